@@ -1,0 +1,22 @@
+"""What every test gets: a profile of its own, no keys, and repeatable property tests."""
+
+import os
+import re
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+OUTSIDE_SETTINGS = re.compile(r"GENERALIST_.*|.*_(API_KEY|AUTH_TOKEN|BASE_URL)|NO_COLOR")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    for name in list(os.environ):
+        if OUTSIDE_SETTINGS.fullmatch(name):
+            monkeypatch.delenv(name)
+    path = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("GENERALIST_HOME", str(path))
+    return path

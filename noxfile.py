@@ -1,0 +1,51 @@
+"""The project's checks. `uv run nox` runs the default ones in the workspace's own environment."""
+
+from pathlib import Path
+
+import nox
+
+nox.options.default_venv_backend = "none"
+nox.options.sessions = ["lint", "types", "imports", "tests"]
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check style and formatting, tests included."""
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+
+
+@nox.session
+def types(session: nox.Session) -> None:
+    """Type-check the source, strictly."""
+    session.run("mypy", *sorted(map(str, Path("packages").glob("*/src"))))
+
+
+@nox.session
+def imports(session: nox.Session) -> None:
+    """Check that the members import each other only as the architecture allows."""
+    session.run("lint-imports")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run every test that needs nothing but Python."""
+    session.run("pytest", "-q", "--numprocesses=auto", "--maxprocesses=8", *session.posargs)
+
+
+@nox.session
+def integration(session: nox.Session) -> None:
+    """Run the tests that need system programs. A missing program is a failure."""
+    session.run("pytest", "-q", "-m", "integration", *session.posargs)
+
+
+@nox.session
+def live(session: nox.Session) -> None:
+    """Have a real model on a real Ollama do a task through the real command."""
+    session.run("pytest", "-m", "live", "--timeout=1800", "tests/live", *session.posargs)
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Measure the product against its budgets."""
+    session.run("python", "-m", "benchmarks", *session.posargs)

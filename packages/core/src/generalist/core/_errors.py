@@ -1,0 +1,39 @@
+"""The exception tree. Every message is written for the person or model who must act on it."""
+
+
+class GeneralistError(Exception):
+    """The root of every error that generalist raises on purpose."""
+
+
+class ConfigError(GeneralistError):
+    """A flag, variable or setting is missing or wrong."""
+
+
+class ProviderError(GeneralistError):
+    """A request to a model failed.
+
+    The agent tries again when `retryable` is set, after `retry_after` seconds if that is given.
+    """
+
+    def __init__(
+        self, message: str, *, retryable: bool = False, retry_after: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.retryable = retryable
+        self.retry_after = retry_after
+
+
+class ContextOverflow(ProviderError):
+    """The request was larger than the model's context window."""
+
+
+class ReplyTooLarge(ProviderError):
+    """A reply crossed one of the `ReplyLimits`."""
+
+
+class ToolError(GeneralistError):
+    """A tool could not do what was asked. The model reads the message."""
+
+
+class PermissionDenied(ToolError):
+    """The gate refused a call. The turn ends even if this is caught."""

@@ -1,0 +1,174 @@
+"""Everything that a front end can learn about a turn, as it happens."""
+
+import dataclasses
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from generalist.core._messages import (
+    AssistantMessage,
+    JsonObject,
+    ToolCall,
+    ToolResult,
+    Usage,
+    UserMessage,
+)
+
+TurnOutcome: TypeAlias = Literal[
+    "done", "denied", "refused", "out_of_budget", "failed", "interrupted"
+]
+PermissionSource: TypeAlias = Literal["policy", "remembered", "script", "handler"]
+
+
+class Event:
+    """The base of all events. New kinds can appear in any release: ignore those you don't know."""
+
+    __slots__ = ()
+
+    def to_json(self) -> JsonObject:
+        """Plain JSON values, with the class name in snake case as `type` and nothing opaque."""
+        name = re.sub(r"(?<!^)(?=[A-Z])", "_", type(self).__name__).lower()
+        return {"type": name, **_plain_fields(self)}
+
+
+EventListener: TypeAlias = Callable[[Event], None]
+
+
+@dataclass(frozen=True, slots=True)
+class TurnStarted(Event):
+    """The agent has begun to work on a prompt."""
+
+
+@dataclass(frozen=True, slots=True)
+class PromptCommitted(Event):
+    """A user or host message has joined the conversation."""
+
+    message: UserMessage
+
+
+@dataclass(frozen=True, slots=True)
+class RequestStarted(Event):
+    """One attempt at a reply begins. Each retry is a new one."""
+
+    provider: str
+    model: str
+
+
+@dataclass(frozen=True, slots=True)
+class UsageReported(Event):
+    """What the provider counted for the latest attempt."""
+
+    provider: str
+    model: str
+    usage: Usage
+
+
+@dataclass(frozen=True, slots=True)
+class TextDelta(Event):
+    """More of the answer. It is provisional until `ReplyCommitted` or `ReplyDiscarded`."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ReasoningDelta(Event):
+    """More of the model's thinking."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class CallBegun(Event):
+    """The model has started to write a call to this tool."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class ReplyCommitted(Event):
+    """A whole reply has joined the conversation. All of its text has been sent as deltas."""
+
+    message: AssistantMessage
+
+
+@dataclass(frozen=True, slots=True)
+class ReplyDiscarded(Event):
+    """What has streamed since the last `RequestStarted` is not part of the conversation."""
+
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Retrying(Event):
+    """A request failed, and retry number `attempt` of `attempts` follows in `delay` seconds."""
+
+    error: str
+    attempt: int
+    attempts: int
+    delay: float
+
+
+@dataclass(frozen=True, slots=True)
+class PermissionDecided(Event):
+    """The gate has allowed or denied a call."""
+
+    call_id: str
+    tool: str
+    allowed: bool
+    source: PermissionSource
+
+
+@dataclass(frozen=True, slots=True)
+class ToolStarted(Event):
+    """An allowed call is running. `parent_id` names the script that made it, if one did."""
+
+    call: ToolCall
+    parent_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolOutput(Event):
+    """More output from a running call."""
+
+    call_id: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ToolFinished(Event):
+    """A call has its result. One that never ran has no `ToolStarted` before this."""
+
+    call: ToolCall
+    result: ToolResult
+    parent_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Notice(Event):
+    """Something the user should know that is not part of the conversation."""
+
+    text: str
+    level: Literal["info", "warning", "error"] = "info"
+
+
+@dataclass(frozen=True, slots=True)
+class TurnEnded(Event):
+    """How a turn ended: its `answer` if it reached one, and the `reason` if it is not done."""
+
+    outcome: TurnOutcome
+    answer: str = ""
+    reason: str = ""
+
+
+def _plain_fields(value: object) -> JsonObject:
+    if not dataclasses.is_dataclass(value):
+        return {}
+    names = (field.name for field in dataclasses.fields(value) if field.name != "opaque")
+    return {name: _plain(getattr(value, name)) for name in names}
+
+
+def _plain(value: object) -> object:
+    if dataclasses.is_dataclass(value):
+        return _plain_fields(value)
+    return [_plain(item) for item in value] if isinstance(value, tuple) else value

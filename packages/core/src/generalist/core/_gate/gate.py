@@ -1,0 +1,116 @@
+"""Deciding whether a call may run."""
+
+import asyncio
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias, get_args
+
+from generalist.core._events import PermissionSource
+from generalist.core._gate.handlers import AlwaysDeny
+from generalist.core._gate.permissions import (
+    Decision,
+    PermissionHandler,
+    PermissionRequest,
+    Permissions,
+    Policy,
+)
+from generalist.core._messages import ToolCall
+from generalist.core._text.secrets import Redactor
+from generalist.core._tools.tool import ToolSpec
+
+Verdict: TypeAlias = tuple[bool, PermissionSource]
+
+
+class Standing:
+    """Where a call by the model stands with the user. The calls that it makes share this."""
+
+    def __init__(self) -> None:
+        self.covers_calls = False
+        self.denial = ""
+        self._waiters = 0
+        self._waited = self._waiting_since = 0.0
+
+    @property
+    def seconds_waited(self) -> float:
+        return self._waited + (time.monotonic() - self._waiting_since if self._waiters else 0.0)
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        self._count_waiters(+1)
+        try:
+            yield
+        finally:
+            self._count_waiters(-1)
+
+    def _count_waiters(self, change: int) -> None:
+        self._waited, self._waiting_since = self.seconds_waited, time.monotonic()
+        self._waiters += change
+
+
+class Gate:
+    """The rules that every call passes, and who to ask when they do not settle it.
+
+    With no `handler` there is nobody to ask, so the answer is no. Under the `standard` policy,
+    tools that only read inside `project` run unasked. `secrets` are masked in every result.
+    """
+
+    def __init__(
+        self,
+        handler: PermissionHandler | None = None,
+        *,
+        policy: Policy = "standard",
+        project: Path | None = None,
+        secrets: Iterable[str] = (),
+    ) -> None:
+        if policy not in get_args(Policy):
+            raise ValueError(f"Unknown policy {policy!r}. Use one of {get_args(Policy)}.")
+        self.handler: PermissionHandler = handler or AlwaysDeny()
+        self.policy = policy
+        self.permissions = Permissions()
+        self._project = project.resolve() if project else None
+        self._secrets = tuple(secrets)
+        self._one_question_at_a_time = asyncio.Lock()
+
+    def redactor(self) -> Redactor:
+        """A new redactor for this gate's secrets."""
+        return Redactor(self._secrets)
+
+    async def decide(
+        self, spec: ToolSpec, call: ToolCall, standing: Standing, parent_id: str | None
+    ) -> Verdict:
+        """Apply the rules to a call, and ask the handler if they leave it open."""
+        if verdict := self._by_rule(spec, call, standing):
+            return verdict
+        choices = tuple(d for d in Decision if spec.bridges or d is not Decision.ALLOW_SCRIPT)
+        with standing.waiting():
+            async with self._one_question_at_a_time:
+                # The answer to the question before this one may have settled it.
+                if verdict := self._by_rule(spec, call, standing):
+                    return verdict
+                decision = Decision(await self.handler(PermissionRequest(call, choices, parent_id)))
+        self.permissions.remember(call, decision)
+        standing.covers_calls |= bool(spec.bridges) and decision is Decision.ALLOW_SCRIPT
+        return decision.allows, "handler"
+
+    def _by_rule(self, spec: ToolSpec, call: ToolCall, standing: Standing) -> Verdict | None:
+        if standing.denial:
+            return False, "script"
+        if (remembered := self.permissions.recall(call)) is not None:
+            return remembered, "remembered"
+        if self.policy == "yolo" or self._only_reads_project(spec, call):
+            return True, "policy"
+        if standing.covers_calls and not spec.sensitive:
+            return True, "script"
+        return None
+
+    def _only_reads_project(self, spec: ToolSpec, call: ToolCall) -> bool:
+        if spec.reads is None or self._project is None:
+            return False
+        try:
+            target = os.path.realpath(spec.reads(call.arguments))
+        except (OSError, ValueError):
+            return False
+        return Path(target).is_relative_to(self._project)

@@ -1,0 +1,120 @@
+"""One call's way through the gate: validate, decide, run, record."""
+
+import asyncio
+import itertools
+import json
+
+from generalist.core._errors import PermissionDenied, ToolError
+from generalist.core._events import (
+    EventListener,
+    PermissionDecided,
+    ToolFinished,
+    ToolOutput,
+    ToolStarted,
+)
+from generalist.core._gate.gate import Gate, Standing
+from generalist.core._messages import JsonObject, ToolCall, ToolOutcome, ToolResult
+from generalist.core._text.secrets import Redactor
+from generalist.core._text.shaping import clip, well_formed
+from generalist.core._tools.tool import Tool, ToolSpec
+
+# A script gets the whole value. This much of it is kept for the user to see.
+_GLIMPSE = 2_000
+_SCRIPT_ENDED = "The script that made this call has already ended."
+
+
+class Passage:
+    """Takes a call through the gate, and is the `ToolContext` of the tool that it runs."""
+
+    def __init__(
+        self,
+        gate: Gate,
+        call: ToolCall,
+        emit: EventListener,
+        *,
+        result_limit: int | None = None,
+        parent: "Passage | None" = None,
+    ) -> None:
+        self.result_limit = result_limit
+        self._gate, self._call, self._emit, self._parent = gate, call, emit, parent
+        self._standing: Standing = parent._standing if parent else Standing()
+        self._parent_id = parent._call.id if parent else None
+        self._child_numbers = itertools.count(1)
+        self._output_redactor = gate.redactor()
+        self._output_tail = ""
+        self._started = self._finished = False
+        self._waited_before_start = 0.0
+
+    @property
+    def seconds_waited(self) -> float:
+        return self._standing.seconds_waited - self._waited_before_start
+
+    def redactor(self) -> Redactor:
+        return self._gate.redactor()
+
+    def output(self, text: str) -> None:
+        if not self._finished:
+            self._show(self._output_redactor.feed(text))
+
+    async def call(self, tool: Tool, arguments: JsonObject) -> object:
+        if self._finished:
+            raise ToolError(_SCRIPT_ENDED)
+        call = ToolCall(f"{self._call.id}.{next(self._child_numbers)}", tool.spec.name, arguments)
+        return await Passage(self._gate, call, self._emit, parent=self).run(tool)
+
+    async def run(self, tool: Tool) -> object:
+        """Return the tool's value or raise `ToolError`, after exactly one `ToolFinished`."""
+        try:
+            tool.validate(self._call.arguments)
+            await self._authorise(tool.spec)
+            self._started = True
+            self._emit(ToolStarted(self._call, self._parent_id))
+            value = await tool.run(self._call.arguments, self)
+            text = str(value) if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        except asyncio.CancelledError:
+            self._finish(self._interruption(), "interrupted")
+            raise
+        except ToolError as error:
+            self._finish(str(error), "denied" if isinstance(error, PermissionDenied) else "error")
+            raise
+        except Exception as error:
+            failure = ToolError(f"{type(error).__name__}: {error}")
+            self._finish(str(failure), "error")
+            raise failure from error
+        self._finish(text, "ok")
+        return value
+
+    async def _authorise(self, spec: ToolSpec) -> None:
+        standing = self._standing
+        allowed, source = await self._gate.decide(spec, self._call, standing, self._parent_id)
+        self._waited_before_start = standing.seconds_waited
+        self._emit(PermissionDecided(self._call.id, spec.name, allowed, source))
+        if not allowed:
+            standing.denial = standing.denial or f"Permission to run {spec.name} was denied."
+            raise PermissionDenied(standing.denial)
+        if self._parent and self._parent._finished:
+            raise ToolError(_SCRIPT_ENDED)
+
+    def _show(self, text: str) -> None:
+        if text:
+            self._output_tail = (self._output_tail + text[-_GLIMPSE:])[-_GLIMPSE:]
+            self._emit(ToolOutput(self._call.id, text))
+
+    def _interruption(self) -> str:
+        if not self._started:
+            return "Interrupted before it ran."
+        output = f"\nIts latest output:\n{self._output_tail}" if self._output_tail else ""
+        return f"Interrupted while running. Its work may be partly done.{output}"
+
+    def _finish(self, text: str, outcome: ToolOutcome) -> None:
+        self._show(self._output_redactor.flush())
+        self._finished = True
+        denial = self._standing.denial
+        if denial and not self._parent and outcome != "interrupted":
+            # A script that catches the denial does not undo it.
+            text = text if text.endswith(denial) else f"{text}\n{denial}".lstrip()
+            outcome = "denied"
+        text = clip(self._output_redactor.mask(text), self.result_limit or _GLIMPSE)
+        text = well_formed(text) if text.strip() else "(no output)"
+        result = ToolResult(self._call.id, text, outcome)
+        self._emit(ToolFinished(self._call, result, self._parent_id))

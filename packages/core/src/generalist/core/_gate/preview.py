@@ -1,0 +1,69 @@
+"""How a call's input is put before the user."""
+
+import difflib
+import json
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from generalist.core._messages import JsonObject, ToolCall
+from generalist.core._text.display import one_line, reveal
+
+_Kind = Literal["python", "shell", "text", "diff", "json"]
+_MAIN_ARGUMENT: dict[str, tuple[str, _Kind]] = {
+    "python": ("code", "python"),
+    "bash": ("command", "shell"),
+    "write_file": ("content", "text"),
+    "patch_file": ("diff", "diff"),
+}
+# difflib is quadratic at worst. Past this, an edit is shown as all out, then all in.
+_MOST_LINES_TO_COMPARE = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Preview:
+    """The whole input of a call, safe to print: a `body`, and other arguments as `details`."""
+
+    kind: _Kind
+    body: str
+    details: str = ""
+
+    @classmethod
+    def of(cls, call: ToolCall) -> "Preview":
+        rest = dict(call.arguments)
+        main, kind = _MAIN_ARGUMENT.get(call.name, ("", "json"))
+        if main and isinstance(rest.get(main), str):
+            body = rest.pop(main)
+        elif call.name == "edit_file" and all(isinstance(rest.get(k), str) for k in ("old", "new")):
+            kind, body = "diff", _diff(rest.pop("old"), rest.pop("new"))
+        else:
+            return cls("json", reveal(json.dumps(rest, indent=2, ensure_ascii=False)))
+        return cls(kind, reveal(body).removesuffix("\n"), reveal(_keywords(rest)))
+
+
+def summarise_call(call: ToolCall, width: int) -> str:
+    """One safe line that tells this call from its neighbours, without the tool's name."""
+    for name in ("code", "command", "pattern", "path"):
+        if isinstance(value := call.arguments.get(name), str):
+            return one_line(value, width)
+    return one_line(_keywords(call.arguments), width)
+
+
+def _keywords(arguments: JsonObject) -> str:
+    return ", ".join(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in arguments.items())
+
+
+def _diff(old: str, new: str) -> str:
+    before, after = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (old, new))
+    lines: list[str] = []
+    if max(len(before), len(after)) > _MOST_LINES_TO_COMPARE:
+        changes = [("replace", 0, len(before), 0, len(after))]
+    else:
+        changes = list(difflib.SequenceMatcher(None, before, after).get_opcodes())
+    for change, start, end, new_start, new_end in changes:
+        if change == "equal":
+            lines += (f" {line}" for line in before[start:end])
+        else:
+            lines += (f"-{line}" for line in before[start:end])
+            lines += (f"+{line}" for line in after[new_start:new_end])
+    return "\n".join(line.removesuffix("\n") for line in lines)

@@ -1,0 +1,1 @@
+"""The agent and the conversation that it keeps."""

@@ -1,0 +1,73 @@
+"""The tools offered to a model, and the answer to each call that it makes."""
+
+import re
+from collections.abc import Callable, Iterable
+from contextlib import AsyncExitStack, suppress
+from typing import Any
+
+from generalist.core._errors import ToolError
+from generalist.core._events import EventListener, ToolFinished
+from generalist.core._gate.gate import Gate
+from generalist.core._gate.passage import Passage
+from generalist.core._messages import StopReason, ToolCall, ToolResult
+from generalist.core._tools.function import as_tool
+from generalist.core._tools.tool import StatefulTool, Tool, ToolSpec
+
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+class Toolbox:
+    def __init__(self, tools: Iterable[Tool | Callable[..., Any]], gate: Gate) -> None:
+        self._gate = gate
+        self._tools: dict[str, Tool] = {}
+        for tool in map(as_tool, tools):
+            name = tool.spec.name
+            if not _NAME.fullmatch(name):
+                raise ValueError(f"Name the tool {name!r} with 1 to 64 letters, digits, _ or -.")
+            if name in self._tools:
+                raise ValueError(f"Two tools are called {name!r}. Rename one.")
+            self._tools[name] = tool
+
+    @property
+    def specs(self) -> tuple[ToolSpec, ...]:
+        return tuple(tool.spec for tool in self._tools.values())
+
+    def prepare(self, name: str) -> None:
+        if isinstance(tool := self._tools.get(name), StatefulTool):
+            tool.prepare()
+
+    async def answer(
+        self, call: ToolCall, stop: StopReason, emit: EventListener, result_limit: int
+    ) -> None:
+        """Run the call if it is fit to run. Either way, its result comes as a `ToolFinished`."""
+        if problem := self._problem(call, stop):
+            emit(ToolFinished(call, ToolResult(call.id, f"Not run: {problem}", "error")))
+            return
+        with suppress(ToolError):
+            passage = Passage(self._gate, call, emit, result_limit=result_limit)
+            await passage.run(self._tools[call.name])
+
+    async def aclose(self) -> None:
+        async with AsyncExitStack() as closing:
+            for tool in self._tools.values():
+                if isinstance(tool, StatefulTool):
+                    closing.push_async_callback(tool.aclose)
+
+    def _problem(self, call: ToolCall, stop: StopReason) -> str:
+        if stop == "length":
+            return (
+                "your reply hit the output limit, so this call may be incomplete. "
+                "Issue it again, in smaller pieces if it is long."
+            )
+        if call.name not in self._tools:
+            return f"there is no tool called {call.name[:100]!r}. {self._hint(call.name)}"
+        if call.malformed:
+            return f"{call.malformed.rstrip('.')}. Issue the call again."
+        return ""
+
+    def _hint(self, name: str) -> str:
+        function = name.removeprefix("tools.")
+        for spec in self.specs:
+            if any(bridge.name == function for bridge in spec.bridges):
+                return f"Call `{spec.name}` with a script that uses tools.{function}(...)."
+        return f"The tools are: {', '.join(self._tools)}." if self._tools else "No tool is offered."

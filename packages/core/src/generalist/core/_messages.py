@@ -1,0 +1,112 @@
+"""What a conversation is made of, in no provider's format."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+JsonObject: TypeAlias = dict[str, Any]
+StopReason: TypeAlias = Literal["end", "length", "refusal", "pause", "other"]
+ToolOutcome: TypeAlias = Literal["ok", "error", "denied", "interrupted"]
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    """Part of what the model says to the user."""
+
+    text: str
+    type: Literal["text"] = field(default="text", repr=False, kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Reasoning:
+    """The model's thinking.
+
+    `opaque` holds what only its provider can read, such as a signature. It goes back unchanged
+    within an epoch, and is never shown.
+    """
+
+    text: str
+    opaque: JsonObject | None = field(default=None, repr=False)
+    type: Literal["reasoning"] = field(default="reasoning", repr=False, kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A request to run a tool.
+
+    `malformed` says why the arguments could not be read. Such a call is answered with an error
+    and never runs. `opaque` is as on `Reasoning`.
+    """
+
+    id: str
+    name: str
+    arguments: JsonObject
+    malformed: str | None = None
+    opaque: JsonObject | None = field(default=None, repr=False)
+    type: Literal["tool_call"] = field(default="tool_call", repr=False, kw_only=True)
+
+
+Block: TypeAlias = Text | Reasoning | ToolCall
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Tokens as a provider reported them.
+
+    `input_tokens` is the whole prompt, cached parts included. `None` means not reported.
+    """
+
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class UserMessage:
+    """A prompt from the user, or a note that the host program wrote in the user's place."""
+
+    text: str
+    author: Literal["user", "host"] = "user"
+    type: Literal["user"] = field(default="user", repr=False, kw_only=True)
+
+    @property
+    def model_text(self) -> str:
+        """The message as a provider should send it."""
+        return f"<host-note>{self.text}</host-note>" if self.author == "host" else self.text
+
+
+@dataclass(frozen=True, slots=True)
+class AssistantMessage:
+    """One whole reply. `stop_detail` explains a refusal, or names an unfamiliar stop reason."""
+
+    content: tuple[Block, ...]
+    stop: StopReason = "end"
+    usage: Usage | None = None
+    stop_detail: str = ""
+    type: Literal["assistant"] = field(default="assistant", repr=False, kw_only=True)
+
+    @property
+    def text(self) -> str:
+        return "".join(block.text for block in self.content if isinstance(block, Text))
+
+    @property
+    def reasoning(self) -> str:
+        thoughts = (block.text for block in self.content if isinstance(block, Reasoning))
+        return "\n\n".join(filter(None, thoughts))
+
+    @property
+    def calls(self) -> tuple[ToolCall, ...]:
+        return tuple(block for block in self.content if isinstance(block, ToolCall))
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    """The one answer to a `ToolCall`. `text` is never blank."""
+
+    call_id: str
+    text: str
+    outcome: ToolOutcome = "ok"
+    type: Literal["tool_result"] = field(default="tool_result", repr=False, kw_only=True)
+
+
+Message: TypeAlias = UserMessage | AssistantMessage | ToolResult

@@ -1,0 +1,1 @@
+"""What it takes to get one reply from a model."""

@@ -1,0 +1,153 @@
+"""Tool calls for models that have no native ones."""
+
+import json
+import re
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import replace
+
+from generalist.core._events import CallBegun, ReasoningDelta, TextDelta
+from generalist.core._messages import (
+    AssistantMessage,
+    Block,
+    Message,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+)
+from generalist.core._model.fences import FenceReader
+from generalist.core._model.limits import ReplyMeter
+from generalist.core._model.provider import Provider, Request, StreamItem
+from generalist.core._tools.tool import ToolSpec
+
+_HOW_TO_CALL = """\
+To run Python, write one block like this and stop. You will be shown what it printed.
+```python
+print(6 * 7)
+```
+Every python block is run. When the task is done, answer in plain words with no python block."""
+
+
+class FencedProvider:
+    """Wraps a provider, so that a fenced Python block in a reply is a call to `python`.
+
+    The reply ends at the closing fence, because weak models go on to invent the output. Any other
+    tool is called by a block that is named after it and holds its arguments as JSON.
+    """
+
+    def __init__(self, provider: Provider) -> None:
+        self._provider = provider
+
+    @property
+    def name(self) -> str:
+        return f"{self._provider.name} (fenced)"
+
+    @property
+    def model(self) -> str:
+        return self._provider.model
+
+    async def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
+        draft = _Draft(request)
+        async with aclosing(self._provider.stream(_in_plain_text(request))) as stream:
+            async for item in stream:
+                for shown in draft.take(item):
+                    yield shown
+                if draft.complete:
+                    break
+        if draft.complete:
+            yield draft.reply()
+
+    async def aclose(self) -> None:
+        await self._provider.aclose()
+
+
+class _Draft:
+    def __init__(self, request: Request) -> None:
+        self._reader = FenceReader({spec.name for spec in request.tools})
+        self._meter = ReplyMeter(request.limits)
+        self._prose: list[str] = []
+        self._thoughts: list[str] = []
+        self._streamed = False
+        self._whole: AssistantMessage | None = None
+
+    @property
+    def complete(self) -> bool:
+        return self._reader.closed or self._whole is not None
+
+    def take(self, item: StreamItem) -> list[StreamItem]:
+        """Returns what to show for this item."""
+        had_call = self._reader.tool
+        if isinstance(item, CallBegun):
+            return []
+        if isinstance(item, AssistantMessage):
+            self._whole = item
+            prose = self._reader.feed("" if self._streamed else item.text) + self._reader.finish()
+        else:
+            self._meter.count_text(item.text)
+            if isinstance(item, ReasoningDelta):
+                self._thoughts.append(item.text)
+                return [item]
+            self._streamed = True
+            prose = self._reader.feed(item.text)
+        self._prose.append(prose)
+        shown: list[StreamItem] = [TextDelta(prose)] if prose else []
+        if self._reader.tool and not had_call:
+            shown.append(CallBegun(self._reader.tool))
+        return shown
+
+    def reply(self) -> AssistantMessage:
+        whole = self._whole or AssistantMessage((Reasoning("".join(self._thoughts)),))
+        content: list[Block] = [Reasoning(whole.reasoning)] if whole.reasoning else []
+        if prose := "".join(self._prose):
+            content.append(Text(prose))
+        if self._reader.tool:
+            content.append(_call(self._reader.tool, self._reader.body, self._reader.closed))
+        # A limit reached after the closing fence cut nothing that is kept.
+        stop = "end" if self._reader.closed and whole.stop == "length" else whole.stop
+        return replace(whole, content=tuple(content), stop=stop)
+
+
+def _call(name: str, body: str, closed: bool) -> ToolCall:
+    unclosed = None if closed else "the block has no closing fence"
+    if name == "python":
+        return ToolCall("", name, {"code": body}, unclosed)
+    try:
+        arguments = json.loads(body)
+    except (ValueError, RecursionError):
+        arguments = None
+    if isinstance(arguments, dict):
+        return ToolCall("", name, arguments, unclosed)
+    return ToolCall("", name, {}, "the block must hold one JSON object")
+
+
+def _in_plain_text(request: Request) -> Request:
+    system = "\n\n".join(filter(None, [request.system, *map(_instructions, request.tools)]))
+    return replace(request, system=system, messages=tuple(map(_plain, request.messages)), tools=())
+
+
+def _instructions(spec: ToolSpec) -> str:
+    if spec.name == "python":
+        return f"{spec.description}\n\n{_HOW_TO_CALL}"
+    schema = json.dumps(spec.parameters)
+    return f"A ```{spec.name} block that holds JSON ({schema}) does this: {spec.description}"
+
+
+def _plain(message: Message) -> Message:
+    if isinstance(message, ToolResult):
+        heading = "Output" if message.outcome == "ok" else "It did not succeed"
+        return UserMessage(f"{heading}:\n{message.text}")
+    if isinstance(message, AssistantMessage):
+        prose = message.text
+        if message.calls and prose and not prose.endswith("\n"):
+            prose += "\n"
+        return AssistantMessage((Text(prose + "\n".join(map(_block, message.calls))),))
+    return message
+
+
+def _block(call: ToolCall) -> str:
+    code = call.arguments.get("code")
+    body = code if call.name == "python" and isinstance(code, str) else json.dumps(call.arguments)
+    fence = "`" * max((len(run) + 1 for run in re.findall(r"`{3,}", body)), default=3)
+    return f"{fence}{call.name}\n{body}\n{fence}"

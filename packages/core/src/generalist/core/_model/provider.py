@@ -1,0 +1,45 @@
+"""The contract between the agent and a model."""
+
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass, field
+from typing import Protocol, TypeAlias
+
+from generalist.core._events import CallBegun, ReasoningDelta, TextDelta
+from generalist.core._messages import AssistantMessage, Message
+from generalist.core._model.limits import ReplyLimits
+from generalist.core._tools.tool import ToolSpec
+
+StreamItem: TypeAlias = TextDelta | ReasoningDelta | CallBegun | AssistantMessage
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """All that a model is given. With no `max_tokens`, it may use its own maximum."""
+
+    system: str
+    messages: tuple[Message, ...]
+    tools: tuple[ToolSpec, ...] = ()
+    max_tokens: int | None = None
+    limits: ReplyLimits = field(default_factory=ReplyLimits)
+
+
+class Provider(Protocol):
+    """One model, wherever it runs."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def model(self) -> str: ...
+
+    def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
+        """Yield any deltas and then the whole reply, or raise `ProviderError`.
+
+        The caller may close the generator at any point, which must end the request. The agent
+        does the retrying, and replaces missing or repeated call ids.
+        """
+        ...
+
+    async def aclose(self) -> None:
+        """Release connections, weights and whatever else is held between requests."""
+        ...

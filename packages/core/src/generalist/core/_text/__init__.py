@@ -1,0 +1,1 @@
+"""Pure functions that make outside text safe to show, store and send."""

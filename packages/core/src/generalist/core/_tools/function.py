@@ -1,0 +1,108 @@
+"""A plain typed function as a tool."""
+
+import asyncio
+import inspect
+import typing
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_jsonable_python
+
+from generalist.core._errors import ToolError
+from generalist.core._messages import JsonObject
+from generalist.core._tools.tool import Tool, ToolContext, ToolSpec
+
+
+def tool(
+    function: Callable[..., Any],
+    *,
+    name: str | None = None,
+    reads: Callable[[JsonObject], Path] | None = None,
+) -> Tool:
+    """Make a tool from a function's name, docstring and annotations.
+
+    A parameter annotated `ToolContext` gets the call's context, and is hidden from the model.
+    A function that is not `async` runs in a thread. `reads` is as on `ToolSpec`.
+    """
+    return _FunctionTool(function, name or function.__name__, reads)
+
+
+def as_tool(candidate: Tool | Callable[..., Any]) -> Tool:
+    """Pass a tool through, and make one from a function."""
+    return typing.cast(Tool, candidate) if hasattr(candidate, "spec") else tool(candidate)
+
+
+class _FunctionTool:
+    def __init__(
+        self, function: Callable[..., Any], name: str, reads: Callable[[JsonObject], Path] | None
+    ) -> None:
+        signature = inspect.signature(function, eval_str=True)
+        parameters = signature.parameters.values()
+        self._function = function
+        self._context_names = [p.name for p in parameters if p.annotation is ToolContext]
+        self._model = _model(name, [p for p in parameters if p.annotation is not ToolContext])
+        schema = self._model.model_json_schema(schema_generator=_UntitledSchema)
+        del schema["title"]
+        self.spec = ToolSpec(
+            name,
+            inspect.getdoc(function) or "",
+            schema,
+            returns=_type_name(signature.return_annotation),
+            reads=reads,
+        )
+
+    def validate(self, arguments: JsonObject) -> None:
+        self._parse(arguments)
+
+    async def run(self, arguments: JsonObject, context: ToolContext) -> object:
+        keywords = self._parse(arguments) | dict.fromkeys(self._context_names, context)
+        if inspect.iscoroutinefunction(self._function):
+            value = await self._function(**keywords)
+        else:
+            value = await asyncio.to_thread(self._function, **keywords)
+        if isinstance(value, str):
+            return value
+        return to_jsonable_python(value, serialize_unknown=True)
+
+    def _parse(self, arguments: JsonObject) -> dict[str, Any]:
+        try:
+            parsed = self._model.model_validate(arguments)
+        except ValidationError as error:
+            problems = "; ".join(
+                f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+                for problem in error.errors()[:5]
+            )
+            expected = ", ".join(self.spec.parameters["properties"]) or "no arguments"
+            raise ToolError(
+                f"Bad arguments for {self.spec.name} ({problems}). It takes: {expected}."
+            ) from None
+        fields = self._model.model_fields.items()
+        return {str(field.alias): getattr(parsed, key) for key, field in fields}
+
+
+def _model(name: str, parameters: list[inspect.Parameter]) -> type[BaseModel]:
+    fields: dict[str, Any] = {}
+    for index, parameter in enumerate(parameters):
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise TypeError(f"Tool {name}: '{parameter}' cannot be given by name. Make it plain.")
+        annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
+        default = ... if parameter.default is parameter.empty else parameter.default
+        # The alias lets a parameter be called `json`, `schema` or anything else BaseModel uses.
+        fields[f"field{index}"] = (annotation, Field(default, alias=parameter.name))
+    return create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
+
+
+def _type_name(annotation: object) -> str:
+    if annotation is inspect.Signature.empty:
+        return ""
+    return annotation.__name__ if type(annotation) is type else inspect.formatannotation(annotation)
+
+
+class _UntitledSchema(GenerateJsonSchema):
+    """Titles only repeat the names, and cost tokens on every request."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False

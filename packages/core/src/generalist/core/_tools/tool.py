@@ -1,0 +1,82 @@
+"""The contract between the gate and a tool."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Protocol, runtime_checkable
+
+from generalist.core._messages import JsonObject
+from generalist.core._text.secrets import Redactor
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    """What a model is told about a tool, and what the gate needs to know."""
+
+    name: str
+    description: str
+    parameters: JsonObject
+    """A JSON schema for the arguments."""
+    _: KW_ONLY
+    returns: str = ""
+    """The result's type, as a Python annotation."""
+    reads: Callable[[JsonObject], Path] | None = None
+    """For a tool that does nothing but read files: the file or folder that a call stays within."""
+    bridges: tuple["ToolSpec", ...] = ()
+    """For a tool that runs scripts: the tools that they can call."""
+    sensitive: bool = False
+    """Allowing a script and its calls does not cover this tool."""
+
+
+class ToolContext(Protocol):
+    """What the gate hands to a running call. Use it from the event loop's thread."""
+
+    @property
+    def result_limit(self) -> int | None:
+        """How many characters of the result the model gets, or `None` if a script gets it all."""
+        ...
+
+    @property
+    def seconds_waited(self) -> float:
+        """Time that this call's own calls have spent waiting for the user, up to this moment."""
+        ...
+
+    def redactor(self) -> Redactor:
+        """A new redactor, for output that the tool cuts or stores itself."""
+        ...
+
+    def output(self, text: str) -> None:
+        """Show the user more of this call's output."""
+        ...
+
+    async def call(self, tool: "Tool", arguments: JsonObject) -> object:
+        """Run another tool through the gate. Raises `ToolError` or `PermissionDenied`."""
+        ...
+
+
+class Tool(Protocol):
+    """A capability. `tool` makes one from a typed function."""
+
+    @property
+    def spec(self) -> ToolSpec: ...
+
+    def validate(self, arguments: JsonObject) -> None:
+        """Raise `ToolError` if the arguments are unfit, before anybody is asked about them."""
+        ...
+
+    async def run(self, arguments: JsonObject, context: ToolContext) -> object:
+        """Return text or a JSON value, or raise `ToolError`."""
+        ...
+
+
+@runtime_checkable
+class StatefulTool(Tool, Protocol):
+    """A tool that keeps something, such as a process, from one call to the next."""
+
+    def prepare(self) -> None:
+        """The model has begun a call: start warming up, without waiting and without any effect."""
+        ...
+
+    async def aclose(self) -> None:
+        """Let go of everything. A later call starts afresh."""
+        ...
