@@ -54,8 +54,10 @@ from generalist.core._model.fenced import FencedProvider
 from generalist.core._model.limits import ReplyLimits, ReplyMeter
 from generalist.core._model.provider import Provider, Request, StreamItem
 from generalist.core._model.replies import RetryPolicy
+from generalist.core._text.decoding import decode
 from generalist.core._text.display import one_line, sanitise
 from generalist.core._text.secrets import KEY_VARIABLES, Redactor
+from generalist.core._text.shaping import clip
 from generalist.core._tools.function import as_tool, tool
 from generalist.core._tools.tool import StatefulTool, Tool, ToolContext, ToolSpec
 
@@ -126,6 +128,8 @@ __all__ = [
     "UsageReported",
     "UserMessage",
     "as_tool",
+    "clip",
+    "decode",
     "one_line",
     "sanitise",
     "summarise_call",
