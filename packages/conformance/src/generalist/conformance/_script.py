@@ -1,0 +1,139 @@
+"""What a script is made of, in no vendor's format."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, TypeAlias
+
+Json: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Call:
+    """A tool call. Arguments given as a string are streamed as they are, valid JSON or not."""
+
+    name: str
+    arguments: Json | str
+    id: str | None = None
+
+    @property
+    def json(self) -> str:
+        """The arguments as they go on the wire."""
+        if isinstance(self.arguments, str):
+            return self.arguments
+        return json.dumps(self.arguments, ensure_ascii=False)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An error in the shape of whichever API was called.
+
+    `type` defaults to that API's name for the status. Only Chat Completions has a `code`.
+    """
+
+    status: int
+    message: str = "Scripted failure"
+    headers: Mapping[str, str] = field(default_factory=dict)
+    _: KW_ONLY
+    type: str | None = None
+    code: str | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What the model says, and how that reaches the client.
+
+    `stop` is "end", "length", "refusal", or any other string to send as it is. Left out, it is
+    the API's usual reason for a reply with or without calls.
+
+    Events are counted as in a slice, so `cut_after=-1` loses only the end marker. A reply that
+    is not streamed is one event.
+    """
+
+    text: str = ""
+    calls: Sequence[Call] = ()
+    reasoning: str = ""
+    stop: str | None = None
+    _: KW_ONLY
+    omitted_thinking: bool = False
+    """Send a signed thinking block with no text (Messages only)."""
+    redacted_thinking: bool = False
+    """Send a redacted thinking block after any other thinking (Messages only)."""
+    input_tokens: int | None = None
+    """The whole prompt, cached parts included. Like the output, estimated if left out."""
+    output_tokens: int | None = None
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    delta_chars: int = 8
+    """Characters in each delta of text, reasoning or arguments."""
+    fragment: int | None = None
+    """Bytes in each write, with no regard for characters or lines."""
+    pause: float = 0
+    """Seconds between events."""
+    cut_after: int | None = None
+    """Drop the connection after this many events."""
+    stall_after: int | None = None
+    """Go silent after this many events, until `ScriptedServer.release()`."""
+    error: Failure | None = None
+    """End the stream with this error, under HTTP 200, in place of a stop reason."""
+
+    def __post_init__(self) -> None:
+        if self.delta_chars < 1 or (self.fragment is not None and self.fragment < 1):
+            raise ValueError("delta_chars and fragment must be at least 1")
+
+
+@dataclass(frozen=True)
+class Raw:
+    """A response body sent as it is, `fragment` bytes at a time."""
+
+    body: bytes
+    status: int = 200
+    content_type: str = "text/event-stream"
+    fragment: int | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Request:
+    """A request as the server saw it. Header names are lower case; times are monotonic."""
+
+    path: str
+    headers: dict[str, str]
+    raw: bytes = field(repr=False)
+    body: Json
+    arrived: float
+    finished: float | None = None
+    hung_up: bool = False
+    """Whether the client left before the response was complete."""
+
+
+Step: TypeAlias = str | Reply | Failure | Raw | Callable[[Request], "str | Reply | Failure | Raw"]
+
+
+def deltas(text: str, reply: Reply) -> list[str]:
+    return [text[at : at + reply.delta_chars] for at in range(0, len(text), reply.delta_chars)]
+
+
+def call_ids(prefix: str, reply: Reply, request: Request) -> list[str]:
+    """Name each call. Made-up ids come from the request, so a resumed history has no repeats."""
+    stem = hashlib.sha256(request.raw).hexdigest()[:16]
+    return [
+        f"{prefix}_{stem}{index}" if call.id is None else call.id
+        for index, call in enumerate(reply.calls)
+    ]
+
+
+def prompt_tokens(request: Request) -> int:
+    return len(request.raw) // 4
+
+
+def token_counts(reply: Reply, request: Request) -> tuple[int, int]:
+    """The input and output tokens to report: as scripted, or else one for four bytes."""
+    cached = reply.cache_read_tokens + reply.cache_write_tokens
+    prompt = max(prompt_tokens(request), cached)
+    written = len(reply.text + reply.reasoning + "".join(call.json for call in reply.calls))
+    return (
+        prompt if reply.input_tokens is None else reply.input_tokens,
+        written // 4 + 1 if reply.output_tokens is None else reply.output_tokens,
+    )

@@ -1,0 +1,190 @@
+"""The scripted server: it checks each request, then plays the next step of its script."""
+
+import threading
+from collections import deque
+from collections.abc import Iterable
+from typing import Literal, Self
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from ._anthropic import Anthropic
+from ._http import Listener, Response
+from ._openai import OpenAI
+from ._script import Failure, Json, Raw, Reply, Request, Step
+from ._wire import Rejected, Service, Wire, decode, encode
+
+MESSAGES = "/v1/messages"
+CHAT = "/v1/chat/completions"
+MODELS = "/v1/models"
+
+
+class ScriptedServer:
+    """A model server on loopback that speaks Chat Completions and Anthropic Messages.
+
+    Each valid completion request takes the next of `replies`: a `Reply`, a `Failure`, a `Raw`, a
+    plain string, or a function from the `Request` to one of those. A request that the real API
+    would refuse is refused in the same way, and takes none.
+
+    Any key and any model will do unless `api_key` or `models` is given. Every model has the
+    output cap `max_tokens` and the Anthropic `thinking` mode. With a `context_window`, a request
+    overflows at four bytes to the token.
+
+    It runs on threads, inside a `with` block. The `wait_for` methods block, so async code calls
+    them with `asyncio.to_thread`.
+    """
+
+    def __init__(
+        self,
+        *replies: Step,
+        api_key: str | None = None,
+        models: Iterable[str] | None = None,
+        max_tokens: int = 64_000,
+        context_window: int | None = None,
+        thinking: Literal["adaptive", "enabled"] | None = "adaptive",
+    ) -> None:
+        self.requests: list[Request] = []
+        """Every completion request, accepted or not."""
+        self.rejections: list[str] = []
+        """Why completion requests were refused. A scripted `Failure` is not a rejection."""
+        names = None if models is None else list(models)
+        self._service = Service(api_key, names, max_tokens, context_window, thinking)
+        self._script = deque(replies)
+        self._changed = threading.Condition()
+        self._released = threading.Event()
+        self._listener: Listener | None = None
+
+    def __enter__(self) -> Self:
+        self._listener = Listener(self._respond, self._changed)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._started.close()
+
+    @property
+    def anthropic_url(self) -> str:
+        """The base URL for an Anthropic client."""
+        return f"http://127.0.0.1:{self._started.port}"
+
+    @property
+    def openai_url(self) -> str:
+        """The base URL for an OpenAI client."""
+        return f"{self.anthropic_url}/v1"
+
+    @property
+    def connections(self) -> int:
+        """How many connections clients have made."""
+        return len(self._started.connections)
+
+    def play(self, *replies: Step) -> None:
+        """Add to the end of the script."""
+        self._script.extend(replies)
+
+    def release(self) -> None:
+        """Let the reply to every request received so far run past its stall."""
+        with self._changed:
+            self._released.set()
+            self._released = threading.Event()
+
+    def wait_for_requests(self, n: int, timeout: float = 30) -> list[Request]:
+        """Return the requests once there are at least `n`, or raise `TimeoutError`."""
+        with self._changed:
+            if not self._changed.wait_for(lambda: len(self.requests) >= n, timeout):
+                raise TimeoutError(f"{len(self.requests)} of {n} requests came in {timeout} s")
+            return list(self.requests)
+
+    def wait_for_hangup(self, timeout: float = 30) -> None:
+        """Return once a client has left in the middle of a reply, or raise `TimeoutError`."""
+        with self._changed:
+            if not self._changed.wait_for(lambda: any(r.hung_up for r in self.requests), timeout):
+                raise TimeoutError(f"No client hung up in {timeout} s")
+
+    @property
+    def _started(self) -> Listener:
+        if self._listener is None:
+            raise RuntimeError("The server has not started: use it in a `with` block")
+        return self._listener
+
+    def _respond(self, method: str, request: Request) -> Response:
+        path = urlsplit(request.path).path
+        anthropic = path == MESSAGES or (path != CHAT and "anthropic-version" in request.headers)
+        wire: Wire = Anthropic(self._service) if anthropic else OpenAI(self._service)
+        if method == "POST" and path in (MESSAGES, CHAT):
+            return self._complete(wire, request)
+        try:
+            return Response(200, "application/json", [encode(_look_up(wire, method, request))])
+        except Rejected as rejection:
+            return _failure(wire, rejection.failure)
+
+    def _complete(self, wire: Wire, request: Request) -> Response:
+        with self._changed:
+            step = self._take_step(wire, request)
+            released = self._released
+            self.requests.append(request)
+            self._changed.notify_all()
+        try:
+            return _render(wire, step(request) if callable(step) else step, request, released)
+        except Exception as error:
+            return _failure(wire, self._reject(Failure(400, f"The script raised {error!r}")))
+
+    def _take_step(self, wire: Wire, request: Request) -> Step:
+        try:
+            request.body = decode(request.raw)
+            wire.authenticate(request)
+            wire.check(request)
+        except Rejected as rejection:
+            return self._reject(rejection.failure)
+        except KeyError as error:
+            return self._reject(Failure(400, f"{error.args[0]}: Field required"))
+        except (AttributeError, TypeError) as error:
+            return self._reject(Failure(400, f"A field has the wrong type: {error}"))
+        if not self._script:
+            message = f"The script has no reply left for request {len(self.requests) + 1}"
+            return self._reject(Failure(400, message))
+        return self._script.popleft()
+
+    def _reject(self, failure: Failure) -> Failure:
+        self.rejections.append(failure.message)
+        return failure
+
+
+def _look_up(wire: Wire, method: str, request: Request) -> Json:
+    url = urlsplit(request.path)
+    if method != "GET" or not f"{url.path}/".startswith(f"{MODELS}/"):
+        raise Rejected(f"Invalid URL ({method} {url.path})", 404)
+    wire.authenticate(request)
+    if url.path != MODELS:
+        return wire.model(unquote(url.path.removeprefix(f"{MODELS}/")))
+    try:
+        return wire.models(dict(parse_qsl(url.query)))
+    except ValueError:
+        raise Rejected(f"Invalid query: {url.query}") from None
+
+
+def _render(
+    wire: Wire, step: str | Reply | Failure | Raw, request: Request, released: threading.Event
+) -> Response:
+    if isinstance(step, Failure):
+        return _failure(wire, step)
+    if isinstance(step, Raw):
+        return Response(step.status, step.content_type, [step.body], step.headers, step.fragment)
+    reply = Reply(step) if isinstance(step, str) else step
+    if request.body.get("stream"):
+        content_type, events = "text/event-stream", wire.stream(reply, request)
+    elif reply.error:
+        return _failure(wire, reply.error)
+    else:
+        content_type, events = "application/json", [encode(wire.whole(reply, request))]
+    return Response(
+        200,
+        content_type,
+        events,
+        fragment=reply.fragment,
+        pause=reply.pause,
+        cut_after=reply.cut_after,
+        stall_after=reply.stall_after,
+        released=released,
+    )
+
+
+def _failure(wire: Wire, failure: Failure) -> Response:
+    body = encode(wire.error(failure))
+    return Response(failure.status, "application/json", [body], failure.headers)

@@ -1,0 +1,72 @@
+"""What the two wire formats have in common."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from ._script import Failure, Json, Reply, Request
+
+
+@dataclass(frozen=True)
+class Service:
+    """Who the server lets in, and what its models can do."""
+
+    api_key: str | None
+    models: Sequence[str] | None
+    max_tokens: int
+    context_window: int | None
+    thinking: Literal["adaptive", "enabled"] | None
+
+    def admits(self, key: str | None) -> bool:
+        return self.api_key is None or key == self.api_key
+
+    def serves(self, model: str) -> bool:
+        return self.models is None or model in self.models
+
+    @property
+    def listed(self) -> Sequence[str]:
+        return ["scripted"] if self.models is None else self.models
+
+
+class Wire(Protocol):
+    """One vendor's API. Its methods raise `Rejected` where the vendor would refuse."""
+
+    def authenticate(self, request: Request) -> None: ...
+    def check(self, request: Request) -> None: ...
+    def model(self, name: str) -> Json: ...
+    def models(self, query: dict[str, str]) -> Json: ...
+    def whole(self, reply: Reply, request: Request) -> Json: ...
+    def stream(self, reply: Reply, request: Request) -> list[bytes]: ...
+    def error(self, failure: Failure) -> Json: ...
+
+
+class Rejected(Exception):
+    """The real API would not take this request."""
+
+    def __init__(self, message: str, status: int = 400, code: str | None = None) -> None:
+        super().__init__(message)
+        self.failure = Failure(status, message, code=code)
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise Rejected(message)
+
+
+def encode(value: Json) -> bytes:
+    """JSON with characters left unescaped, as vendors send them, but for lone surrogates."""
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace")
+
+
+def decode(raw: bytes) -> Json:
+    try:
+        body = json.loads(raw.decode())
+        json.dumps(body, ensure_ascii=False, allow_nan=False).encode()
+    except UnicodeEncodeError:
+        raise Rejected("The request body is not valid JSON: lone surrogate in string") from None
+    except ValueError as error:
+        raise Rejected(f"The request body is not valid JSON: {error}") from None
+    if not isinstance(body, dict):
+        raise Rejected("The request body must be a JSON object")
+    return body
