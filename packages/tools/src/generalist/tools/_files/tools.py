@@ -1,0 +1,95 @@
+"""The file tools as a model sees them: names, signatures and docstrings."""
+
+from pathlib import Path
+
+from generalist.core import JsonObject, Tool, tool
+from generalist.tools._files import editing, listing, patching, reading, searching, writing
+from generalist.tools._files.paths import explained, locate, shown
+
+
+def file_tools(cwd: Path) -> list[Tool]:
+    """The seven file tools, with relative paths starting at `cwd`."""
+    files = _Files(cwd.resolve())
+    return [
+        tool(files.read_file, reads=files.named_path),
+        tool(files.write_file),
+        tool(files.edit_file),
+        tool(files.patch_file),
+        tool(files.list_directory, reads=files.named_path),
+        tool(files.grep, reads=files.named_path),
+        tool(files.glob, reads=files.glob_base),
+    ]
+
+
+class _Files:
+    def __init__(self, cwd: Path) -> None:
+        self._cwd = cwd
+
+    def named_path(self, arguments: JsonObject) -> Path:
+        return locate(self._cwd, str(arguments.get("path", ".")))
+
+    def glob_base(self, arguments: JsonObject) -> Path:
+        return listing.split_pattern(self.named_path(arguments), str(arguments["pattern"]))[0]
+
+    def read_file(self, path: str, offset: int | None = None, limit: int | None = None) -> str:
+        """Return a file's text as it is, or `limit` lines from line `offset` (1-based).
+
+        No line numbers are added. Binary files are refused. Past 32 MiB, read a file in parts.
+        """
+        with explained(self._cwd, path) as file:
+            return reading.read_lines(file, offset, limit)
+
+    def write_file(self, path: str, content: str) -> str:
+        """Create or overwrite a file, making its folders. Returns a note.
+
+        `content` is written exactly, as UTF-8. An existing file keeps its mode and links.
+        """
+        with explained(self._cwd, path) as file:
+            size = writing.write_text(file, content, named=path)
+        return f"Wrote {size:,} bytes to {shown(self._cwd, file)}."
+
+    def edit_file(self, path: str, old: str, new: str, all: bool = False) -> str:
+        """Replace the exact text `old`, which must be unique unless `all`. Returns a note.
+
+        Write line ends as \\n: they match CRLF too, and `new` takes the file's line ends.
+        """
+        with explained(self._cwd, path) as file:
+            note = editing.edit(file, old, new, everywhere=all)
+        return f"Edited {shown(self._cwd, file)}: {note}"
+
+    def patch_file(self, path: str, diff: str) -> str:
+        """Apply a unified diff to one file, whole or not at all. Returns a note.
+
+        Hunks are placed by their context lines, so headers, counts and line numbers may be wrong
+        or missing. A diff from /dev/null creates the file.
+        """
+        with explained(self._cwd, path) as file:
+            note = patching.patch(file, diff)
+        return f"Patched {shown(self._cwd, file)}: {note}"
+
+    def list_directory(self, path: str = ".") -> list[str]:
+        """Return the sorted names in a folder. Folders end in /.
+
+        Hidden and ignored names are included. Past 50,000, a last item in [brackets] says so.
+        """
+        with explained(self._cwd, path) as folder:
+            return listing.list_names(folder)
+
+    def grep(self, pattern: str, path: str = ".") -> str:
+        """Return a path:line:text line for each regex match. Respects .gitignore.
+
+        `pattern` is a Python regex, tried on each line; start it with (?i) to ignore case.
+        `path` is a file or a folder. No match gives "". Binary files, .git and symbolic links
+        are skipped. Past 2,000 matches, a last line in [brackets] says so.
+        """
+        with explained(self._cwd, path) as target:
+            return searching.search(self._cwd, target, pattern)
+
+    def glob(self, pattern: str, path: str = ".") -> list[str]:
+        """Return the sorted paths that match, as for **/*.py. Respects .gitignore.
+
+        * and ? stay within one name, ** crosses folders, and [abc] and {a,b} give choices.
+        Folders end in /. Past 50,000 paths, a last item in [brackets] says so.
+        """
+        with explained(self._cwd, path) as folder:
+            return listing.find_paths(self._cwd, folder, pattern)

@@ -1,0 +1,100 @@
+"""Git's wildcard patterns as regular expressions that cannot backtrack without end."""
+
+import re
+import string
+
+from generalist.core import ToolError
+
+_TOKEN = re.compile(r"\\.|\[[!^]?+\]?+(?:\[:[a-z]+:\]|\\.|[^\]\\])*+\]|\*+|.", re.DOTALL)
+_MEMBER = re.compile(r"\[:([a-z]+):\]|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
+_INNERMOST_BRACES = re.compile(r"(?<!\\)\{([^{},]*,[^{}]*)\}")
+_CLASSES = {
+    "alnum": "a-zA-Z0-9",
+    "alpha": "a-zA-Z",
+    "blank": r" \t",
+    "cntrl": r"\x00-\x1f\x7f",
+    "digit": "0-9",
+    "graph": "!-~",
+    "lower": "a-z",
+    "print": " -~",
+    "punct": re.escape(string.punctuation),
+    "space": r" \t\n\r",
+    "upper": "A-Z",
+    "xdigit": "0-9a-fA-F",
+}
+_MOST_CHOICES = 1_000
+
+
+def subject(path: str, is_folder: bool) -> str:
+    """What a translated pattern is matched against: each name ends in /, and a folder has two."""
+    return f"{path}//" if is_folder else f"{path}/"
+
+
+def translate(pattern: str) -> str:
+    """A regex for the whole `subject` of each path that matches. A final / means only folders."""
+    names = pattern.removesuffix("/").split("/")
+    if _is_globstar(names[-1]):
+        names.append("*")
+    runs = [""]
+    for name in names:
+        if _is_globstar(name):
+            runs.append("")
+        else:
+            runs[-1] += f"(?!/){_translate_name(name)}/"
+    return _join(runs, "(?:[^/]+/)*") + ("/" if pattern.endswith("/") else "/?")
+
+
+def expand_braces(pattern: str) -> list[str]:
+    """`*.{c,h}` as `*.c` and `*.h`."""
+    pending, patterns = [pattern], []
+    while pending:
+        pattern = pending.pop()
+        if braces := _INNERMOST_BRACES.search(pattern):
+            head, tail = pattern[: braces.start()], pattern[braces.end() :]
+            pending += (head + choice + tail for choice in braces[1].split(","))
+        else:
+            patterns.append(pattern)
+        if len(pending) + len(patterns) > _MOST_CHOICES:
+            raise ToolError(f"The braces give over {_MOST_CHOICES:,} patterns. Use * for some.")
+    return patterns
+
+
+def _is_globstar(name: str) -> bool:
+    return len(name) > 1 and not name.strip("*")
+
+
+def _join(runs: list[str], gap: str) -> str:
+    """Runs with a gap between each two. The earliest place for a middle run is always the best."""
+    if len(runs) == 1:
+        return runs[0]
+    first, *middle, last = runs
+    return first + "".join(f"(?>{gap}?{run})" for run in middle) + gap + last
+
+
+def _translate_name(name: str) -> str:
+    runs = [""]
+    for token in _TOKEN.findall(name):
+        if token.startswith("*"):
+            runs.append("")
+        elif token == "?":
+            runs[-1] += "[^/]"
+        elif token.startswith("[") and len(token) > 1:
+            runs[-1] += _translate_set(token[1:-1])
+        elif token in ("[", "\\"):
+            # As in Git, a pattern that breaks off matches nothing.
+            return "(?!)"
+        else:
+            runs[-1] += re.escape(token[-1])
+    return _join(runs, "[^/]*")
+
+
+def _translate_set(body: str) -> str:
+    negated = body.startswith(("!", "^"))
+    members = ""
+    for named, low, high in _MEMBER.findall(body[negated:]):
+        if named and named not in _CLASSES:
+            return "(?!)"
+        members += _CLASSES[named] if named else re.escape(low[-1])
+        if high and high[-1] > low[-1]:
+            members += f"-{re.escape(high[-1])}"
+    return f"(?!/)[{'^' * negated}{members}]"
