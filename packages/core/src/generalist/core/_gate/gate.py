@@ -67,7 +67,7 @@ class Gate:
     ) -> None:
         if policy not in get_args(Policy):
             raise ValueError(f"Unknown policy {policy!r}. Use one of {get_args(Policy)}.")
-        self.handler: PermissionHandler = handler or AlwaysDeny()
+        self.handler: PermissionHandler = AlwaysDeny() if handler is None else handler
         self.policy = policy
         self.permissions = Permissions()
         self._project = project.resolve() if project else None

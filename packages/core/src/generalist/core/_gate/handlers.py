@@ -43,7 +43,7 @@ class ByName:
         otherwise: PermissionHandler | None = None,
     ) -> None:
         self._allow, self._deny = _names(allow), _names(deny)
-        self._otherwise = otherwise or AlwaysDeny()
+        self._otherwise = AlwaysDeny() if otherwise is None else otherwise
 
     async def __call__(self, request: PermissionRequest) -> Decision:
         if request.call.name in self._deny:

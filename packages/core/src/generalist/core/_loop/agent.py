@@ -66,9 +66,9 @@ class Agent:
         Raises `ProviderError` once retries are used up. After that, or after being cancelled,
         the conversation keeps all that was committed and can go on.
         """
-        if self._listener:
+        if self._listener is not None:
             raise RuntimeError("This agent is in the middle of a turn. Await it, or cancel it.")
-        self._listener = on_event or _ignore
+        self._listener = _ignore if on_event is None else on_event
         end = TurnEnded("interrupted", reason="Interrupted.")
         try:
             self._emit(TurnStarted())
@@ -151,7 +151,7 @@ class Agent:
             self.conversation.add(event.result)
         elif isinstance(event, CallBegun):
             self._toolbox.prepare(event.name)
-        if self._listener:
+        if self._listener is not None:
             self._listener(event)
 
 
