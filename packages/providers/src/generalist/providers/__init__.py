@@ -1,0 +1,7 @@
+"""Streaming model providers: Chat Completions and Anthropic Messages."""
+
+from generalist.providers._anthropic.provider import AnthropicMessages
+from generalist.providers._chat.provider import ChatCompletions
+from generalist.providers._vendors import PROVIDER_NAMES, open_provider
+
+__all__ = ["PROVIDER_NAMES", "AnthropicMessages", "ChatCompletions", "open_provider"]

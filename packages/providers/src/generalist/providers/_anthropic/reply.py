@@ -1,0 +1,168 @@
+"""Replies in the Anthropic Messages format, streamed or whole."""
+
+import json
+from collections import defaultdict
+
+from generalist.core import (
+    AssistantMessage,
+    Block,
+    JsonObject,
+    Reasoning,
+    ReasoningDelta,
+    Request,
+    StopReason,
+    Text,
+    TextDelta,
+    Usage,
+    one_line,
+)
+from generalist.providers._wire.draft import Draft, PartialCall, join
+from generalist.providers._wire.fields import (
+    Unreadable,
+    field,
+    find,
+    find_count,
+    find_text,
+    objects,
+)
+
+_STOPS: dict[str, StopReason] = {
+    "": "end",
+    "end_turn": "end",
+    "stop_sequence": "end",
+    "tool_use": "end",
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "pause_turn": "pause",
+}
+_KEPT_FIELDS = {
+    "text": ("text",),
+    "thinking": ("thinking", "signature"),
+    "redacted_thinking": ("data",),
+    "tool_use": ("id", "name", "partial_json"),
+}
+_SHOWN: dict[str, type[TextDelta | ReasoningDelta]] = {
+    "text": TextDelta,
+    "thinking": ReasoningDelta,
+}
+_DELTAS = ("text_delta", "thinking_delta", "signature_delta", "input_json_delta")
+_COUNTS = (
+    "input_tokens",
+    "output_tokens",
+    "cache_read_input_tokens",
+    "cache_creation_input_tokens",
+)
+
+
+class _PartialBlock:
+    def __init__(self, start: JsonObject, draft: Draft) -> None:
+        self._draft = draft
+        self._type = find_text(start, "type") if find_text(start, "type") in _KEPT_FIELDS else ""
+        self._pieces: defaultdict[str, list[str]] = defaultdict(list)
+        draft.count_block(is_call=self._type == "tool_use")
+        self.extend(start)
+        if self._type == "tool_use":
+            draft.announce_call(field(start, "name", str))
+            # A stream starts with `{}` here, and a whole reply has the arguments themselves.
+            if start.get("input") not in (None, {}):
+                self._keep("input", json.dumps(start["input"], ensure_ascii=False))
+
+    def extend(self, delta: JsonObject) -> None:
+        for key in _KEPT_FIELDS.get(self._type, ()):
+            if piece := field(delta, key, str):
+                self._keep(key, piece)
+
+    def finish(self) -> Block | None:
+        pieces = self._pieces
+        match self._type:
+            case "text" if pieces["text"]:
+                return Text(join(pieces["text"]))
+            case "thinking":
+                opaque = {"signature": join(pieces["signature"])} if pieces["signature"] else None
+                return Reasoning(join(pieces["thinking"]), opaque)
+            case "redacted_thinking" if pieces["data"]:
+                return Reasoning("", {"redacted": join(pieces["data"])})
+            case "tool_use":
+                arguments = pieces["partial_json"] or pieces["input"]
+                call = PartialCall(join(pieces["id"]), join(pieces["name"]), arguments)
+                return self._draft.finish_call(call)
+        return None
+
+    def _keep(self, key: str, piece: str) -> None:
+        if key in _SHOWN:
+            self._draft.show(_SHOWN[key], piece)
+        else:
+            self._draft.count(piece)
+        self._pieces[key].append(piece)
+
+
+class MessagesReader:
+    event_names = ("message_start", "content_block_start", "content_block_delta", "message_delta")
+
+    def __init__(self, request: Request) -> None:
+        self.draft = Draft(request)
+        self.stop_reason = ""
+        self._refusal = ""
+        self._blocks: list[_PartialBlock] = []
+        self._at_index: dict[int, _PartialBlock] = {}
+        self._counts: dict[str, int] = {}
+
+    def is_end(self, data: str, event: object) -> bool:
+        return find(event, "type") == "message_stop"
+
+    def take(self, event: JsonObject) -> None:
+        match field(event, "type", str):
+            case "message_start":
+                self._take_usage(field(event, "message", dict))
+            case "content_block_start":
+                block = self._begin(field(event, "content_block", dict))
+                self._at_index[field(event, "index", int)] = block
+            case "content_block_delta":
+                self._extend(field(event, "index", int), field(event, "delta", dict))
+            case "message_delta":
+                self._take_usage(event)
+                self._take_stop(field(event, "delta", dict))
+            case "message":
+                for start in objects(event, "content"):
+                    self._begin(start)
+                self._take_usage(event)
+                self._take_stop(event)
+                self.stop_reason = self.stop_reason or "end_turn"
+
+    def reply(self) -> AssistantMessage:
+        if self.stop_reason == "schema_enforcement_failed":
+            raise Unreadable("the model's output broke a tool's schema")
+        if self.stop_reason == "refusal":
+            return AssistantMessage((), "refusal", self._usage(), self._refusal)
+        content = tuple(filter(None, (block.finish() for block in self._blocks)))
+        stop = _STOPS.get(self.stop_reason, "other")
+        unusual = stop == "other" or self.stop_reason == "model_context_window_exceeded"
+        detail = one_line(self.stop_reason, 100) if unusual else ""
+        return AssistantMessage(content, stop, self._usage(), detail)
+
+    def _begin(self, start: JsonObject) -> _PartialBlock:
+        self._blocks.append(_PartialBlock(start, self.draft))
+        return self._blocks[-1]
+
+    def _extend(self, index: int, delta: JsonObject) -> None:
+        if index not in self._at_index:
+            raise Unreadable("a delta belongs to no block")
+        if field(delta, "type", str) in _DELTAS:
+            self._at_index[index].extend(delta)
+
+    def _take_stop(self, source: JsonObject) -> None:
+        self.stop_reason = field(source, "stop_reason", str) or self.stop_reason
+        details = (find_text(source, "stop_details", key) for key in ("category", "explanation"))
+        self._refusal = one_line(": ".join(filter(None, details)), 1000) or self._refusal
+
+    def _take_usage(self, source: JsonObject) -> None:
+        # The counts are running totals, and a null one leaves the earlier value standing.
+        for key in _COUNTS:
+            if (count := find_count(source, "usage", key)) is not None:
+                self._counts[key] = count
+
+    def _usage(self) -> Usage | None:
+        fresh, output, read, written = map(self._counts.get, _COUNTS)
+        if fresh is None:
+            return None
+        return Usage(fresh + (read or 0) + (written or 0), output or 0, read, written)

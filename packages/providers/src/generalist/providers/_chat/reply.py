@@ -1,0 +1,124 @@
+"""Replies in the Chat Completions format, streamed or whole."""
+
+import json
+
+from generalist.core import (
+    AssistantMessage,
+    Block,
+    JsonObject,
+    Reasoning,
+    ReasoningDelta,
+    Request,
+    StopReason,
+    Text,
+    TextDelta,
+    Usage,
+    one_line,
+)
+from generalist.providers._chat.calls import CallAccumulator
+from generalist.providers._chat.details import ReasoningDetails
+from generalist.providers._wire.draft import Draft, join
+from generalist.providers._wire.fields import field, find_count, find_text, objects
+from generalist.providers._wire.reading import ReportedError
+
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
+_STOPS: dict[str, StopReason] = {
+    "": "end",
+    "stop": "end",
+    "tool_calls": "end",
+    "function_call": "end",
+    "length": "length",
+    "model_length": "length",
+}
+
+
+class ChatReader:
+    event_names = ("message",)
+
+    def __init__(self, request: Request) -> None:
+        self.draft = Draft(request)
+        self.stop_reason = ""
+        self._text: list[str] = []
+        self._thoughts: list[str] = []
+        self._refusal: list[str] = []
+        self._reasoning_field = ""
+        self._details = ReasoningDetails(self.draft)
+        self._calls = CallAccumulator(self.draft)
+        self._usage: Usage | None = None
+
+    def is_end(self, data: str, event: object) -> bool:
+        return data.strip() == "[DONE]"
+
+    def take(self, event: JsonObject) -> None:
+        self._usage = _usage(event.get("usage")) or self._usage
+        for choice in objects(event, "choices")[:1]:
+            whole = choice.get("delta") is None and choice.get("message") is not None
+            self._take_delta(field(choice, "message" if whole else "delta", dict), whole)
+            reason = field(choice, "finish_reason", str)
+            if reason == "error" or choice.get("error"):
+                error = choice.get("error") or "the model stopped with an error"
+                raise ReportedError(json.dumps({"error": error}))
+            self.stop_reason = reason or self.stop_reason or ("stop" if whole else "")
+
+    def reply(self) -> AssistantMessage:
+        if self._refusal or self.stop_reason == "content_filter":
+            reason = join(self._refusal) or "The server's content filter stopped the reply."
+            return AssistantMessage((), "refusal", self._usage, reason)
+        content: list[Block] = [*self._reasoning()]
+        if self._text:
+            content.append(Text(join(self._text)))
+        content += self._calls.finish()
+        stop = _STOPS.get(self.stop_reason, "other")
+        detail = one_line(self.stop_reason, 100) if stop == "other" else ""
+        return AssistantMessage(tuple(content), stop, self._usage, detail)
+
+    def _take_delta(self, delta: JsonObject, whole: bool) -> None:
+        self._take_reasoning(delta)
+        if text := field(delta, "content", str):
+            self._extend(self._text, TextDelta, text)
+        if refusal := field(delta, "refusal", str):
+            self._refusal.append(self.draft.count(refusal))
+        for fragment in objects(delta, "tool_calls"):
+            self._calls.take(fragment, whole=whole)
+        if legacy := delta.get("function_call"):
+            self._calls.take({"function": legacy}, whole=whole)
+
+    def _take_reasoning(self, delta: JsonObject) -> None:
+        thought = ""
+        for name in _REASONING_FIELDS:
+            if thought := find_text(delta, name):
+                self._reasoning_field = name
+                break
+        fragments = objects(delta, "reasoning_details")
+        for fragment in fragments:
+            self._details.take(fragment)
+        if fragments and not self._reasoning_field:
+            thought = "".join(find_text(f, "text") or find_text(f, "summary") for f in fragments)
+        if thought:
+            self._extend(self._thoughts, ReasoningDelta, thought)
+
+    def _extend(self, block: list[str], kind: type[TextDelta | ReasoningDelta], text: str) -> None:
+        if not block:
+            self.draft.count_block()
+        block.append(self.draft.show(kind, text))
+
+    def _reasoning(self) -> list[Reasoning]:
+        opaque: JsonObject = {}
+        # The servers that need this field back send it. Those that reject it do not.
+        if self._reasoning_field == "reasoning_content":
+            opaque["echo"] = "reasoning_content"
+        if details := self._details.finish():
+            opaque["reasoning_details"] = details
+        return [Reasoning(join(self._thoughts), opaque or None)] if self._thoughts or opaque else []
+
+
+def _usage(usage: object) -> Usage | None:
+    prompt, completion = find_count(usage, "prompt_tokens"), find_count(usage, "completion_tokens")
+    if prompt is None or completion is None:
+        return None
+    return Usage(
+        prompt,
+        completion,
+        find_count(usage, "prompt_tokens_details", "cached_tokens"),
+        find_count(usage, "prompt_tokens_details", "cache_write_tokens"),
+    )

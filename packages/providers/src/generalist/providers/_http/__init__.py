@@ -1,0 +1,1 @@
+"""Reaching a model server, and saying what went wrong."""

@@ -1,0 +1,163 @@
+"""Each failure as one line that gives the cause and the remedy, and says whether to retry."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from generalist.core import ContextOverflow, ProviderError, one_line
+from generalist.providers._http.address import WHERE_KEYS_GO, Address
+from generalist.providers._http.complaint import Complaint, retry_after
+
+_BILLING = (
+    r"insufficient_quota|credit_balance_exhausted|billing_not_active|billing_error"
+    r"|spend[ _]limit|credit balance is too low"
+)
+_RATE_LIMIT = r"rate[ _-]?limit|too many requests|tokens per (min|day)"
+_CAP_TOO_LARGE = r"max_(completion_)?tokens'? is too large|max_tokens: \d+ > \d+"
+_OVERFLOW = (
+    r"prompt (is )?too long|context_length_exceeded|maximum context length"
+    r"|exceeds the context window|input token count.{0,20} exceeds the maximum"
+    r"|exceeded model token limit|reduce the length of the messages"
+    r"|(longer|greater) than the context length|exceed_context_size_error"
+)
+_TOOLS_WITH_REASONING = r"tools.{0,40}reasoning_effort|reasoning_effort.{0,80}tools"
+_NO_TOOLS = (
+    r"(not|n't) support (tool|function)|endpoints found that support tool|enable-auto-tool-choice"
+    r"|--jinja|(tools?|tool use|(tool|function)[ _]calling)\W{1,3}(is |are )?(not |un)supported"
+)
+_NO_MODEL = (
+    r"model_not_found|not_found_error model:|(unknown|invalid|no such|not a valid) model"
+    r"|model.{0,200}(not found|not exist)|no endpoints found for"
+)
+_CUT_CALL = r"failed to parse tool call arguments"
+
+
+@dataclass(frozen=True, slots=True)
+class Failures:
+    """Words the failures of one model on one server."""
+
+    address: Address
+    model: str
+    key_source: str
+    key: str = field(repr=False)
+
+    def rejected(self, status: int, headers: Mapping[str, str], body: str) -> ProviderError:
+        if 300 <= status < 400:
+            target = self.quote(headers.get("location", "another address").partition("?")[0])
+            return ProviderError(
+                f"{self.address} redirects to {target} (HTTP {status}), and a key never follows "
+                "a redirect. If you trust that address, use it in the base URL."
+            )
+        error = self._explain(status, Complaint.read(body), f"HTTP {status}")
+        if (advice := headers.get("x-should-retry", "").lower()) in ("true", "false"):
+            error.retryable = advice == "true"
+        error.retry_after = retry_after(headers)
+        return error
+
+    def reported(self, body: str) -> ProviderError:
+        complaint = Complaint.read(body)
+        return self._explain(complaint.implied_status, complaint, "")
+
+    def cut(self, detail: str) -> ProviderError:
+        return ProviderError(
+            f"The stream from {self.address} ended before the reply was complete"
+            f"{self._aside(detail)}. Check the server and your network, and try again.",
+            retryable=True,
+        )
+
+    def unreadable(self, detail: str) -> ProviderError:
+        return ProviderError(
+            f"{self.address} sent a malformed reply{self._aside(detail)}. "
+            "Try again, and check that the server speaks this provider's API.",
+            retryable=True,
+        )
+
+    def not_an_api(self, content_type: str) -> ProviderError:
+        what = "an HTML page" if "html" in content_type else "something else"
+        return ProviderError(
+            f"{self.address} answered with {what} instead of JSON. {self._url_remedy()}"
+        )
+
+    def quote(self, text: str) -> str:
+        """A server's words, made fit for a message."""
+        if self.key:
+            # A short key is a placeholder such as "x", which must not be masked inside words.
+            edge = r"\b" if len(self.key) < 8 else ""
+            text = re.sub(edge + re.escape(self.key) + edge, "[redacted]", text)
+        return one_line(text, 400).rstrip(".")
+
+    def _explain(self, status: int, complaint: Complaint, heading: str) -> ProviderError:
+        said = "an HTML page" if complaint.is_page else complaint.message.strip()
+        aside = self._aside(": ".join(filter(None, [heading, said])))
+        limited = status == 429 or complaint.says(_RATE_LIMIT)
+        if not limited and complaint.says(_OVERFLOW) and not complaint.says(_CAP_TOO_LARGE):
+            return ContextOverflow(
+                f"The conversation does not fit the context window of {self._model}{aside}. "
+                "Start a new one, or use a model with a larger window."
+            )
+        if lasting := self._lasting_fault(status, complaint):
+            return ProviderError(f"{lasting[0]}{aside}. {lasting[1]}")
+        if status in (408, 409, 429) or status >= 500:
+            cause = "is limiting requests" if status == 429 else "failed to answer"
+            return ProviderError(
+                f"{self.address} {cause}{aside}. Try again later, or use another model.",
+                retryable=True,
+            )
+        cause, remedy = self._request_fault(status, complaint)
+        return ProviderError(f"{cause}{aside}. {remedy}")
+
+    def _lasting_fault(self, status: int, complaint: Complaint) -> tuple[str, str] | None:
+        """What waiting does not mend, even under a status that usually passes."""
+        if status == 402 or complaint.says(_BILLING):
+            return (
+                f"The account at {self.address} is out of credit or over its limit",
+                "Add credit, or use another provider.",
+            )
+        if complaint.says(_TOOLS_WITH_REASONING):
+            return (
+                f"{self._model} takes no tools on Chat Completions while it reasons",
+                "Reach it with --provider openrouter, or choose another --model.",
+            )
+        if complaint.says(_NO_TOOLS):
+            return (
+                f"{self._model} has no native tool calls on this server",
+                "Use --tool-format fenced, or choose another --model.",
+            )
+        if complaint.says(_CUT_CALL):
+            return "The server could not read the model's call", "Try a larger --max-tokens."
+        return None
+
+    def _request_fault(self, status: int, complaint: Complaint) -> tuple[str, str]:
+        if status == 401:
+            cause = "rejected the API key" if self.key else "needs an API key"
+            return f"{self.address} {cause}", f"Set {self.key_source} {WHERE_KEYS_GO}."
+        if status == 403:
+            return (
+                f"{self.address} forbade the request",
+                f"Check that {self.key_source} is right and may use {self._model}.",
+            )
+        if complaint.says(_NO_MODEL):
+            pull = f", or fetch it (`ollama pull {self._model}`)" * self.address.is_loopback
+            return f"{self.address} has no model {self._model}", f"Choose another --model{pull}."
+        if status in (404, 405):
+            return f"{self.address} has no such API route", self._url_remedy()
+        if complaint.says(_CAP_TOO_LARGE):
+            return f"The output limit is too large for {self._model}", "Lower --max-tokens."
+        if status == 413:
+            return (
+                f"The request is too large for {self.address}",
+                "Start a new conversation, or lower --max-tokens.",
+            )
+        return f"{self.address} rejected the request", "Correct that, or try another --model."
+
+    def _url_remedy(self) -> str:
+        if self.address.parts.path.endswith("/v1"):
+            return "Check the base URL, and that the server speaks this provider's API."
+        return f"Check the base URL: most end in /v1, as in {self.address}/v1."
+
+    def _aside(self, text: str) -> str:
+        return f" ({self.quote(text)})" if text else ""
+
+    @property
+    def _model(self) -> str:
+        return one_line(self.model, 200)

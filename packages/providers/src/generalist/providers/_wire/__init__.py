@@ -1,0 +1,1 @@
+"""What every format needs to write a request and read a reply. No network."""

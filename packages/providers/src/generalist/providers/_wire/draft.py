@@ -1,0 +1,103 @@
+"""A reply while it arrives: measured against its limits, and announced in batches."""
+
+import json
+import math
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from generalist.core import (
+    CallBegun,
+    JsonObject,
+    ReasoningDelta,
+    ReplyMeter,
+    Request,
+    StreamItem,
+    TextDelta,
+    ToolCall,
+)
+from generalist.providers._wire.encoding import fit_name
+
+_DEEPEST_ARGUMENTS = 100
+
+
+@dataclass(slots=True)
+class PartialCall:
+    id: str = ""
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+
+
+class Draft:
+    """All that a reader keeps must be counted here first. `size` grows whenever the reply does."""
+
+    def __init__(self, request: Request) -> None:
+        self.size = 0
+        self._meter = ReplyMeter(request.limits)
+        self._tool_names = {fit_name(spec.name): spec.name for spec in request.tools}
+        self._news: list[tuple[type[TextDelta | ReasoningDelta | CallBegun], str]] = []
+
+    def count(self, text: str) -> str:
+        self._meter.count_text(text)
+        self.size += len(text)
+        return text
+
+    def count_block(self, *, is_call: bool = False) -> None:
+        self._meter.count_block(is_call=is_call)
+        self.size += 1
+
+    def show(self, kind: type[TextDelta | ReasoningDelta], text: str) -> str:
+        if self.count(text):
+            self._news.append((kind, text))
+        return text
+
+    def announce_call(self, name: str) -> None:
+        self._news.append((CallBegun, self._tool_names.get(name, name)))
+
+    def take_news(self) -> list[StreamItem]:
+        """What has arrived since the last time, with each run of deltas joined into one."""
+        news, self._news = self._news, []
+        items: list[StreamItem] = []
+        for kind, run in groupby(news, key=lambda item: item[0]):
+            texts = [text for _, text in run]
+            items += map(kind, texts if kind is CallBegun else [join(texts)])
+        return items
+
+    def finish_call(self, call: PartialCall) -> ToolCall:
+        name = self._tool_names.get(call.name, call.name)
+        try:
+            return ToolCall(call.id, name, _read_arguments(join(call.arguments)))
+        except ValueError as error:
+            return ToolCall(call.id, name, {}, malformed=str(error))
+
+
+def join(pieces: list[str]) -> str:
+    """Join pieces, mending any character that was sent as two escapes in two of them."""
+    text = "".join(pieces)
+    if text.isascii():
+        return text
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+
+
+def _read_arguments(text: str) -> JsonObject:
+    if not text.strip():
+        return {}
+    try:
+        arguments = json.loads(text)
+    except RecursionError:
+        raise ValueError("they are nested too deeply") from None
+    except ValueError as error:
+        raise ValueError(f"they are not valid JSON ({error})") from None
+    if not isinstance(arguments, dict):
+        raise ValueError("they must be one JSON object")
+    _check_value(arguments, depth=0)
+    return arguments
+
+
+def _check_value(value: object, depth: int) -> None:
+    if depth > _DEEPEST_ARGUMENTS:
+        raise ValueError("they are nested too deeply")
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("JSON has no NaN or infinity")
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            _check_value(item, depth + 1)

@@ -1,0 +1,54 @@
+"""Reading JSON whose shape cannot be trusted."""
+
+import json
+from typing import Any, TypeVar
+
+from generalist.core import JsonObject
+
+_T = TypeVar("_T", str, int, list[Any], JsonObject)
+
+
+class Unreadable(Exception):
+    """A reply does not follow its format."""
+
+
+def parse(text: str) -> object:
+    """The JSON value, or `None` if there is none."""
+    try:
+        return json.loads(text, strict=False)
+    except (ValueError, RecursionError):
+        return None
+
+
+def field(parent: JsonObject, key: str, kind: type[_T]) -> _T:
+    """A field of this type. One that is absent or null reads as empty."""
+    value = parent.get(key)
+    if value is None:
+        return kind()
+    if not isinstance(value, kind):
+        raise Unreadable(f'"{key}" has the wrong type')
+    return value
+
+
+def objects(parent: JsonObject, key: str) -> list[JsonObject]:
+    items = field(parent, key, list)
+    if not all(isinstance(item, dict) for item in items):
+        raise Unreadable(f'"{key}" holds something other than objects')
+    return items
+
+
+def find(value: object, *path: str) -> object:
+    """What lies at the end of this path, or `None`. For fields that a reply can do without."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def find_text(value: object, *path: str) -> str:
+    text = find(value, *path)
+    return text if isinstance(text, str) else ""
+
+
+def find_count(value: object, *path: str) -> int | None:
+    count = find(value, *path)
+    return count if type(count) is int and count >= 0 else None

@@ -1,0 +1,89 @@
+"""From the bytes of a response to deltas and a reply, in any format."""
+
+from collections.abc import Collection
+from typing import Protocol
+
+from generalist.core import AssistantMessage, JsonObject, ReplyLimits, ReplyTooLarge
+from generalist.providers._wire.draft import Draft
+from generalist.providers._wire.fields import Unreadable, find, parse
+from generalist.providers._wire.framing import Frame, Framer
+
+
+class ReportedError(Exception):
+    """A server answered with HTTP 200, and then reported this error."""
+
+    def __init__(self, body: str) -> None:
+        self.body = body
+
+
+class Reader(Protocol):
+    """Builds one reply from the events of one format."""
+
+    draft: Draft
+    stop_reason: str
+    """Empty until the server has said why the model stopped."""
+
+    @property
+    def event_names(self) -> Collection[str]:
+        """The named events that must be readable. Others are skipped if they are not."""
+        ...
+
+    def is_end(self, data: str, event: object) -> bool:
+        """Whether this is the end marker, given as it came and as parsed."""
+        ...
+
+    def take(self, event: JsonObject) -> None: ...
+
+    def reply(self) -> AssistantMessage: ...
+
+
+class Reading:
+    """Feeds a body to a reader. Raises `Unreadable`, `ReportedError` or `ReplyTooLarge`."""
+
+    def __init__(self, reader: Reader, limits: ReplyLimits) -> None:
+        self.begun = False
+        self.ended = False
+        self._reader = reader
+        self._framer = Framer()
+        self._idle_bytes = 0
+        # One event may hold a whole reply, with each byte escaped as six.
+        self._most_idle_bytes = 6 * limits.max_bytes + 1024 * 1024
+
+    @property
+    def complete(self) -> bool:
+        return self.ended or bool(self._reader.stop_reason)
+
+    def feed(self, chunk: bytes) -> None:
+        size = self._reader.draft.size
+        for frame in self._framer.feed(chunk):
+            if not self.ended:
+                self._take(frame, parse(frame.data))
+        self._idle_bytes = self._idle_bytes + len(chunk) if self._reader.draft.size == size else 0
+        if self._idle_bytes > self._most_idle_bytes:
+            raise ReplyTooLarge(
+                f"The server sent over {self._most_idle_bytes:,} bytes that added nothing to the "
+                "reply, which was dropped. Try again, or use another server."
+            )
+
+    def finish(self) -> None:
+        """Take a last event that lacks its blank line, unless it was cut short."""
+        for frame in self._framer.finish():
+            self.begun = True
+            event = parse(frame.data)
+            if event is not None or self._reader.is_end(frame.data, event):
+                self._take(frame, event)
+
+    def _take(self, frame: Frame, event: object) -> None:
+        self.begun = True
+        first = event[0] if isinstance(event, list) and event else event
+        if frame.name == "error" or find(first, "error") or find(first, "object") == "error":
+            raise ReportedError(frame.data)
+        if self._reader.is_end(frame.data, event):
+            self.ended = True
+        elif isinstance(event, dict):
+            try:
+                self._reader.take(event)
+            except RecursionError:
+                raise Unreadable("an event is nested too deeply") from None
+        elif not frame.name or frame.name in self._reader.event_names:
+            raise Unreadable("an event is not a JSON object")
