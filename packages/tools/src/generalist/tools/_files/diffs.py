@@ -96,6 +96,8 @@ class _Parser:
         for hunk in self._diff.hunks:
             while hunk.lines and hunk.lines[-1] == ("", ""):
                 hunk.lines.pop()
+            if self._diff.creates:
+                hunk.lines = [(sign or "+", text) for sign, text in hunk.lines]
         self._diff.hunks = [h for h in self._diff.hunks if any(s in ("+", "-") for s, _ in h.lines)]
         if not self._diff.hunks and not self._diff.creates:
             raise ToolError(
@@ -113,10 +115,8 @@ class _Parser:
 
     def _opens_bare_hunk(self, line: str) -> bool:
         """Changes with no @@ above them are a hunk, not a preamble to be skipped."""
-        is_header = line.startswith(("--- ", "+++ ")) or not line.strip("-")
-        if self._has_ranges:
-            return line.startswith((" ", "+", "-")) and not is_header
-        return line.startswith((" ", "+", "-"))
+        is_header = line.startswith(("--- ", "+++ ")) or line == "---"
+        return line.startswith((" ", "+", "-")) and not (self._has_ranges and is_header)
 
     def _file_header(self, old: str, new: str) -> None:
         if new == "/dev/null":

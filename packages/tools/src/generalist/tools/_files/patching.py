@@ -72,7 +72,7 @@ class _Draft:
             self._final_newline = hunk.final_newline
 
     def text(self) -> str:
-        lines = []
+        lines: list[str] = []
         for position, line in enumerate(self._lines):
             lines += self._added.get(position, ())
             if position not in self._removed:

@@ -30,7 +30,7 @@ def open_text(path: str | Path) -> io.TextIOWrapper:
     """Open a file in its own encoding, with line ends left alone. Refuses a binary file."""
     file = open_bytes(path)
     try:
-        if not (encoding := encoding_of(file.peek(_SAMPLE)[:_SAMPLE])):
+        if not (encoding := encoding_of(os.pread(file.fileno(), _SAMPLE, 0))):
             raise ToolError(f"{path} is a binary file. Use bytes in Python, or bash.")
         return io.TextIOWrapper(file, *encoding, newline="\n")
     except BaseException:

@@ -75,13 +75,21 @@ class _Searcher:
                 raise _TooSlow(name) from None
 
     def _in_block(self, block: str) -> Iterator[tuple[int, str]]:
-        if not self._line_by_line and not self._search(block):
+        if not self._may_match(block):
             return
         for offset, line in enumerate(block.removesuffix("\n").split("\n")):
             if match := self._search(line):
                 yield offset, _excerpt(line, match.start())
             if self._walk.out_of_time:
                 return
+
+    def _may_match(self, block: str) -> bool:
+        try:
+            return self._line_by_line or bool(self._search(block))
+        except TimeoutError:
+            # A pattern that runs on across line ends may still be quick on each line.
+            self._line_by_line = True
+            return True
 
     def _search(self, text: str) -> "regex.Match[str] | None":
         return self._regex.search(text, concurrent=True, timeout=_SECONDS_A_MATCH)

@@ -57,7 +57,7 @@ def _replace(path: Path, data: bytes, status: os.stat_result | None) -> None:
     draft = path.with_name(f".generalist-{os.urandom(8).hex()}.tmp")
     descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if status else 0o666)
     try:
-        with open(descriptor, "wb", buffering=0) as file:
+        with os.fdopen(descriptor, "wb", buffering=0) as file:
             _write_at(file, 0, data)
             if status:
                 _copy_attributes(path, status, descriptor)
