@@ -1,0 +1,1 @@
+"""Measures the real `generalist run` against its budgets. See docs/benchmarks.md."""

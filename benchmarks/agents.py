@@ -1,0 +1,70 @@
+"""The agents under test: how to start each one against a server, and how it runs a command."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from generalist.conformance import Call
+
+PI_PACKAGE = "@mariozechner/pi-coding-agent"
+PI_VERSION = "0.73.1"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+PI_FOLDER = CACHE / "generalist" / "peers" / f"pi-{PI_VERSION}"
+PI_PROGRAM = PI_FOLDER / "node_modules" / ".bin" / "pi"
+
+
+@dataclass(frozen=True)
+class Agent:
+    name: str
+    command: tuple[str | Path, ...]
+    """Does one task, given as a further argument, and exits."""
+    configure: Callable[[Path, str], dict[str, str]]
+    """Given a home folder and the server's URL, writes settings and returns the environment."""
+    shell_call: Callable[[str], Call]
+    """The call with which a model runs a shell command and sees its output."""
+
+
+def _configure_pi(home: Path, url: str) -> dict[str, str]:
+    provider = {
+        "api": "openai-completions",
+        "baseUrl": url,
+        "apiKey": "unused",
+        "models": [{"id": "scripted", "contextWindow": 200_000}],
+    }
+    settings = home / ".pi" / "agent"
+    settings.mkdir(parents=True, exist_ok=True)
+    (settings / "models.json").write_text(json.dumps({"providers": {"bench": provider}}))
+    return {"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1", "PI_TELEMETRY": "0"}
+
+
+GENERALIST = Agent(
+    "generalist",
+    (Path(sysconfig.get_path("scripts"), "generalist"), "run", "--local=scripted", "--policy=yolo"),
+    lambda home, url: {"OPENAI_BASE_URL": url},
+    lambda command: Call("python", {"code": f"print(tools.bash({command!r}))"}),
+)
+PI = Agent(
+    "pi",
+    (PI_PROGRAM, "--model", "bench/scripted", "--print"),
+    _configure_pi,
+    lambda command: Call("bash", {"command": command}),
+)
+
+
+def install_pi() -> None:
+    if not (shutil.which("npm") and shutil.which("node")):
+        sys.exit("--peers needs `node` and `npm` on PATH. Install Node.js, or leave the flag out.")
+    # npm writes its lock file last, so an install that was cut short is done again.
+    if PI_PROGRAM.exists() and (PI_FOLDER / "package-lock.json").exists():
+        return
+    PI_FOLDER.mkdir(parents=True, exist_ok=True)
+    options = [f"--prefix={PI_FOLDER}", "--ignore-scripts", "--no-audit", "--no-fund"]
+    command = ["npm", "install", *options, f"{PI_PACKAGE}@{PI_VERSION}"]
+    if subprocess.call(command, stdout=sys.stderr) != 0:
+        sys.exit(f"npm could not install pi into {PI_FOLDER}. Its reason is above.")
