@@ -1,0 +1,116 @@
+"""The `bash` tool."""
+
+import asyncio
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from generalist.core import JsonObject, ToolContext, ToolError, tool
+from generalist.tools._guest.command_output import CommandOutput
+from generalist.tools._output.capture import Capture
+from generalist.tools._processes.environment import child_environment
+from generalist.tools._processes.family import Family, describe_exit
+
+_TIMED_OUT = 124  # As timeout(1) reports it.
+_LONGEST_ARGUMENT = 100_000  # Linux refuses one of 128 KiB.
+_WANTED_TERMINAL = re.compile(
+    r"not (to |from )?a (tty|terminal)|no tty|/dev/tty|terminal is required|must be a terminal"
+    r"|terminal prompts disabled|inappropriate ioctl|error opening terminal|failed tty",
+    re.IGNORECASE,
+)
+_NO_TERMINAL = (
+    "Commands have no terminal and no input here. "
+    "Use a non-interactive form, or ask the user to run it."
+)
+
+
+class Bash:
+    """Runs each command in a new shell. Background jobs last until `aclose`."""
+
+    def __init__(self, cwd: Path, environment: Mapping[str, str] | None) -> None:
+        self._cwd = cwd
+        self._environment = child_environment(environment)
+        self._family: Family | None = None
+        self._tool = tool(self._bash, name="bash")
+        self.spec = self._tool.spec
+
+    def validate(self, arguments: JsonObject) -> None:
+        self._tool.validate(arguments)
+        if "\0" in str(arguments["command"]):
+            raise ToolError(r"A command cannot hold a NUL character. Write it as printf '\0'.")
+
+    async def run(self, arguments: JsonObject, context: ToolContext) -> object:
+        return await self._tool.run(arguments, context)
+
+    def prepare(self) -> None:
+        """A shell starts too quickly to need warming up."""
+
+    async def aclose(self) -> None:
+        family, self._family = self._family, None
+        if family:
+            await family.aclose()
+
+    async def _bash(
+        self,
+        context: ToolContext,
+        command: str,
+        timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 120,
+    ) -> str:
+        """Run a shell command. Returns its output, with .exit_code.
+
+        Each command gets a new shell in the project folder, with no terminal and no input.
+        The output is stdout and stderr together. A non-zero exit is reported, not raised.
+        After `timeout` seconds the command is ended, with exit code 124.
+        Start a server with `command >log 2>&1 &`.
+        """
+        async with Capture(context) as capture:
+            status = await self._execute(command, timeout, capture.inlet)
+        exit_code, note = _outcome(status, timeout)
+        if exit_code and _WANTED_TERMINAL.search(capture.ending(4_000)):
+            note = f"[{_NO_TERMINAL}]\n{note}"
+        return CommandOutput(await capture.result(reserve=len(note) + 1), exit_code, note)
+
+    async def _execute(self, command: str, timeout: float, output: int) -> int | None:
+        """The exit status, or `None` if time ran out."""
+        if not self._cwd.is_dir():
+            raise ToolError(f"The project folder {self._cwd} does not exist. Create it again.")
+        self._family = self._family or Family(self._environment)
+        shell = shutil.which("bash", path=self._environment.get("PATH")) or "/bin/bash"
+        with _shell_arguments(command) as arguments:
+            child = self._family.start([shell, *arguments], cwd=self._cwd, output=output)
+            try:
+                await asyncio.wait([child.exited], timeout=timeout)
+                return child.exited.result() if child.exited.done() else None
+            finally:
+                if not child.exited.done():
+                    await child.end()
+
+
+@contextmanager
+def _shell_arguments(command: str) -> Iterator[list[str]]:
+    encoded = os.fsencode(command)
+    if len(encoded) <= _LONGEST_ARGUMENT:
+        yield ["-c", "--", command, "bash"]
+        return
+    with tempfile.NamedTemporaryFile(prefix="generalist-command-") as file:
+        file.write(encoded)
+        file.flush()
+        yield [file.name]
+
+
+def _outcome(status: int | None, timeout: float) -> tuple[int, str]:
+    if status is None:
+        return _TIMED_OUT, (
+            f"[Timed out after {timeout:g} s and was ended: exit code {_TIMED_OUT}. "
+            "Give a larger timeout, or run it in the background.]"
+        )
+    if status < 0:
+        return 128 - status, f"[The command {describe_exit(status)}: exit code {128 - status}]"
+    return status, f"[exit code {status}]" if status else ""

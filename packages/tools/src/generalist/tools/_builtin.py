@@ -1,0 +1,19 @@
+"""The tools that every agent starts with."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from generalist.core import Tool
+from generalist.tools._bash import Bash
+from generalist.tools._files import file_tools
+
+
+def builtin_tools(
+    cwd: Path | None = None, *, environment: Mapping[str, str] | None = None
+) -> list[Tool]:
+    """`bash` and the file tools, working in `cwd` (by default, the current folder).
+
+    Commands get `environment` (by default, ours) without provider keys or our own virtualenv.
+    """
+    folder = Path(cwd or ".").absolute()
+    return [Bash(folder, environment), *file_tools(folder)]

@@ -1,0 +1,113 @@
+"""Serving one script's calls to tools. Nothing that arrives here is trusted."""
+
+import asyncio
+import json
+import socket
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from generalist.core import PermissionDenied, Tool, ToolContext, ToolError
+from generalist.tools._guest import wire
+from generalist.tools._guest.command_output import CommandOutput
+
+_MOST_CONNECTIONS = 512
+
+
+class Bridge:
+    """A Unix socket that lasts as long as one script, and takes each call through the gate."""
+
+    def __init__(self, address: Path, tools: Mapping[str, Tool], context: ToolContext) -> None:
+        self.address = address
+        self._loop = asyncio.get_running_loop()
+        self.denied: asyncio.Future[str] = self._loop.create_future()
+        """The gate's words, once it has denied a call."""
+        self._tools, self._context = tools, context
+        self._connections: set[asyncio.Task[None]] = set()
+
+    async def __aenter__(self) -> Self:
+        self._listener = socket.create_server(str(self.address), family=socket.AF_UNIX, backlog=128)
+        self._listener.setblocking(False)
+        self._loop.add_reader(self._listener, self._accept)
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        self.close()
+        if self._connections:
+            await asyncio.wait(self._connections)
+
+    def close(self) -> None:
+        """Cancel the calls in flight, and take no more."""
+        if self._listener.fileno() == -1:
+            return
+        self._loop.remove_reader(self._listener)
+        self._listener.close()
+        with suppress(OSError):
+            self.address.unlink()
+        for task in self._connections:
+            task.cancel()
+
+    def _accept(self) -> None:
+        try:
+            connection, _ = self._listener.accept()
+        except OSError:
+            return
+        if len(self._connections) >= _MOST_CONNECTIONS:
+            connection.close()
+            return
+        connection.setblocking(False)
+        task = asyncio.create_task(self._serve(connection))
+        self._connections.add(task)
+        task.add_done_callback(self._connections.discard)
+        task.add_done_callback(lambda _: connection.close())
+
+    async def _serve(self, connection: socket.socket) -> None:
+        # Whatever breaks the protocol loses its connection.
+        with suppress(OSError, ValueError, RecursionError):
+            while True:
+                request = await self._receive(connection)
+                for part in filter(None, await self._answer(request)):
+                    await self._loop.sock_sendall(connection, part)
+                await asyncio.sleep(0)  # None of the above need have let other tasks run.
+
+    async def _receive(self, connection: socket.socket) -> object:
+        size, text_size = wire.LENGTHS.unpack(await self._exactly(connection, wire.LENGTHS.size))
+        if size > wire.LARGEST_CALL or text_size:
+            raise ValueError("The frame is too large.")
+        return json.loads(await self._exactly(connection, size))
+
+    async def _exactly(self, connection: socket.socket, size: int) -> bytearray:
+        data = bytearray()
+        while len(data) < size:
+            if not (
+                piece := await self._loop.sock_recv(connection, min(size - len(data), 1 << 20))
+            ):
+                raise ConnectionError("The connection closed.")
+            data += piece
+        return data
+
+    async def _answer(self, request: object) -> tuple[bytes, bytes]:
+        try:
+            return _pack_value(await self._call(request))
+        except PermissionDenied as denial:
+            if not self.denied.done():
+                self.denied.set_result(str(denial))
+            return wire.pack({"kind": "denied"}, str(denial))
+        except ToolError as error:
+            return wire.pack({"kind": "error"}, str(error))
+
+    async def _call(self, request: Any) -> object:
+        match request:
+            case {"name": str(name), "arguments": dict(arguments)} if name in self._tools:
+                return await self._context.call(self._tools[name], arguments)
+        raise ToolError(f"That is not a call to any of the tools: {', '.join(self._tools)}.")
+
+
+def _pack_value(value: object) -> tuple[bytes, bytes]:
+    if isinstance(value, CommandOutput):
+        fields = {"kind": "command", "exit_code": value.exit_code, "note": value.note}
+        return wire.pack(fields, value)
+    if isinstance(value, str):
+        return wire.pack({"kind": "text"}, value)
+    return wire.pack({"kind": "json", "value": value})

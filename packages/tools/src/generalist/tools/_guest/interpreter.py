@@ -1,0 +1,156 @@
+"""Running one script after another on the main thread, each from a clean start."""
+
+import ast
+import builtins
+import contextvars
+import inspect
+import io
+import linecache
+import os
+import signal
+import sys
+from contextlib import suppress
+from types import CodeType, ModuleType
+from typing import TYPE_CHECKING, Any
+
+from .line import LINE, Line, hand_lines_down
+from .module import module_contents
+from .project import Project
+from .tracebacks import SCRIPT_PREFIX, format_failure
+
+if TYPE_CHECKING:
+    import asyncio
+
+
+class Interpreter:
+    """Variables last from script to script. Streams, signals, builtins and `tools` are put back."""
+
+    def __init__(self, cwd: str, catalogue: list[dict[str, Any]]) -> None:
+        self._cwd = cwd
+        self._project = Project(cwd)
+        self._main = ModuleType("__main__")
+        self._tools = ModuleType("tools")
+        self._tools_contents = module_contents(catalogue)
+        self._builtins = dict(vars(builtins))
+        self._recursion_limit = sys.getrecursionlimit()
+        self._pid = os.getpid()
+        self._count = 0
+        self._runner: asyncio.Runner | None = None
+        sys.argv[:] = [""]
+        sys.dont_write_bytecode = True
+        hand_lines_down()
+        _hold_interrupts()
+
+    def run(self, code: str, output: int, bridge: str) -> bool:
+        """Run a script that prints to the descriptor `output`. Returns whether it succeeded."""
+        line = Line(bridge)
+        LINE.set(line)
+        _attach_streams(output)
+        failure = self._attempt(code)
+        self._flush_files()
+        _attach_streams(output)
+        sys.stderr.write(failure)
+        sys.stderr.flush()
+        if os.getpid() != self._pid:  # A fork has run off the end of the script.
+            os._exit(1 if failure else 0)
+        line.close()
+        os.close(output)
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        _attach_streams(nowhere)
+        os.close(nowhere)
+        return not failure
+
+    def _attempt(self, code: str) -> str:
+        """What went wrong, if anything did."""
+        restore, names = vars(builtins).update, self._builtins
+        try:
+            try:
+                self._set_scene()
+                signal.signal(signal.SIGINT, signal.default_int_handler)
+                self._execute(code)
+            finally:
+                restore(names)
+                sys.setrecursionlimit(self._recursion_limit)
+                _hold_interrupts()
+        except SystemExit as error:
+            return _exit_report(error.code)
+        except BaseException as error:
+            return format_failure(error)
+        return ""
+
+    def _set_scene(self) -> None:
+        os.chdir(self._cwd)
+        self._project.enter()
+        vars(self._tools).clear()
+        vars(self._tools).update(self._tools_contents)
+        sys.modules.update(__main__=self._main, tools=self._tools)
+        vars(self._main).update(__name__="__main__", __builtins__=builtins, tools=self._tools)
+
+    def _execute(self, code: str) -> None:
+        self._count += 1
+        name = f"{SCRIPT_PREFIX}{self._count}>"
+        code = code.removeprefix("\ufeff")
+        lines = io.StringIO(code + "\n", newline=None).readlines()
+        linecache.cache[name] = (len(code), None, lines, name)
+        statements, last = _compile(code, name)
+        self._evaluate(statements)
+        if last and (value := self._evaluate(last)) is not None:
+            print(repr(value))
+
+    def _evaluate(self, code: CodeType) -> object:
+        value = eval(code, vars(self._main))
+        if not code.co_flags & inspect.CO_COROUTINE:
+            return value
+        import asyncio  # Slow to import, and most scripts have no use for it.
+
+        self._runner = self._runner or asyncio.Runner()
+        return self._runner.run(value, context=contextvars.copy_context())
+
+    def _flush_files(self) -> None:
+        """This process may never exit in the ordinary way, which is what flushes open files."""
+        for value in [*vars(self._main).values()]:
+            if issubclass(type(value), io.TextIOWrapper | io.BufferedWriter | io.BufferedRandom):
+                with suppress(Exception):
+                    value.flush()
+
+
+def _compile(code: str, name: str) -> tuple[CodeType, CodeType | None]:
+    """The statements, and apart from them a final expression, whose value is shown."""
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    tree = compile(code, name, "exec", flags | ast.PyCF_ONLY_AST)
+    last = None
+    if tree.body and isinstance(tree.body[-1], ast.Expr):
+        last = compile(ast.Expression(tree.body.pop().value), name, "eval", flags)
+    return compile(tree, name, "exec", flags), last
+
+
+def _exit_report(code: object) -> str:
+    if code is None or code == 0:
+        return ""
+    return f"The script exited with status {code}.\n" if isinstance(code, int) else f"{code}\n"
+
+
+def _hold_interrupts() -> None:
+    # Not SIG_IGN, which child processes would inherit.
+    signal.signal(signal.SIGINT, lambda number, frame: None)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    signal.alarm(0)
+    sys.settrace(None)
+    sys.setprofile(None)
+
+
+def _attach_streams(output: int) -> None:
+    """Make the three standard streams anew, whatever the script did to them."""
+    for name in ("stdout", "stderr", "__stdout__", "__stderr__"):
+        with suppress(Exception):
+            getattr(sys, name).flush()
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    if nothing := os.open(os.devnull, os.O_RDONLY):
+        os.dup2(nothing, 0)
+        os.close(nothing)
+    os.set_inheritable(0, True)
+    for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
+        mode = "w" if descriptor else "r"
+        stream = os.fdopen(descriptor, mode, 1, "utf-8", "backslashreplace", closefd=False)
+        vars(sys).update({name: stream, f"__{name}__": stream})

@@ -1,0 +1,1 @@
+"""What a child process prints: shown live, cut to size, and saved whole."""

@@ -1,0 +1,149 @@
+"""Child processes that end when we do, however we end."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+PYTHON = (sys.executable, "-E", "-P")
+"""Our interpreter, importing nothing from PYTHONPATH or from beside the program that it runs."""
+
+# Each line from us lists the live sessions. The pipe closes when we die, even by SIGKILL, and
+# only then does the watchdog pay for starting Python.
+_WATCHDOG = 'trap "" HUP INT TERM; while read -r line; do live=$line; done; exec "$@" $live'
+
+
+class Child:
+    """A process in a session of its own, so with no controlling terminal."""
+
+    def __init__(self, process: "subprocess.Popen[bytes]", forget: Callable[[int], None]) -> None:
+        self.pid = process.pid
+        self.exited: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        """Its exit status, or minus the signal that ended it. Wait for this with a shield."""
+        self._process = process
+        threading.Thread(target=self._watch, args=(forget,), daemon=True).start()
+
+    @property
+    def running(self) -> bool:
+        return self._process.returncode is None
+
+    def signal(self, number: signal.Signals) -> None:
+        """Signal its whole process group."""
+        if self.running:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, number)
+
+    async def end(self) -> None:
+        """End it, and all that it started."""
+        await asyncio.to_thread(_sweep, [self.pid])
+
+    def _watch(self, forget: Callable[[int], None]) -> None:
+        status = self._process.wait()
+        with suppress(RuntimeError):  # The event loop may have closed.
+            self.exited.get_loop().call_soon_threadsafe(self.exited.set_result, status)
+        # Once its last background job has gone, the number may be given to a stranger.
+        with suppress(ProcessLookupError, PermissionError):
+            while True:
+                os.killpg(self.pid, 0)
+                time.sleep(1)
+        forget(self.pid)
+
+
+class Family:
+    """Starts children, under a watchdog that ends them and removes `folder` when we are gone.
+
+    A process belongs to the family by its session, by its ancestry, or by a variable that it
+    inherits. The variable finds daemons, which leave the first two behind.
+    """
+
+    def __init__(self, environment: Mapping[str, str], folder: Path | None = None) -> None:
+        self._mark = f"GENERALIST_CHILD_{os.urandom(8).hex()}"
+        self._environment = environment
+        self._folder = folder
+        self._sessions: set[int] = set()
+        self._lock = threading.Lock()
+        self._watchdog = self._start_watchdog()
+
+    def start(
+        self, command: Sequence[str], *, cwd: Path, output: int, pass_fds: Sequence[int] = ()
+    ) -> Child:
+        """Run a program with no input, and both of its output streams going to `output`."""
+        process = subprocess.Popen(
+            command,
+            cwd=cwd,
+            env={**self._environment, self._mark: "1"},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            pass_fds=pass_fds,
+            start_new_session=True,
+        )
+        with self._lock:
+            self._revive_watchdog()
+            self._sessions.add(process.pid)
+            self._report()
+        return Child(process, self._forget)
+
+    async def end_all(self, *, spare: Child | None = None) -> None:
+        """End every process of the family, which can go on to start more."""
+        with self._lock:
+            sessions = list(self._sessions)
+        await asyncio.to_thread(_sweep, sessions, self._mark, spare.pid if spare else None)
+
+    async def aclose(self) -> None:
+        """Let the watchdog do as it would if we had died, and wait for that."""
+        with self._lock:
+            self._revive_watchdog()
+            assert self._watchdog.stdin
+            self._watchdog.stdin.close()
+        await asyncio.to_thread(self._watchdog.wait)
+
+    def _start_watchdog(self) -> "subprocess.Popen[bytes]":
+        last_act = [*PYTHON, Path(__file__).with_name("sweep.py"), self._mark, self._folder or ""]
+        return subprocess.Popen(
+            ["/bin/sh", "-c", _WATCHDOG, "generalist-watchdog", *map(str, last_act)],
+            cwd="/",
+            env=self._environment,
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def _revive_watchdog(self) -> None:
+        if self._watchdog.poll() is not None:
+            self._watchdog.communicate()
+            self._watchdog = self._start_watchdog()
+            self._report()
+
+    def _forget(self, session: int) -> None:
+        with self._lock:
+            self._sessions.discard(session)
+            self._report()
+
+    def _report(self) -> None:
+        pipe = self._watchdog.stdin
+        if pipe and not pipe.closed:
+            with suppress(BrokenPipeError):
+                pipe.write(f"{' '.join(map(str, self._sessions))}\n".encode())
+
+
+def describe_exit(status: int) -> str:
+    """How a process ended, as in "it was killed by SIGSEGV"."""
+    if status >= 0:
+        return f"exited with status {status}"
+    names = {number.value: number.name for number in signal.Signals}
+    return f"was killed by {names.get(-status, f'signal {-status}')}"
+
+
+def _sweep(sessions: list[int], mark: str | None = None, spare: int | None = None) -> None:
+    from generalist.tools._processes.sweep import sweep  # psutil is slow to import.
+
+    sweep(sessions, mark, spare)

@@ -1,0 +1,78 @@
+"""Finding and ending the processes that we are responsible for.
+
+The watchdog runs this file as a program once we are gone, so it imports nothing of ours.
+"""
+
+import os
+import shutil
+import signal
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+
+import psutil  # type: ignore[import-untyped]
+
+_GRACE = 0.3
+_PATIENCE = 2.0
+
+
+def sweep(sessions: Collection[int], mark: str | None = None, spare: int | None = None) -> None:
+    """End each process that is in one of `sessions`, has the variable `mark`, or descends from one.
+
+    They get a moment to remove their lock files, and are then killed.
+    """
+    started = time.monotonic()
+    found = _find(sessions, mark, spare)
+    if not found:
+        return
+    _send(found, signal.SIGTERM)
+    while (found := _alive(found)) and time.monotonic() < started + _GRACE:
+        time.sleep(0.005)
+    # They may have started others in the meantime.
+    while found := _alive(found | _find(sessions, mark, spare)):
+        _send(found, signal.SIGKILL)
+        if time.monotonic() > started + _PATIENCE:
+            return
+        time.sleep(0.005)
+
+
+def _find(sessions: Collection[int], mark: str | None, spare: int | None) -> set[psutil.Process]:
+    children = defaultdict(list)
+    pending = []
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            children[process.ppid()].append(process)
+            if os.getsid(pid) in sessions or (mark and mark in process.environ()):
+                pending.append(process)
+    found = set()
+    while pending:
+        process = pending.pop()
+        found.add(process)
+        pending += children.pop(process.pid, [])
+    return {process for process in found if process.pid != spare}
+
+
+def _alive(processes: Iterable[psutil.Process]) -> set[psutil.Process]:
+    alive = set()
+    for process in processes:
+        with suppress(psutil.Error):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                alive.add(process)
+    return alive
+
+
+def _send(processes: Iterable[psutil.Process], number: signal.Signals) -> None:
+    # Oldest first, or a shell would see its command end and go on to the next one.
+    for process in sorted(processes, key=lambda process: (process.create_time(), process.pid)):
+        with suppress(psutil.Error):
+            process.send_signal(number)
+
+
+if __name__ == "__main__":
+    mark, folder, *sessions = sys.argv[1:]
+    sweep({int(session) for session in sessions}, mark)
+    if folder:
+        shutil.rmtree(folder, ignore_errors=True)
