@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-DECIMALS = {"x": 2, "ms": 1}
+DECIMALS = {"x": 2, "ms": 1, "s": 1}
 
 
 @dataclass(frozen=True)
