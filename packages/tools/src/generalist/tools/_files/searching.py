@@ -23,8 +23,9 @@ _WIDTH = 500
 _BLOCK = 2**16
 _SECONDS_A_MATCH = 2
 _MOST_REPEATS = 100_000
-# Searching many lines at once is far quicker, but these could tell the difference.
-_SEES_PAST_LINE = re.compile(r"\\[AZzGK]|\(\?(?!:|i\))|\(\*|\[\^|[*+?}]\+")
+# Searching many lines at once is far quicker. But anchors, lookarounds and possessive repeats
+# could tell the difference, and a leading [^...] would run on from every start.
+_SEES_PAST_LINE = re.compile(r"\\[AZzGK]|\(\?(?!:|i\))|\(\*|[*+?}]\+|^[(^]*\[\^")
 
 
 class _TooSlow(Exception):

@@ -1,0 +1,149 @@
+import os
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from generalist.core import ToolError
+
+
+@pytest.fixture
+def tree(project, tmp_path):
+    """A project with links to a folder beside it."""
+    for name in ("a.py", ".hidden.py", "src/b.py", "src/c.txt", "src/deep/d.py", ".git/e.py"):
+        project.put(name, "needle\n")
+    project.put("../outside/secret.py", "needle\n")
+    (project / "door").symlink_to(tmp_path / "outside")
+    (project / "src/window").symlink_to(tmp_path / "outside/secret.py")
+    return project
+
+
+def test_only_the_four_readers_say_what_they_read(project):
+    readers = {name for name, tool in project.tools.items() if tool.spec.reads}
+    assert readers == {"read_file", "list_directory", "grep", "glob"}
+
+
+def test_list_directory(tree):
+    assert tree.list_directory() == [".git/", ".hidden.py", "a.py", "door", "src/"]
+    with pytest.raises(ToolError, match=r"a\.py is a file"):
+        tree.list_directory("a.py")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "paths"),
+    [
+        ("*.py", ".hidden.py a.py"),
+        ("**/*.py", ".hidden.py a.py src/b.py src/deep/d.py"),
+        ("./src/*", "src/b.py src/c.txt src/deep/ src/window"),
+        ("**/", "src/ src/deep/"),
+        ("src/**/?.{py,t{x,y}t}", "src/b.py src/c.txt src/deep/d.py"),
+        ("{a,src/deep/d}.py", "a.py src/deep/d.py"),
+        ("*/[!c].*", "src/b.py"),
+        ("src/b.py", "src/b.py"),
+        ("nowhere/*", ""),
+    ],
+)
+def test_glob(tree, pattern, paths):
+    assert tree.glob(pattern) == paths.split()
+
+
+def test_results_are_paths_that_other_tools_accept(tree):
+    assert tree.glob("*.py", "src") == ["src/b.py"]
+    assert tree.grep("needle", "src/deep") == "src/deep/d.py:1:needle"
+
+
+@pytest.mark.parametrize("name", ["grep", "glob"])
+def test_a_wrong_folder_is_an_error(tree, name):
+    with pytest.raises(ToolError, match="Did you mean src"):
+        getattr(tree, name)("x", "srcs")
+
+
+@pytest.mark.parametrize("pattern", ["../outside/*", "door/*", "src/../../outside/*", "{}/*"])
+def test_a_pattern_that_leaves_the_project_tells_the_gate(tree, tmp_path, pattern):
+    outside = tmp_path / "outside"
+    pattern = pattern.format(outside)
+    assert tree.tools["glob"].spec.reads({"pattern": pattern}) == outside
+    assert tree.glob(pattern) == [str(outside / "secret.py")]
+
+
+@pytest.mark.parametrize("pattern", ["*/../../outside/*", "{..,src}/outside/*", "{/x,src}/*"])
+def test_a_pattern_cannot_leave_after_a_wildcard(tree, pattern):
+    with pytest.raises(ToolError, match="before the first wildcard"):
+        tree.glob(pattern)
+
+
+@pytest.mark.parametrize("pattern", ["*/secret.py", "d[o]or/*", "{door,x}/*", ".?/*", r"\../*"])
+def test_wildcards_do_not_pass_through_links_or_parents(tree, pattern):
+    assert tree.glob(pattern) == []
+
+
+@pytest.mark.parametrize("name", ["read_file", "list_directory", "grep"])
+def test_a_named_link_is_judged_by_its_target(tree, tmp_path, name):
+    assert tree.tools[name].spec.reads({"path": "door"}) == tmp_path / "outside"
+
+
+def test_hostile_patterns_end(project):
+    project.put("a" * 200)
+    assert project.glob("*a" * 40 + "b") == []
+    with pytest.raises(ToolError, match="braces"):
+        project.glob("{a,b}" * 40)
+
+
+def test_grep_skips_links_pipes_binaries_and_git(tree):
+    tree.put("image", b"\0needle")
+    os.mkfifo(tree / "pipe")
+    names = [".hidden.py", "a.py", "src/b.py", "src/c.txt", "src/deep/d.py"]
+    assert tree.grep("needle").splitlines() == [f"{name}:1:needle" for name in names]
+    assert tree.grep("absent") == ""
+    with pytest.raises(ToolError, match="not a regular file"):
+        tree.grep("needle", "pipe")
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "utf-16-le"])
+def test_grep_sees_past_marks_and_line_ends(project, codec):
+    project.put("f", "\ufeffÉté\r\nb\r\nété".encode(codec))
+    assert project.grep("(?i)^été$") == "f:1:Été\nf:3:été"
+
+
+PATTERNS = ["a", "^$", "a$", r"a\s+b", r"a(?!\s)", r"\Ab", r"b\Z", "[^a]b", "", r"(?<!\s)b"]
+
+
+@given(st.lists(st.text("ab ", max_size=4)), st.sampled_from(PATTERNS))
+def test_grep_tries_each_line_alone(shared_project, lines, pattern):
+    shared_project.put("f", "".join(f"{line}\n" for line in lines))
+    found = [f"f:{n}:{line}" for n, line in enumerate(lines, 1) if re.search(pattern, line)]
+    assert shared_project.grep(pattern, "f") == "\n".join(found)
+
+
+def test_grep_is_bounded_and_says_so(project):
+    project.put("many", "hay\n" * 100_000 + "needle\n" * 3_000)
+    *matches, last = project.grep("needle").splitlines()
+    assert matches == [f"many:{n}:needle" for n in range(100_001, 102_001)]
+    assert last.startswith("[Cut at 2,000 matches")
+    project.put("wide", "x" * 100_000 + "needle" + "y" * 100_000)
+    assert re.fullmatch(r"wide:1:\[...\]x{100}needley{394}\[...\]", project.grep("needle", "wide"))
+
+
+def test_long_listings_say_that_they_were_cut(project):
+    first = project.put("0")
+    for number in range(1, 50_001):
+        Path(f"{first}{number}").hardlink_to(first)
+    for paths in (project.glob("*"), project.list_directory()):
+        assert len(paths) == 50_001
+        assert paths[-1].startswith("[Cut at 50,000")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "problem"),
+    [
+        ("f(", "not a valid regular expression"),
+        (r"^(a|aa)+\1$", "takes too long on f"),
+        ("(a{9999}){9999}", "too large"),
+    ],
+)
+def test_a_bad_regex_is_explained(project, pattern, problem):
+    project.put("f", "a" * 200 + "!")
+    with pytest.raises(ToolError, match=problem):
+        project.grep(pattern)
