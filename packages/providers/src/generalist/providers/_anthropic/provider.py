@@ -68,5 +68,6 @@ class AnthropicMessages:
                 self._lookups_left = 0
             except ProviderError as error:
                 # Gateways often lack the route. Only a fault that may pass is worth another try.
-                self._lookups_left = self._lookups_left - 1 if error.retryable else 0
+                if self._endpoint.reached:
+                    self._lookups_left = self._lookups_left - 1 if error.retryable else 0
         return self._description

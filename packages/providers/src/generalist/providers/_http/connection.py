@@ -28,7 +28,7 @@ class Connection:
     def __init__(self, address: Address, failures: Failures) -> None:
         self._address, self._failures = address, failures
         self._proxy = _proxy_for(address)
-        self._reached = False
+        self.reached = False
         limits = httpx.Limits(max_connections=None, keepalive_expiry=60)
         try:
             self._transport = httpx.AsyncHTTPTransport(
@@ -54,7 +54,7 @@ class Connection:
                 extensions={"timeout": timeout.as_dict()},
             )
             response = await self._transport.handle_async_request(request)
-        self._reached = True
+        self.reached = True
         async with aclosing(response), aclosing(self._chunks(response, silence)) as chunks:
             yield Response(response.status_code, response.headers, chunks)
 
@@ -92,7 +92,7 @@ class Connection:
         if self._proxy and remedy != _TRUST_REMEDY:
             detail, remedy = f"{detail}, through the proxy", _PROXY_REMEDY
         # A server that has answered before is probably restarting. Otherwise the setup is wrong.
-        passing = self._reached or isinstance(error, httpx.ConnectTimeout)
+        passing = self.reached or isinstance(error, httpx.ConnectTimeout)
         return ProviderError(
             f"Cannot connect to {self._address}: {detail}. {remedy}",
             retryable=passing and remedy != _TRUST_REMEDY,

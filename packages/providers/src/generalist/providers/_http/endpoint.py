@@ -28,6 +28,11 @@ class Endpoint:
         self._silence = silence
         self._connection: Connection | None = None
 
+    @property
+    def reached(self) -> bool:
+        """Whether the server has ever answered."""
+        return self._connection is not None and self._connection.reached
+
     async def get(self, route: str) -> object:
         """A small JSON document, or `None` if the body is something else."""
         async with self._send(route, None, min(self._silence, _LOOKUP_SECONDS)) as response:

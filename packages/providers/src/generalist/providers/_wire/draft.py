@@ -84,20 +84,20 @@ def _read_arguments(text: str) -> JsonObject:
     try:
         arguments = json.loads(text)
     except RecursionError:
-        raise ValueError("they are nested too deeply") from None
+        raise ValueError("the arguments are nested too deeply") from None
     except ValueError as error:
-        raise ValueError(f"they are not valid JSON ({error})") from None
+        raise ValueError(f"the arguments are not valid JSON ({error})") from None
     if not isinstance(arguments, dict):
-        raise ValueError("they must be one JSON object")
+        raise ValueError("the arguments must be one JSON object")
     _check_value(arguments, depth=0)
     return arguments
 
 
 def _check_value(value: object, depth: int) -> None:
     if depth > _DEEPEST_ARGUMENTS:
-        raise ValueError("they are nested too deeply")
+        raise ValueError("the arguments are nested too deeply")
     if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError("JSON has no NaN or infinity")
+        raise ValueError("the arguments hold NaN or infinity, which JSON lacks")
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             _check_value(item, depth + 1)
