@@ -23,4 +23,5 @@ class CommandOutput(str):
 
 def with_note(output: str, note: str) -> str:
     """Add a note, if there is one, on a line of its own."""
-    return output + ("\n" if note and output[-1:] not in "\n" else "") + note
+    on_a_new_line = not note or not output or output.endswith("\n")
+    return output + (note if on_a_new_line else f"\n{note}")

@@ -5,10 +5,12 @@ import builtins
 import contextvars
 import inspect
 import io
+import json
 import linecache
 import os
 import signal
 import sys
+import time
 from contextlib import suppress
 from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
@@ -16,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 from .line import LINE, Line, hand_lines_down
 from .module import module_contents
 from .project import Project
+from .streams import attach_streams, detach_streams
 from .tracebacks import SCRIPT_PREFIX, format_failure
 
 if TYPE_CHECKING:
@@ -23,15 +26,18 @@ if TYPE_CHECKING:
 
 
 class Interpreter:
-    """Variables last from script to script. Streams, signals, builtins and `tools` are put back."""
+    """Variables last from script to script. What the next one needs in order to run is put back."""
 
     def __init__(self, cwd: str, catalogue: list[dict[str, Any]]) -> None:
         self._cwd = cwd
         self._project = Project(cwd)
         self._main = ModuleType("__main__")
         self._tools = ModuleType("tools")
+        sys.modules.update(__main__=self._main, tools=self._tools)
         self._tools_contents = module_contents(catalogue)
-        self._builtins = dict(vars(builtins))
+        # What the kernel and the bridge depend on, and a script may have patched.
+        tables = [sys.modules, *map(vars, (builtins, json, os, time))]
+        self._originals = [(table, dict(table)) for table in tables]
         self._recursion_limit = sys.getrecursionlimit()
         self._pid = os.getpid()
         self._count = 0
@@ -45,31 +51,29 @@ class Interpreter:
         """Run a script that prints to the descriptor `output`. Returns whether it succeeded."""
         line = Line(bridge)
         LINE.set(line)
-        _attach_streams(output)
+        attach_streams(output)
         failure = self._attempt(code)
         self._flush_files()
-        _attach_streams(output)
+        attach_streams(output)
         sys.stderr.write(failure)
         sys.stderr.flush()
         if os.getpid() != self._pid:  # A fork has run off the end of the script.
             os._exit(1 if failure else 0)
         line.close()
         os.close(output)
-        nowhere = os.open(os.devnull, os.O_WRONLY)
-        _attach_streams(nowhere)
-        os.close(nowhere)
+        detach_streams()
         return not failure
 
     def _attempt(self, code: str) -> str:
         """What went wrong, if anything did."""
-        restore, names = vars(builtins).update, self._builtins
         try:
             try:
                 self._set_scene()
                 signal.signal(signal.SIGINT, signal.default_int_handler)
                 self._execute(code)
             finally:
-                restore(names)
+                for table, original in self._originals:
+                    table.update(original)
                 sys.setrecursionlimit(self._recursion_limit)
                 _hold_interrupts()
         except SystemExit as error:
@@ -83,7 +87,6 @@ class Interpreter:
         self._project.enter()
         vars(self._tools).clear()
         vars(self._tools).update(self._tools_contents)
-        sys.modules.update(__main__=self._main, tools=self._tools)
         vars(self._main).update(__name__="__main__", __builtins__=builtins, tools=self._tools)
 
     def _execute(self, code: str) -> None:
@@ -137,20 +140,3 @@ def _hold_interrupts() -> None:
     signal.alarm(0)
     sys.settrace(None)
     sys.setprofile(None)
-
-
-def _attach_streams(output: int) -> None:
-    """Make the three standard streams anew, whatever the script did to them."""
-    for name in ("stdout", "stderr", "__stdout__", "__stderr__"):
-        with suppress(Exception):
-            getattr(sys, name).flush()
-    os.dup2(output, 1)
-    os.dup2(output, 2)
-    if nothing := os.open(os.devnull, os.O_RDONLY):
-        os.dup2(nothing, 0)
-        os.close(nothing)
-    os.set_inheritable(0, True)
-    for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
-        mode = "w" if descriptor else "r"
-        stream = os.fdopen(descriptor, mode, 1, "utf-8", "backslashreplace", closefd=False)
-        vars(sys).update({name: stream, f"__{name}__": stream})

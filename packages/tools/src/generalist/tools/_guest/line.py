@@ -37,6 +37,7 @@ class Line:
     """Each call in flight has a connection to itself, so threads and forks never mix replies."""
 
     def __init__(self, address: str) -> None:
+        self.closed = False
         self._address = address
         self._start_in_this_process()
 
@@ -58,7 +59,7 @@ class Line:
         return _value(reply, text)
 
     def close(self) -> None:
-        self._address = ""
+        self.closed = True
         while self._idle:
             self._idle.pop().close()
 
@@ -68,7 +69,7 @@ class Line:
         self._pid = os.getpid()
 
     def _exchange(self, request: bytes) -> tuple[dict[str, Any], str]:
-        if not self._address:
+        if self.closed:
             raise ToolError(_ENDED)
         try:
             connection, connected = self._idle.pop(), True
@@ -108,6 +109,17 @@ def current_line() -> Line:
     if line := _inherited_line():
         return line
     raise ToolError("This thread belongs to no script. Start it with threading.Thread.")
+
+
+def is_left_over() -> bool:
+    """Whether the code that asks was started by a script that has ended."""
+    line = _inherited_line()
+    return line is not None and line.closed
+
+
+def any_left_over() -> bool:
+    lines = (getattr(thread, "_tools_line", None) for thread in threading.enumerate())
+    return any(line and line.closed for line in lines)
 
 
 def hand_lines_down() -> None:

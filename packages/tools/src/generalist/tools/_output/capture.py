@@ -10,7 +10,7 @@ from generalist.tools._output.live import LiveView
 from generalist.tools._output.pipe import Pipe
 from generalist.tools._output.spill import Spill
 
-_SCRIPT_LIMIT = 32_000_000
+_SCRIPT_LIMIT = 16_000_000
 _BATCH = 1_000_000
 
 
@@ -59,7 +59,7 @@ class Capture:
             f"[The output has {self._tail.total:,} characters, and only its end follows. "
             f"{self._spill.whereabouts} ]\n"
         )
-        return heading + self._tail.last(room - len(heading))
+        return self._tail.last(room - len(heading), heading)
 
     async def _read(self) -> None:
         async for chunk in self._pipe.chunks():
@@ -97,11 +97,11 @@ class _Tail:
         while self._held - len(self._pieces[0]) >= self._limit:
             self._held -= len(self._pieces.popleft())
 
-    def last(self, length: int) -> str:
+    def last(self, length: int, heading: str = "") -> str:
         pieces = []
         for piece in reversed(self._pieces):
             if length <= 0:
                 break
             pieces.append(piece[-length:])
             length -= len(piece)
-        return "".join(reversed(pieces))
+        return "".join([heading, *reversed(pieces)])

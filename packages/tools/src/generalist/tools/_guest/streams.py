@@ -1,0 +1,45 @@
+"""A script's standard streams."""
+
+import io
+import os
+import sys
+from contextlib import suppress
+
+from .line import any_left_over, is_left_over
+
+
+class _Guarded(io.TextIOWrapper):
+    """Drops what an earlier script's threads print, which could drown this script's output."""
+
+    def write(self, text: str) -> int:
+        return len(text) if is_left_over() else super().write(text)
+
+
+def attach_streams(output: int) -> None:
+    """Make all three anew, whatever a script did to them, printing to the descriptor `output`."""
+    _point_at(output)
+    nothing = os.open(os.devnull, os.O_RDONLY)
+    if nothing != 0:
+        os.dup2(nothing, 0)
+        os.close(nothing)
+    os.set_inheritable(0, True)
+    kind = _Guarded if any_left_over() else io.TextIOWrapper  # The guard slows printing down.
+    for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
+        raw = os.fdopen(descriptor, "wb" if descriptor else "rb", closefd=False)
+        stream = kind(raw, "utf-8", "backslashreplace", line_buffering=True)
+        vars(sys).update({name: stream, f"__{name}__": stream})
+
+
+def detach_streams() -> None:
+    """Let go of the script's output. What is printed between scripts goes nowhere."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    _point_at(nowhere)
+    os.close(nowhere)
+
+
+def _point_at(output: int) -> None:
+    for name in ("stdout", "stderr", "__stdout__", "__stderr__"):
+        with suppress(Exception):
+            getattr(sys, name).flush()
+    os.dup2(output, 1)
+    os.dup2(output, 2)
