@@ -18,7 +18,7 @@ def lint(session: nox.Session) -> None:
 @nox.session
 def types(session: nox.Session) -> None:
     """Type-check the source, strictly."""
-    session.run("mypy", *sorted(map(str, Path("packages").glob("*/src"))))
+    session.run("mypy", "benchmarks", *sorted(map(str, Path("packages").glob("*/src"))))
 
 
 @nox.session

@@ -22,7 +22,8 @@ TEMPLATE """{{ range .Messages }}<|im_start|>{{ .Role }}
 {{ end }}<|im_start|>assistant
 """
 PARAMETER stop <|im_end|>
-PARAMETER temperature 0
+# Ollama's Chat Completions route overrides a model's temperature, but not this.
+PARAMETER top_k 1
 PARAMETER num_ctx 8192
 '''
 

@@ -1,0 +1,5 @@
+"""The `generalist` command: the one place where the other packages are wired together."""
+
+from generalist.cli._main import main
+
+__all__ = ["main"]

@@ -44,6 +44,7 @@ class Passage:
         self._output_tail = ""
         self._started = self._finished = False
         self._waited_before_start = 0.0
+        self._task = asyncio.current_task()
 
     @property
     def seconds_waited(self) -> float:
@@ -53,7 +54,8 @@ class Passage:
         return self._gate.redactor()
 
     def output(self, text: str) -> None:
-        if not self._finished:
+        # What a script prints as it is being stopped is only the noise of stopping.
+        if not self._finished and not (self._task and self._task.cancelling()):
             self._show(self._output_redactor.feed(text))
 
     async def call(self, tool: Tool, arguments: JsonObject) -> object:

@@ -22,12 +22,22 @@ from generalist.core._model.limits import ReplyMeter
 from generalist.core._model.provider import Provider, Request, StreamItem
 from generalist.core._tools.tool import ToolSpec
 
+# Told only in words, a small model describes its script and never writes the block.
 _HOW_TO_CALL = """\
-To run Python, write one block like this and stop. You will be shown what it printed.
+Reply with one Python code block, and it will be run. For example:
+
+User: Save the word cat in pet.txt
+You:
 ```python
-print(6 * 7)
+with open("pet.txt", "w") as file:
+    file.write("cat")
+print("saved")
 ```
-Every python block is run. When the task is done, answer in plain words with no python block."""
+User: Output:
+saved
+You: I saved it in pet.txt.
+
+Once the output shows that the task is done, answer briefly with no code."""
 
 
 class FencedProvider:

@@ -61,8 +61,8 @@ def describe(catalogue: list[dict[str, Any]], settings: KernelSettings) -> str:
         else "Each script starts with no variables."
     )
     guide = (
-        "Run a Python script in the project folder. You see only what it prints and the value "
-        f"of its last line, so print what you need. {state} "
+        "Run a Python script in the project folder. You see only what it prints, "
+        f"so print what you need. {state} "
         f"It has no input, and {settings.timeout:g} s to finish."
     )
     if not catalogue:

@@ -15,7 +15,7 @@ from contextlib import suppress
 from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from .line import LINE, Line, hand_lines_down
+from .line import LINE, Line, current_line, hand_lines_down
 from .module import module_contents
 from .project import Project
 from .streams import attach_streams, detach_streams
@@ -97,7 +97,9 @@ class Interpreter:
         linecache.cache[name] = (len(code), None, lines, name)
         statements, last = _compile(code, name)
         self._evaluate(statements)
-        if last and (value := self._evaluate(last)) is not None:
+        value = self._evaluate(last) if last else None
+        # Models expect a notebook's echo, but a tool's result must reach them only if printed.
+        if value is not None and not current_line().used:
             print(repr(value))
 
     def _evaluate(self, code: CodeType) -> object:
@@ -118,7 +120,7 @@ class Interpreter:
 
 
 def _compile(code: str, name: str) -> tuple[CodeType, CodeType | None]:
-    """The statements, and apart from them a final expression, whose value is shown."""
+    """The statements, and apart from them any final expression."""
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     tree = compile(code, name, "exec", flags | ast.PyCF_ONLY_AST)
     last = None

@@ -37,7 +37,7 @@ class Line:
     """Each call in flight has a connection to itself, so threads and forks never mix replies."""
 
     def __init__(self, address: str) -> None:
-        self.closed = False
+        self.closed = self.used = False
         self._address = address
         self._start_in_this_process()
 
@@ -49,6 +49,7 @@ class Line:
         if len(request) > wire.LARGEST_CALL:
             limit = f"{wire.LARGEST_CALL >> 20} MiB"
             raise BadArguments(f"The arguments for {name} are over {limit}. Pass less at a time.")
+        self.used = True
         if self._pid != os.getpid():
             self._start_in_this_process()
         try:

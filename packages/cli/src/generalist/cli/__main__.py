@@ -1,0 +1,3 @@
+from generalist.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""`generalist run`: one task, for a script or a person."""

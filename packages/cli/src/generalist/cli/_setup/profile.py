@@ -1,0 +1,95 @@
+"""The user's own folder, and the variables kept in it."""
+
+import io
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from generalist.cli._setup.text_files import read_user_file
+from generalist.core import KEY_VARIABLES, ConfigError
+
+_SECRET_NAME = re.compile(r".*(KEY|TOKEN|SECRET|PASSWORD)")
+_NETWORK_NAME = re.compile(r"(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)")
+_QUOTES_FROM_WORD_PROCESSORS = "\u2018\u2019\u201c\u201d"
+
+
+@dataclass(frozen=True)
+class Environment:
+    """The process's variables and those of `.generalist.env`. Children never get the file's."""
+
+    process: Mapping[str, str]
+    file: Mapping[str, str]
+
+    @property
+    def merged(self) -> dict[str, str]:
+        return {**self.file, **self.process}
+
+    @property
+    def secrets(self) -> list[str]:
+        exported = (value for name, value in self.process.items() if name in KEY_VARIABLES)
+        stored = (value for name, value in self.file.items() if _SECRET_NAME.fullmatch(name))
+        return [secret.strip() for secret in (*exported, *stored)]
+
+    def export_network_settings(self) -> None:
+        """HTTP libraries look for proxies and certificates in the process's own variables."""
+        for name, value in self.file.items():
+            if _NETWORK_NAME.fullmatch(name):
+                os.environ.setdefault(name, value)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Where settings and conversations are kept: the home directory, or `GENERALIST_HOME`."""
+
+    home: Path
+
+    @classmethod
+    def find(cls) -> "Profile":
+        home = os.environ.get("GENERALIST_HOME") or "~"
+        try:
+            return cls(Path(home).expanduser().absolute())
+        except RuntimeError:
+            raise ConfigError(f"There is no home directory {home}. Set GENERALIST_HOME.") from None
+
+    @property
+    def env_file(self) -> Path:
+        return self.home / ".generalist.env"
+
+    @property
+    def folder(self) -> Path:
+        return self.home / ".generalist"
+
+    @property
+    def config_file(self) -> Path:
+        return self.folder / "config.toml"
+
+    def private_folder(self, name: str) -> Path:
+        for path in (self.folder, self.folder / name):
+            path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return path
+
+    def read_environment(self) -> Environment:
+        # `export KEY=` is how people unset a key, so an empty value counts as none.
+        process = {name: value for name, value in os.environ.items() if value.strip()}
+        return Environment(process, _read_variables(self.env_file))
+
+
+def _read_variables(path: Path) -> dict[str, str]:
+    text = read_user_file(path)
+    if not text:
+        return {}
+    from dotenv.parser import parse_stream
+
+    variables = {}
+    for binding in parse_stream(io.StringIO(text)):
+        if binding.error or (binding.key and binding.value is None):
+            source, line = binding.original
+            line += source[: len(source) - len(source.lstrip())].count("\n")
+            # The line itself is not quoted, because it may hold a key.
+            raise ConfigError(f"{path}, line {line}: write it as NAME=value, with quotes closed.")
+        value = (binding.value or "").strip().strip(_QUOTES_FROM_WORD_PROCESSORS)
+        if binding.key and value:
+            variables[binding.key.upper()] = value
+    return variables

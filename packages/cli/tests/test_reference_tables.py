@@ -1,0 +1,37 @@
+"""The docs' reference tables come from the code. `UPDATE_DOCS=1 pytest` rewrites them."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from generalist.core import AgentSettings, PolicySettings
+from generalist.tools import KernelSettings
+
+DOCS = Path(__file__).parents[3] / "docs"
+
+
+def assert_table(page, marker, header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    table = "\n".join("| " + " | ".join(c.replace("|", "\\|") for c in row) + " |" for row in lines)
+    text = (DOCS / page).read_text()
+    old = re.search(rf"<!-- {marker} -->\n.*<!-- /{marker} -->", text, re.DOTALL)[0]
+    new = f"<!-- {marker} -->\n{table}\n<!-- /{marker} -->"
+    if os.environ.get("UPDATE_DOCS"):
+        (DOCS / page).write_text(text.replace(old, new))
+    else:
+        assert old == new, __doc__
+
+
+def test_every_setting_is_documented():
+    sections = {"agent": AgentSettings, "policy": PolicySettings, "kernel": KernelSettings}
+    rows = [
+        [
+            f"`[{section}] {name}`",
+            "" if field.default is None else f"`{json.dumps(field.default)}`",
+            field.description,
+        ]
+        for section, model in sections.items()
+        for name, field in model.model_fields.items()
+    ]
+    assert_table("configuration.md", "settings", ["Setting", "Default", "Meaning"], rows)

@@ -1,0 +1,263 @@
+import json
+import os
+import pty
+import signal
+import socket
+import time
+
+import pytest
+
+from generalist.conformance import Call, Failure, Reply, ScriptedServer
+
+LOCAL = ("run", "--local", "m")
+YOLO = (*LOCAL, "--policy", "yolo")
+ESCAPE = "\x1b]0;title\x07\x9b2J"
+
+
+def wait_for(path):
+    deadline = time.monotonic() + 30
+    while not path.exists():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@pytest.mark.parametrize("provider", ["local", "anthropic"])
+def test_a_task_is_done_with_the_answer_alone_on_stdout(user, server, script, provider):
+    code = "tools.write_file('out.txt', 'quiet' + 'ly'); print(6 * 7); tools.read_file('out.txt')"
+    server.play(script(code, "Let me see."), "It is 42.")
+    done = user.run(
+        *("run", "--provider", provider, "--model", "m", "--policy", "yolo", "Work", "it", "out"),
+        env={"ANTHROPIC_API_KEY": "key"},
+    )
+
+    assert (done.returncode, done.stdout) == (0, "It is 42.\n")
+    assert (user.project / "out.txt").read_text() == "quietly"
+    for shown in ("Let me see.", "↳ tools.write_file out.txt", "│ 42"):
+        assert shown in done.stderr
+    assert b"Work it out" in server.requests[0].raw
+    assert "42" in json.dumps(user.sent["messages"][-1])
+    assert b"quietly" not in server.requests[1].raw
+
+
+def test_python_is_the_only_tool_and_the_prompt_is_small(user, server):
+    server.play("Hi.")
+    user.run(*LOCAL, "hi")
+    assert [tool["function"]["name"] for tool in user.sent["tools"]] == ["python"]
+    assert len(json.dumps([user.sent["messages"][0], user.sent["tools"]])) <= 5_000
+    assert time.strftime("%Y") not in user.sent["messages"][0]["content"].split("Working")[0]
+    assert "<host-note>Today is" in user.sent["messages"][1]["content"]
+
+
+def test_without_code_mode_tools_are_direct_and_reading_the_project_needs_nobody(user, server):
+    user.configure("[agent]\ncode_mode = false")
+    (user.project / "a.txt").write_text("inside")
+    (user.project.parent / "b.txt").write_text("outside")
+    server.play(*(Reply(calls=[Call("read_file", {"path": p})]) for p in ("a.txt", "../b.txt")))
+    done = user.run(*LOCAL, "read")
+
+    assert (done.returncode, len(user.sent["tools"])) == (3, 8)
+    assert user.sent["messages"][-1]["content"] == "inside"
+
+
+def test_the_fenced_format_runs_the_block_and_drops_invented_output(user, server):
+    server.play("```python\nopen('made', 'w').close(); print('real')\n```\nINVENTED", "Made.")
+    done = user.run(*YOLO, "--tool-format", "fenced", "go")
+
+    assert (done.returncode, done.stdout) == (0, "Made.\n")
+    assert (user.project / "made").exists()
+    assert "tools" not in user.sent
+    assert "real" in user.sent["messages"][-1]["content"]
+    assert "INVENTED" not in json.dumps(user.sent) + done.stderr
+
+
+def test_a_fenced_block_is_only_text_unless_that_format_was_chosen(user, server):
+    server.play("```python\nopen('made', 'w')\n```")
+    assert "open('made'" in user.run(*YOLO, "go").stdout
+    assert not (user.project / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "piped", "prompt"),
+    [
+        (("run", "--local", "m", "--query", "Sum"), b"1 2\n", "Sum\n\n1 2"),
+        (("run", "--local", "m"), "café\r\n".encode("utf-16"), "café"),
+        (("--local", "m", "run", "one", "--max-tokens", "9", "two"), None, "one two"),
+        (("--local", "run", "run"), None, "run"),
+        (("run", "--local", "say hello"), None, "say hello"),
+        (("run", "--local", "--", "--help"), None, "--help"),
+    ],
+)
+def test_ways_to_give_the_task(user, server, arguments, piped, prompt):
+    server.play("Ok.")
+    assert user.run(*arguments, piped=piped).returncode == 0
+    assert user.sent["messages"][-1]["content"] == prompt
+
+
+def test_json_gives_one_event_a_line_and_the_trajectory_has_them_too(user, server, script):
+    server.play(script("print('out')"), "Done.")
+    done = user.run(*YOLO, "--json", "--record-trajectory", "run.jsonl", "go")
+    events = [json.loads(line) for line in done.stdout.splitlines()]
+    trajectory = user.project / "run.jsonl"
+    header, *recorded = map(json.loads, trajectory.read_text().splitlines())
+
+    assert events[-1] == {"type": "turn_ended", "outcome": "done", "answer": "Done.", "reason": ""}
+    assert "".join(e["text"] for e in events if e["type"] == "tool_output") == "out\n"
+    assert (header["version"], trajectory.stat().st_mode & 0o777) == (1, 0o600)
+    assert [event["type"] for event in recorded] == [event["type"] for event in events]
+
+
+def test_a_dead_stream_never_reaches_stdout(user, server):
+    server.play(Reply("This stops in the middle", cut_after=3), "Whole.")
+    done = user.run(*LOCAL, "go")
+    assert (done.returncode, done.stdout) == (0, "Whole.\n")
+    assert "uncommitted" in done.stderr
+
+
+@pytest.mark.parametrize("flags", [(), ("--json",)])
+def test_no_escape_reaches_either_output(user, server, script, flags):
+    undeclared = Reply(calls=[Call("bash", {"command": ESCAPE})])
+    server.play(script(f"print('{ESCAPE}')", ESCAPE), undeclared, ESCAPE, Failure(400, ESCAPE))
+    for done in (user.run(*YOLO, *flags, "go"), user.run(*YOLO, *flags, "go")):
+        assert "title" in done.stdout + done.stderr
+        assert not set(done.stdout + done.stderr) & set("\x1b\x07\x9b")
+
+
+def test_keys_reach_neither_children_nor_the_model(user, server, script):
+    (user.home / ".generalist.env").write_text("OPENROUTER_API_KEY=sk-from-the-file")
+    code = f"print(tools.bash('env; cat {user.home}/.generalist.env'))"
+    server.play(script(code), "Done.")
+    done = user.run(*YOLO, "go", env={"GROQ_API_KEY": "sk-exported", "MINE": "kept"})
+
+    result = user.sent["messages"][-1]["content"]
+    assert "MINE=kept" in result
+    assert "OPENROUTER_API_KEY=[redacted]" in result
+    assert "GROQ" not in result
+    assert "sk-from" not in done.stderr
+
+
+@pytest.mark.parametrize("tool_format", ["native", "fenced"])
+def test_with_no_terminal_a_script_is_denied(user, server, script, tool_format):
+    code = "open('made', 'w')"
+    server.play(script(code) if tool_format == "native" else f"```python\n{code}\n```")
+    done = user.run(*LOCAL, "--tool-format", tool_format, "go")
+    assert (done.returncode, done.stdout) == (3, "")
+    assert "--policy yolo" in done.stderr
+    assert not (user.project / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("answers", "status", "made"),
+    [("s", 0, True), ("yy", 0, True), ("yn", 3, False), ("n", 3, False)],
+)
+def test_questions_are_asked_on_the_terminal_while_stdin_is_a_pipe(
+    user, server, script, answers, status, made
+):
+    server.play(
+        script("try:\n    tools.write_file('made', 'x')\nexcept Exception:\n    pass"), "Ok."
+    )
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"y\ny\n")  # typed ahead, so it must answer nothing
+    reader, writer = os.pipe()
+    os.write(writer, b"the task")
+    os.close(writer)
+    process = user.start(*LOCAL, stdin=reader, stderr=terminal)
+    screen = b""
+    for asked, answer in enumerate(answers):
+        while screen.count(b"Allow?") <= asked:
+            screen += os.read(keyboard, 4096)
+        os.write(keyboard, answer.encode() + b"\n")
+    done = user.finish(process)
+    for descriptor in (keyboard, terminal, reader):
+        os.close(descriptor)
+
+    assert b"   2 |     tools.write_file('made', 'x')" in screen
+    assert (done.returncode, (user.project / "made").exists()) == (status, made)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_ends_the_script_and_exits_130(user, server, script, number):
+    server.play(script("tools.bash('echo $$ > new; mv new pid; exec sleep 100')"))
+    process = user.start(*YOLO, "go")
+    wait_for(user.project / "pid")
+    process.send_signal(number)
+    assert user.finish(process).returncode == 130
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((user.project / "pid").read_text()), 0)
+
+
+def test_a_refusal_and_a_spent_budget_exit_3(user, server, script):
+    user.configure("[agent]\nmax_iterations = 1")
+    server.play(Reply("No.", stop="refusal"))
+    assert user.run(*YOLO, "go").returncode == 3
+    server.play(script("1"), "Wrapped up.")
+    spent = user.run(*YOLO, "go")
+    assert (spent.returncode, "max_iterations" in spent.stderr) == (3, True)
+
+
+def assert_one_line(done, status, *words):
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (status, "", 1), done.stderr
+    assert all(word in done.stderr for word in words), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (("--provider", "anthropic", "hi"), ("ANTHROPIC_API_KEY", ".generalist.env")),
+        (("--gemini", "hi"), ("OPENROUTER_API_KEY",)),
+        (("--provider", "nope", "hi"), ("nope", "anthropic")),
+        (("--modle", "m", "hi"), ("--modle", "did you mean --model")),
+        (("--policy", "wild", "hi"), ("standard", "yolo")),
+        (("--max-tokens", "0", "hi"), ("above 0",)),
+        (("--gemini", "--model", "m", "hi"), ("--gemini",)),
+        (("--local",), ("no task",)),
+        (("--local", "hello"), ("read as the model",)),
+        (("--local", "m", "--record-trajectory", "no/such/file", "hi"), ("no/such/file",)),
+    ],
+)
+def test_bad_usage_is_one_line_with_the_remedy(user, arguments, words):
+    assert_one_line(user.run("run", *arguments), 2, *words)
+
+
+@pytest.mark.parametrize(
+    "piped", [b"\x89PNG\0", b"x" * (8 * 1024 * 1024 + 1)], ids=["binary", "huge"]
+)
+def test_unusable_piped_input_is_refused(user, piped):
+    assert_one_line(user.run(*LOCAL, "go", piped=piped), 2, "Save it to a file")
+
+
+def test_a_refused_connection_is_one_line(user):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unheard.getsockname()[1]}"
+        done = user.run(*LOCAL, "hi", env={"OPENAI_BASE_URL": f"http://{address}/v1"})
+    assert_one_line(done, 1, address)
+
+
+def test_an_unknown_model_is_one_line(user):
+    with ScriptedServer(models=["other"]) as picky:
+        done = user.run(
+            "run", "--local", "missing", "hi", env={"OPENAI_BASE_URL": picky.openai_url}
+        )
+    assert_one_line(done, 1, "missing", "--model")
+
+
+def test_a_closed_stdout_is_not_a_crash(user, server):
+    server.play("Nobody reads this.")
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = user.run(*LOCAL, "--json", "go", stdout=writer)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (1, "")
+
+
+def test_version_help_and_licences_need_no_provider(user):
+    assert user.run("--version").stdout.startswith("generalist 0.")
+    assert "--record-trajectory" in user.run("run", "--help").stdout
+    assert "Encode OSS" in user.run("--licenses").stdout
+
+
+def test_nothing_heavy_is_imported_for_a_plain_answer(user, server):
+    server.play("Hi.")
+    imported = user.run(*LOCAL, "hi", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.split()
+    assert "generalist.core" in imported
+    assert not {"jupyter_client", "zmq", "rich", "sqlmodel", "prompt_toolkit"} & set(imported)

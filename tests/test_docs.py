@@ -1,0 +1,52 @@
+"""The examples in the READMEs run, and the links in the docs lead somewhere."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from generalist.conformance import Call, Reply, ScriptedServer
+
+ROOT = Path(__file__).parent.parent
+MEMBER_READMES = sorted(ROOT.glob("packages/*/README.md"))
+PAGES = [ROOT / "README.md", *MEMBER_READMES, *sorted(ROOT.glob("docs/*.md"))]
+
+
+def name(page):
+    return str(page.relative_to(ROOT))
+
+
+def run_example(page, folder, **variables):
+    code = re.search(r"^```python\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE)[1]
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        cwd=folder,
+        env={**os.environ, **variables},
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+def test_the_library_example_has_a_model_use_a_function_from_a_script(tmp_path):
+    script = Call("python", {"code": "print(tools.multiply(17, 43))"})
+    with ScriptedServer(
+        Reply(calls=[script]), lambda request: f"It is {request.body['messages'][-1]['content']}"
+    ) as server:
+        printed = run_example(ROOT / "README.md", tmp_path, OPENAI_BASE_URL=server.openai_url)
+    assert printed.strip() == "It is 731"
+
+
+@pytest.mark.parametrize("page", MEMBER_READMES, ids=name)
+def test_each_member_has_an_example_that_runs(page, tmp_path):
+    run_example(page, tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
