@@ -1,11 +1,15 @@
 """The project's checks. `uv run nox` runs the default ones in the workspace's own environment."""
 
+import os
 from pathlib import Path
 
 import nox
 
 nox.options.default_venv_backend = "none"
 nox.options.sessions = ["lint", "types", "imports", "tests"]
+
+# The tests start Python hundreds of times, which takes twice as long with no bytecode.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @nox.session

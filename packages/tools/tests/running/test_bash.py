@@ -19,7 +19,7 @@ async def test_a_script_gets_the_pure_output(fresh):
 import pickle
 out = pickle.loads(pickle.dumps(tools.bash("echo 7; exit 2")))
 assert out == "7\\n" and out.exit_code == 2 and tools.bash("true").exit_code == 0
-print(out); out
+print(out); print(repr(out))
 """
     assert await fresh.text(script) == "7\n[exit code 2]\n'7\\n' [exit code 2]\n"
 

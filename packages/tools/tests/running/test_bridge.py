@@ -93,10 +93,10 @@ async def test_calls_from_threads_and_forks_run_at_once(make_python):
     script = """
 from concurrent.futures import ThreadPoolExecutor
 pool = ThreadPoolExecutor(4)
-list(pool.map(tools.meet, range(8)))
+print(list(pool.map(tools.meet, range(8))))
 """
     assert await python.text(script) == f"{list(range(8))}\n"
-    assert await python.text("sum(pool.map(tools.echo, range(200)))") == "19900\n"
+    assert await python.text("print(sum(pool.map(tools.echo, range(200))))") == "19900\n"
     forks = """
 import multiprocessing, warnings
 warnings.simplefilter("ignore")
@@ -165,7 +165,11 @@ async def test_waiting_for_the_user_is_not_timed(make_python):
         return Decision.ALLOW_ONCE
 
     python = make_python(echo, gate=Gate(slow), timeout=2, persistent=False)
-    assert await python.text("tools.echo(1)") == "1\n"
+    assert await python.text("print(tools.echo(1))") == "1\n"
+
+
+async def test_a_result_on_the_last_line_does_not_reach_the_model(make_python):
+    assert await make_python(echo, persistent=False).text("tools.echo(1)") == "(no output)"
 
 
 async def test_nonsense_on_the_socket_harms_nothing(make_python):

@@ -78,9 +78,9 @@ async def test_secrets_are_masked_before_cutting_and_saving(make_bash):
 
 async def test_a_script_gets_a_commands_output_whole_and_unmasked(make_python):
     python = make_python(gate=Gate(policy="yolo", secrets=[SECRET]), persistent=False)
-    script = f"out = tools.bash('yes {SECRET} | head -n 100000'); out.count('{SECRET}')"
+    script = f"out = tools.bash('yes {SECRET} | head -n 100000'); print(out.count('{SECRET}'))"
     assert await python.text(script) == "100000\n"
-    text = await python.text(f"tools.bash('yes {SECRET} | head -n 900000').partition('\\n')[0]")
+    text = await python.text(f"print(tools.bash('yes {SECRET} | head -n 900000').split('\\n')[0])")
     assert "18,000,000 characters" in text
     assert saved(text).stat().st_size == len("[redacted]\n") * 900_000
     saved(text).unlink()

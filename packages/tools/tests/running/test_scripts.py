@@ -46,8 +46,8 @@ async def test_a_traceback_is_plain_and_holds_only_the_script(python):
 
 async def test_both_ways_of_running_coroutines_work(python):
     start = "import asyncio\nasync def f(): return await asyncio.to_thread(tools.bash, 'echo 1')\n"
-    assert await python.text(start + "x = await f()\nint(await f()) + int(x)") == "2\n"
-    assert await python.text(start + "int(asyncio.run(f()))") == "1\n"
+    assert await python.text(start + "x = await f()\nprint(int(await f()) + int(x))") == "2\n"
+    assert await python.text(start + "print(int(asyncio.run(f())))") == "1\n"
 
 
 async def test_a_file_left_open_is_flushed(python, project):
@@ -166,7 +166,7 @@ async def test_the_project_cannot_run_at_start_but_can_be_imported(make_python, 
     for persistent in (True, False):
         python = make_python(persistent=persistent, environment=environment)
         assert await python.text("import asyncio, json, mine, tools; mine.answer") == "42\n"
-        assert await python.text("tools.bash('printf $PYTHONPATH')") == f"{str(project)!r}\n"
+        assert await python.text("print(tools.bash('printf $PYTHONPATH'))") == f"{project}\n"
         await python.tool.aclose()
     assert not (project / "ran").exists()
     assert not (project / "__pycache__").exists()
