@@ -261,3 +261,26 @@ def test_nothing_heavy_is_imported_for_a_plain_answer(user, server):
     imported = user.run(*LOCAL, "hi", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.split()
     assert "generalist.core" in imported
     assert not {"jupyter_client", "zmq", "rich", "sqlmodel", "prompt_toolkit"} & set(imported)
+
+
+def test_a_block_inside_think_tags_is_neither_run_nor_the_answer(user, server):
+    server.play("<think>\n```python\nopen('made', 'w')\n```\nNo.</think>The answer.")
+    assert user.run(*YOLO, "--tool-format", "fenced", "go").stdout == "The answer.\n"
+    assert not (user.project / "made").exists()
+
+
+def test_tools_follow_chdir_and_an_unprinted_failure_is_noted(user, server, script):
+    (user.project / "sub").mkdir()
+    code = "import os; os.chdir('sub'); tools.write_file('f', ''); tools.bash('touch g; exit 7')"
+    server.play(script(code), "Done.")
+    user.run(*YOLO, "go")
+    assert sorted(path.name for path in (user.project / "sub").iterdir()) == ["f", "g"]
+    assert "exit code 7" in user.sent["messages"][-1]["content"]
+
+
+def test_a_reader_that_has_stalled_does_not_block_an_interrupt(user, server, script):
+    server.play(script("print('x' * 200_000); tools.bash('touch ready; sleep 100')"))
+    process = user.start(*YOLO, "--json", "go")
+    wait_for(user.project / "ready")
+    process.terminate()
+    assert process.wait(30) == 130

@@ -186,8 +186,14 @@ async def test_a_script_learns_how_long_its_calls_waited_for_the_user(attempt, e
 
 
 async def test_a_broken_handler_allows_nothing(attempt, ran):
-    await attempt(Gate(User(True)), "send", to="a")
-    await attempt(Gate(User()), "send", to="b")
+    assert await attempt(Gate(User(True)), "send", to="a") == "denied"
+    assert await attempt(Gate(User()), "send", to="b") == "denied"
+    assert ran == []
+
+
+async def test_a_name_that_is_denied_cannot_ride_on_a_script(attempt, ran):
+    gate = Gate(ByName(deny=["send"], otherwise=User(SCRIPT)))
+    assert await attempt(gate, "python", calls=[("send", {"to": "a"})]) == "denied"
     assert ran == []
 
 

@@ -309,3 +309,16 @@ def test_a_conversation_closes_unanswered_calls_and_refuses_orphan_results():
     assert conversation.view()[-1].outcome == "interrupted"
     with pytest.raises(ValueError, match="c1"):
         conversation.add(ToolResult("c1", "late"))
+
+
+async def test_a_gate_that_is_put_in_later_is_the_one_used(make_agent):
+    agent = make_agent(note("a"))
+    agent.gate = Gate()
+    assert (await agent.run("go")).outcome == "denied"
+
+
+@pytest.mark.parametrize(("content", "requests"), [((note("a"),), 4), ((Reasoning("Hm"),), 1)])
+async def test_an_output_limit_that_leaves_no_room_ends_the_turn(make_agent, content, requests):
+    agent = make_agent(*[AssistantMessage(content, "length")] * 9)
+    assert (await agent.run("go")).outcome == "out_of_budget"
+    assert len(agent.provider.requests) == requests

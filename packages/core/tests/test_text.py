@@ -4,7 +4,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from generalist.core import Preview, Redactor, ToolCall, clip, decode, one_line, sanitise
+from generalist.core import (
+    Preview,
+    Redactor,
+    ThinkSplitter,
+    ToolCall,
+    clip,
+    decode,
+    one_line,
+    sanitise,
+)
 
 ANY_TEXT = st.text(st.one_of(st.characters(), st.characters(categories=["Cc", "Cs", "Cf"])))
 
@@ -59,3 +68,28 @@ def test_text_decodes_however_it_was_saved(encoding):
 def test_binary_is_not_text_and_damage_stays_local():
     assert decode(b"\x89PNG\0") is None
     assert decode("é".encode() + b"\xff") == "é\ufffd"
+
+
+def split_thinking(pieces):
+    splitter = ThinkSplitter()
+    parts = [*map(splitter.feed, pieces), splitter.finish()]
+    return tuple("".join(side) for side in zip(*parts, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("text", "parts"),
+    [
+        ("\n<think>a < b</think>\n\nYes.", ("a < b", "Yes.")),
+        ("<think>cut short</th", ("cut short</th", "")),
+        ("Write <think>this</think>.", ("", "Write <think>this</think>.")),
+        (" <thi", ("", " <thi")),
+    ],
+)
+def test_only_a_leading_think_tag_is_reasoning(text, parts):
+    assert split_thinking(text) == parts
+
+
+@given(st.lists(st.sampled_from(["<think>", "</think>", "<", "/", "think", ">", "\n", " ", "x"])))
+def test_think_tags_are_found_however_the_text_is_split(pieces):
+    text = "".join(pieces)
+    assert split_thinking(pieces) == split_thinking(text) == split_thinking([text])

@@ -124,7 +124,7 @@ async def test_a_death_between_scripts_is_reported_once(kernel, eventually):
     pid = int(await kernel.text("import os; os.getpid()"))
     psutil.Process(pid).kill()
     await eventually(lambda: not psutil.pid_exists(pid))
-    assert "variables were lost" in await kernel.text("1")
+    assert "variables were lost" in (await kernel("1")).text
     assert await kernel.text("1") == "1\n"
 
 
@@ -155,7 +155,7 @@ async def test_cancelling_interrupts_first_and_tells_of_a_kill(kernel):
     assert await kernel.text("x") == "1\n"
     stubborn = "import signal; signal.signal(2, signal.SIG_IGN); print('up')\nwhile True: pass"
     await kernel.cancel(stubborn, once="up")
-    assert "variables were lost" in await kernel.text("1")
+    assert "variables were lost" in (await kernel("1")).text
 
 
 async def test_the_project_cannot_run_at_start_but_can_be_imported(make_python, project):

@@ -58,6 +58,7 @@ from generalist.core._text.decoding import decode
 from generalist.core._text.display import one_line, sanitise
 from generalist.core._text.secrets import KEY_VARIABLES, Redactor
 from generalist.core._text.shaping import clip
+from generalist.core._text.thinking import ThinkSplitter
 from generalist.core._tools.function import as_tool, tool
 from generalist.core._tools.tool import StatefulTool, Tool, ToolContext, ToolSpec
 
@@ -112,6 +113,7 @@ __all__ = [
     "StreamItem",
     "Text",
     "TextDelta",
+    "ThinkSplitter",
     "Tool",
     "ToolCall",
     "ToolContext",

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
+from generalist.cli._run.outlet import Outlet
 from generalist.core import (
+    CallBegun,
     Event,
     Notice,
     Preview,
+    ReasoningDelta,
     ReplyCommitted,
     ReplyDiscarded,
     Retrying,
@@ -34,7 +37,9 @@ class Progress:
     """An event listener. Text streams only where a person is watching both outputs, because
     nothing shows that it is the answer until the reply has ended."""
 
-    def __init__(self) -> None:
+    def __init__(self, outlet: Outlet) -> None:
+        self._outlet = outlet
+        self._activity = ""
         self._streams_text = sys.stdout.isatty() and sys.stderr.isatty()
         self._mid_line: TextIO | None = None
         self._held: list[Event] | None = None
@@ -65,6 +70,10 @@ class Progress:
         match event:
             case TextDelta(text) if self._streams_text:
                 self._write(sys.stdout, text)
+            case ReasoningDelta() | CallBegun():
+                self._show_activity(
+                    "thinking…" if isinstance(event, ReasoningDelta) else "writing a call…"
+                )
             case ReplyCommitted(message) if message.calls and not self._streams_text:
                 self._say(*message.text.strip().splitlines())
             case ReplyDiscarded(reason):
@@ -78,13 +87,26 @@ class Progress:
                     self._write(sys.stdout, answer)
                 self._end_line()
 
+    def _show_activity(self, activity: str) -> None:
+        """Say what a silence is, on a line that the next output overwrites."""
+        if sys.stderr.isatty() and activity != self._activity:
+            self._end_line()
+            self._erase_activity()
+            self._outlet.write(sys.stderr, activity)
+            self._activity = activity
+
+    def _erase_activity(self) -> None:
+        if self._activity:
+            self._outlet.write(sys.stderr, f"\r{' ' * len(self._activity)}\r")
+            self._activity = ""
+
     def _tool_lines(self, event: ToolStarted | ToolOutput | ToolFinished) -> list[str]:
         match event:
             case ToolStarted(call, None):
                 self._call = _CallLog(call.id)
                 return _heading(call)
             case ToolStarted(call):
-                return self._call.admit([f"  ↳ tools.{call.name} {summarise_call(call, 100)}"])
+                return [f"  ↳ tools.{call.name} {summarise_call(call, 100)}"]
             case ToolOutput(call_id, text) if call_id == self._call.id:
                 return self._call.output(text)
             case ToolFinished(call, result, None) if call.id == self._call.id:
@@ -100,14 +122,15 @@ class Progress:
             self._write(sys.stderr, "\n".join(lines) + "\n")
 
     def _end_line(self) -> None:
+        self._erase_activity()
         if self._mid_line:
             self._write(self._mid_line, "\n")
 
     def _write(self, stream: TextIO, text: str) -> None:
         if text:
+            self._erase_activity()
             self._mid_line = None if text.endswith("\n") else stream
-            stream.write(sanitise(text))
-            stream.flush()
+            self._outlet.write(stream, sanitise(text))
 
 
 class _CallLog:
@@ -119,7 +142,7 @@ class _CallLog:
         self._partial = ""
         self._had_output = False
 
-    def admit(self, lines: list[str]) -> list[str]:
+    def _admit(self, lines: list[str]) -> list[str]:
         shown = lines[: max(self._room, 0)]
         self._room -= len(lines)
         return shown
@@ -128,10 +151,10 @@ class _CallLog:
         self._had_output = True
         *lines, partial = (self._partial + text).split("\n", max(self._room, 0) + 1)
         self._partial = partial[: _WIDTH + 1]
-        return self.admit([*map(_quoted, lines)])
+        return self._admit([*map(_quoted, lines)])
 
     def close(self, result: ToolResult) -> list[str]:
-        lines = self.admit([_quoted(self._partial)] if self._partial else [])
+        lines = self._admit([_quoted(self._partial)] if self._partial else [])
         if result.outcome == "interrupted":
             return lines
         ending = result.text.rstrip().split("\n")[-_TAIL_LINES:]

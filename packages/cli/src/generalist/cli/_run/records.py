@@ -2,6 +2,7 @@
 
 import json
 import os
+import stat
 import time
 from contextlib import suppress
 
@@ -12,9 +13,9 @@ from generalist.core import Agent, Event, JsonObject
 _TRAJECTORY_VERSION = 1
 
 
-def print_event(event: Event) -> None:
+def event_line(event: Event) -> str:
     # Escaping all but ASCII also keeps C1 controls away from a terminal.
-    print(json.dumps(event.to_json()), flush=True)
+    return json.dumps(event.to_json()) + "\n"
 
 
 class Trajectory:
@@ -23,6 +24,8 @@ class Trajectory:
     def __init__(self, path: str, agent: Agent) -> None:
         try:
             descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+            if stat.S_ISREG(os.fstat(descriptor).st_mode):
+                os.fchmod(descriptor, 0o600)
         except OSError as error:
             raise UsageError(
                 f"Cannot write the trajectory to {path}: {error.strerror}. Choose another file."

@@ -22,7 +22,7 @@ def read_task(options: Options) -> str:
 
 
 def _read_pipe() -> str:
-    if sys.stdin is None or sys.stdin.isatty():
+    if sys.stdin.isatty():
         return ""
     try:
         if not select.select([sys.stdin], [], [], _PATIENCE)[0]:

@@ -3,20 +3,20 @@
 import asyncio
 import os
 import termios
-from contextlib import suppress
 
 
 def find_terminal() -> str | None:
-    """The terminal that stdin or stderr is on, unless we are one of its background jobs."""
-    for descriptor in filter(os.isatty, (0, 2)):
-        with suppress(OSError):  # it is not our controlling terminal, so there is no job control
-            if os.tcgetpgrp(descriptor) != os.getpgrp():
+    """Our terminal, unless we are one of its background jobs."""
+    try:
+        with open("/dev/tty", "rb", buffering=0) as device:  # noqa: PTH123
+            if os.tcgetpgrp(device.fileno()) != os.getpgrp():
                 return None
-        # After `su`, the device itself belongs to somebody else.
-        for path in (os.ttyname(descriptor), "/dev/tty"):
-            if os.access(path, os.R_OK | os.W_OK):
-                return path
-    return None
+        controlling = ["/dev/tty"]
+    except OSError:
+        controlling = []
+    # The device's own name comes first because macOS cannot poll /dev/tty.
+    named = [os.ttyname(descriptor) for descriptor in (0, 2, 1) if os.isatty(descriptor)]
+    return next((path for path in named + controlling if os.access(path, os.R_OK | os.W_OK)), None)
 
 
 async def ask(terminal: str, question: str) -> str:
@@ -28,7 +28,11 @@ async def ask(terminal: str, question: str) -> str:
             unsent = question.encode()
             while unsent:
                 unsent = unsent[device.write(unsent) :]
-            await _readable(device.fileno())
+            try:
+                await _readable(device.fileno())
+            except asyncio.CancelledError:
+                device.write(b"(withdrawn)\n")
+                raise
             line = device.read(1024)
             if not line.endswith(b"\n"):
                 device.write(b"\n")

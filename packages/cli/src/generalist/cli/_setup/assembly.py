@@ -7,14 +7,12 @@ from generalist.cli._setup.config import load_config
 from generalist.cli._setup.profile import Profile
 from generalist.cli._setup.project import project_root, read_notes, working_directory
 from generalist.cli._setup.prompt import system_prompt
-from generalist.core import Agent, FencedProvider, Gate, PermissionHandler
+from generalist.core import Agent, FencedProvider, Gate
 from generalist.providers import open_provider
 from generalist.tools import CodeMode, builtin_tools
 
 
-def assemble_agent(
-    options: Options, handler: PermissionHandler | None, warn: Callable[[str], None]
-) -> Agent:
+def assemble_agent(options: Options, warn: Callable[[str], None]) -> Agent:
     profile = Profile.find()
     environment = profile.read_environment()
     config = load_config(profile, environment, options, warn)
@@ -29,7 +27,7 @@ def assemble_agent(
     if settings.code_mode:
         tools = [CodeMode(tools, cwd=cwd, settings=config.kernel)]
     environment.export_network_settings()  # after the tools have taken their copy
-    gate = Gate(handler, policy=config.policy.mode, project=root, secrets=environment.secrets)
+    gate = Gate(policy=config.policy.mode, project=root, secrets=environment.secrets)
     system = system_prompt(settings, cwd, read_notes(root, cwd, warn), warn)
     return Agent(
         provider,

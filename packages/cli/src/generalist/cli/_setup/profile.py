@@ -81,15 +81,18 @@ def _read_variables(path: Path) -> dict[str, str]:
     if not text:
         return {}
     from dotenv.parser import parse_stream
+    from dotenv.variables import parse_variables
 
-    variables = {}
+    variables: dict[str, str] = {}
     for binding in parse_stream(io.StringIO(text)):
         if binding.error or (binding.key and binding.value is None):
             source, line = binding.original
             line += source[: len(source) - len(source.lstrip())].count("\n")
             # The line itself is not quoted, because it may hold a key.
             raise ConfigError(f"{path}, line {line}: write it as NAME=value, with quotes closed.")
-        value = (binding.value or "").strip().strip(_QUOTES_FROM_WORD_PROCESSORS)
+        atoms = parse_variables(binding.value or "")
+        value = "".join(atom.resolve({**variables, **os.environ}) for atom in atoms)
+        value = value.strip().strip(_QUOTES_FROM_WORD_PROCESSORS)
         if binding.key and value:
             variables[binding.key.upper()] = value
     return variables

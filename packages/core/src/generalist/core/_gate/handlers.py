@@ -2,7 +2,10 @@
 
 import asyncio
 import inspect
+import threading
 from collections.abc import Awaitable, Callable, Iterable
+from concurrent.futures import Future
+from dataclasses import replace
 
 from generalist.core._gate.permissions import Decision, PermissionHandler, PermissionRequest
 from generalist.core._gate.preview import Preview
@@ -50,7 +53,12 @@ class ByName:
             return Decision.DENY_ONCE
         if request.call.name in self._allow:
             return Decision.ALLOW_ONCE
-        return await self._otherwise(request)
+        if not self._deny:
+            return await self._otherwise(request)
+        # A script that is allowed with its calls would never be asked about, and so never denied.
+        choices = tuple(choice for choice in request.choices if choice is not Decision.ALLOW_SCRIPT)
+        decision = await self._otherwise(replace(request, choices=choices))
+        return Decision.ALLOW_ONCE if decision is Decision.ALLOW_SCRIPT else decision
 
 
 class Interactive:
@@ -73,10 +81,25 @@ class Interactive:
 
     async def _read(self, prompt: str) -> str:
         try:
-            answer = await asyncio.to_thread(lambda: self._ask(prompt))
+            answer = await _in_daemon_thread(lambda: self._ask(prompt))
             return str(await answer if inspect.isawaitable(answer) else answer).strip().lower()
         except EOFError:
             return ""
+
+
+async def _in_daemon_thread(function: Callable[[], object]) -> object:
+    """Unlike `to_thread`, this lets the program exit while `input` is still waiting."""
+    result: Future[object] = Future()
+    result.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            result.set_result(function())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(result)
 
 
 def _names(names: Iterable[str]) -> frozenset[str]:

@@ -7,6 +7,7 @@ import json
 from generalist.core._errors import PermissionDenied, ToolError
 from generalist.core._events import (
     EventListener,
+    Notice,
     PermissionDecided,
     ToolFinished,
     ToolOutput,
@@ -88,7 +89,13 @@ class Passage:
 
     async def _authorise(self, spec: ToolSpec) -> None:
         standing = self._standing
-        allowed, source = await self._gate.decide(spec, self._call, standing, self._parent_id)
+        try:
+            allowed, source = await self._gate.decide(spec, self._call, standing, self._parent_id)
+        except Exception as error:
+            self._emit(
+                Notice(f"The permission handler failed, so this is a no: {error!r}", "error")
+            )
+            allowed, source = False, "handler"
         self._waited_before_start = standing.seconds_waited
         self._emit(PermissionDecided(self._call.id, spec.name, allowed, source))
         if not allowed:

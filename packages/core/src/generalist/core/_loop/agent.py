@@ -27,6 +27,8 @@ from generalist.core._model.replies import RetryPolicy, fetch_reply
 from generalist.core._text.shaping import well_formed
 from generalist.core._tools.tool import Tool
 
+_MOST_CUTS = 4
+
 
 class Agent:
     """A model, its tools and one conversation. Closing it closes the provider and the tools.
@@ -57,7 +59,7 @@ class Agent:
         self.context_window = context_window
         self._limits = limits or ReplyLimits()
         self._retry = retry or RetryPolicy()
-        self._toolbox = Toolbox(tools, self.gate)
+        self._toolbox = Toolbox(tools)
         self._listener: EventListener | None = None
 
     async def run(self, prompt: str, on_event: EventListener | None = None) -> TurnEnded:
@@ -96,6 +98,7 @@ class Agent:
         await self.aclose()
 
     async def _work(self) -> TurnEnded:
+        cuts = 0
         for _ in range(self.max_iterations):
             reply = await fetch_reply(self.provider, self._request(), self._retry, self._emit)
             if reply.stop == "refusal":
@@ -106,6 +109,10 @@ class Agent:
             self._emit(ReplyCommitted(reply))
             if warning := _warning(reply):
                 self._emit(Notice(warning, "warning"))
+            cuts = cuts + 1 if reply.stop == "length" else 0
+            if cuts == _MOST_CUTS or (cuts and not reply.calls and not reply.text.strip()):
+                self._skip_open_calls("Not run: the reply hit the output limit.")
+                return TurnEnded("out_of_budget", reason="The output limit left no room to answer.")
             if not reply.calls and reply.stop != "pause":
                 return TurnEnded("done", reply.text)
             if not await self._answer_calls(reply):
@@ -128,7 +135,7 @@ class Agent:
         result_limit = max(min(self.context_window // 2, 30_000), 1_000)
         try:
             for call in reply.calls:
-                await self._toolbox.answer(call, reply.stop, self._emit, result_limit)
+                await self._toolbox.answer(call, reply.stop, self.gate, self._emit, result_limit)
                 result = self.conversation.messages[-1]
                 if isinstance(result, ToolResult) and result.outcome == "denied":
                     self._skip_open_calls("Not run: an earlier call was denied.")

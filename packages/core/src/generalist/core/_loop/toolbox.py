@@ -17,8 +17,7 @@ _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 class Toolbox:
-    def __init__(self, tools: Iterable[Tool | Callable[..., Any]], gate: Gate) -> None:
-        self._gate = gate
+    def __init__(self, tools: Iterable[Tool | Callable[..., Any]]) -> None:
         self._tools: dict[str, Tool] = {}
         for tool in map(as_tool, tools):
             name = tool.spec.name
@@ -37,14 +36,14 @@ class Toolbox:
             tool.prepare()
 
     async def answer(
-        self, call: ToolCall, stop: StopReason, emit: EventListener, result_limit: int
+        self, call: ToolCall, stop: StopReason, gate: Gate, emit: EventListener, result_limit: int
     ) -> None:
         """Run the call if it is fit to run. Either way, its result comes as a `ToolFinished`."""
         if problem := self._problem(call, stop):
             emit(ToolFinished(call, ToolResult(call.id, f"Not run: {problem}", "error")))
             return
         with suppress(ToolError):
-            passage = Passage(self._gate, call, emit, result_limit=result_limit)
+            passage = Passage(gate, call, emit, result_limit=result_limit)
             await passage.run(self._tools[call.name])
 
     async def aclose(self) -> None:

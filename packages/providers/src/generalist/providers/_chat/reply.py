@@ -12,6 +12,7 @@ from generalist.core import (
     StopReason,
     Text,
     TextDelta,
+    ThinkSplitter,
     Usage,
     one_line,
 )
@@ -42,6 +43,7 @@ class ChatReader:
         self._thoughts: list[str] = []
         self._refusal: list[str] = []
         self._reasoning_field = ""
+        self._think_tags = ThinkSplitter()
         self._details = ReasoningDetails(self.draft)
         self._calls = CallAccumulator(self.draft)
         self._usage: Usage | None = None
@@ -59,11 +61,14 @@ class ChatReader:
                 error = choice.get("error") or "the model stopped with an error"
                 raise ReportedError(json.dumps({"error": error}))
             self.stop_reason = reason or self.stop_reason or ("stop" if whole else "")
+            if self.stop_reason:
+                self._take_content(*self._think_tags.finish())
 
     def reply(self) -> AssistantMessage:
         if self._refusal or self.stop_reason == "content_filter":
             reason = join(self._refusal) or "The server's content filter stopped the reply."
             return AssistantMessage((), "refusal", self._usage, reason)
+        self._take_content(*self._think_tags.finish())
         content: list[Block] = [*self._reasoning()]
         if self._text:
             content.append(Text(join(self._text)))
@@ -75,13 +80,19 @@ class ChatReader:
     def _take_delta(self, delta: JsonObject, whole: bool) -> None:
         self._take_reasoning(delta)
         if text := field(delta, "content", str):
-            self._extend(self._text, TextDelta, text)
+            self._take_content(*self._think_tags.feed(text))
         if refusal := field(delta, "refusal", str):
             self._refusal.append(self.draft.count(refusal))
         for fragment in objects(delta, "tool_calls"):
             self._calls.take(fragment, whole=whole)
         if legacy := delta.get("function_call"):
             self._calls.take({"function": legacy}, whole=whole)
+
+    def _take_content(self, thought: str, text: str) -> None:
+        if thought:
+            self._extend(self._thoughts, ReasoningDelta, thought)
+        if text:
+            self._extend(self._text, TextDelta, text)
 
     def _take_reasoning(self, delta: JsonObject) -> None:
         thought = ""

@@ -23,6 +23,9 @@ class Bridge:
         self._loop = asyncio.get_running_loop()
         self.denied: asyncio.Future[str] = self._loop.create_future()
         """The gate's words, once it has denied a call."""
+        self.failed_commands = 0
+        self.last_failure = ""
+        """The note on the latest command that failed, which the script may not have printed."""
         self._tools, self._context = tools, context
         self._connections: set[asyncio.Task[None]] = set()
 
@@ -89,13 +92,17 @@ class Bridge:
 
     async def _answer(self, request: object) -> tuple[bytes, bytes]:
         try:
-            return _pack_value(await self._call(request))
+            value = await self._call(request)
         except PermissionDenied as denial:
             if not self.denied.done():
                 self.denied.set_result(str(denial))
             return wire.pack({"kind": "denied"}, str(denial))
         except ToolError as error:
             return wire.pack({"kind": "error"}, str(error))
+        if isinstance(value, CommandOutput) and value.exit_code:
+            self.failed_commands += 1
+            self.last_failure = value.note
+        return _pack_value(value)
 
     async def _call(self, request: Any) -> object:
         match request:

@@ -20,6 +20,16 @@ _TYPES = {
     "null": "None",
 }
 _LONGEST_SUMMARY = 160
+_FOLLOW_CWD = {
+    "bash",
+    "read_file",
+    "write_file",
+    "edit_file",
+    "patch_file",
+    "list_directory",
+    "grep",
+    "glob",
+}
 
 
 def by_function_name(tools: Iterable[Tool]) -> dict[str, Tool]:
@@ -50,6 +60,7 @@ def entry(name: str, spec: ToolSpec) -> dict[str, Any]:
         "parameters": parameters,
         "takes_more": bool(schema.get("additionalProperties", "properties" not in schema)),
         "returns": spec.returns,
+        "follows_cwd": name in _FOLLOW_CWD,
     }
 
 

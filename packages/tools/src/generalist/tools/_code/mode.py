@@ -36,6 +36,7 @@ _PARAMETERS: JsonObject = {
 }
 _LOST_BEFORE = "Python was restarted before this script, so earlier variables were lost."
 _LOST_NOW = "All variables were lost. The next script starts in a new Python."
+_SHORTEST_RESULT = 1_000
 # A socket's path holds about 104 bytes, and our names below the temporary folder take up to 50.
 _LONGEST_TEMPORARY_PATH = 50
 
@@ -113,6 +114,9 @@ class CodeMode:
             notes.append(_LOST_NOW)
             await self._shut_down()
         lines = [f"[{note}]" for note in notes if note]
+        if bridge.failed_commands and bridge.last_failure not in capture.ending(_SHORTEST_RESULT):
+            count, last = bridge.failed_commands, bridge.last_failure
+            lines.append(f"[tools.bash: {count} did not exit with 0. The last:] {last}")
         if bridge.denied.done():
             lines.append(bridge.denied.result())  # Or the gate would add it, past the limit.
         footer = "\n".join(lines)

@@ -34,7 +34,7 @@ class Interpreter:
         self._main = ModuleType("__main__")
         self._tools = ModuleType("tools")
         sys.modules.update(__main__=self._main, tools=self._tools)
-        self._tools_contents = module_contents(catalogue)
+        self._tools_contents = module_contents(catalogue, cwd)
         # What the kernel and the bridge depend on, and a script may have patched.
         tables = [sys.modules, *map(vars, (builtins, json, os, time))]
         self._originals = [(table, dict(table)) for table in tables]

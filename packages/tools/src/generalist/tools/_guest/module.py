@@ -1,7 +1,10 @@
 """The `tools` module that scripts see."""
 
+import os
+import shlex
 from collections.abc import Callable
 from inspect import Parameter, Signature
+from pathlib import Path
 from typing import Any
 
 from .line import BadArguments, PermissionDenied, ToolError, current_line
@@ -34,7 +37,7 @@ def signature_of(entry: dict[str, Any]) -> Signature:
     return Signature(parameters, return_annotation=_Source(entry["returns"]) or Signature.empty)
 
 
-def module_contents(catalogue: list[dict[str, Any]]) -> dict[str, Any]:
+def module_contents(catalogue: list[dict[str, Any]], project: str) -> dict[str, Any]:
     names = [entry["name"] for entry in catalogue]
 
     def missing(name: str) -> None:
@@ -48,11 +51,11 @@ def module_contents(catalogue: list[dict[str, Any]]) -> dict[str, Any]:
         "__dir__": names.copy,
         "__getattr__": missing,
         **{error.__name__: error for error in (ToolError, PermissionDenied, BadArguments)},
-        **{entry["name"]: _function(entry) for entry in catalogue},
+        **{entry["name"]: _function(entry, project) for entry in catalogue},
     }
 
 
-def _function(entry: dict[str, Any]) -> Callable[..., object]:
+def _function(entry: dict[str, Any], project: str) -> Callable[..., object]:
     name, signature = entry["name"], signature_of(entry)
 
     def call(*args: object, **kwargs: object) -> object:
@@ -62,6 +65,8 @@ def _function(entry: dict[str, Any]) -> Callable[..., object]:
             raise BadArguments(f"{error}. Call it as tools.{name}{signature}") from None
         more = given.pop("_more", {})
         arguments = {entry["parameters"][key]["key"]: value for key, value in given.items()}
+        if entry["follows_cwd"] and (here := _moved_to(project)):
+            arguments |= _from_folder(here, name, arguments)
         return current_line().call(name, more | arguments)
 
     call.__name__ = call.__qualname__ = name
@@ -69,3 +74,20 @@ def _function(entry: dict[str, Any]) -> Callable[..., object]:
     call.__doc__ = entry["doc"]
     vars(call)["__signature__"] = signature
     return call
+
+
+def _moved_to(project: str) -> Path | None:
+    try:
+        return None if Path().samefile(project) else Path.cwd()
+    except OSError:
+        return None
+
+
+def _from_folder(here: Path, name: str, arguments: dict[str, Any]) -> dict[str, str]:
+    """After `os.chdir`, a tool must mean the same file as `open` does, and show the user so."""
+    if name == "bash":
+        return {"command": f"cd {shlex.quote(str(here))} || exit\n{arguments['command']}"}
+    path = arguments.get("path", ".")
+    if not isinstance(path, str | os.PathLike) or os.fspath(path).startswith("~"):
+        return {}
+    return {"path": str(here / path)}
