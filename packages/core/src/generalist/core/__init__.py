@@ -1,16 +1,23 @@
 """Messages, events, the agent loop and the permission gate. No network, database or terminal."""
 
 from generalist.core._errors import (
+    CommandError,
     ConfigError,
+    ContextExhausted,
     ContextOverflow,
     GeneralistError,
+    NameTaken,
+    NotStored,
     PermissionDenied,
     ProviderError,
     ReplyTooLarge,
+    StorageError,
     ToolError,
 )
 from generalist.core._events import (
     CallBegun,
+    CompactionEnded,
+    CompactionStarted,
     Event,
     EventListener,
     Notice,
@@ -31,14 +38,35 @@ from generalist.core._events import (
     UsageReported,
 )
 from generalist.core._gate.gate import Gate
-from generalist.core._gate.handlers import AlwaysAllow, AlwaysDeny, ByName, Interactive
+from generalist.core._gate.handlers import (
+    DECISION_KEYS,
+    AlwaysAllow,
+    AlwaysDeny,
+    ByName,
+    Interactive,
+)
 from generalist.core._gate.permissions import Decision, PermissionHandler, PermissionRequest, Policy
 from generalist.core._gate.preview import Preview, summarise_call
+from generalist.core._log.conversation import Conversation
+from generalist.core._log.entries import (
+    Compaction,
+    Entry,
+    Epoch,
+    GoalSet,
+    ModelChosen,
+    PermissionsSet,
+    QueueItem,
+    QueueMode,
+    QueueMoved,
+    Retraction,
+    Unqueued,
+)
+from generalist.core._log.storage import Archive, Journal, Match, Resumed, Stored
 from generalist.core._loop.agent import Agent
-from generalist.core._loop.conversation import Conversation
 from generalist.core._loop.settings import AgentSettings, PolicySettings, Settings
 from generalist.core._messages import (
     AssistantMessage,
+    Attachment,
     Block,
     JsonObject,
     Message,
@@ -54,8 +82,27 @@ from generalist.core._model.fenced import FencedProvider
 from generalist.core._model.limits import ReplyLimits, ReplyMeter
 from generalist.core._model.provider import Provider, Request, StreamItem
 from generalist.core._model.replies import RetryPolicy
+from generalist.core._session.events import (
+    BusyChanged,
+    ChoiceAsked,
+    CommandStarted,
+    ConversationOpened,
+    CopyRequested,
+    DraftRestored,
+    ExitRequested,
+    Option,
+    PermissionAsked,
+    Question,
+    QuestionClosed,
+    QueueChanged,
+    SelectionRequested,
+    StatusChanged,
+    TableShown,
+    TextAsked,
+    TextShown,
+)
 from generalist.core._text.decoding import decode
-from generalist.core._text.display import one_line, sanitise
+from generalist.core._text.display import one_line, reveal, sanitise
 from generalist.core._text.secrets import KEY_VARIABLES, Redactor
 from generalist.core._text.shaping import clip
 from generalist.core._text.thinking import ThinkSplitter
@@ -63,38 +110,70 @@ from generalist.core._tools.function import as_tool, tool
 from generalist.core._tools.tool import StatefulTool, Tool, ToolContext, ToolSpec
 
 __all__ = [
+    "DECISION_KEYS",
     "KEY_VARIABLES",
     "Agent",
     "AgentSettings",
     "AlwaysAllow",
     "AlwaysDeny",
+    "Archive",
     "AssistantMessage",
+    "Attachment",
     "Block",
+    "BusyChanged",
     "ByName",
     "CallBegun",
+    "ChoiceAsked",
+    "CommandError",
+    "CommandStarted",
+    "Compaction",
+    "CompactionEnded",
+    "CompactionStarted",
     "ConfigError",
+    "ContextExhausted",
     "ContextOverflow",
     "Conversation",
+    "ConversationOpened",
+    "CopyRequested",
     "Decision",
+    "DraftRestored",
+    "Entry",
+    "Epoch",
     "Event",
     "EventListener",
+    "ExitRequested",
     "FencedProvider",
     "Gate",
     "GeneralistError",
+    "GoalSet",
     "Interactive",
+    "Journal",
     "JsonObject",
+    "Match",
     "Message",
+    "ModelChosen",
+    "NameTaken",
+    "NotStored",
     "Notice",
+    "Option",
+    "PermissionAsked",
     "PermissionDecided",
     "PermissionDenied",
     "PermissionHandler",
     "PermissionRequest",
+    "PermissionsSet",
     "Policy",
     "PolicySettings",
     "Preview",
     "PromptCommitted",
     "Provider",
     "ProviderError",
+    "Question",
+    "QuestionClosed",
+    "QueueChanged",
+    "QueueItem",
+    "QueueMode",
+    "QueueMoved",
     "Reasoning",
     "ReasoningDelta",
     "Redactor",
@@ -105,14 +184,23 @@ __all__ = [
     "ReplyTooLarge",
     "Request",
     "RequestStarted",
+    "Resumed",
+    "Retraction",
     "RetryPolicy",
     "Retrying",
+    "SelectionRequested",
     "Settings",
     "StatefulTool",
+    "StatusChanged",
     "StopReason",
+    "StorageError",
+    "Stored",
     "StreamItem",
+    "TableShown",
     "Text",
+    "TextAsked",
     "TextDelta",
+    "TextShown",
     "ThinkSplitter",
     "Tool",
     "ToolCall",
@@ -126,6 +214,7 @@ __all__ = [
     "TurnEnded",
     "TurnOutcome",
     "TurnStarted",
+    "Unqueued",
     "Usage",
     "UsageReported",
     "UserMessage",
@@ -133,6 +222,7 @@ __all__ = [
     "clip",
     "decode",
     "one_line",
+    "reveal",
     "sanitise",
     "summarise_call",
     "tool",

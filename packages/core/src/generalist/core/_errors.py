@@ -31,6 +31,26 @@ class ReplyTooLarge(ProviderError):
     """A reply crossed one of the `ReplyLimits`."""
 
 
+class ContextExhausted(GeneralistError):
+    """The request is over the hard cap, and compaction cannot bring it under."""
+
+
+class StorageError(GeneralistError):
+    """A conversation could not be read or written."""
+
+
+class NotStored(StorageError):
+    """No conversation or save in this scope matches the reference."""
+
+
+class NameTaken(StorageError):
+    """There is already a save with this name."""
+
+
+class CommandError(GeneralistError):
+    """A slash command could not do what was asked."""
+
+
 class ToolError(GeneralistError):
     """A tool could not do what was asked. The model reads the message."""
 

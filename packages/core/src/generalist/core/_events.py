@@ -145,6 +145,19 @@ class ToolFinished(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class CompactionStarted(Event):
+    """The model is summarising older messages, to make room in its window."""
+
+
+@dataclass(frozen=True, slots=True)
+class CompactionEnded(Event):
+    """About how many tokens a request took, and now takes. They are equal if nothing changed."""
+
+    before: int
+    after: int
+
+
+@dataclass(frozen=True, slots=True)
 class Notice(Event):
     """Something the user should know that is not part of the conversation."""
 

@@ -62,17 +62,37 @@ class Usage:
 
 
 @dataclass(frozen=True, slots=True)
+class Attachment:
+    """A file that a prompt names with `@`, or the output of a command that the user ran with `!`."""
+
+    kind: Literal["file", "output"]
+    name: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class UserMessage:
-    """A prompt from the user, or a note that the host program wrote in the user's place."""
+    """A prompt from the user, or a note that the host program wrote in the user's place.
+
+    A transcript shows a host note by its `label`, and not at all if it has none. `queue_id` is
+    the queued item that this message delivers.
+    """
 
     text: str
     author: Literal["user", "host"] = "user"
+    attachments: tuple[Attachment, ...] = ()
+    label: str = ""
+    queue_id: int | None = None
     type: Literal["user"] = field(default="user", repr=False, kw_only=True)
 
     @property
     def model_text(self) -> str:
         """The message as a provider should send it."""
-        return f"<host-note>{self.text}</host-note>" if self.author == "host" else self.text
+        text = f"<host-note>{self.text}</host-note>" if self.author == "host" else self.text
+        for item in self.attachments:
+            source = f"{'path' if item.kind == 'file' else 'of-user-command'}={item.name!r}"
+            text += f"\n\n<{item.kind} {source}>\n{item.text}\n</{item.kind}>"
+        return text
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,1 +1,1 @@
-"""The agent and the conversation that it keeps."""
+"""The agent, and one turn of its work."""

@@ -18,7 +18,7 @@ from generalist.core._events import (
     TurnStarted,
 )
 from generalist.core._gate.gate import Gate
-from generalist.core._loop.conversation import Conversation
+from generalist.core._log.conversation import Conversation
 from generalist.core._loop.toolbox import Toolbox
 from generalist.core._messages import AssistantMessage, ToolResult, UserMessage
 from generalist.core._model.limits import ReplyLimits

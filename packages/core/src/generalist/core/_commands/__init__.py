@@ -1,0 +1,1 @@
+"""Slash commands. Each returns data, so it works in every front end."""

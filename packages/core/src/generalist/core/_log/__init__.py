@@ -1,0 +1,1 @@
+"""The append-only record of a conversation, and where it is kept."""

@@ -1,0 +1,244 @@
+"""The log of a conversation, and what follows from it: the model's view, the goal and the queue."""
+
+import json
+import uuid
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from generalist.core._log.entries import (
+    Compaction,
+    Entry,
+    Epoch,
+    GoalSet,
+    ModelChosen,
+    PermissionsSet,
+    QueueEntry,
+    QueueItem,
+    QueueMoved,
+    Retraction,
+    Unqueued,
+)
+from generalist.core._log.storage import Journal
+from generalist.core._messages import (
+    AssistantMessage,
+    Block,
+    Message,
+    Reasoning,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+)
+
+CHARACTERS_PER_TOKEN = 4
+_NO_RESULT = "Interrupted. It is not known whether this call ran; check before repeating it."
+
+
+class Conversation:
+    """An append-only log in which every tool call gets exactly one result.
+
+    `entries` are what `journal` already holds. Raises `ValueError` if they make no sense.
+    """
+
+    def __init__(self, entries: Iterable[Entry] = (), journal: Journal | None = None) -> None:
+        self.journal = journal
+        self._entries: list[Entry] = []
+        self._messages: list[Message] = []
+        self._view = _View()
+        self._open_calls: dict[str, ToolCall] = {}
+        self._call_ids: set[str] = set()
+        self._queue: dict[int, QueueItem] = {}
+        self._last_queue_id = 0
+        self._latest: dict[type, Entry] = {}
+        for entry in entries:
+            self._apply(entry)
+        self.settle()
+
+    @property
+    def messages(self) -> Sequence[Message]:
+        """Every message, whole and in order, whatever has been compacted."""
+        return self._messages
+
+    @property
+    def open_calls(self) -> tuple[ToolCall, ...]:
+        """The calls of the latest reply that have no result yet."""
+        return tuple(self._open_calls.values())
+
+    @property
+    def queue(self) -> tuple[QueueItem, ...]:
+        return tuple(self._queue.values())
+
+    @property
+    def next_queue_id(self) -> int:
+        return self._last_queue_id + 1
+
+    @property
+    def goal(self) -> str:
+        latest = self._latest.get(GoalSet)
+        return latest.objective if isinstance(latest, GoalSet) else ""
+
+    @property
+    def permissions(self) -> dict[str, bool]:
+        latest = self._latest.get(PermissionsSet)
+        return dict(latest.by_name) if isinstance(latest, PermissionsSet) else {}
+
+    @property
+    def model(self) -> ModelChosen | None:
+        latest = self._latest.get(ModelChosen)
+        return latest if isinstance(latest, ModelChosen) else None
+
+    def snapshot(self) -> list[Entry]:
+        """The entries for a copy. The queue is left out, so that nothing in it can run twice."""
+        return [entry for entry in self._entries if not isinstance(entry, QueueEntry)]
+
+    def view(self) -> tuple[Message, ...]:
+        """The messages for the next request. Within an epoch, each view extends the last."""
+        return tuple(self._view.messages)
+
+    def tokens(self, overhead: int = 0) -> int:
+        """About how large the next request is, given `overhead` tokens of system text and tools."""
+        return self._view.tokens(overhead)
+
+    def add(self, entry: Entry) -> None:
+        """Append an entry. A change of the view first closes any open calls as interrupted."""
+        if isinstance(entry, UserMessage | AssistantMessage | Epoch | Compaction | Retraction):
+            self.settle()
+        self._apply(entry)
+        if self.journal:
+            self.journal.append(entry)
+
+    def add_reply(self, reply: AssistantMessage) -> AssistantMessage:
+        """Append a reply, with a new id for each call whose own is missing or already taken."""
+        seen = {""}
+        content: list[Block] = []
+        for block in reply.content:
+            if isinstance(block, ToolCall):
+                if block.id in seen or block.id in self._call_ids:
+                    block = replace(block, id=f"call_{uuid.uuid4().hex[:24]}")
+                seen.add(block.id)
+            content.append(block)
+        reply = replace(reply, content=tuple(content))
+        self.add(reply)
+        return reply
+
+    def enter_epoch(self, fingerprint: str) -> None:
+        """Begin a new epoch, unless the current one has this fingerprint."""
+        if self._latest.get(Epoch) != Epoch(fingerprint):
+            self.add(Epoch(fingerprint))
+
+    def settle(self) -> None:
+        """Give each open call an "interrupted" result."""
+        for call in self.open_calls:
+            self.add(ToolResult(call.id, _NO_RESULT, "interrupted"))
+
+    async def saved(self) -> None:
+        """Wait until every entry is on disk. Raises `StorageError`."""
+        if self.journal and self.journal.behind:
+            await self.journal.flush()
+
+    def _apply(self, entry: Entry) -> None:
+        if isinstance(entry, UserMessage | AssistantMessage | ToolResult):
+            self._take_message(entry)
+        elif isinstance(entry, Epoch | Compaction | Retraction):
+            self._require_no_open_calls()
+            self._view.reshape(entry)
+        elif isinstance(entry, QueueItem | Unqueued | QueueMoved):
+            self._change_queue(entry)
+        self._latest[type(entry)] = entry
+        self._entries.append(entry)
+
+    def _take_message(self, message: Message) -> None:
+        if not isinstance(message, ToolResult):
+            self._require_no_open_calls()
+        elif self._open_calls.pop(message.call_id, None) is None:
+            raise ValueError(f"No call is waiting for the result {message.call_id!r}.")
+        if isinstance(message, AssistantMessage):
+            self._open_calls = {call.id: call for call in message.calls}
+            self._call_ids.update(self._open_calls)
+        elif isinstance(message, UserMessage) and message.queue_id:
+            self._queue.pop(message.queue_id, None)
+        self._messages.append(message)
+        self._view.extend(message)
+
+    def _require_no_open_calls(self) -> None:
+        if self._open_calls:
+            raise ValueError(f"The call {next(iter(self._open_calls))!r} has no result.")
+
+    def _change_queue(self, entry: QueueEntry) -> None:
+        if isinstance(entry, QueueItem):
+            self._queue[entry.id] = entry
+            self._last_queue_id = max(self._last_queue_id, entry.id)
+        elif (item := self._queue.pop(entry.id, None)) and isinstance(entry, QueueMoved):
+            items = list(self._queue.values())
+            items.insert(entry.position, item)
+            self._queue = {item.id: item for item in items}
+
+
+class _View:
+    def __init__(self) -> None:
+        self.messages: list[Message] = []
+        self._epoch_start = 0
+        self._counted = self._characters = 0
+        self._measurement = (0, 0)
+
+    def extend(self, message: Message) -> None:
+        self.messages.append(message)
+
+    def reshape(self, entry: Epoch | Compaction | Retraction) -> None:
+        if isinstance(entry, Retraction):
+            last = self.messages[-1] if self.messages else None
+            if not isinstance(last, AssistantMessage):
+                raise ValueError("There is no answer to retract.")
+            self.messages.pop()
+            self._epoch_start = min(self._epoch_start, len(self.messages))
+        else:
+            start = self._epoch_start
+            self.messages[start:] = map(_without_reasoning, self.messages[start:])
+            if isinstance(entry, Compaction):
+                self._compact(entry)
+            self._epoch_start = len(self.messages)
+        self._counted = self._characters = 0
+        self._measurement = (0, 0)
+
+    def tokens(self, overhead: int) -> int:
+        for index in range(self._counted, len(self.messages)):
+            message = self.messages[index]
+            self._characters += characters_in(message)
+            if (
+                index >= self._epoch_start
+                and isinstance(message, AssistantMessage)
+                and message.usage
+            ):
+                # The reply is then counted by its length, which leaves out its reasoning.
+                before = self._characters - characters_in(message)
+                self._measurement = (message.usage.input_tokens, before)
+        self._counted = len(self.messages)
+        measured, at = self._measurement
+        # A server that silently drops old messages reports fewer tokens than it was sent.
+        return max(
+            measured + (self._characters - at) // CHARACTERS_PER_TOKEN,
+            overhead + self._characters // CHARACTERS_PER_TOKEN,
+        )
+
+    def _compact(self, entry: Compaction) -> None:
+        kept = self.messages[len(self.messages) - entry.kept :]
+        if len(kept) != entry.kept or (kept and isinstance(kept[0], ToolResult)):
+            raise ValueError("A compaction must cut between whole rounds.")
+        self.messages = [UserMessage(entry.summary, "host", label="Summary"), *kept]
+
+
+def characters_in(message: Message) -> int:
+    """Reasoning is left out, because providers do not count it against the window."""
+    framing = 4 * CHARACTERS_PER_TOKEN
+    if isinstance(message, AssistantMessage):
+        calls = (json.dumps(call.arguments, ensure_ascii=False) for call in message.calls)
+        return framing + len(message.text) + sum(map(len, calls))
+    return framing + len(message.model_text if isinstance(message, UserMessage) else message.text)
+
+
+def _without_reasoning(message: Message) -> Message:
+    """A signature covers all that came before it, so none outlives its epoch."""
+    if isinstance(message, AssistantMessage):
+        kept = tuple(block for block in message.content if not isinstance(block, Reasoning))
+        if len(kept) < len(message.content):
+            return replace(message, content=kept)
+    return message

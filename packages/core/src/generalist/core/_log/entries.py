@@ -1,0 +1,92 @@
+"""What a conversation's log holds besides messages. Each entry is one whole change."""
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from generalist.core._messages import Message
+
+QueueMode: TypeAlias = Literal["steer", "follow_up"]
+
+
+@dataclass(frozen=True, slots=True)
+class Epoch:
+    """From here on, requests have another model, system text or set of tools than before."""
+
+    fingerprint: str
+    type: Literal["epoch"] = field(default="epoch", repr=False, kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Compaction:
+    """From here on, the view is `summary` and then the last `kept` messages of the view so far."""
+
+    summary: str
+    kept: int
+    type: Literal["compaction"] = field(default="compaction", repr=False, kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Retraction:
+    """The answer that ends the view leaves it, so that the model can be asked again."""
+
+    type: Literal["retraction"] = field(default="retraction", repr=False, kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class ModelChosen:
+    """The model that the following turns used."""
+
+    provider: str
+    model: str
+    tool_format: Literal["native", "fenced"] = "native"
+    type: Literal["model"] = field(default="model", repr=False, kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class GoalSet:
+    """The goal from here on. An empty one is none."""
+
+    objective: str
+    type: Literal["goal"] = field(default="goal", repr=False, kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class PermissionsSet:
+    """Every "always" answer that is remembered by name: whether each tool is allowed."""
+
+    by_name: dict[str, bool]
+    type: Literal["permissions"] = field(default="permissions", repr=False, kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class QueueItem:
+    """Input that waits its turn. It joins the end of the queue, or replaces the item with its id.
+
+    It leaves by `Unqueued`, or by the `UserMessage` that has its id as `queue_id`.
+    """
+
+    id: int
+    text: str
+    mode: QueueMode
+    type: Literal["queued"] = field(default="queued", repr=False, kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Unqueued:
+    id: int
+    type: Literal["unqueued"] = field(default="unqueued", repr=False, kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class QueueMoved:
+    """An item moves to this place in the queue, counted from 0."""
+
+    id: int
+    position: int
+    type: Literal["queue_moved"] = field(default="queue_moved", repr=False, kw_only=True)
+
+
+QueueEntry: TypeAlias = QueueItem | Unqueued | QueueMoved
+Entry: TypeAlias = (
+    Message | Epoch | Compaction | Retraction | ModelChosen | GoalSet | PermissionsSet | QueueEntry
+)

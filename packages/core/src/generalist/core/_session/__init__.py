@@ -1,0 +1,1 @@
+"""The controller that every front end drives."""

@@ -1,0 +1,129 @@
+"""What a front end learns from a `Session`, besides the events of each turn."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from generalist.core._events import Event
+from generalist.core._gate.permissions import PermissionRequest
+from generalist.core._log.entries import QueueItem
+from generalist.core._messages import Message
+
+
+@dataclass(frozen=True, slots=True)
+class ConversationOpened(Event):
+    """The session has begun, or has moved to another conversation. Draw it from these messages."""
+
+    id: str
+    messages: tuple[Message, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class BusyChanged(Event):
+    """The session has started to work, or has nothing left to do."""
+
+    busy: bool
+
+
+@dataclass(frozen=True, slots=True)
+class StatusChanged(Event):
+    """The model, the goal or a remembered decision has changed. See `Session.status`."""
+
+
+@dataclass(frozen=True, slots=True)
+class QueueChanged(Event):
+    """The whole queue, as it now is on disk."""
+
+    items: tuple[QueueItem, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class CommandStarted(Event):
+    """A slash command is about to run, as the user typed it."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class TableShown(Event):
+    """A command's answer. The first column names each row."""
+
+    title: str
+    columns: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+    note: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class TextShown(Event):
+    """A command's answer."""
+
+    title: str
+    text: str
+    format: Literal["plain", "markdown", "json"] = "plain"
+
+
+@dataclass(frozen=True, slots=True)
+class CopyRequested(Event):
+    """Put `text` on the clipboard, and tell the user `what` it is."""
+
+    text: str
+    what: str
+
+
+@dataclass(frozen=True, slots=True)
+class SelectionRequested(Event):
+    """Let the user select text with the terminal's own mouse handling."""
+
+
+@dataclass(frozen=True, slots=True)
+class DraftRestored(Event):
+    """This text was not sent. Give it back to the user, without overwriting what they have typed."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ExitRequested(Event):
+    """The front end should end. Whoever made the session then closes it."""
+
+
+@dataclass(frozen=True, slots=True)
+class PermissionAsked(Event):
+    """Answer with one of the request's choices. `None` denies once."""
+
+    id: int
+    request: PermissionRequest
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    value: str
+    label: str
+
+
+@dataclass(frozen=True, slots=True)
+class ChoiceAsked(Event):
+    """Answer with an option's value, or `None` to cancel. The first option is the default."""
+
+    id: int
+    title: str
+    options: tuple[Option, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class TextAsked(Event):
+    """Answer with text, which starts as `initial`, or `None` to cancel."""
+
+    id: int
+    title: str
+    initial: str = ""
+
+
+Question: TypeAlias = PermissionAsked | ChoiceAsked | TextAsked
+
+
+@dataclass(frozen=True, slots=True)
+class QuestionClosed(Event):
+    """The question was answered or withdrawn. Only one is ever open."""
+
+    id: int
