@@ -1,0 +1,219 @@
+"""Core's `Archive`, kept in files."""
+
+import asyncio
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from generalist.archive import _disk, _format
+from generalist.archive._folder import PENDING, SUFFIX, Folder, Item, is_autosave, new_id
+from generalist.archive._glance import glance
+from generalist.archive._inputs import Inputs
+from generalist.archive._journal import FileJournal, JournalFile
+from generalist.archive._scope import Scope
+from generalist.archive._search.search import Search
+from generalist.core import Entry, Journal, Match, Resumed, StorageError, Stored
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class _Claimed:
+    file: JournalFile
+    entries: Sequence[Entry]
+    has_work: bool
+
+
+@dataclass(frozen=True, slots=True)
+class _Copied:
+    original: Stored
+    entries: Sequence[Entry]
+
+
+class FileArchive:
+    """The conversations of one scope, kept under `history_folder/scopes/<scope id>/`.
+
+    Nothing touches the disk until it is needed. `warn` is called on the event loop, once for each
+    problem that does not stop the work in hand, such as a damaged journal that a search skipped.
+    """
+
+    def __init__(
+        self, history_folder: Path, scope: Scope, *, warn: Callable[[str], None] | None = None
+    ) -> None:
+        self._folder = Folder(history_folder, scope)
+        self._inputs = Inputs(self._folder.path)
+        self._search = Search(self._folder)
+        self._journals: list[FileJournal] = []
+        # One worker, so that a cancelled resume has let go before the next one looks.
+        self._worker = ThreadPoolExecutor(1, "archive")
+        self._warn = warn
+        self._problems: list[str] = []
+        self._warned: set[str] = set()
+
+    def create(self, entries: Sequence[Entry] = ()) -> Journal:
+        journal = self._adopt(
+            JournalFile(self._folder.path / (new_id() + SUFFIX), self._folder.scope)
+        )
+        journal.extend(entries)
+        return journal
+
+    async def resume(self, reference: str) -> Resumed:
+        return self._resumed(await self._run(lambda: self._open(reference)))
+
+    async def recover(self) -> Resumed | None:
+        claimed = await self._run(self._claim_pending)
+        return self._resumed(claimed) if claimed else None
+
+    async def find(self, reference: str) -> Stored:
+        return await self._run(lambda: glance(self._folder.resolve(reference), self._folder.scope))
+
+    async def read(self, reference: str) -> Sequence[Entry]:
+        return await self._run(lambda: self._folder.read(self._folder.resolve(reference)).entries)
+
+    async def listing(self) -> Sequence[Stored]:
+        scope = self._folder.scope
+        return await self._run(lambda: [glance(item, scope) for item in self._folder.items()])
+
+    async def search(self, query: str) -> Sequence[Match]:
+        await self._catch_up()
+        # Not on the worker, where building the index would hold up everything else.
+        matches = await asyncio.to_thread(self._search.find, query, self._problems.append)
+        self._report()
+        return matches
+
+    async def save(self, name: str, entries: Sequence[Entry], *, replace: bool = False) -> None:
+        kept = tuple(entries)
+        await self._run(lambda: self._folder.save(name, kept, replace))
+
+    async def delete(self, reference: str) -> None:
+        if is_autosave(reference):
+            raise StorageError(
+                "`autosave` stands for whichever conversation is the latest, so it cannot be "
+                "deleted. Give the conversation's id, which `generalist sessions list` shows."
+            )
+        await self._run(lambda: self._delete(self._folder.resolve(reference)))
+
+    async def inputs(self) -> Sequence[str]:
+        return await self._run(lambda: self._optional(self._inputs.read) or [])
+
+    def remember_input(self, text: str, conversation_id: str) -> None:
+        with suppress(RuntimeError):  # The archive is closed.
+            self._worker.submit(self._optional, lambda: self._inputs.add(text, conversation_id))
+
+    async def aclose(self) -> None:
+        """Finish writing. A journal that is still open is closed, and keeps its pending work."""
+        async with AsyncExitStack() as stack:
+            stack.callback(self._report)
+            stack.push_async_callback(self._stop_worker)
+            for journal in self._journals:
+                stack.push_async_callback(journal.aclose, recover=True)
+
+    async def _stop_worker(self) -> None:
+        with suppress(RuntimeError):  # It has stopped already.
+            last = self._worker.submit(lambda: None)
+            self._worker.shutdown(wait=False)
+            await asyncio.wrap_future(last)
+
+    async def _run(self, job: Callable[[], T]) -> T:
+        await self._catch_up()
+        future = self._worker.submit(job)
+        try:
+            with _disk.explained("use", self._folder.path):
+                result = await asyncio.wrap_future(future)
+            self._report()
+        except BaseException:
+            future.add_done_callback(_let_go)
+            raise
+        return result
+
+    async def _catch_up(self) -> None:
+        """Let whatever comes next see all that this process has appended."""
+        for journal in self._journals:
+            with suppress(StorageError):
+                await journal.flush()
+
+    def _report(self) -> None:
+        while self._problems:
+            problem = self._problems.pop(0)
+            if self._warn and problem not in self._warned:
+                self._warned.add(problem)
+                self._warn(problem)
+
+    def _adopt(self, file: JournalFile) -> FileJournal:
+        journal = FileJournal(file)
+        self._journals = [*(each for each in self._journals if not each.closed), journal]
+        return journal
+
+    def _resumed(self, opened: _Claimed | _Copied) -> Resumed:
+        if isinstance(opened, _Copied):
+            return Resumed(self.create(opened.entries), opened.entries, opened.original)
+        return Resumed(self._adopt(opened.file), opened.entries)
+
+    # The methods below run on the worker.
+
+    def _open(self, reference: str) -> _Claimed | _Copied:
+        item = self._folder.resolve(reference)
+        if not item.is_save and (claimed := self._claim(item)):
+            if claimed.has_work:
+                with suppress(OSError):  # A full disk must not keep the user from reading.
+                    claimed.file.mark(PENDING)
+            return claimed
+        entries = self._folder.read(item).conversation.snapshot()
+        return _Copied(glance(item, self._folder.scope), entries)
+
+    def _claim(self, item: Item) -> _Claimed | None:
+        scope = self._folder.scope
+        with _disk.explained("open", item.path):
+            file = _disk.claim(item.path, os.O_RDWR)
+            if file is None:
+                return None
+            try:
+                contents = _format.parse(file.readall(), item.path, scope)
+            except BaseException:
+                _disk.release(file)
+                raise
+        has_work = bool(contents.conversation.queue or contents.conversation.goal)
+        return _Claimed(
+            JournalFile(item.path, scope, file, contents.end), contents.entries, has_work
+        )
+
+    def _claim_pending(self) -> _Claimed | None:
+        for item in self._folder.pending():
+            try:
+                claimed = self._claim(item)
+            except StorageError as error:
+                self._problems.append(f"Pending work was not recovered. {error}")
+                continue
+            if claimed and claimed.has_work:
+                return claimed
+            if claimed:
+                claimed.file.close(PENDING)
+        return None
+
+    def _delete(self, item: Item) -> None:
+        with _disk.explained("delete", item.path):
+            self._folder.remove(item)
+        self._search.forget(item)
+        if not item.is_save:
+            self._optional(lambda: self._inputs.forget(item.id))
+
+    def _optional(self, job: Callable[[], T]) -> T | None:
+        """Work goes on without the history of typed input."""
+        try:
+            with _disk.explained("use", self._inputs.path):
+                return job()
+        except StorageError as error:
+            self._problems.append(str(error))
+            return None
+
+
+def _let_go(future: Future[T]) -> None:
+    """Unlock a journal that was claimed for a caller who has gone."""
+    if not future.cancelled() and not future.exception():
+        result = future.result()
+        if isinstance(result, _Claimed):
+            result.file.close()

@@ -1,0 +1,171 @@
+"""The files of one scope, and the references that name them."""
+
+import os
+import secrets
+import time
+import unicodedata
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from generalist.archive import _disk, _format
+from generalist.archive._scope import Scope
+from generalist.core import Entry, NameTaken, NotStored, StorageError, one_line
+
+AUTOSAVE = "autosave"
+SUFFIX = ".jsonl"
+OPEN = ".open"
+"""Marks a journal that has been written to and not closed."""
+PENDING = ".pending"
+"""Marks a journal that may hold queued work or a goal."""
+
+_ID_LETTERS = "23456789abcdefghjkmnpqrstuvwxyz"
+_NAME_BYTES = 200
+_ABANDONED_SECONDS = 3600
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """The file of a conversation or a save."""
+
+    id: str
+    is_save: bool
+    folder: Path
+    stat: os.stat_result
+
+    @property
+    def path(self) -> Path:
+        return self.folder / (self.id + SUFFIX)
+
+
+class Folder:
+    """Every method blocks. A reference is matched against the files, never used as a path."""
+
+    def __init__(self, history_folder: Path, scope: Scope) -> None:
+        self.scope = scope
+        self.path = history_folder.absolute() / "scopes" / scope.id
+        self._saves = self.path / "saves"
+
+    def items(self) -> list[Item]:
+        """Every conversation and save, the latest first."""
+        saves = [] if self._saves.is_symlink() else _scan(self._saves, is_save=True)
+        return _latest_first([*_scan(self.path, is_save=False), *saves])
+
+    def pending(self) -> list[Item]:
+        """The conversations that are marked `PENDING`, the latest first."""
+        found = []
+        for marker in self.path.glob(f"*{PENDING}"):
+            with suppress(FileNotFoundError):
+                found.append(
+                    Item(marker.stem, False, self.path, marker.with_suffix(SUFFIX).lstat())
+                )
+        return _latest_first(found)
+
+    def resolve(self, reference: str) -> Item:
+        wanted, items = _tidy(reference), self.items()
+        conversations = [item for item in items if not item.is_save]
+        if is_autosave(wanted):
+            if not conversations:
+                raise NotStored(f"There is no conversation to continue in {self.scope.label}.")
+            return conversations[0]
+        found = [item for item in items if _tidy(item.id) == wanted] or [
+            item for item in conversations if wanted and item.id.startswith(wanted.lower())
+        ]
+        if not found:
+            raise NotStored(
+                f"No conversation or save in {self.scope.label} matches "
+                f"'{one_line(reference, 60)}'. `generalist sessions list` shows them."
+            )
+        if len(found) > 1 and _tidy(found[0].id) != wanted:
+            some = ", ".join(item.id for item in found[:5])
+            raise StorageError(f"{len(found)} ids start with {wanted!r} ({some}). Type more of it.")
+        return found[0]
+
+    def read(self, item: Item) -> _format.Contents:
+        with _disk.explained("read", item.path), _disk.open_plain(item.path) as file:
+            return _format.parse(file.readall(), item.path, self.scope)
+
+    def save(self, name: str, entries: Sequence[Entry], replace: bool) -> None:
+        name = _tidy(name)
+        if problem := _name_problem(name):
+            raise StorageError(f"A save's name {problem}. Choose another.")
+        if (self.path / (name.lower() + SUFFIX)).exists():
+            raise StorageError(f"{name!r} is the id of a conversation. Choose another name.")
+        if self._saves.is_symlink():
+            raise StorageError(f"{self._saves} is a symbolic link. Replace it with a folder.")
+        _disk.make_folder(self.path)
+        _disk.make_folder(self._saves)
+        data = _format.header(self.scope) + _format.encode(entries)
+        try:
+            _disk.release(_disk.publish(self._saves / (name + SUFFIX), data, replace=replace))
+        except FileExistsError:
+            raise NameTaken(f"There is already a save named {name!r}.") from None
+        _disk.sync_folder(self._saves)
+
+    def remove(self, item: Item) -> None:
+        file = _disk.claim(item.path)
+        if file is None:
+            raise StorageError(f"The conversation {item.id} is open. Leave it, then delete it.")
+        try:
+            item.path.unlink()
+            for marker in (OPEN, PENDING):
+                item.path.with_suffix(marker).unlink(missing_ok=True)
+            _remove_drafts(item)
+            _disk.sync_folder(item.folder)
+        finally:
+            _disk.release(file)
+
+
+def new_id() -> str:
+    return "".join(secrets.choice(_ID_LETTERS) for _ in range(8))
+
+
+def is_autosave(reference: str) -> bool:
+    return _tidy(reference).casefold() == AUTOSAVE
+
+
+def _tidy(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip())
+
+
+def _name_problem(name: str) -> str:
+    if not name:
+        return "cannot be empty"
+    if len(name.encode(errors="replace")) > _NAME_BYTES:
+        return f"cannot be longer than {_NAME_BYTES} bytes"
+    if any(unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") for letter in name):
+        return "cannot hold control characters"
+    if "/" in name or "\\" in name:
+        return "cannot hold a slash or a backslash"
+    if name.startswith("."):
+        return "cannot start with a dot"
+    if is_autosave(name):
+        return f"cannot be {AUTOSAVE!r}, which means the latest conversation"
+    return ""
+
+
+def _scan(folder: Path, *, is_save: bool) -> list[Item]:
+    found = []
+    with suppress(FileNotFoundError), os.scandir(folder) as files:
+        for file in files:
+            name = file.name
+            if name.endswith(SUFFIX) and name[0] != "." and file.is_file(follow_symlinks=False):
+                with suppress(FileNotFoundError):
+                    found.append(Item(name.removesuffix(SUFFIX), is_save, folder, file.stat()))
+    return found
+
+
+def _latest_first(items: list[Item]) -> list[Item]:
+    return sorted(items, key=lambda item: (item.stat.st_mtime_ns, item.id), reverse=True)
+
+
+def _remove_drafts(item: Item) -> None:
+    """A crash while a file was being published leaves its draft, with the same text."""
+    for draft in item.folder.glob(f"{_disk.DRAFT_PREFIX}*"):
+        with suppress(FileNotFoundError):
+            stat = draft.lstat()
+            if os.path.samestat(stat, item.stat) or (
+                stat.st_mtime < time.time() - _ABANDONED_SECONDS
+            ):
+                draft.unlink()

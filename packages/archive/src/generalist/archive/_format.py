@@ -1,0 +1,190 @@
+"""The bytes of a journal: a header line, then one entry a line. See docs/storage.md."""
+
+import json
+from codecs import BOM_UTF8
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, is_dataclass, replace
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from generalist.archive._scope import Scope
+from generalist.core import (
+    AssistantMessage,
+    Block,
+    Conversation,
+    Entry,
+    Reasoning,
+    StorageError,
+    ToolCall,
+)
+
+FORMAT = "generalist-conversation"
+VERSION = 1
+PADDING = b"\0 \t\r\n"
+_BLOCK_TYPES = [f.default for kind in get_args(Block) for f in fields(kind) if f.name == "type"]
+
+
+class Unreadable(Exception):
+    """What is wrong with a line, and what the user can do about it."""
+
+    def __init__(self, reason: str, remedy: str = "Repair or remove that line") -> None:
+        self.reason, self.remedy = reason, remedy
+
+    def at(self, path: Path, line: int | None) -> StorageError:
+        place = f"line {line}" if line else "near its end"
+        return StorageError(
+            f"{path} ({place}) {self.reason}. It has been left untouched. {self.remedy}, "
+            "or delete it with `generalist sessions delete`."
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Contents:
+    entries: list[Entry]
+    conversation: Conversation
+    end: int
+    """Where the last whole line ends. What follows is torn, and is written over."""
+
+
+def header(scope: Scope) -> bytes:
+    created = datetime.now(UTC).isoformat(timespec="seconds")
+    return json_line({"format": FORMAT, "version": VERSION, "scope": scope.id, "created": created})
+
+
+def encode(entries: Iterable[Entry]) -> bytes:
+    return b"".join(map(_entry_line, entries))
+
+
+def json_line(value: object) -> bytes:
+    # A lone surrogate has no UTF-8 form, and its backslash form is also its JSON escape.
+    return f"{_ENCODER.encode(value)}\n".encode(errors="backslashreplace")
+
+
+def parse(data: bytes, path: Path, scope: Scope) -> Contents:
+    """Read a whole journal. Raises `StorageError` if it is damaged, newer or another scope's."""
+    end = whole_length(data)
+    entries: list[Entry] = []
+    number = 1
+
+    def read() -> Iterable[Entry]:
+        nonlocal number
+        lines = data[:end].removeprefix(BOM_UTF8).split(b"\n")
+        filled = ((at, line) for at, line in enumerate(lines, 1) if line.strip())
+        number, line = next(filled, (1, b""))
+        check_header(line, scope)
+        for number, line in filled:  # noqa: B007
+            entries.append(decode(line))
+            yield entries[-1]
+
+    try:
+        return Contents(entries, Conversation(read()), end)
+    except Unreadable as problem:
+        raise problem.at(path, number) from None
+    except ValueError as error:
+        raise _damaged(str(error).rstrip(".")).at(path, number) from None
+
+
+def whole_length(data: bytes) -> int:
+    """The length of `data` without padding, or a last line that a crash cut short."""
+    end = len(data.rstrip(PADDING))
+    start = data.rfind(b"\n", 0, end) + 1
+    last, newline = data[start:end], data.find(b"\n", end)
+    if newline >= 0 and b"\0" not in data[start:newline]:
+        return newline + 1
+    try:
+        _load(last.removeprefix(BOM_UTF8))
+    except Unreadable:
+        return start
+    return end
+
+
+def check_header(line: bytes, scope: Scope) -> None:
+    found = _load(line)
+    if found.get("format") != FORMAT:
+        raise Unreadable("has no header that names its format and scope", "Move it elsewhere")
+    version = found.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise _newer()
+    if version != VERSION:
+        raise _damaged("its header has no valid version")
+    if not found.get("scope"):
+        raise Unreadable("names no scope", f'Add "scope": "{scope.id}" to that line')
+    if found["scope"] != scope.id:
+        raise Unreadable(
+            f"belongs to the scope {found['scope']!r}",
+            f'To adopt it, set "scope" to "{scope.id}" on that line',
+        )
+
+
+def decode(line: bytes) -> Entry:
+    found = _load(line)
+    try:
+        return _entries().validate_python(found)
+    except ValidationError as error:
+        first = error.errors()[0]
+        if first["type"] == "union_tag_invalid" or _has_unknown_block(found):
+            raise _newer() from None
+        field = ".".join(map(str, first["loc"][1:])) or "type"
+        raise _damaged(f"its {field!r} is missing or wrong") from None
+
+
+def _has_unknown_block(found: dict[str, Any]) -> bool:
+    content = found.get("content")
+    return isinstance(content, list) and any(
+        isinstance(block, dict) and "type" in block and block["type"] not in _BLOCK_TYPES
+        for block in content
+    )
+
+
+def _load(line: bytes) -> dict[str, Any]:
+    try:
+        found = json.loads(line.decode())
+    except (ValueError, RecursionError):
+        found = None
+    if not isinstance(found, dict):
+        raise _damaged("it is not a JSON object in UTF-8")
+    return found
+
+
+@cache
+def _entries() -> TypeAdapter[Entry]:
+    return TypeAdapter(Annotated[Entry, Field(discriminator="type")])
+
+
+def _entry_line(entry: Entry) -> bytes:
+    try:
+        return json_line(entry)
+    except (ValueError, RecursionError):
+        # Only a reply holds free-form values, and one of them must not block all that follows.
+        assert isinstance(entry, AssistantMessage)
+        return json_line(replace(entry, content=tuple(map(_emptied, entry.content))))
+
+
+def _emptied(block: Block) -> Block:
+    if isinstance(block, ToolCall):
+        return replace(block, arguments={}, opaque=None, malformed="They could not be stored.")
+    return replace(block, opaque=None) if isinstance(block, Reasoning) else block
+
+
+def _plain(value: object) -> object:
+    if not is_dataclass(value):
+        return repr(value)
+    names = sorted((field.name for field in fields(value)), key=lambda name: name != "type")
+    return {name: getattr(value, name) for name in names}
+
+
+def _damaged(why: str) -> Unreadable:
+    return Unreadable(f"is damaged: {why}")
+
+
+def _newer() -> Unreadable:
+    return Unreadable("is from a newer version of generalist", "Upgrade to open it")
+
+
+_ENCODER = json.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), skipkeys=True, default=_plain
+)

@@ -1,0 +1,173 @@
+"""Appends to one conversation's file, on a thread of its own."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from io import FileIO
+from pathlib import Path
+
+from generalist.archive import _disk, _format
+from generalist.archive._folder import OPEN, PENDING
+from generalist.archive._scope import Scope
+from generalist.core import (
+    Entry,
+    Epoch,
+    GoalSet,
+    ModelChosen,
+    PermissionsSet,
+    QueueItem,
+    StorageError,
+    UserMessage,
+)
+
+
+class JournalFile:
+    """A journal's file, locked from the moment it exists. Every method blocks.
+
+    `file` is the claimed file if there is one already, and `end` is where its whole lines end.
+    """
+
+    def __init__(self, path: Path, scope: Scope, file: FileIO | None = None, end: int = 0) -> None:
+        self.path = path
+        self._scope = scope
+        self._file = file
+        self._end = end
+        self._ends_cleanly = False
+        self._markers: set[str] = set()
+        self._folder_changed = False
+
+    @property
+    def exists(self) -> bool:
+        return self._file is not None
+
+    def write(self, entries: Sequence[Entry]) -> None:
+        """Put all of the entries on disk. After a failure, call again with them and any others."""
+        if self._file is None:
+            _disk.make_folder(self.path.parent)
+        self.mark(OPEN)
+        if any(map(_is_work, entries)):
+            self.mark(PENDING)
+        data = _format.encode(entries)
+        if self._file is None:
+            head = _format.header(self._scope)
+            self._file = _disk.publish(self.path, head + data)
+            self._end, self._folder_changed = len(head), True
+            self._sync_folder()
+            self._end += len(data)
+        else:
+            self._sync_folder()
+            self._append(self._file, data)
+
+    def mark(self, marker: str) -> None:
+        if marker not in self._markers:
+            _disk.open_plain(self.path.with_suffix(marker), os.O_RDWR | os.O_CREAT).close()
+            self._markers.add(marker)
+            self._folder_changed = True
+
+    def close(self, *unmark: str) -> None:
+        for marker in unmark:
+            with suppress(OSError):
+                self.path.with_suffix(marker).unlink()
+        if self._file is not None:
+            _disk.release(self._file)
+
+    def _append(self, file: FileIO, data: bytes) -> None:
+        if os.fstat(file.fileno()).st_nlink == 0:
+            raise StorageError(
+                f"{self.path} was deleted or replaced while it was open. "
+                "Use /fork or /save to keep this conversation."
+            )
+        if not self._ends_cleanly:
+            file.truncate(self._end)
+            if os.pread(file.fileno(), 1, self._end - 1) != b"\n":
+                data = b"\n" + data
+        self._ends_cleanly = False
+        try:
+            _disk.write_at(file, self._end, data)
+        except OSError:
+            with suppress(OSError):
+                file.truncate(self._end)
+            raise
+        self._end += len(data)
+        self._ends_cleanly = True
+
+    def _sync_folder(self) -> None:
+        if self._folder_changed:
+            _disk.sync_folder(self.path.parent)
+            self._folder_changed = False
+
+
+class FileJournal:
+    """Core's `Journal`. Whatever is appended while one batch is written becomes the next."""
+
+    def __init__(self, file: JournalFile) -> None:
+        self.id = file.path.stem
+        self.stored = file.exists
+        self.closed = False
+        self._file = file
+        # The loop adds at the end. The writer removes from the start, once that is on disk.
+        self._unwritten: list[Entry] = []
+        self._woken = False
+        self._writer = ThreadPoolExecutor(1, "journal")
+
+    @property
+    def behind(self) -> bool:
+        return self.stored and bool(self._unwritten)
+
+    def append(self, entry: Entry) -> None:
+        self.extend((entry,))
+
+    def extend(self, entries: Sequence[Entry]) -> None:
+        self._unwritten.extend(entries)
+        self.stored = self.stored or any(map(_is_worth_keeping, entries))
+        if self.stored and not self._woken:
+            self._woken = True
+            # Any failure, this one or the write's, is for `flush` to meet again and report.
+            with suppress(RuntimeError):
+                self._writer.submit(self._write)
+
+    async def flush(self) -> None:
+        if not self.behind:
+            return
+        if self.closed:
+            raise StorageError(f"The conversation {self.id} is closed. Resume it to add to it.")
+        await asyncio.wrap_future(self._writer.submit(self._write))
+
+    async def aclose(self, *, recover: bool = False) -> None:
+        if not self.closed:
+            self.closed = True
+            self._closing = self._writer.submit(self._close, recover)
+            self._writer.shutdown(wait=False)
+        elif self._closing.done():
+            return
+        await asyncio.shield(asyncio.wrap_future(self._closing))
+
+    def _write(self) -> None:
+        self._woken = False
+        if self.behind:
+            batch = self._unwritten[:]
+            with _disk.explained("write", self._file.path):
+                self._file.write(batch)
+            del self._unwritten[: len(batch)]
+
+    def _close(self, recover: bool) -> None:
+        try:
+            self._write()
+        except BaseException:
+            self._file.close(*(() if self._file.exists else (OPEN, PENDING)))
+            raise
+        self._file.close(*((OPEN,) if recover else (OPEN, PENDING)))
+
+
+def _is_work(entry: Entry) -> bool:
+    return isinstance(entry, QueueItem) or (isinstance(entry, GoalSet) and bool(entry.objective))
+
+
+def _is_worth_keeping(entry: Entry) -> bool:
+    if isinstance(entry, UserMessage):
+        return entry.author == "user" or bool(entry.attachments)
+    if isinstance(entry, GoalSet):
+        return bool(entry.objective)
+    return not isinstance(entry, Epoch | ModelChosen | PermissionsSet)

@@ -1,0 +1,51 @@
+"""Searches a scope. The database is imported only here, and only when it is used."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from generalist.archive import _disk
+from generalist.archive._folder import Folder, Item
+from generalist.archive._glance import glance
+from generalist.archive._search import text
+from generalist.core import Match, StorageError, sanitise
+
+if TYPE_CHECKING:
+    from generalist.archive._search.index import Index
+
+_MOST_MATCHES = 50
+_LONGEST_QUERY = 10_000
+
+
+class Search:
+    """Every method blocks. Processes take turns, so one may discard the index at any time."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._path = folder.path / "index.sqlite"
+        self._lock = folder.path / "index.lock"
+
+    def find(self, query: str, warn: Callable[[str], None]) -> list[Match]:
+        if len(query) > _LONGEST_QUERY:
+            raise StorageError(f"A search can be {_LONGEST_QUERY:,} characters at most.")
+        wanted = text.words(sanitise(query))
+        with _disk.explained("search", self._folder.path):
+            if not wanted or not self._folder.path.exists():
+                return []
+            with _disk.locked(self._lock):
+                found, problems = self._index.find(text.expression(wanted), _MOST_MATCHES)
+        for problem in problems:
+            warn(f"Not searched: {problem}")
+        scope = self._folder.scope
+        return [Match(glance(item, scope), text.snippet(said, wanted)) for item, said in found]
+
+    def forget(self, item: Item) -> None:
+        if self._path.exists():
+            with _disk.locked(self._lock):
+                self._index.forget(item)
+
+    @cached_property
+    def _index(self) -> "Index":
+        from generalist.archive._search.index import Index
+
+        return Index(self._path, self._folder)
