@@ -1,0 +1,39 @@
+"""How Markdown, source, diffs, tables and transcripts look, as lines for any front end."""
+
+from generalist.render._blocks import (
+    MarkdownBlock,
+    NoticeBlock,
+    PromptBlock,
+    ReasoningBlock,
+    TableBlock,
+    TextBlock,
+)
+from generalist.render._calls.call import CallBlock
+from generalist.render._calls.preview import PermissionBlock, PreviewBlock
+from generalist.render._lines import Block, ColourSystem, Line, to_ansi
+from generalist.render._markdown.stream import MarkdownStream
+from generalist.render._theme import ANSI, DARK, LIGHT, MONO, Theme
+from generalist.render._transcript import transcript
+
+__all__ = [
+    "ANSI",
+    "DARK",
+    "LIGHT",
+    "MONO",
+    "Block",
+    "CallBlock",
+    "ColourSystem",
+    "Line",
+    "MarkdownBlock",
+    "MarkdownStream",
+    "NoticeBlock",
+    "PermissionBlock",
+    "PreviewBlock",
+    "PromptBlock",
+    "ReasoningBlock",
+    "TableBlock",
+    "TextBlock",
+    "Theme",
+    "to_ansi",
+    "transcript",
+]

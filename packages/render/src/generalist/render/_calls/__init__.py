@@ -1,0 +1,1 @@
+"""Tool calls: their input, their progress and their output."""

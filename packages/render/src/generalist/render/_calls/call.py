@@ -1,0 +1,212 @@
+"""One tool call in a transcript, with the calls that it makes."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from rich.segment import Segment
+
+from generalist.core import (
+    Event,
+    ToolCall,
+    ToolFinished,
+    ToolOutput,
+    ToolResult,
+    ToolStarted,
+    one_line,
+    summarise_call,
+)
+from generalist.render._calls.output import Output
+from generalist.render._calls.preview import PreviewBlock
+from generalist.render._lines import BOLD, Block, Line
+from generalist.render._theme import Theme
+from generalist.render._wrap import beside, clean_lines, clipped, measure, room_beside, wrap
+
+_EDITS = frozenset({"edit_file", "patch_file", "write_file"})
+_INDENT = [Segment("  ")]
+_SUMMARY = 300
+_NOTE_ROOM = len("  · 10m 00s")
+# How much the folded form shows.
+_SOURCE_LINES, _DIFF_LINES, _OUTPUT_ROWS, _CALLS, _EDIT_CALLS = 4, 12, 5, 5, 5
+# How many nested calls are remembered, besides the latest edits.
+_KEPT_CALLS, _KEPT_EDITS = 200, 50
+
+
+@dataclass(slots=True)
+class _Nested:
+    name: str
+    summary: str
+    edit: PreviewBlock | None
+    outcome: str = "running"
+    output: Output = field(default_factory=Output)
+
+
+class CallBlock(Block):
+    """A call that the model made. `feed` it events, or give it the `result` that was stored.
+
+    It shows a few lines of each part and counts the rest, unless `unfolded` is set. Its memory
+    is bounded: it keeps the last 1,000 lines of output, 200 nested calls and 50 nested edits.
+    """
+
+    def __init__(
+        self,
+        call: ToolCall,
+        result: ToolResult | None = None,
+        *,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.call, self.result = call, result
+        self.unfolded = False
+        self._clock = clock
+        self._started: float | None = None
+        self._ended: float | None = None
+        self._source: PreviewBlock | None = None
+        self._output = Output()
+        self._calls: dict[str, _Nested] = {}
+        self._edits: dict[str, _Nested] = {}
+        self._call_count = 0
+
+    def feed(self, event: Event) -> bool:
+        """Take any event. Returns whether it was about this call or one nested in it."""
+        match event:
+            case ToolOutput(call_id, text) if call_id == self.call.id:
+                self._output.feed(text)
+            case ToolOutput(call_id, text) if call_id in self._calls:
+                self._calls[call_id].output.feed(text)
+            case ToolStarted(call, None) if call.id == self.call.id:
+                self._started = self._clock()
+            case ToolFinished(call, result, None) if call.id == self.call.id:
+                self.result, self._ended, self._output = result, self._clock(), Output()
+            case ToolStarted(call, parent) if self._owns(parent):
+                self._add(call)
+            case ToolFinished(call, result, parent) if self._owns(parent):
+                self._finish(call, result)
+            case _:
+                return False
+        return True
+
+    def lines(self, width: int, theme: Theme) -> list[Line]:
+        source = self._source = self._source or PreviewBlock.of(self.call)
+        room = room_beside(_INDENT, width)
+        title = [_mark(self._outcome, theme), Segment(one_line(self.call.name, _SUMMARY), BOLD)]
+        summary, note = summarise_call(self.call, _SUMMARY), self._note(theme)
+        show_source = self.unfolded or source.preview.kind != "json"
+        if source.preview.kind in ("python", "shell"):
+            fits = measure([*title, Segment(summary)]) + _NOTE_ROOM <= width
+            whole = fits and summary == source.preview.body.strip()
+            summary, show_source = (summary, self.unfolded) if whole else ("", True)
+        title += [Segment(f" {summary}")] if summary else []
+        body = self._preview(source, room, theme) if show_source else []
+        body += self._nested_lines(room, theme) + self._output_lines(room, theme)
+        return [_ending_in(title, note, width), *beside(_INDENT, _INDENT, body, width)]
+
+    @property
+    def _outcome(self) -> str:
+        return self.result.outcome if self.result else "running"
+
+    def _owns(self, parent: str | None) -> bool:
+        return parent == self.call.id or parent in self._calls
+
+    def _add(self, call: ToolCall) -> _Nested:
+        edit = PreviewBlock.of(call) if call.name in _EDITS else None
+        nested = _Nested(one_line(call.name, _SUMMARY), summarise_call(call, _SUMMARY), edit)
+        self._call_count += 1
+        self._calls[call.id] = nested
+        if len(self._calls) > _KEPT_CALLS:
+            # One that still runs must be known when it finishes, or it would be counted twice.
+            done = (key for key, old in self._calls.items() if old.outcome != "running")
+            key = next(done, next(iter(self._calls)))
+            if (oldest := self._calls.pop(key)).edit:
+                self._edits[key] = oldest
+            if len(self._edits) > _KEPT_EDITS:
+                del self._edits[next(iter(self._edits))]
+        return nested
+
+    def _finish(self, call: ToolCall, result: ToolResult) -> None:
+        nested = self._calls.get(call.id) or self._add(call)
+        nested.outcome, nested.output = result.outcome, Output()
+        if result.outcome != "ok":
+            nested.edit = None
+            nested.output.feed(one_line(result.text, _SUMMARY))
+
+    def _note(self, theme: Theme) -> Line:
+        notes = [self._outcome] if self._outcome in ("denied", "interrupted") else []
+        if self._started is not None:
+            now = self._clock() if self._ended is None else self._ended
+            notes += _duration(now - self._started)
+        return [Segment(f" · {note}", theme.muted) for note in notes]
+
+    def _preview(self, source: PreviewBlock, width: int, theme: Theme) -> list[Line]:
+        if self.unfolded:
+            return source.lines(width, theme)
+        body = source.preview.body
+        most = _DIFF_LINES if source.preview.kind == "diff" else _SOURCE_LINES
+        start = [clean_lines(text[: 4 * width])[0] for text in body.split("\n", most)[:most]]
+        lines = [
+            rows[0] if len(rows) == 1 else clipped([*rows[0], Segment("……")], width)
+            for rows in source.wrapped(start, width, theme)
+        ]
+        return lines + _hidden(body.count("\n") + 1 - most, "more line", width, theme)
+
+    def _nested_lines(self, width: int, theme: Theme) -> list[Line]:
+        calls = [*self._edits.values(), *self._calls.values()]
+        if not self.unfolded:
+            edits = [nested for nested in calls[:-_CALLS] if nested.edit]
+            calls = edits[-_EDIT_CALLS:] + calls[-_CALLS:]
+        lines = _hidden(self._call_count - len(calls), "other call", width, theme)
+        room = room_beside(_INDENT, width)
+        for nested in calls:
+            start = [Segment("↳ ", theme.muted), Segment(f"tools.{nested.name}", theme.accent)]
+            start += [Segment(f" {nested.summary}")] if nested.summary else []
+            mark = _mark(nested.outcome, theme)
+            lines.append(_ending_in(start, [Segment(f" {mark.text[0]}", mark.style)], width))
+            detail = self._preview(nested.edit, room, theme) if nested.edit else []
+            for text in nested.output.last(1)[1]:
+                detail.append(clipped([Segment(text, theme.muted)], room))
+            lines += beside(_INDENT, _INDENT, detail, width)
+        return lines
+
+    def _output_lines(self, width: int, theme: Theme) -> list[Line]:
+        output = self._output
+        if self.result:
+            output = Output()
+            output.feed(self.result.text)
+        hidden, texts = output.last() if self.unfolded else output.last(_OUTPUT_ROWS)
+        failed = self.result is not None and self.result.outcome == "error"
+        style = None if failed else theme.muted
+        lines = _hidden(hidden, "earlier line", width, theme)
+        for number, text in enumerate(texts, 1):
+            line = [Segment(text, style)] if text else []
+            # The last line is usually the answer or the error, so it gets more than one row.
+            if self.unfolded or (number == len(texts) and measure(line) <= _OUTPUT_ROWS * width):
+                lines += wrap(line, width, words=not self.unfolded)
+            else:
+                lines.append(clipped(line, width))
+        return lines
+
+
+def _ending_in(start: Line, end: Line, width: int) -> Line:
+    """One row that gives up the end of `start` before any of `end`."""
+    room = width - measure(end)
+    return [*clipped(start, room), *end] if room > width // 3 else clipped([*start, *end], width)
+
+
+def _mark(outcome: str, theme: Theme) -> Segment:
+    return {
+        "running": Segment("● ", theme.accent),
+        "ok": Segment("✓ ", theme.success),
+        "error": Segment("✗ ", theme.error),
+    }.get(outcome, Segment("⊘ ", theme.warning))
+
+
+def _hidden(count: int, noun: str, width: int, theme: Theme) -> list[Line]:
+    if count <= 0:
+        return []
+    return [clipped([Segment(f"… {count:,} {noun}{'s' * (count > 1)}", theme.muted)], width)]
+
+
+def _duration(seconds: float) -> list[str]:
+    if seconds < 0.1:
+        return []
+    minutes, rest = divmod(int(seconds), 60)
+    return [f"{minutes}m {rest:02}s" if minutes else f"{seconds:.1f}s"]

@@ -1,0 +1,69 @@
+"""What everything is drawn as, and how that reaches a terminal."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
+
+from rich.color import ColorSystem
+from rich.segment import Segment
+from rich.style import Style
+
+from generalist.render._theme import ANSI, Theme
+
+if TYPE_CHECKING:
+    from rich.console import Console, ConsoleOptions
+
+Line: TypeAlias = list[Segment]
+"""One row of the screen: no wider than was asked, unpadded, and free of control characters."""
+
+ColourSystem: TypeAlias = Literal["standard", "256", "truecolor"]
+
+BOLD = Style(bold=True)
+ITALIC = Style(italic=True)
+
+_SYSTEMS = {
+    "standard": ColorSystem.STANDARD,
+    "256": ColorSystem.EIGHT_BIT,
+    "truecolor": ColorSystem.TRUECOLOR,
+}
+_ATTRIBUTES = {"bold": 1, "dim": 2, "italic": 3, "underline": 4, "reverse": 7, "strike": 9}
+
+
+class Block(Protocol):
+    """One piece of a transcript. Making one costs nothing, and rich can print it."""
+
+    @abstractmethod
+    def lines(self, width: int, theme: Theme) -> list[Line]:
+        """Lay it out afresh for a width of 1 or more, with no margin above or below."""
+
+    def __rich_console__(self, console: "Console", options: "ConsoleOptions") -> Iterator[Segment]:
+        for line in self.lines(options.max_width, ANSI):
+            yield from line
+            yield Segment.line()
+
+
+def to_ansi(lines: Iterable[Line], colour_system: ColourSystem | None) -> str:
+    """The lines as text, each ending in a newline. With `None` there are no escape codes."""
+    parts = []
+    for line in lines:
+        for text, style, _ in line:
+            start = _escape(style, colour_system) if style and colour_system else ""
+            parts.append(f"{start}{text}\x1b[0m" if start else text)
+        parts.append("\n")
+    return "".join(parts)
+
+
+def styled(line: Line, base: Style) -> Line:
+    """The line with `base` under its own styles."""
+    return [Segment(text, base + style) for text, style, _ in line]
+
+
+# Style.render would keep the codes of whichever colour system it saw first.
+@lru_cache(maxsize=1024)
+def _escape(style: Style, system: ColourSystem) -> str:
+    codes = [str(code) for name, code in _ATTRIBUTES.items() if getattr(style, name)]
+    for colour, foreground in ((style.color, True), (style.bgcolor, False)):
+        if colour:
+            codes += colour.downgrade(_SYSTEMS[system]).get_ansi_codes(foreground)
+    return f"\x1b[{';'.join(codes)}m" if codes else ""

@@ -1,0 +1,1 @@
+"""Markdown, laid out a source line at a time."""
