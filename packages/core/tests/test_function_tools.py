@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import Field
 
-from generalist.core import Agent, AlwaysAllow, Gate, ToolCall, ToolError, tool
+from generalist.core import Agent, AlwaysAllow, ContextPolicy, Gate, ToolCall, ToolError, tool
 
 
 @pytest.fixture
@@ -12,7 +12,9 @@ def result_of(model):
     async def call(function, context_window=128_000, **arguments):
         provider = model(ToolCall("c", function.__name__, arguments), "Done.")
         gate = Gate(AlwaysAllow())
-        await Agent(provider, [function], gate=gate, context_window=context_window).run("go")
+        await Agent(provider, [function], gate=gate, context=ContextPolicy(context_window)).run(
+            "go"
+        )
         return provider.requests[-1].messages[-1]
 
     return call

@@ -8,6 +8,7 @@ from generalist.core import (
     Agent,
     AlwaysAllow,
     AssistantMessage,
+    Budget,
     CallBegun,
     Conversation,
     Decision,
@@ -219,8 +220,8 @@ async def test_a_stream_is_left_as_soon_as_it_crosses_a_limit(make_agent, item):
 
 
 async def test_the_iteration_budget_stops_a_loop(make_agent, ran):
-    end = await make_agent(*[note("again")] * 9, max_iterations=3).run("go")
-    assert (end.outcome, len(ran)) == ("out_of_budget", 3)
+    end = await make_agent(*[note("again")] * 3, "So far.", budget=Budget(3)).run("go")
+    assert (end.outcome, end.answer, len(ran)) == ("out_of_budget", "So far.", 3)
 
 
 async def test_missing_and_repeated_call_ids_are_replaced(make_agent):

@@ -1,5 +1,7 @@
 """Messages, events, the agent loop and the permission gate. No network, database or terminal."""
 
+from generalist.core._commands.completion import Completion
+from generalist.core._commands.conversations import conversation_table
 from generalist.core._errors import (
     CommandError,
     ConfigError,
@@ -62,8 +64,11 @@ from generalist.core._log.entries import (
     Unqueued,
 )
 from generalist.core._log.storage import Archive, Journal, Match, Resumed, Stored
+from generalist.core._log.transcript import transcript
 from generalist.core._loop.agent import Agent
+from generalist.core._loop.limits import Budget, ContextPolicy
 from generalist.core._loop.settings import AgentSettings, PolicySettings, Settings
+from generalist.core._loop.turn import Guidance
 from generalist.core._messages import (
     AssistantMessage,
     Attachment,
@@ -101,6 +106,8 @@ from generalist.core._session.events import (
     TextAsked,
     TextShown,
 )
+from generalist.core._session.models import Model, ModelSource
+from generalist.core._session.session import Session, Status
 from generalist.core._text.decoding import decode
 from generalist.core._text.display import one_line, reveal, sanitise
 from generalist.core._text.secrets import KEY_VARIABLES, Redactor
@@ -120,6 +127,7 @@ __all__ = [
     "AssistantMessage",
     "Attachment",
     "Block",
+    "Budget",
     "BusyChanged",
     "ByName",
     "CallBegun",
@@ -129,9 +137,11 @@ __all__ = [
     "Compaction",
     "CompactionEnded",
     "CompactionStarted",
+    "Completion",
     "ConfigError",
     "ContextExhausted",
     "ContextOverflow",
+    "ContextPolicy",
     "Conversation",
     "ConversationOpened",
     "CopyRequested",
@@ -146,12 +156,15 @@ __all__ = [
     "Gate",
     "GeneralistError",
     "GoalSet",
+    "Guidance",
     "Interactive",
     "Journal",
     "JsonObject",
     "Match",
     "Message",
+    "Model",
     "ModelChosen",
+    "ModelSource",
     "NameTaken",
     "NotStored",
     "Notice",
@@ -189,8 +202,10 @@ __all__ = [
     "RetryPolicy",
     "Retrying",
     "SelectionRequested",
+    "Session",
     "Settings",
     "StatefulTool",
+    "Status",
     "StatusChanged",
     "StopReason",
     "StorageError",
@@ -220,10 +235,12 @@ __all__ = [
     "UserMessage",
     "as_tool",
     "clip",
+    "conversation_table",
     "decode",
     "one_line",
     "reveal",
     "sanitise",
     "summarise_call",
     "tool",
+    "transcript",
 ]

@@ -63,7 +63,7 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class Attachment:
-    """A file that a prompt names with `@`, or the output of a command that the user ran with `!`."""
+    """A file that a prompt names with `@`, or the output of a command that was run with `!`."""
 
     kind: Literal["file", "output"]
     name: str

@@ -78,6 +78,10 @@ class Gate:
         """A new redactor for this gate's secrets."""
         return Redactor(self._secrets)
 
+    def without_questions(self) -> "Gate":
+        """A gate for what the user or the host does itself. It still masks secrets."""
+        return Gate(policy="yolo", secrets=self._secrets)
+
     async def decide(
         self, spec: ToolSpec, call: ToolCall, standing: Standing, parent_id: str | None
     ) -> Verdict:

@@ -28,7 +28,7 @@ class Journal(Protocol):
         ...
 
     async def flush(self) -> None:
-        """Wait until all that was appended is on disk. After a failure, a later call tries again."""
+        """Wait until all that was appended is on disk. After a failure, it can be tried again."""
         ...
 
     async def aclose(self, *, recover: bool = False) -> None:

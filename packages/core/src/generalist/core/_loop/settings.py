@@ -1,10 +1,21 @@
 """The `[agent]` and `[policy]` sections of the configuration."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 from generalist.core._gate.permissions import Policy
+from generalist.core._loop.limits import Budget, ContextPolicy
+
+_Share = Annotated[float, Field(ge=0, le=100), AfterValidator(lambda n: n / 100 if n > 1 else n)]
 
 
 class Settings(BaseModel):
@@ -24,8 +35,29 @@ class AgentSettings(Settings):
     max_iterations: PositiveInt = Field(
         default=200, description="The most replies that one turn may take."
     )
+    max_turn_seconds: PositiveFloat | None = Field(
+        default=None, description="The most time that one turn may take, checked between rounds."
+    )
+    max_turn_tokens: PositiveInt | None = Field(
+        default=None, description="The most input and output tokens that one turn may use."
+    )
     context_window: PositiveInt | None = Field(
         default=None, description="The model's window in tokens, taken as 128,000 when unknown."
+    )
+    context_soft_cap_tokens: NonNegativeInt = Field(
+        default=150_000, description="Summarise older messages past this many tokens. 0 is off."
+    )
+    context_soft_cap_percent: _Share = Field(
+        default=0.8, description="Or past this share of the window, as 0.8 or 80. 0 is off."
+    )
+    context_hard_cap_tokens: NonNegativeInt = Field(
+        default=0, description="Never send a request of more tokens than this. 0 is off."
+    )
+    context_hard_cap_percent: _Share = Field(
+        default=0.95, description="Or of more than this share of the window. 0 is off."
+    )
+    context_keep_tokens: NonNegativeInt = Field(
+        default=20_000, description="How much stays word for word: a third of the soft cap at most."
     )
     code_mode: bool = Field(
         default=True, description="Offer `python` alone. When false, offer each tool directly."
@@ -33,6 +65,21 @@ class AgentSettings(Settings):
     tool_format: Literal["native", "fenced"] = Field(
         default="native", description="`fenced` takes a fenced Python block as the call."
     )
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(self.max_iterations, self.max_turn_seconds, self.max_turn_tokens)
+
+    @property
+    def context(self) -> ContextPolicy:
+        return ContextPolicy(
+            self.context_window or ContextPolicy().window,
+            self.context_soft_cap_tokens,
+            self.context_soft_cap_percent,
+            self.context_hard_cap_tokens,
+            self.context_hard_cap_percent,
+            self.context_keep_tokens,
+        )
 
 
 class PolicySettings(Settings):

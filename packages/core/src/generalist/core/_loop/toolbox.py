@@ -1,31 +1,34 @@
 """The tools offered to a model, and the answer to each call that it makes."""
 
 import re
-from collections.abc import Callable, Iterable
-from contextlib import AsyncExitStack, suppress
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from generalist.core._errors import ToolError
 from generalist.core._events import EventListener, ToolFinished
 from generalist.core._gate.gate import Gate
 from generalist.core._gate.passage import Passage
 from generalist.core._messages import StopReason, ToolCall, ToolResult
-from generalist.core._tools.function import as_tool
 from generalist.core._tools.tool import StatefulTool, Tool, ToolSpec
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
+def check_names(tools: Iterable[Tool]) -> None:
+    for name, count in Counter(tool.spec.name for tool in tools).items():
+        if not _NAME.fullmatch(name):
+            raise ValueError(f"Name the tool {name!r} with 1 to 64 letters, digits, _ or -.")
+        if count > 1:
+            raise ValueError(f"Two tools are called {name!r}. Rename one.")
+
+
 class Toolbox:
-    def __init__(self, tools: Iterable[Tool | Callable[..., Any]]) -> None:
-        self._tools: dict[str, Tool] = {}
-        for tool in map(as_tool, tools):
-            name = tool.spec.name
-            if not _NAME.fullmatch(name):
-                raise ValueError(f"Name the tool {name!r} with 1 to 64 letters, digits, _ or -.")
-            if name in self._tools:
-                raise ValueError(f"Two tools are called {name!r}. Rename one.")
-            self._tools[name] = tool
+    """`controls` are the host's own. They change nothing outside it, so nobody is asked."""
+
+    def __init__(self, tools: Iterable[Tool], controls: Sequence[Tool]) -> None:
+        self._tools = {tool.spec.name: tool for tool in (*tools, *controls)}
+        self._controls = {tool.spec.name for tool in controls}
 
     @property
     def specs(self) -> tuple[ToolSpec, ...]:
@@ -42,15 +45,11 @@ class Toolbox:
         if problem := self._problem(call, stop):
             emit(ToolFinished(call, ToolResult(call.id, f"Not run: {problem}", "error")))
             return
+        if call.name in self._controls:
+            gate = gate.without_questions()
         with suppress(ToolError):
             passage = Passage(gate, call, emit, result_limit=result_limit)
             await passage.run(self._tools[call.name])
-
-    async def aclose(self) -> None:
-        async with AsyncExitStack() as closing:
-            for tool in self._tools.values():
-                if isinstance(tool, StatefulTool):
-                    closing.push_async_callback(tool.aclose)
 
     def _problem(self, call: ToolCall, stop: StopReason) -> str:
         if stop == "length":

@@ -1,7 +1,6 @@
 """Tool calls for models that have no native ones."""
 
 import json
-import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
@@ -20,6 +19,7 @@ from generalist.core._messages import (
 from generalist.core._model.fences import FenceReader
 from generalist.core._model.limits import ReplyMeter
 from generalist.core._model.provider import Provider, Request, StreamItem
+from generalist.core._text.fencing import in_fence
 from generalist.core._tools.tool import ToolSpec
 
 # Told only in words, a small model describes its script and never writes the block.
@@ -52,7 +52,7 @@ class FencedProvider:
 
     @property
     def name(self) -> str:
-        return f"{self._provider.name} (fenced)"
+        return self._provider.name
 
     @property
     def model(self) -> str:
@@ -159,5 +159,4 @@ def _plain(message: Message) -> Message:
 def _block(call: ToolCall) -> str:
     code = call.arguments.get("code")
     body = code if call.name == "python" and isinstance(code, str) else json.dumps(call.arguments)
-    fence = "`" * max((len(run) + 1 for run in re.findall(r"`{3,}", body)), default=3)
-    return f"{fence}{call.name}\n{body}\n{fence}"
+    return in_fence(body, call.name)

@@ -77,7 +77,7 @@ class SelectionRequested(Event):
 
 @dataclass(frozen=True, slots=True)
 class DraftRestored(Event):
-    """This text was not sent. Give it back to the user, without overwriting what they have typed."""
+    """This text was not sent. Give it back to the user, without overwriting their draft."""
 
     text: str
 

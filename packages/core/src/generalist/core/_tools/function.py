@@ -32,7 +32,10 @@ def tool(
 
 def as_tool(candidate: Tool | Callable[..., Any]) -> Tool:
     """Pass a tool through, and make one from a function."""
-    return typing.cast(Tool, candidate) if hasattr(candidate, "spec") else tool(candidate)
+    made = typing.cast(Tool, candidate) if hasattr(candidate, "spec") else tool(candidate)
+    if made.spec.name == "update_goal":
+        raise ValueError("The name update_goal is reserved for the host. Rename the tool.")
+    return made
 
 
 class _FunctionTool:

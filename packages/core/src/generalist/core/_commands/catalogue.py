@@ -1,0 +1,67 @@
+"""Every command, and finding the one that a line means."""
+
+import difflib
+
+from generalist.core._commands import conversations, copying, inspecting, queueing, steering
+from generalist.core._commands.command import Answer, Command
+from generalist.core._errors import CommandError
+from generalist.core._session.controls import Controls
+from generalist.core._session.events import ExitRequested, TableShown
+
+_ALIASES = {"/quit": "/exit", "/new": "/clear", "/?": "/help", "/": "/help"}
+
+
+async def _help(controls: Controls, topic: str) -> Answer:
+    start = "/" + topic.lower().removeprefix("/")
+    rows = tuple((c.usage, c.summary) for c in COMMANDS if c.name.startswith(start))
+    if not rows:
+        raise CommandError(f"There is no command {start[:60]}. /help lists them all.")
+    note = (
+        "In a prompt, @path attaches a file. !command runs a shell command and shares its output."
+    )
+    return TableShown("Commands", ("Command", "What it does"), rows, "" if topic else note)
+
+
+async def _exit(controls: Controls, _: str) -> Answer:
+    return ExitRequested()
+
+
+COMMANDS = (
+    *steering.COMMANDS,
+    *queueing.COMMANDS,
+    *conversations.COMMANDS,
+    *copying.COMMANDS,
+    *inspecting.COMMANDS,
+    Command("/help [COMMAND]", "List the commands", _help, immediate=True),
+    Command(
+        "/exit", "Leave. Queued work and the goal wait for the next start", _exit, immediate=True
+    ),
+)
+_BY_NAME = {command.name: command for command in COMMANDS}
+
+
+def parse_command(line: str) -> tuple[Command, str]:
+    """The command and its argument. Raises `CommandError`."""
+    word, rest = _split(line)
+    word = _ALIASES.get(word, word)
+    if word not in _BY_NAME:
+        near = difflib.get_close_matches(word[:60], [c for c in _BY_NAME if " " not in c], n=1)
+        hint = f"Did you mean {near[0]}?" if near else "/help lists them."
+        raise CommandError(
+            f"There is no command {word[:60]}. {hint} To send it as text, put \\ first."
+        )
+    second, tail = _split(rest)
+    command, argument = _BY_NAME[word], rest
+    # "/goal clear the cache" sets a goal, because "/goal clear" takes no argument.
+    if (subcommand := _BY_NAME.get(f"{word} {second}")) and (subcommand.argument or not tail):
+        command, argument = subcommand, tail
+    required = command.argument and not command.argument.startswith("[")
+    if (required and not argument) or (argument and not command.argument):
+        family = [c.usage for c in COMMANDS if f"{c.name} ".startswith(f"{command.name} ")]
+        raise CommandError(f"Usage: {', '.join(family)}")
+    return command, argument
+
+
+def _split(text: str) -> tuple[str, str]:
+    first, *rest = text.split(maxsplit=1) or [""]
+    return first.lower(), "".join(rest).strip()

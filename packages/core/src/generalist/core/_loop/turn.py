@@ -1,0 +1,188 @@
+"""The loop: ask the model, run what it asks for, and repeat."""
+
+import asyncio
+import re
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from generalist.core._errors import ContextExhausted, ProviderError
+from generalist.core._events import (
+    CallBegun,
+    Event,
+    EventListener,
+    Notice,
+    PromptCommitted,
+    ReplyCommitted,
+    ReplyDiscarded,
+    ToolFinished,
+    TurnEnded,
+    UsageReported,
+)
+from generalist.core._loop.requests import Requester
+from generalist.core._loop.toolbox import Toolbox
+from generalist.core._messages import AssistantMessage, ToolCall, ToolResult, UserMessage
+from generalist.core._tools.tool import Tool
+
+if TYPE_CHECKING:
+    from generalist.core._loop.agent import Agent
+
+_MOST_CUTS = 4
+_MOST_POKES, _ITERATIONS_PER_POKE = 2, 3
+_WRAP_UP = UserMessage(
+    "This turn's budget is spent, and no more tools can run. Tell the user what you did, "
+    "what you found and what remains.",
+    "host",
+    label="Wrap-up",
+)
+_POKE = UserMessage(
+    "You have your tools back for a few more steps. Finish what you can, then answer the user.",
+    "host",
+    label="Auto-poke",
+)
+_MARKUP_ALONE = re.compile(r"\s*(<(think|tool_call|function|\|)|</think>\s*$|$)")
+
+
+async def _no_steers() -> Sequence[UserMessage]:
+    return ()
+
+
+@dataclass(frozen=True, slots=True)
+class Guidance:
+    """What a controller adds to one turn."""
+
+    instructions: str = ""
+    """Joins the system text."""
+    controls: Sequence[Tool] = ()
+    """Offered beside the agent's tools, and run without asking."""
+    steers: Callable[[], Awaitable[Sequence[UserMessage]]] = _no_steers
+    """Asked wherever history is valid. What it returns is committed at once."""
+
+
+class Turn:
+    def __init__(self, agent: "Agent", guidance: Guidance, listener: EventListener) -> None:
+        self._agent, self._guidance, self._listener = agent, guidance, listener
+        self._conversation = agent.conversation
+        self._toolbox = Toolbox(agent.tools, guidance.controls)
+        system = "\n\n".join(filter(None, [agent.system, guidance.instructions]))
+        self.requester = Requester(agent, system, self._toolbox.specs, self._emit)
+        self._started = time.monotonic()
+        self._iterations = self._tokens = self._cuts = 0
+        self._made_progress = False
+
+    async def run(self, prompts: Sequence[UserMessage]) -> TurnEnded:
+        self._commit(prompts)
+        while not (spent := self._spent()):
+            if end := await self._round():
+                return end
+        return await self._wind_down(f"Stopped after {spent}.")
+
+    async def _round(self) -> TurnEnded | None:
+        self._iterations += 1
+        self._commit(await self._guidance.steers())
+        reply = await self.requester.reply()
+        if reply.stop == "refusal":
+            return TurnEnded("refused", reason=f"The model refused. {reply.stop_detail}".strip())
+        reply = self._commit_reply(reply)
+        self._cuts = self._cuts + 1 if reply.stop == "length" else 0
+        if self._cuts == _MOST_CUTS or (self._cuts and not reply.calls and not reply.text.strip()):
+            self._skip_open_calls("Not run: the reply hit the output limit.")
+            return TurnEnded("out_of_budget", reason="The output limit left no room to answer.")
+        if reply.calls or reply.stop == "pause":
+            return await self._answer_calls(reply)
+        # With the budget spent, waiting steers are better off starting a turn of their own.
+        steers = () if self._spent() else await self._guidance.steers()
+        self._commit(steers)
+        return None if steers else TurnEnded("done", reply.text)
+
+    async def _answer_calls(self, reply: AssistantMessage) -> TurnEnded | None:
+        limit = self._agent.context.result_limit
+        try:
+            for call in reply.calls:
+                await self._conversation.saved()
+                await self._toolbox.answer(call, reply.stop, self._agent.gate, self._emit, limit)
+                result = self._conversation.messages[-1]
+                if isinstance(result, ToolResult) and result.outcome == "denied":
+                    self._skip_open_calls("Not run: an earlier call was denied.")
+                    return TurnEnded("denied", reason="A call was denied, so the turn has ended.")
+        except (Exception, asyncio.CancelledError):
+            self._skip_open_calls("Interrupted before it ran.")
+            raise
+        return None
+
+    def _spent(self) -> str:
+        budget = self._agent.budget
+        if self._iterations >= budget.iterations:
+            return f"{budget.iterations:,} replies ([agent] max_iterations)"
+        if budget.seconds and time.monotonic() - self._started >= budget.seconds:
+            return f"{budget.seconds:g} s ([agent] max_turn_seconds)"
+        if budget.tokens and self._tokens >= budget.tokens:
+            return f"{self._tokens:,} tokens ([agent] max_turn_tokens)"
+        return ""
+
+    async def _wind_down(self, reason: str) -> TurnEnded:
+        """Get the user a partial answer. If none comes, allow a few more steps, twice at most."""
+        for pokes_left in reversed(range(_MOST_POKES + 1)):
+            summary, may_go_on = await self._wrap_up()
+            if summary or not (may_go_on and pokes_left and self._made_progress):
+                break
+            self._commit([_POKE])
+            for _ in range(_ITERATIONS_PER_POKE):
+                if end := await self._round():
+                    return end
+        return TurnEnded("out_of_budget", summary, reason)
+
+    async def _wrap_up(self) -> tuple[str, bool]:
+        self._commit([_WRAP_UP])
+        try:
+            reply = await self.requester.reply(with_tools=False)
+        except (ProviderError, ContextExhausted) as error:
+            self._emit(Notice(f"The wrap-up failed. {error}", "warning"))
+            return "", isinstance(error, ProviderError) and error.retryable
+        if reply.stop == "refusal":
+            return "", False
+        if _MARKUP_ALONE.match(reply.text):
+            if reply.text or reply.reasoning:
+                self._emit(ReplyDiscarded("not an answer"))
+            return "", True
+        said = tuple(block for block in reply.content if not isinstance(block, ToolCall))
+        return self._commit_reply(replace(reply, content=said)).text, False
+
+    def _commit(self, prompts: Sequence[UserMessage]) -> None:
+        for message in prompts:
+            self._conversation.add(message)
+            self._emit(PromptCommitted(message))
+
+    def _commit_reply(self, reply: AssistantMessage) -> AssistantMessage:
+        reply = self._conversation.add_reply(reply)
+        self._emit(ReplyCommitted(reply))
+        if not reply.usage:
+            self._tokens += self.requester.compactor.tokens
+        if warning := _warning(reply):
+            self._emit(Notice(warning, "warning"))
+        return reply
+
+    def _skip_open_calls(self, reason: str) -> None:
+        for call in self._conversation.open_calls:
+            self._emit(ToolFinished(call, ToolResult(call.id, reason, "interrupted")))
+
+    def _emit(self, event: Event) -> None:
+        if isinstance(event, ToolFinished) and event.parent_id is None:
+            self._conversation.add(event.result)
+            self._made_progress |= event.result.outcome == "ok"
+        elif isinstance(event, UsageReported):
+            self._tokens += event.usage.input_tokens + event.usage.output_tokens
+        elif isinstance(event, CallBegun):
+            self._toolbox.prepare(event.name)
+        self._listener(event)
+
+
+def _warning(reply: AssistantMessage) -> str:
+    if reply.stop == "other":
+        return f"The model stopped for an unfamiliar reason: {reply.stop_detail}"
+    if reply.stop == "length":
+        return "The reply was cut off at the output limit. A larger --max-tokens may help."
+    if reply.stop == "end" and not reply.calls and not reply.text.strip():
+        return "The model ended its turn without saying anything."
+    return ""

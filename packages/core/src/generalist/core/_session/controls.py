@@ -1,0 +1,73 @@
+"""The parts of a session, which its commands work with. Front ends see only `Session`."""
+
+from pathlib import Path
+
+from generalist.core._events import Event, PermissionDecided, PromptCommitted
+from generalist.core._log.conversation import Conversation
+from generalist.core._log.storage import Archive, Resumed
+from generalist.core._loop.agent import Agent
+from generalist.core._session.events import QueueChanged
+from generalist.core._session.goal import Goal
+from generalist.core._session.models import ModelSource
+from generalist.core._session.outbox import Outbox
+from generalist.core._session.questions import Questions
+from generalist.core._session.queue import Queue
+from generalist.core._session.shelf import Shelf
+from generalist.core._session.turns import Turns
+from generalist.core._session.usage import UsageLedger
+from generalist.core._text.shaping import well_formed
+from generalist.core._tools.tool import Tool
+
+
+class Controls:
+    def __init__(
+        self,
+        agent: Agent,
+        archive: Archive | None,
+        models: ModelSource | None,
+        shell: Tool | None,
+        cwd: Path,
+    ) -> None:
+        self.agent, self.models, self.cwd = agent, models, cwd
+        self.outbox = Outbox(lambda: agent.conversation)
+        self.usage = UsageLedger()
+        self.ask = Questions(self.emit)
+        self.shelf = Shelf(agent, archive, self.emit)
+        self.queue = Queue(lambda: agent.conversation, self.clean, self.emit)
+        self.goal = Goal(lambda: agent.conversation, self.emit)
+        self.turns = Turns(agent, self.goal, cwd, shell, self.emit)
+
+    @property
+    def conversation(self) -> Conversation:
+        return self.agent.conversation
+
+    def clean(self, text: str) -> str:
+        """Input as it may be stored and sent: encodable, and without our keys."""
+        return self.agent.gate.redactor().mask(well_formed(text))
+
+    def emit(self, event: Event) -> None:
+        self.usage.observe(event)
+        if isinstance(event, PermissionDecided) and event.source == "handler":
+            self.shelf.save_permissions()
+        self.outbox.emit(event)
+        if isinstance(event, PromptCommitted) and event.message.queue_id:
+            self.outbox.emit(QueueChanged(self.queue.items))
+
+    def adopt(self, resumed: Resumed) -> None:
+        """Take on what the conversation that was just resumed remembers."""
+        self.agent.gate.permissions.replace(self.conversation.permissions)
+        self.turns.tools_were_reset = True
+        # The original of a live conversation is already working on the goal.
+        self.goal.paused = bool(resumed.copy_of and not resumed.copy_of.is_save)
+
+    async def move_to(self, new: Conversation, resumed: Resumed | None = None) -> None:
+        """Leave this conversation, and its variables, for another."""
+        try:
+            await self.shelf.switch(new)
+        finally:
+            # Even if the old one could not be closed, the session is no longer on it.
+            if self.conversation is new:
+                if resumed:
+                    self.adopt(resumed)
+                self.shelf.announce(resumed)
+                await self.agent.reset_tools()

@@ -1,0 +1,31 @@
+"""What the controller needs in order to change the model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from generalist.core._loop.limits import ContextPolicy
+from generalist.core._model.provider import Provider
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    """A provider, with the settings that go with its model."""
+
+    provider: Provider
+    system: str
+    context: ContextPolicy
+
+
+class ModelSource(Protocol):
+    def providers(self) -> Sequence[str]:
+        """Every provider's name."""
+        ...
+
+    def suggestions(self) -> Sequence[tuple[str, str]]:
+        """Providers that are ready to use, each with a model worth offering."""
+        ...
+
+    def open(self, provider: str, model: str | None) -> Model:
+        """With no `model`, the provider's default. Raises `ConfigError`."""
+        ...

@@ -1,0 +1,61 @@
+"""Questions for the user, put one at a time."""
+
+import asyncio
+import itertools
+from collections.abc import Callable, Iterable
+
+from generalist.core._events import EventListener
+from generalist.core._gate.permissions import Decision, PermissionRequest
+from generalist.core._session.events import (
+    ChoiceAsked,
+    Option,
+    PermissionAsked,
+    Question,
+    QuestionClosed,
+    TextAsked,
+)
+
+
+class Questions:
+    """Until `attended` is set there is nobody to ask, so each question is declined."""
+
+    def __init__(self, emit: EventListener) -> None:
+        self.attended = False
+        self._emit = emit
+        self._ids = itertools.count(1)
+        self._one_at_a_time = asyncio.Lock()
+        self._open: tuple[Question, asyncio.Future[str | None]] | None = None
+
+    async def permit(self, request: PermissionRequest) -> Decision:
+        answer = await self._ask(lambda number: PermissionAsked(number, request))
+        return Decision(answer) if answer in request.choices else Decision.DENY_ONCE
+
+    async def choose(self, title: str, options: Iterable[Option]) -> str | None:
+        offered = tuple(options)
+        answer = await self._ask(lambda number: ChoiceAsked(number, title, offered))
+        return answer if any(answer == option.value for option in offered) else None
+
+    async def confirm(self, title: str, action: str) -> bool:
+        return await self.choose(title, [Option("no", "Cancel"), Option("yes", action)]) == "yes"
+
+    async def text(self, title: str, initial: str = "") -> str | None:
+        answer = await self._ask(lambda number: TextAsked(number, title, initial))
+        return None if answer is None else answer.strip()
+
+    def answer(self, question_id: int, answer: str | None) -> None:
+        """An answer to a question that is no longer open changes nothing."""
+        if self._open and self._open[0].id == question_id and not self._open[1].done():
+            self._open[1].set_result(answer)
+
+    async def _ask(self, make: Callable[[int], Question]) -> str | None:
+        if not self.attended:
+            return None
+        async with self._one_at_a_time:
+            question = make(next(self._ids))
+            self._open = question, asyncio.get_running_loop().create_future()
+            try:
+                self._emit(question)
+                return await self._open[1]
+            finally:
+                self._open = None
+                self._emit(QuestionClosed(question.id))

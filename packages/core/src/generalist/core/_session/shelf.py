@@ -1,0 +1,84 @@
+"""Which conversation a session is on, and moving from one to another."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from generalist.core._errors import CommandError
+from generalist.core._events import EventListener, Notice
+from generalist.core._log.conversation import Conversation
+from generalist.core._log.entries import Entry, GoalSet, PermissionsSet, Unqueued
+from generalist.core._log.storage import Archive, Resumed
+from generalist.core._loop.agent import Agent
+from generalist.core._session.events import ConversationOpened, QueueChanged, StatusChanged
+
+
+class Shelf:
+    def __init__(self, agent: Agent, archive: Archive | None, emit: EventListener) -> None:
+        self._agent, self._archive, self._emit = agent, archive, emit
+
+    @property
+    def archive(self) -> Archive:
+        if self._archive is None:
+            raise CommandError("This session keeps no conversations.")
+        return self._archive
+
+    @property
+    def id(self) -> str:
+        """The conversation's id, once it has been stored."""
+        journal = self._agent.conversation.journal
+        return journal.id if journal and journal.stored else ""
+
+    def new(self, entries: Sequence[Entry]) -> Conversation:
+        return Conversation(entries, self._archive.create(entries) if self._archive else None)
+
+    def emptied(self) -> Conversation:
+        """A new conversation with this one's goal and remembered decisions."""
+        old = self._agent.conversation
+        goal = [GoalSet(old.goal)] if old.goal else []
+        return self.new([*goal, *([PermissionsSet(old.permissions)] if old.permissions else [])])
+
+    def announce(self, resumed: Resumed | None = None) -> None:
+        conversation = self._agent.conversation
+        self._emit(ConversationOpened(self.id, tuple(conversation.messages)))
+        if resumed and resumed.copy_of and not resumed.copy_of.is_save:
+            self._emit(Notice(f"{resumed.copy_of.id} is open elsewhere, so this is a copy of it."))
+        self._emit(QueueChanged(conversation.queue))
+        self._emit(StatusChanged())
+
+    async def switch(self, new: Conversation) -> None:
+        """Move to another conversation, and take the queue along."""
+        old = self._agent.conversation
+        try:
+            await old.saved()
+        except BaseException:
+            if new.journal:
+                await new.journal.aclose()
+            raise
+        self._agent.conversation = new
+        for item in old.queue:
+            taken = item.id < new.next_queue_id
+            new.add(replace(item, id=new.next_queue_id) if taken else item)
+        try:
+            await new.saved()
+            for item in old.queue:
+                old.add(Unqueued(item.id))
+        finally:
+            if old.journal:
+                await old.journal.aclose(recover=bool(old.queue))
+
+    def save_permissions(self) -> None:
+        by_name = self._agent.gate.permissions.by_name
+        if by_name != self._agent.conversation.permissions:
+            self._agent.conversation.add(PermissionsSet(by_name))
+            self._emit(StatusChanged())
+
+    async def aclose(self) -> None:
+        conversation = self._agent.conversation
+        try:
+            if conversation.journal:
+                await conversation.journal.aclose(
+                    recover=bool(conversation.queue or conversation.goal)
+                )
+        finally:
+            if self._archive:
+                await self._archive.aclose()

@@ -1,0 +1,119 @@
+"""Turning the user's input into messages and turns."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from generalist.core._errors import CommandError, ToolError
+from generalist.core._events import (
+    Event,
+    EventListener,
+    Notice,
+    PromptCommitted,
+    ToolFinished,
+    TurnEnded,
+)
+from generalist.core._gate.passage import Passage
+from generalist.core._log.entries import ModelChosen
+from generalist.core._loop.agent import Agent
+from generalist.core._loop.turn import Guidance
+from generalist.core._messages import Attachment, ToolCall, UserMessage
+from generalist.core._model.fenced import FencedProvider
+from generalist.core._session.attachments import attach
+from generalist.core._session.goal import Goal
+from generalist.core._session.lines import prompt_text
+from generalist.core._tools.tool import Tool
+
+_SHELL_SECONDS = 3_600
+_STATE_LOST = "The program was restarted. Variables and processes from earlier calls are gone."
+
+
+class Turns:
+    def __init__(
+        self, agent: Agent, goal: Goal, cwd: Path, shell: Tool | None, emit: EventListener
+    ) -> None:
+        self._agent, self._goal, self._cwd, self._shell, self._emit = agent, goal, cwd, shell, emit
+        self.tools_were_reset = self.running = False
+
+    async def compose(self, line: str, queue_id: int | None = None) -> UserMessage:
+        """A prompt, with the files that it names."""
+        message = UserMessage(prompt_text(line), queue_id=queue_id)
+        if "@" not in line:
+            return message
+        # At four characters a token, files may take half of what is allowed before compaction.
+        room = min(self._agent.context.soft_cap, self._agent.context.window) * 2
+        redactor = self._agent.gate.redactor()
+        files, warnings = await asyncio.to_thread(attach, line, self._cwd, room, redactor)
+        for warning in warnings:
+            self._emit(Notice(warning, "warning"))
+        return replace(message, attachments=files)
+
+    async def take(self, prompt: UserMessage | None, *, steerable: bool = True) -> TurnEnded:
+        """Run a turn. Any ending but an answer pauses the goal."""
+        self.note_model()
+        self._add_host_notes()
+        guidance = Guidance(self._goal.instructions, self._goal.controls())
+        if steerable:
+            guidance = replace(guidance, steers=self._steers)
+        answered, self.running = False, True
+        try:
+            end = await self._agent.run(prompt, self._emit, guidance=guidance)
+            answered = end.outcome == "done"
+            return end
+        finally:
+            self.running = False
+            if not answered:
+                self._goal.pause()
+
+    async def run_shell(self, line: str) -> None:
+        """Run the user's own command, unasked, and add its output without starting a turn."""
+        if self._shell is None:
+            raise CommandError("This session has no shell.")
+        command = line.strip().removeprefix("!").strip()
+        arguments = {"command": command, "timeout": _SHELL_SECONDS}
+        call = ToolCall(f"user_{uuid.uuid4().hex[:12]}", self._shell.spec.name, arguments)
+
+        def emit(event: Event) -> None:
+            if not isinstance(event, ToolFinished):
+                return self._emit(event)
+            output = Attachment("output", command, event.result.text)
+            message = UserMessage(f"!{command}", attachments=(output,))
+            self._agent.conversation.add(message)
+            self._emit(event)
+            return self._emit(PromptCommitted(message))
+
+        gate = self._agent.gate.without_questions()
+        with suppress(ToolError):
+            limit = self._agent.context.result_limit
+            await Passage(gate, call, emit, result_limit=limit).run(self._shell)
+
+    def note_model(self) -> ModelChosen:
+        provider = self._agent.provider
+        fenced = isinstance(provider, FencedProvider)
+        model = ModelChosen(provider.name, provider.model, "fenced" if fenced else "native")
+        if model != self._agent.conversation.model:
+            self._agent.conversation.add(model)
+        return model
+
+    def _add_host_notes(self) -> None:
+        conversation = self._agent.conversation
+        view = conversation.view()
+        if self.tools_were_reset and any(getattr(message, "calls", ()) for message in view):
+            conversation.add(UserMessage(_STATE_LOST, "host"))
+        self.tools_were_reset = False
+        date = UserMessage(time.strftime("Today is %A, %Y-%m-%d."), "host")
+        if date not in view:
+            conversation.add(date)
+
+    async def _steers(self) -> Sequence[UserMessage]:
+        conversation = self._agent.conversation
+        while True:
+            steers = [item for item in conversation.queue if item.mode == "steer"]
+            messages = [await self.compose(item.text, item.id) for item in steers]
+            # The user may have changed the queue while files were being read.
+            if steers == [item for item in conversation.queue if item.mode == "steer"]:
+                return messages

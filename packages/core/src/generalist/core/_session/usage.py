@@ -1,0 +1,44 @@
+"""What providers have reported during this process."""
+
+from collections import Counter, defaultdict
+
+from generalist.core._events import Event, RequestStarted, UsageReported
+from generalist.core._session.events import TableShown
+
+_COLUMNS = ("Model", "Attempts", "Unreported", "Input", "Output", "Cache reads", "Cache writes")
+
+
+class UsageLedger:
+    def __init__(self) -> None:
+        self._models: defaultdict[str, Counter[str]] = defaultdict(Counter)
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, RequestStarted):
+            self._models[f"{event.provider} {event.model}"]["attempts"] += 1
+        elif isinstance(event, UsageReported):
+            counts, usage = self._models[f"{event.provider} {event.model}"], event.usage
+            counts.update(reports=1, input=usage.input_tokens, output=usage.output_tokens)
+            # The attempt may have begun before a reset.
+            counts["attempts"] = max(counts["attempts"], counts["reports"])
+            if usage.cache_read_tokens is not None:
+                counts.update(read=usage.cache_read_tokens, read_reports=1)
+            if usage.cache_write_tokens is not None:
+                counts.update(write=usage.cache_write_tokens, write_reports=1)
+
+    def reset(self) -> None:
+        self._models.clear()
+
+    def table(self) -> TableShown:
+        rows = tuple(_row(name, counts) for name, counts in sorted(self._models.items()))
+        note = "Tokens as the provider reported them. Input includes the cached part."
+        return TableShown("Usage", _COLUMNS, rows, note if rows else "No requests yet.")
+
+
+def _row(name: str, counts: Counter[str]) -> tuple[str, ...]:
+    def cache(kind: str) -> str:
+        reports = counts[f"{kind}_reports"]
+        return f"{counts[kind]:,} ({reports} of {counts['reports']} reports)" if reports else "-"
+
+    unreported = counts["attempts"] - counts["reports"]
+    numbers = (counts["attempts"], unreported, counts["input"], counts["output"])
+    return (name, *(f"{number:,}" for number in numbers), cache("read"), cache("write"))

@@ -1,0 +1,8 @@
+"""Putting text in a Markdown fence that it cannot close."""
+
+import re
+
+
+def in_fence(text: str, language: str) -> str:
+    fence = "`" * max((len(run) + 1 for run in re.findall(r"`{3,}", text)), default=3)
+    return f"{fence}{language}\n{text}\n{fence}"
