@@ -67,7 +67,7 @@ class Grid:
         return lines
 
     def _stacked(self, cells: Row) -> list[Line]:
-        lines = []
+        lines: list[Line] = []
         for index, (name, cell) in enumerate(zip(self._header, cells, strict=True)):
             if measure(cell):
                 label = styled([*name, Segment(": ")], self._theme.muted) if measure(name) else []

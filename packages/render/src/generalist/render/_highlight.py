@@ -94,7 +94,7 @@ def _role(kind: object) -> tuple[str, bool]:
 
 @lru_cache(maxsize=128)
 def _lexer(language: str) -> Any:
-    from pygments.lexers import get_lexer_by_name
+    from pygments.lexers import get_lexer_by_name  # type: ignore[import-untyped]
 
     # Asking pygments for a name that it lacks makes it load every installed plugin.
     name = _names().get(language)

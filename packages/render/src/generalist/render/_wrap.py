@@ -15,6 +15,7 @@ from generalist.render._lines import Line
 TAB = 4
 _SPACES = re.compile(" *")
 _JOINER, _EMOJI_FORM = "\u200d", "\ufe0f"
+_NEVER_FIRST = "、。」』】\uff01\uff09\uff0c\uff1a\uff1b\uff1f"
 # A margin is given up before it squeezes the text beside it below this.
 _LEAST_ROOM = 4
 
@@ -135,7 +136,7 @@ def _breaks(text: str, edges: Sequence[int], width: int, words: bool) -> Iterato
 def _between_words(text: str, start: int, end: int) -> int:
     # Chinese and Japanese have no spaces, and break between any two characters.
     if _cells(text[end]) == 2:
-        return end
+        return end - 1 if text[end] in _NEVER_FIRST and end - 1 > start else end
     space = text.rfind(" ", start, end + 1)
     return space if space > start and text[start:space].strip(" ") else end
 

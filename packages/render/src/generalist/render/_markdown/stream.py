@@ -91,7 +91,8 @@ class MarkdownStream:
             size = 2 * len(piece)
         if len(text) <= _LONGEST_PIECE:
             return 0
-        return len(text[: max(0, text.rfind(" "))].rstrip(" ")) or _LONGEST_PIECE
+        word = _WORD_END.search(text, _LONGEST_PIECE - _USUAL_PIECE)
+        return word.start() + 1 if word else _LONGEST_PIECE
 
     def _end(self, layout: Layout) -> None:
         if self._open or layout.in_line:
