@@ -1,5 +1,5 @@
 """The `generalist` command: the one place where the other packages are wired together."""
 
-from generalist.cli._main import main
+from generalist.cli._main import main, main_repl
 
-__all__ = ["main"]
+__all__ = ["main", "main_repl"]

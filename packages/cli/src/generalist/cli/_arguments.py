@@ -5,9 +5,16 @@ import difflib
 from collections.abc import Sequence
 from typing import NoReturn
 
-_COMMANDS = ("run",)
+_COMMANDS = {
+    "run": "Do one task. The answer goes to stdout and progress to stderr.",
+    "sessions list": "List the conversations and saves of this scope.",
+    "sessions resume": "Go on with a conversation: the latest, unless one is named.",
+    "sessions export": "Print a conversation as Markdown: the latest, unless one is named.",
+    "sessions delete": "Delete a conversation or a save, after asking.",
+}
+_TAKES_VALUE = ("--provider", "--model", "--max-tokens", "--policy", "--tool-format", "--resume")
 _EXIT_STATUSES = (
-    "Exit status: 0 done, 1 failed, 2 bad usage or configuration, "
+    "Exit status: 0 done, 1 failed, 2 bad usage or configuration,\n"
     "3 denied, refused or out of budget, 130 interrupted."
 )
 
@@ -19,6 +26,7 @@ class UsageError(Exception):
 class Options(argparse.Namespace):
     """What the command line said. `None` leaves a setting to the environment or the file."""
 
+    program: str = ""
     command: str | None = None
     version: bool = False
     licenses: bool = False
@@ -33,6 +41,12 @@ class Options(argparse.Namespace):
     query: str | None = None
     json: bool = False
     record_trajectory: str | None = None
+    shared_scope: bool = False
+    continue_latest: bool = False
+    resume: str | None = None
+    interrupted: bool = False
+    last: bool = False
+    yes: bool = False
 
 
 class _Parser(argparse.ArgumentParser):
@@ -41,6 +55,7 @@ class _Parser(argparse.ArgumentParser):
             prog,
             description=description,
             epilog=epilog,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
             # An abbreviation that works today would break when a later release adds a flag.
             allow_abbrev=False,
             argument_default=argparse.SUPPRESS,
@@ -56,59 +71,87 @@ class _Parser(argparse.ArgumentParser):
         if unknown:
             flag = unknown[0].split("=")[0]
             near = difflib.get_close_matches(flag, self._option_string_actions, n=1, cutoff=0.7)
-            self.error(f"Unknown option {flag}" + (f" (did you mean {near[0]}?)" if near else ""))
+            self.error(
+                f"Unexpected argument {flag}" + (f" (did you mean {near[0]}?)" if near else "")
+            )
         options.prompt = [*options.prompt, *words[end + 1 :]]
         return options
 
 
-def parse(argv: Sequence[str]) -> Options:
-    """Read the command line. Common options may come before or after the subcommand."""
+def parse(argv: Sequence[str], program: str) -> Options:
+    """Read the command line. Common options may come before or after a subcommand."""
     words = list(argv)
-    command = _take_command(words)
-    options = (_run_parser() if command == "run" else _top_parser()).read(words)
-    options.command = command
+    command = _take_word(words, ("run", "sessions")) if program == "generalist" else None
+    if command == "sessions":
+        action = _take_word(words, ("list", "resume", "export", "delete"))
+        if action is None:
+            _sessions_parser().read(words)
+            raise UsageError("Say what to do: sessions list, resume, export or delete.")
+        command = f"sessions {action}"
+    options = (_command_parser(command) if command else _top_parser(program)).read(words)
+    options.program, options.command = program, command
     if options.local and len(options.local.split()) > 1:
         # In `--local "do this"`, argparse took the prompt for the model. No model id has a space.
         options.prompt, options.local = [options.local, *options.prompt], ""
+    if options.continue_latest and options.resume is not None:
+        raise UsageError("--continue and --resume each choose a conversation. Give one of them.")
     return options
 
 
-def _take_command(words: list[str]) -> str | None:
-    takes_value = ("--provider", "--model", "--max-tokens", "--policy", "--tool-format")
+def _take_word(words: list[str], choices: Sequence[str]) -> str | None:
+    """Remove and return the first word that is not an option or its value, if it is a choice."""
     previous = ""
     for index, word in enumerate(words):
-        if word in _COMMANDS and previous not in takes_value:
+        if word in choices and previous not in _TAKES_VALUE:
             if previous == "--local":
                 words[index - 1] = "--local="  # what follows the command is not its model
             return words.pop(index)
-        if word == "--" or not (word.startswith("-") or previous in (*takes_value, "--local")):
+        if word == "--" or not (word.startswith("-") or previous in (*_TAKES_VALUE, "--local")):
             break
         previous = word
     return None
 
 
-def _top_parser() -> _Parser:
+def _top_parser(program: str) -> _Parser:
     parser = _Parser(
-        "generalist",
-        "A terminal agent for any model. It acts by writing Python, behind one permission gate.",
-        "Commands: run (do one task and exit). Each has its own --help.",
+        program,
+        "A terminal agent for any model. It acts by writing Python, behind one gate.",
+        _listing("") if program == "generalist" else "Type /help in it for the commands and keys.",
     )
-    parser.add_argument("prompt", nargs="*", metavar="COMMAND", help="see below")
+    parser.add_argument("prompt", nargs="*", metavar="PROMPT", help="the first thing to say")
     _add_common(parser)
     return parser
 
 
-def _run_parser() -> _Parser:
-    parser = _Parser(
-        "generalist run",
-        "Do one task. The answer goes to stdout and progress to stderr.",
-        _EXIT_STATUSES,
-    )
+def _sessions_parser() -> _Parser:
+    parser = _Parser("generalist sessions", "Stored conversations.", _listing("sessions"))
+    parser.add_argument("prompt", nargs="*", help=argparse.SUPPRESS)
+    _add_common(parser)
+    return parser
+
+
+def _listing(prefix: str) -> str:
+    rows = (f"  {name:18}{text}" for name, text in _COMMANDS.items() if name.startswith(prefix))
+    return "\n".join(["commands, each with its own --help:", *rows])
+
+
+def _command_parser(command: str) -> _Parser:
+    parser = _Parser(f"generalist {command}", _COMMANDS[command], _EXIT_STATUSES)
     add = parser.add_argument
-    add("prompt", nargs="*", metavar="PROMPT", help="the task; piped input is added to it")
-    add("--query", metavar="TEXT", help="the task, as an option")
-    add("--json", action="store_true", help="print one JSON event a line instead")
-    add("--record-trajectory", metavar="FILE", help="also write the events to this file")
+    if command == "run":
+        add("prompt", nargs="*", metavar="PROMPT", help="the task; piped input is added to it")
+        add("--query", metavar="TEXT", help="the task, as an option")
+        add("--json", action="store_true", help="print one JSON event a line instead")
+        add("--record-trajectory", metavar="FILE", help="also write the events to this file")
+    elif command == "sessions list":
+        add("--interrupted", action="store_true", help="only those that ended abruptly")
+        add("--json", action="store_true", help="print a JSON array")
+    else:
+        add("prompt", nargs="*", metavar="ID", help="an id, the start of one, or a save's name")
+    if command == "sessions resume":
+        add("--last", action="store_true", help="prefer the latest that was interrupted")
+    if command == "sessions delete":
+        add("--yes", "-y", action="store_true", help="do not ask")
     _add_common(parser)
     return parser
 
@@ -132,6 +175,16 @@ def _add_common(parser: _Parser) -> None:
         choices=("native", "fenced"),
         help="fenced is for models with no tool calls: a Python block is the call",
     )
+    add = parser.add_argument_group("conversation").add_argument
+    add(
+        "--continue",
+        "-c",
+        dest="continue_latest",
+        action="store_true",
+        help="go on with the latest",
+    )
+    add("--resume", metavar="ID", help="go on with this conversation or save")
+    add("--global", dest="shared_scope", action="store_true", help="use the cross-project scope")
     add = parser.add_argument
     add("--policy", type=str.lower, choices=("standard", "yolo"), help="yolo never asks first")
     add("--licenses", action="store_true", help="print the licences of all that is used")

@@ -8,7 +8,7 @@ import traceback
 from generalist.cli import _exit
 from generalist.cli._arguments import UsageError
 from generalist.cli._setup.profile import Profile
-from generalist.core import ConfigError, GeneralistError, Redactor, one_line
+from generalist.core import ConfigError, GeneralistError, NotStored, Redactor, one_line
 
 
 def complain(message: str) -> None:
@@ -20,11 +20,15 @@ def report(error: Exception) -> int:
     if isinstance(error, UsageError | GeneralistError | OSError):
         complain(str(error))
     else:
-        complain(f"This is a bug in generalist ({type(error).__name__}). {_log(error)}")
-    return _exit.BAD_USAGE if isinstance(error, UsageError | ConfigError) else _exit.FAILED
+        complain(log_crash(error))
+    return (
+        _exit.BAD_USAGE if isinstance(error, UsageError | ConfigError | NotStored) else _exit.FAILED
+    )
 
 
-def _log(error: Exception) -> str:
+def log_crash(error: BaseException) -> str:
+    """Save the traceback, and return what to tell the user."""
+    bug = f"This is a bug in generalist ({type(error).__name__})."
     try:
         profile = Profile.find()
         details = "".join(traceback.format_exception(error))
@@ -33,5 +37,5 @@ def _log(error: Exception) -> str:
             Redactor(profile.read_environment().secrets).mask(details), errors="replace"
         )
     except (OSError, ConfigError) as obstacle:
-        return f"Its details could not be saved: {obstacle}"
-    return f"Please report it, with {path}."
+        return f"{bug} Its details could not be saved: {obstacle}"
+    return f"{bug} Please report it, with {path}."

@@ -4,17 +4,26 @@ import gc
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from generalist.cli import _exit
-from generalist.cli._arguments import UsageError, parse
+from generalist.cli._arguments import Options, parse
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the `generalist` command and return its exit status."""
+    return _main("generalist", argv)
+
+
+def main_repl(argv: Sequence[str] | None = None) -> int:
+    """Run the `generalist-repl` command and return its exit status."""
+    return _main("generalist-repl", argv)
+
+
+def _main(program: str, argv: Sequence[str] | None) -> int:
     _prepare_streams()
     try:
-        status = _dispatch(sys.argv[1:] if argv is None else argv)
+        status = _dispatch(program, sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _exit.INTERRUPTED
@@ -42,20 +51,35 @@ def _prepare_streams() -> None:
             stream.reconfigure(errors="replace")
 
 
-def _dispatch(argv: Sequence[str]) -> int:
-    options = parse(argv)
+def _dispatch(program: str, argv: Sequence[str]) -> int:
+    options = parse(argv, program)
     if options.version or options.licenses:
         from generalist.cli import _about
 
         print(_about.version() if options.version else _about.licenses())
         return _exit.DONE
-    if options.command is None:
-        raise UsageError('Give a task, as in: generalist run "count the lines of Python here".')
-
     # Imports make many objects and no garbage, so collecting during them is wasted time.
     gc.disable()
-    from generalist.cli._run.command import run
+    command = _import_command(options)
+    from asyncio import CancelledError
 
     gc.freeze()
     gc.enable()
-    return run(options)
+    try:
+        return command(options)
+    except CancelledError:
+        return _exit.INTERRUPTED
+
+
+def _import_command(options: Options) -> Callable[[Options], int]:
+    if options.command == "run":
+        from generalist.cli._run.command import run
+
+        return run
+    if options.command:
+        from generalist.cli._sessions import manage
+
+        return manage
+    from generalist.cli._interactive import converse
+
+    return converse

@@ -2,6 +2,12 @@
 
 from generalist.providers._anthropic.provider import AnthropicMessages
 from generalist.providers._chat.provider import ChatCompletions
-from generalist.providers._vendors import PROVIDER_NAMES, open_provider
+from generalist.providers._vendors import PROVIDER_NAMES, open_provider, suggested_models
 
-__all__ = ["PROVIDER_NAMES", "AnthropicMessages", "ChatCompletions", "open_provider"]
+__all__ = [
+    "PROVIDER_NAMES",
+    "AnthropicMessages",
+    "ChatCompletions",
+    "open_provider",
+    "suggested_models",
+]

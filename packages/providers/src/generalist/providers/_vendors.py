@@ -14,7 +14,8 @@ from generalist.providers._http.address import WHERE_KEYS_GO, Address
 class _Vendor:
     wire: type[ChatCompletions | AnthropicMessages]
     base_url: str
-    default_model: str
+    models: tuple[str, ...]
+    """Those worth suggesting. The first is the default."""
     key_variable: str
     url_variable: str
     needs_key: Literal["always", "unless redirected", "never"] = "always"
@@ -26,14 +27,14 @@ _VENDORS = {
     "openrouter": _Vendor(
         ChatCompletions,
         "https://openrouter.ai/api/v1",
-        "moonshotai/kimi-k3",
+        ("moonshotai/kimi-k3", "google/gemini-3.7-flash", "z-ai/glm-5.3-flash"),
         "OPENROUTER_API_KEY",
         "OPENROUTER_BASE_URL",
     ),
     "anthropic": _Vendor(
         AnthropicMessages,
         OFFICIAL_URL,
-        "claude-opus-5-6",
+        ("claude-opus-5-6", "claude-sonnet-5-6", "claude-haiku-5-5", "claude-fable-5-2"),
         "ANTHROPIC_API_KEY",
         "ANTHROPIC_BASE_URL",
     ),
@@ -41,7 +42,7 @@ _VENDORS = {
         ChatCompletions,
         "https://api.openai.com/v1",
         # Later models take no tools on Chat Completions unless their reasoning is switched off.
-        "gpt-5.4",
+        ("gpt-5.4",),
         "OPENAI_API_KEY",
         "OPENAI_BASE_URL",
         needs_key="unless redirected",
@@ -49,7 +50,7 @@ _VENDORS = {
     "local": _Vendor(
         ChatCompletions,
         "http://localhost:11434/v1",
-        "qwen3.8:27b-mlx",
+        ("qwen3.8:27b-mlx",),
         "OPENAI_API_KEY",
         "OPENAI_BASE_URL",
         needs_key="never",
@@ -78,13 +79,23 @@ def open_provider(name: str | None, model: str | None, environment: Mapping[str,
     base_url = settings.get(vendor.url_variable, vendor.base_url)
     Address.parse(base_url, vendor.url_variable)
     return vendor.wire(
-        (model or "").strip() or vendor.default_model,
+        (model or "").strip() or vendor.models[0],
         base_url=base_url,
         api_key=_key(name, vendor, settings),
         name=name,
         key_source=vendor.key_variable,
         silence_timeout=vendor.silence_timeout,
     )
+
+
+def suggested_models(environment: Mapping[str, str]) -> list[tuple[str, str]]:
+    """A provider's name and a model, for each that is worth offering and lacks no key."""
+    return [
+        (name, model)
+        for name, vendor in _VENDORS.items()
+        if vendor.needs_key == "never" or environment.get(vendor.key_variable, "").strip()
+        for model in vendor.models
+    ]
 
 
 def _choose(settings: Mapping[str, str]) -> str:

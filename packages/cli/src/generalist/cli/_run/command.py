@@ -1,10 +1,8 @@
 """One turn, from the task to the exit status."""
 
 import asyncio
-import signal
 import sys
-import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import AsyncExitStack, closing, suppress
 
 from generalist.cli import _exit
 from generalist.cli._arguments import Options
@@ -14,23 +12,19 @@ from generalist.cli._run.outlet import Outlet
 from generalist.cli._run.progress import Progress
 from generalist.cli._run.records import Trajectory, event_line
 from generalist.cli._run.task import read_task
-from generalist.cli._setup.assembly import assemble_agent
-from generalist.core import Agent, Event, Interactive, TurnEnded, UserMessage
+from generalist.cli._setup.assembly import assemble
+from generalist.cli._signals import cancel_on_signals
+from generalist.core import Event, Interactive, TurnEnded
 
 _LAST_WORDS_SECONDS = 0.5
 
 
 def run(options: Options) -> int:
-    agent = assemble_agent(options, complain)
-    task = read_task(options)
     device = terminal.find_terminal()
-    try:
-        end = asyncio.run(_take_turn(agent, task, options, device))
-    except asyncio.CancelledError:
-        return _exit.INTERRUPTED
+    end = asyncio.run(_take_turn(options, *read_task(options), device))
     if end.outcome == "denied" and not device:
         complain(
-            "A call needs permission, and there is no terminal to ask on. "
+            "A call was denied, and there is no terminal to ask on. "
             "Run this in a terminal, or allow every call with --policy yolo."
         )
     elif end.reason:
@@ -38,7 +32,7 @@ def run(options: Options) -> int:
     return _exit.BY_OUTCOME[end.outcome]
 
 
-async def _take_turn(agent: Agent, task: str, options: Options, device: str | None) -> TurnEnded:
+async def _take_turn(options: Options, prompt: str, piped: str, device: str | None) -> TurnEnded:
     outlet, trajectory = Outlet(), None
     progress = Progress(outlet)
 
@@ -55,27 +49,18 @@ async def _take_turn(agent: Agent, task: str, options: Options, device: str | No
         if trajectory:
             trajectory(event)
 
+    outlet.on_failure = cancel_on_signals()
+    assembled = await assemble(options, complain, recover=False)
+    session = assembled.session
+    session.subscribe(emit)
     if device:
-        agent.gate.handler = Interactive(ask)
-    agent.conversation.add(UserMessage(time.strftime("Today is %A, %Y-%m-%d."), "host"))
-    _cancel_on_trouble(outlet)
-    with ExitStack() as files:
+        assembled.agent.gate.handler = Interactive(ask)
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(_finish_writing, outlet)
+        await stack.enter_async_context(session)
         if path := options.record_trajectory:
-            trajectory = files.enter_context(closing(Trajectory(path, agent)))
-        try:
-            async with agent:
-                return await agent.run(task, emit)
-        finally:
-            await _finish_writing(outlet)
-
-
-def _cancel_on_trouble(outlet: Outlet) -> None:
-    task = asyncio.current_task()
-    assert task
-    outlet.on_failure = task.cancel
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN:  # as it is under `nohup`
-            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+            trajectory = stack.enter_context(closing(Trajectory(path, assembled.agent)))
+        return await session.run(prompt, piped=piped)
 
 
 async def _finish_writing(outlet: Outlet) -> None:

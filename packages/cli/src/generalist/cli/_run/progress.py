@@ -8,6 +8,7 @@ from typing import TextIO
 from generalist.cli._run.outlet import Outlet
 from generalist.core import (
     CallBegun,
+    CompactionEnded,
     Event,
     Notice,
     Preview,
@@ -80,6 +81,8 @@ class Progress:
                 self._say(f"[uncommitted reply: {reason}]")
             case Retrying(error, attempt, attempts, delay):
                 self._say(f"{one_line(error, 500)} Retry {attempt} of {attempts} in {delay:.0f} s.")
+            case CompactionEnded(before, after) if after < before:
+                self._say(f"Summarised older messages: about {before:,} tokens are now {after:,}.")
             case Notice(text):
                 self._say(text)
             case TurnEnded(answer=answer):

@@ -11,11 +11,12 @@ _MOST_PIPED_BYTES = 8 * 1024 * 1024
 _PATIENCE = 3.0
 
 
-def read_task(options: Options) -> str:
+def read_task(options: Options) -> tuple[str, str]:
+    """What the command line gave, and what was piped in."""
     given = " ".join(word for word in (options.query, *options.prompt) if word and word != "-")
-    task = "\n\n".join(part for part in (given, _read_pipe()) if part.strip())
-    if task:
-        return task
+    piped = _read_pipe()
+    if given.strip() or piped.strip():
+        return given, piped
     if options.local:
         raise UsageError(f"There is no task: {options.local!r} was read as the model for --local.")
     raise UsageError('There is no task. Pipe one in, or give it: generalist run "the task"')

@@ -1,40 +1,110 @@
-"""Putting an agent together from the other packages."""
+"""Putting a session together from the other packages."""
 
 from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
 
 from generalist.cli._arguments import Options
-from generalist.cli._setup.config import load_config
-from generalist.cli._setup.profile import Profile
-from generalist.cli._setup.project import project_root, read_notes, working_directory
-from generalist.cli._setup.prompt import system_prompt
-from generalist.core import Agent, FencedProvider, Gate
-from generalist.providers import open_provider
+from generalist.cli._setup.config import Config, load_config
+from generalist.cli._setup.models import Models
+from generalist.cli._setup.place import Place
+from generalist.cli._setup.profile import Environment
+from generalist.cli._setup.project import read_notes
+from generalist.core import (
+    Agent,
+    AgentSettings,
+    Archive,
+    ConfigError,
+    Gate,
+    Model,
+    ModelChosen,
+    NotStored,
+    Resumed,
+    Session,
+)
 from generalist.tools import CodeMode, builtin_tools
 
 
-def assemble_agent(options: Options, warn: Callable[[str], None]) -> Agent:
-    profile = Profile.find()
-    environment = profile.read_environment()
-    config = load_config(profile, environment, options, warn)
-    settings = config.agent
-    cwd = working_directory()
-    root = project_root(cwd)
+@dataclass(frozen=True)
+class Assembled:
+    session: Session
+    agent: Agent
+    config: Config
 
-    provider = open_provider(settings.provider, settings.model, environment.merged)
-    if settings.tool_format == "fenced":
-        provider = FencedProvider(provider)
+
+async def assemble(options: Options, warn: Callable[[str], None], *, recover: bool) -> Assembled:
+    """With `recover`, take up unfinished work unless the options name a conversation."""
+    place = Place.find(options, warn)
+    environment = place.profile.read_environment()
+    config = load_config(place.profile, environment, options, warn)
+    async with AsyncExitStack() as on_failure:
+        on_failure.push_async_callback(place.archive.aclose)
+        if resumed := await _resume(place.archive, options, warn, recover):
+            on_failure.push_async_callback(resumed.journal.aclose, recover=True)
+        assembled = _wire(place, environment, config, resumed, warn)
+        on_failure.pop_all()
+    return assembled
+
+
+async def _resume(
+    archive: Archive, options: Options, warn: Callable[[str], None], recover: bool
+) -> Resumed | None:
+    if options.resume is not None:
+        return await archive.resume(options.resume)
+    if not options.continue_latest:
+        return await archive.recover() if recover else None
+    try:
+        return await archive.resume("autosave")
+    except NotStored:
+        warn("There is no conversation to continue here, so this is a new one.")
+        return None
+
+
+def _wire(
+    place: Place,
+    environment: Environment,
+    config: Config,
+    resumed: Resumed | None,
+    warn: Callable[[str], None],
+) -> Assembled:
+    settings, cwd = config.agent, place.cwd
+    models = Models(settings, environment, cwd, read_notes(place.root, cwd, warn), warn)
+    model = _first_model(models, config, resumed)
     tools = builtin_tools(cwd)
+    shell = next(tool for tool in tools if tool.spec.name == "bash")
     if settings.code_mode:
         tools = [CodeMode(tools, cwd=cwd, settings=config.kernel)]
     environment.export_network_settings()  # after the tools have taken their copy
-    gate = Gate(policy=config.policy.mode, project=root, secrets=environment.secrets)
-    system = system_prompt(settings, cwd, read_notes(root, cwd, warn), warn)
-    return Agent(
-        provider,
+    agent = Agent(
+        model.provider,
         tools,
-        gate=gate,
-        system=gate.redactor().mask(system),
-        max_iterations=settings.max_iterations,
+        gate=Gate(policy=config.policy.mode, project=place.root, secrets=environment.secrets),
+        system=model.system,
         max_tokens=settings.max_tokens,
-        context_window=settings.context_window or 128_000,
+        budget=settings.budget,
+        context=model.context,
     )
+    session = Session(
+        agent, archive=place.archive, resumed=resumed, models=models, shell=shell, cwd=cwd
+    )
+    return Assembled(session, agent, config)
+
+
+def _first_model(models: Models, config: Config, resumed: Resumed | None) -> Model:
+    """A conversation keeps its model, unless a flag or a variable chooses another."""
+    settings = config.agent
+    entries = reversed(resumed.entries) if resumed else ()
+    last = next((entry for entry in entries if isinstance(entry, ModelChosen)), None)
+    if last is None or config.model_is_overridden:
+        return models.open(settings.provider, settings.model)
+    try:
+        return models.open(last.provider, last.model, fenced=_stays_fenced(last, settings))
+    except ConfigError as error:
+        raise ConfigError(
+            f"{error} This conversation was on {last.provider}; --provider moves it to another."
+        ) from None
+
+
+def _stays_fenced(last: ModelChosen, settings: AgentSettings) -> bool:
+    chosen = "tool_format" in settings.model_fields_set
+    return last.tool_format == "fenced" and settings.code_mode and not chosen

@@ -13,6 +13,7 @@ from generalist.cli._arguments import Options, UsageError
 from generalist.cli._setup.profile import Environment, Profile
 from generalist.cli._setup.text_files import read_user_file
 from generalist.core import AgentSettings, ConfigError, PolicySettings, Settings
+from generalist.repl import ReplSettings
 from generalist.tools import KernelSettings
 
 _GEMINI = {"provider": "openrouter", "model": "google/gemini-3.7-flash"}
@@ -20,6 +21,7 @@ _SECTIONS: dict[str, type[Settings]] = {
     "agent": AgentSettings,
     "policy": PolicySettings,
     "kernel": KernelSettings,
+    "repl": ReplSettings,
 }
 _VARIABLES = {
     "GENERALIST_PROVIDER": ("agent", "provider"),
@@ -35,23 +37,29 @@ class Config:
     agent: AgentSettings
     policy: PolicySettings
     kernel: KernelSettings
+    repl: ReplSettings
+    model_is_overridden: bool
+    """A flag or a variable chose the provider or the model."""
 
 
 def load_config(
     profile: Profile, environment: Environment, options: Options, warn: Callable[[str], None]
 ) -> Config:
     merged: _Layer = {section: {} for section in _SECTIONS}
-    for layer in (
-        _from_file(profile.config_file, warn),
+    overrides = (
         _from_variables(environment.file, f"{profile.env_file}: "),
         _from_variables(environment.process, ""),
         _from_flags(options),
-    ):
+    )
+    for layer in (_from_file(profile.config_file, warn), *overrides):
         _overlay(merged, layer)
     sections: dict[str, Any] = {
         name: model.model_construct(**merged[name]) for name, model in _SECTIONS.items()
     }
-    config = Config(**sections)
+    chosen = (
+        layer.get("agent", {}).get(key) for layer in overrides for key in ("provider", "model")
+    )
+    config = Config(**sections, model_is_overridden=any(chosen))
     if config.agent.tool_format == "fenced" and not config.agent.code_mode:
         raise ConfigError(
             "The fenced tool format runs Python, so it needs code mode. "

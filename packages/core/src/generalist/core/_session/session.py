@@ -155,6 +155,8 @@ class Session:
             raise RuntimeError("This session has been started, so use submit().")
         prompt, piped = self._controls.clean(prompt), self._controls.clean(piped)
         self._controls.goal.paused = True
+        self._controls.shelf.mention_copy(self._resumed)
+        self._resumed = None
         try:
             message = await self._controls.turns.compose(prompt)
             message = replace(message, text="\n\n".join(filter(None, [prompt, piped])))
@@ -167,6 +169,10 @@ class Session:
         if self._worker.busy:
             self._controls.goal.pause()
         self._worker.interrupt()
+
+    def warn(self, text: str) -> None:
+        """Tell the user of something that happened outside the session."""
+        self._emit(Notice(text, "warning"))
 
     def answer(self, question_id: int, answer: str | None) -> None:
         """Answer the open question. A late answer changes nothing."""
@@ -274,6 +280,6 @@ class Session:
             self._emit(Notice(str(error), "error"))
         except Exception as error:
             self._controls.goal.pause()
-            self._emit(Notice(f"This is a bug in generalist: {error!r}", "error"))
+            self._emit(Notice(f"That failed unexpectedly: {error!r}", "error"))
             problem = {"message": "A session's job failed", "exception": error}
             asyncio.get_running_loop().call_exception_handler(problem)

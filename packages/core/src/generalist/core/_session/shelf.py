@@ -40,10 +40,13 @@ class Shelf:
     def announce(self, resumed: Resumed | None = None) -> None:
         conversation = self._agent.conversation
         self._emit(ConversationOpened(self.id, tuple(conversation.messages)))
-        if resumed and resumed.copy_of and not resumed.copy_of.is_save:
-            self._emit(Notice(f"{resumed.copy_of.id} is open elsewhere, so this is a copy of it."))
+        self.mention_copy(resumed)
         self._emit(QueueChanged(conversation.queue))
         self._emit(StatusChanged())
+
+    def mention_copy(self, resumed: Resumed | None) -> None:
+        if resumed and resumed.copy_of and not resumed.copy_of.is_save:
+            self._emit(Notice(f"{resumed.copy_of.id} is open elsewhere, so this is a copy of it."))
 
     async def switch(self, new: Conversation) -> None:
         """Move to another conversation, and take the queue along."""

@@ -1,0 +1,25 @@
+"""Whose profile, which project and which scope a command works in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from generalist.archive import FileArchive, Scope
+from generalist.cli._arguments import Options
+from generalist.cli._setup.profile import Profile
+from generalist.cli._setup.project import project_root, working_directory
+
+
+@dataclass(frozen=True)
+class Place:
+    profile: Profile
+    cwd: Path
+    root: Path
+    archive: FileArchive
+
+    @classmethod
+    def find(cls, options: Options, warn: Callable[[str], None]) -> "Place":
+        profile, cwd = Profile.find(), working_directory()
+        root = project_root(cwd)
+        scope = Scope.shared() if options.shared_scope else Scope.project(root)
+        return cls(profile, cwd, root, FileArchive(profile.folder / "history", scope, warn=warn))
