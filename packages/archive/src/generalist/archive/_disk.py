@@ -139,4 +139,7 @@ def _try_lock(file: FileIO, kind: int) -> bool:
 
 def _restrict(target: int | Path, mode: int) -> None:
     with suppress(PermissionError):  # It is another user's, or the file system has no modes.
-        os.chmod(target, mode)
+        if isinstance(target, Path):
+            target.chmod(mode)
+        else:
+            os.fchmod(target, mode)

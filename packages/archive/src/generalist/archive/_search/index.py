@@ -19,6 +19,7 @@ from generalist.core import StorageError
 # The journals' version is part of it, because what was too new to index may no longer be.
 _VERSION = 100 * _format.VERSION + 1
 _TERMS = table("terms", column("rowid"), column("body"))
+_CREATE_TERMS = "CREATE VIRTUAL TABLE terms USING fts5(body, tokenize='trigram case_sensitive 1')"
 
 
 class _Table(SQLModel, registry=registry()):
@@ -113,9 +114,7 @@ class Index:
             version = connection.exec_driver_sql("PRAGMA user_version").scalar()
             if version == 0:
                 _Table.metadata.create_all(connection, checkfirst=False)
-                connection.exec_driver_sql(
-                    "CREATE VIRTUAL TABLE terms USING fts5(body, tokenize='trigram case_sensitive 1')"
-                )
+                connection.exec_driver_sql(_CREATE_TERMS)
                 connection.exec_driver_sql(f"PRAGMA user_version = {_VERSION}")
             elif version != _VERSION:
                 raise _OtherVersion

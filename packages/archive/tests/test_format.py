@@ -1,0 +1,181 @@
+import asyncio
+import json
+import math
+import tempfile
+from pathlib import Path
+from typing import get_args
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from generalist.archive import FileArchive, Scope
+from generalist.core import (
+    AssistantMessage,
+    Attachment,
+    Block,
+    Compaction,
+    Entry,
+    Epoch,
+    GoalSet,
+    ModelChosen,
+    PermissionsSet,
+    QueueItem,
+    QueueMoved,
+    Reasoning,
+    Retraction,
+    StorageError,
+    Text,
+    ToolCall,
+    ToolResult,
+    Unqueued,
+    Usage,
+    UserMessage,
+)
+
+FIXTURE = (Path(__file__).parent / "fixtures" / "version-1.jsonl").read_bytes()
+HEADER, BODY = FIXTURE.split(b"\n", 1)
+BLOCKS = (
+    Reasoning("Hm.", {"signature": "c2ln"}),
+    Text("Looking."),
+    ToolCall("c1", "python", {"code": "1"}, opaque={"key": 1}),
+    ToolCall("c2", "python", {}, "Cut short."),
+)
+ATTACHMENTS = (Attachment("file", "说明.md", "a\nb"), Attachment("output", "ls", "\udc80"))
+ENTRIES = [
+    ModelChosen("anthropic", "a-model", "fenced"),
+    Epoch("f00d"),
+    UserMessage("Today is Friday.", "host", label="Date"),
+    GoalSet("Fix the build"),
+    PermissionsSet({"bash": True, "write_file": False}),
+    QueueItem(1, "Read 说明.md", "follow_up"),
+    QueueItem(2, "Be brief", "steer"),
+    QueueMoved(2, 0),
+    Unqueued(2),
+    UserMessage("Read 说明.md", attachments=ATTACHMENTS, queue_id=1),
+    AssistantMessage(BLOCKS, "length", Usage(10, 5, 3)),
+    ToolResult("c1", "1"),
+    ToolResult("c2", "Cut short.", "error"),
+    AssistantMessage((), "refusal", stop_detail="No."),
+    Retraction(),
+    Compaction("So far.", 3),
+]
+
+
+def plant(folder, data):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "planted.jsonl").write_bytes(data)
+    return folder / "planted.jsonl"
+
+
+def test_the_fixture_has_every_kind_of_entry():
+    assert set(map(type, ENTRIES)) == set(get_args(Entry))
+    assert set(map(type, BLOCKS)) == set(get_args(Block))
+
+
+async def test_what_is_written_is_the_fixture(keep, folder):
+    """A failure here means that a change to core's dataclasses changes the stored format."""
+    header, body = (folder / f"{await keep(ENTRIES)}.jsonl").read_bytes().split(b"\n", 1)
+    assert body == BODY
+    assert json.loads(header) | {"created": ""} == json.loads(HEADER) | {"created": ""}
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        FIXTURE,
+        FIXTURE.rstrip(),
+        b"\xef\xbb\xbf" + FIXTURE.replace(b"\n", b"\r\n"),
+        b"\n" + FIXTURE.replace(b"\n", b"\n \n"),
+        FIXTURE + b'{"type":"user","text":"\xe8\xaf',
+        FIXTURE + b"\0" * 20_000,
+        FIXTURE.rstrip() + b"\0" * 100,
+        FIXTURE + b'{"type":"us\0\0\0\0',
+        FIXTURE + b'\0\0\0\0"label":""}\n',
+    ],
+    ids=range(9),
+)
+async def test_the_fixture_opens_and_grows_however_it_was_left(archive, folder, data):
+    plant(folder, data)
+    [stored] = await archive.listing()
+    assert (stored.title, stored.problem) == ("Fix the build", "")
+    resumed = await archive.resume("planted")
+    assert resumed.entries == ENTRIES
+    for text in ("one", "two"):
+        resumed.journal.append(UserMessage(text))
+        await resumed.journal.flush()
+    assert await archive.read("planted") == [*ENTRIES, UserMessage("one"), UserMessage("two")]
+
+
+@pytest.mark.parametrize(
+    ("data", "said"),
+    [
+        (b"", "line 1. is damaged"),
+        (BODY, "line 1. has no header"),
+        (FIXTURE.replace(b'"version":1', b'"version":2'), "line 1. is from a newer version"),
+        (FIXTURE.replace(b'"scope":"global",', b""), "line 1. names no scope"),
+        (FIXTURE.replace(b'"global"', b'"other"'), "line 1. belongs to the scope 'other'"),
+        (FIXTURE.replace(b'"epoch"', b'"hologram"'), "line 3. is from a newer version"),
+        (FIXTURE.replace(b'"reasoning"', b'"image"'), "line 12. is from a newer version"),
+        (FIXTURE + b'{"type":"hologram"}', "line 18. is from a newer version"),
+        (FIXTURE.replace(b'"f00d"}', b'"f0'), "line 3. is damaged"),
+        (FIXTURE.replace(b"f00d", b"\xff"), "line 3. is damaged"),
+        (FIXTURE.replace(b'"kept":3', b'"kept":[]'), "line 17. is damaged: its 'kept'"),
+        (FIXTURE.replace(b'"call_id":"c1"', b'"call_id":"c9"'), "line 13. is damaged: No call"),
+        (FIXTURE + b"[" * 100_000 + b"\n", "line 18. is damaged"),
+    ],
+    ids=range(13),
+)
+async def test_an_unreadable_journal_is_named_and_left_alone(
+    archive, keep, talk, folder, data, said
+):
+    older = await keep(talk())
+    await asyncio.sleep(0.02)
+    path = plant(folder, data)
+    with pytest.raises(StorageError, match=said) as raised:
+        await archive.resume("autosave")
+    assert str(path) in str(raised.value)
+    assert path.read_bytes() == data
+    assert [stored.id for stored in await archive.listing()] == ["planted", older]
+    await archive.delete("planted")
+    assert not path.exists()
+
+
+async def test_values_that_json_lacks_do_not_stop_the_writer(archive, keep):
+    loop = {}
+    loop["self"] = loop
+    calls = (ToolCall("a", "t", {"n": math.nan, "p": Path("x")}),), (ToolCall("b", "t", loop),)
+    entries = [AssistantMessage(calls[0]), ToolResult("a", "ok"), AssistantMessage(calls[1])]
+    first, _, second = await archive.read(await keep(entries))
+    assert math.isnan(first.calls[0].arguments["n"])
+    assert second.calls[0].malformed
+
+
+def reopened(entries, cut=None):
+    async def run(history):
+        archive = FileArchive(history, Scope.shared())
+        journal = archive.create(entries)
+        await journal.aclose()
+        if cut:
+            [path] = history.rglob("*.jsonl")
+            path.write_bytes(path.read_bytes()[:-cut])
+        resumed = await archive.resume(journal.id)
+        resumed.journal.append(Unqueued(9))
+        found = await archive.read(journal.id)
+        await archive.aclose()
+        return found[:-1]
+
+    with tempfile.TemporaryDirectory() as history:
+        return asyncio.run(run(Path(history)))
+
+
+@given(st.text(st.characters() | st.sampled_from("\n\r\0\x85\u2028\ufeff\\\udc80")))
+def test_any_text_comes_back(text):
+    entries = [UserMessage(text), AssistantMessage((ToolCall("a", text, {text: [text]}),))]
+    assert reopened(entries) == entries
+
+
+@given(st.integers(1, len(BODY)))
+def test_a_journal_cut_anywhere_keeps_each_whole_entry(cut):
+    whole = BODY[: len(BODY) - cut + 1].count(b"\n")
+    assert reopened(ENTRIES, cut) == ENTRIES[:whole]
