@@ -37,22 +37,19 @@ def expression(wanted: Sequence[str]) -> str:
 
 
 def snippet(text: str, wanted: Sequence[str]) -> str:
-    """Part of the first line that holds the most of the words."""
-    best, most = "", 0
-    for line, folded in zip(text.split("\n"), text.casefold().split("\n"), strict=True):
-        if (count := sum(word in folded for word in wanted)) > most:
-            best, most = line, count
-            if most == len(wanted):
-                break
-    start = _first_match(best, wanted) - _SNIPPET_LEAD
-    if start > 0 and len(best) > _SNIPPET_WIDTH:
-        best = "…" + best[start:]
-    return one_line(best, _SNIPPET_WIDTH)
+    """Part of the first line that holds the longest of the words."""
+    word, folded = max(wanted, key=len), text.casefold()
+    number = folded.count("\n", 0, max(0, folded.find(word)))
+    line = text.split("\n", number + 1)[number]
+    start = _position(word, line) - _SNIPPET_LEAD
+    if start > 0 and len(line) > _SNIPPET_WIDTH:
+        line = "…" + line[start:]
+    return one_line(line, _SNIPPET_WIDTH)
 
 
-def _first_match(line: str, wanted: Sequence[str]) -> int:
+def _position(word: str, line: str) -> int:
     folded = line.casefold()
-    at = min((folded.find(word) for word in wanted if word in folded), default=0)
+    at = folded.find(word)
     if len(folded) == len(line):
         return at
     # Removing case can lengthen a character, as from ß to ss.
