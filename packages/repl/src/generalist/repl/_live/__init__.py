@@ -1,0 +1,1 @@
+"""The live prompt, for a terminal that can be redrawn."""

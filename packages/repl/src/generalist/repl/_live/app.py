@@ -1,0 +1,246 @@
+"""A session, a keyboard and a screen, joined."""
+
+import asyncio
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any
+
+from prompt_toolkit.application import Application, in_terminal
+from prompt_toolkit.enums import EditingMode
+from prompt_toolkit.key_binding.vi_state import InputMode
+from rich.segment import Segment
+
+from generalist import core
+from generalist.core import CommandError, Event, Notice, Session
+from generalist.render import Line
+from generalist.repl import _look
+from generalist.repl._live import rows
+from generalist.repl._live.activity import TICK, Activity
+from generalist.repl._live.asking import Asking
+from generalist.repl._live.bindings import KEYS, bindings
+from generalist.repl._live.composer import Composer
+from generalist.repl._live.editor import edit
+from generalist.repl._live.keys import QUIET, Keyboard
+from generalist.repl._live.region import STYLE, Region
+from generalist.repl._live.screen import Screen
+from generalist.repl._settings import ReplSettings
+from generalist.repl._signals import on_sigint
+from generalist.repl._transcript import Transcript
+
+_FRAME = 1 / 30
+_MENU_ROWS = 8
+_DELTAS = (core.TextDelta, core.ReasoningDelta, core.ToolOutput)
+
+
+class LineMode:
+    """Events are gathered, and drawn once a frame. Keys are drawn at once."""
+
+    def __init__(self, session: Session, settings: ReplSettings) -> None:
+        self._session, self._vi, self._theme = session, settings.vi_keys, _look.theme()
+        self._transcript = Transcript()
+        self._activity = Activity(self._theme, "Ctrl+C" if self._vi else "Esc")
+        self._screen, self._keyboard = Screen(), Keyboard(vi=self._vi)
+        self.composer = Composer(session)
+        self.asking = Asking(session, self.composer, self._transcript.remark, self._draw_soon)
+        self._region = Region(self.composer.buffer, self._theme)
+        self._status: core.Status | None = None
+        self._queue: tuple[core.QueueItem, ...] = ()
+        self._frame: asyncio.TimerHandle | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._left = asyncio.Event()
+        self._draft = ("", 0)
+        self._app: Application[None] = Application(
+            self._region.layout,
+            style=STYLE,
+            include_default_pygments_style=False,
+            key_bindings=bindings(self),
+            editing_mode=EditingMode.VI if self._vi else EditingMode.EMACS,
+            erase_when_done=True,
+            max_render_postpone_time=None,
+            terminal_size_polling_interval=None,
+            before_render=lambda _: self._before_frame(),
+            after_render=lambda _: self._screen.end_frame(),
+            input=self._keyboard,
+            output=self._screen,
+        )
+        self._app.ttimeoutlen = QUIET
+        self._app.key_processor.after_key_press += lambda _: self._suggest()
+
+    async def run(self, prompt: str) -> None:
+        with self._keyboard.raw_mode(), on_sigint(self._on_sigint):
+            typed = self._keyboard.typed_ahead()
+            self.composer.recall(await self._session.input_history())
+            self._session.subscribe(self._on_event)
+            self._session.start()
+            self._session.submit(prompt)
+            self._screen.erase_down()  # the echo of what was typed ahead
+            running = asyncio.create_task(
+                self._app.run_async(
+                    lambda: self._app.key_processor.feed_multiple(typed),
+                    set_exception_handler=False,
+                    handle_sigint=False,
+                )
+            )
+            running.add_done_callback(lambda _: self.leave())
+            try:
+                await self._left.wait()
+            finally:
+                await self._close(running)
+
+    def send(self, *, follow_up: bool) -> None:
+        self.composer.send(follow_up=follow_up)
+        self._app.vi_state.input_mode = InputMode.INSERT
+
+    def complete_or_follow_up(self) -> None:
+        async def work() -> None:
+            if not await self.composer.complete():
+                self.send(follow_up=True)
+            self._suggest()
+
+        self._start(work())
+
+    def restore_latest(self) -> None:
+        if items := self._session.queue.items:
+            self.composer.replace(self._session.queue.restore(max(i.id for i in items)) or "")
+
+    def back_out(self, *, may_exit: bool) -> None:
+        if self._session.status.busy:
+            self._session.interrupt()
+        elif self.composer.buffer.text:
+            self.composer.buffer.append_to_history()
+            self.composer.clear()
+        elif may_exit:
+            self.leave()
+
+    def open_editor(self) -> None:
+        async def work() -> None:
+            async with in_terminal():
+                try:
+                    with self._screen.lend():
+                        self.composer.replace(await edit(self.composer.text))
+                except CommandError as error:
+                    self._transcript.remark(Notice(str(error), "error"))
+
+        self._start(work())
+
+    def leave(self) -> None:
+        self._left.set()
+
+    async def _close(self, running: asyncio.Task[None]) -> None:
+        self.leave()
+        self.asking.cancel_timer()
+        self.composer.close_menu()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._transcript.close()
+        running.cancel()
+        try:
+            with suppress(asyncio.CancelledError, EOFError):
+                await running
+        finally:
+            self._screen.write_raw(self._transcript.take())
+            self._screen.end_frame()
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(lambda _: self._app.invalidate())
+
+    def _suggest(self) -> None:
+        """Offer completions after an edit, but not for a line that the history has brought up."""
+        buffer, (text, place) = self.composer.buffer, self._draft
+        self._draft = buffer.text, buffer.working_index
+        typed = buffer.text != text and (buffer.working_index == place or len(buffer.text) == 1)
+        if typed and not self.asking.ready:
+            self.composer.open_menu().add_done_callback(lambda _: self._app.invalidate())
+
+    def _on_sigint(self) -> None:
+        if not self._screen.lent:  # or else it was meant for the editor
+            self.back_out(may_exit=True)
+            self._app.invalidate()
+
+    def _on_event(self, event: Event) -> None:
+        if self._left.is_set():
+            return
+        self._transcript.feed(event)
+        self._activity.feed(event)
+        if not isinstance(event, _DELTAS):
+            self._status = None
+            self._act_on(event)
+        self._draw_soon()
+
+    def _act_on(self, event: Event) -> None:
+        match event:
+            case core.QueueChanged(items):
+                self._queue = items
+            case core.PermissionAsked() | core.ChoiceAsked() | core.TextAsked():
+                self.asking.open(event)
+            case core.QuestionClosed():
+                self.asking.close()
+            case core.DraftRestored(text):
+                self._give_back(text)
+            case core.CopyRequested(text, what):
+                self._screen.copy(text)
+                sent = f"Asked the terminal to copy {what}. If it does not, select it by mouse."
+                self._transcript.remark(Notice(sent))
+            case core.TableShown(title="Commands") if event.note:
+                self._transcript.feed(KEYS)
+            case core.ExitRequested():
+                self.leave()
+
+    def _give_back(self, text: str) -> None:
+        if self.composer.buffer.text or self._screen.lent:
+            self.composer.keep(text)
+            kept = (
+                f"Not sent: {core.one_line(text, 60)}. Your draft stays, and Up brings this back."
+            )
+            self._transcript.remark(Notice(kept, "warning"))
+        else:
+            self.composer.replace(text)
+
+    def _draw_soon(self, delay: float = _FRAME) -> None:
+        loop = asyncio.get_running_loop()
+        if self._frame and self._frame.when() <= loop.time() + delay:
+            return
+        if self._frame:
+            self._frame.cancel()
+        self._frame = loop.call_later(delay, self._draw)
+
+    def _draw(self) -> None:
+        self._frame = None
+        self._app.invalidate()
+
+    def _before_frame(self) -> None:
+        self._screen.begin_frame()
+        if final := self._transcript.take():
+            self._app.renderer.erase()
+            self._screen.write_raw(final)
+        width, height = _look.size()
+        self._region.below = self._below(width, height)
+        self._region.above = self._above(width, self._region.room())
+        if self._activity.busy and not self.asking.question:
+            self._draw_soon(TICK)
+
+    def _above(self, width: int, room: int) -> list[Line]:
+        queue = rows.queue_rows(self._queue, width, self._theme)
+        if self.asking.question:
+            lines = [[], *self.asking.lines(width, room - 1, self._theme)]
+            lines += queue[: max(room - len(lines), 0)]
+        else:
+            lines = [*self._transcript.open_lines(), [], *self._activity.lines(width), *queue]
+        return lines[max(len(lines) - room, 0) :]
+
+    def _below(self, width: int, height: int) -> list[Line]:
+        composer, theme = self.composer, self._theme
+        if composer.menu:
+            items = [(item.text, item.description) for item in composer.menu]
+            return rows.list_rows(
+                items, composer.chosen, width, min(_MENU_ROWS, height // 2), theme
+            )
+        if hint := self.asking.hint:
+            return [rows.fit([Segment(f"  {hint}", theme.muted)], width)]
+        self._status = self._status or self._session.status
+        normal = self._vi and self._app.vi_state.input_mode == InputMode.NAVIGATION
+        return [rows.status_row(self._status, "NORMAL" * normal, width, theme)]

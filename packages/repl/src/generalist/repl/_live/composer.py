@@ -1,0 +1,114 @@
+"""The draft: its history, completions and pastes."""
+
+import asyncio
+import os
+import re
+from collections.abc import Iterable, Sequence
+
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.document import Document
+from prompt_toolkit.history import InMemoryHistory
+
+from generalist.core import Completion, Session
+
+_MOST_CHARACTERS, _MOST_LINES = 4_000, 50
+_FOLDED = re.compile(r"\[paste \d+: [\d,]+ \w+\]")
+
+
+class Composer:
+    """Long text stands in the draft as a short label, which keeps each keystroke cheap."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._history = InMemoryHistory()
+        self._folded: dict[str, str] = {}
+        self._completing: asyncio.Task[None] | None = None
+        self.buffer = Buffer(history=self._history, multiline=True)
+        self.menu: Sequence[Completion] = ()
+        self.chosen: int | None = None
+        self.buffer.on_text_changed += lambda _: self.close_menu()
+        self.buffer.on_cursor_position_changed += lambda _: self.close_menu()
+
+    @property
+    def text(self) -> str:
+        """The draft, with every long paste in its place."""
+        return _FOLDED.sub(lambda label: self._folded.get(label[0], label[0]), self.buffer.text)
+
+    def recall(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self._history.store_string(self._fold(line))
+
+    def replace(self, text: str) -> None:
+        self.buffer.document = Document(self._fold(text))
+
+    def paste(self, text: str) -> None:
+        self.buffer.insert_text(self._fold(text))
+
+    def keep(self, text: str) -> None:
+        """Put `text` in the history, where Up finds it."""
+        self._session.remember_input(text)
+        self._history.append_string(self._fold(text))
+        self.buffer.reset(self.buffer.document)
+
+    def clear(self) -> None:
+        self.buffer.text = ""
+        self.buffer.reset()
+
+    def send(self, *, follow_up: bool) -> None:
+        text = self.text
+        if text.strip():
+            self._session.remember_input(text)
+            self.buffer.append_to_history()
+        self.clear()
+        self._session.submit(text.rstrip().lstrip("\n"), follow_up=follow_up)
+
+    def open_menu(self) -> asyncio.Task[None]:
+        self.close_menu()
+        self._completing = asyncio.create_task(self._fill_menu())
+        return self._completing
+
+    def close_menu(self) -> None:
+        if self._completing:
+            self._completing.cancel()
+        self.menu, self.chosen, self._completing = (), None, None
+
+    def move(self, step: int) -> None:
+        start = -1 if step > 0 else 0
+        self.chosen = ((start if self.chosen is None else self.chosen) + step) % len(self.menu)
+
+    async def complete(self) -> bool:
+        """Go as far as is certain, or else along the menu. Returns false if nothing completes."""
+        before = self.buffer.document
+        found = self.menu or await self._session.complete(before.text_before_cursor)
+        if not found or self.buffer.document != before:
+            return self.buffer.document != before
+        self.menu, start = found, found[0].start
+        shared = os.path.commonprefix([item.text for item in found])  # noqa: RUF071
+        if len(found) == 1:
+            self.accept(found[0])
+        elif {item.start for item in found} == {start} and len(
+            shared
+        ) > before.cursor_position - start:
+            self._put(shared, start)
+        else:
+            self.move(1)
+        return True
+
+    def accept(self, item: Completion) -> None:
+        self._put(item.text if item.text.endswith("/") else f"{item.text} ", item.start)
+
+    def _put(self, text: str, start: int) -> None:
+        self.buffer.delete_before_cursor(self.buffer.cursor_position - start)
+        self.buffer.insert_text(text)
+
+    async def _fill_menu(self) -> None:
+        self.menu = await self._session.complete(self.buffer.document.text_before_cursor)
+
+    def _fold(self, text: str) -> str:
+        lines = text.count("\n") + 1
+        if len(text) <= _MOST_CHARACTERS and lines <= _MOST_LINES:
+            return text
+        size = f"{lines:,} lines" if lines > 1 else f"{len(text):,} characters"
+        label = f"[paste {len(self._folded) + 1}: {size}]"
+        self._folded[label] = text
+        return label

@@ -1,0 +1,77 @@
+"""The rows at the bottom that are drawn again and again."""
+
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.formatted_text import StyleAndTextTuples
+from prompt_toolkit.layout import (
+    BufferControl,
+    Dimension,
+    FormattedTextControl,
+    HSplit,
+    Layout,
+    VerticalAlign,
+    Window,
+)
+from prompt_toolkit.layout.processors import (
+    HighlightIncrementalSearchProcessor,
+    HighlightSelectionProcessor,
+    TabsProcessor,
+)
+from prompt_toolkit.styles import Style
+from prompt_toolkit.widgets import SearchToolbar
+
+from generalist.render import Line, Theme
+from generalist.repl import _look
+from generalist.repl._live.rows import BOLD, POINTER
+from generalist.repl._live.screen import fragments, style_name
+
+STYLE = Style.from_dict({"incsearch.current": "reverse", "selected": "reverse"})
+
+
+class Region:
+    """The prompt, between the lines `above` and `below` it."""
+
+    def __init__(self, buffer: Buffer, theme: Theme) -> None:
+        self.above: list[Line] = []
+        self.below: list[Line] = []
+        self._pointer = style_name(theme.accent + BOLD)
+        label = [(style_name(theme.muted), "  search: ")]
+        search = SearchToolbar(
+            forward_search_prompt=label, backward_search_prompt=label, ignore_case=True
+        )
+        control = BufferControl(
+            buffer,
+            input_processors=[
+                HighlightIncrementalSearchProcessor(),
+                HighlightSelectionProcessor(),
+                TabsProcessor(char1=" ", char2=" "),
+            ],
+            include_default_input_processors=False,
+            search_buffer_control=search.control,
+            preview_search=True,
+        )
+        self._prompt = Window(
+            control,
+            height=lambda: Dimension(min=1, max=max(_look.size().lines // 3, 1)),
+            dont_extend_height=True,
+            wrap_lines=True,
+            get_line_prefix=self._prefix,
+        )
+        above, below = (
+            Window(
+                FormattedTextControl(lambda: fragments(self.above)), height=lambda: len(self.above)
+            ),
+            Window(
+                FormattedTextControl(lambda: fragments(self.below)), height=lambda: len(self.below)
+            ),
+        )
+        rows = HSplit([above, self._prompt, search, below], Window(), align=VerticalAlign.TOP)
+        self.layout = Layout(rows, self._prompt)
+
+    def room(self) -> int:
+        """How many rows are left for `above`. A row that scrolled away could not be redrawn."""
+        width, height = _look.size()
+        prompt = self._prompt.preferred_height(width, height).preferred
+        return max(height - prompt - len(self.below) - self.layout.is_searching, 0)
+
+    def _prefix(self, line: int, wraps: int) -> StyleAndTextTuples:
+        return [("", "  ")] if line or wraps else [(self._pointer, POINTER)]

@@ -1,0 +1,22 @@
+"""What the terminal on stdout can do."""
+
+import os
+from contextlib import suppress
+
+from generalist.render import ANSI, MONO, Theme
+
+
+def can_redraw() -> bool:
+    """Whether stdout takes escape sequences."""
+    return os.isatty(1) and os.environ.get("TERM", "").lower() not in ("dumb", "unknown")
+
+
+def theme() -> Theme:
+    return MONO if os.environ.get("NO_COLOR") else ANSI
+
+
+def size() -> os.terminal_size:
+    with suppress(OSError):
+        if all(found := os.get_terminal_size(1)):  # a serial line reports zeros
+            return found
+    return os.terminal_size((80, 24))

@@ -1,0 +1,44 @@
+"""Writing a transcript to a stream that is never redrawn."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Callable
+
+from generalist.core import CopyRequested, DraftRestored, Event, Notice, TextShown
+from generalist.repl._transcript import Transcript
+
+_FRAME = 1 / 30
+
+
+class Printer:
+    def __init__(self, on_broken: Callable[[], object]) -> None:
+        self.transcript = Transcript()
+        self._on_broken = on_broken
+        self._frame: asyncio.TimerHandle | None = None
+
+    def feed(self, event: Event) -> None:
+        match event:
+            case CopyRequested(text, what):
+                self.feed(Notice(f"There is no clipboard to reach from here, so this is {what}."))
+                self.feed(TextShown("", text))
+            case DraftRestored(text):
+                self.feed(TextShown("Not sent", text))
+            case _:
+                self.transcript.feed(event)
+        self._frame = self._frame or asyncio.get_running_loop().call_later(_FRAME, self.flush)
+
+    def flush(self) -> None:
+        if self._frame:
+            self._frame.cancel()
+        self._frame = None
+        data = memoryview(self.transcript.take().encode(sys.stdout.encoding, "replace"))
+        try:
+            while data:
+                data = data[os.write(1, data) :]
+        except OSError:
+            self._on_broken()
+
+    def close(self) -> None:
+        self.transcript.close()
+        self.flush()

@@ -1,0 +1,158 @@
+"""A session's events, as lines that are final and lines that may still change."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from generalist import core, render
+from generalist.core import Event, Message, Notice, UserMessage
+from generalist.render import Block, CallBlock, Line, MarkdownStream
+from generalist.repl import _look
+from generalist.repl._scrollback import Scrollback
+
+_RESUMED_MESSAGES, _RESUMED_LINES = 40, 200
+_REMARKS = object()
+
+
+class Transcript:
+    """Where stdout takes no styles, an answer passes through as the model wrote it."""
+
+    def __init__(self) -> None:
+        self.scrollback = Scrollback()
+        self._answer: MarkdownStream | None = None
+        self._calls: dict[str, CallBlock] = {}
+        self._in_turn = False
+
+    def feed(self, event: Event) -> None:
+        match event:
+            case core.TextDelta(text):
+                self._stream(text)
+            case core.ToolStarted() | core.ToolOutput() | core.ToolFinished():
+                self._follow_call(event)
+            case core.PromptCommitted(message):
+                self._show(_without_repeats(render.PromptBlock(message)))
+            case core.ConversationOpened(_, messages):
+                self._reopen(messages)
+            case core.PermissionAsked(_, request):
+                self._show(render.PermissionBlock(request, choices=False))
+            case _:
+                self._follow_turn(event)
+                self._follow_command(event)
+
+    def remark(self, notice: Notice) -> None:
+        self._show(render.NoticeBlock(notice), _REMARKS)
+
+    def take(self) -> str:
+        """What has become final since the last call, ready to be written."""
+        self._settle()
+        return self.scrollback.take()
+
+    def open_lines(self) -> list[Line]:
+        """The end of the answer and the running calls, as they look for now."""
+        lines = self._answer.tail() if self._answer else []
+        if lines and not self.scrollback.continues(self._answer):
+            lines = [[], *lines]
+        for call in self._calls.values():
+            lines += [[], *call.lines(_look.size().columns, self.scrollback.theme)]
+        return lines
+
+    def close(self) -> None:
+        """Make final whatever is still open, because no more events will be drawn."""
+        self._discard("interrupted")
+        for block in self._calls.values():
+            block.result = core.ToolResult(block.call.id, "", "interrupted")
+            self._show(block)
+        self._calls.clear()
+        self.scrollback.end_line()
+
+    def _follow_turn(self, event: Event) -> None:
+        match event:
+            case core.TurnStarted():
+                self._in_turn = True
+            case core.ReplyCommitted():
+                self._finish_answer()
+            case core.ReplyDiscarded(reason):
+                self._discard(reason)
+            case core.Retrying(error, attempt, attempts, delay):
+                retry = f"Retry {attempt} of {attempts} in {delay:.1f}s: {error}"
+                self.remark(Notice(retry, "warning"))
+            case core.CompactionEnded(before, after) if after != before:
+                self.remark(Notice(f"Compacted from about {before:,} tokens to {after:,}."))
+            case core.TurnEnded(outcome, _, reason):
+                self._in_turn = False
+                self._finish_answer()
+                if reason or outcome != "done":
+                    text = reason or f"{outcome.replace('_', ' ').capitalize()}."
+                    self.remark(Notice(text, "error" if outcome == "failed" else "warning"))
+
+    def _follow_command(self, event: Event) -> None:
+        match event:
+            case core.CommandStarted(text):
+                self._show(render.PromptBlock(UserMessage(text)))
+            case Notice():
+                self.remark(event)
+            case core.TableShown():
+                self._show(render.TableBlock(event))
+            case core.TextShown():
+                self._show(render.TextBlock(event))
+            case core.SelectionRequested():
+                self.remark(Notice("The mouse is your terminal's: select and copy as usual."))
+
+    def _follow_call(self, event: core.ToolStarted | core.ToolOutput | core.ToolFinished) -> None:
+        outermost = None if isinstance(event, core.ToolOutput) or event.parent_id else event.call
+        if outermost and outermost.id not in self._calls:
+            self._calls[outermost.id] = CallBlock(outermost)
+        for block in self._calls.values():
+            block.feed(event)
+        if outermost and isinstance(event, core.ToolFinished):
+            block = self._calls.pop(outermost.id)
+            if self._in_turn:  # the output of a `!command` comes again, as a prompt
+                self._show(block)
+
+    def _stream(self, text: str) -> None:
+        if self._answer is None:
+            self._answer = MarkdownStream(_look.size().columns, self.scrollback.theme)
+        if self.scrollback.styled:
+            self._answer.feed(text)
+        else:
+            self.scrollback.write(core.sanitise(text.replace("\r", "")), self._answer)
+
+    def _settle(self) -> None:
+        if self._answer:
+            self._answer.resize(_look.size().columns)
+            self.scrollback.add(self._answer.take(), self._answer)
+
+    def _finish_answer(self) -> None:
+        if self._answer:
+            self._settle()
+            self.scrollback.add(self._answer.finish(), self._answer)
+            self.scrollback.end_line()
+        self._answer = None
+
+    def _discard(self, reason: str) -> None:
+        if self._answer:
+            self._finish_answer()
+            text = f"The reply above is uncommitted, so the model will not see it ({reason})."
+            self.remark(Notice(text, "warning"))
+
+    def _show(self, block: Block, source: object = None) -> None:
+        self._settle()
+        self.scrollback.show(block, source)
+
+    def _reopen(self, messages: Sequence[Message]) -> None:
+        blocks = render.transcript(messages[-_RESUMED_MESSAGES:])
+        lines: list[Line] = []
+        while blocks and len(lines) < _RESUMED_LINES:
+            block = _without_repeats(blocks.pop())
+            lines[:0] = [[], *block.lines(_look.size().columns, self.scrollback.theme)]
+        if blocks or len(messages) > _RESUMED_MESSAGES or len(lines) > _RESUMED_LINES:
+            self.remark(Notice(f"The end of {len(messages):,} messages. /export writes them all."))
+        self.scrollback.add(lines[-_RESUMED_LINES:], object())
+
+
+def _without_repeats(block: Block) -> Block:
+    """A `!command` is named above its output, so it need not be shown as a prompt too."""
+    if isinstance(block, render.PromptBlock):
+        message = block.message
+        if any(message.text == f"!{attached.name}" for attached in message.attachments):
+            return render.PromptBlock(replace(message, text=""))
+    return block
