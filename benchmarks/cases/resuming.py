@@ -15,7 +15,7 @@ from ..trial import Rig, TrialFailed, rig
 
 MESSAGES = 10_000
 MESSAGES_A_TURN = 6
-TURNS_A_COMPACTION = 100
+TURNS_A_COMPACTION = 50
 RUNS = 7
 BUDGET = 500
 LAST_WORDS = "This is where the stored conversation ends."
