@@ -7,13 +7,16 @@ from generalist.repl import _look
 
 
 class Scrollback:
-    """Gathers output until `take`, with a blank line wherever its source changes."""
+    """Gathers output until `take`, with a blank line wherever its source changes.
 
-    def __init__(self) -> None:
+    With `margin` there is one before the first, too.
+    """
+
+    def __init__(self, *, margin: bool) -> None:
         self.theme = _look.theme()
         self.styled = _look.can_redraw()
         self._parts: list[str] = []
-        self._source: object = None
+        self._source = object() if margin else None
         self._mid_line = False
 
     def show(self, block: Block, source: object = None) -> None:

@@ -16,8 +16,8 @@ _REMARKS = object()
 class Transcript:
     """Where stdout takes no styles, an answer passes through as the model wrote it."""
 
-    def __init__(self) -> None:
-        self.scrollback = Scrollback()
+    def __init__(self, scrollback: Scrollback) -> None:
+        self.scrollback = scrollback
         self._answer: MarkdownStream | None = None
         self._calls: dict[str, CallBlock] = {}
         self._in_turn = False

@@ -23,6 +23,7 @@ from generalist.repl._live.editor import edit
 from generalist.repl._live.keys import QUIET, Keyboard
 from generalist.repl._live.region import STYLE, Region
 from generalist.repl._live.screen import Screen
+from generalist.repl._scrollback import Scrollback
 from generalist.repl._settings import ReplSettings
 from generalist.repl._signals import on_sigint
 from generalist.repl._transcript import Transcript
@@ -37,10 +38,10 @@ class LineMode:
 
     def __init__(self, session: Session, settings: ReplSettings) -> None:
         self._session, self._vi, self._theme = session, settings.vi_keys, _look.theme()
-        self._transcript = Transcript()
+        self._transcript = Transcript(Scrollback(margin=True))
         self._activity = Activity(self._theme, "Ctrl+C" if self._vi else "Esc")
         self._screen, self._keyboard = Screen(), Keyboard(vi=self._vi)
-        self.composer = Composer(session)
+        self.composer = Composer(session, self._draw)
         self.asking = Asking(session, self.composer, self._transcript.remark, self._draw_soon)
         self._region = Region(self.composer.buffer, self._theme)
         self._status: core.Status | None = None
@@ -48,7 +49,6 @@ class LineMode:
         self._frame: asyncio.TimerHandle | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._left = asyncio.Event()
-        self._draft = ("", 0)
         self._app: Application[None] = Application(
             self._region.layout,
             style=STYLE,
@@ -64,7 +64,8 @@ class LineMode:
             output=self._screen,
         )
         self._app.ttimeoutlen = QUIET
-        self._app.key_processor.after_key_press += lambda _: self._suggest()
+        self._app.key_processor.before_key_press += lambda _: self.composer.note_place()
+        self._app.key_processor.after_key_press += lambda _: self.composer.follow_edit()
 
     async def run(self, prompt: str) -> None:
         with self._keyboard.raw_mode(), on_sigint(self._on_sigint):
@@ -95,7 +96,6 @@ class LineMode:
         async def work() -> None:
             if not await self.composer.complete():
                 self.send(follow_up=True)
-            self._suggest()
 
         self._start(work())
 
@@ -120,6 +120,8 @@ class LineMode:
                         self.composer.replace(await edit(self.composer.text))
                 except CommandError as error:
                     self._transcript.remark(Notice(str(error), "error"))
+            if isinstance(self.asking.question, core.PermissionAsked):
+                self.asking.open(self.asking.question)  # it may not have been seen yet
 
         self._start(work())
 
@@ -133,28 +135,21 @@ class LineMode:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._session.remember_input(self.composer.text)
         self._transcript.close()
         running.cancel()
         try:
             with suppress(asyncio.CancelledError, EOFError):
                 await running
         finally:
-            self._screen.write_raw(self._transcript.take())
+            self._screen.write_raw(f"{self._transcript.take()}\n")
             self._screen.end_frame()
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-        task.add_done_callback(lambda _: self._app.invalidate())
-
-    def _suggest(self) -> None:
-        """Offer completions after an edit, but not for a line that the history has brought up."""
-        buffer, (text, place) = self.composer.buffer, self._draft
-        self._draft = buffer.text, buffer.working_index
-        typed = buffer.text != text and (buffer.working_index == place or len(buffer.text) == 1)
-        if typed and not self.asking.ready:
-            self.composer.open_menu().add_done_callback(lambda _: self._app.invalidate())
+        task.add_done_callback(lambda _: self._draw())
 
     def _on_sigint(self) -> None:
         if not self._screen.lent:  # or else it was meant for the editor
@@ -193,9 +188,7 @@ class LineMode:
     def _give_back(self, text: str) -> None:
         if self.composer.buffer.text or self._screen.lent:
             self.composer.keep(text)
-            kept = (
-                f"Not sent: {core.one_line(text, 60)}. Your draft stays, and Up brings this back."
-            )
+            kept = f"Not sent: {core.one_line(text, 60)}. Up brings it back."
             self._transcript.remark(Notice(kept, "warning"))
         else:
             self.composer.replace(text)
@@ -209,10 +202,12 @@ class LineMode:
         self._frame = loop.call_later(delay, self._draw)
 
     def _draw(self) -> None:
-        self._frame = None
         self._app.invalidate()
 
     def _before_frame(self) -> None:
+        if self._frame:
+            self._frame.cancel()
+        self._frame = None
         self._screen.begin_frame()
         if final := self._transcript.take():
             self._app.renderer.erase()

@@ -1,9 +1,9 @@
 """The draft: its history, completions and pastes."""
 
 import asyncio
-import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from os.path import commonpath
 
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
@@ -18,16 +18,15 @@ _FOLDED = re.compile(r"\[paste \d+: [\d,]+ \w+\]")
 class Composer:
     """Long text stands in the draft as a short label, which keeps each keystroke cheap."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, session: Session, redraw: Callable[[], None]) -> None:
+        self._session, self._redraw = session, redraw
         self._history = InMemoryHistory()
         self._folded: dict[str, str] = {}
         self._completing: asyncio.Task[None] | None = None
         self.buffer = Buffer(history=self._history, multiline=True)
         self.menu: Sequence[Completion] = ()
         self.chosen: int | None = None
-        self.buffer.on_text_changed += lambda _: self.close_menu()
-        self.buffer.on_cursor_position_changed += lambda _: self.close_menu()
+        self.note_place()
 
     @property
     def text(self) -> str:
@@ -39,6 +38,7 @@ class Composer:
             self._history.store_string(self._fold(line))
 
     def replace(self, text: str) -> None:
+        self.close_menu()
         self.buffer.document = Document(self._fold(text))
 
     def paste(self, text: str) -> None:
@@ -51,7 +51,7 @@ class Composer:
         self.buffer.reset(self.buffer.document)
 
     def clear(self) -> None:
-        self.buffer.text = ""
+        self.replace("")
         self.buffer.reset()
 
     def send(self, *, follow_up: bool) -> None:
@@ -62,10 +62,19 @@ class Composer:
         self.clear()
         self._session.submit(text.rstrip().lstrip("\n"), follow_up=follow_up)
 
-    def open_menu(self) -> asyncio.Task[None]:
-        self.close_menu()
-        self._completing = asyncio.create_task(self._fill_menu())
-        return self._completing
+    def follow_edit(self) -> None:
+        """Offer completions after typing, but not for a line that the history has brought up."""
+        (before, place), now = self._seen, self.buffer.document
+        if now.text != before.text and place == self.buffer.working_index:
+            shown = self.menu  # until the new one is there, or each key would make it blink
+            self.close_menu()
+            self.menu, self._completing = shown, asyncio.create_task(self._fill_menu())
+        elif now != before:
+            self.close_menu()
+
+    def note_place(self) -> None:
+        """Call this before each key, and `follow_edit` after it."""
+        self._seen = self.buffer.document, self.buffer.working_index
 
     def close_menu(self) -> None:
         if self._completing:
@@ -79,19 +88,19 @@ class Composer:
     async def complete(self) -> bool:
         """Go as far as is certain, or else along the menu. Returns false if nothing completes."""
         before = self.buffer.document
-        found = self.menu or await self._session.complete(before.text_before_cursor)
+        found = await self._session.complete(before.text_before_cursor)
         if not found or self.buffer.document != before:
             return self.buffer.document != before
+        self.note_place()
         self.menu, start = found, found[0].start
-        shared = os.path.commonprefix([item.text for item in found])  # noqa: RUF071
+        shared = commonpath([item.text * (item.start == start) for item in found])
         if len(found) == 1:
             self.accept(found[0])
-        elif {item.start for item in found} == {start} and len(
-            shared
-        ) > before.cursor_position - start:
+        elif len(shared) > before.cursor_position - start:
             self._put(shared, start)
         else:
             self.move(1)
+        self.follow_edit()
         return True
 
     def accept(self, item: Completion) -> None:
@@ -102,7 +111,10 @@ class Composer:
         self.buffer.insert_text(text)
 
     async def _fill_menu(self) -> None:
-        self.menu = await self._session.complete(self.buffer.document.text_before_cursor)
+        found = await self._session.complete(self.buffer.document.text_before_cursor)
+        if found or self.menu:
+            self.menu, self.chosen = found, None
+            self._redraw()
 
     def _fold(self, text: str) -> str:
         lines = text.count("\n") + 1

@@ -34,7 +34,7 @@ class Region:
         self.above: list[Line] = []
         self.below: list[Line] = []
         self._pointer = style_name(theme.accent + BOLD)
-        label = [(style_name(theme.muted), "  search: ")]
+        label: StyleAndTextTuples = [(style_name(theme.muted), "  search: ")]
         search = SearchToolbar(
             forward_search_prompt=label, backward_search_prompt=label, ignore_case=True
         )

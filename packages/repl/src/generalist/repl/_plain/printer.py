@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 
 from generalist.core import CopyRequested, DraftRestored, Event, Notice, TextShown
+from generalist.repl._scrollback import Scrollback
 from generalist.repl._transcript import Transcript
 
 _FRAME = 1 / 30
@@ -13,7 +14,7 @@ _FRAME = 1 / 30
 
 class Printer:
     def __init__(self, on_broken: Callable[[], object]) -> None:
-        self.transcript = Transcript()
+        self.transcript = Transcript(Scrollback(margin=False))
         self._on_broken = on_broken
         self._frame: asyncio.TimerHandle | None = None
 
