@@ -7,8 +7,6 @@ import pytest
 
 from generalist.conformance import Call, Reply, ScriptedServer
 
-COMMAND = str(Path(sys.executable).with_name("generalist"))
-
 
 class User:
     """Somebody at a shell in a project, whose every provider is the scripted server."""
@@ -23,10 +21,10 @@ class User:
         }
         self.started = []
 
-    def start(self, *arguments, env=(), cwd=None, **streams):
+    def start(self, *arguments, env=(), cwd=None, program="generalist", **streams):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = subprocess.Popen(
-            [COMMAND, *map(str, arguments)],
+            [Path(sys.executable).with_name(program), *map(str, arguments)],
             cwd=cwd or self.project,
             env={**self.env, **dict(env)},
             start_new_session=True,
@@ -53,6 +51,11 @@ class User:
     @property
     def sent(self):
         return self.server.requests[-1].body
+
+    @property
+    def prompts(self):
+        texts = (m["content"] for m in self.sent["messages"] if m["role"] == "user")
+        return [text for text in texts if not text.startswith("<host-note>")]
 
 
 @pytest.fixture

@@ -5,7 +5,8 @@ import os
 import re
 from pathlib import Path
 
-from generalist.core import AgentSettings, PolicySettings
+from generalist.core import AgentSettings, PolicySettings, command_table
+from generalist.repl import ReplSettings
 from generalist.tools import KernelSettings
 
 DOCS = Path(__file__).parents[3] / "docs"
@@ -24,7 +25,12 @@ def assert_table(page, marker, header, rows):
 
 
 def test_every_setting_is_documented():
-    sections = {"agent": AgentSettings, "policy": PolicySettings, "kernel": KernelSettings}
+    sections = {
+        "agent": AgentSettings,
+        "policy": PolicySettings,
+        "kernel": KernelSettings,
+        "repl": ReplSettings,
+    }
     rows = [
         [
             f"`[{section}] {name}`",
@@ -35,3 +41,9 @@ def test_every_setting_is_documented():
         for name, field in model.model_fields.items()
     ]
     assert_table("configuration.md", "settings", ["Setting", "Default", "Meaning"], rows)
+
+
+def test_every_command_is_documented():
+    table = command_table()
+    rows = [[f"`{usage}`", summary] for usage, summary in table.rows]
+    assert_table("conversations.md", "commands", table.columns, rows)

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import select
 import signal
 import socket
 import time
@@ -164,6 +165,7 @@ def test_questions_are_asked_on_the_terminal_while_stdin_is_a_pipe(
     screen = b""
     for asked, answer in enumerate(answers):
         while screen.count(b"Allow?") <= asked:
+            assert select.select([keyboard], [], [], 20)[0], screen
             screen += os.read(keyboard, 4096)
         os.write(keyboard, answer.encode() + b"\n")
     done = user.finish(process)

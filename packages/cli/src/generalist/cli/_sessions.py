@@ -15,9 +15,9 @@ from generalist.core import (
     Archive,
     Conversation,
     Stored,
+    as_document,
     conversation_table,
     one_line,
-    transcript,
 )
 
 
@@ -36,7 +36,7 @@ async def _manage(options: Options) -> int:
             _print_list(await archive.listing(), options)
         elif options.command == "sessions export":
             conversation = Conversation(await archive.read(_reference(options) or "autosave"))
-            print(transcript(conversation, "markdown", with_tools=True), end="")
+            print(as_document(conversation, "markdown", with_tools=True), end="")
         else:
             return await _delete(archive, options)
     return _exit.DONE

@@ -1,5 +1,6 @@
 """Messages, events, the agent loop and the permission gate. No network, database or terminal."""
 
+from generalist.core._commands.catalogue import command_table
 from generalist.core._commands.completion import Completion
 from generalist.core._commands.conversations import conversation_table
 from generalist.core._errors import (
@@ -64,7 +65,7 @@ from generalist.core._log.entries import (
     Unqueued,
 )
 from generalist.core._log.storage import Archive, Journal, Match, Resumed, Stored
-from generalist.core._log.transcript import transcript
+from generalist.core._log.transcript import as_document
 from generalist.core._loop.agent import Agent
 from generalist.core._loop.limits import Budget, ContextPolicy
 from generalist.core._loop.settings import AgentSettings, PolicySettings, Settings
@@ -233,8 +234,10 @@ __all__ = [
     "Usage",
     "UsageReported",
     "UserMessage",
+    "as_document",
     "as_tool",
     "clip",
+    "command_table",
     "conversation_table",
     "decode",
     "one_line",
@@ -242,5 +245,4 @@ __all__ = [
     "sanitise",
     "summarise_call",
     "tool",
-    "transcript",
 ]

@@ -11,7 +11,8 @@ from generalist.core._session.events import ExitRequested, TableShown
 _ALIASES = {"/quit": "/exit", "/new": "/clear", "/?": "/help", "/": "/help"}
 
 
-async def _help(controls: Controls, topic: str) -> Answer:
+def command_table(topic: str = "") -> TableShown:
+    """The slash commands as `/help` lists them: all, or those whose name starts with `topic`."""
     start = "/" + topic.lower().removeprefix("/")
     rows = tuple((c.usage, c.summary) for c in COMMANDS if c.name.startswith(start))
     if not rows:
@@ -20,6 +21,10 @@ async def _help(controls: Controls, topic: str) -> Answer:
         "In a prompt, @path attaches a file. !command runs a shell command and shares its output."
     )
     return TableShown("Commands", ("Command", "What it does"), rows, "" if topic else note)
+
+
+async def _help(controls: Controls, topic: str) -> Answer:
+    return command_table(topic)
 
 
 async def _exit(controls: Controls, _: str) -> Answer:

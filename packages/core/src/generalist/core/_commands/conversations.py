@@ -1,18 +1,21 @@
 """Commands for stored conversations. None calls a model, asks permission or leaves the scope."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 
 from generalist.core._commands.command import Answer, Command
 from generalist.core._errors import CommandError, NameTaken
+from generalist.core._events import Notice
 from generalist.core._log.conversation import Conversation
 from generalist.core._log.storage import Stored
-from generalist.core._log.transcript import transcript
+from generalist.core._log.transcript import as_document
 from generalist.core._session.controls import Controls
 from generalist.core._session.events import Option, TableShown, TextShown
 from generalist.core._text.display import one_line
 from generalist.core._text.shaping import clip
 
+_PATIENCE = 2.0
 _MOST_ROWS = 100
 _LONGEST_SHOWN = 64 * 1024
 
@@ -71,8 +74,10 @@ async def _fork(controls: Controls, _: str) -> Answer:
     original = controls.shelf.id
     if not original:
         raise CommandError("There is nothing to fork yet.")
-    await controls.shelf.switch(controls.shelf.new(controls.conversation.snapshot()))
-    controls.shelf.announce()
+    try:
+        await controls.shelf.switch(controls.shelf.new(controls.conversation.snapshot()))
+    finally:
+        controls.shelf.announce()
     return f"This is now {controls.shelf.id}, a copy. The original is kept: /resume {original}"
 
 
@@ -96,7 +101,12 @@ async def _list(controls: Controls, _: str) -> Answer:
 
 async def _search(controls: Controls, query: str) -> Answer:
     await controls.outbox.drain()
-    matches = await controls.shelf.archive.search(query)
+    slow = Notice("Indexing this scope's conversations. Later searches are quick.")
+    reminder = asyncio.get_running_loop().call_later(_PATIENCE, controls.emit, slow)
+    try:
+        matches = await controls.shelf.archive.search(query)
+    finally:
+        reminder.cancel()
     rows = tuple((m.stored.id, _when(m.stored), one_line(m.snippet, 200)) for m in matches)
     if not rows:
         return "Nothing in this scope matches."
@@ -106,7 +116,7 @@ async def _search(controls: Controls, query: str) -> Answer:
 async def _show(controls: Controls, reference: str) -> Answer:
     reference = _unquoted(reference)
     stored = Conversation(await controls.shelf.archive.read(reference))
-    text = transcript(stored, "markdown", with_tools=False) or "It has no messages."
+    text = as_document(stored, "markdown", with_tools=False) or "It has no messages."
     return TextShown(reference, clip(text, _LONGEST_SHOWN), "markdown")
 
 

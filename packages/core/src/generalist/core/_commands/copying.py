@@ -6,7 +6,7 @@ from pathlib import Path
 
 from generalist.core._commands.command import Answer, Command
 from generalist.core._errors import CommandError
-from generalist.core._log.transcript import transcript
+from generalist.core._log.transcript import as_document
 from generalist.core._messages import AssistantMessage
 from generalist.core._session.controls import Controls
 from generalist.core._session.events import CopyRequested, SelectionRequested, TextShown
@@ -20,7 +20,7 @@ async def _copy_last(controls: Controls, _: str) -> Answer:
 
 
 async def _copy_all(controls: Controls, _: str) -> Answer:
-    text = transcript(controls.conversation, "plain", with_tools=False)
+    text = as_document(controls.conversation, "plain", with_tools=False)
     return _copy(text, "the conversation", "There is nothing to copy yet.")
 
 
@@ -38,7 +38,7 @@ async def _reasoning(controls: Controls, _: str) -> Answer:
 
 
 async def _export(controls: Controls, name: str) -> Answer:
-    text = transcript(controls.conversation, "markdown", with_tools=True)
+    text = as_document(controls.conversation, "markdown", with_tools=True)
     if not text:
         raise CommandError("There is nothing to export yet.")
     name = name.strip("'\"") or f"conversation-{controls.shelf.id or 'export'}.md"

@@ -10,7 +10,7 @@ from generalist.core._text.display import sanitise
 from generalist.core._text.fencing import in_fence
 
 
-def transcript(
+def as_document(
     conversation: Conversation, format: Literal["markdown", "plain"], *, with_tools: bool
 ) -> str:
     """Without `with_tools`, calls are only named, and results and attachments are left out."""

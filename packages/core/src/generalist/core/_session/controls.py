@@ -63,6 +63,12 @@ class Controls:
     async def move_to(self, new: Conversation, resumed: Resumed | None = None) -> None:
         """Leave this conversation, and its variables, for another."""
         try:
+            await self.conversation.saved()  # what cannot be saved must not be left behind
+        except BaseException:
+            if new.journal:
+                await new.journal.aclose(recover=bool(resumed))
+            raise
+        try:
             await self.shelf.switch(new)
         finally:
             # Even if the old one could not be closed, the session is no longer on it.

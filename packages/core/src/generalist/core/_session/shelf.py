@@ -51,12 +51,6 @@ class Shelf:
     async def switch(self, new: Conversation) -> None:
         """Move to another conversation, and take the queue along."""
         old = self._agent.conversation
-        try:
-            await old.saved()
-        except BaseException:
-            if new.journal:
-                await new.journal.aclose()
-            raise
         self._agent.conversation = new
         for item in old.queue:
             taken = item.id < new.next_queue_id
