@@ -24,6 +24,8 @@ class Agent:
     name: str
     command: tuple[str | Path, ...]
     """Does one task, given as a further argument, and exits."""
+    interactive: tuple[str | Path, ...]
+    """Converses on a terminal, and shows the model's name once it is ready."""
     configure: Callable[[Path, str], dict[str, str]]
     """Given a home folder and the server's URL, writes settings and returns the environment."""
     shell_call: Callable[[str], Call]
@@ -46,12 +48,14 @@ def _configure_pi(home: Path, url: str) -> dict[str, str]:
 GENERALIST = Agent(
     "generalist",
     (Path(sysconfig.get_path("scripts"), "generalist"), "run", "--local=scripted", "--policy=yolo"),
+    (Path(sysconfig.get_path("scripts"), "generalist-repl"), "--local=scripted", "--policy=yolo"),
     lambda home, url: {"OPENAI_BASE_URL": url},
     lambda command: Call("python", {"code": f"print(tools.bash({command!r}))"}),
 )
 PI = Agent(
     "pi",
     (PI_PROGRAM, "--model", "bench/scripted", "--print"),
+    (PI_PROGRAM, "--model", "bench/scripted"),
     _configure_pi,
     lambda command: Call("bash", {"command": command}),
 )

@@ -42,7 +42,7 @@ class Rig:
     def run(self, *replies: Reply, watch: Callable[[int], None] = lambda pid: None) -> Trial:
         """Play `replies` and a last answer, calling `watch` with the process id as it runs."""
         with ScriptedServer(*replies, "Done.") as server, tempfile.TemporaryFile() as output:
-            env = self._environment(server.openai_url)
+            env = self.environment(server.openai_url)
             started = time.monotonic()
             process = subprocess.Popen(
                 [*self.agent.command, "Do the task."],
@@ -63,7 +63,7 @@ class Rig:
                 )
         return Trial(started, server.requests)
 
-    def _environment(self, url: str) -> dict[str, str]:
+    def environment(self, url: str) -> dict[str, str]:
         """Built from nothing, so that no key, proxy or PYTHON* variable gets in."""
         return {
             "PATH": os.environ["PATH"],

@@ -143,7 +143,8 @@ def launch(server, tmp_path):
     terminals = []
 
     def launch(*arguments, size=(100, 30), program=COMMAND, **variables):
-        env = os.environ | {"TERM": "xterm-256color", "LC_ALL": "C.UTF-8", "VISUAL": ""} | variables
+        env = os.environ | {"TERM": "xterm-256color", "LC_ALL": "C.UTF-8", "VISUAL": ""}
+        env |= {"TERM_PROGRAM": "", "VTE_VERSION": ""} | variables
         terminals.append(Terminal([*program, *arguments], tmp_path, env, size))
         return terminals[-1]
 

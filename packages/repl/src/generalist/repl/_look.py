@@ -5,10 +5,18 @@ from contextlib import suppress
 
 from generalist.render import ANSI, MONO, Theme
 
+_REWRAPPING = ("tmux", "screen", "alacritty", "foot", "wezterm", "xterm-kitty", "xterm-ghostty")
+
 
 def can_redraw() -> bool:
     """Whether stdout takes escape sequences."""
     return os.isatty(1) and os.environ.get("TERM", "").lower() not in ("dumb", "unknown")
+
+
+def rewraps() -> bool:
+    """Whether the terminal is known to wrap old rows when it narrows. xterm cuts them instead."""
+    name = os.environ.get("TERM", "")
+    return name.startswith(_REWRAPPING) or any(map(os.environ.get, ("TERM_PROGRAM", "VTE_VERSION")))
 
 
 def theme() -> Theme:

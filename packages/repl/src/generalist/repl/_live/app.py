@@ -47,6 +47,7 @@ class LineMode:
         self._status: core.Status | None = None
         self._queue: tuple[core.QueueItem, ...] = ()
         self._frame: asyncio.TimerHandle | None = None
+        self._delay = _FRAME
         self._tasks: set[asyncio.Task[None]] = set()
         self._left = asyncio.Event()
         self._app: Application[None] = Application(
@@ -194,12 +195,11 @@ class LineMode:
             self.composer.replace(text)
 
     def _draw_soon(self, delay: float = _FRAME) -> None:
-        loop = asyncio.get_running_loop()
-        if self._frame and self._frame.when() <= loop.time() + delay:
+        if self._frame and self._delay <= delay:
             return
         if self._frame:
             self._frame.cancel()
-        self._frame = loop.call_later(delay, self._draw)
+        self._frame, self._delay = asyncio.get_running_loop().call_later(delay, self._draw), delay
 
     def _draw(self) -> None:
         self._app.invalidate()
@@ -209,10 +209,14 @@ class LineMode:
             self._frame.cancel()
         self._frame = None
         self._screen.begin_frame()
+        width, height = _look.size()
+        if spilled := self._region.resize(width):
+            self._app.renderer.erase()
+            self._screen.cursor_up(spilled)
+            self._screen.erase_down()
         if final := self._transcript.take():
             self._app.renderer.erase()
             self._screen.write_raw(final)
-        width, height = _look.size()
         self._region.below = self._below(width, height)
         self._region.above = self._above(width, self._region.room())
         if self._activity.busy and not self.asking.question:

@@ -18,6 +18,7 @@ from prompt_toolkit.layout.processors import (
 )
 from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
+from rich.segment import Segment
 
 from generalist.render import Line, Theme
 from generalist.repl import _look
@@ -33,6 +34,7 @@ class Region:
     def __init__(self, buffer: Buffer, theme: Theme) -> None:
         self.above: list[Line] = []
         self.below: list[Line] = []
+        self._width = 0
         self._pointer = style_name(theme.accent + BOLD)
         label: StyleAndTextTuples = [(style_name(theme.muted), "  search: ")]
         search = SearchToolbar(
@@ -66,6 +68,13 @@ class Region:
         )
         rows = HSplit([above, self._prompt, search, below], Window(), align=VerticalAlign.TOP)
         self.layout = Layout(rows, self._prompt)
+
+    def resize(self, width: int) -> int:
+        """Take a width. Returns how many rows the terminal has added by wrapping what was drawn."""
+        narrower, self._width = width < self._width, width
+        if not (narrower and _look.rewraps()):
+            return 0
+        return sum(max(Segment.get_line_length(line) - 1, 0) // width for line in self.above)
 
     def room(self) -> int:
         """How many rows are left for `above`. A row that scrolled away could not be redrawn."""

@@ -1,0 +1,96 @@
+"""Time to show a flood of one-byte deltas, and the echo of keys typed meanwhile."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from statistics import median
+
+from generalist.conformance import Reply, ScriptedServer
+
+from ..agents import GENERALIST, PI, Agent
+from ..figures import Figure
+from ..terminal import Terminal, on_terminal
+from ..trial import Rig, TrialFailed, rig
+
+DELTAS = 30_000
+RUNS = 5
+BUDGET = 1.0
+ECHO_BUDGET_MS = 750
+KEY_GAP_SECONDS = 0.02
+FIRST_KEY = 0x4E00
+LAST_WORD = "ZYZZYVA"
+SECTION = """## Step {n}
+
+The **parser** reads `input_{n}.txt`, checks *every* record against the schema, and then writes
+a short report, which names each field that was missing and says how it might be repaired.
+
+- Open the file and count its lines
+- Compare them with `expected[{n}]`
+
+```python
+def step_{n}(records):
+    return [record for record in records if record.size > {n}]
+```
+
+| Field | Count |
+|---|---|
+| name | {n} |
+
+"""
+
+
+@dataclass(frozen=True)
+class Flood:
+    milliseconds: float
+    echoes: list[float]
+
+
+def measure(peers: Sequence[Agent]) -> Iterator[Figure]:
+    agents = [GENERALIST, *peers]
+    with ExitStack() as stack:
+        rigs = [stack.enter_context(rig(agent)) for agent in agents]
+        _warm_up, *turns = ([_flood(each) for each in rigs] for _ in range(1 + RUNS))
+
+    medians = {}
+    for agent, floods in zip(agents, zip(*turns, strict=True), strict=True):
+        medians[agent] = median(flood.milliseconds for flood in floods)
+        echoes = [echo for flood in floods for echo in flood.echoes]
+        budget = ECHO_BUDGET_MS if agent is GENERALIST else None
+        yield Figure(f"{DELTAS:,} deltas on screen, {agent.name}", medians[agent], "ms")
+        yield Figure(f"key echo in the flood, median, {agent.name}", median(echoes), "ms")
+        yield Figure(f"key echo in the flood, worst, {agent.name}", max(echoes), "ms", budget)
+    ratio = medians[GENERALIST] / medians[PI] if PI in medians else None
+    yield Figure(f"{DELTAS:,} deltas on screen, ratio to pi (--peers)", ratio, "x", BUDGET)
+
+
+def _flood(rig: Rig) -> Flood:
+    with (
+        ScriptedServer(Reply(_markdown(), delta_chars=1)) as server,
+        on_terminal(rig, rig.agent.interactive, server.openai_url) as terminal,
+    ):
+        terminal.wait_for("scripted")
+        _echo(terminal, "§")
+        terminal.pause(0.5)  # let start-up finish
+        terminal.watch(LAST_WORD)
+        terminal.type("\r")
+        while not server.requests:
+            terminal.pause(0.002)
+        terminal.pause(KEY_GAP_SECONDS)
+        echoes = [_echo(terminal, chr(FIRST_KEY))]
+        while (ended := terminal.seen(LAST_WORD)) is None:
+            terminal.pause(KEY_GAP_SECONDS)
+            echoes.append(_echo(terminal, chr(FIRST_KEY + len(echoes))))
+    if server.rejections or len(server.requests) != 1:
+        raise TrialFailed(f"{rig.agent.name} made {len(server.requests)} requests, not one.")
+    return Flood((ended - server.requests[0].arrived) * 1000, echoes)
+
+
+def _echo(terminal: Terminal, key: str) -> float:
+    typed = terminal.type(key)
+    return (terminal.wait_for(key) - typed) * 1000
+
+
+def _markdown() -> str:
+    sections = "".join(SECTION.format(n=n) for n in range(DELTAS // len(SECTION)))
+    room = DELTAS - len(sections) - len(LAST_WORD) - 1
+    return f"{sections}{('and so on ' * room)[:room]} {LAST_WORD}"

@@ -1,0 +1,90 @@
+"""Runs a front end on a pseudo-terminal, and times what it draws."""
+
+import os
+import select
+import signal
+import subprocess
+import termios
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from .trial import TIMEOUT_SECONDS, Rig, TrialFailed
+
+ROWS, COLUMNS = 40, 120
+OVERLAP = 256
+
+
+class Terminal:
+    """It searches the bytes and emulates nothing, so it reads faster than any program draws."""
+
+    def __init__(self, name: str, fd: int) -> None:
+        self._name, self._fd = name, fd
+        self._recent = b""
+        self._watched: dict[str, float | None] = {}
+        self._deadline = time.monotonic() + TIMEOUT_SECONDS
+
+    def type(self, keys: str) -> float:
+        """Returns when they were typed."""
+        now = time.monotonic()
+        os.write(self._fd, keys.encode())
+        return now
+
+    def watch(self, word: str) -> None:
+        """Look out for a word from now on. It must be drawn whole, in one style."""
+        self._watched.setdefault(word, None)
+
+    def seen(self, word: str) -> float | None:
+        """When a watched word first arrived, on the monotonic clock."""
+        return self._watched[word]
+
+    def wait_for(self, word: str) -> float:
+        self.watch(word)
+        while (when := self.seen(word)) is None:
+            self._read(1)
+        return when
+
+    def pause(self, seconds: float) -> None:
+        """Let time pass, and go on reading."""
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            self._read(left)
+
+    def _read(self, seconds: float) -> None:
+        if time.monotonic() > self._deadline:
+            raise TrialFailed(f"{self._name} ran out of time: {self._recent[-500:]!r}")
+        if not select.select([self._fd], [], [], seconds)[0]:
+            return
+        data = b""
+        with suppress(OSError):
+            data = os.read(self._fd, 1 << 20)
+        if not data:
+            raise TrialFailed(f"{self._name} ended early: {self._recent[-500:]!r}")
+        now, self._recent = time.monotonic(), self._recent[-OVERLAP:] + data
+        for word, when in self._watched.items():
+            if when is None and word.encode() in self._recent:
+                self._watched[word] = now
+
+
+@contextmanager
+def on_terminal(rig: Rig, command: Sequence[str | Path], url: str) -> Iterator[Terminal]:
+    """Start `command` in the rig's folders against the server at `url`, and end it afterwards."""
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(ours, (ROWS, COLUMNS))
+    process = subprocess.Popen(
+        command,
+        cwd=rig.folder / "project",
+        env=rig.environment(url) | {"TERM": "xterm-256color"},
+        preexec_fn=lambda: os.login_tty(theirs),
+    )
+    os.close(theirs)
+    try:
+        yield Terminal(rig.agent.name, ours)
+    finally:
+        os.close(ours)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(5)
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
