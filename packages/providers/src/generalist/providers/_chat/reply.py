@@ -52,6 +52,9 @@ class ChatReader:
         return data.strip() == "[DONE]"
 
     def take(self, event: JsonObject) -> None:
+        if not self.stop_reason and (text := _text_alone(event)):
+            self._take_content(*self._think_tags.feed(text))
+            return
         self._usage = _usage(event.get("usage")) or self._usage
         for choice in objects(event, "choices")[:1]:
             whole = choice.get("delta") is None and choice.get("message") is not None
@@ -121,6 +124,19 @@ class ChatReader:
         if details := self._details.finish():
             opaque["reasoning_details"] = details
         return [Reasoning(join(self._thoughts), opaque or None)] if self._thoughts or opaque else []
+
+
+def _text_alone(event: JsonObject) -> str:
+    """The text of an event that has nothing else to tell, as nearly every one does."""
+    try:
+        choice = event["choices"][0]
+        delta = choice["delta"]
+        text = delta["content"]
+        more = len(delta) > 1 + ("role" in delta) or event.get("usage")
+        is_alone = not (more or choice.get("finish_reason") or choice.get("error"))
+    except (LookupError, TypeError):
+        return ""
+    return text if is_alone and isinstance(text, str) else ""
 
 
 def _usage(usage: object) -> Usage | None:

@@ -11,6 +11,7 @@ import httpx
 
 from generalist.core import ProviderError
 from generalist.providers._http.address import Address
+from generalist.providers._http.batching import batched
 from generalist.providers._http.failures import Failures
 from generalist.providers._http.response import Response
 
@@ -55,8 +56,12 @@ class Connection:
             )
             response = await self._transport.handle_async_request(request)
         self.reached = True
-        async with aclosing(response), aclosing(self._chunks(response, silence)) as chunks:
-            yield Response(response.status_code, response.headers, chunks)
+        async with (
+            aclosing(response),
+            aclosing(self._chunks(response, silence)) as chunks,
+            aclosing(batched(chunks)) as batches,
+        ):
+            yield Response(response.status_code, response.headers, batches)
 
     async def aclose(self) -> None:
         await self._transport.aclose()
@@ -65,7 +70,11 @@ class Connection:
         self, response: httpx.Response, silence: float
     ) -> AsyncGenerator[bytes, None]:
         with self._explained(silence):
-            async for chunk in response.aiter_bytes():
+            # httpx's decoding layers cost more than the parsing, so skip them when they are idle.
+            encoded = "content-encoding" in response.headers
+            stream = response.stream
+            assert isinstance(stream, httpx.AsyncByteStream)
+            async for chunk in response.aiter_bytes() if encoded else stream:
                 yield chunk
 
     @contextmanager

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from generalist.core import JsonObject
 
 _T = TypeVar("_T", str, int, list[Any], JsonObject)
+_DECODER = json.JSONDecoder(strict=False)
 
 
 class Unreadable(Exception):
@@ -15,7 +16,7 @@ class Unreadable(Exception):
 def parse(text: str) -> object:
     """The JSON value, or `None` if there is none."""
     try:
-        return json.loads(text, strict=False)
+        return _DECODER.decode(text)
     except (ValueError, RecursionError):
         return None
 

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from generalist.core import AssistantMessage, JsonObject, ReplyLimits, ReplyTooLarge
 from generalist.providers._wire.draft import Draft
-from generalist.providers._wire.fields import Unreadable, find, parse
+from generalist.providers._wire.fields import Unreadable, parse
 from generalist.providers._wire.framing import Frame, Framer
 
 
@@ -76,7 +76,8 @@ class Reading:
     def _take(self, frame: Frame, event: object) -> None:
         self.begun = True
         first = event[0] if isinstance(event, list) and event else event
-        if frame.name == "error" or find(first, "error") or find(first, "object") == "error":
+        fields = first if isinstance(first, dict) else {}
+        if frame.name == "error" or fields.get("error") or fields.get("object") == "error":
             raise ReportedError(frame.data)
         if self._reader.is_end(frame.data, event):
             self.ended = True
