@@ -167,3 +167,10 @@ def test_run_attaches_what_its_prompt_names_but_not_what_is_piped(user, say):
 @pytest.mark.parametrize(("model", "soft_cap"), [("qwen3.8:27b-mlx", "24,000"), ("m", "102,400")])
 def test_local_qwen_keeps_its_own_caps(type_in, model, soft_cap):
     assert soft_cap in type_in("/context", flags=("--local", model)).stdout
+
+
+def test_a_pipe_does_not_take_up_a_goal_that_ended_in_a_denial(user, server, script, type_in):
+    server.play(script("open('made', 'w')"), "Four.")
+    type_in("/goal build the shed", flags=("--local", "m"))
+    type_in("what is 2+2")
+    assert "build the shed" not in json.dumps(user.sent)

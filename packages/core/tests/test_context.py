@@ -106,12 +106,12 @@ async def test_what_the_provider_counted_outranks_the_estimate(make_agent):
 
 
 async def test_a_long_turn_keeps_its_request_and_loses_its_signatures(make_agent):
-    agent = make_agent(*[filling(1_500)] * 10, "Done.")
+    agent = make_agent(*[filling(1_500)] * 10, "Done.", past=[UserMessage("First this.")])
     await agent.run("Do exactly this.")
 
     ordinary = (request for request in agent.provider.requests if not is_summary(request))
     after = next(request for request in ordinary if "THE SUMMARY" in request.messages[0].text)
-    assert after.messages[0].text.endswith("Do exactly this.")
+    assert after.messages[0].text.endswith("First this.\n\nDo exactly this.")
     assert after.messages[1].calls
     assert not any(getattr(message, "reasoning", "") for message in after.messages)
 

@@ -162,18 +162,18 @@ async def test_the_queue_can_be_managed_by_command_with_stable_ids(sit, release)
 
 
 async def test_a_queued_command_never_becomes_model_text(sit, release):
-    desk = sit(held(release, NOTE), "Ok.")
+    desk = sit(held(release, NOTE), "Ok.", "Ok.")
     await desk.begin("first")
-    for line in ("/permissions clear", "to be edited", "/nonsense", "!ls"):
+    for line in ("/permissions clear", "to be edited", "/nonsense", "!ls", "behind them"):
         desk.session.submit(line)
     desk.session.queue.switch(1)
     desk.session.queue.edit(2, " /usage")
     release.set()
     await desk.session.settled()
 
-    assert desk.prompts(desk.provider.requests[-1]) == ["first"]
+    assert desk.prompts(desk.provider.requests[1]) == ["first"]
     assert desk.of(TableShown)[-1].title == "Usage"
-    assert desk.prompts() == ["first", "!ls"]
+    assert desk.prompts() == ["first", "!ls", "behind them"]
 
 
 @pytest.mark.parametrize(
@@ -448,3 +448,41 @@ async def test_completion(sit, tmp_path, typed, offered):
     for name in ("main.py", "a b.py", ".hidden"):
         (tmp_path / "src" / name).touch()
     assert [typed[: c.start] + c.text for c in await sit().session.complete(typed)] == offered
+
+
+async def test_an_item_is_not_sent_while_it_is_being_edited(sit, release):
+    desk = sit(held(release, "Ok."), "Ok.", "Ok.")
+    await desk.begin("first")
+    for line in ("the WRONG one", "after it", "/queue edit 1"):
+        desk.session.submit(line)
+    await desk.until(lambda: desk.of(TextAsked))
+    release.set()
+    await desk.until(lambda: not desk.session.status.busy)
+    desk.session.answer(desk.of(TextAsked)[0].id, "the right one")
+    await desk.session.settled()
+    assert desk.prompts() == ["first", "the right one", "after it"]
+
+
+async def test_a_shell_command_behind_a_failed_turn_is_given_back(sit, release):
+    desk = sit([release, ProviderError("No.")])
+    await desk.begin("write the migration")
+    desk.session.submit("!deploy")
+    release.set()
+    await desk.session.settled()
+    assert (desk.of(DraftRestored), len(desk.prompts())) == ([DraftRestored("!deploy")], 1)
+
+
+async def test_clearing_the_goal_also_drops_one_that_is_waiting(sit, release):
+    desk = sit(held(release, "Ok."))
+    await desk.begin("first")
+    desk.session.submit("/goal do it")
+    desk.session.submit("/goal clear")
+    release.set()
+    await desk.session.settled()
+    assert len(desk.provider.requests) == 1
+
+
+async def test_a_goal_pauses_when_the_model_keeps_saying_nothing(sit):
+    desk = sit(*[""] * 9)
+    await desk.send("/goal do it")
+    assert (len(desk.provider.requests), desk.session.status.goal_paused) == (3, True)

@@ -11,7 +11,7 @@ from generalist.cli._arguments import Options
 from generalist.cli._failure import complain, log_crash
 from generalist.cli._setup.assembly import assemble
 from generalist.cli._signals import cancel_on_signals
-from generalist.core import Session, sanitise
+from generalist.core import Session, StorageError, sanitise
 from generalist.repl import run_repl
 
 
@@ -36,6 +36,8 @@ async def _converse(options: Options) -> int:
     try:
         async with session:
             outcome = await run_repl(session, settings=assembled.config.repl, prompt=prompt)
+    except StorageError as error:
+        raise StorageError(f"The end of this conversation was not saved. {error}") from None
     finally:
         _say_how_to_resume(options, session.status.conversation_id)
     return _exit.BY_OUTCOME[outcome]

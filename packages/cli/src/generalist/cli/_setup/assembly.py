@@ -1,5 +1,6 @@
 """Putting a session together from the other packages."""
 
+import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from generalist.core import (
     AgentSettings,
     Archive,
     ConfigError,
+    Conversation,
     Gate,
     Model,
     ModelChosen,
@@ -52,12 +54,21 @@ async def _resume(
     if options.resume is not None:
         return await archive.resume(options.resume)
     if not options.continue_latest:
-        return await archive.recover() if recover else None
+        return await _recover(archive) if recover else None
     try:
         return await archive.resume("autosave")
     except NotStored:
         warn("There is no conversation to continue here, so this is a new one.")
         return None
+
+
+async def _recover(archive: Archive) -> Resumed | None:
+    resumed = await archive.recover()
+    if resumed and not sys.stdin.isatty() and Conversation(resumed.entries).ends_in_denial:
+        # A piped prompt would resume work that the user has said no to.
+        await resumed.journal.aclose(recover=True)
+        return None
+    return resumed
 
 
 def _wire(

@@ -4,7 +4,7 @@ import difflib
 
 from generalist.core._commands import conversations, copying, inspecting, queueing, steering
 from generalist.core._commands.command import Answer, Command
-from generalist.core._errors import CommandError
+from generalist.core._errors import CommandError, StorageError
 from generalist.core._session.controls import Controls
 from generalist.core._session.events import ExitRequested, TableShown
 
@@ -28,6 +28,11 @@ async def _help(controls: Controls, topic: str) -> Answer:
 
 
 async def _exit(controls: Controls, _: str) -> Answer:
+    try:
+        await controls.conversation.saved()
+    except StorageError as error:
+        if not await controls.ask.confirm(str(error), "Leave, and lose what is not saved"):
+            return "Still here. /export FILE can write the conversation to another disk."
     return ExitRequested()
 
 

@@ -84,7 +84,6 @@ async def _fork(controls: Controls, _: str) -> Answer:
 async def _clear(controls: Controls, _: str) -> Answer:
     old = controls.shelf.id
     await controls.move_to(controls.shelf.emptied())
-    controls.goal.pause()
     kept = f" The old one is kept: /resume {old} opens it, and /history forget {old} deletes it."
     return "This is a new conversation." + (kept if old else "")
 

@@ -18,13 +18,10 @@ async def _list(controls: Controls, _: str) -> Answer:
 
 async def _edit(controls: Controls, argument: str) -> Answer:
     item, text = _item(controls, argument)
-    new = text or await controls.ask.text(f"Queued item {item.id}", item.text)
-    if new is None:
-        return f"Item {item.id} is unchanged."
-    if controls.queue.edit(item.id, new):
-        return f"Item {item.id} is changed."
-    controls.emit(DraftRestored(new))
-    return f"Item {item.id} was sent while you were editing it."
+    with controls.queue.editing(item.id):
+        new = text or await controls.ask.text(f"Queued item {item.id}", item.text)
+        changed = new is not None and controls.queue.edit(item.id, new)
+    return f"Item {item.id} is {'changed' if changed else 'unchanged'}."
 
 
 async def _delete(controls: Controls, argument: str) -> Answer:

@@ -35,7 +35,10 @@ async def _show_goal(controls: Controls, _: str) -> Answer:
 
 
 async def _clear_goal(controls: Controls, _: str) -> Answer:
-    if not controls.goal.objective:
+    waiting = [i for i in controls.queue.items if i.text.lower().split()[0] == "/goal"]
+    for item in waiting:
+        controls.queue.delete(item.id)
+    if not controls.goal.objective and not waiting:
         return _NO_GOAL
     controls.goal.set("")
     return "Goal cleared."
@@ -87,7 +90,8 @@ async def _compact(controls: Controls, _: str) -> Answer:
 async def _retry(controls: Controls, _: str) -> Answer:
     view = controls.conversation.view()
     if all(isinstance(message, UserMessage) and message.author == "host" for message in view):
-        raise CommandError("There is nothing to retry.")
+        why = " since the compaction" if controls.conversation.messages else ""
+        raise CommandError(f"There is nothing to retry{why}. Send a prompt.")
     if isinstance(view[-1], AssistantMessage):
         controls.conversation.add(Retraction())
     controls.goal.resume()

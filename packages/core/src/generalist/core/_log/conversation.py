@@ -4,6 +4,7 @@ import json
 import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from generalist.core._log.entries import (
     Compaction,
@@ -62,6 +63,11 @@ class Conversation:
     def open_calls(self) -> tuple[ToolCall, ...]:
         """The calls of the latest reply that have no result yet."""
         return tuple(self._open_calls.values())
+
+    @property
+    def ends_in_denial(self) -> bool:
+        results = takewhile(lambda m: isinstance(m, ToolResult), reversed(self._messages))
+        return any(isinstance(m, ToolResult) and m.outcome == "denied" for m in results)
 
     @property
     def queue(self) -> tuple[QueueItem, ...]:

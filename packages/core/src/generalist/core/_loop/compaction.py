@@ -3,6 +3,7 @@
 import json
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
+from itertools import takewhile
 
 from generalist.core._errors import ContextExhausted, ContextOverflow, ProviderError
 from generalist.core._events import CompactionEnded, CompactionStarted, EventListener, Notice
@@ -107,11 +108,12 @@ class Compactor:
 
     def _reminder(self, kept: Sequence[Message]) -> str:
         """In the middle of a long turn, the request itself must not be left to a summary."""
-        prompt = next(filter(_is_prompt, reversed(self._conversation.messages)), None)
-        if prompt is None or any(map(_is_prompt, kept)):
+        in_turn = takewhile(_is_not_an_answer, reversed(self._conversation.messages))
+        prompts = [m.text for m in in_turn if _is_prompt(m) and m not in kept][::-1]
+        if not prompts:
             return ""
-        request = clip(prompt.text, self._longest_summary // 2)
-        return f"\n\nThe user's latest request, word for word:\n{request}"
+        request = clip("\n\n".join(prompts), self._longest_summary // 2)
+        return f"\n\nWhat the user has asked since your last answer, word for word:\n{request}"
 
     async def _summary_of(self, messages: Sequence[Message]) -> str:
         """Fold the messages into a summary, in as many pieces as the window requires."""
@@ -166,6 +168,10 @@ def _news(messages: Sequence[Message]) -> list[Message]:
 
 def _is_prompt(message: Message) -> bool:
     return isinstance(message, UserMessage) and message.author == "user"
+
+
+def _is_not_an_answer(message: Message) -> bool:
+    return not isinstance(message, AssistantMessage) or bool(message.calls)
 
 
 def _tokens_in(messages: Sequence[Message]) -> int:

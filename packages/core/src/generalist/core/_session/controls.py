@@ -1,13 +1,14 @@
 """The parts of a session, which its commands work with. Front ends see only `Session`."""
 
+from collections.abc import Callable
 from pathlib import Path
 
-from generalist.core._events import Event, PermissionDecided, PromptCommitted
+from generalist.core._events import Event, Notice, PermissionDecided, PromptCommitted
 from generalist.core._log.conversation import Conversation
 from generalist.core._log.storage import Archive, Resumed
 from generalist.core._loop.agent import Agent
 from generalist.core._session.events import QueueChanged
-from generalist.core._session.goal import Goal
+from generalist.core._session.goal import PAUSED, Goal
 from generalist.core._session.models import ModelSource
 from generalist.core._session.outbox import Outbox
 from generalist.core._session.questions import Questions
@@ -27,15 +28,16 @@ class Controls:
         models: ModelSource | None,
         shell: Tool | None,
         cwd: Path,
+        wake: Callable[[], None],
     ) -> None:
         self.agent, self.models, self.cwd = agent, models, cwd
         self.outbox = Outbox(lambda: agent.conversation)
         self.usage = UsageLedger()
         self.ask = Questions(self.emit)
         self.shelf = Shelf(agent, archive, self.emit)
-        self.queue = Queue(lambda: agent.conversation, self.clean, self.emit)
+        self.queue = Queue(lambda: agent.conversation, self.clean, self.emit, wake)
         self.goal = Goal(lambda: agent.conversation, self.emit)
-        self.turns = Turns(agent, self.goal, cwd, shell, self.emit)
+        self.turns = Turns(agent, self.goal, self.queue, cwd, shell, self.emit)
 
     @property
     def conversation(self) -> Conversation:
@@ -57,8 +59,9 @@ class Controls:
         """Take on what the conversation that was just resumed remembers."""
         self.agent.gate.permissions.replace(self.conversation.permissions)
         self.turns.tools_were_reset = True
-        # The original of a live conversation is already working on the goal.
-        self.goal.paused = bool(resumed.copy_of and not resumed.copy_of.is_save)
+        # A goal goes on by itself, but not in a copy, after /clear, or over the user's no.
+        cleared = not self.conversation.messages
+        self.goal.paused = bool(resumed.copy_of) or cleared or self.conversation.ends_in_denial
 
     async def move_to(self, new: Conversation, resumed: Resumed | None = None) -> None:
         """Leave this conversation, and its variables, for another."""
@@ -75,5 +78,9 @@ class Controls:
             if self.conversation is new:
                 if resumed:
                     self.adopt(resumed)
+                else:
+                    self.goal.paused = True
                 self.shelf.announce(resumed)
+                if self.goal.objective and self.goal.paused:
+                    self.emit(Notice(PAUSED))
                 await self.agent.reset_tools()

@@ -16,6 +16,7 @@ CONTINUE = UserMessage(
     "host",
     label="Continuing the goal",
 )
+PAUSED = "The goal is paused. A prompt resumes it, and /goal clear drops it."
 _INSTRUCTIONS = """\
 The user has set a goal. After each of your answers you will be asked to go on with it, until you \
 call update_goal with the status "complete". Call that directly, not from a script, and only once \
@@ -63,7 +64,7 @@ class Goal:
     def pause(self) -> None:
         if self.active:
             self.paused = True
-            self._emit(Notice("The goal is paused. A prompt resumes it, and /goal clear drops it."))
+            self._emit(Notice(PAUSED))
             self._emit(StatusChanged())
 
     def resume(self) -> None:

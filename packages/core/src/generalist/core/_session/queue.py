@@ -1,7 +1,9 @@
 """Input that waits its turn."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from itertools import takewhile
 
 from generalist.core._events import EventListener
 from generalist.core._log.conversation import Conversation
@@ -21,12 +23,30 @@ class Queue:
         conversation: Callable[[], Conversation],
         clean: Callable[[str], str],
         emit: EventListener,
+        on_release: Callable[[], None],
     ) -> None:
         self._conversation, self._clean, self._emit = conversation, clean, emit
+        self._on_release = on_release
+        self._held: list[int] = []
 
     @property
     def items(self) -> tuple[QueueItem, ...]:
         return self._conversation().queue
+
+    @property
+    def ready(self) -> tuple[QueueItem, ...]:
+        """The items that may be delivered: those ahead of any that is being edited."""
+        return tuple(takewhile(lambda item: item.id not in self._held, self.items))
+
+    @contextmanager
+    def editing(self, item_id: int) -> Iterator[None]:
+        """Keep an item, and those behind it, from being delivered while the user changes it."""
+        self._held.append(item_id)
+        try:
+            yield
+        finally:
+            self._held.remove(item_id)
+            self._on_release()
 
     def get(self, item_id: int) -> QueueItem | None:
         return next((item for item in self.items if item.id == item_id), None)

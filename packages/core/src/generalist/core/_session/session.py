@@ -19,7 +19,7 @@ from generalist.core._loop.requests import overhead
 from generalist.core._messages import UserMessage
 from generalist.core._session.controls import Controls
 from generalist.core._session.events import BusyChanged, CommandStarted, DraftRestored
-from generalist.core._session.goal import CONTINUE
+from generalist.core._session.goal import CONTINUE, PAUSED
 from generalist.core._session.lines import kind_of
 from generalist.core._session.models import ModelSource
 from generalist.core._session.queue import Queue
@@ -68,9 +68,11 @@ class Session:
         cwd: Path | None = None,
     ) -> None:
         self._agent, self._archive, self._resumed, self._shell = agent, archive, resumed, shell
-        self._controls = Controls(agent, archive, models, shell, cwd or Path.cwd())
-        self._emit = self._controls.emit
         self._worker = Worker(self._next_job, lambda busy: self._emit(BusyChanged(busy)))
+        self._controls = Controls(
+            agent, archive, models, shell, cwd or Path.cwd(), self._worker.wake
+        )
+        self._emit = self._controls.emit
         self._unqueued: QueueItem | None = None
         self._turn_is_next = self._started = self._closing = False
         if resumed:
@@ -124,6 +126,8 @@ class Session:
         if self.queue.items or self._controls.goal.active:
             work = "queue" if self.queue.items else "goal"
             self._emit(Notice(f"Taking up the {work} that this conversation was left with."))
+        elif self.status.goal_paused:
+            self._emit(Notice(PAUSED))
         self._worker.wake()
 
     def submit(self, line: str, *, follow_up: bool = False) -> None:
@@ -138,10 +142,13 @@ class Session:
             return
         if kind_of(line) == "prompt":
             self._controls.goal.resume()
-        if self._worker.busy or self._closing:
+        if self._worker.busy or self._closing or self.queue.items:
             in_turn = self._turn_is_next or self._controls.turns.running
+            # What is typed after /clear or /model is meant for the state that they leave.
+            follow_up |= any(kind_of(item.text) != "prompt" for item in self.queue.items)
             self.queue.add(line, "steer" if in_turn and not follow_up else "follow_up")
         else:
+            self._controls.turns.went_wrong = False
             self._unqueued = QueueItem(_NOT_QUEUED, line, "follow_up")
         self._worker.wake()
 
@@ -227,12 +234,16 @@ class Session:
 
     def _next_job(self) -> Job | None:
         # Steers that outlived their turn go first, and so still enter together.
-        waiting = sorted(self.queue.items, key=lambda item: item.mode != "steer")
+        waiting = sorted(self.queue.ready, key=lambda item: item.mode != "steer")
         item, self._unqueued = self._unqueued or next(iter(waiting), None), None
-        self._turn_is_next = kind_of(item.text) == "prompt" if item else self._controls.goal.active
+        self._turn_is_next = kind_of(item.text) == "prompt" if item else self._goal_is_next
         if item:
             return self._reporting(self._deliver(item))
         return self._reporting(self._turn(CONTINUE)) if self._turn_is_next else None
+
+    @property
+    def _goal_is_next(self) -> bool:
+        return self._controls.goal.active and not self.queue.items
 
     async def _deliver(self, item: QueueItem) -> None:
         kind = kind_of(item.text)
@@ -243,6 +254,12 @@ class Session:
                 return None
             # Off the queue and on disk first, so that a crash cannot make it run twice.
             self.queue.delete(item.id)
+            if kind == "shell" and self._controls.turns.went_wrong:
+                # The model can see what went wrong before a follow-up. A shell command cannot.
+                self._emit(
+                    Notice("The turn did not finish, so its !command was not run.", "warning")
+                )
+                return self._emit(DraftRestored(item.text))
             with suppress(StorageError):
                 await self._agent.conversation.saved()
         if kind == "shell":

@@ -26,18 +26,28 @@ from generalist.core._model.fenced import FencedProvider
 from generalist.core._session.attachments import attach
 from generalist.core._session.goal import Goal
 from generalist.core._session.lines import prompt_text
+from generalist.core._session.queue import Queue
 from generalist.core._tools.tool import Tool
 
+_MOST_SILENT_TURNS = 3
 _SHELL_SECONDS = 3_600
 _STATE_LOST = "The program was restarted. Variables and processes from earlier calls are gone."
 
 
 class Turns:
     def __init__(
-        self, agent: Agent, goal: Goal, cwd: Path, shell: Tool | None, emit: EventListener
+        self,
+        agent: Agent,
+        goal: Goal,
+        queue: Queue,
+        cwd: Path,
+        shell: Tool | None,
+        emit: EventListener,
     ) -> None:
         self._agent, self._goal, self._cwd, self._shell, self._emit = agent, goal, cwd, shell, emit
-        self.tools_were_reset = self.running = False
+        self._queue = queue
+        self._silent_turns = 0
+        self.tools_were_reset = self.running = self.went_wrong = False
 
     async def compose(self, line: str, queue_id: int | None = None) -> UserMessage:
         """A prompt, with the files that it names."""
@@ -63,10 +73,12 @@ class Turns:
         try:
             end = await self._agent.run(prompt, self._emit, guidance=guidance)
             answered = end.outcome == "done"
+            self._silent_turns = 0 if end.answer.strip() else self._silent_turns + 1
             return end
         finally:
             self.running = False
-            if not answered:
+            self.went_wrong = not answered
+            if not answered or self._silent_turns >= _MOST_SILENT_TURNS:
                 self._goal.pause()
 
     async def run_shell(self, line: str) -> None:
@@ -110,10 +122,9 @@ class Turns:
             conversation.add(date)
 
     async def _steers(self) -> Sequence[UserMessage]:
-        conversation = self._agent.conversation
         while True:
-            steers = [item for item in conversation.queue if item.mode == "steer"]
+            steers = [item for item in self._queue.ready if item.mode == "steer"]
             messages = [await self.compose(item.text, item.id) for item in steers]
             # The user may have changed the queue while files were being read.
-            if steers == [item for item in conversation.queue if item.mode == "steer"]:
+            if steers == [item for item in self._queue.ready if item.mode == "steer"]:
                 return messages
