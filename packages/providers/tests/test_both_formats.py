@@ -110,6 +110,7 @@ async def test_cancelling_hangs_up_and_leaves_the_provider_usable(server, provid
     await started.wait()
     turn.cancel()
     await asyncio.to_thread(server.wait_for_hangup)
+    await asyncio.wait([turn])
     assert turn.cancelled()
     assert (await ask(provider)).text == "Quick."
 

@@ -78,7 +78,7 @@ def test_the_editor_has_the_terminal_to_itself(server, launch, tmp_path):
 
     terminal.type("\x18\x05")
     terminal.until(lambda: terminal.text.count("editing") == 2)
-    terminal.say("no", "exited with 1")
+    terminal.say("no", "unchanged.")
     terminal.see_draft("draft grown")
 
     terminal.type("\x07")

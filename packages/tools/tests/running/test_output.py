@@ -7,7 +7,7 @@ from pathlib import Path
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from generalist.core import Gate
+from generalist.core import ContextPolicy, Gate
 
 SECRET = "sk-0123456789abcdef"
 
@@ -17,7 +17,7 @@ def saved(text):
 
 
 async def test_the_model_gets_the_tail_and_a_file_with_all_of_it(make_python):
-    python = make_python(context_window=4_000, persistent=False)
+    python = make_python(context=ContextPolicy(4_000), persistent=False)
     result = await python("for n in range(20_000): print(n, '語😀')\n1 / 0")
     assert len(result.text) <= 2_000
     assert "19999 語😀\nTraceback" in result.text
@@ -29,7 +29,7 @@ async def test_the_model_gets_the_tail_and_a_file_with_all_of_it(make_python):
 
 
 async def test_notes_count_towards_the_limit(make_bash):
-    bash = make_bash(context_window=2_000)
+    bash = make_bash(context=ContextPolicy(2_000))
     for size in (985, 986, 987, 1_000, 1_001):
         text = await bash.text(f"printf %0{size}d 1; exit 1")
         assert text.endswith("1\n[exit code 1]")
@@ -47,7 +47,7 @@ async def test_any_bytes_come_back_as_an_ending_of_the_whole(make_bash, project,
     data = b"." + piece * n
     (project / "data").write_bytes(data)
     whole = data.decode(errors="replace")
-    bash = make_bash(context_window=2_000)
+    bash = make_bash(context=ContextPolicy(2_000))
     text = await bash.text("cat data")
     await bash.tool.aclose()
     assert len(text) <= 1_000
@@ -70,7 +70,7 @@ async def test_a_flood_takes_little_memory_and_few_events(fresh):
 
 
 async def test_secrets_are_masked_before_cutting_and_saving(make_bash):
-    bash = make_bash(gate=Gate(policy="yolo", secrets=[SECRET]), context_window=2_000)
+    bash = make_bash(gate=Gate(policy="yolo", secrets=[SECRET]), context=ContextPolicy(2_000))
     text = await bash.text(f"yes {SECRET} | head -n 50000")
     assert "cdef" not in text + bash.shown
     assert saved(text).read_text() == "[redacted]\n" * 50_000
