@@ -19,4 +19,6 @@ def home(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     path = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("GENERALIST_HOME", str(path))
+    # The first start looks for local servers. Port 0 sends it nowhere, where the default might.
+    monkeypatch.setenv("OLLAMA_HOST", "127.0.0.1:0")
     return path

@@ -174,3 +174,17 @@ def test_a_pipe_does_not_take_up_a_goal_that_ended_in_a_denial(user, server, scr
     type_in("/goal build the shed", flags=("--local", "m"))
     type_in("what is 2+2")
     assert "build the shed" not in json.dumps(user.sent)
+
+
+def test_search_finds_names_and_lines_as_plain_text(user, type_in):
+    (user.project / ".gitignore").write_text("ignored.txt")
+    for name in ("a(b.txt", "notes.txt", "ignored.txt"):
+        (user.project / name).write_text("one\ncall A(B)\n" * (name != "a(b.txt"))
+    shown = type_in("/find a(b").stdout
+    assert ("a(b.txt" in shown, "notes.txt:2" in shown, "ignored" in shown) == (True, True, False)
+
+
+def test_line_mode_shows_reasoning_when_asked_to(server, type_in):
+    server.play(Reply("One.", reasoning="HIDDEN"), Reply("Two.", reasoning="SHOWN"))
+    shown = type_in("one", "/thinking-display full", "two").stdout
+    assert ("HIDDEN" in shown, "SHOWN" in shown) == (False, True)

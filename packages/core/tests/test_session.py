@@ -54,7 +54,7 @@ class Desk:
     def __init__(self, provider, cwd, policy="yolo", models=None):
         gate = Gate(policy=policy, secrets=["sk-our-own-key"])
         self.agent = Agent(provider, [note], gate=gate, retry=RetryPolicy(first_delay=0))
-        self.session = Session(self.agent, shell=tool(bash), cwd=cwd, models=models)
+        self.session = Session(self.agent, user_tools=[tool(bash)], cwd=cwd, models=models)
         self.provider, self.events, self.answers = provider, [], []
         self.session.subscribe(self._on_event)
         self.session.start()

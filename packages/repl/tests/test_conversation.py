@@ -23,7 +23,8 @@ def test_a_conversation_from_typing_ahead_to_resuming(server, launch, prompts):
     terminal.say("/copy", "Asked the terminal to copy the last answer")
     copied = re.search(rb"\x1b\]52;c;(.*?)\x07", terminal.raw)[1]
     assert base64.b64decode(copied).startswith(b"**Bold**")
-    terminal.say("/help", "/compact", "Alt+Enter")
+    terminal.say("/help", "/compact")
+    terminal.say("/hotkeys", "Alt+Enter")
     terminal.say("!echo shell-$((6 * 7))", "shell-42")
     terminal.see_idle()
     assert terminal.text.count("shell-42") == terminal.text.count("echo shell-") == 1

@@ -101,12 +101,13 @@ from generalist.core._session.events import (
     Question,
     QuestionClosed,
     QueueChanged,
-    SelectionRequested,
     StatusChanged,
     TableShown,
     TextAsked,
     TextShown,
+    ViewRequested,
 )
+from generalist.core._session.files import FileMatch
 from generalist.core._session.models import Model, ModelSource
 from generalist.core._session.session import Session, Status
 from generalist.core._text.decoding import decode
@@ -154,6 +155,7 @@ __all__ = [
     "EventListener",
     "ExitRequested",
     "FencedProvider",
+    "FileMatch",
     "Gate",
     "GeneralistError",
     "GoalSet",
@@ -202,7 +204,6 @@ __all__ = [
     "Retraction",
     "RetryPolicy",
     "Retrying",
-    "SelectionRequested",
     "Session",
     "Settings",
     "StatefulTool",
@@ -234,6 +235,7 @@ __all__ = [
     "Usage",
     "UsageReported",
     "UserMessage",
+    "ViewRequested",
     "as_document",
     "as_tool",
     "clip",

@@ -11,6 +11,10 @@ from generalist.repl._scrollback import Scrollback
 
 _RESUMED_MESSAGES, _RESUMED_LINES = 40, 200
 _REMARKS = object()
+_INSTEAD = {
+    "selection": "The mouse is your terminal's: select and copy as usual.",
+    "files": "Say what to look for: /search QUERY",
+}
 
 
 class Transcript:
@@ -20,10 +24,16 @@ class Transcript:
         self.scrollback = scrollback
         self._answer: MarkdownStream | None = None
         self._calls: dict[str, CallBlock] = {}
-        self._in_turn = False
+        self._thoughts: list[str] = []
+        self._in_turn = self._shows_reasoning = False
 
     def feed(self, event: Event) -> None:
+        if self._thoughts and not isinstance(event, core.ReasoningDelta):
+            self._show(render.ReasoningBlock("".join(self._thoughts)))
+            self._thoughts.clear()
         match event:
+            case core.ReasoningDelta(text) if self._shows_reasoning:
+                self._thoughts.append(text)
             case core.TextDelta(text):
                 self._stream(text)
             case core.ToolStarted() | core.ToolOutput() | core.ToolFinished():
@@ -94,8 +104,13 @@ class Transcript:
                 self._show(render.TableBlock(event))
             case core.TextShown():
                 self._show(render.TextBlock(event))
-            case core.SelectionRequested():
-                self.remark(Notice("The mouse is your terminal's: select and copy as usual."))
+            case core.ViewRequested("thinking", mode):
+                self._shows_reasoning = mode != "off"
+                self.remark(
+                    Notice(f"Reasoning is {'hidden' if mode == 'off' else 'shown'} from now on.")
+                )
+            case core.ViewRequested(view) if view in _INSTEAD:
+                self.remark(Notice(_INSTEAD[view]))
 
     def _follow_call(self, event: core.ToolStarted | core.ToolOutput | core.ToolFinished) -> None:
         outermost = None if isinstance(event, core.ToolOutput) or event.parent_id else event.call

@@ -81,8 +81,7 @@ def _wire(
     settings, cwd = config.agent, place.cwd
     models = Models(settings, environment, cwd, read_notes(place.root, cwd, warn), warn)
     model = _first_model(models, config, resumed)
-    tools = builtin_tools(cwd)
-    shell = next(tool for tool in tools if tool.spec.name == "bash")
+    tools = builtins = builtin_tools(cwd)
     if settings.code_mode:
         tools = [CodeMode(tools, cwd=cwd, settings=config.kernel)]
     environment.export_network_settings()  # after the tools have taken their copy
@@ -96,7 +95,7 @@ def _wire(
         context=model.context,
     )
     session = Session(
-        agent, archive=place.archive, resumed=resumed, models=models, shell=shell, cwd=cwd
+        agent, archive=place.archive, resumed=resumed, models=models, user_tools=builtins, cwd=cwd
     )
     return Assembled(session, agent, config)
 

@@ -2,13 +2,20 @@
 
 import difflib
 
-from generalist.core._commands import conversations, copying, inspecting, queueing, steering
+from generalist.core._commands import (
+    conversations,
+    copying,
+    inspecting,
+    queueing,
+    steering,
+    viewing,
+)
 from generalist.core._commands.command import Answer, Command
 from generalist.core._errors import CommandError, StorageError
 from generalist.core._session.controls import Controls
 from generalist.core._session.events import ExitRequested, TableShown
 
-_ALIASES = {"/quit": "/exit", "/new": "/clear", "/?": "/help", "/": "/help"}
+_ALIASES = {"/quit": "/exit", "/new": "/clear", "/find": "/search", "/?": "/help", "/": "/help"}
 
 
 def command_table(topic: str = "") -> TableShown:
@@ -17,9 +24,7 @@ def command_table(topic: str = "") -> TableShown:
     rows = tuple((c.usage, c.summary) for c in COMMANDS if c.name.startswith(start))
     if not rows:
         raise CommandError(f"There is no command {start[:60]}. /help lists them all.")
-    note = (
-        "In a prompt, @path attaches a file. !command runs a shell command and shares its output."
-    )
+    note = "@path attaches a file, !command runs one and shares its output, and /hotkeys lists the keys."
     return TableShown("Commands", ("Command", "What it does"), rows, "" if topic else note)
 
 
@@ -42,6 +47,7 @@ COMMANDS = (
     *conversations.COMMANDS,
     *copying.COMMANDS,
     *inspecting.COMMANDS,
+    *viewing.COMMANDS,
     Command("/help [COMMAND]", "List the commands", _help, immediate=True),
     Command(
         "/exit", "Leave. Queued work and the goal wait for the next start", _exit, immediate=True

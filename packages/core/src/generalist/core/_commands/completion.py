@@ -12,6 +12,7 @@ from pathlib import Path
 from generalist.core._commands.command import Command
 from generalist.core._errors import GeneralistError
 from generalist.core._session.controls import Controls
+from generalist.core._session.files import as_mention
 
 _MENTION = re.compile(r"""(?<![^\s(\[])@(?:"([^"\n]*)|([^\s"]*))$""")
 _MOST = 200
@@ -30,7 +31,7 @@ class Completion:
 async def complete(controls: Controls, commands: Sequence[Command], text: str) -> list[Completion]:
     if mention := _MENTION.search(text, max(len(text) - _LONGEST_PATH, 0)):
         paths = await asyncio.to_thread(_paths, controls.cwd, mention[1] or mention[2] or "")
-        return [Completion(_as_mention(path), mention.start()) for path in paths]
+        return [Completion(as_mention(path), mention.start()) for path in paths]
     if not text.startswith("/") or "\n" in text:
         return []
     typed = text.lower()
@@ -64,9 +65,3 @@ def _paths(cwd: Path, typed: str) -> list[str]:
             return [folder + slash + name for name in heapq.nsmallest(_MOST, names, key=str.lower)]
     except (OSError, ValueError, RuntimeError):
         return []
-
-
-def _as_mention(path: str) -> str:
-    if not re.search(r"\s", path):
-        return f"@{path}"
-    return f'@"{path}' if path.endswith("/") else f'@"{path}"'

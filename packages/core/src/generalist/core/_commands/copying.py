@@ -9,7 +9,7 @@ from generalist.core._errors import CommandError
 from generalist.core._log.transcript import as_document
 from generalist.core._messages import AssistantMessage
 from generalist.core._session.controls import Controls
-from generalist.core._session.events import CopyRequested, SelectionRequested, TextShown
+from generalist.core._session.events import CopyRequested, TextShown, ViewRequested
 from generalist.core._text.display import sanitise
 
 _NO_REASONING = "The provider has sent no reasoning in this conversation."
@@ -29,7 +29,7 @@ async def _copy_reasoning(controls: Controls, _: str) -> Answer:
 
 
 async def _select(controls: Controls, _: str) -> Answer:
-    return SelectionRequested()
+    return ViewRequested("selection")
 
 
 async def _reasoning(controls: Controls, _: str) -> Answer:

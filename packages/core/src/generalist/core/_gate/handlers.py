@@ -1,15 +1,13 @@
 """Ready-made answers to the gate's questions."""
 
-import asyncio
 import inspect
-import threading
 from collections.abc import Awaitable, Callable, Iterable
-from concurrent.futures import Future
 from dataclasses import replace
 
 from generalist.core._gate.permissions import Decision, PermissionHandler, PermissionRequest
 from generalist.core._gate.preview import Preview
 from generalist.core._text.display import reveal
+from generalist.core._tools.threads import in_daemon_thread
 
 DECISION_KEYS = {
     Decision.ALLOW_ONCE: "y",
@@ -81,25 +79,10 @@ class Interactive:
 
     async def _read(self, prompt: str) -> str:
         try:
-            answer = await _in_daemon_thread(lambda: self._ask(prompt))
+            answer = await in_daemon_thread(lambda: self._ask(prompt))
             return str(await answer if inspect.isawaitable(answer) else answer).strip().lower()
         except EOFError:
             return ""
-
-
-async def _in_daemon_thread(function: Callable[[], object]) -> object:
-    """Unlike `to_thread`, this lets the program exit while `input` is still waiting."""
-    result: Future[object] = Future()
-    result.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            result.set_result(function())
-        except Exception as error:
-            result.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(result)
 
 
 def _names(names: Iterable[str]) -> frozenset[str]:

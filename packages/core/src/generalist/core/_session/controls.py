@@ -1,6 +1,6 @@
 """The parts of a session, which its commands work with. Front ends see only `Session`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from generalist.core._events import Event, Notice, PermissionDecided, PromptCommitted
@@ -8,6 +8,7 @@ from generalist.core._log.conversation import Conversation
 from generalist.core._log.storage import Archive, Resumed
 from generalist.core._loop.agent import Agent
 from generalist.core._session.events import QueueChanged
+from generalist.core._session.files import FileSearch
 from generalist.core._session.goal import PAUSED, Goal
 from generalist.core._session.models import ModelSource
 from generalist.core._session.outbox import Outbox
@@ -26,7 +27,7 @@ class Controls:
         agent: Agent,
         archive: Archive | None,
         models: ModelSource | None,
-        shell: Tool | None,
+        user_tools: Mapping[str, Tool],
         cwd: Path,
         wake: Callable[[], None],
     ) -> None:
@@ -37,7 +38,8 @@ class Controls:
         self.shelf = Shelf(agent, archive, self.emit)
         self.queue = Queue(lambda: agent.conversation, self.clean, self.emit, wake)
         self.goal = Goal(lambda: agent.conversation, self.emit)
-        self.turns = Turns(agent, self.goal, self.queue, cwd, shell, self.emit)
+        self.turns = Turns(agent, self.goal, self.queue, cwd, user_tools.get("bash"), self.emit)
+        self.files = FileSearch(agent, user_tools)
 
     @property
     def conversation(self) -> Conversation:

@@ -71,8 +71,14 @@ class CopyRequested(Event):
 
 
 @dataclass(frozen=True, slots=True)
-class SelectionRequested(Event):
-    """Let the user select text with the terminal's own mouse handling."""
+class ViewRequested(Event):
+    """Show the terminal's own selection, the keys or the file search, or set how reasoning shows.
+
+    For `thinking`, the `argument` is `full`, `current` or `off`.
+    """
+
+    view: Literal["selection", "keys", "files", "thinking"]
+    argument: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """The controller: front ends send it intents and draw its events, and hold no rule themselves."""
 
 import asyncio
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,6 +19,7 @@ from generalist.core._loop.requests import overhead
 from generalist.core._messages import UserMessage
 from generalist.core._session.controls import Controls
 from generalist.core._session.events import BusyChanged, CommandStarted, DraftRestored
+from generalist.core._session.files import FileSearch
 from generalist.core._session.goal import CONTINUE, PAUSED
 from generalist.core._session.lines import kind_of
 from generalist.core._session.models import ModelSource
@@ -54,7 +55,8 @@ class Session:
     """Owns an agent's queue, goal, questions and commands. Closing it closes all it was given.
 
     It works on `resumed`, or else on what the agent's conversation holds. An event that tells of
-    a change is sent only once that change is on disk.
+    a change is sent only once that change is on disk. Of the `user_tools`, `bash` runs
+    `!commands`, and `glob` and `grep` search files.
     """
 
     def __init__(
@@ -64,13 +66,14 @@ class Session:
         archive: Archive | None = None,
         resumed: Resumed | None = None,
         models: ModelSource | None = None,
-        shell: Tool | None = None,
+        user_tools: Iterable[Tool] = (),
         cwd: Path | None = None,
     ) -> None:
-        self._agent, self._archive, self._resumed, self._shell = agent, archive, resumed, shell
+        self._agent, self._archive, self._resumed = agent, archive, resumed
+        self._user_tools = {tool.spec.name: tool for tool in user_tools}
         self._worker = Worker(self._next_job, lambda busy: self._emit(BusyChanged(busy)))
         self._controls = Controls(
-            agent, archive, models, shell, cwd or Path.cwd(), self._worker.wake
+            agent, archive, models, self._user_tools, cwd or Path.cwd(), self._worker.wake
         )
         self._emit = self._controls.emit
         self._unqueued: QueueItem | None = None
@@ -84,6 +87,15 @@ class Session:
     @property
     def queue(self) -> Queue:
         return self._controls.queue
+
+    @property
+    def files(self) -> FileSearch:
+        return self._controls.files
+
+    @property
+    def failed_prompt(self) -> str:
+        """The prompt of the latest turn, if that turn did not reach an answer."""
+        return self._controls.turns.failed_prompt
 
     @property
     def status(self) -> Status:
@@ -209,8 +221,9 @@ class Session:
         self._closing = True
         self._worker.stop()
         async with AsyncExitStack() as closing:
-            if isinstance(self._shell, StatefulTool):
-                closing.push_async_callback(self._shell.aclose)
+            for tool in self._user_tools.values():
+                if isinstance(tool, StatefulTool):
+                    closing.push_async_callback(tool.aclose)
             closing.push_async_callback(self._agent.aclose)
             closing.push_async_callback(self._controls.shelf.aclose)
             await self.settled()

@@ -47,6 +47,7 @@ class Turns:
         self._agent, self._goal, self._cwd, self._shell, self._emit = agent, goal, cwd, shell, emit
         self._queue = queue
         self._silent_turns = 0
+        self.failed_prompt = ""
         self.tools_were_reset = self.running = self.went_wrong = False
 
     async def compose(self, line: str, queue_id: int | None = None) -> UserMessage:
@@ -78,6 +79,8 @@ class Turns:
         finally:
             self.running = False
             self.went_wrong = not answered
+            if answered or (prompt and prompt.author == "user"):
+                self.failed_prompt = prompt.text if prompt and not answered else ""
             if not answered or self._silent_turns >= _MOST_SILENT_TURNS:
                 self._goal.pause()
 

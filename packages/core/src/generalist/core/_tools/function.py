@@ -13,6 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from generalist.core._errors import ToolError
 from generalist.core._messages import JsonObject
+from generalist.core._tools.threads import in_daemon_thread
 from generalist.core._tools.tool import Tool, ToolContext, ToolSpec
 
 
@@ -64,6 +65,8 @@ class _FunctionTool:
         keywords = self._parse(arguments) | dict.fromkeys(self._context_names, context)
         if inspect.iscoroutinefunction(self._function):
             value = await self._function(**keywords)
+        elif self.spec.reads:  # a long search need not finish before we can exit, but a write must
+            value = await in_daemon_thread(lambda: self._function(**keywords))
         else:
             value = await asyncio.to_thread(self._function, **keywords)
         if isinstance(value, str):

@@ -12,14 +12,13 @@ from rich.segment import Segment
 
 from generalist import core
 from generalist.core import CommandError, Event, Notice, Session
-from generalist.render import Line
+from generalist.render import Line, edit_text
 from generalist.repl import _look
 from generalist.repl._live import rows
 from generalist.repl._live.activity import TICK, Activity
 from generalist.repl._live.asking import Asking
 from generalist.repl._live.bindings import KEYS, bindings
 from generalist.repl._live.composer import Composer
-from generalist.repl._live.editor import edit
 from generalist.repl._live.keys import QUIET, Keyboard
 from generalist.repl._live.region import STYLE, Region
 from generalist.repl._live.screen import Screen
@@ -118,7 +117,7 @@ class LineMode:
             async with in_terminal():
                 try:
                     with self._screen.lend():
-                        self.composer.replace(await edit(self.composer.text))
+                        self.composer.replace(await edit_text(self.composer.text))
                 except CommandError as error:
                     self._transcript.remark(Notice(str(error), "error"))
             if isinstance(self.asking.question, core.PermissionAsked):
@@ -181,7 +180,7 @@ class LineMode:
                 self._screen.copy(text)
                 sent = f"Asked the terminal to copy {what}. If it does not, select it by mouse."
                 self._transcript.remark(Notice(sent))
-            case core.TableShown(title="Commands") if event.note:
+            case core.ViewRequested("keys"):
                 self._transcript.feed(KEYS)
             case core.ExitRequested():
                 self.leave()

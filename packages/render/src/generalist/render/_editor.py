@@ -9,7 +9,7 @@ from pathlib import Path
 from generalist.core import CommandError, decode
 
 
-async def edit(text: str) -> str:
+async def edit_text(text: str) -> str:
     """The text as the user saved it. Raises `CommandError`."""
     command = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     try:
