@@ -1,0 +1,33 @@
+"""The ways in. Each imports Textual only when it is called."""
+
+from generalist.core import ChoiceAsked, Session, TextAsked
+from generalist.tui._settings import TuiSettings
+
+
+async def run_tui(
+    session: Session, *, settings: TuiSettings | None = None, prompt: str = ""
+) -> None:
+    """Start `session`, submit `prompt` if there is one, and show it until the user leaves.
+
+    Stdin and stdout must be a terminal, which is restored however this ends: by leaving, by
+    cancellation or by an error, which is raised again. The caller closes the session.
+    """
+    from generalist.tui._app import Dashboard
+
+    await Dashboard(session, settings or TuiSettings(), prompt).run_on_terminal()
+
+
+async def ask_at_start(
+    question: ChoiceAsked | TextAsked,
+    *,
+    note: str = "",
+    secret: bool = False,
+    settings: TuiSettings | None = None,
+) -> str | None:
+    """Ask one question before there is a session. `None` means that the user cancelled.
+
+    The `note` is shown with it, and a `secret` answer is hidden as it is typed.
+    """
+    from generalist.tui import _first_start
+
+    return await _first_start.ask_at_start(question, note=note, secret=secret, settings=settings)

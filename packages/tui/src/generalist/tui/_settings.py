@@ -1,0 +1,23 @@
+"""The `[tui]` section of the configuration."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from generalist.core import Settings
+
+
+class TuiSettings(Settings):
+    """The `[tui]` section."""
+
+    theme: Literal["auto", "dark", "light"] = Field(
+        default="auto", description="The colours. `auto` is dark unless COLORFGBG says light."
+    )
+    terminal_scroll_mode: bool = Field(
+        default=False, description="Open line mode instead, in the terminal's own scrollback."
+    )
+    thinking_display: Literal["full", "current", "off"] = Field(
+        default="current",
+        description="Keep reasoning in the transcript, show it until the next prompt, or hide it.",
+    )
+    bell: bool = Field(default=True, description="Ring when work ends or needs an answer.")
