@@ -8,6 +8,7 @@ from pathlib import Path
 from generalist.core import AgentSettings, PolicySettings, command_table
 from generalist.repl import ReplSettings
 from generalist.tools import KernelSettings
+from generalist.tui import TuiSettings
 
 DOCS = Path(__file__).parents[3] / "docs"
 
@@ -30,6 +31,7 @@ def test_every_setting_is_documented():
         "policy": PolicySettings,
         "kernel": KernelSettings,
         "repl": ReplSettings,
+        "tui": TuiSettings,
     }
     rows = [
         [

@@ -1,18 +1,30 @@
 """A conversation in a terminal."""
 
 import asyncio
+import os
 import shlex
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from generalist.cli import _exit
 from generalist.cli._arguments import Options
 from generalist.cli._failure import complain, log_crash
-from generalist.cli._setup.assembly import assemble
+from generalist.cli._setup.assembly import Assembled, assemble
+from generalist.cli._setup.config import Config, load_config
+from generalist.cli._setup.profile import Profile
 from generalist.cli._signals import cancel_on_signals
-from generalist.core import Session, StorageError, sanitise
+from generalist.core import (
+    GeneralistError,
+    MissingKey,
+    Session,
+    StorageError,
+    TurnOutcome,
+    sanitise,
+)
 from generalist.repl import run_repl
+from generalist.tui import run_tui
 
 
 def converse(options: Options) -> int:
@@ -21,9 +33,10 @@ def converse(options: Options) -> int:
 
 async def _converse(options: Options) -> int:
     session: Session | None = None
+    early: list[str] = []
 
     def warn(message: str) -> None:
-        (session.warn if session else complain)(message)
+        (session.warn if session else early.append)(message)
 
     def on_stray_error(loop: asyncio.AbstractEventLoop, problem: dict[str, Any]) -> None:
         error = problem.get("exception") or RuntimeError(problem["message"])
@@ -31,16 +44,52 @@ async def _converse(options: Options) -> int:
 
     cancel_on_signals()
     asyncio.get_running_loop().set_exception_handler(on_stray_error)
-    assembled = await assemble(options, warn, recover=True)
-    session, prompt = assembled.session, " ".join(options.prompt)
+    try:
+        assembled = await _assemble(options, warn)
+    except GeneralistError:
+        for message in dict.fromkeys(early):
+            complain(message)
+        raise
+    if assembled is None:
+        return _exit.INTERRUPTED
+    session = assembled.session
+    for message in dict.fromkeys(early):
+        session.warn(message)
     try:
         async with session:
-            outcome = await run_repl(session, settings=assembled.config.repl, prompt=prompt)
+            outcome = await _show(session, assembled.config, options)
     except StorageError as error:
         raise StorageError(f"The end of this conversation was not saved. {error}") from None
     finally:
         _say_how_to_resume(options, session.status.conversation_id)
     return _exit.BY_OUTCOME[outcome]
+
+
+async def _assemble(options: Options, warn: Callable[[str], None]) -> Assembled | None:
+    try:
+        return await assemble(options, warn, recover=True)
+    except MissingKey:
+        profile = Profile.find()
+        config = load_config(profile, profile.read_environment(), options, warn)
+        if not _wants_dashboard(options, config):
+            raise
+    from generalist.cli._first_start import offer_providers
+
+    chosen = await offer_providers(options, config.tui)
+    return await assemble(options, warn, recover=True) if chosen else None
+
+
+async def _show(session: Session, config: Config, options: Options) -> TurnOutcome:
+    prompt = " ".join(options.prompt)
+    if not _wants_dashboard(options, config):
+        return await run_repl(session, settings=config.repl, prompt=prompt)
+    await run_tui(session, settings=config.tui, prompt=prompt)
+    return "done"
+
+
+def _wants_dashboard(options: Options, config: Config) -> bool:
+    capable = os.environ.get("TERM", "") not in ("", "dumb") and all(map(os.isatty, (0, 1, 2)))
+    return capable and options.program == "generalist" and not config.tui.terminal_scroll_mode
 
 
 def _say_how_to_resume(options: Options, conversation_id: str) -> None:

@@ -9,6 +9,10 @@ class ConfigError(GeneralistError):
     """A flag, variable or setting is missing or wrong."""
 
 
+class MissingKey(ConfigError):
+    """No provider was chosen, or the chosen one has no key."""
+
+
 class ProviderError(GeneralistError):
     """A request to a model failed.
 

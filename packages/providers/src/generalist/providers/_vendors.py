@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from generalist.core import ConfigError, Provider, one_line
+from generalist.core import ConfigError, MissingKey, Provider, one_line
 from generalist.providers._anthropic.provider import OFFICIAL_URL, AnthropicMessages
 from generalist.providers._chat.provider import ChatCompletions
 from generalist.providers._http.address import WHERE_KEYS_GO, Address
@@ -104,7 +104,7 @@ def _choose(settings: Mapping[str, str]) -> str:
             return name
     if "OPENAI_BASE_URL" in settings:
         return "openai"
-    raise ConfigError(
+    raise MissingKey(
         "No API key is set. Set OPENROUTER_API_KEY, ANTHROPIC_API_KEY or OPENAI_API_KEY "
         f"{WHERE_KEYS_GO}, or use a local model with --local."
     )
@@ -116,7 +116,7 @@ def _key(name: str, vendor: _Vendor, settings: Mapping[str, str]) -> str:
         # A key that is meant for OpenAI must not go to whatever listens on the default port.
         return key if redirected else ""
     if not key and (vendor.needs_key == "always" or not redirected):
-        raise ConfigError(
+        raise MissingKey(
             f"The provider {name} needs a key. Set {vendor.key_variable} {WHERE_KEYS_GO}."
         )
     return key

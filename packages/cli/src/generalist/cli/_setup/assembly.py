@@ -110,7 +110,7 @@ def _first_model(models: Models, config: Config, resumed: Resumed | None) -> Mod
     try:
         return models.open(last.provider, last.model, fenced=_stays_fenced(last, settings))
     except ConfigError as error:
-        raise ConfigError(
+        raise type(error)(
             f"{error} This conversation was on {last.provider}; --provider moves it to another."
         ) from None
 

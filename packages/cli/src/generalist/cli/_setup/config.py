@@ -15,6 +15,7 @@ from generalist.cli._setup.text_files import read_user_file
 from generalist.core import AgentSettings, ConfigError, PolicySettings, Settings
 from generalist.repl import ReplSettings
 from generalist.tools import KernelSettings
+from generalist.tui import TuiSettings
 
 _GEMINI = {"provider": "openrouter", "model": "google/gemini-3.7-flash"}
 _SECTIONS: dict[str, type[Settings]] = {
@@ -22,6 +23,7 @@ _SECTIONS: dict[str, type[Settings]] = {
     "policy": PolicySettings,
     "kernel": KernelSettings,
     "repl": ReplSettings,
+    "tui": TuiSettings,
 }
 _VARIABLES = {
     "GENERALIST_PROVIDER": ("agent", "provider"),
@@ -38,6 +40,7 @@ class Config:
     policy: PolicySettings
     kernel: KernelSettings
     repl: ReplSettings
+    tui: TuiSettings
     model_is_overridden: bool
     """A flag or a variable chose the provider or the model."""
 

@@ -24,7 +24,7 @@ def command_table(topic: str = "") -> TableShown:
     rows = tuple((c.usage, c.summary) for c in COMMANDS if c.name.startswith(start))
     if not rows:
         raise CommandError(f"There is no command {start[:60]}. /help lists them all.")
-    note = "@path attaches a file, !command runs one and shares its output, and /hotkeys lists the keys."
+    note = "@path attaches a file. !command shares a command's output. /hotkeys lists the keys."
     return TableShown("Commands", ("Command", "What it does"), rows, "" if topic else note)
 
 

@@ -76,6 +76,7 @@ class Session:
             agent, archive, models, self._user_tools, cwd or Path.cwd(), self._worker.wake
         )
         self._emit = self._controls.emit
+        self._early_warnings: list[str] = []
         self._unqueued: QueueItem | None = None
         self._turn_is_next = self._started = self._closing = False
         if resumed:
@@ -135,6 +136,8 @@ class Session:
             self._agent.gate.handler = self._controls.ask.permit
         self._started = True
         self._controls.shelf.announce(self._resumed)
+        for text in self._early_warnings:
+            self.warn(text)
         if self.queue.items or self._controls.goal.active:
             work = "queue" if self.queue.items else "goal"
             self._emit(Notice(f"Taking up the {work} that this conversation was left with."))
@@ -190,8 +193,11 @@ class Session:
         self._worker.interrupt()
 
     def warn(self, text: str) -> None:
-        """Tell the user of something that happened outside the session."""
-        self._emit(Notice(text, "warning"))
+        """Tell the user of something that happened outside the session, once it has started."""
+        if self._started:
+            self._emit(Notice(text, "warning"))
+        else:
+            self._early_warnings.append(text)
 
     def answer(self, question_id: int, answer: str | None) -> None:
         """Answer the open question. A late answer changes nothing."""

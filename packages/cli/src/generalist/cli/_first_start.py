@@ -1,0 +1,80 @@
+"""With no provider ready, offering what is really there."""
+
+import re
+from collections.abc import Mapping
+
+from generalist.cli._arguments import Options
+from generalist.cli._setup.profile import Profile
+from generalist.cli._setup.writing import remember_model, remember_variable
+from generalist.core import ChoiceAsked, ConfigError, Option, TextAsked
+from generalist.providers import find_local_models, suggested_models
+from generalist.tui import TuiSettings, ask_at_start
+
+_KEYS = {
+    "openrouter": ("OpenRouter", "OPENROUTER_API_KEY"),
+    "anthropic": ("Anthropic", "ANTHROPIC_API_KEY"),
+    "openai": ("OpenAI", "OPENAI_API_KEY"),
+}
+_OLLAMA = "http://localhost:11434/v1"
+_KEY = re.compile(r"""(?:(?:export )?\w+_API_KEY=)?["']?([\w.~+/=-]{8,})["']?""", re.ASCII)
+
+
+async def offer_providers(options: Options, settings: TuiSettings) -> bool:
+    """Have the user choose, and put the choice in `options`. Returns false if they leave."""
+    profile, problem = Profile.find(), ""
+    while True:
+        variables = profile.read_environment().merged
+        local = await find_local_models(variables)
+        question = ChoiceAsked(0, "Which model would you like to use?", _offers(variables, local))
+        absent = "" if local else "No local server answers. Start one, or paste a key."
+        answer = await ask_at_start(question, note=problem or absent, settings=settings)
+        if answer is None:
+            return False
+        try:
+            choice = await _act_on(answer, profile, settings)
+        except ConfigError as error:
+            problem = str(error)
+            continue
+        if choice:
+            if choice[1] or (options.provider or "").lower() != choice[0]:
+                options.model = choice[1] or None
+            options.provider, options.gemini = choice[0], False
+            return True
+        problem = ""
+
+
+def _offers(variables: Mapping[str, str], local: list[tuple[str, str]]) -> tuple[Option, ...]:
+    ready = {name: model for name, model in reversed(suggested_models(variables)) if name in _KEYS}
+    return (
+        *(
+            Option(f"use {n} {m}", f"{m}, with the {_KEYS[n][0]} key found")
+            for n, m in ready.items()
+        ),
+        *(Option(f"local {url} {m}", f"{m}, on {url.split('/')[2]}") for url, m in local),
+        *(Option(f"key {n} ", f"Paste an {v[0]} key") for n, v in _KEYS.items() if n not in ready),
+        Option("again  ", "Look for a local server again"),
+    )
+
+
+async def _act_on(answer: str, profile: Profile, settings: TuiSettings) -> tuple[str, str] | None:
+    action, where, model = answer.split(" ", 2)
+    if action == "key":
+        return (where, "") if await _take_key(where, profile, settings) else None
+    if action == "local":
+        if where != _OLLAMA:
+            remember_variable(profile, "OPENAI_BASE_URL", where)
+        remember_model(profile, "local", model)
+        return "local", model
+    return (where, model) if action == "use" else None
+
+
+async def _take_key(provider: str, profile: Profile, settings: TuiSettings) -> bool:
+    vendor, variable = _KEYS[provider]
+    note = f"It is kept in {profile.env_file}, which only you can read."
+    question = TextAsked(0, f"Paste your {vendor} key")
+    while pasted := await ask_at_start(question, note=note, secret=True, settings=settings):
+        if key := _KEY.fullmatch(pasted.strip()):
+            remember_variable(profile, variable, key[1])
+            return True
+        note = "That is not a key, which is one long word. Copy it again."
+    return False
