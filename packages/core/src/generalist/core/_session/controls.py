@@ -61,6 +61,7 @@ class Controls:
         """Take on what the conversation that was just resumed remembers."""
         self.agent.gate.permissions.replace(self.conversation.permissions)
         self.turns.tools_were_reset = True
+        self.turns.went_wrong = bool(self.queue.items)  # they were behind a turn that never ended
         # A goal goes on by itself, but not in a copy, after /clear, or over the user's no.
         cleared = not self.conversation.messages
         self.goal.paused = bool(resumed.copy_of) or cleared or self.conversation.ends_in_denial

@@ -1,33 +1,27 @@
 """The controller: front ends send it intents and draw its events, and hold no rule themselves."""
 
-import asyncio
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from generalist.core._commands.catalogue import COMMANDS, parse_command
+from generalist.core._commands.catalogue import COMMANDS
 from generalist.core._commands.completion import Completion, complete
-from generalist.core._errors import CommandError, GeneralistError, StorageError
-from generalist.core._events import Event, EventListener, Notice, TurnEnded
+from generalist.core._errors import StorageError
+from generalist.core._events import EventListener, Notice, TurnEnded
 from generalist.core._log.conversation import Conversation
-from generalist.core._log.entries import QueueItem
 from generalist.core._log.storage import Archive, Resumed
 from generalist.core._loop.agent import Agent
 from generalist.core._loop.requests import overhead
-from generalist.core._messages import UserMessage
 from generalist.core._session.controls import Controls
-from generalist.core._session.events import BusyChanged, CommandStarted, DraftRestored
+from generalist.core._session.dispatch import Dispatcher
 from generalist.core._session.files import FileSearch
-from generalist.core._session.goal import CONTINUE, PAUSED
-from generalist.core._session.lines import kind_of
+from generalist.core._session.goal import PAUSED
 from generalist.core._session.models import ModelSource
 from generalist.core._session.queue import Queue
-from generalist.core._session.worker import Job, Worker
+from generalist.core._session.worker import Worker
 from generalist.core._tools.tool import StatefulTool, Tool
-
-_NOT_QUEUED = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,14 +65,14 @@ class Session:
     ) -> None:
         self._agent, self._archive, self._resumed = agent, archive, resumed
         self._user_tools = {tool.spec.name: tool for tool in user_tools}
-        self._worker = Worker(self._next_job, lambda busy: self._emit(BusyChanged(busy)))
         self._controls = Controls(
-            agent, archive, models, self._user_tools, cwd or Path.cwd(), self._worker.wake
+            agent, archive, models, self._user_tools, cwd or Path.cwd(), lambda: self._worker.wake()
         )
+        self._dispatcher = Dispatcher(self._controls)
+        self._worker: Worker = self._dispatcher.worker
         self._emit = self._controls.emit
         self._early_warnings: list[str] = []
-        self._unqueued: QueueItem | None = None
-        self._turn_is_next = self._started = self._closing = False
+        self._started = False
         if resumed:
             agent.conversation = Conversation(resumed.entries, resumed.journal)
             self._controls.adopt(resumed)
@@ -152,20 +146,8 @@ class Session:
         """
         if not self._started:
             raise RuntimeError("Call start() first, or use run() for a single turn.")
-        line = self._controls.clean(line)
-        if not line.strip() or (kind_of(line) == "command" and self._settle_command(line)):
-            return
-        if kind_of(line) == "prompt":
-            self._controls.goal.resume()
-        if self._worker.busy or self._closing or self.queue.items:
-            in_turn = self._turn_is_next or self._controls.turns.running
-            # What is typed after /clear or /model is meant for the state that they leave.
-            follow_up |= any(kind_of(item.text) != "prompt" for item in self.queue.items)
-            self.queue.add(line, "steer" if in_turn and not follow_up else "follow_up")
-        else:
-            self._controls.turns.went_wrong = False
-            self._unqueued = QueueItem(_NOT_QUEUED, line, "follow_up")
-        self._worker.wake()
+        if line.strip():
+            self._dispatcher.submit(self._controls.clean(line), follow_up=follow_up)
 
     async def run(self, prompt: str, *, piped: str = "") -> TurnEnded:
         """Take one turn in a session that was not started, leaving the queue and goal waiting.
@@ -224,7 +206,6 @@ class Session:
 
     async def aclose(self) -> None:
         """Interrupt any work. The queue and goal stay in the journal for the next start."""
-        self._closing = True
         self._worker.stop()
         async with AsyncExitStack() as closing:
             for tool in self._user_tools.values():
@@ -239,83 +220,3 @@ class Session:
 
     async def __aexit__(self, *exc_info: object) -> None:
         await self.aclose()
-
-    def _settle_command(self, line: str) -> bool:
-        """Deal with a command that is mistyped or need not wait. Returns whether it was one."""
-        try:
-            command, _ = parse_command(line)
-        except CommandError as error:
-            self._emit(Notice(str(error), "error"))
-            return True
-        if command.immediate:
-            self._worker.aside(self._reporting(self._run_command(line)))
-        return command.immediate
-
-    def _next_job(self) -> Job | None:
-        # Steers that outlived their turn go first, and so still enter together.
-        waiting = sorted(self.queue.ready, key=lambda item: item.mode != "steer")
-        item, self._unqueued = self._unqueued or next(iter(waiting), None), None
-        self._turn_is_next = kind_of(item.text) == "prompt" if item else self._goal_is_next
-        if item:
-            return self._reporting(self._deliver(item))
-        return self._reporting(self._turn(CONTINUE)) if self._turn_is_next else None
-
-    @property
-    def _goal_is_next(self) -> bool:
-        return self._controls.goal.active and not self.queue.items
-
-    async def _deliver(self, item: QueueItem) -> None:
-        kind = kind_of(item.text)
-        if kind == "prompt":
-            return await self._deliver_prompt(item)
-        if item.id != _NOT_QUEUED:
-            if self.queue.get(item.id) != item:
-                return None
-            # Off the queue and on disk first, so that a crash cannot make it run twice.
-            self.queue.delete(item.id)
-            if kind == "shell" and self._controls.turns.went_wrong:
-                # The model can see what went wrong before a follow-up. A shell command cannot.
-                self._emit(
-                    Notice("The turn did not finish, so its !command was not run.", "warning")
-                )
-                return self._emit(DraftRestored(item.text))
-            with suppress(StorageError):
-                await self._agent.conversation.saved()
-        if kind == "shell":
-            return await self._controls.turns.run_shell(item.text)
-        return await self._run_command(item.text)
-
-    async def _deliver_prompt(self, item: QueueItem) -> None:
-        try:
-            message = await self._controls.turns.compose(item.text, item.id or None)
-        except BaseException:
-            if self._closing and item.id == _NOT_QUEUED:
-                self.queue.add(item.text, "follow_up")
-            elif not self._closing:
-                self._emit(DraftRestored(self.queue.restore(item.id) or item.text))
-            raise
-        if item.id == _NOT_QUEUED or self.queue.get(item.id) == item:
-            await self._turn(message)
-
-    async def _turn(self, message: UserMessage) -> None:
-        with suppress(GeneralistError):  # `TurnEnded` has told of it
-            await self._controls.turns.take(message)
-
-    async def _run_command(self, line: str) -> None:
-        command, argument = parse_command(line)
-        self._emit(CommandStarted(line.strip()))
-        answer = await command.run(self._controls, argument)
-        if answer is not None:
-            self._emit(answer if isinstance(answer, Event) else Notice(answer))
-        self._worker.wake()
-
-    async def _reporting(self, work: Awaitable[None]) -> None:
-        try:
-            await work
-        except GeneralistError as error:
-            self._emit(Notice(str(error), "error"))
-        except Exception as error:
-            self._controls.goal.pause()
-            self._emit(Notice(f"That failed unexpectedly: {error!r}", "error"))
-            problem = {"message": "A session's job failed", "exception": error}
-            asyncio.get_running_loop().call_exception_handler(problem)

@@ -12,7 +12,7 @@ class Worker:
         self._next_job, self._on_busy = next_job, on_busy
         self._job: asyncio.Task[None] | None = None
         self._asides: set[asyncio.Task[None]] = set()
-        self._stopped = False
+        self.stopped = False
 
     @property
     def busy(self) -> bool:
@@ -35,7 +35,7 @@ class Worker:
             asyncio.get_running_loop().call_soon(task.cancel)
 
     def stop(self) -> None:
-        self._stopped = True
+        self.stopped = True
         self.interrupt()
 
     async def settled(self) -> None:
@@ -47,7 +47,7 @@ class Worker:
         return [*self._asides, *([self._job] if self._job else [])]
 
     def _advance(self) -> bool:
-        job = None if self._stopped else self._next_job()
+        job = None if self.stopped else self._next_job()
         self._job = asyncio.create_task(job) if job else None
         if self._job:
             self._job.add_done_callback(self._on_done)
