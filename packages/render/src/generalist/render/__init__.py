@@ -12,9 +12,10 @@ from generalist.render._calls.call import CallBlock
 from generalist.render._calls.preview import PermissionBlock, PreviewBlock
 from generalist.render._editor import edit_text
 from generalist.render._lines import Block, ColourSystem, Line, to_ansi
+from generalist.render._markdown.parts import MarkdownPart, MarkdownParts
 from generalist.render._markdown.stream import MarkdownStream
 from generalist.render._theme import ANSI, DARK, LIGHT, MONO, Theme
-from generalist.render._transcript import transcript
+from generalist.render._transcript import event_block, transcript
 
 __all__ = [
     "ANSI",
@@ -26,6 +27,8 @@ __all__ = [
     "ColourSystem",
     "Line",
     "MarkdownBlock",
+    "MarkdownPart",
+    "MarkdownParts",
     "MarkdownStream",
     "NoticeBlock",
     "PermissionBlock",
@@ -36,6 +39,7 @@ __all__ = [
     "TextBlock",
     "Theme",
     "edit_text",
+    "event_block",
     "to_ansi",
     "transcript",
 ]

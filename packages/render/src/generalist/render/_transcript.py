@@ -1,9 +1,18 @@
-"""A stored conversation, as blocks."""
+"""A conversation as blocks, from its stored messages or from its events."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from generalist.core import AssistantMessage, Message, ToolResult, UserMessage
-from generalist.render._blocks import MarkdownBlock, PromptBlock, ReasoningBlock
+from generalist import core
+from generalist.core import AssistantMessage, Message, Notice, ToolResult, UserMessage
+from generalist.render._blocks import (
+    MarkdownBlock,
+    NoticeBlock,
+    PromptBlock,
+    ReasoningBlock,
+    TableBlock,
+    TextBlock,
+)
 from generalist.render._calls.call import CallBlock
 from generalist.render._lines import Block
 
@@ -15,7 +24,7 @@ def transcript(messages: Sequence[Message], *, reasoning: bool = False) -> list[
     for message in messages:
         match message:
             case UserMessage() if message.author == "user" or message.label or message.attachments:
-                blocks.append(PromptBlock(message))
+                blocks.append(_prompt(message))
             case AssistantMessage():
                 if reasoning and (thought := message.reasoning).strip():
                     blocks.append(ReasoningBlock(thought))
@@ -27,3 +36,43 @@ def transcript(messages: Sequence[Message], *, reasoning: bool = False) -> list[
             case ToolResult() if message.call_id in waiting:
                 waiting.pop(message.call_id).result = message
     return blocks
+
+
+def event_block(event: core.Event) -> Block | None:
+    """The block for an event that is whole in itself. Deltas and tool events have none.
+
+    Show that of a `ReplyDiscarded` only if some of the reply was shown.
+    """
+    match event:
+        case core.PromptCommitted(message):
+            return _prompt(message)
+        case core.CommandStarted(text):
+            return PromptBlock(UserMessage(text))
+        case core.TableShown():
+            return TableBlock(event)
+        case core.TextShown():
+            return TextBlock(event)
+    notice = _notice(event)
+    return NoticeBlock(notice) if notice else None
+
+
+def _notice(event: core.Event) -> Notice | None:
+    match event:
+        case core.ReplyDiscarded(reason):
+            text = f"The reply above is uncommitted, so the model will not see it ({reason})."
+            return Notice(text, "warning")
+        case core.Retrying(error, attempt, attempts, delay):
+            return Notice(f"Retry {attempt} of {attempts} in {delay:.1f}s: {error}", "warning")
+        case core.CompactionEnded(before, after) if after != before:
+            return Notice(f"Compacted from about {before:,} tokens to {after:,}.")
+        case core.TurnEnded(outcome, _, reason) if reason or outcome != "done":
+            text = reason or f"{outcome.replace('_', ' ').capitalize()}."
+            return Notice(text, "error" if outcome == "failed" else "warning")
+    return event if isinstance(event, Notice) else None
+
+
+def _prompt(message: UserMessage) -> PromptBlock:
+    """A `!command` is named above its output, so it need not be shown as a prompt too."""
+    if any(message.text == f"!{attached.name}" for attached in message.attachments):
+        message = replace(message, text="")
+    return PromptBlock(message)

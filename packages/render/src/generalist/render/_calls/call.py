@@ -16,7 +16,7 @@ from generalist.core import (
     one_line,
     summarise_call,
 )
-from generalist.render._calls.output import Output
+from generalist.render._calls.output import Output, kept
 from generalist.render._calls.preview import PreviewBlock
 from generalist.render._lines import BOLD, Block, Line
 from generalist.render._theme import Theme
@@ -99,6 +99,18 @@ class CallBlock(Block):
         body = self._preview(source, room, theme) if show_source else []
         body += self._nested_lines(room, theme) + self._output_lines(room, theme)
         return [_ending_in(title, note, width), *beside(_INDENT, _INDENT, body, width)]
+
+    @property
+    def text(self) -> str:
+        """What it says when unfolded, as it came and with no layout: for searching."""
+        self._source = self._source or PreviewBlock.of(self.call)
+        parts = [self.call.name, self._source.preview.details, self._source.preview.body]
+        for nested in (*self._edits.values(), *self._calls.values()):
+            parts.append(f"tools.{nested.name} {nested.summary}")
+            parts += [nested.edit.preview.body] if nested.edit else []
+            parts += nested.output.last(1)[1]
+        parts += [kept(self.result.text)] if self.result else self._output.last()[1]
+        return "\n".join(parts)
 
     @property
     def _outcome(self) -> str:

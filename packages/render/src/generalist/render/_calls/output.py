@@ -39,6 +39,13 @@ class Output:
         return self._dropped + len(lines) - len(shown), list(map(_as_seen, shown))
 
 
+def kept(text: str) -> str:
+    """The lines of `text` that an `Output` would keep."""
+    if text.count("\n") < _MOST_LINES:
+        return text
+    return "\n".join(text.rstrip().rsplit("\n", _MOST_LINES)[-_MOST_LINES:])
+
+
 def _bounded(line: str) -> str:
     return line if len(line) <= _LONGEST_LINE else f"…{line[1 - _LONGEST_LINE :]}"
 

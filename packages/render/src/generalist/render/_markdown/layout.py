@@ -38,8 +38,9 @@ class Layout:
         self._style: Style | None = None
 
     def fork(self) -> "Layout":
-        """A copy to try the unfinished text on."""
-        fork = copy(self)
+        """A copy that goes on from here, with no lines yet."""
+        fork = Layout(self.width, self.theme)
+        vars(fork).update(vars(self))
         fork.out, fork._highlighter, fork._table = [], copy(self._highlighter), copy(self._table)
         return fork
 
@@ -75,7 +76,7 @@ class Layout:
             self._show([Segment("╰─", self.theme.muted)])
             self._set_apart()
         elif self._table:
-            self._emit(self._table.close(self._room()))
+            self._close_table(self._table)
             self._table = None
             self._set_apart()
         elif self._header is not None:
@@ -135,19 +136,28 @@ class Layout:
         else:
             self._verbatim = True
             code = text[min(spaces, self._fence_indent) :]
-            self._flow(self._highlighter.line(code, self.theme), ends)
+            self._flow(self._coloured(code), ends)
 
     def _extend_table(self, text: str) -> bool:
         if "|" not in text:
             return False
         if self._table:
-            self._emit(self._table.add(text, self._room()))
+            self._add_row(self._table, text)
         elif self._header is not None:
-            self._table = Table.begun_by(self._header, text, self.theme)
+            self._table = Table.begun_by(self._header, text)
             if self._table:
                 self._header = None
                 self._set_apart()
         return self._table is not None
+
+    def _add_row(self, table: Table, text: str) -> None:
+        self._emit(table.add(text, self._room(), self.theme))
+
+    def _close_table(self, table: Table) -> None:
+        self._emit(table.close(self._room(), self.theme))
+
+    def _coloured(self, code: str) -> Line:
+        return self._highlighter.line(code, self.theme)
 
     def _inline(self, text: str) -> Line:
         line = inline(text, self.theme)
@@ -194,3 +204,39 @@ class Layout:
 
     def _room(self) -> int:
         return room_beside(self._margin(0), self.width)
+
+
+class Skimmer(Layout):
+    """Follows the structure of the text, and lays nothing out. Its forks do."""
+
+    @property
+    def holding(self) -> bool:
+        """Whether it has taken text whose look depends on what comes next."""
+        return not self._table.fixed if self._table else self._header is not None
+
+    def _add_row(self, table: Table, text: str) -> None:
+        if not table.fixed:
+            table.hold(text)
+        self._emit([])
+
+    def _close_table(self, table: Table) -> None:
+        self._emit([])
+
+    def _coloured(self, code: str) -> Line:
+        return []
+
+    def _inline(self, text: str) -> Line:
+        return []
+
+    def _flow(self, line: Line, ends: bool) -> None:
+        self._row = None if ends else []
+        self._emit([])
+
+    def _show(self, line: Line) -> None:
+        self._emit([])
+
+    def _emit(self, rows: list[Line]) -> None:
+        self._marked, self._begun, self._gap = len(self._containers), True, False
+
+    def _leave_gap(self) -> None:
+        self._gap = False

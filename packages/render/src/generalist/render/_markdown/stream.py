@@ -105,3 +105,22 @@ class MarkdownStream:
         quiet = self._layout.theme.muted + ITALIC
         lines = [styled(line, quiet) for line in lines]
         return beside(self._margin, self._margin, lines, self._width)
+
+
+class Excerpt(MarkdownStream):
+    """Lays out the text that follows what `before` has read."""
+
+    def __init__(self, before: Layout, width: int, theme: Theme, *, reasoning: bool) -> None:
+        super().__init__(width, theme, reasoning=reasoning)
+        self._layout = before.fork()
+        self._layout.theme = theme
+        self.resize(width)
+
+    def break_off(self) -> list[Line]:
+        """Like `finish`, but an open fence goes on in the next excerpt."""
+        self._advance(last=True)
+        if self._open:
+            self._layout.add(self._open.expandtabs(TAB), ends=True)
+        if not self._layout.in_fence:
+            self._layout.close()
+        return self.take()

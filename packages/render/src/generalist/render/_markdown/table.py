@@ -18,41 +18,50 @@ _SLACK = 4
 
 @dataclass(slots=True)
 class Table:
-    theme: Theme
-    header: Row
+    header: list[str]
     alignments: list[Alignment]
-    _held: tuple[Row, ...] = ()
+    fixed: bool = False
+    """Whether enough rows have come to choose the columns."""
+    _held: tuple[str, ...] = ()
     _size: int = 0
     _grid: Grid | None = None
 
     @classmethod
-    def begun_by(cls, header: str, delimiter: str, theme: Theme) -> "Table | None":
+    def begun_by(cls, header: str, delimiter: str) -> "Table | None":
         names, marks = _split(header), [mark.strip() for mark in _split(delimiter)]
         if len(names) != len(marks) or not all(map(_DELIMITER.fullmatch, marks)):
             return None
-        return cls(theme, [_cell(name, theme) for name in names], list(map(_alignment, marks)))
+        return cls(names, list(map(_alignment, marks)))
 
-    def add(self, text: str, width: int) -> list[Line]:
+    def hold(self, text: str) -> None:
+        self._held += (text,)
+        self._size += len(text) + len(self.header)
+        self.fixed = len(self._held) >= _MOST_HELD_ROWS or self._size >= _MOST_HELD_CHARACTERS
+
+    def add(self, text: str, width: int, theme: Theme) -> list[Line]:
         """Take a row, and return the lines that are now final."""
+        if self.fixed:
+            return self._fixed_grid(width, theme).row(self._row(text, theme))
+        self.hold(text)
+        return self._fixed_grid(width, theme).opening() if self.fixed else []
+
+    def close(self, width: int, theme: Theme) -> list[Line]:
+        return [] if self.fixed else self._lay_out(width, theme, 0).opening()
+
+    def _fixed_grid(self, width: int, theme: Theme) -> Grid:
+        if self._grid is None or self._grid.width != width:
+            self._grid = self._lay_out(width, theme, _SLACK)
+        return self._grid
+
+    def _lay_out(self, width: int, theme: Theme, slack: int) -> Grid:
+        header = [_cell(name, theme) for name in self.header]
+        rows = [self._row(text, theme) for text in self._held]
+        return Grid(header, rows, width, theme, self.alignments, slack)
+
+    def _row(self, text: str, theme: Theme) -> Row:
         cells, last = _split(text), len(self.header) - 1
         cells = [*cells[:last], *[""] * (last - len(cells)), "|".join(cells[last:])]
-        row = [_cell(cell, self.theme) for cell in cells]
-        if self._grid:
-            if self._grid.width != width:
-                self._grid = self._lay_out(width, _SLACK)
-            return self._grid.row(row)
-        self._held += (row,)
-        self._size += len(text) + len(row)
-        if len(self._held) < _MOST_HELD_ROWS and self._size < _MOST_HELD_CHARACTERS:
-            return []
-        self._grid = self._lay_out(width, _SLACK)
-        return self._grid.opening()
-
-    def close(self, width: int) -> list[Line]:
-        return [] if self._grid else self._lay_out(width, 0).opening()
-
-    def _lay_out(self, width: int, slack: int) -> Grid:
-        return Grid(self.header, self._held, width, self.theme, self.alignments, slack)
+        return [_cell(cell, theme) for cell in cells]
 
 
 def _split(text: str) -> list[str]:

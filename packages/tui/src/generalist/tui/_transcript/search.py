@@ -1,0 +1,93 @@
+"""Finding text in the entries without laying them out, and then in the rows of one."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate, islice
+
+from rich.segment import Segment
+from rich.style import Style
+
+from generalist.core import sanitise
+from generalist.render import Line
+from generalist.tui._transcript.entries import Entry, Kind
+from generalist.tui._transcript.log import Log
+
+MOST_HITS = 200
+_LONGEST_QUERY = 1_000
+_BEFORE, _AFTER = 40, 160
+_SPACES = re.compile(r"\s+")
+# What wrapping, margins and Markdown add to a text or take from it.
+_NOT_TEXT = r"\s│┊┆*_`~#|\\"
+_MARKED = Style(reverse=True, bold=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    """A match, with what stands round it as one sanitised line. The rest says where it is."""
+
+    kind: Kind
+    before: str
+    match: str
+    after: str
+    entry: Entry
+    index: int
+    offset: int
+    query: str
+
+
+def find(log: Log, query: str) -> list[Hit]:
+    """The latest `MOST_HITS` matches, latest first."""
+    if not query.strip() or len(query) > _LONGEST_QUERY:
+        return []
+    return list(islice(_hits(log, _folded(query)), MOST_HITS))
+
+
+def locate(hit: Hit, rows: list[Line], end: int | None) -> dict[int, Line]:
+    """The rows of the hit's piece that hold it, marked. The piece's text stops at `end`."""
+    glyphs = re.sub(f"[{_NOT_TEXT}]", "", sanitise(hit.query)) or hit.query.strip()
+    pattern = re.compile(f"[{_NOT_TEXT}]*?".join(map(re.escape, glyphs)))
+    texts = ["".join(segment.text for segment in row) + "\n" for row in rows]
+    drawn = list(pattern.finditer(_folded("".join(texts))))
+    if not drawn:
+        return {}
+    # Counted from the end, because a call's title repeats the start of its text.
+    start, text = [passage for passage in hit.entry.passages() if passage[0] <= hit.offset][-1]
+    stop = None if end is None else max(end - start, hit.offset - start + len(hit.query))
+    later = len(pattern.findall(sanitise(_folded(text[hit.offset - start : stop]))))
+    first, last = drawn[-min(max(1, later), len(drawn))].span()
+    edges = [0, *accumulate(map(len, texts))]
+    numbers = range(bisect_right(edges, first) - 1, bisect_right(edges, last - 1))
+    return {n: _marked(rows[n], first - edges[n], last - edges[n]) for n in numbers}
+
+
+def _hits(log: Log, query: str) -> Iterator[Hit]:
+    for index in filter(log.shows, reversed(range(len(log.entries)))):
+        entry = log.entries[index]
+        for start, text in reversed(entry.passages()):
+            folded, at = _folded(text), len(text)
+            while (at := folded.rfind(query, 0, at)) >= 0:
+                end = at + len(query)
+                before = "…" * (at > _BEFORE) + _flat(text[max(0, at - _BEFORE) : at]).lstrip()
+                match, after = _flat(text[at:end]), _flat(text[end : end + _AFTER]).rstrip()
+                yield Hit(entry.kind, before, match, after, entry, index, start + at, query)
+
+
+def _folded(text: str) -> str:
+    """Lower case, with every character where it was."""
+    return text.replace("İ", "i").lower().replace("ς", "\u03c3")
+
+
+def _flat(text: str) -> str:
+    return sanitise(_SPACES.sub(" ", text))
+
+
+def _marked(row: Line, first: int, last: int) -> Line:
+    marked: Line = []
+    for text, style, _ in row:
+        start, end = max(0, first), max(0, last)
+        parts = ((text[:start], style), (text[start:end], _MARKED + style), (text[end:], style))
+        marked += (Segment(*part) for part in parts if part[0])
+        first, last = first - len(text), last - len(text)
+    return marked

@@ -1,0 +1,240 @@
+"""The widget."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rich.segment import Segment
+from textual import events
+from textual.geometry import Region, Size
+from textual.message import Message
+from textual.strip import Strip
+from textual.timer import Timer
+from textual.widget import Widget
+
+from generalist.core import ConversationOpened, Event
+from generalist.render import Line, Theme
+from generalist.tui._transcript import search
+from generalist.tui._transcript.log import Log, Thinking
+from generalist.tui._transcript.pages import Pages, Place
+from generalist.tui._transcript.search import Hit
+from generalist.tui._transcript.viewport import Anchor, Viewport
+
+_FRAME_SECONDS = 1 / 30
+_CLOCK_SECONDS = 0.1
+_WHEEL_ROWS = 3
+_LEAST_WIDTH_FOR_MARGINS = 8
+
+
+class TranscriptView(Widget, can_focus=False):
+    """Draws a session's events, at a cost that depends on the screen and not on their number."""
+
+    ALLOW_SELECT = False
+    DEFAULT_CSS = """
+    TranscriptView { width: 1fr; height: 1fr; }
+    """
+
+    @dataclass
+    class FollowChanged(Message):
+        """The view has left the latest text, or has come back to it."""
+
+        following: bool
+
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.auto_links = False
+        self._entries = Log()
+        self._pages = Pages(self._entries)
+        self._viewport = Viewport(self._pages)
+        self._bookmark: Anchor | None = None
+        self._hit: Hit | None = None
+        self._marks: tuple[Hit, list[Line], dict[int, Line]] | None = None
+        self._shown: list[tuple[Line, bool]] = []
+        self._shown_size = Size(0, 0)
+        self._drawn_at = 0.0
+        self._clock: Timer | None = None
+        self._paused = self._frame_due = False
+        self._was_following = True
+
+    @property
+    def following(self) -> bool:
+        return self._viewport.anchor is None
+
+    @property
+    def paused(self) -> bool:
+        """While it is set, events are taken and nothing is drawn."""
+        return self._paused
+
+    @paused.setter
+    def paused(self, paused: bool) -> None:
+        self._paused = paused
+        self._draw()
+
+    def feed(self, event: Event) -> None:
+        """Take any event of a session. What it changes is drawn with the next frame."""
+        if isinstance(event, ConversationOpened):
+            self._entries.reopen(event.messages)
+            self._pages.forget()
+            self._viewport.anchor = self._bookmark = self._hit = self._pages.opened = None
+        elif not self._entries.feed(event):
+            return
+        if not (self._frame_due or self._paused) and self.is_running:
+            self._frame_due = True
+            if (wait := self._drawn_at + _FRAME_SECONDS - time.monotonic()) > 0:
+                self.set_timer(wait, self._frame)
+            else:
+                self.call_later(self._frame)
+
+    def set_theme(self, theme: Theme) -> None:
+        self._pages.theme = theme
+        self._pages.forget()
+        self._draw()
+
+    def set_thinking(self, mode: Thinking) -> None:
+        """Show all reasoning, only that since the latest prompt, or none."""
+        self._entries.thinking = mode
+        self._draw()
+
+    def toggle_folded(self) -> bool:
+        """Unfold every tool call, or fold them again. Returns whether they are now folded."""
+        self._pages.unfolded, self._pages.opened = not self._pages.unfolded, None
+        self._pages.forget()
+        self._draw()
+        return not self._pages.unfolded
+
+    def scroll_rows(self, count: int) -> None:
+        """Scroll down, or up if `count` is negative."""
+        self._viewport.scroll(count)
+        self._draw()
+
+    def scroll_pages(self, count: int) -> None:
+        self.scroll_rows(count * max(1, self._viewport.height - 2))
+
+    def jump_to_top(self) -> None:
+        self._viewport.to_top()
+        self._draw()
+
+    def jump_to_latest(self) -> None:
+        self._viewport.anchor = None
+        self._draw()
+
+    def toggle_bookmark(self) -> str:
+        """Set the bookmark, or go back to it and clear it. Returns a sentence that says which."""
+        if self._bookmark is None:
+            self._bookmark = self._viewport.here()
+            return "Bookmark set. Alt+G comes back here."
+        self._viewport.return_to(self._bookmark)
+        self._bookmark = None
+        self._draw()
+        return "Back at the bookmark."
+
+    def find(self, query: str) -> Sequence[Hit]:
+        """The latest 200 matches in any case, latest first. Folded text is searched too."""
+        return search.find(self._entries, query)
+
+    def reveal(self, hit: Hit) -> None:
+        """Go to a hit, and mark it until the view follows the latest text again."""
+        entries = self._entries.entries
+        if hit.index >= len(entries) or entries[hit.index] is not hit.entry:
+            return
+        self._hit = hit
+        if hit.kind == "tool":
+            self._pages.opened = hit.entry
+            self._pages.forget()
+        start, marks = self._marked_rows(hit)
+        self._viewport.show(Place(hit.index, start, min(marks, default=0)))
+        self._draw()
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        event.stop()
+        self.scroll_rows(-_WHEEL_ROWS)
+
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        event.stop()
+        self.scroll_rows(_WHEEL_ROWS)
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # The first paint at a new size comes before the Resize event.
+        if self.size != self._shown_size and not self._paused:
+            self._compose_rows()
+        return super().render_lines(crop)
+
+    def render_line(self, y: int) -> Strip:
+        line, thumb = self._shown[y] if y < len(self._shown) else ([], False)
+        width, base = self.size.width, self.rich_style
+        if width < _LEAST_WIDTH_FOR_MARGINS:
+            return Strip(line).adjust_cell_length(width).apply_style(base)
+        text = Strip([Segment(" "), *line]).adjust_cell_length(width - 1)
+        edge = Segment("▐", self._pages.theme.muted) if thumb else Segment(" ")
+        return Strip([*text, edge], width).apply_style(base)
+
+    def _frame(self) -> None:
+        self._frame_due = False
+        self._draw()
+
+    def _tick(self) -> None:
+        self._clock = None
+        for entry in self._entries.running.values():
+            entry.changed()
+        self._draw()
+
+    def _draw(self) -> None:
+        """Repaint the rows that have changed."""
+        if self._paused or not self.is_running or not self.size:
+            return
+        before = self._shown
+        self._compose_rows()
+        count = max(len(before), len(self._shown))
+        changed = [y for y in range(count) if before[y : y + 1] != self._shown[y : y + 1]]
+        if changed:
+            self.refresh(Region(0, changed[0], self.size.width, changed[-1] - changed[0] + 1))
+        self._drawn_at = time.monotonic()
+
+    def _compose_rows(self) -> None:
+        self._fit()
+        rows = self._viewport.rows()
+        if self.following:
+            self._hit = self._marks = None
+        elif hit := self._hit:
+            rows = self._with_marks(rows, hit)
+        thumb = range(0) if self.following else self._thumb(rows[0][0], rows[-1][0])
+        lines = [line for _, line in rows] + [[]] * (self._viewport.height - len(rows))
+        self._shown = [(line, y in thumb) for y, line in enumerate(lines)]
+        if self.following != self._was_following:
+            self._was_following = self.following
+            self.post_message(self.FollowChanged(self.following))
+        if self._entries.running and not self._clock:
+            self._clock = self.set_timer(_CLOCK_SECONDS, self._tick)
+
+    def _fit(self) -> None:
+        self._shown_size = width, height = self.size
+        width = max(1, width) if width < _LEAST_WIDTH_FOR_MARGINS else width - 3
+        self._viewport.height = max(1, height)
+        if width != self._pages.width:
+            self._pages.width = width
+            self._pages.forget()
+
+    def _with_marks(self, rows: list[tuple[Place, Line]], hit: Hit) -> list[tuple[Place, Line]]:
+        if all(place.entry != hit.index for place, _ in rows):
+            return rows
+        start, marks = self._marked_rows(hit)
+        return [
+            (place, marks.get(place.row, line) if place[:2] == (hit.index, start) else line)
+            for place, line in rows
+        ]
+
+    def _marked_rows(self, hit: Hit) -> tuple[int, dict[int, Line]]:
+        """The start of the hit's piece, and its rows that are marked."""
+        piece = self._pages.piece_at(hit.index, hit.offset)
+        rows = self._pages.rows(hit.index, piece)
+        if not (self._marks and self._marks[0] is hit and self._marks[1] is rows):
+            end = next((p.start for p in hit.entry.pieces() if p.start > piece.start), None)
+            self._marks = (hit, rows, search.locate(hit, rows, end))
+        return piece.start, self._marks[2]
+
+    def _thumb(self, first: Place, last: Place) -> range:
+        height = self._viewport.height
+        top, bottom = self._pages.fraction(first), self._pages.fraction(last)
+        length = min(height, max(2, height // 8))
+        start = round((height - length) * top / max(top + 1 - bottom, 1e-9))
+        return range(start, start + length)
