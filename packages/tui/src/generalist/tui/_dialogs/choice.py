@@ -1,0 +1,68 @@
+"""A choice among options: a confirmation, or a picker with a filter."""
+
+from rich.segment import Segment
+from textual import events
+
+from generalist.core import ChoiceAsked, Option, reveal
+from generalist.render import Line
+from generalist.tui._dialogs.chooser import Chooser
+from generalist.tui._dialogs.field import printed
+from generalist.tui._dialogs.frame import Dialog, Hints
+from generalist.tui._dialogs.rows import flat, has_words, marking, paragraph
+from generalist.tui._dialogs.search import SearchDialog
+
+
+class PickerDialog(SearchDialog[Option, str]):
+    """Gives the value of the chosen option."""
+
+    def __init__(self, question: ChoiceAsked) -> None:
+        super().__init__(question.title, "Type to filter")
+        self._options = question.options
+        self.list_height = max(min(len(question.options), self.list_height), 1)
+
+    def search(self) -> None:
+        self.matches.show([o for o in self._options if has_words(o.label, self.wanted)])
+
+    def describe(self, item: Option, width: int) -> Line:
+        return marking(item.label, self.wanted, width, self.palette)
+
+    def take(self, item: Option) -> None:
+        self.finish(item.value)
+
+
+class ConfirmDialog(Dialog[str]):
+    """It has no filter, so that no sentence, with its Enter, can land on anything but Cancel."""
+
+    WIDEST = 72
+
+    def __init__(self, question: ChoiceAsked) -> None:
+        super().__init__("Confirm")
+        self._question = reveal(question.title)
+        self._options = Chooser(option_row, question.options)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        options = self._options.lines(width, height, self.palette, self.highlight)
+        room = max(height - len(options) - 1, 0)
+        question = paragraph(self._question, width)
+        if len(question) > room > 0:
+            question[room - 1] = [Segment("…")]
+        return [*question[:room], [], *options][-height:]
+
+    def hints(self) -> Hints:
+        return [("↑↓", "move"), ("Enter", "choose"), ("Esc", "cancel")]
+
+    async def pressed(self, event: events.Key) -> None:
+        if event.key == "enter":
+            self.clicked(self._options.index)
+        elif not self._options.press(event.key):
+            self.typed += printed(event)
+
+    def pasted(self, text: str) -> None:
+        self.typed += text
+
+    def clicked(self, index: int) -> None:
+        self.finish(self._options.items[index].value)
+
+
+def option_row(option: Option, width: int) -> Line:
+    return [Segment(flat(option.label[: width + 1]))]

@@ -1,0 +1,67 @@
+"""One line of typed text."""
+
+import re
+
+from rich.cells import cell_len
+from rich.segment import Segment
+from rich.style import Style
+from textual import events
+
+from generalist.render import Line, Theme
+from generalist.tui._dialogs.rows import fit, flat
+
+_CURSOR = Style(reverse=True)
+
+
+class Field:
+    """Textual's `Input` would draw a pasted escape, and edit out of step with the dialog's keys."""
+
+    def __init__(self, placeholder: str, text: str = "", *, masked: bool = False) -> None:
+        self._placeholder, self._masked = placeholder, masked
+        self._before, self._after = text, ""
+
+    @property
+    def text(self) -> str:
+        return self._before + self._after
+
+    def paste(self, text: str) -> None:
+        self._before += " ".join(text.strip("\r\n").splitlines())
+
+    def press(self, event: events.Key) -> None:
+        before, after = self._before, self._after
+        match event.key:
+            case "backspace":
+                before = before[:-1]
+            case "delete":
+                after = after[1:]
+            case "left":
+                before, after = before[:-1], before[-1:] + after
+            case "right":
+                before, after = before + after[:1], after[1:]
+            case "home" | "ctrl+a":
+                before, after = "", self.text
+            case "end" | "ctrl+e":
+                before, after = self.text, ""
+            case "ctrl+u":
+                before = ""
+            case "ctrl+w":
+                before = re.sub(r"^\s*\S*", "", before[::-1])[::-1]
+            case _:
+                before += printed(event)
+        self._before, self._after = before, after
+
+    def line(self, width: int, theme: Theme) -> Line:
+        if not self.text:
+            return fit([Segment(" ", _CURSOR), Segment(self._placeholder, theme.muted)], width)
+        before, after = self._shown(self._before[-width:]), self._shown(self._after[:width]) or " "
+        while before and cell_len(before) > width - 2:
+            before = before[1:]
+        return fit([Segment(before), Segment(after[0], _CURSOR), Segment(after[1:])], width)
+
+    def _shown(self, text: str) -> str:
+        return "•" * len(text) if self._masked else flat(text)
+
+
+def printed(event: events.Key) -> str:
+    """The text that a key types, if any."""
+    return event.character or "" if event.is_printable else ""

@@ -1,0 +1,35 @@
+"""F1: the keys and the commands."""
+
+from textual import events
+
+from generalist.core import TableShown, command_table
+from generalist.render import Line, TableBlock
+from generalist.tui._dialogs.frame import Dialog, Hints
+from generalist.tui._dialogs.rows import rule
+from generalist.tui._dialogs.scroller import Scroller
+
+
+class HelpDialog(Dialog[None]):
+    WIDEST = 120
+
+    def __init__(self, keys: TableShown) -> None:
+        super().__init__("Help")
+        self._tables = TableBlock(keys), TableBlock(command_table())
+        self._page, self._laid_out_for = Scroller(), 0
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        if width != self._laid_out_for:
+            keys, commands = (table.lines(width, self.palette) for table in self._tables)
+            self._page.rows, self._laid_out_for = [*keys, [], *commands], width
+        return [*self._page.lines(height - 1), rule(width, self.palette, self._page.out_of_view)]
+
+    def hints(self) -> Hints:
+        return [("↑↓ PgUp PgDn", "scroll"), ("Esc", "close")]
+
+    async def pressed(self, event: events.Key) -> None:
+        if event.key in ("f1", "enter", "q"):
+            self.finish(None)
+        self._page.press(event.key)
+
+    def wheeled(self, step: int) -> None:
+        self._page.wheel(step)

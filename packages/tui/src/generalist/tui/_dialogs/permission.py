@@ -1,0 +1,178 @@
+"""May this call run? Only a key that is meant for the question answers it."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+
+from rich.segment import Segment
+from textual import events
+from textual.timer import Timer
+
+from generalist.core import DECISION_KEYS, Decision, PermissionRequest, Preview, reveal
+from generalist.render import Line, PreviewBlock
+from generalist.tui._dialogs.chooser import Chooser
+from generalist.tui._dialogs.field import printed
+from generalist.tui._dialogs.frame import Dialog, Hints
+from generalist.tui._dialogs.rows import BOLD, flat, paragraph, rule
+from generalist.tui._dialogs.scroller import Scroller
+
+# In seconds: how long the input is shown before a key can answer, how long typing must have
+# rested, and how long a letter must stay alone before it is an answer and not the start of a word.
+READING, RESTING, ALONE = 0.25, 1.0, 0.3
+_NARROWEST = 16
+_ROWS_AT_A_TIME = 100
+_SCROLLS = {key: key for key in ("pageup", "pagedown", "home", "end")}
+_SCROLLS |= {"shift+up": "up", "shift+down": "down"}
+
+
+class PermissionDialog(Dialog[str]):
+    """Gives a `Decision`. Nothing is chosen at first, so an Enter alone never answers."""
+
+    DEFAULT_CSS = "PermissionDialog > Vertical { border: round $warning; }"
+    WIDEST = 120
+
+    def __init__(self, request: PermissionRequest, last_key_at: Callable[[], float]) -> None:
+        super().__init__("Permission")
+        self._request, self._last_key_at = request, last_key_at
+        self._preview = PreviewBlock.of(request.call)
+        self._input, self._laid_out_for, self._laying_out = Scroller(), 0, False
+        self._choices = Chooser(self._describe, request.choices)
+        self._choices.index = -1
+        self._decisions = {DECISION_KEYS[choice]: choice for choice in request.choices}
+        self._ready_at, self._ready, self._interrupted_typing = math.inf, False, False
+        self._letter, self._too_small = "", False
+        self._timer: Timer | None = None
+
+    def on_screen_resume(self) -> None:
+        self._guard(math.inf)
+        self.call_after_refresh(self._begin)
+
+    def on_screen_suspend(self) -> None:
+        self._guard(math.inf)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        theme, request = self.palette, self._request
+        asker = "The script" if request.parent_id else "The model"
+        heading = paragraph(f"{asker} wants to run {reveal(request.call.name)}", width, BOLD)
+        room = height - len(heading) - len(request.choices) - 2
+        self._too_small = room < 1 or width < _NARROWEST
+        if self._too_small:
+            return paragraph("Too small to show the input. Enlarge to allow.", width, theme.warning)
+        if width != self._laid_out_for:
+            self._lay_out(width, room)
+        shown = self._input.lines(room)
+        hidden = "↓ more below, still counting" if self._laying_out else self._input.out_of_view
+        choices = self._choices.lines(width, len(request.choices), theme, self.highlight)
+        edge = rule(width, theme, hidden, theme.warning)
+        return [*heading, rule(width, theme), *shown, edge, *choices]
+
+    def hints(self) -> Hints:
+        deny = ("Esc", "deny once")
+        if self._too_small:
+            return [deny]
+        if not self._ready and self._interrupted_typing:
+            return [("Pause typing", "to answer. Your text goes to the draft"), deny]
+        scroll = [("PgUp PgDn", "scroll")] if self._input.out_of_view else []
+        return [("A letter", "answers"), ("↑↓ Enter", "choose"), *scroll, deny]
+
+    async def pressed(self, event: events.Key) -> None:
+        text = printed(event)
+        if event.key in _SCROLLS:
+            self._input.press(_SCROLLS[event.key])
+        elif event.time < self._ready_at:
+            self._keep(text, erase=event.key == "backspace")
+        elif event.key == "enter":
+            self._answer(self._choices.chosen)
+        elif text.lower() in self._decisions and not self._letter:
+            self._letter = text
+            self._choices.choose(self._request.choices.index(self._decisions[text.lower()]))
+            self._after(ALONE, self._answer_letter)
+        elif self._letter or event.key not in ("up", "down"):
+            self._keep(text, erase=event.key == "backspace")
+        else:
+            self._choices.press(event.key)
+
+    def pasted(self, text: str) -> None:
+        self._keep(text)
+
+    def wheeled(self, step: int) -> None:
+        self._input.wheel(step)
+
+    def clicked(self, index: int) -> None:
+        if self._ready:
+            self._answer(self._request.choices[index])
+
+    def _describe(self, choice: Decision, width: int) -> Line:
+        theme = self.palette
+        key, label = (theme.accent + BOLD, None) if self._ready else (theme.muted, theme.muted)
+        words = flat(reveal(self._request.label(choice)))
+        return [Segment(f"{DECISION_KEYS[choice]}  ", key), Segment(words, label)]
+
+    def _answer(self, decision: Decision | None) -> None:
+        self._letter = ""
+        if decision is None:
+            self.remark = "Press a letter, or choose with ↑↓ first."
+        elif self._too_small and decision.allows:
+            self._choices.index = -1
+        else:
+            self.finish(decision)
+
+    def _answer_letter(self) -> None:
+        if self._letter:
+            self._answer(self._decisions[self._letter.lower()])
+
+    def _keep(self, text: str, *, erase: bool = False) -> None:
+        """Somebody is typing: save it for their draft, and wait for them to rest."""
+        self._guard(time.monotonic() + RESTING)
+        self.typed = self.typed[:-1] if erase else self.typed + text
+        self._interrupted_typing = True
+
+    def _begin(self) -> None:
+        if self.is_active:
+            read_at, rested_at = time.monotonic() + READING, self._last_key_at() + RESTING
+            rested_at = max(rested_at, time.monotonic() + RESTING * bool(self.typed))
+            self._interrupted_typing = rested_at > read_at
+            self._guard(max(read_at, rested_at))
+            self.redraw()
+
+    def _guard(self, until: float) -> None:
+        self.typed += self._letter
+        self._ready_at, self._ready, self._letter, self._choices.index = until, False, "", -1
+        if until < math.inf:
+            self._after(until - time.monotonic(), self._get_ready)
+
+    def _get_ready(self) -> None:
+        self._ready = time.monotonic() >= self._ready_at
+        if not self._ready:
+            self._guard(self._ready_at)
+        self.redraw()
+
+    def _after(self, seconds: float, action: Callable[[], None]) -> None:
+        if self._timer:
+            self._timer.stop()
+        self._timer = self.set_timer(max(seconds, 0.001), action)
+
+    def _lay_out(self, width: int, room: int) -> None:
+        """The first screen is laid out now, and the rest between keys."""
+        rows, first = self._rows(width), room + _ROWS_AT_A_TIME
+        self._input.rows, self._laid_out_for = list(islice(rows, first)), width
+        self._laying_out = len(self._input.rows) == first
+        self.workers.cancel_node(self)
+        if self._laying_out:
+            self.run_worker(self._lay_out_rest(rows))
+
+    async def _lay_out_rest(self, rows: Iterator[Line]) -> None:
+        while more := list(islice(rows, _ROWS_AT_A_TIME)):
+            self._input.rows += more
+            await asyncio.sleep(0)
+        self._laying_out = False
+        self.redraw()
+
+    def _rows(self, width: int) -> Iterator[Line]:
+        preview = self._preview.preview
+        if preview.details:
+            yield from PreviewBlock(Preview("json", preview.details)).lines(width, self.palette)
+        source = preview.body.expandtabs(4).split("\n")
+        yield from chain.from_iterable(self._preview.wrapped(source, width, self.palette))

@@ -1,0 +1,83 @@
+"""A small editor for one piece of text."""
+
+from rich.text import Text
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.widgets import TextArea
+
+from generalist.core import sanitise
+from generalist.render import Line
+from generalist.tui._dialogs.field import printed
+from generalist.tui._dialogs.frame import Dialog, Hints
+
+_NEW_LINE = ("shift+enter", "ctrl+j", "alt+enter")
+_ACTIONS = {
+    binding.key: binding.action
+    for binding in Binding.make_bindings(TextArea.BINDINGS)
+    if binding.action not in ("copy", "cut", "paste")
+}
+
+
+class Editor(TextArea):
+    """Keeps control characters, and shows pictures of them. Its dialog hands it each key."""
+
+    def get_line(self, line_index: int) -> Text:
+        return Text(sanitise(self.document.get_line(line_index)), end="", no_wrap=True)
+
+    def on_key(self, event: events.Key) -> None:
+        event.prevent_default()
+
+    def on_paste(self, event: events.Paste) -> None:
+        event.prevent_default()
+
+    def write(self, text: str) -> None:
+        self.replace(text, *self.selection, maintain_selection_offset=False)
+
+
+class TextDialog(Dialog[str]):
+    """Gives the text as edited."""
+
+    AUTO_FOCUS = "Editor"
+    DEFAULT_CSS = """
+    TextDialog Editor, TextDialog Editor:focus {
+        height: auto;
+        min-height: 1;
+        padding: 0;
+        border: none;
+        background: $background;
+        scrollbar-size-vertical: 1;
+    }
+    """
+
+    def __init__(self, title: str, initial: str) -> None:
+        super().__init__(title)
+        self._initial = initial
+
+    def widgets(self) -> ComposeResult:
+        self._editor = Editor(self._initial, highlight_cursor_line=False)
+        self._editor.cursor_blink = False
+        yield self._editor
+
+    def on_mount(self) -> None:
+        self._editor.move_cursor(self._editor.document.end)
+        self.call_after_refresh(self._editor.scroll_cursor_visible)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        self._editor.styles.min_height = min(height, 3)
+        self._editor.styles.max_height = height
+        return []
+
+    def hints(self) -> Hints:
+        return [("Enter", "save"), ("Ctrl+J", "new line"), ("Esc", "cancel")]
+
+    async def pressed(self, event: events.Key) -> None:
+        if event.key == "enter":
+            self.finish(self._editor.text)
+        elif text := "\n" if event.key in _NEW_LINE else printed(event):
+            self._editor.write(text)
+        elif event.key in _ACTIONS:
+            await self._editor.run_action(_ACTIONS[event.key])
+
+    def pasted(self, text: str) -> None:
+        self._editor.write(text)

@@ -1,0 +1,124 @@
+"""One question on a screen of its own, for before there is a session."""
+
+import asyncio
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.segment import Segment
+from textual import events
+from textual.app import App
+
+from generalist.core import ChoiceAsked, GeneralistError, TextAsked
+from generalist.render import Line
+from generalist.tui._dialogs.choice import option_row
+from generalist.tui._dialogs.chooser import Chooser
+from generalist.tui._dialogs.field import Field
+from generalist.tui._dialogs.frame import Dialog, Hints
+from generalist.tui._dialogs.rows import BOLD, paragraph, rule
+from generalist.tui._themes import TuiSettings, register_themes
+
+
+async def ask_at_start(
+    question: ChoiceAsked | TextAsked,
+    *,
+    note: str = "",
+    secret: bool = False,
+    settings: TuiSettings | None = None,
+) -> str | None:
+    """Ask on the whole terminal, and give the option's value or the line, or `None` if declined.
+
+    `note` explains the question, or what went wrong last time. A `secret` is masked as it is typed.
+    """
+    app = FirstStart(question, note, secret, settings or TuiSettings())
+    with _leaving_no_trace(app):
+        answer = await app.run_async()
+    if app.return_code:
+        raise GeneralistError("The first-start screen failed. Choose a provider with --provider.")
+    return answer
+
+
+class FirstStart(App[str | None]):
+    ENABLE_COMMAND_PALETTE = False
+
+    def __init__(
+        self, question: ChoiceAsked | TextAsked, note: str, secret: bool, settings: TuiSettings
+    ) -> None:
+        super().__init__()
+        self._welcome = _Welcome(question, note, secret)
+        register_themes(self, settings)
+
+    def on_mount(self) -> None:
+        self.push_screen(self._welcome, self.exit)
+
+
+class _Welcome(Dialog[str]):
+    WIDEST = 76
+
+    def __init__(self, question: ChoiceAsked | TextAsked, note: str, secret: bool) -> None:
+        super().__init__("Welcome to generalist")
+        self._question, self._note = question.title, note
+        choosing = isinstance(question, ChoiceAsked)
+        self._options = Chooser(option_row, getattr(question, "options", ()))
+        placeholder = "Paste it here. It stays hidden" if secret else ""
+        initial = getattr(question, "initial", "")
+        self._field = None if choosing else Field(placeholder, initial, masked=secret)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        theme = self.palette
+        title = [*paragraph(self._question, width, BOLD), []]
+        if self._field:
+            mark = Segment("\u203a ", theme.accent + BOLD)
+            answer = [[mark, *self._field.line(max(width - 2, 1), theme)]]
+        else:
+            room = max(height // 2, 1)
+            answer = self._options.lines(width, room, theme, self.highlight)
+            if len(self._options.items) > room:
+                answer.append(rule(width, theme, self._options.position))
+        note = paragraph(self._note, width)[: max(height - len(title) - len(answer) - 2, 0)]
+        return [[], *note, *([[]] if note else []), *title, *answer][-height:]
+
+    def hints(self) -> Hints:
+        move = [] if self._field else [("↑↓", "move")]
+        return [*move, ("Enter", "continue"), ("Esc", "cancel")]
+
+    async def pressed(self, event: events.Key) -> None:
+        if not self._field:
+            if event.key == "enter" and self._options.items:
+                self.clicked(self._options.index)
+            self._options.press(event.key)
+        elif event.key == "enter":
+            self.finish(self._field.text.strip())
+        else:
+            self._field.press(event)
+
+    def pasted(self, text: str) -> None:
+        if self._field:
+            self._field.paste(text)
+
+    def wheeled(self, step: int) -> None:
+        self._options.move(step)
+
+    def clicked(self, index: int) -> None:
+        self.finish(self._options.items[index].value)
+
+
+@contextmanager
+def _leaving_no_trace(app: FirstStart) -> Iterator[None]:
+    """Hold back a fatal signal until the terminal is restored, and undo Textual's task factory."""
+    loop, received = asyncio.get_running_loop(), []
+
+    def leave(number: int, frame: object) -> None:
+        received.append(number)
+        loop.call_soon_threadsafe(app.exit)
+
+    factory = loop.get_task_factory()
+    handlers = {n: signal.signal(n, leave) for n in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)}
+    try:
+        yield
+    finally:
+        loop.set_task_factory(factory)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if received:
+            signal.raise_signal(received[0])
