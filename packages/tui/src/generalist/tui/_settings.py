@@ -6,6 +6,8 @@ from pydantic import Field
 
 from generalist.core import Settings
 
+ThinkingDisplay = Literal["full", "current", "off"]
+
 
 class TuiSettings(Settings):
     """The `[tui]` section."""
@@ -16,7 +18,7 @@ class TuiSettings(Settings):
     terminal_scroll_mode: bool = Field(
         default=False, description="Open line mode instead, in the terminal's own scrollback."
     )
-    thinking_display: Literal["full", "current", "off"] = Field(
+    thinking_display: ThinkingDisplay = Field(
         default="current",
         description="Keep reasoning in the transcript, show it until the next prompt, or hide it.",
     )

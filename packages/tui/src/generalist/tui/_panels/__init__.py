@@ -1,0 +1,1 @@
+"""The rows around the conversation."""

@@ -1,0 +1,112 @@
+"""The queue and the latest tool calls: a column beside the conversation, or a strip under it."""
+
+from dataclasses import dataclass
+
+from rich.segment import Segment
+
+from generalist import core
+from generalist.core import Event, QueueItem, ToolCall, one_line, summarise_call
+from generalist.render import Line, Theme
+from generalist.tui._panels.panel import BOLD, fit, spread
+
+_KEPT = 100
+_SUMMARY = 160
+
+
+@dataclass(slots=True)
+class _Call:
+    name: str
+    summary: str
+    parent: "_Call | None"
+    outcome: str = "running"
+    result: str = ""
+
+
+class Overview:
+    def __init__(self) -> None:
+        self.queue: tuple[QueueItem, ...] = ()
+        self._calls: dict[str, _Call] = {}
+        self._outer: dict[str, _Call] = {}
+
+    def feed(self, event: Event) -> None:
+        match event:
+            case core.QueueChanged(items):
+                self.queue = items
+            case core.ConversationOpened():
+                self._calls, self._outer = {}, {}
+            case core.ToolStarted(call, parent):
+                self._add(call, parent)
+            case core.ToolFinished(call, result, parent):
+                known = self._outer.pop(call.id, None) or self._calls.get(call.id)
+                if not known or known.outcome != "running":
+                    known = self._add(call, parent)
+                    self._outer.pop(call.id, None)
+                # A script's answer or error comes last, and a file is known by its top.
+                lines = result.text.strip()
+                line = lines.partition("\n")[0] if parent else lines.rpartition("\n")[2]
+                known.outcome, known.result = result.outcome, one_line(line, _SUMMARY)
+
+    def strip(self, width: int, rows: int, theme: Theme) -> list[Line]:
+        """Up to `rows` calls, and as many queued items."""
+        lines = []
+        for call in self._latest(rows):
+            result = [Segment(f"→ {call.result}", theme.muted)] * bool(call.result)
+            lines.append(spread(_title(call, theme), fit(result, width // 3), width))
+        return lines + self._queued(width, max(rows, 1), theme)
+
+    def column(self, width: int, height: int, theme: Theme) -> list[Line]:
+        queue = self._queued(width, max(height // 3, 1), theme)
+        keys = [Segment("F2 edits", theme.muted)] * bool(queue)
+        below = [[], spread([Segment("Queue", BOLD)], keys, width)]
+        below += queue or [[Segment("Nothing is waiting", theme.muted)]]
+        room = max(height - len(below) - 3, 0)
+        calls: list[Line] = []
+        for call in self._latest(room // 2):
+            margin = "    " if call.parent else "  "
+            calls.append(fit(_title(call, theme), width))
+            if call.result:
+                calls.append(fit([Segment(f"{margin}→ {call.result}", theme.muted)], width))
+        calls = calls or [[Segment("No tool has run yet", theme.muted)]]
+        gap: list[Line] = [[]] * (room - len(calls))
+        return [[], [Segment("Activity", BOLD)], *calls, *gap, *below, []]
+
+    def _add(self, call: ToolCall, parent_id: str | None) -> _Call:
+        parent = self._outer.get(parent_id or "") or self._calls.get(parent_id or "")
+        added = _Call(one_line(call.name, _SUMMARY), summarise_call(call, _SUMMARY), parent)
+        self._calls.pop(call.id, None)  # some servers use the same id in every reply
+        self._calls[call.id] = added
+        if parent_id is None:
+            self._outer[call.id] = added
+        if len(self._calls) > _KEPT:
+            del self._calls[next(iter(self._calls))]
+        return added
+
+    def _latest(self, count: int) -> list[_Call]:
+        """The last calls. A script stays above its own, however many it has made."""
+        calls = list(self._calls.values())[-count:] if count else []
+        if calls and calls[0].parent:
+            calls[0] = calls[0].parent
+        return calls
+
+    def _queued(self, width: int, rows: int, theme: Theme) -> list[Line]:
+        lines = []
+        for number, item in enumerate(self.queue[:rows], 1):
+            mode = "steer" if item.mode == "steer" else "follow-up"
+            left = [Segment(f"{mode:<10}", theme.warning), Segment(one_line(item.text, width))]
+            more = len(self.queue) - rows if number == rows else 0
+            lines.append(spread(left, [Segment(f"{more} more", theme.muted)] * bool(more), width))
+        return lines
+
+
+def _title(call: _Call, theme: Theme) -> Line:
+    mark, style = {
+        "running": ("● ", theme.accent),
+        "ok": ("✓ ", theme.success),
+        "error": ("✗ ", theme.error),
+    }.get(call.outcome, ("⊘ ", theme.warning))
+    summary = Segment(f" {call.summary}")
+    if not call.parent:
+        return [Segment(mark, style), Segment(call.name, BOLD), summary]
+    name = Segment(f"tools.{call.name}", theme.accent)
+    trouble = [Segment(f" {mark[0]}", style)] * (call.outcome != "ok")
+    return [Segment("  ↳ ", theme.muted), name, *trouble, summary]

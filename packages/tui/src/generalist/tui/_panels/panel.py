@@ -1,0 +1,88 @@
+"""A widget that shows ready-made lines, and ways to fit a line to it."""
+
+from rich.segment import Segment
+from rich.style import Style
+from textual.geometry import Region
+from textual.strip import Strip
+from textual.widget import Widget
+
+from generalist.render import Line, Theme
+from generalist.tui._themes import render_theme
+
+BOLD = Style(bold=True)
+_GAP = 2
+
+
+class Panel(Widget):
+    """It is as tall as its lines. Only a change in their number lays the screen out again."""
+
+    DEFAULT_CSS = "Panel { height: 0; padding: 0 1; }"
+    ALLOW_SELECT = False
+
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._lines: list[Line] = []
+        self._unpainted: set[int] = set()
+
+    @property
+    def look(self) -> Theme:
+        return render_theme(self.app)
+
+    @property
+    def full_width(self) -> int:
+        """The room for a line in a panel that spans the screen. It is known before any layout."""
+        return max(self.app.size.width - 2, 1)
+
+    @property
+    def rows(self) -> int:
+        return len(self._lines)
+
+    def show(self, lines: list[Line]) -> None:
+        before, self._lines = self._lines, lines
+        if len(lines) != len(before):
+            self.styles.height = len(lines)
+            self.refresh()
+        elif rows := [y for y, line in enumerate(lines) if line != before[y]]:
+            self._unpainted.update(rows)
+            self.refresh(*(Region(0, y, self.size.width, 1) for y in rows))
+
+    def paint(self) -> str:
+        """What draws the rows that changed, for when Textual's next frame is too long to wait."""
+        rows, self._unpainted = self._unpainted, set()
+        x, top, width, height = self.region
+        if height != len(self._lines) or not self.screen.region.contains_region(self.region):
+            return ""
+        return "".join(
+            f"\x1b[{top + y + 1};{x + 1}H{strip.render(self.app.console)}"
+            for y in rows
+            for strip in self.render_lines(Region(0, y, width, 1))
+            if y < height
+        )
+
+    def render_line(self, y: int) -> Strip:
+        line = self._lines[y] if y < len(self._lines) else []
+        return Strip(line).adjust_cell_length(self.size.width).apply_style(self.rich_style)
+
+
+def fit(line: Line, width: int) -> Line:
+    """The line, cut with an ellipsis if it is too wide."""
+    if Segment.get_line_length(line) <= width:
+        return line
+    if width < 1:
+        return []
+    start = Segment.adjust_line_length(line, width - 1)
+    return [*start, Segment("…", start[-1].style if start else None)]
+
+
+def spread(left: Line, right: Line, width: int) -> Line:
+    """One line with an end at each edge. The left gives way first, down to a third of the room."""
+    right = fit(right, width - min(Segment.get_line_length(left), width // 3) - _GAP)
+    room = width - Segment.get_line_length(right)
+    left = fit(left, room - _GAP * bool(right))
+    return [*left, Segment(" " * (room - Segment.get_line_length(left))), *right]
+
+
+def dotted(parts: list[Segment], theme: Theme) -> Line:
+    """The parts that have any text, with a dot between each two."""
+    dot = Segment(" · ", theme.muted)
+    return [segment for part in parts if part.text for segment in (dot, part)][1:]

@@ -1,0 +1,1 @@
+"""The terminal itself: its modes, its signals and the bytes that it sends."""
