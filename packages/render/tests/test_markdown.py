@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from generalist.render import DARK, MarkdownBlock, MarkdownStream, ReasoningBlock
+from generalist.render import DARK, MarkdownBlock, MarkdownParts, MarkdownStream, ReasoningBlock
 
 BITS = [
     *["\n", "\n", "\n\n", "\r\n", "\r", " ", "  ", "    ", "\t", "# ", "### ", "- ", "12. ", "> "],
@@ -33,6 +33,37 @@ def test_any_fragments_give_the_lines_of_the_whole(rows, text, width, sizes, rea
     assert lines + stream.finish() == whole
     assert text.endswith("\r") or lines + tail == whole
     rows(whole, width)
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.sampled_from([*BITS[:-2], "a line\n" * 60, "a line\n" * 600])).map("".join),
+    st.integers(1, 90),
+    st.lists(st.integers(1, 900)),
+    st.booleans(),
+)
+def test_parts_laid_out_in_any_order_give_the_rows_of_the_whole(
+    rows, text, width, sizes, reasoning
+):
+    cutter, start, text = MarkdownParts(reasoning=reasoning), 0, f"{text}."
+    for size in [*sizes, len(text)]:
+        cutter.feed(text[start : start + size])
+        start += size
+        parts = cutter.parts()
+    last_first = [part.lines(width, DARK) for part in reversed(parts)]
+    whole = (ReasoningBlock if reasoning else MarkdownBlock)(text).lines(width, DARK)
+    assert rows([line for lines in last_first[::-1] for line in lines], width) == rows(whole, width)
+
+
+@pytest.mark.parametrize("opening", ["", "```py\n", "|a|b|\n|-|-|\n", "> - "])
+@pytest.mark.parametrize("repeated", ["Q", "Q Q", "Q\n", "|Q|Q|\n", "Q | Q\n", "`Q"])
+def test_parts_stay_short_and_lose_nothing(show, opening, repeated):
+    cutter, text = MarkdownParts(), opening + repeated * (30_000 // len(repeated))
+    cutter.feed(text)
+    parts = cutter.parts()
+    assert all(part.text == text[part.start :][: len(part.text)] for part in parts)
+    assert max(len(part.text) for part in parts) <= 20_000
+    assert sum("".join(show(part)).count("Q") for part in parts) == text.count("Q")
 
 
 @given(

@@ -1,10 +1,9 @@
 """A session's events, as lines that are final and lines that may still change."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from generalist import core, render
-from generalist.core import Event, Message, Notice, UserMessage
+from generalist.core import Event, Message, Notice
 from generalist.render import Block, CallBlock, Line, MarkdownStream
 from generalist.repl import _look
 from generalist.repl._scrollback import Scrollback
@@ -38,15 +37,13 @@ class Transcript:
                 self._stream(text)
             case core.ToolStarted() | core.ToolOutput() | core.ToolFinished():
                 self._follow_call(event)
-            case core.PromptCommitted(message):
-                self._show(_without_repeats(render.PromptBlock(message)))
             case core.ConversationOpened(_, messages):
                 self._reopen(messages)
             case core.PermissionAsked(_, request):
                 self._show(render.PermissionBlock(request, choices=False))
             case _:
                 self._follow_turn(event)
-                self._follow_command(event)
+                self._follow_view(event)
 
     def remark(self, notice: Notice) -> None:
         self._show(render.NoticeBlock(notice), _REMARKS)
@@ -67,7 +64,7 @@ class Transcript:
 
     def close(self) -> None:
         """Make final whatever is still open, because no more events will be drawn."""
-        self._discard("interrupted")
+        self._follow_turn(core.ReplyDiscarded("interrupted"))
         for block in self._calls.values():
             block.result = core.ToolResult(block.call.id, "", "interrupted")
             self._show(block)
@@ -78,32 +75,18 @@ class Transcript:
         match event:
             case core.TurnStarted():
                 self._in_turn = True
-            case core.ReplyCommitted():
+            case core.ReplyDiscarded() if self._answer is None:
+                return
+            case core.ReplyCommitted() | core.ReplyDiscarded():
                 self._finish_answer()
-            case core.ReplyDiscarded(reason):
-                self._discard(reason)
-            case core.Retrying(error, attempt, attempts, delay):
-                retry = f"Retry {attempt} of {attempts} in {delay:.1f}s: {error}"
-                self.remark(Notice(retry, "warning"))
-            case core.CompactionEnded(before, after) if after != before:
-                self.remark(Notice(f"Compacted from about {before:,} tokens to {after:,}."))
-            case core.TurnEnded(outcome, _, reason):
+            case core.TurnEnded():
                 self._in_turn = False
                 self._finish_answer()
-                if reason or outcome != "done":
-                    text = reason or f"{outcome.replace('_', ' ').capitalize()}."
-                    self.remark(Notice(text, "error" if outcome == "failed" else "warning"))
+        if block := render.event_block(event):
+            self._show(block, _REMARKS if isinstance(block, render.NoticeBlock) else None)
 
-    def _follow_command(self, event: Event) -> None:
+    def _follow_view(self, event: Event) -> None:
         match event:
-            case core.CommandStarted(text):
-                self._show(render.PromptBlock(UserMessage(text)))
-            case Notice():
-                self.remark(event)
-            case core.TableShown():
-                self._show(render.TableBlock(event))
-            case core.TextShown():
-                self._show(render.TextBlock(event))
             case core.ViewRequested("thinking", mode):
                 self._shows_reasoning = mode != "off"
                 self.remark(
@@ -143,12 +126,6 @@ class Transcript:
             self.scrollback.end_line()
         self._answer = None
 
-    def _discard(self, reason: str) -> None:
-        if self._answer:
-            self._finish_answer()
-            text = f"The reply above is uncommitted, so the model will not see it ({reason})."
-            self.remark(Notice(text, "warning"))
-
     def _show(self, block: Block, source: object = None) -> None:
         self._settle()
         self.scrollback.show(block, source)
@@ -157,17 +134,8 @@ class Transcript:
         blocks = render.transcript(messages[-_RESUMED_MESSAGES:])
         lines: list[Line] = []
         while blocks and len(lines) < _RESUMED_LINES:
-            block = _without_repeats(blocks.pop())
+            block = blocks.pop()
             lines[:0] = [[], *block.lines(_look.size().columns, self.scrollback.theme)]
         if blocks or len(messages) > _RESUMED_MESSAGES or len(lines) > _RESUMED_LINES:
             self.remark(Notice(f"The end of {len(messages):,} messages. /export writes them all."))
         self.scrollback.add(lines[-_RESUMED_LINES:], object())
-
-
-def _without_repeats(block: Block) -> Block:
-    """A `!command` is named above its output, so it need not be shown as a prompt too."""
-    if isinstance(block, render.PromptBlock):
-        message = block.message
-        if any(message.text == f"!{attached.name}" for attached in message.attachments):
-            return render.PromptBlock(replace(message, text=""))
-    return block

@@ -105,8 +105,8 @@ class Prose(Entry):
         tail = [piece for piece in pieces if piece.start >= length - half]
         note = f"{tail[0].start - cut.start:,} characters are not shown here."
         if self._committed:
-            note += f" /copy {'reasoning' if self.kind == 'reasoning' else 'last'} copies all of"
-            note += " the latest one, and /export writes the whole conversation."
+            what = "reasoning" if self.kind == "reasoning" else "last"
+            note += f" /copy {what} copies the latest {self.kind} whole."
         self._pieces = [*head, Piece(cut.start, render.NoticeBlock(Notice(note, "warning"))), *tail]
 
 

@@ -2,8 +2,9 @@
 
 import re
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, islice
 
 from rich.segment import Segment
@@ -20,6 +21,8 @@ _BEFORE, _AFTER = 40, 160
 _SPACES = re.compile(r"\s+")
 # What wrapping, margins and Markdown add to a text or take from it.
 _NOT_TEXT = r"\s│┊┆*_`~#|\\"
+# A space also finds a line end, and the marks round an emphasised word.
+_GAP = r"[*_`~]{0,4}\s[\s*_`~]{0,80}?"
 _MARKED = Style(reverse=True, bold=True)
 
 
@@ -46,15 +49,17 @@ def find(log: Log, query: str) -> list[Hit]:
 
 def locate(hit: Hit, rows: list[Line], end: int | None) -> dict[int, Line]:
     """The rows of the hit's piece that hold it, marked. The piece's text stops at `end`."""
-    glyphs = re.sub(f"[{_NOT_TEXT}]", "", sanitise(hit.query)) or hit.query.strip()
-    pattern = re.compile(f"[{_NOT_TEXT}]*?".join(map(re.escape, glyphs)))
+    glyphs = map(re.escape, re.sub(f"[{_NOT_TEXT}]", "", sanitise(hit.query)))
+    pattern = re.compile(f"[{_NOT_TEXT}]*+".join(glyphs) or re.escape(hit.query.strip()))
     texts = ["".join(segment.text for segment in row) + "\n" for row in rows]
     drawn = list(pattern.finditer(_folded("".join(texts))))
+    if not drawn and len(words := hit.query.split()) > 1:  # it goes on in the next piece
+        return locate(replace(hit, query=words[0]), rows, end)
     if not drawn:
         return {}
     # Counted from the end, because a call's title repeats the start of its text.
     start, text = [passage for passage in hit.entry.passages() if passage[0] <= hit.offset][-1]
-    stop = None if end is None else max(end - start, hit.offset - start + len(hit.query))
+    stop = None if end is None else end - start
     later = len(pattern.findall(sanitise(_folded(text[hit.offset - start : stop]))))
     first, last = drawn[-min(max(1, later), len(drawn))].span()
     edges = [0, *accumulate(map(len, texts))]
@@ -63,12 +68,12 @@ def locate(hit: Hit, rows: list[Line], end: int | None) -> dict[int, Line]:
 
 
 def _hits(log: Log, query: str) -> Iterator[Hit]:
+    pattern = re.compile(_GAP.join(map(re.escape, _SPACES.split(query))))
     for index in filter(log.shows, reversed(range(len(log.entries)))):
         entry = log.entries[index]
         for start, text in reversed(entry.passages()):
-            folded, at = _folded(text), len(text)
-            while (at := folded.rfind(query, 0, at)) >= 0:
-                end = at + len(query)
+            for found in reversed(deque(pattern.finditer(_folded(text)), MOST_HITS)):
+                at, end = found.span()
                 before = "…" * (at > _BEFORE) + _flat(text[max(0, at - _BEFORE) : at]).lstrip()
                 match, after = _flat(text[at:end]), _flat(text[end : end + _AFTER]).rstrip()
                 yield Hit(entry.kind, before, match, after, entry, index, start + at, query)
