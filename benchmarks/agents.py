@@ -7,7 +7,7 @@ import subprocess
 import sys
 import sysconfig
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from generalist.conformance import Call
@@ -48,9 +48,17 @@ def _configure_pi(home: Path, url: str) -> dict[str, str]:
 GENERALIST = Agent(
     "generalist",
     (Path(sysconfig.get_path("scripts"), "generalist"), "run", "--local=scripted", "--policy=yolo"),
-    (Path(sysconfig.get_path("scripts"), "generalist-repl"), "--local=scripted", "--policy=yolo"),
-    lambda home, url: {"OPENAI_BASE_URL": url},
+    (Path(sysconfig.get_path("scripts"), "generalist"), "--local=scripted", "--policy=yolo"),
+    lambda home, url: {"OPENAI_BASE_URL": url, "OLLAMA_HOST": "127.0.0.1:0"},
     lambda command: Call("python", {"code": f"print(tools.bash({command!r}))"}),
+)
+LINE_MODE = replace(
+    GENERALIST,
+    name="generalist-repl",
+    interactive=(
+        Path(sysconfig.get_path("scripts"), "generalist-repl"),
+        *GENERALIST.interactive[1:],
+    ),
 )
 PI = Agent(
     "pi",

@@ -19,7 +19,8 @@ OVERLAP = 256
 class Terminal:
     """It searches the bytes and emulates nothing, so it reads faster than any program draws."""
 
-    def __init__(self, name: str, fd: int) -> None:
+    def __init__(self, name: str, fd: int, pid: int, started: float) -> None:
+        self.pid, self.started = pid, started
         self._name, self._fd = name, fd
         self._recent = b""
         self._watched: dict[str, float | None] = {}
@@ -44,6 +45,20 @@ class Terminal:
         while (when := self.seen(word)) is None:
             self._read(1)
         return when
+
+    def answer_time(self, keys: str, word: str | None = None) -> float:
+        """The milliseconds from typing `keys` until `word`, or else their echo, is next drawn."""
+        word = word or keys
+        self._recent = b""
+        self._watched[word] = None
+        typed = self.type(keys)
+        return (self.wait_for(word) - typed) * 1000
+
+    def usable(self) -> float:
+        """Wait for the model's name and a key's echo. Returns the milliseconds since the start."""
+        self.wait_for("scripted")
+        self.type("§")
+        return (self.wait_for("§") - self.started) * 1000
 
     def pause(self, seconds: float) -> None:
         """Let time pass, and go on reading."""
@@ -72,15 +87,17 @@ def on_terminal(rig: Rig, command: Sequence[str | Path], url: str) -> Iterator[T
     """Start `command` in the rig's folders against the server at `url`, and end it afterwards."""
     ours, theirs = os.openpty()
     termios.tcsetwinsize(ours, (ROWS, COLUMNS))
+    environment = rig.environment(url) | {"TERM": "xterm-256color"}
+    started = time.monotonic()
     process = subprocess.Popen(
         command,
         cwd=rig.folder / "project",
-        env=rig.environment(url) | {"TERM": "xterm-256color"},
+        env=environment,
         preexec_fn=lambda: os.login_tty(theirs),
     )
     os.close(theirs)
     try:
-        yield Terminal(rig.agent.name, ours)
+        yield Terminal(rig.agent.name, ours, process.pid, started)
     finally:
         os.close(ours)
         with suppress(subprocess.TimeoutExpired):

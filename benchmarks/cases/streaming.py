@@ -7,15 +7,16 @@ from statistics import median
 
 from generalist.conformance import Reply, ScriptedServer
 
-from ..agents import GENERALIST, PI, Agent
+from ..agents import GENERALIST, LINE_MODE, PI, Agent
 from ..figures import Figure
-from ..terminal import Terminal, on_terminal
+from ..terminal import on_terminal
 from ..trial import Rig, TrialFailed, rig
 
 DELTAS = 30_000
 RUNS = 5
-BUDGET = 1.0
-ECHO_BUDGET_MS = 750
+RATIO_BUDGETS = {GENERALIST: 0.75, LINE_MODE: 1.0}
+MEDIAN_ECHO_BUDGETS_MS = {GENERALIST: 16}
+WORST_ECHO_BUDGETS_MS = {GENERALIST: 50, LINE_MODE: 750}
 KEY_GAP_SECONDS = 0.02
 FIRST_KEY = 0x4E00
 LAST_WORD = "ZYZZYVA"
@@ -46,7 +47,7 @@ class Flood:
 
 
 def measure(peers: Sequence[Agent]) -> Iterator[Figure]:
-    agents = [GENERALIST, *peers]
+    agents = [GENERALIST, LINE_MODE, *peers]
     with ExitStack() as stack:
         rigs = [stack.enter_context(rig(agent)) for agent in agents]
         _warm_up, *turns = ([_flood(each) for each in rigs] for _ in range(1 + RUNS))
@@ -55,12 +56,13 @@ def measure(peers: Sequence[Agent]) -> Iterator[Figure]:
     for agent, floods in zip(agents, zip(*turns, strict=True), strict=True):
         medians[agent] = median(flood.milliseconds for flood in floods)
         echoes = [echo for flood in floods for echo in flood.echoes]
-        budget = ECHO_BUDGET_MS if agent is GENERALIST else None
+        usual, worst = MEDIAN_ECHO_BUDGETS_MS.get(agent), WORST_ECHO_BUDGETS_MS.get(agent)
         yield Figure(f"{DELTAS:,} deltas on screen, {agent.name}", medians[agent], "ms")
-        yield Figure(f"key echo in the flood, median, {agent.name}", median(echoes), "ms")
-        yield Figure(f"key echo in the flood, worst, {agent.name}", max(echoes), "ms", budget)
-    ratio = medians[GENERALIST] / medians[PI] if PI in medians else None
-    yield Figure(f"{DELTAS:,} deltas on screen, ratio to pi (--peers)", ratio, "x", BUDGET)
+        yield Figure(f"key echo in the flood, median, {agent.name}", median(echoes), "ms", usual)
+        yield Figure(f"key echo in the flood, worst, {agent.name}", max(echoes), "ms", worst)
+    for agent, budget in RATIO_BUDGETS.items():
+        ratio = medians[agent] / medians[PI] if PI in medians else None
+        yield Figure(f"{DELTAS:,} deltas, {agent.name} to pi (--peers)", ratio, "x", budget)
 
 
 def _flood(rig: Rig) -> Flood:
@@ -68,26 +70,20 @@ def _flood(rig: Rig) -> Flood:
         ScriptedServer(Reply(_markdown(), delta_chars=1)) as server,
         on_terminal(rig, rig.agent.interactive, server.openai_url) as terminal,
     ):
-        terminal.wait_for("scripted")
-        _echo(terminal, "§")
+        terminal.usable()
         terminal.pause(0.5)  # let start-up finish
         terminal.watch(LAST_WORD)
         terminal.type("\r")
         while not server.requests:
             terminal.pause(0.002)
         terminal.pause(KEY_GAP_SECONDS)
-        echoes = [_echo(terminal, chr(FIRST_KEY))]
+        echoes = [terminal.answer_time(chr(FIRST_KEY))]
         while (ended := terminal.seen(LAST_WORD)) is None:
             terminal.pause(KEY_GAP_SECONDS)
-            echoes.append(_echo(terminal, chr(FIRST_KEY + len(echoes))))
+            echoes.append(terminal.answer_time(chr(FIRST_KEY + len(echoes))))
     if server.rejections or len(server.requests) != 1:
         raise TrialFailed(f"{rig.agent.name} made {len(server.requests)} requests, not one.")
     return Flood((ended - server.requests[0].arrived) * 1000, echoes)
-
-
-def _echo(terminal: Terminal, key: str) -> float:
-    typed = terminal.type(key)
-    return (terminal.wait_for(key) - typed) * 1000
 
 
 def _markdown() -> str:
