@@ -9,14 +9,16 @@ from rich.segment import Segment
 from textual import events
 from textual.app import App
 
-from generalist.core import ChoiceAsked, GeneralistError, TextAsked
+from generalist.core import ChoiceAsked, TextAsked
 from generalist.render import Line
 from generalist.tui._dialogs.choice import option_row
 from generalist.tui._dialogs.chooser import Chooser
 from generalist.tui._dialogs.field import Field
 from generalist.tui._dialogs.frame import Dialog, Hints
 from generalist.tui._dialogs.rows import BOLD, paragraph, rule
-from generalist.tui._themes import TuiSettings, register_themes
+from generalist.tui._settings import TuiSettings
+from generalist.tui._terminal.driver import TerminalDriver
+from generalist.tui._themes import register_themes
 
 
 async def ask_at_start(
@@ -32,24 +34,37 @@ async def ask_at_start(
     """
     app = FirstStart(question, note, secret, settings or TuiSettings())
     with _leaving_no_trace(app):
-        answer = await app.run_async()
-    if app.return_code:
-        raise GeneralistError("The first-start screen failed. Choose a provider with --provider.")
-    return answer
+        # Textual would take a cancellation for an ordinary exit.
+        running = asyncio.create_task(app.run_async())
+        try:
+            await asyncio.shield(running)
+        except asyncio.CancelledError:
+            app.exit()
+            await running
+            raise
+    if app.crash:
+        raise app.crash
+    return app.return_value
 
 
-class FirstStart(App[str | None]):
+class FirstStart(App[str | None], inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False
 
     def __init__(
         self, question: ChoiceAsked | TextAsked, note: str, secret: bool, settings: TuiSettings
     ) -> None:
-        super().__init__()
+        super().__init__(driver_class=TerminalDriver)
+        self.crash: Exception | None = None
         self._welcome = _Welcome(question, note, secret)
         register_themes(self, settings)
 
     def on_mount(self) -> None:
         self.push_screen(self._welcome, self.exit)
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual's own prints every local variable, and one of them may be the key."""
+        self.crash = self.crash or error
+        self.exit(return_code=1)
 
 
 class _Welcome(Dialog[str]):
@@ -58,15 +73,17 @@ class _Welcome(Dialog[str]):
     def __init__(self, question: ChoiceAsked | TextAsked, note: str, secret: bool) -> None:
         super().__init__("Welcome to generalist")
         self._question, self._note = question.title, note
-        choosing = isinstance(question, ChoiceAsked)
-        self._options = Chooser(option_row, getattr(question, "options", ()))
-        placeholder = "Paste it here. It stays hidden" if secret else ""
-        initial = getattr(question, "initial", "")
-        self._field = None if choosing else Field(placeholder, initial, masked=secret)
+        self._options = Chooser(option_row)
+        self._field: Field | None = None
+        if isinstance(question, ChoiceAsked):
+            self._options.show(question.options)
+        else:
+            placeholder = "Paste it here. It stays hidden" if secret else ""
+            self._field = Field(placeholder, question.initial, masked=secret)
 
     def draw(self, width: int, height: int) -> list[Line]:
         theme = self.palette
-        title = [*paragraph(self._question, width, BOLD), []]
+        title = paragraph(self._question, width, BOLD)
         if self._field:
             mark = Segment("\u203a ", theme.accent + BOLD)
             answer = [[mark, *self._field.line(max(width - 2, 1), theme)]]
@@ -76,7 +93,7 @@ class _Welcome(Dialog[str]):
             if len(self._options.items) > room:
                 answer.append(rule(width, theme, self._options.position))
         note = paragraph(self._note, width)[: max(height - len(title) - len(answer) - 2, 0)]
-        return [[], *note, *([[]] if note else []), *title, *answer][-height:]
+        return [[], *title, *note, [], *answer][-height:]
 
     def hints(self) -> Hints:
         move = [] if self._field else [("↑↓", "move")]
@@ -113,7 +130,7 @@ def _leaving_no_trace(app: FirstStart) -> Iterator[None]:
         loop.call_soon_threadsafe(app.exit)
 
     factory = loop.get_task_factory()
-    handlers = {n: signal.signal(n, leave) for n in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)}
+    handlers = {n: signal.signal(n, leave) for n in (signal.SIGTERM, signal.SIGHUP)}
     try:
         yield
     finally:

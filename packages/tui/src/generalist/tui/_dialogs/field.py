@@ -64,4 +64,6 @@ class Field:
 
 def printed(event: events.Key) -> str:
     """The text that a key types, if any."""
-    return event.character or "" if event.is_printable else ""
+    # Textual's is_printable is false for an ideographic space, and for an emoji's joiner.
+    text = event.character or ""
+    return text if text >= " " and text != "\x7f" else ""

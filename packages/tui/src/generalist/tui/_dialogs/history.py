@@ -17,6 +17,7 @@ class HistoryDialog(SearchDialog[str, str]):
     def __init__(self, inputs: Sequence[str]) -> None:
         super().__init__("History", "Search earlier prompts and commands")
         self._inputs = list(dict.fromkeys(reversed(inputs)))
+        self.list_height = max(min(len(self._inputs), self.list_height), 1)
 
     def search(self) -> None:
         self.matches.show([text for text in self._inputs if has_words(text, self.wanted)])

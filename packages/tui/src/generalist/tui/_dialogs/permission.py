@@ -72,8 +72,9 @@ class PermissionDialog(Dialog[str]):
         deny = ("Esc", "deny once")
         if self._too_small:
             return [deny]
-        if not self._ready and self._interrupted_typing:
-            return [("Pause typing", "to answer. Your text goes to the draft"), deny]
+        if not self._ready:
+            pause = ("Pause typing", "to answer. Your text goes to the draft")
+            return [pause, deny] if self._interrupted_typing else [deny]
         scroll = [("PgUp PgDn", "scroll")] if self._input.out_of_view else []
         return [("A letter", "answers"), ("↑↓ Enter", "choose"), *scroll, deny]
 
@@ -173,6 +174,7 @@ class PermissionDialog(Dialog[str]):
     def _rows(self, width: int) -> Iterator[Line]:
         preview = self._preview.preview
         if preview.details:
-            yield from PreviewBlock(Preview("json", preview.details)).lines(width, self.palette)
+            details = PreviewBlock(Preview("json", "", preview.details))
+            yield from filter(None, details.lines(width, self.palette))
         source = preview.body.expandtabs(4).split("\n")
         yield from chain.from_iterable(self._preview.wrapped(source, width, self.palette))
