@@ -7,6 +7,7 @@ from textual.screen import Screen
 
 from generalist.core import DECISION_KEYS, Decision, PermissionAsked, PermissionRequest, ToolCall
 from generalist.tui._dialogs import permission
+from generalist.tui._dialogs.history import HistoryDialog
 from generalist.tui._dialogs.question import question_dialog
 
 GUARDED, READY = "Pause typing", "A letter answers"
@@ -169,3 +170,10 @@ async def test_withdrawing_before_it_is_mounted(show):
         dialog.withdraw()
         dialog.withdraw()
         await app.until(lambda: len(app.screen_stack) == 1)
+
+
+async def test_typing_in_the_dialog_beneath_counts_as_typing(show):
+    async with show(HistoryDialog([])) as app:
+        await app.keys("x")
+        await app.push_screen(asking())
+        await app.sees(GUARDED)

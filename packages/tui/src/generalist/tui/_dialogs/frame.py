@@ -1,5 +1,6 @@
 """What all dialogs share: a titled box, a line of key hints, and keys that stay inside it."""
 
+import math
 from collections.abc import Sequence
 from typing import ClassVar, TypeVar
 
@@ -74,6 +75,7 @@ class Dialog(ModalScreen[Result | None]):
         super().__init__()
         self.typed = ""
         """Text that came here but was meant for the draft."""
+        self.pressed_at = -math.inf
         self.remark = ""
         """Shown in place of the hints, until the next key."""
         self._body, self._hint = Canvas(), Canvas(classes="hint")
@@ -159,7 +161,7 @@ class Dialog(ModalScreen[Result | None]):
     async def on_key(self, event: events.Key) -> None:
         event.stop()
         event.prevent_default()
-        self.remark = ""
+        self.remark, self.pressed_at = "", event.time
         if event.key in ("escape", "ctrl+c"):
             self.finish(None)
         elif not self._ended:

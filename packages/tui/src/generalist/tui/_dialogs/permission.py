@@ -132,8 +132,10 @@ class PermissionDialog(Dialog[str]):
 
     def _begin(self) -> None:
         if self.is_active:
-            read_at, rested_at = time.monotonic() + READING, self._last_key_at() + RESTING
-            rested_at = max(rested_at, time.monotonic() + RESTING * bool(self.typed))
+            # A key meant for a dialog beneath, such as the queue's `s`, must not answer either.
+            in_dialogs = (s.pressed_at for s in self.app.screen_stack if isinstance(s, Dialog))
+            rested_at = max(self._last_key_at(), *in_dialogs) + RESTING
+            read_at = time.monotonic() + READING
             self._interrupted_typing = rested_at > read_at
             self._guard(max(read_at, rested_at))
             self.redraw()
