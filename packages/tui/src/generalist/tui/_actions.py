@@ -110,7 +110,7 @@ class Actions:
         self._transcript.feed(Notice(sent))
 
     def begin_selecting(self) -> None:
-        if self._board.selecting:
+        if self._board.selecting or not self._board.is_active:
             return
         self._board.selecting = self._transcript.paused = True
         self.composer.close_menu()
@@ -134,8 +134,9 @@ class Actions:
             self._app.terminal.suspend_job()
 
     def open_editor(self) -> None:
-        self.in_editor = True
-        self._app.run_worker(self._edit())
+        if not self.in_editor:
+            self.in_editor = True
+            self._app.run_worker(self._edit())
 
     def open_help(self, keys: TableShown) -> None:
         from generalist.tui._dialogs.help import HelpDialog

@@ -3,7 +3,9 @@
 import asyncio
 import contextvars
 import math
+import os
 import time
+from contextlib import suppress
 from typing import get_args
 
 from textual import events, work
@@ -20,6 +22,8 @@ from generalist.tui._settings import ThinkingDisplay, TuiSettings
 from generalist.tui._terminal.driver import TerminalDriver
 from generalist.tui._themes import register_themes
 
+_DIALOG_PATIENCE = 0.1
+
 
 class Dashboard(App[None], inherit_bindings=False):
     """Keys for the main screen are handled here, one at a time, and echoed without waiting."""
@@ -29,7 +33,8 @@ class Dashboard(App[None], inherit_bindings=False):
     TITLE = "generalist"
 
     def __init__(self, session: Session, settings: TuiSettings, prompt: str = "") -> None:
-        super().__init__(driver_class=TerminalDriver)
+        # Without `ansi_color`, Textual answers NO_COLOR by painting in greys.
+        super().__init__(driver_class=TerminalDriver, ansi_color="NO_COLOR" in os.environ or None)
         self.crash: Exception | None = None
         self.board = Board(session)
         self.actions, self.questions = Actions(self, self.board, session), Questions(self, session)
@@ -79,7 +84,7 @@ class Dashboard(App[None], inherit_bindings=False):
         elif isinstance(event, events.Key) and event.key == "ctrl+z" and not self.board.selecting:
             self.actions.suspend()
         elif self.screen is not self.board:
-            await super().on_event(event)
+            await self._pass_to_dialog(event)
         elif not self._exit:
             await self._take(event)
             self.echo()
@@ -94,6 +99,14 @@ class Dashboard(App[None], inherit_bindings=False):
         cause = error.error if isinstance(error, WorkerFailed) else error
         self.crash = self.crash or (cause if isinstance(cause, Exception) else error)
         self.exit(return_code=1)
+
+    async def _pass_to_dialog(self, event: events.Event) -> None:
+        """Wait for it to act, so that keys after the one that closes it reach the composer."""
+        dialog, handled = self.screen, asyncio.Event()
+        await super().on_event(event)
+        if isinstance(event, events.Key) and dialog.call_later(handled.set):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(handled.wait(), _DIALOG_PATIENCE)
 
     async def _take(self, event: events.Key | events.Paste | events.MouseEvent) -> None:
         if self.board.selecting:

@@ -22,7 +22,7 @@ from generalist.tui._themes import render_theme
 from generalist.tui._transcript import TranscriptView
 
 _FRAME = 1 / 20
-_WIDE, _SIDE_WIDTH = 124, 42
+_WIDE, _WIDEST_SIDE = 124, 60
 # The least height for the header and footer, and for each row of the strip of activity.
 _BARS_HEIGHT, _STRIP_HEIGHTS = 8, (14, 18, 22)
 _DELTAS = (core.TextDelta, core.ReasoningDelta, core.ToolOutput)
@@ -32,14 +32,15 @@ class Board(Screen[None], inherit_bindings=False):
     """Events are gathered and drawn once a frame. At rest, no timer runs."""
 
     AUTO_FOCUS = ""
-    DEFAULT_CSS = f"""
-    Board {{
+    DEFAULT_CSS = """
+    Board {
         overflow: hidden hidden;
-        #body {{ layers: base menu; }}
-        #header, #strip, #side, Menu {{ background: $surface; }}
-        #side {{ width: {_SIDE_WIDTH}; padding: 0 2; }}
-        Menu {{ layer: menu; dock: bottom; }}
-    }}
+        TranscriptView { margin-bottom: 1; }
+        #body { layers: base menu; }
+        #header, #strip, #side, Menu { background: $surface; }
+        #side { padding: 0 2; }
+        Menu { layer: menu; dock: bottom; }
+    }
     """
 
     def __init__(self, session: Session) -> None:
@@ -73,6 +74,9 @@ class Board(Screen[None], inherit_bindings=False):
     def on_resize(self) -> None:
         self.draw()
 
+    def on_screen_suspend(self) -> None:
+        self.draw()
+
     def on_screen_resume(self) -> None:
         self.draw()
 
@@ -97,7 +101,10 @@ class Board(Screen[None], inherit_bindings=False):
 
     def echo(self) -> str:
         """Draw what a key has changed, and return what shows it on the terminal at once."""
+        height = self.composer.rows
         self._draw_prompt()
+        if height != self.composer.rows:
+            self._draw_overview()
         if not self.is_active:
             return ""
         x, y = self.app.cursor_position
@@ -107,20 +114,25 @@ class Board(Screen[None], inherit_bindings=False):
     def draw(self) -> None:
         if self._status_is_stale:
             self._status, self._status_is_stale = self._session.status, False
-        (columns, rows), theme = self.app.size, render_theme(self.app)
-        width, wide = self._header.full_width, columns >= _WIDE and rows >= _STRIP_HEIGHTS[-1]
-        header = bars.header(self._status, width, theme) if rows >= _BARS_HEIGHT else []
-        self._header.show(header)
+        header = bars.header(self._status, self._header.full_width, render_theme(self.app))
+        self._header.show(header if self.app.size.height >= _BARS_HEIGHT else [])
         self._draw_prompt()
         self.composer.menu.draw()
-        if self._side.display != wide:
-            self._side.display = wide
-        if wide:
-            height = rows - len(header) - self._state.rows - self.composer.rows - self._footer.rows
-            self._side.show(self._overview.column(_SIDE_WIDTH - 4, height, theme))
-        calls = sum(rows >= least for least in _STRIP_HEIGHTS)
-        self._strip.show([] if wide or not header else self._overview.strip(width, calls, theme))
+        self._draw_overview()
         self._draw_in(self.progress.changes_in)
+
+    def _draw_overview(self) -> None:
+        (columns, rows), theme = self.app.size, render_theme(self.app)
+        calls = sum(rows >= least for least in _STRIP_HEIGHTS)
+        beside = columns >= _WIDE and calls == len(_STRIP_HEIGHTS)
+        self._side.styles.width = width = min(columns * 3 // 10, _WIDEST_SIDE)
+        self._side.display = beside
+        if beside:
+            others = (self._header, self._state, self.composer, self._footer)
+            height = rows - sum(panel.rows for panel in others)
+            self._side.show(self._overview.column(width - 4, height, theme))
+        below = not beside and rows >= _BARS_HEIGHT
+        self._strip.show(self._overview.strip(columns - 2, calls, theme) if below else [])
 
     def _draw_prompt(self) -> None:
         rows, width, theme = self.app.size.height, self._footer.full_width, render_theme(self.app)
@@ -137,6 +149,8 @@ class Board(Screen[None], inherit_bindings=False):
     def _hints(self) -> Sequence[tuple[str, str]]:
         draft, queued = self.composer.draft, [("F2", "queue")] * bool(self._overview.queue)
         paste = [("Ctrl+X", "expand paste")] * draft.has_collapsed
+        if not self.is_active:
+            return []
         if self.selecting:
             return [("F3", "resume")]
         if self.composer.menu.items:

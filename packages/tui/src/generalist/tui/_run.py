@@ -1,6 +1,8 @@
 """The ways in. Each imports Textual only when it is called."""
 
-from generalist.core import ChoiceAsked, Session, TextAsked
+import os
+
+from generalist.core import ChoiceAsked, ConfigError, Session, TextAsked
 from generalist.tui._settings import TuiSettings
 
 
@@ -9,9 +11,11 @@ async def run_tui(
 ) -> None:
     """Start `session`, submit `prompt` if there is one, and show it until the user leaves.
 
-    Stdin and stdout must be a terminal, which is restored however this ends: by leaving, by
-    cancellation or by an error, which is raised again. The caller closes the session.
+    Raises `ConfigError` unless stdin and stdout are a terminal. That is restored however this ends:
+    by leaving, by cancellation or by an error, which is raised again. You close the session.
     """
+    if not (os.isatty(0) and os.isatty(1)):
+        raise ConfigError("The dashboard needs a terminal. Use line mode with pipes and files.")
     from generalist.tui._app import Dashboard
 
     await Dashboard(session, settings or TuiSettings(), prompt).run_on_terminal()

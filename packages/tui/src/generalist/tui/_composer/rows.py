@@ -60,7 +60,7 @@ class Rows:
         used, word, word_cells = 0, start, 0
         for place in range(start, end):
             cells = self._cells(place)
-            if used + cells > width + (text[place] in " \n") and place > start:
+            while used + cells > width + (text[place] in " \n") and place > start:
                 stop, used = (word, word_cells) if word > start else (place, 0)
                 spans.append(range(start, stop))
                 start = stop

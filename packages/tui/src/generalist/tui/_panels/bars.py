@@ -8,7 +8,7 @@ from rich.segment import Segment
 
 from generalist.core import Status, one_line
 from generalist.render import Line, Theme
-from generalist.tui._panels.panel import BOLD, dotted, spread
+from generalist.tui._panels.panel import BOLD, dotted, rule, spread
 
 _ROOMY = 100
 _NEARLY_FULL = 75
@@ -49,7 +49,7 @@ def footer(
         room -= cell_len(f"  {key} {effect}")
         if room >= 0:
             keys += [Segment(f"{'  ' * bool(keys)}{key}"), Segment(f" {effect}", theme.muted)]
-    return [[Segment("─" * width, theme.muted)], spread(place, keys, width)]
+    return [[rule(width, theme)], spread(place, keys, width)]
 
 
 def _folder(path: Path, width: int) -> str:

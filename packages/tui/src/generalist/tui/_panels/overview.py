@@ -50,8 +50,9 @@ class Overview:
         """Up to `rows` calls, and as many queued items."""
         lines = []
         for call in self._latest(rows):
-            result = [Segment(f"→ {call.result}", theme.muted)] * bool(call.result)
-            lines.append(spread(_title(call, theme), fit(result, width // 3), width))
+            result = [Segment(f" → {call.result}", theme.muted)] * bool(call.result)
+            room = width - min(Segment.get_line_length(result), width // 3)
+            lines.append(fit(fit(_title(call, theme), room) + result, width))
         return lines + self._queued(width, max(rows, 1), theme)
 
     def column(self, width: int, height: int, theme: Theme) -> list[Line]:

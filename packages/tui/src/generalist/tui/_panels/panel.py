@@ -82,6 +82,10 @@ def spread(left: Line, right: Line, width: int) -> Line:
     return [*left, Segment(" " * (room - Segment.get_line_length(left))), *right]
 
 
+def rule(width: int, theme: Theme) -> Segment:
+    return Segment("─" * width, theme.muted + Style(dim=True))
+
+
 def dotted(parts: list[Segment], theme: Theme) -> Line:
     """The parts that have any text, with a dot between each two."""
     dot = Segment(" · ", theme.muted)

@@ -8,7 +8,7 @@ from rich.segment import Segment
 from generalist import core
 from generalist.core import Event, one_line
 from generalist.render import Line, Theme
-from generalist.tui._panels.panel import fit
+from generalist.tui._panels.panel import fit, rule
 
 _REMARK_SECONDS = 6
 _PAUSED = "Scrolled back. Shift+End follows."
@@ -60,8 +60,7 @@ class Progress:
         elif not following:
             note = Segment(f" {_PAUSED}", theme.warning)
         right = fit([note], width - Segment.get_line_length(left))
-        rule = "─" * (width - Segment.get_line_length([*left, *right]))
-        return [*left, Segment(rule, theme.muted), *right]
+        return [*left, rule(width - Segment.get_line_length([*left, *right]), theme), *right]
 
     def _state(self, theme: Theme) -> Line:
         if self._asking:
