@@ -136,11 +136,11 @@ class Terminal:
         self.raw = b""
         self.screen = Screen(*size)
         self._stream = pyte.ByteStream(self.screen)
-        self.fd, self._child_side = os.openpty()
+        self.fd, self.child_side = os.openpty()
         termios.tcsetwinsize(self.fd, size[::-1])
         self._modes = termios.tcgetattr(self.fd)
         self.process = subprocess.Popen(
-            command, cwd=cwd, env=env, preexec_fn=lambda: os.login_tty(self._child_side)
+            command, cwd=cwd, env=env, preexec_fn=lambda: os.login_tty(self.child_side)
         )
 
     @property
@@ -186,7 +186,7 @@ class Terminal:
         return self.process.returncode
 
     def hang_up(self):
-        for fd in (self.fd, self._child_side):
+        for fd in (self.fd, self.child_side):
             os.close(fd)
         self.fd = None
 

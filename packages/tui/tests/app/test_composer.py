@@ -103,7 +103,7 @@ async def test_up_brings_back_a_cleared_draft(dashboard):
 async def test_the_slash_menu_filters_and_is_chosen_from(dashboard):
     async with dashboard() as user:
         await user.press("/")
-        await user.see("/goal", " more")
+        await user.see("/goal", " more", "Tab complete")
         await user.press("c", "o")
         await user.see("/compact", "/copy     Copy the last answer")
         await user.see_no("/goal")

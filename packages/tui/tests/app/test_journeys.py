@@ -5,6 +5,7 @@ import re
 import shlex
 import signal
 import sys
+import termios
 
 import pytest
 
@@ -65,6 +66,16 @@ def test_copy_mode_frees_the_mouse_and_draws_nothing(launch):
     terminal.type("\x1b")
     terminal.see("end.", "F1 help")
     assert terminal.is_on(1000)
+
+
+def test_work_goes_on_while_the_terminal_is_not_reading(launch):
+    terminal = launch("Done.", size=(200, 60))
+    terminal.see(READY)
+    termios.tcflow(terminal.child_side, termios.TCOOFF)
+    terminal.type("go\r")
+    terminal.until(terminal.prompts)
+    termios.tcflow(terminal.child_side, termios.TCOON)
+    terminal.see("Done.")
 
 
 def test_the_editor_has_the_terminal(launch):

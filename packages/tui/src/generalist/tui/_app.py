@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import gc
 import math
 import os
 import time
@@ -14,6 +15,7 @@ from textual.worker import WorkerFailed
 
 from generalist import core
 from generalist.core import Event, Session
+from generalist.render import DARK, MarkdownBlock
 from generalist.tui._actions import Actions
 from generalist.tui._board import Board
 from generalist.tui._keys import ACTS, KEYS
@@ -78,6 +80,10 @@ class Dashboard(App[None], inherit_bindings=False):
         self.board.composer.history.add(self._prompt)
         self._load_history()
 
+    def on_ready(self) -> None:
+        if self.terminal:
+            self._warm_up()
+
     async def on_event(self, event: events.Event) -> None:
         if not isinstance(event, events.Key | events.Paste | events.MouseEvent):
             await super().on_event(event)
@@ -132,6 +138,12 @@ class Dashboard(App[None], inherit_bindings=False):
     @work
     async def _load_history(self) -> None:
         self.board.composer.history.load(await self._session.input_history())
+
+    @work
+    async def _warm_up(self) -> None:
+        """Head off the two long pauses of a first answer: making a lexer, and a full collection."""
+        await asyncio.to_thread(MarkdownBlock("```python\npass\n```").lines, 80, DARK)
+        gc.freeze()
 
     def _on_session_event(self, event: Event) -> None:
         if self._exit or not self.is_running:

@@ -45,7 +45,7 @@ class Board(Screen[None], inherit_bindings=False):
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self.transcript, self.composer = TranscriptView(), Composer(session)
+        self.transcript, self.composer = TranscriptView(), Composer(session, self.draw)
         self.progress = Progress()
         self.selecting = False
         self._session, self._overview = session, Overview()

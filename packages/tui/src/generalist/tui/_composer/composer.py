@@ -24,10 +24,10 @@ _GROUP = "completion"
 class Composer(Panel):
     """The app gives it every key, so it needs no focus. Call `draw` after a change."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, on_menu_filled: Callable[[], None]) -> None:
         super().__init__()
         self.draft, self.history, self.menu = Draft(), History(), Menu()
-        self._session = session
+        self._session, self._on_menu_filled = session, on_menu_filled
         self._killed = ""
         self._recalled = False
         self._top = 0
@@ -153,6 +153,7 @@ class Composer(Panel):
     @work(group=_GROUP, exclusive=True)
     async def _fill_menu(self) -> None:
         self.menu.offer(await self._completions())
+        self._on_menu_filled()
 
     def _accept(self, item: Completion) -> None:
         self.draft.cut(min(item.start, self.draft.caret))

@@ -1,6 +1,7 @@
 """The header and the footer."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from rich.cells import cell_len
@@ -53,8 +54,9 @@ def footer(
 
 
 def _folder(path: Path, width: int) -> str:
-    home = Path("~").expanduser()
-    text = str("~" / path.relative_to(home) if path.is_relative_to(home) else path)
+    text = str(path)
+    with suppress(ValueError, RuntimeError):  # it is outside the home, or there is none
+        text = str("~" / path.relative_to(Path.home()))
     return one_line(text if cell_len(text) <= width else f"…/{path.name}", max(width, 2))
 
 

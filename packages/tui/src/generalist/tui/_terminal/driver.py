@@ -21,6 +21,7 @@ from textual.driver import Driver
 from textual.geometry import Size
 
 from generalist.tui._terminal.decoder import Decoder
+from generalist.tui._terminal.output import Output
 
 _IN, _OUT = 0, 1
 _CHUNK = 65_536
@@ -35,7 +36,7 @@ class TerminalDriver(Driver):
 
     def __init__(self, app: App[Any], **options: Any) -> None:
         super().__init__(app, **options)
-        self._decoder = Decoder()
+        self._decoder, self._output = Decoder(), Output(_OUT)
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._modes: list[Any] | None = None
         self._silence: asyncio.TimerHandle | None = None
@@ -59,13 +60,8 @@ class TerminalDriver(Driver):
             self._silence.cancel()
 
     def write(self, data: str) -> None:
-        unsent = memoryview(data.encode(errors="replace"))
-        with suppress(OSError):  # a terminal that has gone is noticed by reading
-            while unsent and self._modes:
-                try:
-                    unsent = unsent[os.write(_OUT, unsent) :]
-                except BlockingIOError:
-                    select.select([], [_OUT], [])
+        if self._modes:
+            self._output.write(data)
 
     def capture_mouse(self, capture: bool) -> None:
         self.write(_MOUSE_ON if capture else _MOUSE_OFF)
@@ -109,6 +105,7 @@ class TerminalDriver(Driver):
     def _leave(self) -> None:
         self.disable_input()
         self.write(_LEAVE)
+        self._output.drain()
         if self._modes:
             with suppress(termios.error):
                 termios.tcsetattr(_IN, termios.TCSANOW, self._modes)
