@@ -10,10 +10,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from .trial import TIMEOUT_SECONDS, Rig, TrialFailed
+from .trial import Rig, TrialFailed
 
 ROWS, COLUMNS = 40, 120
 OVERLAP = 256
+TIMEOUT_SECONDS = 60
 
 
 class Terminal:
