@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rich.segment import Segment
+from rich.style import Style
 from textual import events
 from textual.geometry import Region, Size
 from textual.message import Message
@@ -20,7 +21,7 @@ from generalist.tui._transcript.pages import Pages, Place
 from generalist.tui._transcript.search import Hit
 from generalist.tui._transcript.viewport import Anchor, Viewport
 
-_FRAME_SECONDS = 1 / 30
+_FRAME_SECONDS = 1 / 20
 _CLOCK_SECONDS = 0.1
 _WHEEL_ROWS = 3
 _LEAST_WIDTH_FOR_MARGINS = 8
@@ -51,6 +52,7 @@ class TranscriptView(Widget, can_focus=False):
         self._marks: tuple[Hit, list[Line], dict[int, Line]] | None = None
         self._shown: list[tuple[Line, bool]] = []
         self._shown_size = Size(0, 0)
+        self._base = Style()
         self._drawn_at = 0.0
         self._clock: Timer | None = None
         self._paused = self._frame_due = False
@@ -157,11 +159,12 @@ class TranscriptView(Widget, can_focus=False):
         # The first paint at a new size comes before the Resize event.
         if self.size != self._shown_size and not self._paused:
             self._compose_rows()
+        self._base = self.rich_style  # too slow to ask for with each row
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
         line, thumb = self._shown[y] if y < len(self._shown) else ([], False)
-        width, base = self.size.width, self.rich_style
+        width, base = self.size.width, self._base
         if width < _LEAST_WIDTH_FOR_MARGINS:
             return Strip(line).adjust_cell_length(width).apply_style(base)
         text = Strip([Segment(" "), *line]).adjust_cell_length(width - 1)
