@@ -1,37 +1,40 @@
 """Handling a stream by the network read, and not by the HTTP chunk."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterable
 
-_MOST_CHUNKS = 256
+_MOST_CHUNKS = 128
 
 
-async def batched(chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
+async def batched(chunks: AsyncIterable[bytes]) -> AsyncGenerator[bytes, None]:
     """Join the chunks that have already arrived. Nothing waits for more to come.
 
     Servers send a chunk for each token, and each would otherwise cross every layer alone.
     """
-    arrived: asyncio.Queue[bytes | Exception | None] = asyncio.Queue(_MOST_CHUNKS)
+    batch: list[bytes] = []
+    arrived, taken = asyncio.Event(), asyncio.Event()
 
     async def read() -> None:
-        try:
-            async for chunk in chunks:
-                await arrived.put(chunk)
-        except Exception as error:
-            await arrived.put(error)
-        else:
-            await arrived.put(None)
+        async for chunk in chunks:
+            batch.append(chunk)
+            if len(batch) == 1:
+                arrived.set()
+            elif len(batch) == _MOST_CHUNKS:
+                taken.clear()
+                await taken.wait()
 
     reading = asyncio.create_task(read())
+    reading.add_done_callback(lambda _: arrived.set())
     try:
-        while True:
-            batch = [await arrived.get(), *(arrived.get_nowait() for _ in range(arrived.qsize()))]
-            if data := b"".join(item for item in batch if isinstance(item, bytes)):
+        while batch or not reading.done():
+            await arrived.wait()
+            arrived.clear()
+            data = b"".join(batch)
+            batch.clear()
+            taken.set()
+            if data:
                 yield data
-            if isinstance(batch[-1], Exception):
-                raise batch[-1]
-            if batch[-1] is None:
-                return
+        reading.result()
     finally:
         reading.cancel()
-        await asyncio.wait([reading])
+        await asyncio.gather(reading, return_exceptions=True)

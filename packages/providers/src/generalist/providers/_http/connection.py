@@ -56,12 +56,8 @@ class Connection:
             )
             response = await self._transport.handle_async_request(request)
         self.reached = True
-        async with (
-            aclosing(response),
-            aclosing(self._chunks(response, silence)) as chunks,
-            aclosing(batched(chunks)) as batches,
-        ):
-            yield Response(response.status_code, response.headers, batches)
+        async with aclosing(response), aclosing(self._chunks(response, silence)) as chunks:
+            yield Response(response.status_code, response.headers, chunks)
 
     async def aclose(self) -> None:
         await self._transport.aclose()
@@ -69,13 +65,14 @@ class Connection:
     async def _chunks(
         self, response: httpx.Response, silence: float
     ) -> AsyncGenerator[bytes, None]:
+        # httpx's decoding layers cost more than the parsing, so skip them when they are idle.
+        raw = response.stream
+        assert isinstance(raw, httpx.AsyncByteStream)
+        body = response.aiter_bytes() if "content-encoding" in response.headers else raw
         with self._explained(silence):
-            # httpx's decoding layers cost more than the parsing, so skip them when they are idle.
-            encoded = "content-encoding" in response.headers
-            stream = response.stream
-            assert isinstance(stream, httpx.AsyncByteStream)
-            async for chunk in response.aiter_bytes() if encoded else stream:
-                yield chunk
+            async with aclosing(batched(body)) as batches:
+                async for batch in batches:
+                    yield batch
 
     @contextmanager
     def _explained(self, silence: float) -> Iterator[None]:

@@ -1,12 +1,14 @@
 """Cutting a response body into events, however the network splits it."""
 
 import codecs
-from typing import NamedTuple
+import re
+from typing import TypeAlias
 
+Frame: TypeAlias = tuple[str, str]
+"""An event's name and its data."""
 
-class Frame(NamedTuple):
-    name: str
-    data: str
+# What a fast stream nearly always is, which can be cut up without looking at each line.
+_WHOLE_DATA_EVENTS = re.compile(rb"(?:data: \{[^\r\n]*+\n\n)++")
 
 
 class Framer:
@@ -29,14 +31,20 @@ class Framer:
         if self._is_json:
             self._held += chunk
             return []
+        if self._is_between_events and _WHOLE_DATA_EVENTS.fullmatch(chunk):
+            return [("", event[6:]) for event in chunk.decode(errors="replace").split("\n\n")[:-1]]
         return [frame for line in self._lines(chunk) if (frame := self._read_line(line))]
 
     def finish(self) -> list[Frame]:
         """What the body ended with, which may have been cut short."""
         if self._is_json:
-            return [Frame("", self._held.decode(errors="replace"))]
+            return [("", self._held.decode(errors="replace"))]
         self._after_cr = False
         return self.feed(b"\n\n")
+
+    @property
+    def _is_between_events(self) -> bool:
+        return not (self._held or self._data or self._name or self._after_cr)
 
     def _lines(self, chunk: bytes) -> list[bytes]:
         if not chunk:
@@ -58,7 +66,7 @@ class Framer:
             name, data = self._name, b"\n".join(self._data)
             self._name, self._data = b"", []
             if data.strip():
-                return Frame(name.decode(errors="replace"), data.decode(errors="replace"))
+                return name.decode(errors="replace"), data.decode(errors="replace")
             return None
         key, _, value = line.partition(b":")
         if key == b"data":

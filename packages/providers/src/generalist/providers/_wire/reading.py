@@ -6,7 +6,7 @@ from typing import Protocol
 from generalist.core import AssistantMessage, JsonObject, ReplyLimits, ReplyTooLarge
 from generalist.providers._wire.draft import Draft
 from generalist.providers._wire.fields import Unreadable, parse
-from generalist.providers._wire.framing import Frame, Framer
+from generalist.providers._wire.framing import Framer
 
 
 class ReportedError(Exception):
@@ -55,9 +55,9 @@ class Reading:
 
     def feed(self, chunk: bytes) -> None:
         size = self._reader.draft.size
-        for frame in self._framer.feed(chunk):
+        for name, data in self._framer.feed(chunk):
             if not self.ended:
-                self._take(frame, parse(frame.data))
+                self._take(name, data, parse(data))
         self._idle_bytes = self._idle_bytes + len(chunk) if self._reader.draft.size == size else 0
         if self._idle_bytes > self._most_idle_bytes:
             raise ReplyTooLarge(
@@ -67,24 +67,24 @@ class Reading:
 
     def finish(self) -> None:
         """Take a last event that lacks its blank line, unless it was cut short."""
-        for frame in self._framer.finish():
+        for name, data in self._framer.finish():
             self.begun = True
-            event = parse(frame.data)
-            if event is not None or self._reader.is_end(frame.data, event):
-                self._take(frame, event)
+            event = parse(data)
+            if event is not None or self._reader.is_end(data, event):
+                self._take(name, data, event)
 
-    def _take(self, frame: Frame, event: object) -> None:
+    def _take(self, name: str, data: str, event: object) -> None:
         self.begun = True
         first = event[0] if isinstance(event, list) and event else event
         fields = first if isinstance(first, dict) else {}
-        if frame.name == "error" or fields.get("error") or fields.get("object") == "error":
-            raise ReportedError(frame.data)
-        if self._reader.is_end(frame.data, event):
+        if name == "error" or fields.get("error") or fields.get("object") == "error":
+            raise ReportedError(data)
+        if self._reader.is_end(data, event):
             self.ended = True
         elif isinstance(event, dict):
             try:
                 self._reader.take(event)
             except RecursionError:
                 raise Unreadable("an event is nested too deeply") from None
-        elif not frame.name or frame.name in self._reader.event_names:
+        elif not name or name in self._reader.event_names:
             raise Unreadable("an event is not a JSON object")
