@@ -109,6 +109,7 @@ from generalist.core._session.events import (
     ViewRequested,
 )
 from generalist.core._session.files import FileMatch
+from generalist.core._session.lines import kind_of
 from generalist.core._session.models import Model, ModelSource
 from generalist.core._session.session import Session, Status
 from generalist.core._text.decoding import decode
@@ -244,6 +245,7 @@ __all__ = [
     "command_table",
     "conversation_table",
     "decode",
+    "kind_of",
     "one_line",
     "reveal",
     "sanitise",

@@ -114,6 +114,8 @@ class ChoiceAsked(Event):
     id: int
     title: str
     options: tuple[Option, ...]
+    is_confirmation: bool = False
+    """The options are to cancel, and to do something that cannot be undone."""
 
 
 @dataclass(frozen=True, slots=True)

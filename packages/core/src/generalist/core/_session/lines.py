@@ -9,6 +9,7 @@ _SHELL = re.compile(r"\s*!(?![\[!])\s*\S")
 
 
 def kind_of(line: str) -> Literal["prompt", "command", "shell"]:
+    """How `Session.submit` will take this line."""
     return "command" if _COMMAND.match(line) else "shell" if _SHELL.match(line) else "prompt"
 
 

@@ -36,7 +36,8 @@ class Questions:
         return answer if any(answer == option.value for option in offered) else None
 
     async def confirm(self, title: str, action: str) -> bool:
-        return await self.choose(title, [Option("no", "Cancel"), Option("yes", action)]) == "yes"
+        options = (Option("no", "Cancel"), Option("yes", action))
+        return await self._ask(lambda number: ChoiceAsked(number, title, options, True)) == "yes"
 
     async def text(self, title: str, initial: str = "") -> str | None:
         answer = await self._ask(lambda number: TextAsked(number, title, initial))

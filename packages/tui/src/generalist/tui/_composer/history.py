@@ -1,11 +1,9 @@
 """Stepping through earlier prompts without losing the one being written."""
 
-import re
 from collections.abc import Iterable
 
+from generalist.core import kind_of
 from generalist.tui._composer.draft import Draft
-
-_COMMAND = re.compile(r"\s*/([A-Za-z?][\w-]*)?(\s|$)")
 
 
 class History:
@@ -16,11 +14,11 @@ class History:
 
     def load(self, earlier: Iterable[str]) -> None:
         """Put the stored inputs before any that were added meanwhile."""
-        prompts = [line for line in earlier if not _COMMAND.match(line)] + self._prompts
+        prompts = [line for line in earlier if kind_of(line) != "command"] + self._prompts
         self._prompts = list(dict.fromkeys(reversed(prompts)))[::-1]
 
     def add(self, line: str) -> None:
-        if line.strip() and not _COMMAND.match(line) and self._prompts[-1:] != [line]:
+        if line.strip() and kind_of(line) != "command" and self._prompts[-1:] != [line]:
             self._prompts.append(line)
             self._visited = {back + bool(back): draft for back, draft in self._visited.items()}
             self._back += bool(self._back)

@@ -19,7 +19,7 @@ def question_dialog(question: Question, last_key_at: Callable[[], float]) -> Dia
             return PermissionDialog(request, last_key_at)
         case TextAsked(_, title, initial):
             return TextDialog(title, initial)
-        case ChoiceAsked(_, _, [first, _]) if first.label == "Cancel":
+        case ChoiceAsked(is_confirmation=True):
             return ConfirmDialog(question)
         case _:
             return PickerDialog(question)

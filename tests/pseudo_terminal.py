@@ -1,0 +1,98 @@
+"""A real command on a real pseudo-terminal, read through a terminal emulator."""
+
+import os
+import select
+import subprocess
+import termios
+import time
+from contextlib import suppress
+
+import pyte
+
+PATIENCE = 30
+
+
+class Screen(pyte.Screen):
+    def __init__(self, columns, lines):
+        super().__init__(columns, lines)
+        self.scrollback = []
+
+    def index(self):
+        if self.cursor.y == self.lines - 1:
+            self.scrollback.append(self.row(0))
+        super().index()
+
+    def row(self, y):
+        return "".join(self.buffer[y][x].data for x in range(self.columns)).rstrip()
+
+
+class PseudoTerminal:
+    """It never answers a request for the cursor's position."""
+
+    def __init__(self, command, cwd, env, size):
+        self.raw = b""
+        self.screen = Screen(*size)
+        self._stream = pyte.ByteStream(self.screen)
+        self.fd, self.child_side = os.openpty()
+        termios.tcsetwinsize(self.fd, size[::-1])
+        self._modes = termios.tcgetattr(self.fd)
+        self.process = subprocess.Popen(
+            command, cwd=cwd, env=env, preexec_fn=lambda: os.login_tty(self.child_side)
+        )
+
+    @property
+    def text(self):
+        return "\n".join(map(self.screen.row, range(self.screen.lines)))
+
+    @property
+    def restored(self):
+        modes_off = not any(map(self.is_on, (1049, 1000, 1002, 1006, 2004)))
+        keys_off = self.raw.count(b"\x1b[>1u") == self.raw.count(b"\x1b[<u")
+        same_modes = termios.tcgetattr(self.fd) == self._modes
+        return modes_off and keys_off and same_modes and not self.screen.cursor.hidden
+
+    def is_on(self, mode):
+        return self.raw.rfind(b"\x1b[?%dh" % mode) > self.raw.rfind(b"\x1b[?%dl" % mode)
+
+    def type(self, keys):
+        data = keys if isinstance(keys, bytes) else keys.encode()
+        while data:
+            data = data[os.write(self.fd, data[:1024]) :]
+
+    def until(self, condition):
+        deadline = time.monotonic() + PATIENCE
+        while self.read(0) or not condition():
+            assert time.monotonic() < deadline, self.text
+            self.read(0.01)
+
+    def see(self, *texts):
+        self.until(lambda: all(text in self.text for text in texts))
+
+    def resize(self, columns, lines):
+        self.screen.resize(lines, columns)
+        termios.tcsetwinsize(self.fd, (lines, columns))
+
+    def exit_status(self):
+        self.until(lambda: self.process.poll() is not None)
+        while self.read(0):
+            pass
+        return self.process.returncode
+
+    def hang_up(self):
+        for fd in (self.fd, self.child_side):
+            os.close(fd)
+        self.fd = None
+
+    def close(self):
+        self.process.terminate()
+        if self.fd is not None:
+            self.hang_up()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(PATIENCE)
+        self.process.kill()
+
+    def read(self, seconds):
+        data = os.read(self.fd, 65_536) if select.select([self.fd], [], [], seconds)[0] else b""
+        self.raw += data
+        self._stream.feed(data.replace(b"\x1b[<u", b""))  # pyte would print the u
+        return data
