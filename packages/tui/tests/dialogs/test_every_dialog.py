@@ -17,7 +17,7 @@ QUESTIONS = {
     "permission": core.PermissionAsked(
         1, core.PermissionRequest(core.ToolCall("1", BAD, {BAD: BAD}), tuple(core.Decision))
     ),
-    "confirm": core.ChoiceAsked(1, BAD, OPTIONS),
+    "confirm": core.ChoiceAsked(1, BAD, OPTIONS, True),
     "picker": core.ChoiceAsked(1, BAD, OPTIONS[::-1]),
     "text": core.TextAsked(1, BAD, BAD),
 }

@@ -1,7 +1,9 @@
 from generalist.core import ChoiceAsked, Option, TextAsked
 from generalist.tui._dialogs.question import question_dialog
 
-CONFIRM = ChoiceAsked(1, "Delete [b]it?", (Option("no", "Cancel"), Option("yes", "Delete it")), True)
+CONFIRM = ChoiceAsked(
+    1, "Delete [b]it?", (Option("no", "Cancel"), Option("yes", "Delete it")), True
+)
 MODELS = ChoiceAsked(1, "Model", tuple(Option(str(n), f"Model number {n}") for n in range(200)))
 
 

@@ -3,6 +3,7 @@
 import json
 from codecs import BOM_UTF8
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass, replace
 from datetime import UTC, datetime
 from functools import cache
@@ -121,6 +122,9 @@ def check_header(line: bytes, scope: Scope) -> None:
 
 
 def decode(line: bytes) -> Entry:
+    # The slower way below also takes lone surrogates, and can say what is wrong.
+    with suppress(ValidationError):
+        return _entries().validate_json(line)
     found = _load(line)
     try:
         return _entries().validate_python(found)
