@@ -13,6 +13,7 @@ from generalist.core import (
     decode,
     one_line,
     sanitise,
+    summarise_call,
 )
 
 ANY_TEXT = st.text(st.one_of(st.characters(), st.characters(categories=["Cc", "Cs", "Cf"])))
@@ -34,8 +35,15 @@ def test_ordinary_text_is_shown_as_it_is():
 
 @given(ANY_TEXT, st.sampled_from(["python", "edit_file", "other"]))
 def test_a_preview_hides_nothing(text, name):
-    preview = Preview.of(ToolCall("c", name, {"code": text, "old": "a", "new": text}))
-    assert not categories(preview.body + preview.details) & {"Cc", "Cs", "Cf", "Zl", "Zp"}
+    call = ToolCall("c", name, {"code": text, "old": "a", "new": text})
+    preview = Preview.of(call)
+    assert not categories(preview.body + preview.details + summarise_call(call, 40)) & {
+        "Cc",
+        "Cs",
+        "Cf",
+        "Zl",
+        "Zp",
+    }
 
 
 def test_a_carriage_return_cannot_hide_code_in_a_comment():

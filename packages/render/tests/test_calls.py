@@ -36,7 +36,7 @@ def test_a_call_from_start_to_finish(show):
     now = 2.5
     assert show(block) == [
         "● python go() · 2.5s",
-        *["  ↳ tools.read_file b ✗", "    why", "  ↳ tools.bash make ●", "    two"],
+        *["  ↳ tools.read_file b ✗", "    why", "  ↳ tools.bash make ●", "    one", "    two"],
     ]
     now = 61
     block.feed(ToolFinished(SCRIPT, ToolResult("c", "done")))

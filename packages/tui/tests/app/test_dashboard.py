@@ -82,7 +82,7 @@ async def test_leaving(dashboard, keys):
 async def test_f5_and_alt_r_restore_a_failed_prompt(dashboard):
     async with dashboard(ProviderError("No such model.")) as user:
         await user.say("", "No prompt has failed.", key="f5")
-        await user.say("try", "No such model.", "F5 retry")
+        await user.say("try", "No such model.", "F5 last prompt")
         await user.say("draft", "clear your draft first", key="f5")
         await user.press("escape", "f5")
         assert user.draft == "try"
@@ -275,3 +275,23 @@ def test_importing_the_package_does_not_load_textual():
 def test_the_docs_list_every_key():
     page = (Path(__file__).parents[4] / "docs" / "dashboard.md").read_text()
     assert "\n".join(f"| {key} | {meaning} |" for key, meaning in KEYS.rows) in page
+
+
+async def test_sending_from_far_back_shows_the_answer(dashboard):
+    async with dashboard("\n".join(f"row {n}" for n in range(99)), "The newest.") as user:
+        await user.say("one", "row 98")
+        await user.until(lambda: not user.session.status.busy)
+        await user.press("shift+home")
+        await user.see_no("row 98")
+        await user.say("two", "The newest.")
+
+
+async def test_enter_takes_the_only_command_that_matches_and_tab_indents_a_new_line(dashboard):
+    async with dashboard() as user:
+        await user.paste("/usa")
+        await user.see("requests and tokens")
+        await user.press("enter")
+        await user.see("No requests yet")
+        await user.paste("def f():")
+        await user.press("ctrl+j", "tab")
+        await user.until(lambda: user.draft == "def f():\n    ")

@@ -20,7 +20,7 @@ def test_a_script_is_allowed_and_the_answer_copied(launch):
     terminal.type("how many?\r")  # before it has started
     terminal.see("wants to run python", "A letter answers")
     rows = terminal.screen.buffer.values()  # the letters turn bold once they can answer
-    terminal.until(lambda: any(row[6].data == "s" and row[6].bold for row in rows))
+    terminal.until(lambda: any(row[4].data == "s" and row[4].bold for row in rows))
     terminal.type("s")
     terminal.see("It is ␛]0;x␇ 42.", "↳ tools.list_directory", "code mode / ", "F1 help")
     assert terminal.bells == 2

@@ -136,7 +136,7 @@ async def test_diffs_and_json_are_shown_with_nothing_invisible(show):
 
 
 async def test_what_cannot_be_shown_cannot_be_allowed(show):
-    async with show(asking(), size=(70, 9)) as app:
+    async with show(asking(), size=(70, 8)) as app:
         await app.sees("Too small")
         await asyncio.sleep(0.05)
         await app.keys("y", "enter", "down", "enter")
@@ -177,3 +177,13 @@ async def test_typing_in_the_dialog_beneath_counts_as_typing(show):
         await app.keys("x")
         await app.push_screen(asking())
         await app.sees(GUARDED)
+
+
+async def test_in_a_small_pane_the_choices_take_one_row(show):
+    async with show(asking(code="a()\nb()\nc()"), size=(60, 12)) as app:
+        await app.sees(READY)
+        assert "3 │ c()" in app.text
+        await app.keys("f1")
+        await app.sees("Answer this first")
+        await app.keys("y")
+        assert await app.result() == Decision.ALLOW_ONCE

@@ -45,7 +45,8 @@ class Board(Screen[None], inherit_bindings=False):
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self.transcript, self.composer = TranscriptView(), Composer(session, self.draw)
+        self.transcript = TranscriptView()
+        self.composer = Composer(session, self.draw, self.transcript.jump_to_latest)
         self.progress = Progress()
         self.selecting = False
         self._session, self._overview = session, Overview()
@@ -149,6 +150,7 @@ class Board(Screen[None], inherit_bindings=False):
     def _hints(self) -> Sequence[tuple[str, str]]:
         draft, queued = self.composer.draft, [("F2", "queue")] * bool(self._overview.queue)
         paste = [("Ctrl+X", "expand paste")] * draft.has_collapsed
+        stop = ("Esc", "skip" if queued else "stop")  # the queue goes on after an interrupt
         if not self.is_active:
             return []
         if self.selecting:
@@ -156,12 +158,12 @@ class Board(Screen[None], inherit_bindings=False):
         if self.composer.menu.items:
             return [("↑↓", "choose"), ("Tab", "complete"), ("Esc", "close")]
         if self.progress.busy and draft.text:
-            return [("Enter", "steer"), ("Tab", "follow up"), ("Esc", "stop"), *paste, *queued]
+            return [("Enter", "steer"), ("Tab", "follow up"), stop, *paste, *queued]
         if self.progress.busy:
-            return [("Esc", "stop"), *queued, ("Ctrl+O", "unfold"), ("F4", "reasoning")]
+            return [stop, *queued, ("Ctrl+O", "unfold"), ("F4", "reasoning")]
         if draft.text:
             return [("Enter", "send"), *paste, ("Ctrl+J", "new line"), ("Ctrl+G", "editor")]
-        retry = [("F5", "retry")] * bool(self._session.failed_prompt)
+        retry = [("F5", "last prompt")] * bool(self._session.failed_prompt)
         return [*retry, ("F1", "help"), ("Ctrl+C", "exit"), ("Ctrl+R", "history")]
 
     def _draw_in(self, seconds: float | None) -> None:

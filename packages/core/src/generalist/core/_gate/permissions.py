@@ -29,6 +29,11 @@ class Decision(StrEnum):
     def allows(self) -> bool:
         return self not in (Decision.DENY_ONCE, Decision.DENY_ALWAYS)
 
+    @property
+    def covers_more(self) -> bool:
+        """Whether it also answers for other calls than the one that was shown."""
+        return self not in (Decision.ALLOW_ONCE, Decision.DENY_ONCE)
+
 
 @dataclass(frozen=True, slots=True)
 class PermissionRequest:

@@ -45,8 +45,8 @@ def summarise_call(call: ToolCall, width: int) -> str:
     """One safe line that tells this call from its neighbours, without the tool's name."""
     for name in ("code", "command", "pattern", "path"):
         if isinstance(value := call.arguments.get(name), str):
-            return one_line(value, width)
-    return one_line(_keywords(call.arguments), width)
+            return one_line(reveal(value.lstrip()[: width * 9]), width)
+    return one_line(reveal(_keywords(call.arguments)[: width * 9]), width)
 
 
 def _keywords(arguments: JsonObject) -> str:

@@ -54,8 +54,12 @@ class Controls:
         if isinstance(event, PermissionDecided) and event.source == "handler":
             self.shelf.save_permissions()
         self.outbox.emit(event)
-        if isinstance(event, PromptCommitted) and event.message.queue_id:
-            self.outbox.emit(QueueChanged(self.queue.items))
+        match event:
+            case PermissionDecided(tool=name, allowed=False, source="remembered"):
+                undo = f"You chose to always deny {name}. /permissions reset {name} undoes that."
+                self.outbox.emit(Notice(undo, "warning"))
+            case PromptCommitted(message) if message.queue_id:
+                self.outbox.emit(QueueChanged(self.queue.items))
 
     def adopt(self, resumed: Resumed) -> None:
         """Take on what the conversation that was just resumed remembers."""

@@ -138,7 +138,10 @@ class Failures:
             )
         if complaint.says(_NO_MODEL):
             pull = f", or fetch it (`ollama pull {self._model}`)" * self.address.is_loopback
-            return f"{self.address} has no model {self._model}", f"Choose another --model{pull}."
+            return (
+                f"{self.address} has no model {self._model}",
+                f"Choose another with --model or /model{pull}.",
+            )
         if status in (404, 405):
             return f"{self.address} has no such API route", self._url_remedy()
         if complaint.says(_CAP_TOO_LARGE):
@@ -148,7 +151,7 @@ class Failures:
                 f"The request is too large for {self.address}",
                 "Start a new conversation, or lower --max-tokens.",
             )
-        return f"{self.address} rejected the request", "Correct that, or try another --model."
+        return f"{self.address} rejected the request", "Correct that, or try another model."
 
     def _url_remedy(self) -> str:
         if self.address.parts.path.endswith("/v1"):

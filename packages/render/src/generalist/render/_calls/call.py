@@ -108,7 +108,7 @@ class CallBlock(Block):
         for nested in (*self._edits.values(), *self._calls.values()):
             parts.append(f"tools.{nested.name} {nested.summary}")
             parts += [nested.edit.preview.body] if nested.edit else []
-            parts += nested.output.last(1)[1]
+            parts += nested.output.last()[1]
         parts += [kept(self.result.text)] if self.result else self._output.last()[1]
         return "\n".join(parts)
 
@@ -173,8 +173,10 @@ class CallBlock(Block):
             mark = _mark(nested.outcome, theme)
             lines.append(_ending_in(start, [Segment(f" {mark.text[0]}", mark.style)], width))
             detail = self._preview(nested.edit, room, theme) if nested.edit else []
-            for text in nested.output.last(1)[1]:
-                detail.append(clipped([Segment(text, theme.muted)], room))
+            output = nested.output
+            for text in (output.last() if self.unfolded else output.last(_OUTPUT_ROWS))[1]:
+                line = [Segment(text, theme.muted)]
+                detail += wrap(line, room, words=False) if self.unfolded else [clipped(line, room)]
             lines += beside(_INDENT, _INDENT, detail, width)
         return lines
 

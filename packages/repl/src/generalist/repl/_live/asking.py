@@ -15,7 +15,7 @@ from generalist.repl._live.rows import BOLD, fit, list_rows
 
 # In seconds: how long the source is shown before the choices, how long a draft must have rested,
 # and how long a letter must stay alone before it is an answer and not the start of a word.
-_READING, _RESTING, _ALONE = 0.25, 1.5, 0.3
+_READING, _RESTING, _ALONE = 0.25, 1.5, 0.5
 _LIST_ROWS = 10
 
 
@@ -65,7 +65,9 @@ class Asking:
         """Take a printable key for a permission question."""
         if not self.letter and key.lower() in self.decisions:
             self.letter = key
-            self._after(_ALONE, self.confirm)
+            self._after(
+                _ALONE * (2 if self.decisions[key.lower()].covers_more else 1), self.confirm
+            )
         else:
             self.retract()
             self._composer.buffer.insert_text(key)

@@ -1,5 +1,6 @@
 """The prompt: a draft, with its history and completions."""
 
+import re
 from collections.abc import Callable
 from os.path import commonprefix
 
@@ -7,7 +8,7 @@ from rich.segment import Segment
 from textual import work
 from textual.geometry import Offset
 
-from generalist.core import Completion, Session
+from generalist.core import Completion, Session, kind_of
 from generalist.tui._composer.draft import Draft
 from generalist.tui._composer.history import History
 from generalist.tui._composer.menu import Menu
@@ -18,16 +19,20 @@ Place = Callable[[Draft], int]
 
 _POINTER = "\u203a "
 _INVITATION = "Ask anything. / lists commands, @ attaches a file, ! runs a command"
+_INDENT = "    "
 _GROUP = "completion"
 
 
 class Composer(Panel):
     """The app gives it every key, so it needs no focus. Call `draw` after a change."""
 
-    def __init__(self, session: Session, on_menu_filled: Callable[[], None]) -> None:
+    def __init__(
+        self, session: Session, on_menu_filled: Callable[[], None], show_latest: Callable[[], None]
+    ) -> None:
         super().__init__()
         self.draft, self.history, self.menu = Draft(), History(), Menu()
         self._session, self._on_menu_filled = session, on_menu_filled
+        self._show_latest = show_latest
         self._killed = ""
         self._recalled = False
         self._top = 0
@@ -79,18 +84,27 @@ class Composer(Panel):
 
     def enter(self) -> None:
         if self.menu.chosen:
-            self._accept(self.menu.chosen)
-        else:
-            self.send(follow_up=False)
+            return self._accept(self.menu.chosen)
+        typed = self.draft.text.lower()
+        offered = [item.text for item in self.menu.items if item.text.startswith(typed)]
+        if len(offered) == 1 and re.fullmatch(r"/\S+", typed):
+            self.replace(offered[0])
+        return self.send(follow_up=False)
 
     def send(self, *, follow_up: bool) -> None:
         text = self.draft.whole.rstrip().lstrip("\n")
         self.clear()
         self._session.remember_input(text)
+        # What is queued shows beside the conversation, so it need not disturb the reader.
+        if text and (kind_of(text) == "command" or not self._session.status.busy):
+            self._show_latest()
         self._session.submit(text, follow_up=follow_up)
 
     async def tab(self) -> None:
         """Complete as far as is certain. If nothing completes, send the draft as a follow-up."""
+        _, newline, start = self.draft.text[: self.draft.caret].rpartition("\n")
+        if newline and not start.strip():
+            return self.insert(_INDENT)
         chosen = self.menu.chosen
         self.close_menu()
         found = [chosen] if chosen else await self._completions()

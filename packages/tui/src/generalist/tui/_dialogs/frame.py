@@ -10,7 +10,6 @@ from textual import events
 from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.content import Content
-from textual.geometry import Size
 from textual.screen import ModalScreen
 from textual.strip import Strip
 from textual.widget import Widget
@@ -24,8 +23,7 @@ Result = TypeVar("Result")
 Hints = Sequence[tuple[str, str]]
 
 _BORDER_AND_PADDING, _BORDER_AND_HINT = 4, 4
-_ROOMY = Size(60, 20)
-"""On a screen of this size, the box stands clear of the edges."""
+_LEAST_MARGINS, _ROOMY_HEIGHT = 16, 20
 
 
 class Canvas(Widget):
@@ -130,9 +128,10 @@ class Dialog(ModalScreen[Result | None]):
         if not self._appeared or self._ended:
             return
         columns, rows = self.app.size
-        outer = min(columns - 4 * (columns >= _ROOMY.width), self.WIDEST)
+        # A margin of a few columns would show only scraps of the conversation.
+        outer = self.WIDEST if columns >= self.WIDEST + _LEAST_MARGINS else columns
         width = max(outer - _BORDER_AND_PADDING, 1)
-        height = max(rows - 2 * (rows >= _ROOMY.height) - _BORDER_AND_HINT, 1)
+        height = max(rows - 2 * (rows >= _ROOMY_HEIGHT) - _BORDER_AND_HINT, 1)
         self._box.styles.width = outer
         self._body.show(self.draw(width, height)[:height])
         self._hint.show([fit(self._hint_line(width), width)])

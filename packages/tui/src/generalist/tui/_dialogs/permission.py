@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import re
 import time
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
@@ -15,13 +16,14 @@ from generalist.render import Line, PreviewBlock
 from generalist.tui._dialogs.chooser import Chooser
 from generalist.tui._dialogs.field import printed
 from generalist.tui._dialogs.frame import Dialog, Hints
-from generalist.tui._dialogs.rows import BOLD, flat, paragraph, rule
+from generalist.tui._dialogs.rows import BOLD, fit, flat, paragraph, rule
 from generalist.tui._dialogs.scroller import Scroller
 
 # In seconds: how long the input is shown before a key can answer, how long typing must have
 # rested, and how long a letter must stay alone before it is an answer and not the start of a word.
-READING, RESTING, ALONE = 0.25, 1.0, 0.3
-_NARROWEST = 16
+READING, RESTING, ALONE = 0.25, 1.0, 0.5
+_NARROWEST, _FEWEST_ROWS = 16, 3
+_BRIEFLY = dict(zip(Decision, ("once", "with calls", "always", "deny", "never"), strict=True))
 _ROWS_AT_A_TIME = 100
 _SCROLLS = {key: key for key in ("pageup", "pagedown", "home", "end")}
 _SCROLLS |= {"shift+up": "up", "shift+down": "down"}
@@ -56,7 +58,9 @@ class PermissionDialog(Dialog[str]):
         theme, request = self.palette, self._request
         asker = "The script" if request.parent_id else "The model"
         heading = paragraph(f"{asker} wants to run {reveal(request.call.name)}", width, BOLD)
-        room = height - len(heading) - len(request.choices) - 2
+        room = height - len(heading) - 2
+        listed = room - len(request.choices) >= _FEWEST_ROWS
+        room -= len(request.choices) if listed else 1
         self._too_small = room < 1 or width < _NARROWEST
         if self._too_small:
             return paragraph("Too small to show the input. Enlarge to allow.", width, theme.warning)
@@ -64,7 +68,9 @@ class PermissionDialog(Dialog[str]):
             self._lay_out(width, room)
         shown = self._input.lines(room)
         hidden = "↓ more below, still counting" if self._laying_out else self._input.out_of_view
-        choices = self._choices.lines(width, len(request.choices), theme, self.highlight)
+        choices = [self._choices_in_a_row(width)]
+        if listed:
+            choices = self._choices.lines(width, len(request.choices), theme, self.highlight)
         edge = rule(width, theme, hidden, theme.warning)
         return [*heading, rule(width, theme), *shown, edge, *choices]
 
@@ -82,14 +88,17 @@ class PermissionDialog(Dialog[str]):
         text = printed(event)
         if event.key in _SCROLLS:
             self._input.press(_SCROLLS[event.key])
+        elif re.fullmatch(r"f\d+", event.key):
+            self.remark = "Answer this first. Esc denies once."
         elif event.time < self._ready_at:
             self._keep(text, erase=event.key == "backspace")
         elif event.key == "enter":
             self._answer(self._choices.chosen)
         elif text.lower() in self._decisions and not self._letter:
             self._letter = text
-            self._choices.choose(self._request.choices.index(self._decisions[text.lower()]))
-            self._after(ALONE, self._answer_letter)
+            decision = self._decisions[text.lower()]
+            self._choices.choose(self._request.choices.index(decision))
+            self._after(ALONE * (2 if decision.covers_more else 1), self._answer_letter)
         elif self._letter or event.key not in ("up", "down"):
             self._keep(text, erase=event.key == "backspace")
         else:
@@ -110,6 +119,14 @@ class PermissionDialog(Dialog[str]):
         key, label = (theme.accent + BOLD, None) if self._ready else (theme.muted, theme.muted)
         words = flat(reveal(self._request.label(choice)))
         return [Segment(f"{DECISION_KEYS[choice]}  ", key), Segment(words, label)]
+
+    def _choices_in_a_row(self, width: int) -> Line:
+        line: Line = []
+        for choice in self._request.choices:
+            style = self.highlight + BOLD if choice is self._choices.chosen else None
+            line += [Segment(DECISION_KEYS[choice], self.palette.accent + BOLD), Segment(" ")]
+            line += [Segment(_BRIEFLY[choice], style), Segment("  ")]
+        return fit(line[:-1], width)
 
     def _answer(self, decision: Decision | None) -> None:
         self._letter = ""
