@@ -1,4 +1,4 @@
-"""The only module that uses httpx. It is imported with the first request, off the event loop."""
+"""The way to httpx. It is imported with the first request, off the event loop."""
 
 import errno
 import socket
@@ -11,8 +11,8 @@ import httpx
 
 from generalist.core import ProviderError
 from generalist.providers._http.address import Address
-from generalist.providers._http.batching import batched
 from generalist.providers._http.failures import Failures
+from generalist.providers._http.joining import JoiningTransport
 from generalist.providers._http.response import Response
 
 _CONNECT_SECONDS = 10.0
@@ -32,7 +32,7 @@ class Connection:
         self.reached = False
         limits = httpx.Limits(max_connections=None, keepalive_expiry=60)
         try:
-            self._transport = httpx.AsyncHTTPTransport(
+            self._transport = JoiningTransport(
                 verify=_tls_context(address), proxy=self._proxy, limits=limits
             )
         except (ValueError, ImportError, httpx.InvalidURL):
@@ -65,14 +65,9 @@ class Connection:
     async def _chunks(
         self, response: httpx.Response, silence: float
     ) -> AsyncGenerator[bytes, None]:
-        # httpx's decoding layers cost more than the parsing, so skip them when they are idle.
-        raw = response.stream
-        assert isinstance(raw, httpx.AsyncByteStream)
-        body = response.aiter_bytes() if "content-encoding" in response.headers else raw
         with self._explained(silence):
-            async with aclosing(batched(body)) as batches:
-                async for batch in batches:
-                    yield batch
+            async for chunk in response.aiter_bytes():
+                yield chunk
 
     @contextmanager
     def _explained(self, silence: float) -> Iterator[None]:

@@ -31,9 +31,13 @@ class Framer:
         if self._is_json:
             self._held += chunk
             return []
-        if self._is_between_events and _WHOLE_DATA_EVENTS.fullmatch(chunk):
-            return [("", event[6:]) for event in chunk.decode(errors="replace").split("\n\n")[:-1]]
-        return [frame for line in self._lines(chunk) if (frame := self._read_line(line))]
+        first, blank, rest = chunk.partition(b"\n\n")
+        frames = self._by_line(first + blank)
+        if blank and (plain := _WHOLE_DATA_EVENTS.match(rest)):
+            events = plain[0].decode(errors="replace").split("\n\n")
+            frames += (("", event.removeprefix("data: ")) for event in events[:-1])
+            rest = rest[plain.end() :]
+        return frames + self._by_line(rest)
 
     def finish(self) -> list[Frame]:
         """What the body ended with, which may have been cut short."""
@@ -42,9 +46,8 @@ class Framer:
         self._after_cr = False
         return self.feed(b"\n\n")
 
-    @property
-    def _is_between_events(self) -> bool:
-        return not (self._held or self._data or self._name or self._after_cr)
+    def _by_line(self, chunk: bytes) -> list[Frame]:
+        return [frame for line in self._lines(chunk) if (frame := self._read_line(line))]
 
     def _lines(self, chunk: bytes) -> list[bytes]:
         if not chunk:
