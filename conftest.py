@@ -9,7 +9,9 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-OUTSIDE_SETTINGS = re.compile(r"GENERALIST_.*|.*_(API_KEY|AUTH_TOKEN|BASE_URL)|NO_COLOR")
+OUTSIDE_SETTINGS = re.compile(
+    r"GENERALIST_.*|.*_(API_KEY|AUTH_TOKEN|BASE_URL)|NO_COLOR|PYTHONUNBUFFERED"
+)
 
 
 @pytest.fixture(autouse=True)

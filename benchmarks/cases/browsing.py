@@ -16,7 +16,7 @@ from ..trial import Rig, rig
 FEW, MANY = 10, 10_000
 RUNS, KEYS = 5, 6
 ANSWER_LINES = 50
-BUDGETS = {"resume": 1.6, "key echo": 1.25, "page up": 1.25, "focus change": 1.25}
+BUDGETS = {"resume": 1.25, "key echo": 1.25, "page up": 1.25, "focus change": 1.25}
 GAP_SECONDS = 0.08
 FIRST_KEY = 0x4E00
 MARK = "◆"

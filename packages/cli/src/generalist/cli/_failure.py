@@ -4,6 +4,7 @@ import os
 import sys
 import time
 import traceback
+from contextlib import suppress
 
 from generalist.cli import _exit
 from generalist.cli._arguments import UsageError
@@ -12,7 +13,8 @@ from generalist.core import ConfigError, GeneralistError, NotStored, Redactor, o
 
 
 def complain(message: str) -> None:
-    print(f"generalist: {one_line(message, 2_000)}", file=sys.stderr)
+    with suppress(OSError):  # the terminal has hung up
+        print(f"generalist: {one_line(message, 2_000)}", file=sys.stderr)
 
 
 def report(error: Exception) -> int:

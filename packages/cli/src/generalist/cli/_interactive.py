@@ -15,6 +15,7 @@ from generalist.cli._setup.assembly import Assembled, assemble
 from generalist.cli._setup.config import Config, load_config
 from generalist.cli._setup.profile import Profile
 from generalist.cli._signals import cancel_on_signals
+from generalist.cli._streams import drop_unwritable_output
 from generalist.core import (
     GeneralistError,
     MissingKey,
@@ -62,6 +63,7 @@ async def _converse(options: Options) -> int:
         raise StorageError(f"The end of this conversation was not saved. {error}") from None
     finally:
         _say_how_to_resume(options, session.status.conversation_id)
+        drop_unwritable_output()  # a terminal that has hung up is no failure
     return _exit.BY_OUTCOME[outcome]
 
 

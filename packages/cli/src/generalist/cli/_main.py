@@ -1,13 +1,12 @@
 """The entry point. It imports little, so that `--version` and `--help` are instant."""
 
 import gc
-import io
-import os
 import sys
 from collections.abc import Callable, Sequence
 
 from generalist.cli import _exit
 from generalist.cli._arguments import Options, parse
+from generalist.cli._streams import drop_unwritable_output, prepare_streams
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,34 +20,21 @@ def main_repl(argv: Sequence[str] | None = None) -> int:
 
 
 def _main(program: str, argv: Sequence[str] | None) -> int:
-    _prepare_streams()
+    prepare_streams()
     try:
         status = _dispatch(program, sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _exit.INTERRUPTED
     except BrokenPipeError:
-        # The reader has gone. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _exit.FAILED
+        return _exit.FAILED  # the reader has gone, and there is nobody to tell
     except Exception as error:
         from generalist.cli._failure import report
 
         return report(error)
+    finally:
+        drop_unwritable_output()
     return status
-
-
-def _prepare_streams() -> None:
-    for name in ("stdin", "stdout", "stderr"):
-        stream = getattr(sys, name)
-        if stream is None:  # closed by the caller, as with `>&-`
-            setattr(
-                sys,
-                name,
-                os.fdopen(os.open(os.devnull, os.O_RDWR), "r" if name == "stdin" else "w"),
-            )
-        elif isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
 
 
 def _dispatch(program: str, argv: Sequence[str]) -> int:
