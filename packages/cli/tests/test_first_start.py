@@ -75,3 +75,10 @@ def test_scroll_mode_is_line_mode(user, server, launch):
     terminal = launch("--local", "m", "hello", OPENAI_BASE_URL=server.openai_url)
     terminal.see("In the scrollback.")
     assert not terminal.is_on(1049)
+
+
+def test_it_ends_when_the_terminal_goes_away(launch):
+    terminal = launch()
+    terminal.see("Which model")
+    terminal.hang_up()
+    assert terminal.process.wait(30) == 130
