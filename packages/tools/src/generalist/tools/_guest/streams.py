@@ -33,7 +33,8 @@ def attach_streams(output: int) -> None:
 def detach_streams() -> None:
     """Let go of the script's output. What is printed between scripts goes nowhere."""
     nowhere = os.open(os.devnull, os.O_WRONLY)
-    _point_at(nowhere)
+    # New streams, so that a thread left running is guarded before the next output is attached.
+    attach_streams(nowhere)
     os.close(nowhere)
 
 
