@@ -1,11 +1,11 @@
 """The entry point. It imports little, so that `--version` and `--help` are instant."""
 
-import gc
 import sys
 from collections.abc import Callable, Sequence
 
 from generalist.cli import _exit
 from generalist.cli._arguments import Options, parse
+from generalist.cli._collector import without_collecting
 from generalist.cli._streams import drop_unwritable_output, prepare_streams
 
 
@@ -44,13 +44,10 @@ def _dispatch(program: str, argv: Sequence[str]) -> int:
 
         print(_about.version() if options.version else _about.licenses())
         return _exit.DONE
-    # Imports make many objects and no garbage, so collecting during them is wasted time.
-    gc.disable()
-    command = _import_command(options)
+    with without_collecting():
+        command = _import_command(options)
     from asyncio import CancelledError
 
-    gc.freeze()
-    gc.enable()
     try:
         return command(options)
     except CancelledError:

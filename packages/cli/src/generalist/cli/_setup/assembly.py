@@ -1,12 +1,12 @@
 """Putting a session together from the other packages."""
 
-import gc
 import sys
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
 from generalist.cli._arguments import Options
+from generalist.cli._collector import without_collecting
 from generalist.cli._setup.config import Config, load_config
 from generalist.cli._setup.models import Models
 from generalist.cli._setup.place import Place
@@ -40,24 +40,14 @@ async def assemble(options: Options, warn: Callable[[str], None], *, recover: bo
     place = Place.find(options, warn)
     environment = place.profile.read_environment()
     config = load_config(place.profile, environment, options, warn)
-    async with AsyncExitStack() as on_failure, _without_collecting():
-        on_failure.push_async_callback(place.archive.aclose)
-        if resumed := await _resume(place.archive, options, warn, recover):
-            on_failure.push_async_callback(resumed.journal.aclose, recover=True)
-        assembled = _wire(place, environment, config, resumed, warn)
-        on_failure.pop_all()
+    with without_collecting():
+        async with AsyncExitStack() as on_failure:
+            on_failure.push_async_callback(place.archive.aclose)
+            if resumed := await _resume(place.archive, options, warn, recover):
+                on_failure.push_async_callback(resumed.journal.aclose, recover=True)
+            assembled = _wire(place, environment, config, resumed, warn)
+            on_failure.pop_all()
     return assembled
-
-
-@asynccontextmanager
-async def _without_collecting() -> AsyncIterator[None]:
-    """A long conversation is many objects and no garbage, so collecting only slows its loading."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 async def _resume(
