@@ -10,8 +10,6 @@ from contextlib import suppress
 from typing import get_args
 
 from textual import events, work
-from textual.app import App
-from textual.worker import WorkerFailed
 
 from generalist import core
 from generalist.core import Event, Session
@@ -21,23 +19,22 @@ from generalist.tui._board import Board
 from generalist.tui._keys import ACTS, KEYS
 from generalist.tui._questions import Questions
 from generalist.tui._settings import ThinkingDisplay, TuiSettings
+from generalist.tui._terminal.app import TerminalApp
 from generalist.tui._terminal.driver import TerminalDriver
 from generalist.tui._themes import register_themes
 
 _DIALOG_PATIENCE = 0.1
 
 
-class Dashboard(App[None], inherit_bindings=False):
+class Dashboard(TerminalApp[None], inherit_bindings=False):
     """Keys for the main screen are handled here, one at a time, and echoed without waiting."""
 
-    ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
     TITLE = "generalist"
 
     def __init__(self, session: Session, settings: TuiSettings, prompt: str = "") -> None:
         # Without `ansi_color`, Textual answers NO_COLOR by painting in greys.
         super().__init__(driver_class=TerminalDriver, ansi_color="NO_COLOR" in os.environ or None)
-        self.crash: Exception | None = None
         self.board = Board(session)
         self.actions, self.questions = Actions(self, self.board, session), Questions(self, session)
         self._session, self._settings, self._prompt = session, settings, prompt
@@ -51,18 +48,10 @@ class Dashboard(App[None], inherit_bindings=False):
         return self._driver if isinstance(self._driver, TerminalDriver) else None
 
     async def run_on_terminal(self) -> None:
-        # Textual would take a cancellation for an ordinary exit.
-        running = asyncio.create_task(self.run_async())
         try:
-            await asyncio.shield(running)
-        except asyncio.CancelledError:
-            self.exit()
-            await running
-            raise
+            await super().run_on_terminal()
         finally:
             self._session.remember_input(self.board.composer.draft.whole)
-        if self.crash:
-            raise self.crash
 
     def get_default_screen(self) -> Board:
         return self.board
@@ -99,12 +88,6 @@ class Dashboard(App[None], inherit_bindings=False):
         shown = self.board.echo()
         if shown and self.terminal and not self._batch_count:
             self.terminal.write(shown)
-
-    def _handle_exception(self, error: Exception) -> None:
-        """Textual's own prints a traceback with every local variable, and raises nothing."""
-        cause = error.error if isinstance(error, WorkerFailed) else error
-        self.crash = self.crash or (cause if isinstance(cause, Exception) else error)
-        self.exit(return_code=1)
 
     async def _pass_to_dialog(self, event: events.Event) -> None:
         """Wait for it to act, so that keys after the one that closes it reach the composer."""

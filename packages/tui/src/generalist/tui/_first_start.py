@@ -7,7 +7,6 @@ from contextlib import contextmanager
 
 from rich.segment import Segment
 from textual import events
-from textual.app import App
 
 from generalist.core import ChoiceAsked, TextAsked
 from generalist.render import Line
@@ -17,6 +16,7 @@ from generalist.tui._dialogs.field import Field
 from generalist.tui._dialogs.frame import Dialog, Hints
 from generalist.tui._dialogs.rows import BOLD, paragraph, rule
 from generalist.tui._settings import TuiSettings
+from generalist.tui._terminal.app import TerminalApp
 from generalist.tui._terminal.driver import TerminalDriver
 from generalist.tui._themes import register_themes
 
@@ -34,37 +34,20 @@ async def ask_at_start(
     """
     app = FirstStart(question, note, secret, settings or TuiSettings())
     with _leaving_no_trace(app):
-        # Textual would take a cancellation for an ordinary exit.
-        running = asyncio.create_task(app.run_async())
-        try:
-            await asyncio.shield(running)
-        except asyncio.CancelledError:
-            app.exit()
-            await running
-            raise
-    if app.crash:
-        raise app.crash
+        await app.run_on_terminal()
     return app.return_value
 
 
-class FirstStart(App[str | None], inherit_bindings=False):
-    ENABLE_COMMAND_PALETTE = False
-
+class FirstStart(TerminalApp[str | None], inherit_bindings=False):
     def __init__(
         self, question: ChoiceAsked | TextAsked, note: str, secret: bool, settings: TuiSettings
     ) -> None:
         super().__init__(driver_class=TerminalDriver)
-        self.crash: Exception | None = None
         self._welcome = _Welcome(question, note, secret)
         register_themes(self, settings)
 
     def on_mount(self) -> None:
         self.push_screen(self._welcome, self.exit)
-
-    def _handle_exception(self, error: Exception) -> None:
-        """Textual's own prints every local variable, and one of them may be the key."""
-        self.crash = self.crash or error
-        self.exit(return_code=1)
 
 
 class _Welcome(Dialog[str]):
