@@ -11,7 +11,7 @@ from generalist.render._blocks import (
 from generalist.render._calls.call import CallBlock
 from generalist.render._calls.preview import PermissionBlock, PreviewBlock
 from generalist.render._editor import edit_text
-from generalist.render._lines import Block, ColourSystem, Line, to_ansi
+from generalist.render._lines import Block, ColourSystem, Line, fit, to_ansi
 from generalist.render._markdown.parts import MarkdownPart, MarkdownParts
 from generalist.render._markdown.stream import MarkdownStream
 from generalist.render._theme import ANSI, DARK, LIGHT, MONO, Theme
@@ -40,6 +40,7 @@ __all__ = [
     "Theme",
     "edit_text",
     "event_block",
+    "fit",
     "to_ansi",
     "transcript",
 ]

@@ -43,6 +43,16 @@ class Block(Protocol):
             yield Segment.line()
 
 
+def fit(line: Line, width: int) -> Line:
+    """The line, cut with an ellipsis if it is too wide."""
+    if Segment.get_line_length(line) <= width:
+        return line
+    if width < 1:
+        return []
+    start = Segment.adjust_line_length(line, width - 1)
+    return [*start, Segment("…", start[-1].style if start else None)]
+
+
 def to_ansi(lines: Iterable[Line], colour_system: ColourSystem | None) -> str:
     """The lines as text, each ending in a newline. With `None` there are no escape codes."""
     parts = []

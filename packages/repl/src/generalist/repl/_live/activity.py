@@ -7,9 +7,8 @@ from rich.segment import Segment
 
 from generalist import core
 from generalist.core import Event, one_line
-from generalist.render import Line, MarkdownStream, Theme
+from generalist.render import Line, MarkdownStream, Theme, fit
 from generalist.repl import _look
-from generalist.repl._live.rows import fit
 
 TICK = 0.125
 

@@ -12,7 +12,7 @@ from rich.segment import Segment
 
 from generalist import core
 from generalist.core import CommandError, Event, Notice, Session
-from generalist.render import Line, edit_text
+from generalist.render import Line, edit_text, fit
 from generalist.repl import _look
 from generalist.repl._live import rows
 from generalist.repl._live.activity import TICK, Activity
@@ -238,7 +238,7 @@ class LineMode:
                 items, composer.chosen, width, min(_MENU_ROWS, height // 2), theme
             )
         if hint := self.asking.hint:
-            return [rows.fit([Segment(f"  {hint}", theme.muted)], width)]
+            return [fit([Segment(f"  {hint}", theme.muted)], width)]
         self._status = self._status or self._session.status
         normal = self._vi and self._app.vi_state.input_mode == InputMode.NAVIGATION
         return [rows.status_row(self._status, "NORMAL" * normal, width, theme)]

@@ -9,9 +9,9 @@ from rich.segment import Segment
 
 from generalist import core
 from generalist.core import DECISION_KEYS, Decision, Notice, Question, Session
-from generalist.render import Line, TextBlock, Theme
+from generalist.render import Line, TextBlock, Theme, fit
 from generalist.repl._live.composer import Composer
-from generalist.repl._live.rows import BOLD, fit, list_rows
+from generalist.repl._live.rows import BOLD, list_rows
 
 # In seconds: how long the source is shown before the choices, how long a draft must have rested,
 # and how long a letter must stay alone before it is an answer and not the start of a word.

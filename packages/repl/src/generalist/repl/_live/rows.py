@@ -7,7 +7,7 @@ from rich.segment import Segment
 from rich.style import Style
 
 from generalist.core import QueueItem, Status, one_line
-from generalist.render import Line, Theme
+from generalist.render import Line, Theme, fit
 
 BOLD = Style(bold=True)
 POINTER = "\u203a "
@@ -15,12 +15,6 @@ POINTER = "\u203a "
 _QUEUE_ROWS = 3
 _FULL = 0.8
 _LEAST_GOAL = 16
-
-
-def fit(line: Line, width: int) -> Line:
-    if Segment.get_line_length(line) <= width:
-        return line
-    return [*Segment.adjust_line_length(line, max(width - 1, 0), pad=False), Segment("…")]
 
 
 def queue_rows(items: Sequence[QueueItem], width: int, theme: Theme) -> list[Line]:

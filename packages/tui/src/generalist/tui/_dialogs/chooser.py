@@ -6,8 +6,8 @@ from typing import Generic, TypeVar
 from rich.segment import Segment
 from rich.style import Style
 
-from generalist.render import Line, Theme
-from generalist.tui._dialogs.rows import BOLD, fit
+from generalist.render import Line, Theme, fit
+from generalist.tui._dialogs.rows import BOLD
 
 Item = TypeVar("Item")
 

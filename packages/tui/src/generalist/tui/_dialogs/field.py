@@ -7,8 +7,8 @@ from rich.segment import Segment
 from rich.style import Style
 from textual import events
 
-from generalist.render import Line, Theme
-from generalist.tui._dialogs.rows import fit, flat
+from generalist.render import Line, Theme, fit
+from generalist.tui._dialogs.rows import flat
 
 _CURSOR = Style(reverse=True)
 

@@ -15,8 +15,8 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from generalist.core import one_line
-from generalist.render import Line, Theme
-from generalist.tui._dialogs.rows import BOLD, fit
+from generalist.render import Line, Theme, fit
+from generalist.tui._dialogs.rows import BOLD
 from generalist.tui._themes import render_theme
 
 Result = TypeVar("Result")

@@ -12,11 +12,11 @@ from textual import events
 from textual.timer import Timer
 
 from generalist.core import DECISION_KEYS, Decision, PermissionRequest, Preview, reveal
-from generalist.render import Line, PreviewBlock
+from generalist.render import Line, PreviewBlock, fit
 from generalist.tui._dialogs.chooser import Chooser
 from generalist.tui._dialogs.field import printed
 from generalist.tui._dialogs.frame import Dialog, Hints
-from generalist.tui._dialogs.rows import BOLD, fit, flat, paragraph, rule
+from generalist.tui._dialogs.rows import BOLD, flat, paragraph, rule
 from generalist.tui._dialogs.scroller import Scroller
 
 # In seconds: how long the input is shown before a key can answer, how long typing must have

@@ -3,10 +3,10 @@
 from rich.segment import Segment
 from textual import events
 
-from generalist.render import Line, MarkdownStream, Theme
+from generalist.render import Line, MarkdownStream, Theme, fit
 from generalist.tui._dialogs.frame import Dialog, Hints
 from generalist.tui._dialogs.reasoning_log import ReasoningLog, Thought
-from generalist.tui._dialogs.rows import BOLD, fit, flat, padded, paragraph, rule
+from generalist.tui._dialogs.rows import BOLD, flat, padded, paragraph, rule
 from generalist.tui._dialogs.scroller import Scroller
 
 _FRAME_SECONDS = 0.05

@@ -7,7 +7,7 @@ from rich.segment import Segment
 from rich.style import Style
 
 from generalist.core import TextShown, sanitise
-from generalist.render import MONO, Line, TextBlock, Theme
+from generalist.render import MONO, Line, TextBlock, Theme, fit
 
 BOLD = Style(bold=True)
 _BREAKS = re.compile(r"[\t\n\u2028\u2029]")
@@ -16,14 +16,6 @@ _BREAKS = re.compile(r"[\t\n\u2028\u2029]")
 def flat(text: str) -> str:
     """Sanitised, with a space for each tab and line break."""
     return _BREAKS.sub(" ", sanitise(text))
-
-
-def fit(line: Line, width: int) -> Line:
-    """The line, cut with an ellipsis if it is too wide."""
-    if Segment.get_line_length(line) <= width:
-        return line
-    start = Segment.adjust_line_length(line, max(width - 1, 0))
-    return [*start, Segment("…", start[-1].style if start else None)]
 
 
 def paragraph(text: str, width: int, style: Style | None = None) -> list[Line]:

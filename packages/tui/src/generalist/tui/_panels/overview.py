@@ -6,8 +6,8 @@ from rich.segment import Segment
 
 from generalist import core
 from generalist.core import Event, QueueItem, ToolCall, one_line, summarise_call
-from generalist.render import Line, Theme
-from generalist.tui._panels.panel import BOLD, fit, spread
+from generalist.render import Line, Theme, fit
+from generalist.tui._panels.panel import BOLD, spread
 
 _KEPT = 100
 _SUMMARY = 160

@@ -6,7 +6,7 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from generalist.render import Line, Theme
+from generalist.render import Line, Theme, fit
 from generalist.tui._themes import render_theme
 
 BOLD = Style(bold=True)
@@ -62,16 +62,6 @@ class Panel(Widget):
     def render_line(self, y: int) -> Strip:
         line = self._lines[y] if y < len(self._lines) else []
         return Strip(line).adjust_cell_length(self.size.width).apply_style(self.rich_style)
-
-
-def fit(line: Line, width: int) -> Line:
-    """The line, cut with an ellipsis if it is too wide."""
-    if Segment.get_line_length(line) <= width:
-        return line
-    if width < 1:
-        return []
-    start = Segment.adjust_line_length(line, width - 1)
-    return [*start, Segment("…", start[-1].style if start else None)]
 
 
 def spread(left: Line, right: Line, width: int) -> Line:

@@ -7,8 +7,8 @@ from rich.segment import Segment
 
 from generalist import core
 from generalist.core import Event, one_line
-from generalist.render import Line, Theme
-from generalist.tui._panels.panel import fit, rule
+from generalist.render import Line, Theme, fit
+from generalist.tui._panels.panel import rule
 
 _REMARK_SECONDS = 6
 _PAUSED = "Scrolled back. Shift+End follows."
