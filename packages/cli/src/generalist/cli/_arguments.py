@@ -3,40 +3,11 @@
 import argparse
 import difflib
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NoReturn
 
-_COMMANDS = {
-    "run": "Do one task. The answer goes to stdout and progress to stderr.",
-    "sessions list": "List the conversations and saves of this scope.",
-    "sessions resume": "Go on with a conversation: the latest, unless one is named.",
-    "sessions export": "Print a conversation as Markdown: the latest, unless one is named.",
-    "sessions delete": "Delete a conversation or a save, after asking.",
-    "model get": "Print the provider and the model that would be used.",
-    "model set": "Make a model the default: MODEL, or PROVIDER [MODEL].",
-    "model list": "List the models that a server reports.",
-    "checkpoints list": "List this project's snapshots.",
-    "checkpoints prune": "Delete all of this project's snapshots, after asking.",
-    "tools list": "List the tools that can run, and what the others lack.",
-    "mcp list": "List the configured MCP servers.",
-    "mcp add": "Add an MCP server: NAME URL, or NAME -- COMMAND [ARGUMENT...].",
-    "mcp remove": "Remove an MCP server.",
-    "mcp test": "Connect to MCP servers, signing in if need be, and list their tools.",
-    "replay": "Show a recorded trajectory, calling no model and no tool.",
-}
-_FIRST_WORDS = tuple(dict.fromkeys(name.split()[0] for name in _COMMANDS))
-_ARGUMENTS = {
-    "model set": ("MODEL", "a model's id, after its provider's name if that is another"),
-    "model list": ("PROVIDER", "the provider in use, unless one is named"),
-    "mcp add": ("WORD", "its name, and then its URL or, after --, its command"),
-    "mcp remove": ("NAME", "the server"),
-    "mcp test": ("NAME", "one server, and not all"),
-    "replay": ("FILE", "what --record-trajectory wrote"),
-    **dict.fromkeys(
-        ("sessions resume", "sessions export", "sessions delete"),
-        ("ID", "an id, the start of one, or a save's name"),
-    ),
-}
+from generalist.cli._subcommands import SUBCOMMANDS
+from generalist.cli._subcommands.declaration import positive
+
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _TAKES_VALUE = (
     "--provider",
@@ -91,8 +62,6 @@ class Options(argparse.Namespace):
     interrupted: bool = False
     last: bool = False
     yes: bool = False
-    mcp_env: Sequence[str] = ()
-    mcp_headers: Sequence[str] = ()
 
 
 class _Parser(argparse.ArgumentParser):
@@ -113,8 +82,7 @@ class _Parser(argparse.ArgumentParser):
     def read(self, argv: Sequence[str]) -> Options:
         words = list(argv)
         end = words.index("--") if "--" in words else len(words)
-        blank = Options(mcp_env=[], mcp_headers=[])
-        options, unknown = self.parse_known_intermixed_args(words[:end], blank)
+        options, unknown = self.parse_known_intermixed_args(words[:end], Options())
         if unknown:
             flag = unknown[0].split("=")[0]
             near = difflib.get_close_matches(flag, self._option_string_actions, n=1, cutoff=0.7)
@@ -140,35 +108,52 @@ def parse(argv: Sequence[str], program: str) -> Options:
 
 
 def _take_command(words: list[str]) -> str | None:
-    before = words.copy()
-    group = _take_word(words, _FIRST_WORDS)
-    if group == "replay" and len(_group_parser(group).read(words).prompt) > 1:
-        words[:] = before  # "replay the last game" is a prompt
+    """Remove and return the words that name a subcommand, unless they begin a prompt."""
+    rest, name = words.copy(), ""
+    while word := _take_word(rest, _next_words(name)):
+        name = f"{name} {word}".strip()
+    if not name:
         return None
-    if group is None or group in _COMMANDS:
-        return group
-    actions = [name.split()[1] for name in _COMMANDS if name.startswith(f"{group} ")]
-    if action := _take_word(words, actions):
-        return f"{group} {action}"
-    if _group_parser(group).read(words).prompt and group != "sessions":
-        words[:] = before  # "model this data" is a prompt
-        return None
-    if group == "checkpoints":
-        words[:] = [word for word in before if word != group]
-        return "checkpoints list"
-    choices = " or ".join(filter(None, [", ".join(actions[:-1]), actions[-1]]))
+    if name not in SUBCOMMANDS:
+        if "-h" in rest or "--help" in rest:
+            _group_parser(name).read(rest)
+        if _take_word(rest.copy(), None) and name != "sessions":
+            return None  # "model this data"
+        name = _default_of(name)
+    most = SUBCOMMANDS[name].most_words
+    if most is not None and len(_command_parser(name).read(rest).prompt) > most:
+        return None  # "replay the last game"
+    words[:] = rest
+    return name
+
+
+def _next_words(start: str) -> list[str]:
+    depth = len(start.split())
+    names = (name.split() for name in SUBCOMMANDS)
+    following = (name[depth] for name in names if name[:depth] == start.split() and name[depth:])
+    return list(dict.fromkeys(following))
+
+
+def _default_of(group: str) -> str:
+    *others, last = actions = _next_words(group)
+    for action in actions:
+        if (name := f"{group} {action}") in SUBCOMMANDS and SUBCOMMANDS[name].is_default:
+            return name
+    choices = " or ".join(filter(None, [", ".join(others), last]))
     raise UsageError(f"Say what to do: {group} {choices}.")
 
 
-def _take_word(words: list[str], choices: Sequence[str]) -> str | None:
+def _take_word(words: list[str], choices: Sequence[str] | None) -> str | None:
     """Remove and return the first word that is not an option or its value, if it is a choice."""
     previous = ""
     for index, word in enumerate(words):
-        if word in choices and previous not in _TAKES_VALUE:
+        is_value = previous in (*_TAKES_VALUE, "--local")
+        is_chosen = not (is_value or word.startswith("-")) if choices is None else word in choices
+        if is_chosen and previous not in _TAKES_VALUE:
             if previous == "--local":
                 words[index - 1] = "--local="  # what follows the command is not its model
             return words.pop(index)
-        if word == "--" or not (word.startswith("-") or previous in (*_TAKES_VALUE, "--local")):
+        if word == "--" or not (word.startswith("-") or is_value):
             break
         previous = word
     return None
@@ -192,40 +177,28 @@ def _group_parser(group: str) -> _Parser:
     return parser
 
 
-def _listing(prefix: str) -> str:
-    rows = (f"  {name:18}{text}" for name, text in _COMMANDS.items() if name.startswith(prefix))
-    return "\n".join(["commands, each with its own --help:", *rows])
+def _listing(group: str) -> str:
+    """The top level has a line for each first word, and a group has one for each command."""
+    rows = {c.name: c.summary for c in SUBCOMMANDS.values() if c.name.startswith(f"{group} ")}
+    if not group:
+        rows = {word: _summary_of(word) for word in _next_words("")}
+    width = max(map(len, rows)) + 2
+    lines = (f"  {name:{width}}{text}" for name, text in rows.items())
+    return "\n".join(["commands, each with its own --help:", *lines])
 
 
-def _command_parser(command: str) -> _Parser:
-    parser = _Parser(f"generalist {command}", _COMMANDS[command], _EXIT_STATUSES)
-    add = parser.add_argument
-    if command == "run":
-        add("prompt", nargs="*", metavar="PROMPT", help="the task; piped input is added to it")
-        add("--query", metavar="TEXT", help="the task, as an option")
-        add("--json", action="store_true", help="print one JSON event a line instead")
-        add("--record-trajectory", metavar="FILE", help="also write the events to this file")
-        add("--max-turns", type=_positive, metavar="N", help="stop after this many replies")
-        add("--max-cost", type=_amount, metavar="USD", help="stop once the estimate reaches this")
-        add("--timeout", type=_amount, metavar="SECONDS", help="stop after this long, at once")
-    elif command == "sessions list":
-        add("--interrupted", action="store_true", help="only those that ended abruptly")
-        add("--json", action="store_true", help="print a JSON array")
-    elif command in _ARGUMENTS:
-        add("prompt", nargs="*", metavar=_ARGUMENTS[command][0], help=_ARGUMENTS[command][1])
-    if command == "mcp add":
-        add("--env", dest="mcp_env", action="append", metavar="NAME=VALUE", help="for a command")
-        add(
-            "--header",
-            dest="mcp_headers",
-            action="append",
-            metavar="'NAME: VALUE'",
-            help="for a URL",
-        )
-    if command == "sessions resume":
-        add("--last", action="store_true", help="prefer the latest that was interrupted")
-    if command in ("sessions delete", "checkpoints prune"):
-        add("--yes", "-y", action="store_true", help="do not ask")
+def _summary_of(word: str) -> str:
+    return SUBCOMMANDS[word].summary if word in SUBCOMMANDS else " | ".join(_next_words(word))
+
+
+def _command_parser(name: str) -> _Parser:
+    command = SUBCOMMANDS[name]
+    parser = _Parser(f"generalist {name}", command.summary, _EXIT_STATUSES)
+    if command.argument or command.most_words is not None:
+        metavar, text = command.argument or (None, argparse.SUPPRESS)
+        parser.add_argument("prompt", nargs="*", metavar=metavar, help=text)
+    for names, details in command.flags:
+        parser.add_argument(*names, **details)
     _add_common(parser)
     return parser
 
@@ -244,7 +217,7 @@ def _add_common(parser: _Parser) -> None:
     add("--embedded", action="store_true", help="run a model inside this process, on MLX")
     add("--gemini", action="store_true", help="use Gemini through OpenRouter")
     add("--effort", type=str.lower, choices=_EFFORTS, help="how hard the model reasons")
-    add("--max-tokens", type=_positive, metavar="N", help="a ceiling on the tokens of one reply")
+    add("--max-tokens", type=positive, metavar="N", help="a ceiling on the tokens of one reply")
     add(
         "--tool-format",
         type=str.lower,
@@ -271,16 +244,3 @@ def _add_common(parser: _Parser) -> None:
     add("--seat", metavar="NAME", help="a policy, rules, a model and budgets from config.toml")
     add("--licenses", action="store_true", help="print the licences of all that is used")
     add("--version", action="store_true", help="print the version")
-
-
-def _positive(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) < 13 and int(text) > 0):
-        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
-    return int(text)
-
-
-def _amount(text: str) -> float:
-    with suppress(ValueError):
-        if 0 < (number := float(text.removeprefix("$"))) < 1e9:
-            return number
-    raise argparse.ArgumentTypeError(f"expected a number above 0, not {text!r}")

@@ -8,17 +8,7 @@ from generalist.cli import _exit
 from generalist.cli._arguments import Options, parse
 from generalist.cli._collector import without_collecting
 from generalist.cli._streams import drop_unwritable_output, prepare_streams
-
-_COMMANDS = {
-    "": ("_interactive", "converse"),
-    "run": ("_run.command", "run"),
-    "sessions": ("_sessions", "manage"),
-    "model": ("_model", "manage"),
-    "checkpoints": ("_checkpoints", "manage"),
-    "mcp": ("_mcp", "manage"),
-    "tools": ("_tools", "manage"),
-    "replay": ("_run.replay", "replay"),
-}
+from generalist.cli._subcommands import SUBCOMMANDS
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -67,6 +57,7 @@ def _dispatch(program: str, argv: Sequence[str]) -> int:
 
 
 def _import_command(options: Options) -> Callable[[Options], int]:
-    module, function = _COMMANDS[(options.command or "").partition(" ")[0]]
+    handler = SUBCOMMANDS[options.command].handler if options.command else "_interactive:converse"
+    module, _, function = handler.partition(":")
     command: Callable[[Options], int] = getattr(import_module(f"generalist.cli.{module}"), function)
     return command

@@ -51,6 +51,7 @@ from generalist.core._events import (
 from generalist.core._extensions.extension import Extension, Host, SlashCommand
 from generalist.core._extensions.toolset import Toolset
 from generalist.core._gate.gate import Gate
+from generalist.core._gate.grants import Grant
 from generalist.core._gate.handlers import (
     DECISION_KEYS,
     AlwaysAllow,
@@ -187,6 +188,7 @@ __all__ = [
     "Gate",
     "GeneralistError",
     "GoalSet",
+    "Grant",
     "Guidance",
     "Host",
     "Image",

@@ -20,7 +20,7 @@ from generalist.core._text.display import byte_size, one_line
 TurnOutcome: TypeAlias = Literal[
     "done", "denied", "refused", "out_of_budget", "failed", "interrupted"
 ]
-PermissionSource: TypeAlias = Literal["policy", "rule", "remembered", "script", "handler"]
+PermissionSource: TypeAlias = Literal["policy", "rule", "remembered", "script", "handler", "hook"]
 
 
 class Event:

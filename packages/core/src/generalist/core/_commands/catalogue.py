@@ -1,7 +1,8 @@
 """Every command, and finding the one that a line means."""
 
 import difflib
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from generalist.core._commands import (
     choosing,
@@ -15,8 +16,9 @@ from generalist.core._commands import (
     viewing,
 )
 from generalist.core._commands.command import Answer, Command
-from generalist.core._errors import CommandError, StorageError
+from generalist.core._errors import CommandError, GeneralistError, StorageError
 from generalist.core._extensions.extension import Extension, SlashCommand
+from generalist.core._messages import UserMessage
 from generalist.core._session.controls import Controls
 from generalist.core._session.events import ExitRequested, TableShown
 
@@ -78,8 +80,14 @@ def _adopted(command: SlashCommand) -> Command:
     async def suggest(_: Controls) -> list[tuple[str, str]]:
         return [(value, "") for value in command.suggest()] if command.suggest else []
 
-    def run(_: Controls, argument: str) -> Awaitable[Answer]:
-        return command.run(argument)
+    async def run(controls: Controls, argument: str) -> Answer:
+        answer = await command.run(argument)
+        if not isinstance(answer, UserMessage):
+            return answer
+        controls.goal.resume()
+        with suppress(GeneralistError):  # `TurnEnded` has told of it
+            await controls.turns.take(answer)
+        return None
 
     return Command(
         command.usage, command.summary, run, immediate=command.immediate, suggest=suggest

@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Protocol
 
-from generalist.core._events import Event
+from generalist.core._events import Event, TurnEnded
 from generalist.core._gate.permissions import Policy
-from generalist.core._messages import ToolCall
+from generalist.core._messages import Message, ToolCall, ToolResult, UserMessage
 from generalist.core._tools.tool import Tool
 
 
@@ -17,8 +17,11 @@ class SlashCommand:
     usage: str
     """Its words, then its argument in capitals, and in brackets if it may be left out."""
     summary: str
-    run: Callable[[str], Awaitable[Event | str | None]]
-    """Gets the argument. A string is shown as a notice. It may raise `CommandError`."""
+    run: Callable[[str], Awaitable[Event | UserMessage | str | None]]
+    """Gets the argument, and may raise `CommandError`. A string is shown as a notice.
+
+    A message starts a turn, so the command that returns one must not be `immediate`.
+    """
     _: KW_ONLY
     immediate: bool = False
     """It runs at once even during a turn. Others wait in the queue."""
@@ -28,6 +31,11 @@ class SlashCommand:
 
 class Host(Protocol):
     """The session, as an extension sees it. Use it from the event loop's thread."""
+
+    @property
+    def conversation_id(self) -> str:
+        """Empty until there is something to store."""
+        ...
 
     def emit(self, event: Event) -> None:
         """Show the user something."""
@@ -39,6 +47,18 @@ class Host(Protocol):
 
     async def ask(self, question: str, choices: Sequence[str] = ()) -> str | None:
         """One of the `choices`, or any text. `None` if the user declines or nobody is there."""
+        ...
+
+    async def choose(self, question: str, choices: Sequence[str]) -> str | None:
+        """One of the `choices`, and nothing else."""
+        ...
+
+    async def confirm(self, question: str, action: str) -> bool:
+        """Whether the user picks `action` over cancelling."""
+        ...
+
+    async def ask_secret(self, question: str) -> str | None:
+        """Text that is not shown as it is typed, and is masked in results from then on."""
         ...
 
 
@@ -65,6 +85,27 @@ class Extension:
 
     async def change_policy(self, policy: Policy) -> None:
         """Get ready for this policy, between turns, or refuse it with `ConfigError`."""
+
+    def instructions(self, window: int) -> str:
+        """Text for the system prompt of a model whose window holds this many tokens.
+
+        It is read for each turn, so it must be quick. Each change costs the prompt cache.
+        """
+        return ""
+
+    async def turn_started(self, prompt: UserMessage | None) -> UserMessage | None:
+        """The prompt has been logged, if there is one. A note that is returned follows it."""
+        return None
+
+    async def turn_ended(self, end: TurnEnded, messages: Sequence[Message]) -> None:
+        """However it ended. `messages` are all that the turn added, its prompt first."""
+
+    async def before_tool(self, call: ToolCall) -> str | None:
+        """Return a reason to veto the call. To raise is a veto too."""
+        return None
+
+    async def after_tool(self, call: ToolCall, result: ToolResult) -> None:
+        """A call has run. Of a result that a script got, this has only a glimpse."""
 
     def shape(self, call: ToolCall, text: str) -> str:
         """What the model reads of a successful result, whose secrets are already masked."""

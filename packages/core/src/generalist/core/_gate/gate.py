@@ -18,7 +18,7 @@ from generalist.core._gate.permissions import (
     Policy,
 )
 from generalist.core._gate.rules import Rules
-from generalist.core._messages import ToolCall
+from generalist.core._messages import ToolCall, ToolResult
 from generalist.core._text.secrets import Redactor
 from generalist.core._tools.tool import ToolSpec
 
@@ -94,6 +94,10 @@ class Gate:
         """Has the last word on what the model reads of a successful result."""
         self.before_change: Callable[[], Awaitable[None]] | None = None
         """Awaited before an allowed call runs, unless that call can change no file."""
+        self.before_tool: Callable[[ToolCall], Awaitable[str]] | None = None
+        """Asked before anybody else. Any text that it returns is a veto, and the reason for it."""
+        self.after_tool: Callable[[ToolCall, ToolResult], Awaitable[None]] | None = None
+        """Awaited once a call has run, unless it was interrupted."""
         self._project = project.resolve() if project else None
         self._secrets = tuple(secrets)
         self._one_question_at_a_time = asyncio.Lock()
@@ -101,6 +105,10 @@ class Gate:
     def redactor(self) -> Redactor:
         """A new redactor for this gate's secrets."""
         return Redactor(self._secrets)
+
+    def keep_secret(self, secret: str) -> None:
+        """Mask one more."""
+        self._secrets = (*self._secrets, secret)
 
     def without_questions(self) -> "Gate":
         """A gate for what the user or the host does itself. It still masks secrets."""

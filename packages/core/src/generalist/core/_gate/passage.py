@@ -16,6 +16,7 @@ from generalist.core._events import (
     ToolStarted,
 )
 from generalist.core._gate.gate import Gate, Standing
+from generalist.core._gate.permissions import digest
 from generalist.core._images import LIMITS, fits
 from generalist.core._loop.spending import Spending
 from generalist.core._messages import Image, JsonObject, ToolCall, ToolOutcome, ToolResult
@@ -56,6 +57,8 @@ class Passage:
         self._images: list[Image] = []
         self._images_left_out = 0
         self._started = self._finished = False
+        self._granted: tuple[str, bytes] | None = None
+        self._result: ToolResult | None = None
         self._waited_before_start = 0.0
         self._task = asyncio.current_task()
 
@@ -91,14 +94,30 @@ class Passage:
         call = ToolCall(f"{self._call.id}.{next(self._child_numbers)}", tool.spec.name, arguments)
         return await Passage(self.gate, call, self.emit, parent=self).run(tool)
 
+    def redeem(self, tool: str, arguments: JsonObject) -> bool:
+        """Whether just this was allowed, and is running. It is true once at most."""
+        granted, self._granted = self._granted, None
+        return granted == (tool, digest(arguments))
+
     async def run(self, tool: Tool) -> object:
         """Return the tool's value or raise `ToolError`, after exactly one `ToolFinished`."""
+        try:
+            value = await self._attempt(tool)
+        except ToolError:
+            await self._tell_hooks()
+            raise
+        await self._tell_hooks()
+        return value
+
+    async def _attempt(self, tool: Tool) -> object:
         try:
             tool.validate(self._call.arguments)
             await self._authorise(tool.spec)
             if self.gate.before_change and not (tool.spec.reads or tool.spec.harmless):
                 await self.gate.before_change()
             self._started = True
+            if tool.spec.sensitive:
+                self._granted = self._call.name, digest(self._call.arguments)
             self.emit(ToolStarted(self._call, self._parent_id))
             value = await tool.run(self._call.arguments, self)
             text = str(value) if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -115,8 +134,16 @@ class Passage:
         self._finish(text, "ok")
         return value
 
+    async def _tell_hooks(self) -> None:
+        if self._started and self._result and self.gate.after_tool:
+            await self.gate.after_tool(self._call, self._result)
+
     async def _authorise(self, spec: ToolSpec) -> None:
         standing = self.standing
+        if self.gate.before_tool and (veto := await self.gate.before_tool(self._call)):
+            self.emit(PermissionDecided(self._call.id, spec.name, False, "hook"))
+            standing.deny(f"A hook vetoed {spec.name}: {veto}")
+            raise PermissionDenied(standing.denial)
         try:
             allowed, source = await self.gate.decide(spec, self._call, standing, self._parent_id)
         except Exception as error:
@@ -143,7 +170,7 @@ class Passage:
 
     def _finish(self, text: str, outcome: ToolOutcome) -> None:
         self._print(self._output_redactor.flush())
-        self._finished = True
+        self._finished, self._granted = True, None
         denial = self.standing.denial
         if denial and not self._parent and outcome != "interrupted":
             # A script that catches the denial does not undo it.
@@ -157,5 +184,5 @@ class Passage:
         text = well_formed(text) if text.strip() else blank
         if count := self._images_left_out:
             text = f"{text.rstrip()}\n[Images left out: {count:,}. A result holds {LIMITS}.]"
-        result = ToolResult(self._call.id, text, outcome, tuple(self._images))
-        self.emit(ToolFinished(self._call, result, self._parent_id))
+        self._result = ToolResult(self._call.id, text, outcome, tuple(self._images))
+        self.emit(ToolFinished(self._call, self._result, self._parent_id))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal, Protocol, TypeAlias
 
-from generalist.core._messages import ToolCall
+from generalist.core._messages import JsonObject, ToolCall
 from generalist.core._text.display import reveal
 
 Policy: TypeAlias = Literal["standard", "scoped", "lockdown", "yolo"]
@@ -91,13 +91,13 @@ class Permissions:
         """Whether the call is allowed, or `None` if no answer covers it."""
         if call.name in self._by_name:
             return self._by_name[call.name]
-        if call.name in self._by_input and _digest(call) in self._by_input[call.name]:
+        if call.name in self._by_input and digest(call.arguments) in self._by_input[call.name]:
             return True
         return None
 
     def remember(self, call: ToolCall, decision: Decision) -> None:
         if decision is Decision.ALLOW_ALWAYS and call.name in RUNS_CODE:
-            self._by_input.setdefault(call.name, set()).add(_digest(call))
+            self._by_input.setdefault(call.name, set()).add(digest(call.arguments))
         elif decision in (Decision.ALLOW_ALWAYS, Decision.DENY_ALWAYS):
             self._by_input.pop(call.name, None)
             self._by_name[call.name] = decision.allows
@@ -119,5 +119,5 @@ class Permissions:
         }
 
 
-def _digest(call: ToolCall) -> bytes:
-    return hashlib.sha256(json.dumps(call.arguments, sort_keys=True).encode()).digest()
+def digest(arguments: JsonObject) -> bytes:
+    return hashlib.sha256(json.dumps(arguments, sort_keys=True).encode()).digest()

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from generalist.core._errors import ContextOverflow, ImageRejected, ProviderError
@@ -33,9 +33,13 @@ _SUMMARY_TOKENS = 2_048
 
 class Requester:
     def __init__(
-        self, agent: "Agent", instructions: str, tools: tuple[ToolSpec, ...], emit: EventListener
+        self,
+        agent: "Agent",
+        system: Callable[["Agent"], str],
+        tools: tuple[ToolSpec, ...],
+        emit: EventListener,
     ) -> None:
-        self._agent, self._instructions, self._tools, self._emit = agent, instructions, tools, emit
+        self._agent, self._system_of, self._tools, self._emit = agent, system, tools, emit
         self._window_filled = False
         self._fallbacks = Fallbacks(agent, emit)
         self._fit_to_model()
@@ -117,7 +121,7 @@ class Requester:
 
     def _fit_to_model(self) -> None:
         agent = self._agent
-        self._system = "\n\n".join(filter(None, [agent.system, self._instructions]))
+        self._system = self._system_of(agent)
         fixed = overhead(self._system, self._tools)
         self.compactor = Compactor(
             agent.conversation, agent.context, fixed, self._aside, self._emit

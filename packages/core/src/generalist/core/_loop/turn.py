@@ -51,7 +51,11 @@ _NOT_HEALED = (
 _MARKUP_ALONE = re.compile(r"\s*(<(think|tool_call|function|\|)|</think>\s*$|$)")
 
 
-async def _no_steers() -> Sequence[UserMessage]:
+async def _nothing() -> Sequence[UserMessage]:
+    return ()
+
+
+def _no_sections(window: int) -> Sequence[str]:
     return ()
 
 
@@ -63,10 +67,20 @@ class Guidance:
     """Joins the system text."""
     controls: Sequence[Tool] = ()
     """Offered beside the agent's tools, and run without asking."""
-    steers: Callable[[], Awaitable[Sequence[UserMessage]]] = _no_steers
+    steers: Callable[[], Awaitable[Sequence[UserMessage]]] = _nothing
     """Asked wherever history is valid. What it returns is committed at once."""
     within: Passage | None = None
     """The call that this turn is part of. `delegate` sets it."""
+    sections: Callable[[int], Sequence[str]] = _no_sections
+    """More system text, for a window of this many tokens. It comes before `instructions`."""
+    notes: Callable[[], Awaitable[Sequence[UserMessage]]] = _nothing
+    """Asked once, when the prompt has been committed. What it returns follows the prompt."""
+
+    def system(self, agent: "Agent") -> str:
+        added = agent.gate.redactor().mask(
+            "\n\n".join(filter(None, self.sections(agent.context.window)))
+        )
+        return "\n\n".join(filter(None, [agent.system, added, self.instructions]))
 
 
 class Turn:
@@ -76,12 +90,13 @@ class Turn:
         self._within = within = guidance.within
         self._spending = (within and within.spending) or Spending(agent.budget, agent.price)
         self._toolbox = Toolbox(agent.tools, guidance.controls, self._spending, within)
-        self.requester = Requester(agent, guidance.instructions, self._toolbox.specs, self._emit)
+        self.requester = Requester(agent, guidance.system, self._toolbox.specs, self._emit)
         self._cuts = self._unfit_replies = 0
         self._made_progress = False
 
     async def run(self, prompts: Sequence[UserMessage]) -> TurnEnded:
         self._commit(prompts)
+        self._commit(await self._guidance.notes())
         while not (spent := self._spending.spent):
             if end := await self._round():
                 return end

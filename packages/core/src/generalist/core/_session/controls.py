@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from generalist.core._events import Event, Notice, PermissionDecided, PromptCommitted
+from generalist.core._extensions.lifecycle import Lifecycle
 from generalist.core._extensions.toolset import Toolset
 from generalist.core._log.checkpoints import Checkpoints
 from generalist.core._log.conversation import Conversation
@@ -43,6 +44,7 @@ class Controls:
         self.usage = UsageLedger()
         self.ask = Questions(self.emit)
         self.hosting = Hosting(toolset, agent, self.ask, self.emit)
+        self.lifecycle = Lifecycle(toolset.extensions, self.emit)
         self.policies = Policies(agent, toolset, self.emit)
         self.shelf = Shelf(agent, archive, self.emit)
         self.queue = Queue(lambda: agent.conversation, self.clean, self.emit, wake)
@@ -54,6 +56,7 @@ class Controls:
             self.queue,
             self.policies,
             self.snapshots,
+            self.lifecycle,
             cwd,
             user_tools.get("bash"),
             self.emit,

@@ -138,6 +138,8 @@ class TextAsked(Event):
     id: int
     title: str
     initial: str = ""
+    secret: bool = False
+    """Do not show what is typed, or keep it in any history."""
 
 
 Question: TypeAlias = PermissionAsked | ChoiceAsked | TextAsked

@@ -24,6 +24,11 @@ class Hosting:
         for extension in toolset.extensions:
             extension.host = self
 
+    @property
+    def conversation_id(self) -> str:
+        journal = self._agent.conversation.journal
+        return journal.id if journal and journal.stored else ""
+
     def startup(self) -> Awaitable[object] | None:
         """What must come before the first turn. It is given out once."""
         if self._started:
@@ -48,3 +53,14 @@ class Hosting:
             if answer != _OWN_WORDS:
                 return None if answer is None else choices[int(answer)]
         return await self._questions.text(question) or None
+
+    async def choose(self, question: str, choices: Sequence[str]) -> str | None:
+        return await self._questions.choose(question, [Option(each, each) for each in choices])
+
+    async def confirm(self, question: str, action: str) -> bool:
+        return await self._questions.confirm(question, action)
+
+    async def ask_secret(self, question: str) -> str | None:
+        if secret := await self._questions.text(question, secret=True):
+            self._agent.gate.keep_secret(secret)
+        return secret or None

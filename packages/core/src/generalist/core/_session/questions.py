@@ -39,8 +39,8 @@ class Questions:
         options = (Option("no", "Cancel"), Option("yes", action))
         return await self._ask(lambda number: ChoiceAsked(number, title, options, True)) == "yes"
 
-    async def text(self, title: str, initial: str = "") -> str | None:
-        answer = await self._ask(lambda number: TextAsked(number, title, initial))
+    async def text(self, title: str, initial: str = "", *, secret: bool = False) -> str | None:
+        answer = await self._ask(lambda number: TextAsked(number, title, initial, secret))
         return None if answer is None else answer.strip()
 
     def answer(self, question_id: int, answer: str | None) -> None:

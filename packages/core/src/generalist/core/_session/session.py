@@ -16,6 +16,7 @@ from generalist.core._log.conversation import Conversation
 from generalist.core._log.storage import Archive, Resumed
 from generalist.core._loop.agent import Agent
 from generalist.core._loop.requests import overhead
+from generalist.core._loop.turn import Guidance
 from generalist.core._session.controls import Controls
 from generalist.core._session.dispatch import Dispatcher
 from generalist.core._session.events import TableShown
@@ -84,6 +85,8 @@ class Session:
         )
         if toolset:
             agent.tools, agent.gate.shape = toolset.offered(), toolset.shape
+            agent.gate.before_tool = self._controls.lifecycle.before_tool
+            agent.gate.after_tool = self._controls.lifecycle.after_tool
         self._dispatcher = Dispatcher(self._controls)
         self._worker: Worker = self._dispatcher.worker
         self._emit = self._controls.emit
@@ -119,6 +122,7 @@ class Session:
         specs = [tool.spec for tool in agent.tools]
         bridges = sum(len(spec.bridges) for spec in specs)
         remembered = agent.gate.permissions
+        system = Guidance(sections=self._controls.lifecycle.instructions).system(agent)
         return Status(
             provider=agent.provider.name,
             model=agent.provider.model,
@@ -126,7 +130,7 @@ class Session:
             busy=self._worker.busy,
             goal=goal.objective,
             goal_paused=bool(goal.objective) and goal.paused,
-            context_tokens=agent.conversation.tokens(overhead(agent.system, specs)),
+            context_tokens=agent.conversation.tokens(overhead(system, specs)),
             context_window=agent.context.window,
             code_mode=bool(bridges),
             tool_count=bridges or len(specs),

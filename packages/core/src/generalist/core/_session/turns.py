@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from generalist.core._errors import CommandError, ToolError
@@ -17,6 +18,7 @@ from generalist.core._events import (
     ToolFinished,
     TurnEnded,
 )
+from generalist.core._extensions.lifecycle import Lifecycle
 from generalist.core._gate.passage import Passage
 from generalist.core._log.entries import ModelChosen
 from generalist.core._loop.agent import Agent
@@ -44,12 +46,14 @@ class Turns:
         queue: Queue,
         policies: Policies,
         snapshots: Snapshots,
+        lifecycle: Lifecycle,
         cwd: Path,
         shell: Tool | None,
         emit: EventListener,
     ) -> None:
         self._agent, self._goal, self._cwd, self._shell, self._emit = agent, goal, cwd, shell, emit
         self._queue, self._policies, self._snapshots = queue, policies, snapshots
+        self._lifecycle = lifecycle
         self._silent_turns = 0
         self.failed_prompt = ""
         self.tools_were_reset = self.running = self.went_wrong = False
@@ -71,13 +75,25 @@ class Turns:
         """Run a turn. Any ending but an answer pauses the goal."""
         self.note_model()
         self._add_host_notes()
-        guidance = Guidance(self._goal.instructions, self._goal.controls())
+        guidance = Guidance(
+            self._goal.instructions,
+            self._goal.controls(),
+            sections=self._lifecycle.instructions,
+            notes=partial(self._lifecycle.turn_started, prompt),
+        )
         if steerable:
             guidance = replace(guidance, steers=self._steers)
         answered, self.running = False, True
+        first, ends = len(self._agent.conversation.messages), []
+
+        def emit(event: Event) -> None:
+            if isinstance(event, TurnEnded):
+                ends.append(event)
+            self._emit(event)
+
         try:
             async with self._snapshots.around(prompt):
-                end = await self._agent.run(prompt, self._emit, guidance=guidance)
+                end = await self._agent.run(prompt, emit, guidance=guidance)
             answered = end.outcome == "done"
             self._silent_turns = 0 if end.answer.strip() else self._silent_turns + 1
             return end
@@ -88,6 +104,8 @@ class Turns:
                 self.failed_prompt = prompt.text if prompt and not answered else ""
             if not answered or self._silent_turns >= _MOST_SILENT_TURNS:
                 self._goal.pause()
+            if ends:
+                await self._lifecycle.turn_ended(ends[0], self._agent.conversation.messages[first:])
 
     async def run_shell(self, line: str) -> None:
         """Run the user's own command, unasked, and add its output without starting a turn."""

@@ -27,6 +27,7 @@ def tool(
     reads: Callable[[JsonObject], Path] | None = None,
     family: str = "",
     harmless: bool = False,
+    sensitive: bool = False,
     confined: Callable[[JsonObject], bool] | None = None,
 ) -> Tool:
     """Make a tool from a function's name, docstring and annotations.
@@ -36,7 +37,9 @@ def tool(
     A function that is not `async` runs in a thread. The rest are as on `ToolSpec`.
     """
     made = _FunctionTool(function, name or function.__name__, reads)
-    made.spec = replace(made.spec, family=family, harmless=harmless, confined=confined)
+    made.spec = replace(
+        made.spec, family=family, harmless=harmless, sensitive=sensitive, confined=confined
+    )
     return made
 
 

@@ -1,0 +1,5 @@
+"""Subcommands for skills."""
+
+from generalist.cli._subcommands.declaration import Subcommand
+
+SUBCOMMANDS: tuple[Subcommand, ...] = ()

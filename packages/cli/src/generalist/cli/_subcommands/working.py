@@ -1,0 +1,124 @@
+"""Subcommands for tasks, conversations, models and tools."""
+
+from generalist.cli._subcommands.declaration import (
+    JSON,
+    YES,
+    Subcommand,
+    amount,
+    flag,
+    positive,
+    switch,
+)
+
+_ID = ("ID", "an id, the start of one, or a save's name")
+
+SUBCOMMANDS = (
+    Subcommand(
+        "run",
+        "Do one task. The answer goes to stdout and progress to stderr.",
+        "_run.command:run",
+        ("PROMPT", "the task; piped input is added to it"),
+        [
+            flag("--query", metavar="TEXT", help="the task, as an option"),
+            switch("--json", "print one JSON event a line instead"),
+            flag("--record-trajectory", metavar="FILE", help="also write the events to this file"),
+            flag("--max-turns", type=positive, metavar="N", help="stop after this many replies"),
+            flag(
+                "--max-cost", type=amount, metavar="USD", help="stop once the estimate reaches this"
+            ),
+            flag("--timeout", type=amount, metavar="SECONDS", help="stop after this long, at once"),
+        ],
+    ),
+    Subcommand(
+        "replay",
+        "Show a recorded trajectory, calling no model and no tool.",
+        "_run.replay:replay",
+        ("FILE", "what --record-trajectory wrote"),
+        most_words=1,
+    ),
+    Subcommand(
+        "sessions list",
+        "List the conversations and saves of this scope.",
+        "_sessions:manage",
+        flags=[switch("--interrupted", "only those that ended abruptly"), JSON],
+    ),
+    Subcommand(
+        "sessions resume",
+        "Go on with a conversation: the latest, unless one is named.",
+        "_sessions:manage",
+        _ID,
+        [switch("--last", "prefer the latest that was interrupted")],
+    ),
+    Subcommand(
+        "sessions export",
+        "Print a conversation as Markdown: the latest, unless one is named.",
+        "_sessions:manage",
+        _ID,
+    ),
+    Subcommand(
+        "sessions delete",
+        "Delete a conversation or a save, after asking.",
+        "_sessions:manage",
+        _ID,
+        [YES],
+    ),
+    Subcommand(
+        "model get", "Print the provider and the model that would be used.", "_model:manage"
+    ),
+    Subcommand(
+        "model set",
+        "Make a model the default: MODEL, or PROVIDER [MODEL].",
+        "_model:manage",
+        ("MODEL", "a model's id, after its provider's name if that is another"),
+    ),
+    Subcommand(
+        "model list",
+        "List the models that a server reports.",
+        "_model:manage",
+        ("PROVIDER", "the provider in use, unless one is named"),
+    ),
+    Subcommand(
+        "checkpoints list", "List this project's snapshots.", "_checkpoints:manage", is_default=True
+    ),
+    Subcommand(
+        "checkpoints prune",
+        "Delete all of this project's snapshots, after asking.",
+        "_checkpoints:manage",
+        flags=[YES],
+    ),
+    Subcommand(
+        "tools list", "List the tools that can run, and what the others lack.", "_tools:manage"
+    ),
+    Subcommand("mcp list", "List the configured MCP servers.", "_mcp:manage"),
+    Subcommand(
+        "mcp add",
+        "Add an MCP server: NAME URL, or NAME -- COMMAND [ARGUMENT...].",
+        "_mcp:manage",
+        ("WORD", "its name, and then its URL or, after --, its command"),
+        [
+            flag(
+                "--env",
+                dest="mcp_env",
+                action="append",
+                default=[],
+                metavar="NAME=VALUE",
+                help="for a command",
+            ),
+            flag(
+                "--header",
+                dest="mcp_headers",
+                action="append",
+                default=[],
+                metavar="'NAME: VALUE'",
+                help="for a URL",
+            ),
+        ],
+    ),
+    Subcommand("mcp remove", "Remove an MCP server.", "_mcp:manage", ("NAME", "the server")),
+    Subcommand(
+        "mcp test",
+        "Connect to MCP servers, signing in if need be, and list their tools.",
+        "_mcp:manage",
+        ("NAME", "one server, and not all"),
+    ),
+)
