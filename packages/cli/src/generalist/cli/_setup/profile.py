@@ -3,14 +3,13 @@
 import io
 import os
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from generalist.cli._setup.text_files import read_user_file
 from generalist.core import KEY_VARIABLES, ConfigError
 
-_SECRET_NAME = re.compile(r".*(KEY|TOKEN|SECRET|PASSWORD)")
+SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 _NETWORK_NAME = re.compile(r"(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|HF_\w+")
 _QUOTES_FROM_WORD_PROCESSORS = "\u2018\u2019\u201c\u201d"
 
@@ -19,8 +18,8 @@ _QUOTES_FROM_WORD_PROCESSORS = "\u2018\u2019\u201c\u201d"
 class Environment:
     """The process's variables and those of `.generalist.env`. Children never get the file's."""
 
-    process: Mapping[str, str]
-    file: Mapping[str, str]
+    process: dict[str, str]
+    file: dict[str, str]
     key_variables: frozenset[str] = KEY_VARIABLES
 
     @property
@@ -34,8 +33,13 @@ class Environment:
     @property
     def secrets(self) -> list[str]:
         exported = (value for name, value in self.merged.items() if name in self.key_variables)
-        stored = (value for name, value in self.file.items() if _SECRET_NAME.fullmatch(name))
+        stored = (value for name, value in self.file.items() if SECRET_NAME.search(name))
         return [secret.strip() for secret in (*exported, *stored)]
+
+    def adopt(self, name: str, value: str) -> None:
+        """Use a newly stored value from now on, even in place of one that was exported."""
+        self.file[name] = value
+        self.process.pop(name, None)
 
     def export_network_settings(self) -> None:
         """Libraries look for proxies, certificates and the model hub in the process's own."""
@@ -78,15 +82,14 @@ class Profile:
     def read_environment(self) -> Environment:
         # `export KEY=` is how people unset a key, so an empty value counts as none.
         process = {name: value for name, value in os.environ.items() if value.strip()}
-        return Environment(process, _read_variables(self.env_file))
+        return Environment(process, parse_variables(read_user_file(self.env_file), self.env_file))
 
 
-def _read_variables(path: Path) -> dict[str, str]:
-    text = read_user_file(path)
+def parse_variables(text: str, path: Path) -> dict[str, str]:
     if not text:
         return {}
     from dotenv.parser import parse_stream
-    from dotenv.variables import parse_variables
+    from dotenv.variables import parse_variables as parse_references
 
     variables: dict[str, str] = {}
     for binding in parse_stream(io.StringIO(text)):
@@ -95,7 +98,7 @@ def _read_variables(path: Path) -> dict[str, str]:
             line += source[: len(source) - len(source.lstrip())].count("\n")
             # The line itself is not quoted, because it may hold a key.
             raise ConfigError(f"{path}, line {line}: write it as NAME=value, with quotes closed.")
-        atoms = parse_variables(binding.value or "")
+        atoms = parse_references(binding.value or "")
         value = "".join(atom.resolve({**variables, **os.environ}) for atom in atoms)
         value = value.strip().strip(_QUOTES_FROM_WORD_PROCESSORS)
         if binding.key and value:

@@ -20,6 +20,11 @@ def read_user_file(path: Path) -> str:
         if error.errno in (errno.ENOENT, errno.ENOTDIR):
             return ""
         raise ConfigError(f"Cannot read {path}: {error.strerror}. Fix it, or remove it.") from None
+    return user_text(data, path)
+
+
+def user_text(data: bytes, path: Path) -> str:
+    """What a file with these bytes says, with LF line ends."""
     if len(data) > _MOST_BYTES:
         raise ConfigError(f"{path} is over the limit of 1 MiB. Shorten it.")
     text = decode(data)

@@ -1,0 +1,1 @@
+"""Showing and changing settings and keys."""
