@@ -4,9 +4,9 @@ import asyncio
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
@@ -27,7 +27,7 @@ from generalist.core import (
 )
 from generalist.tools._code.mode import CodeMode
 
-_NOT_FOR_CHILDREN = ("subagent", "ask_user", "todo")
+_NOT_FOR_CHILDREN = ("subagent", "ask_user", "todo", "propose_lesson")
 _REPAIRS = 2
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*?)```", re.DOTALL)
 
@@ -41,10 +41,19 @@ class SubagentSettings(Settings):
     )
 
 
+class Role(NamedTuple):
+    """A kind of subagent. Its `tools` can only narrow those of the agent that starts it."""
+
+    instructions: str = ""
+    tools: list[str] | None = None
+    model: str | None = None
+
+
 class Subagents(Extension):
     """Children of the agent that `parent` returns, with the tools that `available` returns.
 
     With `code_mode`, each has a Python of its own. `open_model` opens a model by name.
+    `roles` returns those that can be asked for by name, such as `Lessons.subagents`.
     """
 
     def __init__(
@@ -55,8 +64,10 @@ class Subagents(Extension):
         code_mode: CodeMode | None = None,
         open_model: Callable[[str], Model] | None = None,
         settings: SubagentSettings | None = None,
+        roles: Callable[[], Mapping[str, Role]] = dict,
     ) -> None:
         self._parent, self._code_mode, self._open_model = parent, code_mode, open_model
+        self._roles = roles
         self._settings = settings = settings or SubagentSettings()
         # One for each depth, or parents that wait for their children could take every place.
         self._places: defaultdict[int, asyncio.Semaphore] = defaultdict(
@@ -74,23 +85,28 @@ class Subagents(Extension):
             model: str | None = None,
             tools: list[str] | None = None,
             schema: dict[str, Any] | None = None,
+            role: str | None = None,
         ) -> Any:
             """Have another agent do a task with a fresh context, and return its answer.
 
             It sees nothing of this conversation, so say all that it needs in `task`.
             `model` is "MODEL" or "PROVIDER MODEL". `tools` names the tools or families it gets.
             With a JSON `schema`, the answer is a value that fits it. Otherwise it is text.
+            `role` is one that your system prompt lists, if it lists any.
             To fan out, call this from a ThreadPoolExecutor. Its replies count against your budget.
             """
             if not task.strip():
                 raise ToolError("The task is empty. Say what the subagent is to do.")
-            chosen = _subset(available(), tools)
-            if depth < self._settings.max_depth and (tools is None or "subagent" in tools):
+            cast = self._role(role) if role else Role()
+            chosen = _subset(_subset(available(), cast.tools), tools)
+            may_nest = all(names is None or "subagent" in names for names in (cast.tools, tools))
+            if depth < self._settings.max_depth and may_nest:
                 chosen = [*chosen, self._tool_at(depth + 1, chosen.copy)]
             check = await asyncio.to_thread(_checker, schema) if schema is not None else None
             async with self._places[depth], AsyncExitStack() as stack:
                 try:
-                    child = self._child(model, chosen, stack)
+                    child = self._child(model or cast.model, chosen, stack)
+                    child.system = "\n\n".join(filter(None, [child.system, cast.instructions]))
                     if check is None:
                         return await delegate(context, child, task)
                     form = f"Answer with JSON alone, to this schema: {json.dumps(schema)}"
@@ -101,6 +117,14 @@ class Subagents(Extension):
                     raise ToolError(f"The subagent failed. {error}") from error
 
         return tool(subagent, family="agents")
+
+    def _role(self, name: str) -> Role:
+        roles = self._roles()
+        if (role := roles.get(name.strip().lower())) is None:
+            known = one_line(", ".join(roles), 1_000)
+            remedy = f"Choose from: {known}" if known else "There are none, so leave out `role`."
+            raise ToolError(f"There is no role {one_line(name, 60)}. {remedy}")
+        return role
 
     def _child(self, name: str | None, tools: Sequence[Tool], stack: AsyncExitStack) -> Agent:
         """What it shares with its parent stays open when it ends."""

@@ -1,5 +1,27 @@
 """Subcommands for lessons."""
 
-from generalist.cli._subcommands.declaration import Subcommand
+from generalist.cli._subcommands.declaration import JSON, Subcommand
 
-SUBCOMMANDS: tuple[Subcommand, ...] = ()
+SUBCOMMANDS = (
+    Subcommand(
+        "lessons list",
+        "List the notes and subagent roles that apply in this scope.",
+        "_lessons:manage",
+        flags=[JSON],
+        most_words=0,
+        is_default=True,
+    ),
+    Subcommand("lessons history", "List the changes to lessons.", "_lessons:manage", flags=[JSON]),
+    Subcommand(
+        "lessons rollback",
+        "Undo the last change to lessons, or go back to a version.",
+        "_lessons:manage",
+        ("VERSION", "one from the history, such as L2"),
+    ),
+    Subcommand(
+        "lessons remove",
+        "Remove a lesson. A rollback brings it back.",
+        "_lessons:manage",
+        ("NAME", "its name, or global:NAME"),
+    ),
+)
