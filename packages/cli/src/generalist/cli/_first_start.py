@@ -1,18 +1,15 @@
 """With no provider ready, offering what is really there."""
 
-import re
 from collections.abc import Mapping
 
 from generalist.cli._arguments import Options
+from generalist.cli._settings.keys import NOT_A_KEY, key_in
 from generalist.cli._setup.profile import Profile
 from generalist.cli._setup.writing import remember_model, remember_variable
 from generalist.core import ChoiceAsked, ConfigError, Option, TextAsked
 from generalist.inference_mlx import EmbeddedProvider
-from generalist.providers import KEYED_VENDORS, find_local_models, suggested_models
+from generalist.providers import KEYED_VENDORS, LOCAL_URL, find_local_models, suggested_models
 from generalist.tui import TuiSettings, ask_at_start
-
-_OLLAMA = "http://localhost:11434/v1"
-_KEY = re.compile(r"""(?:(?:export )?\w+_API_KEY=)?["']?([\w.~+/=-]{8,})["']?""", re.ASCII)
 
 
 async def offer_providers(options: Options, settings: TuiSettings) -> bool:
@@ -83,7 +80,7 @@ async def _act_on(answer: str, profile: Profile, settings: TuiSettings) -> tuple
         remember_model(profile, "embedded", None)
         return "embedded", ""
     if action == "local":
-        if where != _OLLAMA:
+        if where != LOCAL_URL:
             remember_variable(profile, "OPENAI_BASE_URL", where)
         remember_model(profile, "local", model)
         return "local", model
@@ -95,8 +92,8 @@ async def _take_key(provider: str, profile: Profile, settings: TuiSettings) -> b
     note = f"It is kept in {profile.env_file}, which only you can read."
     question = TextAsked(0, f"Paste your {vendor} key")
     while pasted := await ask_at_start(question, note=note, secret=True, settings=settings):
-        if key := _KEY.fullmatch(pasted.strip()):
-            remember_variable(profile, variable, key[1])
+        if key := key_in(pasted):
+            remember_variable(profile, variable, key)
             return True
-        note = "That is not a key, which is one long word. Copy it again."
+        note = NOT_A_KEY
     return False

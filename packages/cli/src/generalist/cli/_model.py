@@ -1,12 +1,14 @@
 """`generalist model`: the default model, from the shell. No model is called."""
 
 import asyncio
+import json
 from collections.abc import Sequence
 from contextlib import aclosing
 
 from generalist.cli import _exit
 from generalist.cli._arguments import Options, UsageError
 from generalist.cli._failure import complain
+from generalist.cli._listing import print_rows
 from generalist.cli._setup.assembly import read_setup
 from generalist.cli._setup.models import Models
 from generalist.cli._setup.writing import remember_model
@@ -28,14 +30,18 @@ def manage(options: Options) -> int:
 
     provider = model.provider
     if options.command == "model list":
-        for name in asyncio.run(_listed(model, models)):
-            print(one_line(name, 300))
+        names = asyncio.run(_listed(model, models))
+        rows = [{"provider": provider.name, "model": name} for name in names]
+        print_rows(options, rows, "model", empty=f"{provider.name} has no models to suggest.")
         return _exit.DONE
     if options.command == "model set":
         remember_model(place.profile, provider.name, provider.model, overwrite=True)
         for variable in {"GENERALIST_PROVIDER", "GENERALIST_MODEL"} & environment.merged.keys():
             complain(f"{variable} is set, and outranks this default.")
-    print(one_line(f"{provider.name} {provider.model}", 300))
+    if options.json:
+        print(json.dumps({"provider": provider.name, "model": provider.model}, indent=2))
+    else:
+        print(one_line(f"{provider.name} {provider.model}", 300))
     return _exit.DONE
 
 

@@ -107,3 +107,6 @@ KEYED_VENDORS: Mapping[str, tuple[str, str]] = MappingProxyType(
     {name: (v.title, v.key_variable) for name, v in VENDORS.items() if v.needs_key}
 )
 """The title and key variable of each vendor that needs a key, in the order they are chosen."""
+
+LOCAL_URL = VENDORS["local"].base_url
+"""Where the provider `local` is unless it is redirected: at Ollama's usual address."""

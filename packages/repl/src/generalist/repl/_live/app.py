@@ -138,6 +138,8 @@ class LineMode:
     async def _close(self, running: asyncio.Task[None]) -> None:
         self.leave()
         self.asking.cancel_timer()
+        if self.asking.is_secret:
+            self.asking.close()
         self.composer.close_menu()
         for task in self._tasks:
             task.cancel()

@@ -17,6 +17,7 @@ from generalist.repl._live.rows import BOLD, list_rows
 # and how long a letter must stay alone before it is an answer and not the start of a word.
 _READING, _RESTING, _ALONE = 0.25, 1.5, 0.5
 _LIST_ROWS, _LABEL_ROWS = 10, 3
+_MOST_DOTS = 200
 
 
 class Asking:
@@ -34,6 +35,7 @@ class Asking:
         self.question: Question | None = None
         self.ready: Question | None = None
         self.letter = ""
+        self.secret = ""
         self._chosen, self._digits = 0, ""
         self._rested_at = 0.0
         self._set_aside: Document | None = None
@@ -46,13 +48,21 @@ class Asking:
             return {}
         return {DECISION_KEYS[choice]: choice for choice in self.ready.request.choices}
 
+    @property
+    def is_secret(self) -> bool:
+        return isinstance(self.question, core.TextAsked) and self.question.secret
+
     def open(self, question: Question) -> None:
         self.question, self._chosen, self._digits = question, 0, ""
-        self._wait(_READING if isinstance(question, core.PermissionAsked) else 0)
+        if self.is_secret:  # what went into the draft during a wait would be seen
+            self.cancel_timer()
+            self._get_ready()
+        else:
+            self._wait(_READING if isinstance(question, core.PermissionAsked) else 0)
 
     def close(self) -> None:
         self.cancel_timer()
-        self.question, self.ready, self.letter = None, None, ""
+        self.question, self.ready, self.letter, self.secret = None, None, "", ""
         if self._set_aside is not None:
             self._composer.buffer.reset(self._set_aside)
         self._set_aside = None
@@ -78,6 +88,11 @@ class Asking:
             self.letter = ""
             self._composer.buffer.insert_text(letter)
 
+    def hold(self, secret: str) -> None:
+        """The draft gets only dots, so its history, undo and editor never have the secret."""
+        self.secret = secret
+        self._composer.replace("•" * min(len(secret), _MOST_DOTS))
+
     def move(self, step: int) -> None:
         if isinstance(self.ready, core.ChoiceAsked):
             self._chosen = max(min(self._chosen + step, len(self.ready.options) - 1), 0)
@@ -97,7 +112,7 @@ class Asking:
             case core.ChoiceAsked(_, _, options):
                 self._answer(options[self._chosen].value if options else None)
             case core.TextAsked():
-                self._answer(self._composer.text)
+                self._answer(self.secret if self.is_secret else self._composer.text)
 
     def decline(self) -> None:
         self._answer(Decision.DENY_ONCE if self.decisions else None)

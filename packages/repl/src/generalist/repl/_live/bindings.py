@@ -48,7 +48,14 @@ _STEPS: dict[str, int] = {
 
 def bindings(mode: "LineMode") -> KeyBindingsBase:
     """Where two of these bind one key, the later wins."""
-    groups = [_prompt(mode), _menu(mode.composer), _permission(mode.asking), _question(mode.asking)]
+    asking = mode.asking
+    groups = [
+        _prompt(mode),
+        _menu(mode.composer),
+        _permission(asking),
+        _question(asking),
+        _secret(asking),
+    ]
     return merge_key_bindings(groups)
 
 
@@ -114,4 +121,26 @@ def _question(asking: Asking) -> KeyBindings:
     keys.add(ESC, filter=ready, eager=True)(lambda _: asking.decline())
     keys.add("escape", filter=ready & ~writing & vi_mode, eager=True)(lambda _: asking.decline())
     keys.add("c-c", filter=choosing | writing)(lambda _: asking.decline())
+    return keys
+
+
+def _secret(asking: Asking) -> KeyBindings:
+    keys = KeyBindings()
+
+    @keys.add(Keys.Any, filter=Condition(lambda: asking.is_secret), eager=True)
+    def _take(press: Press) -> None:
+        match press.key_sequence[0].key:
+            case Keys.Enter | Keys.ControlJ:
+                asking.confirm()
+            case Keys.ControlC | Keys.ControlD:
+                asking.decline()
+            case Keys.Backspace:
+                asking.hold(asking.secret[:-1])
+            case Keys.ControlU | Keys.ControlW:
+                asking.hold("")
+            case Keys.BracketedPaste:
+                asking.hold(asking.secret + press.data.strip())
+            case key if len(key) == 1 and key.isprintable():
+                asking.hold(asking.secret + key)
+
     return keys

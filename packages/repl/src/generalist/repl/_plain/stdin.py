@@ -4,13 +4,16 @@ import asyncio
 import codecs
 import os
 import select
-from collections.abc import AsyncIterator
+import termios
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
 
 from generalist.core import CommandError, decode
 
 _LONGEST_LINE = 16_000_000
 _CHUNK = 65_536
 _PASTE_GAP = 0.025
+_LOCAL_MODES = 3
 
 
 async def piped_lines() -> AsyncIterator[str]:
@@ -34,6 +37,19 @@ async def typed_text() -> str | None:
     while data and await _has_more() and (more := await _read()):
         data += more
     return data.decode(errors="replace").removesuffix("\n") if data else None
+
+
+@contextmanager
+def without_echo() -> Iterator[None]:
+    """Have the terminal show nothing of what is typed but the end of the line."""
+    usual, quiet = termios.tcgetattr(0), termios.tcgetattr(0)
+    quiet[_LOCAL_MODES] = quiet[_LOCAL_MODES] & ~termios.ECHO | termios.ECHONL
+    termios.tcsetattr(0, termios.TCSANOW, quiet)
+    try:
+        yield
+    finally:
+        with suppress(termios.error):  # the terminal has hung up
+            termios.tcsetattr(0, termios.TCSAFLUSH, usual)  # half a secret is dropped too
 
 
 async def _has_more() -> bool:

@@ -2,11 +2,12 @@
 
 import asyncio
 import time
+from contextlib import ExitStack
 
 from generalist import core
 from generalist.core import DECISION_KEYS, Event, Notice, Question, Session, sanitise
 from generalist.repl._plain.printer import Printer
-from generalist.repl._plain.stdin import typed_text
+from generalist.repl._plain.stdin import typed_text, without_echo
 from generalist.repl._signals import on_sigint
 
 _READING_TIME = 0.3
@@ -21,6 +22,7 @@ class Teletype:
         self._scrollback = self._printer.transcript.scrollback
         self._question: Question | None = None
         self._answerable_at = 0.0
+        self._hiding = ExitStack()
         self._cue: asyncio.TimerHandle | None = None
 
     async def run(self, prompt: str) -> None:
@@ -37,6 +39,7 @@ class Teletype:
         finally:
             self._left.set()
             reading.cancel()
+            self._hiding.close()
             self._printer.close()
 
     async def _read(self) -> None:
@@ -77,12 +80,17 @@ class Teletype:
             return
         self._printer.feed(event)
         match event:
+            case core.TextAsked(secret=True):  # with no wait, in which it would be a prompt
+                self._question, self._answerable_at = event, 0.0
+                self._hiding.enter_context(without_echo())
+                self._cue_after(0)
             case core.PermissionAsked() | core.ChoiceAsked() | core.TextAsked():
                 self._question = event
                 self._answerable_at = time.monotonic() + _READING_TIME
                 self._cue_after(_READING_TIME)
             case core.QuestionClosed():
                 self._question = None
+                self._hiding.close()
                 self._cue_after(0.05)
             case core.BusyChanged(busy=False) | core.ConversationOpened() | Notice():
                 self._cue_after(0.05)
@@ -121,6 +129,8 @@ def _cue(question: Question | None) -> str:
         case core.ChoiceAsked(_, title, options):
             choices = [f"{number}  {option.label}" for number, option in enumerate(options, 1)]
             return "\n".join([title, *choices, "Number [1]: "])
+        case core.TextAsked(secret=True):
+            return f"{question.title} (it stays hidden; none cancels): "
         case core.TextAsked(_, title, initial):
             return "\n".join(
                 filter(

@@ -6,6 +6,7 @@ from generalist.core import ChoiceAsked, PermissionAsked, Question, TextAsked
 from generalist.tui._dialogs.choice import ConfirmDialog, PickerDialog
 from generalist.tui._dialogs.frame import Dialog
 from generalist.tui._dialogs.permission import PermissionDialog
+from generalist.tui._dialogs.secret import SecretDialog
 from generalist.tui._dialogs.text import TextDialog
 
 
@@ -17,6 +18,8 @@ def question_dialog(question: Question, last_key_at: Callable[[], float]) -> Dia
     match question:
         case PermissionAsked(_, request):
             return PermissionDialog(request, last_key_at)
+        case TextAsked(secret=True):
+            return SecretDialog(question.title)
         case TextAsked(_, title, initial):
             return TextDialog(title, initial)
         case ChoiceAsked(is_confirmation=True):
