@@ -1,6 +1,9 @@
-"""What is remembered: each project's conversations as journals on disk, and their search."""
+"""What is remembered: each project's conversations, its episodic memory, and their search."""
 
 from generalist.archive._archive import FileArchive
+from generalist.archive._memory.episode import Episode
+from generalist.archive._memory.memory import Memory, MemoryStatus
+from generalist.archive._memory.settings import MemorySettings
 from generalist.archive._scope import Scope
 
-__all__ = ["FileArchive", "Scope"]
+__all__ = ["Episode", "FileArchive", "Memory", "MemorySettings", "MemoryStatus", "Scope"]

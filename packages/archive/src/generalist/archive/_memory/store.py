@@ -1,0 +1,147 @@
+"""Everything that can happen to the stored episodes. Each method is one transaction."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlmodel import Session, col, func, insert, or_, select
+
+from generalist.archive._memory import ranking, terms
+from generalist.archive._memory.database import Database, EpisodeRow, ScopeRow
+from generalist.archive._memory.episode import Episode
+
+_INDEX = "INSERT INTO postings(rowid, terms) SELECT number, terms FROM episodes WHERE number > ?"
+_UNINDEX = "INSERT INTO postings(postings, rowid, terms) VALUES('delete', ?, ?)"
+# FTS5 keeps the terms of a deleted row until its segments are merged.
+_MERGE = "INSERT INTO postings(postings) VALUES('optimize')"
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    scope: str
+    episode: Episode
+    score: float
+
+
+class Store:
+    """Scopes are named by their ids. Every method blocks, and fails with `StorageError`."""
+
+    def __init__(self, path: Path) -> None:
+        self._database = Database(path)
+
+    def state(self, scope: str) -> tuple[bool, int]:
+        """Whether the scope is capturing, and how many episodes it has."""
+        with self._database.transaction() as session:
+            row = _scope_row(session, scope)
+            return row.capturing, row.episodes
+
+    def set_capture(self, scope: str, enabled: bool) -> None:
+        with self._database.transaction(writes=True) as session:
+            row = _scope_row(session, scope)
+            row.capturing = enabled
+            session.add(row)
+
+    def capture(self, scope: str, episode: Episode) -> None:
+        """Store the episode if the scope is capturing. No pause can fall between the two."""
+        if not self.state(scope)[0]:  # A paused scope need not wait for the lock.
+            return
+        with self._database.transaction(writes=True) as session:
+            if _scope_row(session, scope).capturing:
+                _insert(session, scope, [_values(scope, episode)])
+
+    def add(self, scope: str, episodes: Sequence[Episode]) -> int:
+        """Store those whose ids the scope lacks, capturing or not, and return how many."""
+        rows = [_values(scope, each) for each in sorted(episodes, key=lambda each: each.created)]
+        with self._database.transaction(writes=True) as session:
+            return _insert(session, scope, rows) if rows else 0
+
+    def forget(self, scope: str, id: str) -> bool:
+        """Delete an episode. Returns whether its text has left the files too."""
+        with self._database.transaction(writes=True) as session:
+            for row in session.exec(select(EpisodeRow).filter_by(scope=scope, id=id)).all():
+                session.connection().exec_driver_sql(_UNINDEX, (row.number, row.terms))
+                session.connection().exec_driver_sql(_MERGE)
+                session.delete(row)
+                _scope_row(session, scope).episodes -= 1
+        return self._database.erase()
+
+    def episodes(self, scope: str, id_start: str = "", most: int | None = None) -> list[Episode]:
+        """The scope's episodes whose ids start so, the oldest first."""
+        query = select(EpisodeRow).where(
+            EpisodeRow.scope == scope, col(EpisodeRow.id).between(id_start, id_start + "\uffff")
+        )
+        with self._database.transaction() as session:
+            rows = session.exec(query.order_by(col(EpisodeRow.created)).limit(most))
+            return [_episode(row) for row in rows]
+
+    def search(self, covers: Callable[[str], bool], query: str, most: int) -> list[Found]:
+        """The best matches in the scopes that `covers` accepts, the best first."""
+        with self._database.transaction() as session:
+            held = session.exec(select(ScopeRow).where(ScopeRow.episodes > 0)).all()
+            sizes = {row.id: row.episodes for row in held if covers(row.id)}
+            if not sizes or not query.strip():
+                return []
+            if wanted := terms.wanted(query):
+                scores = ranking.Ranking(session, sizes, len(sizes) == len(held)).scores(wanted)
+            else:
+                scores = dict.fromkeys(_holding(session, list(sizes), query.strip(), most), 1.0)
+            best = sorted(scores, key=lambda number: (scores[number], number), reverse=True)[:most]
+            found = session.exec(select(EpisodeRow).where(col(EpisodeRow.number).in_(best)))
+            rows = sorted(found, key=lambda row: best.index(row.number))
+            return [Found(row.scope, _episode(row), scores[row.number]) for row in rows]
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def _scope_row(session: Session, scope: str) -> ScopeRow:
+    return session.get(ScopeRow, scope) or ScopeRow(id=scope)
+
+
+def _insert(session: Session, scope: str, rows: Sequence[dict[str, object]]) -> int:
+    last = session.exec(select(func.max(EpisodeRow.number))).one() or 0
+    session.connection().execute(insert(EpisodeRow).prefix_with("OR IGNORE"), rows)
+    added = session.connection().exec_driver_sql(_INDEX, (last,)).rowcount
+    row = _scope_row(session, scope)
+    row.episodes += added
+    session.add(row)
+    return added
+
+
+def _holding(session: Session, scopes: Sequence[str], text: str, most: int) -> Sequence[int]:
+    """The latest episodes with this very text, for a query such as `=>` that has no word."""
+    places = (func.instr(said, _storable(text)) for said in (EpisodeRow.prompt, EpisodeRow.answer))
+    query = select(EpisodeRow.number).where((col(EpisodeRow.scope) + "").in_(scopes), or_(*places))
+    return session.exec(query.order_by(col(EpisodeRow.number).desc()).limit(most)).all()
+
+
+def _values(scope: str, episode: Episode) -> dict[str, object]:
+    names = dict.fromkeys(name for name, _ in episode.tools)
+    return {
+        "scope": scope,
+        "id": episode.id,
+        "created": episode.created,
+        "terms": ranking.indexed(scope, " ".join([episode.text, *names])),
+        "outcome": _storable(episode.outcome),
+        "source": _storable(episode.source),
+        "tools": json.dumps(episode.tools),
+        "prompt": _storable(episode.prompt),
+        "answer": _storable(episode.answer),
+    }
+
+
+def _episode(row: EpisodeRow) -> Episode:
+    return Episode(
+        row.prompt,
+        row.answer,
+        created=row.created,
+        tools=tuple((name, outcome) for name, outcome in json.loads(row.tools)),
+        outcome=row.outcome,
+        source=row.source,
+        id=row.id,
+    )
+
+
+def _storable(text: str) -> str:
+    return text.encode(errors="replace").decode()  # A lone surrogate has no UTF-8 form.

@@ -1,0 +1,82 @@
+"""How text becomes index terms. They are stored, so a change here needs a migration."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from itertools import chain
+
+from generalist.core import one_line
+
+# Thai, Lao, kana, Chinese and Hangul: scripts in which spaces do not set words apart.
+_UNSPACED = "\u0e00-\u0eff\u3041-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U000323af"
+_WORD = re.compile(rf"[{_UNSPACED}]+|[^\W{_UNSPACED}]+(?:\+\+|#(?!\w))?")
+_IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
+_SEAM = re.compile(r"_+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_ENDINGS = [
+    (re.compile(r"(?<=..)(ies|ied|y)$"), "i"),
+    (re.compile(r"(?<=..[^su])s$"), ""),
+    (re.compile(r"(?<=...)(ing|ed)$|(?<=^us)(ing|ed|e)$"), ""),
+    (re.compile(r"(?<=...)e$"), ""),
+    (re.compile(r"(?<=..)([^aeiou])\1$"), r"\1"),
+]
+_LONGEST_WORD = 200
+_MOST_QUERY_TERMS = 32
+_FILLER = """
+    a about again all also am an and any are as at be been but by can could d did do does for from
+    get had has have he her here him his how i if in into is it its just let ll m me my no not now
+    of ok okay on or our please re s she should so some t tell than thank thanks that the their
+    them then there these they this those to us ve was we were what when where which who why will
+    with would yes you your
+"""
+
+
+def terms(text: str) -> list[str]:
+    """Words without case, accents or endings, the parts of identifiers, and pairs of Chinese."""
+    return list(chain.from_iterable(map(_terms_of, _words(text))))
+
+
+def topics(query: str) -> list[str]:
+    """The distinct terms of a query, but for words such as `the` that say nothing of its topic."""
+    filler = set(_FILLER.split())
+    return _distinct([word for word in _words(query) if word.casefold() not in filler])
+
+
+def wanted(query: str) -> list[str]:
+    """The terms to look for: the query's topics, or failing those, whatever words it has."""
+    return topics(query) or _distinct(_words(query))
+
+
+def excerpt(text: str, query: str, width: int) -> str:
+    """One line of `text`: the stretch that holds the most of what `query` looks for."""
+    sought, line = set(wanted(query)), " ".join(text.split())
+    starts = range(0, max(1, len(line) - width // 2), width // 2)
+    start = max(starts, key=lambda at: len(sought.intersection(terms(line[at : at + width]))))
+    return one_line("…" * (start > 0) + line[start : start + width + 1], width)
+
+
+def _distinct(words: list[str]) -> list[str]:
+    found = list(dict.fromkeys(chain.from_iterable(map(_terms_of, words))))
+    return sorted(found, key=len, reverse=True)[:_MOST_QUERY_TERMS]
+
+
+def _words(text: str) -> list[str]:
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
+    return _WORD.findall(text)
+
+
+@lru_cache(maxsize=65_536)
+def _terms_of(word: str) -> tuple[str, ...]:
+    if _IS_UNSPACED.match(word):
+        return (*word, *map(str.__add__, word, word[1:]))
+    parts = [part for part in _SEAM.split(word[:_LONGEST_WORD]) if part[:1].isalnum()]
+    whole = ["".join(parts)] if len(parts) > 1 else []
+    return tuple(_stem(part.casefold()) for part in (*whole, *parts))
+
+
+def _stem(word: str) -> str:
+    if word.isascii() and word.isalpha():
+        for ending, replacement in _ENDINGS:
+            word = ending.sub(replacement, word)
+    return word
