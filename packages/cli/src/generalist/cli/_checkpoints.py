@@ -1,6 +1,7 @@
 """`generalist checkpoints`: this project's snapshots, from the shell. No model is needed."""
 
 import asyncio
+import json
 import shlex
 import time
 
@@ -22,6 +23,9 @@ def manage(options: Options) -> int:
             return _exit.STOPPED
         asyncio.run(store.clear())
         complain(f"Deleted {held}.")
+    elif options.json:
+        rows = [{"id": id, "taken": at, "occasions": store.occasions(id)} for id, at in listing]
+        print(json.dumps(rows, indent=2))
     elif listing:
         for id, taken in listing:
             when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(taken))

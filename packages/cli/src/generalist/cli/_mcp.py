@@ -1,6 +1,7 @@
 """`generalist mcp`: the configured servers, from the shell. No model is called."""
 
 import asyncio
+import json
 from collections.abc import Sequence
 from contextlib import aclosing
 
@@ -8,7 +9,8 @@ from generalist.cli import _exit
 from generalist.cli._arguments import Options, UsageError
 from generalist.cli._failure import complain
 from generalist.cli._setup.assembly import read_setup
-from generalist.core import CommandError, Event, JsonObject, Notice, one_line
+from generalist.cli._unattended import Unattended
+from generalist.core import CommandError, JsonObject, Notice, one_line
 from generalist.tools import Mcp
 
 _ADD_USAGE = "generalist mcp add NAME URL, or generalist mcp add NAME -- COMMAND [ARGUMENTS]"
@@ -20,7 +22,7 @@ def manage(options: Options) -> int:
     mcp, words = Mcp(place.surroundings(environment)), list(options.prompt)
     match options.command, words:
         case "mcp list", []:
-            return _list(mcp)
+            return _list(mcp, options)
         case "mcp test", [] | [_]:
             return asyncio.run(_test(mcp, "".join(words)))
         case "mcp remove", [name]:
@@ -36,18 +38,22 @@ def manage(options: Options) -> int:
     return _exit.DONE
 
 
-def _list(mcp: Mcp) -> int:
+def _list(mcp: Mcp, options: Options) -> int:
     table = mcp.status()
-    width = max((len(row[0]) for row in table.rows), default=0)
-    for name, state, _, detail in table.rows:
-        print(f"{name:{width}}  {state:10}  {detail}".rstrip())
+    if options.json:
+        rows = [{"name": row[0], "state": row[1], "detail": row[3]} for row in table.rows]
+        print(json.dumps(rows, indent=2))
+    else:
+        width = max((len(row[0]) for row in table.rows), default=0)
+        for name, state, _, detail in table.rows:
+            print(f"{name:{width}}  {state:10}  {detail}".rstrip())
     for line in table.note.splitlines():
         complain(line)
     return _exit.DONE
 
 
 async def _test(mcp: Mcp, name: str) -> int:
-    mcp.host = _Shell()
+    mcp.host = Unattended(_tell)
     async with aclosing(mcp):
         try:
             worked = await mcp.connect(name)
@@ -87,15 +93,5 @@ def _say(text: str) -> None:
     print(one_line(text, 2_000), flush=True)
 
 
-class _Shell:
-    """A host that prints notices, and has nobody to put questions to."""
-
-    def emit(self, event: Event) -> None:
-        if isinstance(event, Notice):
-            (_say if event.level == "info" else complain)(event.text)
-
-    def tools_changed(self) -> None:
-        """They are read once, at the end."""
-
-    async def ask(self, question: str, choices: Sequence[str] = ()) -> str | None:
-        return None
+def _tell(notice: Notice) -> None:
+    (_say if notice.level == "info" else complain)(notice.text)

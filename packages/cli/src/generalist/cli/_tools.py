@@ -1,6 +1,7 @@
 """`generalist tools list`: what can run, and what the rest lack. No model is needed."""
 
 import asyncio
+import json
 import shutil
 import sys
 from contextlib import aclosing
@@ -18,6 +19,10 @@ _LONGEST_LINE = 400
 
 def manage(options: Options) -> int:
     rows = asyncio.run(_rows(options))
+    if options.json:
+        listed = [{"name": name, "ready": ready, "detail": text} for name, ready, text in rows]
+        print(json.dumps(listed, indent=2))
+        return _exit.DONE
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _LONGEST_LINE
     names = max(len(name) for name, _, _ in rows)
     for name, is_ready, text in rows:
@@ -29,7 +34,7 @@ def manage(options: Options) -> int:
 
 async def _rows(options: Options) -> list[tuple[str, bool, str]]:
     place, environment, config = read_setup(options, complain)
-    toolset = equip(config, place.surroundings(environment), _no_agent)
+    toolset = equip(config, place.surroundings(environment), no_agent)
     environment.export_network_settings()
     async with aclosing(toolset):
         await asyncio.gather(*filter(None, (each.startup() for each in toolset.extensions)))
@@ -39,5 +44,5 @@ async def _rows(options: Options) -> list[tuple[str, bool, str]]:
     return sorted(ready) + sorted(lacking)
 
 
-def _no_agent() -> NoReturn:
+def no_agent() -> NoReturn:
     raise RuntimeError("Listing the tools runs none of them.")

@@ -63,7 +63,10 @@ SUBCOMMANDS = (
         [YES],
     ),
     Subcommand(
-        "model get", "Print the provider and the model that would be used.", "_model:manage"
+        "model get",
+        "Print the provider and the model that would be used.",
+        "_model:manage",
+        flags=[JSON],
     ),
     Subcommand(
         "model set",
@@ -76,9 +79,14 @@ SUBCOMMANDS = (
         "List the models that a server reports.",
         "_model:manage",
         ("PROVIDER", "the provider in use, unless one is named"),
+        [JSON],
     ),
     Subcommand(
-        "checkpoints list", "List this project's snapshots.", "_checkpoints:manage", is_default=True
+        "checkpoints list",
+        "List this project's snapshots.",
+        "_checkpoints:manage",
+        flags=[JSON],
+        is_default=True,
     ),
     Subcommand(
         "checkpoints prune",
@@ -87,9 +95,12 @@ SUBCOMMANDS = (
         flags=[YES],
     ),
     Subcommand(
-        "tools list", "List the tools that can run, and what the others lack.", "_tools:manage"
+        "tools list",
+        "List the tools that can run, and what the others lack.",
+        "_tools:manage",
+        flags=[JSON],
     ),
-    Subcommand("mcp list", "List the configured MCP servers.", "_mcp:manage"),
+    Subcommand("mcp list", "List the configured MCP servers.", "_mcp:manage", flags=[JSON]),
     Subcommand(
         "mcp add",
         "Add an MCP server: NAME URL, or NAME -- COMMAND [ARGUMENT...].",
