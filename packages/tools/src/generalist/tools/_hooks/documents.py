@@ -1,0 +1,79 @@
+"""TOML that people write by hand: the hooks file, and plugins' manifests."""
+
+import os
+import tempfile
+import tomllib
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from generalist.core import ConfigError, decode
+
+FORMAT = 1
+_MOST_BYTES = 1_000_000
+
+
+def read_text(path: Path) -> str:
+    """Raises `ConfigError`, which leaves it to the caller to name the file."""
+    try:
+        if path.exists() and not path.is_file():
+            raise ConfigError("it is not a plain file")
+        with path.open("rb") as file:
+            data = file.read(_MOST_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"it cannot be read ({error.strerror})") from None
+    if len(data) > _MOST_BYTES or (text := decode(data)) is None:
+        raise ConfigError(f"it must be text, of at most {_MOST_BYTES:,} bytes")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse(text: str, keys: Sequence[str]) -> dict[str, Any]:
+    """A document of this release's `format`, whose other keys are among `keys`."""
+    try:
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"it is not valid TOML: {error}") from None
+    found = next((value for key, value in document.items() if plain(key) == "format"), FORMAT)
+    if str(found) != str(FORMAT):
+        raise ConfigError(f"it has format {found!r}, and this generalist reads format {FORMAT}")
+    return table(document, ["format", *keys])
+
+
+def table(given: object, keys: Sequence[str]) -> dict[str, Any]:
+    """With its keys spelled as in `keys`."""
+    if not isinstance(given, Mapping):
+        raise ConfigError(f"expected a table with {', '.join(keys)}, not {given!r}")
+    known = {one_of(key, keys, "key"): value for key, value in given.items()}
+    if len(known) < len(given):
+        raise ConfigError("a key is there twice, in different spellings")
+    return known
+
+
+def one_of(word: object, choices: Sequence[str], kind: str) -> str:
+    if (found := plain(str(word))) in choices:
+        return found
+    near = get_close_matches(found[:60], choices, 1)
+    hint = f"did you mean {near[0]}?" if near else f"use {', '.join(choices)}"
+    raise ConfigError(f"there is no {kind} {word!r} ({hint})")
+
+
+def plain(word: str) -> str:
+    return word.strip().lower().replace("-", "_")
+
+
+def write_text(path: Path, text: str) -> None:
+    """Whole or not at all, and for its owner only."""
+    target = path.resolve()
+    try:
+        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as folder:
+            draft = Path(folder, target.name)
+            draft.touch(0o600)
+            with draft.open("w", encoding="utf-8") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+    except (OSError, UnicodeError) as error:
+        raise ConfigError(f"Cannot write {path}: {error}.") from None

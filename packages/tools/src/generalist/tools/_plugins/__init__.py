@@ -1,0 +1,1 @@
+"""Tools from elsewhere: WebAssembly modules, and Python packages by entry point."""

@@ -1,0 +1,159 @@
+"""Runs one WASI module, as a program that can be killed whatever the module is doing.
+
+It reads a line of JSON, the job. It prints the result, or says why not and exits with 1.
+It imports nothing of ours, so that it starts quickly.
+"""
+
+import hashlib
+import json
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+import wasmtime
+
+_MOST_ERROR_BYTES = 2_000
+_MOST_TABLE_ELEMENTS = 1_000_000
+_NOT_GRANTED, _FAILED, _TOO_LARGE = -1, -2, -3
+
+
+class Run:
+    def __init__(self, job: dict[str, Any]) -> None:
+        self._job = job
+        self._output, self._errors = bytearray(), b""
+
+    def main(self) -> NoReturn:
+        try:
+            self._run()
+        except wasmtime.ExitTrap as ending:
+            if ending.code:
+                self._fail(f"it exited with status {ending.code}")
+        except wasmtime.Trap as trap:
+            cause = trap.message.strip().splitlines()[-1].strip()
+            self._fail(f"{cause}. If it ran out of memory, raise [plugins] memory_mb")
+        except (wasmtime.WasmtimeError, OSError, ValueError) as error:
+            remedy = ". Raise [plugins] memory_mb" if "memory limits" in str(error) else ""
+            self._fail(" ".join(str(error).split())[:_MOST_ERROR_BYTES] + remedy)
+        _leave(0, self._output)
+
+    def _run(self) -> None:
+        config = wasmtime.Config()
+        config.wasm_threads = False  # The limit does not cover shared memory,
+        config.wasm_gc = False  # and a collected heap would double it.
+        engine = wasmtime.Engine(config)
+        module = _compiled(engine, Path(self._job["module"]), Path(self._job["cache"]))
+        if "_start" not in (export.name for export in module.exports):
+            self._fail("it has no _start function. Build it as a WASI preview 1 command")
+        linked = self._linker(engine).instantiate_pre(module)
+        if self._job["check"]:
+            return
+        store = wasmtime.Store(engine)
+        store.set_limits(self._job["memory"], _MOST_TABLE_ELEMENTS, 1, tables=4, memories=1)
+        store.set_wasi(self._wasi())
+        start = linked.instantiate(store).exports(store)["_start"]
+        if not isinstance(start, wasmtime.Func):
+            self._fail("its _start is not a function")
+        start(store)
+
+    def _linker(self, engine: wasmtime.Engine) -> wasmtime.Linker:
+        linker, number = wasmtime.Linker(engine), wasmtime.ValType.i32()
+        linker.define_wasi()
+        signature = wasmtime.FuncType([number] * 4, [number])
+        linker.define_func("generalist", "http_get", signature, self._http_get, access_caller=True)
+        return linker
+
+    def _wasi(self) -> wasmtime.WasiConfig:
+        wasi = wasmtime.WasiConfig()
+        wasi.argv = [self._job["name"]]
+        wasi.env = list(self._job["env"].items())
+        wasi.inherit_stdin()
+        wasi.stdout_custom, wasi.stderr_custom = self._print, self._print_error
+        for folder, writable in self._job["folders"].items():
+            if not Path(folder).is_dir():
+                self._fail(f"{folder}, which it was granted, is gone. Install it again")
+            wasi.preopen_dir(folder, folder, writable)
+        return wasi
+
+    def _print(self, data: bytes) -> None:
+        self._output += data
+        if len(self._output) > (most := self._job["output"]):
+            self._output.clear()
+            self._fail(f"it printed more than {most:,} bytes, which is [plugins] output_kb")
+
+    def _print_error(self, data: bytes) -> None:
+        self._errors = (self._errors + data)[-_MOST_ERROR_BYTES:]
+
+    def _http_get(self, caller: wasmtime.Caller, url: int, length: int, to: int, room: int) -> int:
+        """Copy a body into the module's memory, and return its length or a negative code."""
+        memory = caller.get("memory")
+        if not isinstance(memory, wasmtime.Memory) or min(url, length, to, room) < 0:
+            return _FAILED
+        if max(url + length, to + room) > memory.data_len(caller):
+            return _FAILED
+        address = memory.read(caller, url, url + length).decode(errors="replace")
+        body = _fetch(address, self._job["hosts"], room)
+        if isinstance(body, int):
+            return body
+        if body:
+            memory.write(caller, body, to)
+        return len(body)
+
+    def _fail(self, cause: str) -> NoReturn:
+        said = (self._errors or self._output[-_MOST_ERROR_BYTES:]).decode(errors="replace")
+        _leave(1, f"{cause.rstrip('.')}.\n{said}".strip().encode(errors="replace"))
+
+
+def _compiled(engine: wasmtime.Engine, path: Path, cache: Path) -> wasmtime.Module:
+    """A large module takes seconds to compile. `cache` is its digest, and then the result."""
+    source = path.read_bytes()
+    digest = hashlib.sha256(source).digest()
+    with suppress(OSError, wasmtime.WasmtimeError):  # There is none, or another wasmtime made it.
+        if (kept := cache.read_bytes()).startswith(digest):
+            return wasmtime.Module.deserialize(engine, kept[len(digest) :])
+    module = wasmtime.Module(engine, source.removeprefix(b"\xef\xbb\xbf"))
+    with suppress(OSError):
+        draft = cache.with_name(f".{cache.name}.{os.getpid()}")
+        draft.write_bytes(digest + module.serialize())
+        draft.replace(cache)
+    return module
+
+
+def _fetch(address: str, hosts: list[str], room: int) -> bytearray | int:
+    """No redirect is followed, because it could lead to another host."""
+    import httpx
+
+    try:
+        url = httpx.URL(address)
+        if url.scheme not in ("http", "https") or url.netloc.decode().lower() not in hosts:
+            return _NOT_GRANTED
+        is_loopback = url.host in ("localhost", "::1") or url.host.startswith("127.")
+        with httpx.stream("GET", url, timeout=None, trust_env=not is_loopback) as response:
+            body = bytearray()
+            for chunk in response.raise_for_status().iter_bytes():
+                body += chunk
+                if len(body) > room:
+                    return _TOO_LARGE
+            return body
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError):
+        return _FAILED
+
+
+def _leave(status: int, text: bytes | bytearray) -> NoReturn:
+    sys.stdout.buffer.write(text)
+    sys.stdout.buffer.flush()
+    os._exit(status)  # It may be called from within the module, where nothing can be raised.
+
+
+def _read_job() -> dict[str, Any]:
+    """The first line is ours. The rest is left for the module."""
+    with open(0, "rb", closefd=False) as given:
+        line = given.readline()
+    os.lseek(0, len(line), os.SEEK_SET)
+    job: dict[str, Any] = json.loads(line)
+    return job
+
+
+if __name__ == "__main__":
+    Run(_read_job()).main()
