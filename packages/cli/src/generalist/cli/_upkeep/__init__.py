@@ -1,0 +1,1 @@
+"""Checking and keeping a profile: doctor, status, profiles, backups and completion."""

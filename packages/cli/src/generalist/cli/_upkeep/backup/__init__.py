@@ -1,0 +1,1 @@
+"""An archive of the profile, and the way back from one."""

@@ -1,0 +1,99 @@
+"""Checks of the profile and of the files that the user writes."""
+
+import os
+import shlex
+import stat
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from generalist.cli._arguments import Options
+from generalist.cli._setup.config import Config, load_config
+from generalist.cli._setup.place import Place
+from generalist.cli._setup.profile import Environment, Profile
+from generalist.cli._setup.project import read_notes
+from generalist.cli._upkeep.doctor.finding import Finding
+from generalist.core import ConfigError, PolicySettings
+
+
+def check_profile(profile: Profile) -> Iterator[Finding]:
+    nearest = next(p for p in (profile.folder, *profile.folder.parents) if os.path.lexists(p))
+    try:
+        with tempfile.TemporaryFile(dir=nearest, buffering=0) as trial:
+            trial.write(b".")
+    except OSError as error:
+        name = shlex.quote(str(nearest))
+        fix = f"chmod u+rwx {name}" if isinstance(error, PermissionError) else f"Repair {name}"
+        detail = f"Cannot write in {nearest}: {error.strerror}."
+        yield Finding("profile", "problem", detail, f"{fix}, or set GENERALIST_HOME elsewhere")
+    else:
+        yield Finding("profile", "ok", f"{profile.folder} can be written")
+    yield from _check_modes(profile)
+
+
+def _check_modes(profile: Profile) -> Iterator[Finding]:
+    """Keys must be private. So must the power to change what is run."""
+    for path in (
+        profile.env_file,
+        profile.folder,
+        profile.config_file,
+        profile.folder / "mcp.json",
+    ):
+        try:
+            mode = path.stat().st_mode
+        except OSError:
+            continue
+        fix = f"chmod {700 if stat.S_ISDIR(mode) else 600} {shlex.quote(str(path))}"
+        if path == profile.env_file and mode & 0o077:
+            yield Finding("modes", "problem", f"{path} holds keys, and is open to others.", fix)
+        elif mode & stat.S_IWOTH:
+            yield Finding("modes", "problem", f"Any user can change {path}.", fix)
+        elif path == profile.folder and mode & 0o077:
+            yield Finding("modes", "note", f"Other users can look in {path}.", fix)
+
+
+def read_variables(profile: Profile, findings: list[Finding]) -> Environment:
+    """If the file is broken, the process's variables alone."""
+    try:
+        environment = profile.read_environment()
+    except ConfigError as error:
+        findings.append(Finding("env file", "problem", str(error)))
+        return Environment({name: value for name, value in os.environ.items() if value.strip()}, {})
+    findings.append(_in_order("env file", profile.env_file))
+    return environment
+
+
+def read_settings(
+    profile: Profile, environment: Environment, options: Options, findings: list[Finding]
+) -> Config | None:
+    warnings: list[str] = []
+    try:
+        config = load_config(profile, environment, options, warnings.append)
+    except ConfigError as error:
+        config = None
+        fix = "Correct it (generalist config edit), or go back (generalist config backups restore)"
+        in_file = str(profile.config_file) in str(error)
+        findings.append(Finding("config", "problem", str(error), fix * in_file))
+    else:
+        findings.append(_in_order("config", profile.config_file))
+    findings += (Finding("config", "note", warning) for warning in warnings)
+    return config
+
+
+def default_settings(environment: Environment) -> Config:
+    """What the other checks go on with, when the user's own cannot be read."""
+    nowhere = Profile(Path(os.devnull))
+    return load_config(nowhere, replace(environment, process={}, file={}), Options(), print)
+
+
+def check_notes(place: Place, config: Config) -> Iterator[Finding]:
+    warnings: list[str] = []
+    hides = place.sandbox(config[PolicySettings].hide).hides
+    for path, text in read_notes(place.root, place.cwd, hides, warnings.append).items():
+        yield Finding("project notes", "ok", f"{path}, {len(text):,} characters")
+    yield from (Finding("project notes", "problem", warning) for warning in warnings)
+
+
+def _in_order(check: str, path: Path) -> Finding:
+    return Finding(check, "ok", f"{path} is {'valid' if path.exists() else 'absent, and optional'}")

@@ -1,0 +1,14 @@
+"""What a check has found."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    check: str
+    level: Literal["ok", "note", "problem"]
+    """A note is about something optional. A problem stops what the user has asked for."""
+    detail: str
+    fix: str = ""
+    """Empty if there is nothing to do, or if `detail` is an error that names its own remedy."""

@@ -1,0 +1,111 @@
+"""Checks of what this machine has: Python for scripts, git, the sandbox, SQLite and the extras."""
+
+import asyncio
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, aclosing, closing, nullcontext
+from importlib.util import find_spec
+
+from generalist.cli._setup.config import Config
+from generalist.cli._setup.place import Place
+from generalist.cli._setup.profile import Environment
+from generalist.cli._upkeep.doctor.finding import Finding
+from generalist.core import Image, JsonObject, PolicySettings, Redactor, Tool, ToolError
+from generalist.tools import CodeMode, KernelSettings
+
+_PATIENCE = 60
+_EXTRAS = {
+    "browser": ("playwright", "the browser tools"),
+    "mlx": ("mlx_lm", "--embedded"),
+    "wasm": ("wasmtime", "WASM plugins"),
+    "z3": ("z3", "the solver"),
+}
+
+
+async def check_kernel(place: Place, environment: Environment, config: Config) -> list[Finding]:
+    """Run one line in the Python that scripts would get."""
+    if not config.agent.code_mode:
+        return [Finding("kernel", "ok", "It is not needed, as code mode is off")]
+    settings = config[KernelSettings]
+    python = CodeMode([], cwd=place.cwd, environment=environment.for_children, settings=settings)
+    script: JsonObject = {"code": "import sys; print('%d.%d.%d' % sys.version_info[:3])"}
+    fix = "Correct or remove [kernel] python" if settings.python else "Install generalist again"
+    async with aclosing(python):
+        try:
+            version = await asyncio.wait_for(python.run(script, _Trial()), _PATIENCE)
+        except (ToolError, TimeoutError) as error:
+            return [Finding("kernel", "problem", str(error) or "Python did not start.", fix)]
+    return [Finding("kernel", "ok", f"A script ran, in Python {version.strip()}")]
+
+
+async def check_sandbox(place: Place, config: Config) -> list[Finding]:
+    policy = config[PolicySettings]
+    async with aclosing(place.sandbox(policy.hide)) as sandbox:
+        problem = await sandbox.problem()
+    if not problem:
+        return [Finding("sandbox", "ok", "It starts")]
+    if policy.mode in ("scoped", "lockdown"):
+        return [Finding("sandbox", "problem", f"The {policy.mode} policy needs it.", problem)]
+    return [Finding("sandbox", "note", "The policies scoped and lockdown would need it.", problem)]
+
+
+def check_git() -> Iterator[Finding]:
+    try:
+        said = subprocess.check_output(
+            [shutil.which("git") or "git", "--version"], text=True, timeout=_PATIENCE
+        )
+    except (OSError, subprocess.SubprocessError):
+        fix = "xcode-select --install" if sys.platform == "darwin" else "apt install git"
+        yield Finding("git", "note", "It does not run, so there is no /undo of files.", fix)
+    else:
+        yield Finding("git", "ok", said.strip())
+
+
+def check_sqlite() -> Iterator[Finding]:
+    import sqlite3  # A Python can be built without it, and the other checks must still run.
+
+    name = f"SQLite {sqlite3.sqlite_version}"
+    try:
+        with closing(sqlite3.connect(":memory:")) as database:
+            database.execute("CREATE VIRTUAL TABLE trial USING fts5(text, tokenize=trigram)")
+    except sqlite3.Error as error:
+        detail = f"{name} cannot index text ({error}), so search and memory cannot work."
+        fix = "In a clone of generalist: uv tool install --reinstall --managed-python ."
+        yield Finding("sqlite", "problem", detail, fix)
+    else:
+        yield Finding("sqlite", "ok", f"{name}, with FTS5")
+
+
+def check_extras() -> Iterator[Finding]:
+    present = [extra for extra, (module, _) in _EXTRAS.items() if find_spec(module)]
+    if present:
+        yield Finding("extras", "ok", ", ".join(present))
+    for extra, (_, purpose) in _EXTRAS.items():
+        if extra not in present:
+            wanted = ",".join([*present, extra])  # An install drops the extras that it leaves out.
+            fix = f'In a clone of generalist: uv tool install ".[{wanted}]"'
+            yield Finding("extras", "note", f"{extra} is not installed. It is for {purpose}.", fix)
+
+
+class _Trial:
+    """The context of a script that calls no tool."""
+
+    result_limit = 2_000
+    seconds_waited = 0.0
+
+    def waiting(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def redactor(self) -> Redactor:
+        return Redactor()
+
+    def output(self, text: str) -> None:
+        """The result has it too."""
+
+    def show(self, image: Image) -> None:
+        """There is no model to see it."""
+
+    async def call(self, tool: Tool, arguments: JsonObject) -> object:
+        raise ToolError("This script has no tools.")

@@ -1,0 +1,96 @@
+"""Checks of the provider, its key and the model. No completion is asked for."""
+
+import asyncio
+import ipaddress
+import re
+from collections.abc import Sequence
+from contextlib import aclosing
+from urllib.parse import urlsplit
+
+from generalist.cli._setup.config import Config
+from generalist.cli._setup.models import Models
+from generalist.cli._setup.place import Place
+from generalist.cli._setup.profile import Environment
+from generalist.cli._upkeep.doctor.finding import Finding
+from generalist.core import (
+    AuthFailed,
+    ConfigError,
+    MissingKey,
+    Model,
+    ProviderError,
+    one_line,
+)
+from generalist.providers import KEYED_VENDORS
+
+_PATIENCE = 15
+
+
+async def check_model(
+    place: Place, environment: Environment, config: Config, *, online: bool
+) -> list[Finding]:
+    models = Models(config, environment, place, lambda _: None)  # The notes have their own check.
+    try:
+        model = models.open(config.agent.provider, config.agent.model)
+    except ConfigError as error:
+        fix = "generalist setup" if isinstance(error, MissingKey) else ""
+        return [Finding("provider", "problem", str(error), fix)]
+    name = model.provider.name
+    findings = [Finding("provider", "ok", f"{name}, with the model {model.provider.model}")]
+    async with aclosing(model.provider):
+        if model.list_models is None:
+            findings.append(Finding("model", "note", "It is fetched and loaded at first use."))
+        elif online or _is_on_this_machine(name, environment, config):
+            findings.append(await _ask_server(model))
+        else:
+            detail = f"{name} was not contacted, so its key and model are untried."
+            findings.append(Finding("model", "note", detail, "generalist doctor --online"))
+    for fallback in config.agent.fallback_models:
+        try:
+            await models.open_named(fallback, name).provider.aclose()
+        except ConfigError as error:
+            findings.append(Finding("fallback", "problem", f"{fallback}: {error}"))
+    return findings
+
+
+async def _ask_server(model: Model) -> Finding:
+    assert model.list_models
+    try:
+        names = await asyncio.wait_for(model.list_models(), _PATIENCE)
+    except TimeoutError:
+        detail = f"{model.provider.name} did not answer in {_PATIENCE} s."
+        return Finding("model", "problem", detail, "Restart the server, or correct its address")
+    except ProviderError as error:
+        fix = "generalist setup" if isinstance(error, AuthFailed) else ""
+        return Finding("model", "problem", str(error), fix)
+    return _look_for(model.provider.name, model.provider.model, names)
+
+
+def _look_for(provider: str, chosen: str, names: Sequence[str]) -> Finding:
+    if {chosen, f"{chosen}:latest"} & set(names) or (chosen == "auto" and len(names) == 1):
+        return Finding("model", "ok", "The server answers, and has the model")
+    has = one_line(", ".join(names), 200) or "no model"
+    fix = f"generalist model set {provider} MODEL"
+    if provider in ("local", "ollama") and chosen != "auto":
+        fix = f"ollama pull {chosen}, or {fix}"
+    # Hosted services take aliases, and a server with one model may answer to any name.
+    may_work = provider in KEYED_VENDORS or (len(names) == 1 and names[0].endswith(".gguf"))
+    detail = f"The server answers, but does not list {chosen}. It has {has}."
+    return Finding("model", "note" if may_work else "problem", detail, fix)
+
+
+def _is_on_this_machine(provider: str, environment: Environment, config: Config) -> bool:
+    """Only if every address that could be in force is a loopback one."""
+    own = re.sub("[^A-Z0-9]", "_", provider.upper()) + "_BASE_URL"
+    other = {"local": "OPENAI_BASE_URL", "ollama": "OLLAMA_HOST"}.get(provider, own)
+    table = config.providers.get(provider)
+    given = [*map(environment.merged.get, (own, other)), table.base_url if table else None]
+    addresses = [address.strip() for address in given if address]
+    return all(map(_is_loopback, addresses)) if addresses else provider not in KEYED_VENDORS
+
+
+def _is_loopback(address: str) -> bool:
+    try:
+        host = urlsplit(address if "://" in address else f"//{address}").hostname or "localhost"
+        return host in ("localhost", "0.0.0.0") or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False

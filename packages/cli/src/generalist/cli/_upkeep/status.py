@@ -1,0 +1,52 @@
+"""`generalist status`: what a conversation started here would use. Nothing is contacted."""
+
+import asyncio
+import json
+from contextlib import aclosing
+
+from generalist.cli import _about, _exit
+from generalist.cli._arguments import Options
+from generalist.cli._failure import complain
+from generalist.cli._setup.assembly import read_setup
+from generalist.cli._setup.models import Models
+from generalist.cli._upkeep.profiles import name_of
+from generalist.core import ConfigError, PolicySettings, one_line
+from generalist.tools import Mcp
+
+
+def show(options: Options) -> int:
+    facts = asyncio.run(_facts(options))
+    if options.json:
+        print(json.dumps(facts, indent=2, default=str))
+        return _exit.DONE
+    width = max(map(len, facts))
+    for name, value in facts.items():
+        text = "none" if value is None else one_line(str(value), 400)
+        print(f"{name.replace('_', ' '):{width}}  {text}")
+    return _exit.DONE
+
+
+async def _facts(options: Options) -> dict[str, object]:
+    place, environment, config = read_setup(options, complain)
+    models = Models(config, environment, place, complain)
+    try:
+        provider = models.open(config.agent.provider, config.agent.model).provider
+    except ConfigError as error:
+        provider = None
+        complain(str(error))
+    async with aclosing(place.archive) as archive:
+        stored = await archive.listing()
+    return {
+        "version": _about.version().split()[-1],
+        "profile": name_of(place.profile),
+        "folder": place.profile.folder,
+        "project": place.root,
+        "scope": place.scope.id,
+        "provider": provider and provider.name,
+        "model": provider and provider.model,
+        "policy": config[PolicySettings].mode,
+        "conversations": len(stored),
+        "interrupted": sum(each.interrupted for each in stored),
+        "snapshots": len(place.checkpoints().listing()),
+        "mcp_servers": len(Mcp(place.surroundings(environment)).status().rows),
+    }
