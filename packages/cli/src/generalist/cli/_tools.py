@@ -34,7 +34,7 @@ def manage(options: Options) -> int:
 
 async def _rows(options: Options) -> list[tuple[str, bool, str]]:
     place, environment, config = read_setup(options, complain)
-    toolset = equip(config, place.surroundings(environment), no_agent)
+    toolset = equip(config, place, environment, complain, no_agent)
     environment.export_network_settings()
     async with aclosing(toolset):
         await asyncio.gather(*filter(None, (each.startup() for each in toolset.extensions)))

@@ -9,12 +9,24 @@ from generalist.tools._code.extension import Kernel
 from generalist.tools._code.mode import CodeMode
 from generalist.tools._code.settings import KernelSettings
 from generalist.tools._desk.desk import Desk
+from generalist.tools._hooks.extension import Hooks
+from generalist.tools._lessons.extension import Lessons
+from generalist.tools._lessons.settings import LessonSettings
 from generalist.tools._mcp.extension import Mcp
+from generalist.tools._plugins.entry_points import installed_extensions
+from generalist.tools._plugins.extension import Plugins
+from generalist.tools._plugins.settings import PluginSettings
+from generalist.tools._postures import Postures, PostureSettings
 from generalist.tools._programs.calculator import calculator
 from generalist.tools._programs.extension import Programs
 from generalist.tools._sandbox.sandbox import Sandbox
 from generalist.tools._shaping.settings import CompressionSettings
 from generalist.tools._shaping.shaping import Shaping
+from generalist.tools._skill_library.drafts import SkillDrafts
+from generalist.tools._skill_library.library import SkillLibrary
+from generalist.tools._skills.extension import Skills
+from generalist.tools._skills.settings import SkillSettings
+from generalist.tools._sops import Sops
 from generalist.tools._subagents import Subagents, SubagentSettings
 from generalist.tools._surroundings import Surroundings
 from generalist.tools._web.extension import Web
@@ -28,18 +40,31 @@ __all__ = [
     "Desk",
     "FetchSettings",
     "GitCheckpoints",
+    "Hooks",
     "Kernel",
     "KernelSettings",
+    "LessonSettings",
+    "Lessons",
     "Mcp",
+    "PluginSettings",
+    "Plugins",
+    "PostureSettings",
+    "Postures",
     "Processes",
     "Programs",
     "Sandbox",
     "SearchSettings",
     "Shaping",
+    "SkillDrafts",
+    "SkillLibrary",
+    "SkillSettings",
+    "Skills",
+    "Sops",
     "SubagentSettings",
     "Subagents",
     "Surroundings",
     "Web",
     "builtin_tools",
     "calculator",
+    "installed_extensions",
 ]

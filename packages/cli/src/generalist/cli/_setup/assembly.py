@@ -29,7 +29,7 @@ from generalist.core import (
     Session,
 )
 from generalist.providers import estimate_cost
-from generalist.tools import Sandbox, builtin_tools
+from generalist.tools import Sandbox, Skills, SkillSettings, builtin_tools
 
 
 @dataclass(frozen=True)
@@ -99,14 +99,18 @@ async def _wire(
     is_first = not (place.profile.folder / "history").exists()
     policy = config[PolicySettings]
     rules = Rules(policy.allow, policy.deny, project=place.root, cwd=cwd)
-    sandbox = place.sandbox(policy.hide)
+    skills = Skills(place.surroundings(environment), place.root, config[SkillSettings])
+    sandbox = place.sandbox(policy.hide, skills.folders())
     # The user's own `!commands` and file search have no fence.
     own_tools = builtin_tools(cwd, environment=environment.for_children)
     toolset = equip(
         config,
-        place.surroundings(environment, sandbox),
+        place,
+        environment,
+        warn,
         lambda: agent,
         lambda name: models.open_named(name, agent.provider.name),
+        sandbox,
     )
     for warning in toolset.typos():
         warn(warning)

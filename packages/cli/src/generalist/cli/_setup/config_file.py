@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import ValidationError
 
+from generalist.archive import MemorySettings
 from generalist.cli._setup.seats import SeatSettings
 from generalist.cli._setup.text_files import read_user_file
 from generalist.core import AgentSettings, ConfigError, PolicySettings, Settings, ToolsSettings
@@ -19,7 +20,11 @@ from generalist.tools import (
     CompressionSettings,
     FetchSettings,
     KernelSettings,
+    LessonSettings,
+    PluginSettings,
+    PostureSettings,
     SearchSettings,
+    SkillSettings,
     SubagentSettings,
 )
 from generalist.tui import TuiSettings
@@ -34,6 +39,11 @@ SECTIONS: dict[str, type[Settings]] = {
     "tools.browser": BrowserSettings,
     "tools.subagent": SubagentSettings,
     "compression": CompressionSettings,
+    "memory": MemorySettings,
+    "lessons": LessonSettings,
+    "skills": SkillSettings,
+    "posture": PostureSettings,
+    "plugins": PluginSettings,
     "embedded": EngineSettings,
     "repl": ReplSettings,
     "tui": TuiSettings,

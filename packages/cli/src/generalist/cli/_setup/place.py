@@ -37,9 +37,9 @@ class Place:
             self.cwd, folder, desk, environment.for_children, environment.merged, sandbox
         )
 
-    def sandbox(self, hide: Sequence[str]) -> Sandbox:
+    def sandbox(self, hide: Sequence[str], skills: Sequence[Path] = ()) -> Sandbox:
         folder = self.profile.folder
-        readable = [folder / "skills", folder / "overlays"]
+        readable = [*skills, folder / "overlays"]
         return Sandbox(
             self.root, private=[folder, self.profile.env_file], readable=readable, hide=hide
         )

@@ -3,28 +3,46 @@
 from collections.abc import Callable
 
 from generalist import tools
+from generalist.archive import Memory, MemorySettings
+from generalist.cli._settings.connect import Connect
 from generalist.cli._setup.config import Config
+from generalist.cli._setup.place import Place
+from generalist.cli._setup.profile import Environment
 from generalist.core import Agent, Extension, Model, Toolset, ToolsSettings
 
 
 def equip(
     config: Config,
-    surroundings: tools.Surroundings,
+    place: Place,
+    variables: Environment,
+    warn: Callable[[str], None],
     agent: Callable[[], Agent],
     open_model: Callable[[str], Model] | None = None,
+    sandbox: tools.Sandbox | None = None,
 ) -> Toolset:
     """`agent` and `open_model` are not called until a subagent runs."""
-    cwd, environment, sandbox = surroundings.cwd, surroundings.environment, surroundings.sandbox
+    surroundings = place.surroundings(variables, sandbox)
+    cwd, environment = surroundings.cwd, surroundings.environment
+    lessons = tools.Lessons(surroundings, config[tools.LessonSettings])
     fetch = config[tools.FetchSettings]
     builtins = tools.builtin_tools(cwd, environment=environment, sandbox=sandbox)
     extensions: list[Extension] = [
         *filter(None, [sandbox]),
+        # Ahead of any hook, so that an interrupt during a slow one cannot cost an episode.
+        Memory(place.profile.folder, place.scope, config[MemorySettings]),
         tools.Processes(surroundings),
         tools.Programs(surroundings),
         tools.Desk(surroundings),
         tools.Web(surroundings, fetch, config[tools.SearchSettings]),
         tools.Browser(surroundings, config[tools.BrowserSettings], fetch),
         tools.Shaping(surroundings, config[tools.CompressionSettings]),
+        tools.Skills(surroundings, place.root, config[tools.SkillSettings]),
+        tools.SkillDrafts(surroundings, config[tools.SkillSettings]),
+        tools.Sops(surroundings),
+        tools.Postures(surroundings, config[tools.PostureSettings]),
+        lessons,
+        Connect(place.profile, variables, config),
+        tools.Hooks(surroundings),
     ]
     code_mode = None
     if config.agent.code_mode:
@@ -39,10 +57,17 @@ def equip(
         code_mode=code_mode,
         open_model=open_model,
         settings=config[tools.SubagentSettings],
+        roles=lessons.subagents,
     )
+    # Last, so that none of them can take the name of a tool or a command of ours.
+    others = [
+        tools.Plugins(surroundings, config[tools.PluginSettings]),
+        *tools.installed_extensions(surroundings, config[tools.PluginSettings], warn),
+        tools.Mcp(surroundings, config[ToolsSettings].disabled),
+    ]
     toolset: Toolset = Toolset(
         builtins,
-        [*extensions, subagents, tools.Mcp(surroundings, config[ToolsSettings].disabled)],
+        [*extensions, subagents, *others],
         disabled=config[ToolsSettings].disabled,
         offer=code_mode.offer if code_mode else tuple,
     )
