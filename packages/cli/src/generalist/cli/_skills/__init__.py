@@ -1,0 +1,1 @@
+"""Managing skills, drafts and packs from the shell. No model is needed."""
