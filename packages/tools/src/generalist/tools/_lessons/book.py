@@ -81,7 +81,8 @@ class Book:
         """Version 0 has no lessons."""
 
         def edit(versions: list[Version]) -> tuple[str, Iterable[Lesson]]:
-            kept = {0: []} | {version.number: version.lessons for version in versions}
+            kept = {version.number: version.lessons for version in versions}
+            kept[0] = []
             if number not in kept:
                 raise NotStored(
                     f"There is no version {self.label(number)}. The history lists those kept."

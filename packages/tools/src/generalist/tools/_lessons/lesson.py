@@ -9,6 +9,7 @@ from generalist.core import one_line
 Kind: TypeAlias = Literal["note", "subagent"]
 
 _NAME = re.compile(r"\w[\w-]{0,39}")
+_COMMANDS = ("history", "rollback", "remove")
 _LONGEST_TEXT = {"note": 1_000, "subagent": 4_000}
 _MOST_TOOLS, _LONGEST_WORD = 50, 200
 
@@ -29,6 +30,8 @@ class Lesson:
                 f"{one_line(self.name, 60)!r} is no name for a lesson: use up to 40 small letters, "
                 "digits and hyphens, as in run-tests"
             )
+        if self.name in _COMMANDS:
+            raise ValueError(f"/lessons {self.name} is a command, so choose another name")
         if self.kind not in _LONGEST_TEXT:
             raise ValueError("a lesson's kind is note or subagent")
         if not _is_text(self.text, most := _LONGEST_TEXT[self.kind]):
