@@ -20,15 +20,14 @@ from generalist.core import (
     clip,
 )
 from generalist.tools._desk.ledger import Ledger
-from generalist.tools._skills.catalogue import real
 from generalist.tools._skills.front_matter import FrontMatter
 from generalist.tools._skills.notices import Notices
 from generalist.tools._skills.packs import Pack, installed_packs
-from generalist.tools._skills.text import entries, named_in, no_such, read_text, slug
+from generalist.tools._skills.text import entries, named_in, no_such, read_text, real, slug
 from generalist.tools._surroundings import Surroundings
 
 _USUAL_LEVELS = ("default", "full")
-_NONE_INSTALLED = "No installed pack has a posture. `generalist skills install --help` says more."
+_NONE_INSTALLED = "No installed pack has a posture. `generalist skills install --pack` adds one."
 
 
 class PostureSettings(Settings):

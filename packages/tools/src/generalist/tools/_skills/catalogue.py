@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from generalist.core import ConfigError
-from generalist.tools._skills.packs import installed_packs
+from generalist.tools._skills.packs import installed_packs, packs_folder
 from generalist.tools._skills.reading import BUNDLED, Skill, read_skill_file, skill_files
+from generalist.tools._skills.text import entries, real
 from generalist.tools._skills.trust import Trust
 
 Origin: TypeAlias = Literal["profile", "project", "pack", "bundled"]
+_Stamp: TypeAlias = tuple[int, ...]
 
 PROJECT_FOLDERS = (".generalist/skills", ".agents/skills", ".claude/skills")
 
@@ -39,72 +41,88 @@ class Loader:
         self, profile: Path, own: Path, root: Path, is_hidden: Callable[[Path], bool]
     ) -> None:
         self._profile, self._own, self._root, self._is_hidden = profile, own, root, is_hidden
-        self._read: dict[Path, tuple[tuple[int, ...], Skill]] = {}
+        self._read: dict[Path, tuple[_Stamp, Skill]] = {}
+        self._latest: tuple[Catalogue, dict[Path, _Stamp]] | None = None
+
+    def latest(self) -> Catalogue:
+        """The last one, unless a skill or a folder of skills has changed. It searches nothing."""
+        if self._latest:
+            catalogue, stamps = self._latest
+            if all(_stamp(path) == stamp for path, stamp in stamps.items()):
+                return catalogue
+        return self.load()
 
     def load(self) -> Catalogue:
-        catalogue = Catalogue()
-        for origin, path in self._files(catalogue):
-            try:
-                _add(catalogue, Entry(self._skill(path, origin), origin))
-            except ConfigError as error:
-                catalogue.problems.append(str(error))
+        catalogue, packs = Catalogue(), packs_folder(self._profile)
+        watched = {self._own, packs, *entries(packs), Trust(self._profile, self._root).path}
+        watched.update(self._root / name for name in PROJECT_FOLDERS)
+        for origin, paths, home in self._sources(catalogue):
+            for path in paths:
+                watched.update((path, path.parent.parent))
+                try:
+                    _add(catalogue, Entry(self._skill(path, origin, home), origin))
+                except ConfigError as error:
+                    catalogue.problems.append(str(error))
+        self._latest = catalogue, {path: _stamp(path) for path in watched}
         return catalogue
 
-    def _files(self, catalogue: Catalogue) -> Iterator[tuple[Origin, Path]]:
-        warn = catalogue.problems.append
+    def _sources(self, catalogue: Catalogue) -> Iterator[tuple[Origin, list[Path], Path | None]]:
+        """The files of each and, if others wrote them, the folder that they must stay in."""
+        warn, root = catalogue.problems.append, real(self._root)
         if self._own != self._profile / "skills" and not os.path.isdir(self._own):  # noqa: PTH112
             warn(f"[skills] root_dir is {self._own}, which is no folder. Make it, or correct it.")
-        yield from (("profile", path) for path in _search(self._own, warn))
-        yield from (("project", path) for path in self._project_files(catalogue))
+        yield "profile", _search(self._own, warn), None
+        yield "project", self._project_files(root, catalogue), root
         for pack in installed_packs(self._profile, warn):
-            yield from (("pack", path) for path in _search(pack.folder, warn, real(pack.folder)))
-        yield from (("bundled", path) for path in _search(BUNDLED, warn))
+            folder = real(pack.folder)
+            yield "pack", _search(folder, warn, folder), folder
+        yield "bundled", _search(BUNDLED, warn), None
 
-    def _project_files(self, catalogue: Catalogue) -> list[Path]:
-        warn, root = catalogue.problems.append, real(self._root)
-        folders = dict.fromkeys(real(root / name) for name in PROJECT_FOLDERS)
-        # In the home directory, the project's folder is the profile's.
-        inside = [each for each in folders if each.is_relative_to(root) and each != real(self._own)]
-        files = [path for folder in inside for path in _search(folder, warn, root)]
+    def _project_files(self, root: Path, catalogue: Catalogue) -> list[Path]:
+        warn = catalogue.problems.append
+        folders = {real(root / name): root / name for name in PROJECT_FOLDERS}
+        folders.pop(real(self._own), None)  # as in the home directory
+        files = [path for folder in folders.values() for path in _search(folder, warn, root)]
+        away = [link for target, link in folders.items() if not target.is_relative_to(root)]
         try:
-            if not files or Trust(self._profile, root).is_given():
-                return files
+            is_trusted = bool(files or away) and Trust(self._profile, root).is_given()
         except ConfigError as error:
             warn(str(error))
-        catalogue.untrusted = len({real(path) for path in files})
-        return []
+            is_trusted = False
+        if not is_trusted:
+            catalogue.untrusted = len(files)
+            return []
+        for link in away:
+            warn(f"{link} leads out of the project. Link to it from {self._own} instead.")
+        return files
 
-    def _skill(self, path: Path, origin: Origin) -> Skill:
-        try:
-            status = path.stat()
-        except OSError:
-            return read_skill_file(path)  # which says what is wrong
-        stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        known = self._read.get(path)
+    def _skill(self, path: Path, origin: Origin, home: Path | None) -> Skill:
+        stamp, known = _stamp(path), self._read.get(path)
         if known is None or known[0] != stamp:
-            if origin in ("project", "pack"):
-                self._check_link(path, origin)
+            if home and real(path) != path:
+                self._check_link(path, origin, home)
             known = self._read[path] = stamp, read_skill_file(path)
         return known[1]
 
-    def _check_link(self, path: Path, origin: Origin) -> None:
+    def _check_link(self, path: Path, origin: Origin, home: Path) -> None:
         """A cloned repository could otherwise have a private file sent to the model, unasked."""
         target = real(path)
-        if target == path or (origin == "pack" and not path.is_symlink()):
-            return
-        home = real(self._root if origin == "project" else path.parent)
-        if not target.is_relative_to(home) or target.suffix.lower() != ".md":
+        stays = target.is_relative_to(home) and real(path.parent).is_relative_to(home)
+        if not stays or target.suffix.lower() != ".md":
             raise ConfigError(
-                f"{path} is a link to something other than a Markdown file in {home}. "
+                f"{path} leads by a link to something other than a Markdown file in {home}. "
                 "Put a copy in its place."
             )
         if origin == "project" and self._is_hidden(target):
             raise ConfigError(f"{path} is a link to a file that is hidden from the agent.")
 
 
-def real(path: Path) -> Path:
-    """Unlike `resolve`, this does not raise at a loop of links."""
-    return Path(os.path.realpath(path))
+def _stamp(path: Path) -> _Stamp:
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _search(tree: Path, warn: Callable[[str], None], within: Path | None = None) -> list[Path]:

@@ -43,7 +43,6 @@ class Skills(Extension):
         self._surroundings, self._root, self._settings = surroundings, root, settings
         profile = surroundings.profile
         self._loader = Loader(profile, settings.folder(profile), root, self._is_hidden)
-        self._latest: Catalogue | None = None
         self._indexed: tuple[Catalogue, int, str] | None = None
         self._started_by_user: set[str] = set()
         self._notices = Notices(self)
@@ -51,8 +50,7 @@ class Skills(Extension):
 
     def catalogue(self) -> Catalogue:
         """Every skill in force now, and what was skipped. It reads the disk."""
-        self._latest = self._loader.load()
-        return self._latest
+        return self._loader.load()
 
     def folders(self) -> list[Path]:
         """Those outside the project that a sandbox must let a skill's scripts read."""
@@ -80,14 +78,14 @@ class Skills(Extension):
                 "/skill NAME [TASK]",
                 "Have the agent follow a skill",
                 self._start,
-                suggest=lambda: self._current().entries,
+                suggest=lambda: self._loader.latest().entries,
             ),
             SlashCommand("/trust", "Load this project's own skills, from now on", trust),
             SlashCommand("/trust revoke", "Stop loading this project's skills", revoke),
         )
 
     def startup(self) -> None:
-        self._tell(self._current())
+        self._tell(self._loader.latest())
 
     async def turn_started(self, prompt: UserMessage | None) -> None:
         self._tell(await asyncio.to_thread(self.catalogue))
@@ -95,7 +93,7 @@ class Skills(Extension):
     def instructions(self, window: int) -> str:
         if not self._settings.autoload:
             return ""
-        catalogue = self._current()
+        catalogue = self._loader.latest()
         if not (self._indexed and self._indexed[0] is catalogue and self._indexed[1] == window):
             self._indexed = catalogue, window, index(catalogue, window)
         return self._indexed[2]
@@ -145,9 +143,6 @@ class Skills(Extension):
 
     async def _trust(self, given: bool, _: str) -> str:
         return await asyncio.to_thread(self.set_trust, given)
-
-    def _current(self) -> Catalogue:
-        return self._latest or self.catalogue()
 
     def _tell(self, catalogue: Catalogue) -> None:
         self._notices.warn(catalogue.problems)

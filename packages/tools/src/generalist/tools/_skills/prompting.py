@@ -7,9 +7,9 @@ from itertools import islice
 from pathlib import Path
 
 from generalist.core import ConfigError, ToolError, one_line
-from generalist.tools._skills.catalogue import Catalogue, Entry, real
+from generalist.tools._skills.catalogue import Catalogue, Entry
 from generalist.tools._skills.reading import Skill
-from generalist.tools._skills.text import read_text
+from generalist.tools._skills.text import read_text, real
 
 _SMALL_WINDOW = 16_384
 _LEAST_BYTES, _MOST_BYTES = 600, 16_000

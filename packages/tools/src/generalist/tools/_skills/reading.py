@@ -2,13 +2,12 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from generalist.core import ConfigError, one_line
 from generalist.tools._skills.front_matter import FrontMatter
-from generalist.tools._skills.text import named_in, read_text, slug
+from generalist.tools._skills.text import named_in, read_text, real, slug
 
 BUNDLED = Path(__file__).with_name("bundled")
 
@@ -61,7 +60,7 @@ def find_skills(tree: Path) -> list[Path]:
 
 
 def skill_files(tree: Path, within: Path | None = None) -> list[Path]:
-    """Links to folders are followed, unless they lead out of `within`. Raises `ConfigError`.
+    """Links are followed, but not searched below if they leave `within`. Raises `ConfigError`.
 
     What is inside a skill belongs to it, so no more are looked for there, unless it is `tree`.
     """
@@ -83,21 +82,15 @@ def skill_files(tree: Path, within: Path | None = None) -> list[Path]:
         file = next((entry.path for entry in inside if entry.name.lower() == _FILE), None)
         if file:
             found.append(Path(file))
-        if not file or len(seen) == 1:
-            waiting.extend(_subfolders(inside, within))
+        may_have_more = not file or len(seen) == 1
+        if may_have_more and (within is None or real(folder).is_relative_to(within)):
+            waiting.extend(entry.path for entry in inside if _may_hold_skills(entry))
     return sorted(found, key=os.fspath)
 
 
-def _subfolders(inside: list[os.DirEntry[str]], within: Path | None) -> Iterator[str]:
-    for entry in inside:
-        is_hidden = entry.name.startswith(".") and entry.name not in _AGENTS_FOLDERS
-        if is_hidden or entry.name in _CLUTTER:
-            continue
-        if entry.is_symlink():
-            if within is None or Path(os.path.realpath(entry)).is_relative_to(within):
-                yield entry.path
-        elif entry.is_dir():
-            yield entry.path
+def _may_hold_skills(entry: os.DirEntry[str]) -> bool:
+    is_hidden = entry.name.startswith(".") and entry.name not in _AGENTS_FOLDERS
+    return not is_hidden and entry.name not in _CLUTTER and (entry.is_symlink() or entry.is_dir())
 
 
 def _opening(body: str) -> str:

@@ -1,6 +1,7 @@
 """Reading the files of skills, playbooks and postures, however their editor saved them."""
 
 import difflib
+import os
 import re
 import stat
 import unicodedata
@@ -28,6 +29,11 @@ def read_text(path: Path) -> str:
     if text is None:
         raise ConfigError(f"{path} is not text. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def real(path: Path | str) -> Path:
+    """Unlike `resolve`, this does not raise at a loop of links."""
+    return Path(os.path.realpath(path))
 
 
 def entries(folder: Path) -> list[Path]:

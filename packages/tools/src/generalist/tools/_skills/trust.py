@@ -1,11 +1,11 @@
 """The projects whose own skills the user lets the agent read."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from generalist.core import ConfigError, ToolError
 from generalist.tools._desk.ledger import Ledger
+from generalist.tools._skills.text import real
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,8 @@ class Trust:
     """Of exactly this project: not of those inside it. Every failure is a `ConfigError`."""
 
     def __init__(self, profile: Path, root: Path) -> None:
-        self._ledger = Ledger(profile / "trust.json", _Trusted, most_bytes=4_000_000)
+        self.path = profile / "trust.json"
+        self._ledger = Ledger(self.path, _Trusted, most_bytes=4_000_000)
         self._root = root
 
     def is_given(self) -> bool:
@@ -35,4 +36,4 @@ class Trust:
             raise ConfigError(str(error)) from None
 
     def _row(self) -> _Trusted:
-        return _Trusted(Path(os.path.realpath(self._root)).as_uri())
+        return _Trusted(real(self._root).as_uri())
