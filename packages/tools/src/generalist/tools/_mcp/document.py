@@ -13,6 +13,8 @@ SECTIONS = ("servers", "mcpservers")
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*.*?(?:\*/|\Z))", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*[}}\]])")
+_FENCE = re.compile(r"^([ \t]*+```\w*+)(?=[ \t\r]*+$)", re.MULTILINE)  # copied from a README
+_OTHER_QUOTES = frozenset("'\u2018\u2019\u201c\u201d")
 _SEPARATORS = re.compile(r"[\s,:]*")
 
 
@@ -29,6 +31,11 @@ def parse(text: str) -> dict[str, Any]:
     plain = _plain(text)
     try:
         document = json.loads(plain) if plain.strip() else {}
+    except json.JSONDecodeError as error:
+        hint = (
+            'use straight quotes (")' if plain[error.pos :][:1] in _OTHER_QUOTES else "correct it"
+        )
+        raise ValueError(f"it is not valid JSON ({error}), so {hint} there") from None
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     if not isinstance(document, dict):
@@ -62,7 +69,7 @@ def _blanked(pattern: re.Pattern[str], text: str) -> str:
 
 
 def _plain(text: str) -> str:
-    return _blanked(_TRAILING_COMMA, _blanked(_COMMENT, text))
+    return _blanked(_TRAILING_COMMA, _blanked(_COMMENT, _blanked(_FENCE, text)))
 
 
 def _sections(text: str) -> Iterator[_Member]:

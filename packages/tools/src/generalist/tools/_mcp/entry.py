@@ -16,6 +16,7 @@ _VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_][\w:.-]*?)(?::-([^{}]*))?\}")
 # These name places, which results are full of.
 _NOT_SECRET = {"HOME", "PATH", "PWD", "TMPDIR", "USER", "userHome", "workspaceFolder"}
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_SCALAR = re.compile(r"true|false|(0|[1-9][0-9]{0,9})(\.[0-9]+)?")
 _TYPES = ("", "stdio", "http", "streamablehttp", "sse")
 _LONGEST_SECONDS = 3600
 
@@ -72,7 +73,7 @@ def read_entry(name: str, definition: object, surroundings: Surroundings) -> Ent
 
 
 def _located(entry: Entry, fields: "_Fields", cwd: Path) -> Entry:
-    kind = re.sub("[-_]", "", (fields.text("type") or fields.text("transport")).lower())
+    kind = re.sub("[-_ ]", "", (fields.text("type") or fields.text("transport")).lower())
     if kind not in _TYPES:
         raise ConfigError('Its "type" must be stdio, http or sse.')
     address = next((key for key in ("url", "serverUrl", "httpUrl") if fields.get(key)), None)
@@ -85,7 +86,7 @@ def _local(entry: Entry, fields: "_Fields", cwd: Path) -> Entry:
     arguments = fields.get("args") or []
     if not isinstance(arguments, list):
         raise ConfigError('Its "args" must be a list of strings.')
-    program = _from_home(fields.text("command"))
+    program = _from_home(fields.text("command").strip())
     if fields.get("envFile"):
         raise ConfigError('"envFile" is not read. List the variables under "env", as ${NAME}.')
     env = fields.table("env")
@@ -94,7 +95,7 @@ def _local(entry: Entry, fields: "_Fields", cwd: Path) -> Entry:
     return replace(
         entry,
         command=(program, *(fields.expand("args", each) for each in arguments)),
-        target=" ".join(map(str, [fields.get("command"), *arguments])),
+        target=" ".join(map(str, [fields.get("command"), *arguments])).lstrip(),
         cwd=cwd / _from_home(fields.text("cwd")),
         env=env,
     )
@@ -159,12 +160,12 @@ class _Fields:
         return self.expand(key, self.get(key) or "")
 
     def flag(self, key: str, default: bool) -> bool:
-        if not isinstance(value := self._values.get(key, default), bool):
+        if not isinstance(value := self._unquoted(key, default), bool):
             raise ConfigError(f'Its "{key}" must be true or false.')
         return value
 
     def seconds(self, key: str, default: float) -> float:
-        value = self._values.get(key, default)
+        value = self._unquoted(key, default)
         if type(value) not in (int, float) or not 0 <= value <= _LONGEST_SECONDS * 1000:
             raise ConfigError(f'Its "{key}" must be a number of seconds, up to {_LONGEST_SECONDS}.')
         return float(
@@ -188,6 +189,13 @@ class _Fields:
         if re.search("[\0\ud800-\udfff]", text):
             raise ConfigError(f'Its "{key}" holds a character that cannot be passed on.')
         return text
+
+    def _unquoted(self, key: str, default: object) -> Any:
+        """People put quotes round numbers and booleans, and write null for "not set"."""
+        value = self._values.get(key)
+        if isinstance(value, str) and _SCALAR.fullmatch(text := value.strip().lower()):
+            return json.loads(text)
+        return default if value is None else value
 
     def _look_up(self, found: re.Match[str]) -> str:
         name, default = found[1], found[2]
