@@ -2,9 +2,9 @@
 
 import re
 from importlib import metadata
-from importlib.util import find_spec
 
 _LICENCE_FILE = re.compile(r"(licen[cs]e|copying|notice)", re.IGNORECASE)
+_EXTRA = re.compile(r"""extra\s*==\s*['"]([^'"]+)""")
 
 
 def version() -> str:
@@ -12,27 +12,32 @@ def version() -> str:
 
 
 def licenses() -> str:
-    """The licence of every installed package that generalist depends on."""
+    """The licence of every installed package that generalist or one of its extras depends on."""
     found: dict[str, metadata.Distribution] = {}
-    _collect("generalist-cli", found)
-    if find_spec("mlx"):
-        for name in ("mlx", "mlx-cpu", "mlx-cuda-13", "mlx-lm", "llvmlite"):
-            _collect(name, found)
+    _collect("generalist-cli", found, set())
     others = (found[name] for name in sorted(found) if not name.startswith("generalist-"))
     intro = "generalist is under the MIT licence. It uses these packages, under their own terms."
     return "\n\n".join([intro, *map(_describe, others)])
 
 
-def _collect(requirement: str, found: dict[str, metadata.Distribution]) -> None:
-    name = re.split(r"[^\w.-]", requirement, maxsplit=1)[0].lower().replace("_", "-")
-    if name in found or "extra ==" in requirement:
+def _collect(requirement: str, found: dict[str, metadata.Distribution], seen: set[str]) -> None:
+    wanted = re.split(r"[^\w.,\[\]-]", requirement.replace(" ", ""), maxsplit=1)[0]
+    name, *extras = re.findall(r"[\w.-]+", _normal(wanted))
+    if wanted in seen:
         return
+    seen.add(wanted)
     try:
         found[name] = metadata.distribution(name)
     except metadata.PackageNotFoundError:
-        return  # it is for another platform or Python
+        return  # it is for another platform or Python, or for an extra that is not installed
     for dependency in found[name].requires or ():
-        _collect(dependency, found)
+        needs = set(_EXTRA.findall(_normal(dependency)))
+        if not needs or needs & set(extras) or name.startswith("generalist-"):
+            _collect(dependency, found, seen)
+
+
+def _normal(name: str) -> str:
+    return name.lower().replace("_", "-")
 
 
 def _describe(package: metadata.Distribution) -> str:
@@ -41,5 +46,7 @@ def _describe(package: metadata.Distribution) -> str:
         for file in package.files or ()
         if file.parts[0].endswith(".dist-info") and _LICENCE_FILE.match(file.name)
     ]
-    declared = package.metadata.get_all("License-Expression") or package.metadata.get_all("License")
-    return "\n\n".join([f"==== {package.name} {package.version} ====", *(texts or declared or ())])
+    field = package.metadata.get_all
+    classified = [each for each in field("Classifier") or () if each.startswith("License ::")]
+    declared = field("License-Expression") or field("License") or classified
+    return "\n\n".join([f"==== {package.name} {package.version} ====", *(texts or declared)])
