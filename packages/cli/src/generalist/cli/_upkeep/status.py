@@ -4,6 +4,7 @@ import asyncio
 import json
 from contextlib import aclosing
 
+from generalist.archive import Memory, MemorySettings
 from generalist.cli import _about, _exit
 from generalist.cli._arguments import Options
 from generalist.cli._failure import complain
@@ -36,6 +37,10 @@ async def _facts(options: Options) -> dict[str, object]:
         complain(str(error))
     async with aclosing(place.archive) as archive:
         stored = await archive.listing()
+    async with aclosing(
+        Memory(place.profile.folder, place.scope, config[MemorySettings])
+    ) as memory:
+        remembered = await memory.status()
     return {
         "version": _about.version().split()[-1],
         "profile": name_of(place.profile),
@@ -47,6 +52,8 @@ async def _facts(options: Options) -> dict[str, object]:
         "policy": config[PolicySettings].mode,
         "conversations": len(stored),
         "interrupted": sum(each.interrupted for each in stored),
+        "memory": "capturing" if remembered.capturing else "paused",
+        "episodes": remembered.episodes,
         "snapshots": len(place.checkpoints().listing()),
         "mcp_servers": len(Mcp(place.surroundings(environment)).status().rows),
     }

@@ -15,6 +15,11 @@ from generalist.core import StorageError
 
 
 def differs(source: Path, target: Path) -> bool:
+    if contents.is_database(source) and contents.is_database(target):
+        # Its latest changes may be in a log beside it, which a copy takes in.
+        with tempfile.TemporaryDirectory(dir=source.parent) as scratch, suppress(sqlite3.Error):
+            contents.copy_database(target, copy := Path(scratch, "database"))
+            return not filecmp.cmp(source, copy, shallow=False)
     return not (target.is_file() and filecmp.cmp(source, target, shallow=False))
 
 

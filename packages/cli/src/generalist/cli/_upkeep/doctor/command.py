@@ -15,7 +15,7 @@ from generalist.cli._setup.place import Place
 from generalist.cli._setup.profile import Environment
 from generalist.cli._setup.toolset import equip
 from generalist.cli._tools import no_agent
-from generalist.cli._upkeep.doctor import costs, files, machine, model, tools
+from generalist.cli._upkeep.doctor import additions, costs, files, machine, model, tools
 from generalist.cli._upkeep.doctor.finding import Finding
 from generalist.core import GeneralistError, Redactor, one_line
 
@@ -61,11 +61,20 @@ async def _examine(options: Options) -> list[Finding]:
 async def _check_toolset(
     place: Place, environment: Environment, config: Config, options: Options
 ) -> list[Finding]:
-    async with aclosing(equip(config, place.surroundings(environment), no_agent)) as toolset:
+    # What `equip` would warn of, the check of the plugins finds too.
+    toolset = equip(config, place, environment, lambda _: None, no_agent)
+    async with aclosing(toolset):
         return [
             *await _guarded("mcp", tools.check_mcp(toolset, online=options.online)),
             *await _guarded("tools", tools.check_tools(toolset)),
             *await _guarded("shaping", tools.check_shaping(toolset)),
+            *await _guarded("skills", additions.check_skills(toolset)),
+            *await _guarded("sops", additions.check_sops(toolset)),
+            *await _guarded("postures", additions.check_postures(toolset)),
+            *await _guarded("lessons", additions.check_lessons(toolset)),
+            *await _guarded("hooks", additions.check_hooks(toolset)),
+            *await _guarded("plugins", additions.check_plugins(toolset)),
+            *await _guarded("memory", additions.check_memory(toolset)),
         ]
 
 

@@ -49,7 +49,7 @@ async def rank(options: Options) -> int:
 
 async def _costs(options: Options) -> list[_Cost]:
     place, environment, config = read_setup(options, complain)
-    toolset = equip(config, place.surroundings(environment), no_agent)
+    toolset = equip(config, place, environment, complain, no_agent)
     environment.export_network_settings()
     hides = place.sandbox(config[PolicySettings].hide).hides
     notes = read_notes(place.root, place.cwd, hides, complain)

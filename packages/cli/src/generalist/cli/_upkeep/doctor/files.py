@@ -16,6 +16,8 @@ from generalist.cli._setup.project import read_notes
 from generalist.cli._upkeep.doctor.finding import Finding
 from generalist.core import ConfigError, PolicySettings
 
+_SETTINGS = ("config.toml", "mcp.json", "hooks.toml")
+
 
 def check_profile(profile: Profile) -> Iterator[Finding]:
     nearest = next(p for p in (profile.folder, *profile.folder.parents) if os.path.lexists(p))
@@ -34,12 +36,7 @@ def check_profile(profile: Profile) -> Iterator[Finding]:
 
 def _check_modes(profile: Profile) -> Iterator[Finding]:
     """Keys must be private. So must the power to change what is run."""
-    for path in (
-        profile.env_file,
-        profile.folder,
-        profile.config_file,
-        profile.folder / "mcp.json",
-    ):
+    for path in (profile.env_file, profile.folder, *(profile.folder / name for name in _SETTINGS)):
         try:
             mode = path.stat().st_mode
         except OSError:
@@ -72,7 +69,7 @@ def read_settings(
         config = load_config(profile, environment, options, warnings.append)
     except ConfigError as error:
         config = None
-        fix = "Correct it (generalist config edit), or go back (generalist config backups restore)"
+        fix = "generalist config edit"
         in_file = str(profile.config_file) in str(error)
         findings.append(Finding("config", "problem", str(error), fix * in_file))
     else:

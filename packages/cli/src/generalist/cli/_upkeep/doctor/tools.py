@@ -13,7 +13,7 @@ from typing import TypeVar
 from generalist.cli._unattended import Unattended
 from generalist.cli._upkeep.doctor.finding import Finding
 from generalist.core import Extension, TableShown, Toolset
-from generalist.tools import Browser, Mcp, Shaping
+from generalist.tools import Browser, Mcp, Plugins, Shaping
 
 _Kind = TypeVar("_Kind", bound=Extension)
 _MOST_WORDS = 20
@@ -27,7 +27,9 @@ def check_tools(toolset: Toolset) -> Iterator[Finding]:
     yield Finding("tools", "ok", f"{len(toolset.enabled()):,} are ready")
     yield from (Finding("tools", "note", typo) for typo in toolset.typos())
     browser = extension(toolset, Browser).unavailable()
-    elsewhere = {*browser, *extension(toolset, Mcp).unavailable()}
+    elsewhere = {
+        name for kind in (Browser, Mcp, Plugins) for name in extension(toolset, kind).unavailable()
+    }
     by_remedy = defaultdict(list)
     for name, remedy in toolset.unavailable().items():
         if name not in elsewhere:
