@@ -6,12 +6,12 @@ import json
 from contextlib import aclosing
 from pathlib import Path
 
-from generalist.archive import Memory
+from generalist.archive import Memory, MemorySettings
 from generalist.cli import _exit
 from generalist.cli._arguments import Options, UsageError
 from generalist.cli._failure import complain
 from generalist.cli._listing import print_rows
-from generalist.cli._setup.place import Place
+from generalist.cli._setup.assembly import read_setup
 from generalist.core import one_line, sanitise
 
 
@@ -21,9 +21,10 @@ def manage(options: Options) -> int:
 
 
 async def _manage(options: Options) -> None:
-    place = Place.find(options, complain)
-    async with aclosing(Memory(place.profile.folder, place.scope)) as memory:
-        match options.command.removeprefix("memory "):
+    place, _, config = read_setup(options, complain)
+    memory = Memory(place.profile.folder, place.scope, config[MemorySettings])
+    async with aclosing(memory):
+        match str(options.command).removeprefix("memory "):
             case "status":
                 await _status(memory, options)
             case "pause" | "resume" as action:

@@ -22,8 +22,7 @@ class Commands:
             SlashCommand("/memory", "Show what memory keeps in this scope", self._status),
             SlashCommand("/memory status", "The same as /memory", self._status),
             SlashCommand("/memory resume", "Start remembering turns in this scope", self._resume),
-            # At once, so that a turn that has become sensitive is not kept when it ends.
-            SlashCommand("/memory pause", "Stop remembering turns", self._pause, immediate=True),
+            SlashCommand("/memory pause", "Stop remembering turns", self._pause),
             SlashCommand("/memory search QUERY", "Find remembered turns", self._search),
             SlashCommand("/memory show ID", "Show a remembered turn", self._show),
             SlashCommand("/memory export [FILE]", "Write this scope's memory out", self._export),

@@ -1,6 +1,7 @@
 """The model's only way into the archive: four reads, each against a grant for its exact input."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import aclosing
 from datetime import datetime
 from functools import cached_property, partial
@@ -59,7 +60,7 @@ class Disclosure:
 
     @cached_property
     def _reads(self) -> dict[str, Tool]:
-        reads = {
+        reads: dict[str, Callable[..., object]] = {
             "search_memories": self._search_memories,
             "read_memory": self._read_memory,
             "search_conversations": self._search_conversations,

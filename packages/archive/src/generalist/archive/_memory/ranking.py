@@ -14,10 +14,11 @@ from collections.abc import Mapping, Sequence
 from sqlmodel import Session, col, func, select
 
 from generalist.archive._memory.database import EpisodeRow
-from generalist.archive._memory.terms import terms
+from generalist.archive._memory.terms import symbols, terms
 
 _POSTINGS = 6_000
 """How many matches a query may read, shared between its terms."""
+_SCORED_TERMS = 12
 _CANDIDATES = 100
 _K1, _B = 1.2, 0.75
 _RECENCY_BONUS = 0.25
@@ -28,7 +29,7 @@ _LATEST = """SELECT json_group_array(rowid) FROM
 
 def indexed(scope: str, text: str) -> str:
     """What the index holds of an episode. Each term has its own space on both sides."""
-    return f" {'  '.join([_mark(scope), *terms(text)])} "
+    return f" {'  '.join([_mark(scope), *terms(text), *symbols(text)])} "
 
 
 class Ranking:
@@ -44,10 +45,11 @@ class Ranking:
         most = _POSTINGS // max(len(wanted), 4)
         postings = {term: self._latest([term], most) for term in wanted}
         last = self._session.exec(select(func.max(EpisodeRow.number))).one()
-        weights = {term: self._weight(hits, most, last) for term, hits in postings.items() if hits}
+        found = {term: self._weight(hits, most, last) for term, hits in postings.items() if hits}
+        weights = dict(Counter(found).most_common(_SCORED_TERMS))
         candidates = _heaviest(postings, weights)
         if any(len(hits) == most for hits in postings.values()):
-            candidates |= self._with_rarest(weights)
+            candidates |= self._with_rarest(list(weights))
         rows = self._session.exec(
             select(EpisodeRow.number, EpisodeRow.created, EpisodeRow.terms)
             .where(col(EpisodeRow.number).in_(candidates))
@@ -71,9 +73,8 @@ class Ranking:
         count = min(count, self._total)
         return math.log(1 + (self._total - count + 0.5) / (count + 0.5))
 
-    def _with_rarest(self, weights: Mapping[str, float]) -> set[int]:
+    def _with_rarest(self, rarest: Sequence[str]) -> set[int]:
         """Episodes of any age with the two rarest terms, then three, until few enough are left."""
-        rarest = sorted(weights, key=weights.__getitem__, reverse=True)
         found: list[int] = []
         for count in range(2, len(rarest) + 1):
             narrower = self._latest(rarest[:count], _CANDIDATES)

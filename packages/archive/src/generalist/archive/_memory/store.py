@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sqlmodel import Session, col, func, insert, or_, select
+from sqlmodel import Session, col, func, insert, select
 
 from generalist.archive._memory import ranking, terms
 from generalist.archive._memory.database import Database, EpisodeRow, ScopeRow
@@ -72,7 +72,8 @@ class Store:
             EpisodeRow.scope == scope, col(EpisodeRow.id).between(id_start, id_start + "\uffff")
         )
         with self._database.transaction() as session:
-            rows = session.exec(query.order_by(col(EpisodeRow.created)).limit(most))
+            order = col(EpisodeRow.created), col(EpisodeRow.number)
+            rows = session.exec(query.order_by(*order).limit(most))
             return [_episode(row) for row in rows]
 
     def search(self, covers: Callable[[str], bool], query: str, most: int) -> list[Found]:
@@ -80,12 +81,10 @@ class Store:
         with self._database.transaction() as session:
             held = session.exec(select(ScopeRow).where(ScopeRow.episodes > 0)).all()
             sizes = {row.id: row.episodes for row in held if covers(row.id)}
-            if not sizes or not query.strip():
+            if not sizes:
                 return []
-            if wanted := terms.wanted(query):
-                scores = ranking.Ranking(session, sizes, len(sizes) == len(held)).scores(wanted)
-            else:
-                scores = dict.fromkeys(_holding(session, list(sizes), query.strip(), most), 1.0)
+            is_everything = len(sizes) == len(held)
+            scores = ranking.Ranking(session, sizes, is_everything).scores(terms.wanted(query))
             best = sorted(scores, key=lambda number: (scores[number], number), reverse=True)[:most]
             found = session.exec(select(EpisodeRow).where(col(EpisodeRow.number).in_(best)))
             rows = sorted(found, key=lambda row: best.index(row.number))
@@ -107,13 +106,6 @@ def _insert(session: Session, scope: str, rows: Sequence[dict[str, object]]) -> 
     row.episodes += added
     session.add(row)
     return added
-
-
-def _holding(session: Session, scopes: Sequence[str], text: str, most: int) -> Sequence[int]:
-    """The latest episodes with this very text, for a query such as `=>` that has no word."""
-    places = (func.instr(said, _storable(text)) for said in (EpisodeRow.prompt, EpisodeRow.answer))
-    query = select(EpisodeRow.number).where((col(EpisodeRow.scope) + "").in_(scopes), or_(*places))
-    return session.exec(query.order_by(col(EpisodeRow.number).desc()).limit(most)).all()
 
 
 def _values(scope: str, episode: Episode) -> dict[str, object]:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import chain
 
@@ -12,16 +13,18 @@ _UNSPACED = "\u0e00-\u0eff\u3041-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U00
 _WORD = re.compile(rf"[{_UNSPACED}]+|[^\W{_UNSPACED}]+(?:\+\+|#(?!\w))?")
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
 _SEAM = re.compile(r"_+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_SYMBOLS = re.compile(r"(?:[^\w\s]|_){1,200}")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _ENDINGS = [
-    (re.compile(r"(?<=..)(ies|ied|y)$"), "i"),
+    (re.compile(r"(?<=..)(ies|ied)$"), "i"),
     (re.compile(r"(?<=..[^su])s$"), ""),
     (re.compile(r"(?<=...)(ing|ed)$|(?<=^us)(ing|ed|e)$"), ""),
     (re.compile(r"(?<=...)e$"), ""),
+    (re.compile(r"(?<=..)y$"), "i"),
     (re.compile(r"(?<=..)([^aeiou])\1$"), r"\1"),
 ]
 _LONGEST_WORD = 200
-_MOST_QUERY_TERMS = 32
+_MOST_QUERY_TERMS = 24
 _FILLER = """
     a about again all also am an and any are as at be been but by can could d did do does for from
     get had has have he her here him his how i if in into is it its just let ll m me my no not now
@@ -36,6 +39,13 @@ def terms(text: str) -> list[str]:
     return list(chain.from_iterable(map(_terms_of, _words(text))))
 
 
+def symbols(text: str) -> list[str]:
+    """A term for each distinct symbol and pair of symbols, so that `=>` or an emoji is found."""
+    runs = dict.fromkeys(_SYMBOLS.findall(text))
+    pieces = dict.fromkeys(piece for run in runs for piece in (*run, *_pairs(run)))
+    return list(map(_spelt, pieces))
+
+
 def topics(query: str) -> list[str]:
     """The distinct terms of a query, but for words such as `the` that say nothing of its topic."""
     filler = set(_FILLER.split())
@@ -43,8 +53,9 @@ def topics(query: str) -> list[str]:
 
 
 def wanted(query: str) -> list[str]:
-    """The terms to look for: the query's topics, or failing those, whatever words it has."""
-    return topics(query) or _distinct(_words(query))
+    """The terms to look for: the query's topics, or else its other words, or else its symbols."""
+    pieces = (piece for run in _SYMBOLS.findall(query) for piece in _pairs(run) or run)
+    return topics(query) or _distinct(_words(query)) or _longest(map(_spelt, pieces))
 
 
 def excerpt(text: str, query: str, width: int) -> str:
@@ -56,8 +67,19 @@ def excerpt(text: str, query: str, width: int) -> str:
 
 
 def _distinct(words: list[str]) -> list[str]:
-    found = list(dict.fromkeys(chain.from_iterable(map(_terms_of, words))))
-    return sorted(found, key=len, reverse=True)[:_MOST_QUERY_TERMS]
+    return _longest(chain.from_iterable(map(_terms_of, words)))
+
+
+def _longest(found: Iterable[str]) -> list[str]:
+    return sorted(dict.fromkeys(found), key=len, reverse=True)[:_MOST_QUERY_TERMS]
+
+
+def _pairs(run: str) -> list[str]:
+    return list(map(str.__add__, run, run[1:]))
+
+
+def _spelt(piece: str) -> str:
+    return "+" + piece.encode(errors="surrogatepass").hex()
 
 
 def _words(text: str) -> list[str]:
@@ -69,7 +91,7 @@ def _words(text: str) -> list[str]:
 @lru_cache(maxsize=65_536)
 def _terms_of(word: str) -> tuple[str, ...]:
     if _IS_UNSPACED.match(word):
-        return (*word, *map(str.__add__, word, word[1:]))
+        return (*word, *_pairs(word))
     parts = [part for part in _SEAM.split(word[:_LONGEST_WORD]) if part[:1].isalnum()]
     whole = ["".join(parts)] if len(parts) > 1 else []
     return tuple(_stem(part.casefold()) for part in (*whole, *parts))

@@ -42,7 +42,7 @@ class Worker:
     async def aclose(self, seconds: float) -> None:
         """Finish the jobs that are queued, but wait no longer than this."""
         if self._thread and not self._closed:
-            last = self._queue(lambda: self._store and self._store.close())
+            last = self._queue(self._close)
             self._closed = True
             self._jobs.put(None)
             await asyncio.wait([last], timeout=seconds)
@@ -67,6 +67,9 @@ class Worker:
                     future.set_result(job())
                 except Exception as error:
                     future.set_exception(error)
+        self._close()  # Its own job is cancelled if `aclose` gives up.
+
+    def _close(self) -> None:
         if self._store:
             self._store.close()
 
