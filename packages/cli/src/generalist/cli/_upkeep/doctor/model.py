@@ -71,7 +71,7 @@ def _look_for(provider: str, chosen: str, names: Sequence[str]) -> Finding:
     has = one_line(", ".join(names), 200) or "no model"
     fix = f"generalist model set {provider} MODEL"
     if provider in ("local", "ollama") and chosen != "auto":
-        fix = f"ollama pull {chosen}, or {fix}"
+        fix = f"{fix}, or if the server is Ollama: ollama pull {chosen}"
     # Hosted services take aliases, and a server with one model may answer to any name.
     may_work = provider in KEYED_VENDORS or (len(names) == 1 and names[0].endswith(".gguf"))
     detail = f"The server answers, but does not list {chosen}. It has {has}."
