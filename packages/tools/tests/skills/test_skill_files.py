@@ -37,6 +37,7 @@ def load(skills, profile, write):
         "\n\n" + CLEAN,
         CLEAN.replace("name: ship", "# mine\nName : 'Ship' # short"),
         CLEAN.replace("ship", "ship # short\nallowed-tools: [a, {\nmetadata:\n  name: other"),
+        CLEAN.replace("ship", "ship\nWritten by: me"),
         CLEAN.replace("name", "  name").replace("description", "  description"),
         CLEAN.replace("Ship it: café first", '"Ship it: caf\\u00e9 first"'),
         CLEAN.replace("Ship it: café first", ">-\n  Ship it:\n  café first"),

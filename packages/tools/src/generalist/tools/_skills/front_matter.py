@@ -1,7 +1,7 @@
 """The YAML at the top of a Markdown file, read as leniently as other agents read it.
 
 Much of what is published is not valid YAML, so each key is read by itself and only when it is
-wanted. A fault in one spoils no other, and a plain line does not cost the import of PyYAML.
+wanted. A fault in one spoils no other, and only escapes cost the import of PyYAML.
 """
 
 import re
@@ -12,7 +12,8 @@ _OPENING = re.compile(r"\s*---+[ \t]*(?:\n|\Z)")
 _CLOSING = re.compile(r"^(?:---+|\.\.\.)[ \t]*$", re.MULTILINE)
 _KEY = re.compile(r"""^["']?([\w-]+)["']?[^\S\n]*:(?!//)""", re.MULTILINE)
 _COMMENT_LINE = re.compile(r"^#.*", re.MULTILINE)
-_BLOCK_MARK = re.compile(r"\A[>|][-+\d]*(?=\s|\Z)")
+_UNINDENTED = re.compile(r"\n(?=\S)")
+_BLOCK_MARK = re.compile(r"[>|][-+\d]*(?:[ \t]+#.*)?(?=\s|\Z)")
 _LONGEST_VALUE = 16_384
 
 
@@ -34,27 +35,36 @@ class FrontMatter:
 
     def text(self, key: str) -> str:
         """The value on one line, or "" if there is none."""
-        value = self._values.get(key, "").strip()[:_LONGEST_VALUE]
-        if value.startswith(("'", '"', ">", "|")):
-            value = _scalar(value)
-        elif value in ("~", "null"):
-            return ""
-        return " ".join(value.split())
+        return _one_line(self._values.get(key, ""))
 
     def word(self, key: str) -> str:
         """A short value, less any comment. In a sentence, `#` is more often meant as text."""
-        return f" {self.text(key)}".partition(" #")[0].strip()
+        value = _UNINDENTED.split(self._values.get(key, ""), maxsplit=1)[0]
+        return f" {_one_line(value)}".partition(" #")[0].strip()
 
     def is_true(self, key: str) -> bool:
         return self.word(key).lower() in ("true", "yes", "on", "1")
 
 
-def _scalar(source: str) -> str:
-    import yaml
+def _one_line(source: str) -> str:
+    value = source.strip()[:_LONGEST_VALUE]
+    if mark := _BLOCK_MARK.match(value):
+        value = value[mark.end() :]
+    elif value.startswith(("'", '"')):
+        value = _unquoted(value)
+    elif value in ("~", "null"):
+        return ""
+    return " ".join(value.split())
 
-    with suppress(yaml.YAMLError, ValueError, OverflowError, RecursionError):
-        if isinstance(value := yaml.load(source, yaml.BaseLoader), str):
-            return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    if len(source) > 1 and source[0] == source[-1]:
-        return source[1:-1]
-    return _BLOCK_MARK.sub("", source)
+
+def _unquoted(source: str) -> str:
+    quote, inside = source[0], source[1:-1]
+    is_closed = len(source) > 1 and source.endswith(quote)
+    if not is_closed or quote in inside or "\\" in inside:
+        import yaml
+
+        with suppress(yaml.YAMLError, ValueError, OverflowError, RecursionError):
+            if isinstance(value := yaml.load(source, yaml.BaseLoader), str):
+                # As in JSON, an emoji may have been written as two escapes.
+                return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return inside if is_closed else source
