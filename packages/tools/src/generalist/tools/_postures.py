@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import Field
 
@@ -47,8 +48,7 @@ class Pin:
     level: str = ""
 
 
-@dataclass(frozen=True)
-class Posture:
+class Posture(NamedTuple):
     pack: Pack
     base: Path | None
     """POSTURE.md, which holds at every level."""

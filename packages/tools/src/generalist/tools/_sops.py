@@ -3,9 +3,8 @@
 import asyncio
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from generalist.core import ConfigError, Extension, Tool, ToolError, UserMessage, one_line, tool
 from generalist.tools._skills.notices import Notices
@@ -18,8 +17,7 @@ _CONFIRMATIONS = ("confirm", "requires_confirmation")
 _EXAMPLE = 'steps = ["First …", "Then …"]'
 
 
-@dataclass(frozen=True)
-class Sop:
+class Sop(NamedTuple):
     name: str
     description: str
     steps: tuple[str, ...]

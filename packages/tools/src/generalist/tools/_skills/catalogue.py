@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from generalist.core import ConfigError
 from generalist.tools._skills.packs import installed_packs, packs_folder
@@ -18,8 +18,7 @@ _Stamp: TypeAlias = tuple[int, ...]
 PROJECT_FOLDERS = (".generalist/skills", ".agents/skills", ".claude/skills")
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     skill: Skill
     origin: Origin
 

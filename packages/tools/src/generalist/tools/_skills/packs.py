@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from generalist.core import ConfigError
 from generalist.tools._skills.text import entries, named_in, read_text
@@ -11,8 +11,7 @@ from generalist.tools._skills.text import entries, named_in, read_text
 _FORMAT = 1
 
 
-@dataclass(frozen=True)
-class Pack:
+class Pack(NamedTuple):
     name: str
     version: str
     source: str

@@ -2,8 +2,8 @@
 
 import os
 from collections import deque
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from generalist.core import ConfigError, one_line
 from generalist.tools._skills.front_matter import FrontMatter
@@ -18,8 +18,7 @@ _AGENTS_FOLDERS = frozenset({".agents", ".claude", ".codex", ".generalist", ".gi
 _CLUTTER = frozenset({"node_modules", "__pycache__", "__MACOSX"})
 
 
-@dataclass(frozen=True)
-class Skill:
+class Skill(NamedTuple):
     name: str
     """One lower-case word, which is safe as a folder's name."""
     description: str
