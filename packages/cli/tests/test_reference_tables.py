@@ -5,13 +5,8 @@ import os
 import re
 from pathlib import Path
 
-from generalist import tools
-from generalist.core import AgentSettings, PolicySettings, ToolsSettings, command_table
-from generalist.inference_mlx import EngineSettings
-from generalist.providers import ProviderSettings
-from generalist.repl import ReplSettings
-from generalist.tools import KernelSettings
-from generalist.tui import TuiSettings
+from generalist.cli._setup.config_file import NAMED, SECTIONS
+from generalist.core import command_table
 
 DOCS = Path(__file__).parents[3] / "docs"
 
@@ -29,21 +24,7 @@ def assert_table(page, marker, header, rows):
 
 
 def test_every_setting_is_documented():
-    sections = {
-        "agent": AgentSettings,
-        "policy": PolicySettings,
-        "kernel": KernelSettings,
-        "tools": ToolsSettings,
-        "tools.http_fetch": tools.FetchSettings,
-        "tools.web_search": tools.SearchSettings,
-        "tools.browser": tools.BrowserSettings,
-        "tools.subagent": tools.SubagentSettings,
-        "compression": tools.CompressionSettings,
-        "embedded": EngineSettings,
-        "providers.NAME": ProviderSettings,
-        "repl": ReplSettings,
-        "tui": TuiSettings,
-    }
+    sections = SECTIONS | {f"{kind}.NAME": model for kind, model in NAMED.items()}
     rows = [
         [
             f"`[{section}] {name}`",
@@ -62,3 +43,17 @@ def test_every_command_is_documented():
     table = command_table()
     rows = [[f"`{usage}`", summary] for usage, summary in table.rows]
     assert_table("conversations.md", "commands", table.columns, rows)
+
+
+def test_the_example_is_the_reference(user):
+    reference, example = user.run("config", "reference").stdout, DOCS / "config.example.toml"
+    if os.environ.get("UPDATE_DOCS"):
+        example.write_text(reference)
+    assert example.read_text() == reference, __doc__
+
+
+def test_every_line_of_the_example_can_be_switched_on(user):
+    example = (DOCS / "config.example.toml").read_text()
+    user.configure(re.sub(r"^# (\w+ = |\[)", r"\1", example, flags=re.MULTILINE))
+    shown = user.run("config", "show")
+    assert (shown.returncode, shown.stderr) == (0, "")

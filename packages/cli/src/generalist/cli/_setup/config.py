@@ -1,14 +1,21 @@
 """The settings in force. Flags outrank the environment, `.generalist.env` and `config.toml`."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 from generalist.cli._arguments import Options, UsageError
-from generalist.cli._setup.config_file import SECTIONS, Layer, checked, read_config_file
-from generalist.cli._setup.profile import Environment, Profile
-from generalist.core import AgentSettings, ConfigError, Settings
+from generalist.cli._setup.config_file import (
+    SECTIONS,
+    Layer,
+    checked,
+    parse_config,
+    read_config_file,
+)
+from generalist.cli._setup.profile import SECRET_NAME, Environment, Profile
+from generalist.cli._setup.seats import SeatSettings
+from generalist.core import AgentSettings, ConfigError, Rules, Settings
 from generalist.providers import ProviderSettings
 
 _GEMINI = {"provider": "openrouter", "model": "google/gemini-3.7-flash"}
@@ -21,12 +28,22 @@ _VARIABLES = {
 }
 
 
+class Source(NamedTuple):
+    """Where a value came from."""
+
+    kind: str
+    """default, file, env file, environment, seat or flag."""
+    name: str = ""
+    """That of the variable or the seat."""
+
+
 @dataclass(frozen=True)
 class Config:
     sections: Mapping[type[Settings], Settings]
     providers: Mapping[str, ProviderSettings]
-    model_is_overridden: bool
-    """A flag or a variable chose the provider or the model."""
+    seats: Mapping[str, SeatSettings]
+    sources: Mapping[tuple[str, str], Source]
+    """By section and key, for each value that is not a default."""
 
     def __getitem__(self, section: type[_Section]) -> _Section:
         return cast(_Section, self.sections[section])
@@ -36,37 +53,59 @@ class Config:
         return self[AgentSettings]
 
     @property
+    def model_is_overridden(self) -> bool:
+        """A flag, a seat or a variable chose the provider or the model."""
+        sources = (self.sources.get(("agent", key)) for key in ("provider", "model"))
+        return any(source and source.kind != "file" for source in sources)
+
+    @property
     def key_variables(self) -> set[str]:
         """Those that the user's own providers send, as a key or in a header."""
         own = self.providers.values()
         headers = " ".join(text for each in own for text in (each.headers or {}).values())
         keys = {each.api_key_env for each in own if each.api_key_env}
-        return keys | set(re.findall(r"\$\{(\w*(?:KEY|TOKEN|SECRET|PASSWORD)\w*)\}", headers))
+        return keys | set(filter(SECRET_NAME.search, re.findall(r"\$\{(\w+)\}", headers)))
 
 
 def load_config(
     profile: Profile, environment: Environment, options: Options, warn: Callable[[str], None]
 ) -> Config:
-    merged: Layer = {section: {} for section in SECTIONS}
     written = read_config_file(profile.config_file, warn)
-    overrides = (
-        _from_variables(environment.file, f"{profile.env_file}: "),
-        _from_variables(environment.process, ""),
-        _from_seat(written, options.seat, profile),
-        _from_flags(options),
+    layers = [
+        (Source("file"), written),
+        *_from_variables(environment.file, "env file", f"{profile.env_file}: "),
+        *_from_variables(environment.process, "environment", ""),
+        (Source("seat", options.seat or ""), _from_seat(written, options.seat, profile)),
+        (Source("flag"), _from_flags(options)),
+    ]
+    return _settle(layers, profile)
+
+
+def config_problems(text: str, profile: Profile) -> list[str]:
+    """All that would stop a start, if `config.toml` said this."""
+    errors: list[ConfigError] = []
+    try:
+        written = parse_config(text, profile.config_file, lambda warning: None, errors.append)
+        for section, values in written.items():
+            if section.partition(".")[0] in ("policy", "seats"):
+                Rules(values.get("allow", ()), values.get("deny", ()))
+        _settle([(Source("file"), written)], profile)
+    except ConfigError as error:
+        errors.append(error)
+    return list(map(str, errors))
+
+
+def _settle(layers: Iterable[tuple[Source, Layer]], profile: Profile) -> Config:
+    merged: Layer = {section: {} for section in SECTIONS}
+    sources: dict[tuple[str, str], Source] = {}
+    for source, layer in layers:
+        sources |= dict.fromkeys(_overlay(merged, layer), source)
+    config = Config(
+        {model: model.model_construct(**merged[name]) for name, model in SECTIONS.items()},
+        _named(merged, "providers.", ProviderSettings),
+        _named(merged, "seats.", SeatSettings),
+        {(name, key): sources[name, key] for name, values in merged.items() for key in values},
     )
-    for layer in (written, *overrides):
-        _overlay(merged, layer)
-    sections = {model: model.model_construct(**merged[name]) for name, model in SECTIONS.items()}
-    chosen = (
-        layer.get("agent", {}).get(key) for layer in overrides for key in ("provider", "model")
-    )
-    providers = {
-        name.removeprefix("providers."): ProviderSettings.model_construct(**values)
-        for name, values in merged.items()
-        if name.startswith("providers.")
-    }
-    config = Config(sections, providers, model_is_overridden=any(chosen))
     if config.agent.tool_format == "fenced" and not config.agent.code_mode:
         raise ConfigError(
             "The fenced tool format runs Python, so it needs code mode. "
@@ -75,13 +114,25 @@ def load_config(
     return config
 
 
-def _overlay(merged: Layer, layer: Layer) -> None:
+def _named(merged: Layer, prefix: str, model: type[_Section]) -> dict[str, _Section]:
+    return {
+        name.removeprefix(prefix): model.model_construct(**values)
+        for name, values in merged.items()
+        if name.startswith(prefix)
+    }
+
+
+def _overlay(merged: Layer, layer: Layer) -> list[tuple[str, str]]:
+    """Returns the section and the key of each value that the layer gave."""
+    names: list[tuple[str, str]] = []
     before, after = merged["agent"].get("provider"), layer.get("agent", {}).get("provider")
     if before and after and before.lower() != after.lower():
         merged["agent"].pop("model", None)  # it was chosen for the other provider
     for section, values in layer.items():
         given = {key: value for key, value in values.items() if value not in (None, "")}
         merged.setdefault(section, {}).update(given)
+        names += ((section, key) for key in given)
+    return names
 
 
 def _from_seat(written: Layer, name: str | None, profile: Profile) -> Layer:
@@ -93,7 +144,7 @@ def _from_seat(written: Layer, name: str | None, profile: Profile) -> Layer:
         remedy = f"The seats are {', '.join(seats)}" if seats else "Define it as [seats.NAME]"
         raise ConfigError(f"{profile.config_file} has no seat {name[:60]!r}. {remedy}.")
     general = written.get("policy", {})
-    rules = {key: (*general.get(key, ()), *values.get(key, ())) for key in _RULES}
+    rules = {key: (*general.get(key, ()), *values[key]) for key in _RULES if key in values}
     agent = {key: value for key, value in values.items() if key in AgentSettings.model_fields}
     return {"agent": agent, "policy": {"mode": values.get("policy"), **rules}}
 
@@ -123,10 +174,10 @@ def _from_flags(options: Options) -> Layer:
     }
 
 
-def _from_variables(variables: Mapping[str, str], where: str) -> Layer:
-    layer: Layer = {}
+def _from_variables(
+    variables: Mapping[str, str], kind: str, where: str
+) -> Iterator[tuple[Source, Layer]]:
     for name, (section, key) in _VARIABLES.items():
         if name in variables:
             value = checked(section, key, variables[name], f"{where}{name}")
-            layer.setdefault(section, {})[key] = value
-    return layer
+            yield Source(kind, name), {section: {key: value}}

@@ -1,6 +1,7 @@
 """Reading `config.toml`: its sections, and checking each value."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -49,58 +50,92 @@ SECTIONS: dict[str, type[Settings]] = {
     "tui": TuiSettings,
 }
 # Sections that the user names, as in [providers.work].
-_NAMED: dict[str, type[Settings]] = {"providers": ProviderSettings, "seats": SeatSettings}
+NAMED: dict[str, type[Settings]] = {"providers": ProviderSettings, "seats": SeatSettings}
+
+# What comes along with text that is copied from a page or a chat.
+_PASTED = {
+    r"(?m)^```": "Remove the ``` lines of the Markdown fence.",
+    r"(?m)^[^#\n\"']*\u00a0": "Replace its non-breaking spaces with ordinary ones.",
+    r"=\s*[\u2018\u201c]": "Replace its curly quotes with straight ones.",
+}
 
 Layer = dict[str, dict[str, Any]]
 
 
 def read_config_file(path: Path, warn: Callable[[str], None]) -> Layer:
+    return parse_config(read_user_file(path), path, warn)
+
+
+def parse_config(
+    text: str,
+    path: Path,
+    warn: Callable[[str], None],
+    refuse: Callable[[ConfigError], None] | None = None,
+) -> Layer:
+    """A bad setting raises `ConfigError`, or with `refuse` goes there and is left out."""
     try:
-        document = tomllib.loads(read_user_file(path))
+        document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ConfigError(
-            f'{path} is not valid TOML: {error}. Each setting is a line like: name = "value"'
-        ) from None
+        raise ConfigError(not_toml(text, path, error)) from None
     layer: Layer = {}
     for section, key, value in _settings(document):
-        name = f"[{section}] {key}" if section else key
-        if not (model := _model_of(section)) or key not in model.model_fields:
-            if model is SeatSettings:  # To ignore it could give the seat more than was meant.
-                raise ConfigError(f"{path}: {name} is not a setting.{_nearest(section, key)}")
-            warn(f"{path}: {name} is not a setting, and is ignored.{_nearest(section, key)}")
-            if model:
-                layer.setdefault(section, {})
-        elif key in layer.setdefault(section, {}):
-            raise ConfigError(f"{path}: {name} is set twice, in two spellings. Keep one.")
-        else:
-            layer[section][key] = checked(section, key, value, f"{path}: {name}")
+        try:
+            _take(layer, section, key, value, path, warn)
+        except ConfigError as error:
+            if not refuse:
+                raise
+            refuse(error)
     return layer
 
 
-def _settings(document: dict[str, Any]) -> Iterator[tuple[str, str, object]]:
-    def plain(name: str) -> str:
-        return name.strip().lower().replace("-", "_")
+def not_toml(text: str, path: Path, error: Exception) -> str:
+    remedies = (remedy for signs, remedy in _PASTED.items() if re.search(signs, text))
+    remedy = next(remedies, 'Each setting is a line like: name = "value".')
+    return f"{path} is not valid TOML: {error}. {remedy} `generalist config edit` opens it."
 
+
+def _take(
+    layer: Layer, section: str, key: str, value: object, path: Path, warn: Callable[[str], None]
+) -> None:
+    where = f"{path}: [{section}] {key}" if section else f"{path}: {key}"
+    if not (model := model_of(section)) or key not in model.model_fields:
+        if model is SeatSettings:  # To ignore it could give the seat more than was meant.
+            raise ConfigError(f"{where} is not a setting.{_nearest(section, key)}")
+        warn(f"{where} is not a setting, and is ignored.{_nearest(section, key)}")
+        if model:
+            layer.setdefault(section, {})
+    elif key in layer.setdefault(section, {}):
+        raise ConfigError(f"{where} is set twice, in two spellings. Keep one.")
+    else:
+        layer[section][key] = checked(section, key, value, where)
+
+
+def plain(name: str) -> str:
+    """A section's or a setting's name, in the one spelling that is compared."""
+    return name.strip().lower().replace("-", "_")
+
+
+def _settings(document: dict[str, Any]) -> Iterator[tuple[str, str, object]]:
     for name, content in document.items():
         if not isinstance(content, dict):
             yield "", plain(name), content
             continue
         for key, value in content.items():
-            inner_name = key.strip().lower() if plain(name) in _NAMED else plain(key)
+            inner_name = key.strip().lower() if plain(name) in NAMED else plain(key)
             section = f"{plain(name)}.{inner_name}"
-            if _model_of(section) and isinstance(value, dict):
+            if model_of(section) and isinstance(value, dict):
                 yield from ((section, plain(inner), each) for inner, each in value.items())
             else:
                 yield plain(name), plain(key), value
 
 
-def _model_of(section: str) -> type[Settings] | None:
+def model_of(section: str) -> type[Settings] | None:
     kind, dot, _ = section.partition(".")
-    return SECTIONS.get(section) or (_NAMED.get(kind) if dot else None)
+    return SECTIONS.get(section) or (NAMED.get(kind) if dot else None)
 
 
 def _nearest(section: str, key: str) -> str:
-    named = None if section in SECTIONS else _model_of(section)
+    named = None if section in SECTIONS else model_of(section)
     models = {section: named} if named else SECTIONS
     known = {f"[{name}] {field}": field for name, m in models.items() for field in m.model_fields}
     misplaced = [name for name, field in known.items() if field == key]
@@ -109,7 +144,7 @@ def _nearest(section: str, key: str) -> str:
 
 
 def checked(section: str, key: str, value: object, where: str) -> object:
-    model = _model_of(section)
+    model = model_of(section)
     assert model
     annotation = model.model_fields[key].annotation
     if isinstance(value, bool) and annotation is not bool:
@@ -123,5 +158,8 @@ def checked(section: str, key: str, value: object, where: str) -> object:
     try:
         return getattr(model.model_validate({key: value}), key)
     except ValidationError as error:
-        shown = "that" if isinstance(value, dict) or "key" in key else repr(value)  # may be secret
-        raise ConfigError(f"{where} cannot be {shown}. {error.errors()[0]['msg']}.") from None
+        first = error.errors()[0]
+        may_be_secret = isinstance(value, dict) or key == "headers" or key.endswith(("_env", "url"))
+        shown = "that" if may_be_secret else repr(value)
+        inner = f" ({first['loc'][-1]})" if isinstance(value, dict) and first["loc"][1:] else ""
+        raise ConfigError(f"{where} cannot be {shown}. {first['msg']}{inner}.") from None

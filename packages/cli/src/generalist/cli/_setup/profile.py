@@ -36,6 +36,11 @@ class Environment:
         stored = (value for name, value in self.file.items() if SECRET_NAME.search(name))
         return [secret.strip() for secret in (*exported, *stored)]
 
+    def source_of(self, name: str) -> str:
+        if name in self.process:
+            return "environment"
+        return "env file" if name in self.file else "not set"
+
     def adopt(self, name: str, value: str) -> None:
         """Use a newly stored value from now on, even in place of one that was exported."""
         self.file[name] = value

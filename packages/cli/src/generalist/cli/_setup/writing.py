@@ -1,50 +1,138 @@
-"""Adding to the user's own files, keeping what is in them."""
+"""Changing the user's own files, keeping what is in them."""
 
+import codecs
+import fcntl
+import io
 import os
+import re
 import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import tomlkit
+from dotenv.parser import parse_stream
 
-from generalist.cli._setup.profile import Profile
-from generalist.cli._setup.text_files import read_user_file
-from generalist.core import ConfigError
+from generalist.cli._setup.backups import next_backup, prune_backups
+from generalist.cli._setup.config import config_problems
+from generalist.cli._setup.config_file import parse_config
+from generalist.cli._setup.document import Changes, changed
+from generalist.cli._setup.profile import Profile, parse_variables
+from generalist.cli._setup.text_files import read_user_file, user_text
+from generalist.core import ConfigError, decode
 
 
-def remember_variable(profile: Profile, name: str, value: str) -> None:
-    """Of two lines with one name, the later wins."""
-    text = read_user_file(profile.env_file).rstrip("\n")
-    _replace(profile.env_file, f"{text}\n{name}={value}\n".lstrip("\n"))
+def write_config(
+    profile: Profile, change: Callable[[bytes], bytes], *, may_stay_broken: bool = False
+) -> bool:
+    """Every write to `config.toml`. `change` gets its bytes while other writers wait.
+
+    The result must load, or `ConfigError` is raised and nothing is written. With
+    `may_stay_broken` it need only have no new problem, so that several can be mended one by one.
+    The previous bytes are backed up. Returns whether anything changed.
+    """
+    path = profile.config_file
+    with _writing(profile, path):
+        before = stored_bytes(path)
+        after = change(before)
+        known = config_problems(user_text(before, path), profile) if may_stay_broken else []
+        for problem in config_problems(user_text(after, path), profile):
+            if problem not in known:
+                raise ConfigError(f"{problem} Nothing was changed.")
+        if after == before:
+            return False
+        _replace(path, after, lambda: _replace(next_backup(profile), before) if before else None)
+        prune_backups(profile)
+    return True
+
+
+def set_settings(profile: Profile, changes: Changes) -> bool:
+    path = profile.config_file
+
+    def change(data: bytes) -> bytes:
+        return _saved_like(data, changed(user_text(data, path), changes, path))
+
+    return write_config(profile, change, may_stay_broken=True)
 
 
 def remember_model(
     profile: Profile, provider: str, model: str | None, *, overwrite: bool = False
 ) -> None:
     """Make this the default. Without `overwrite`, one that the user has written stays."""
-    document = tomlkit.parse(read_user_file(profile.config_file))
-    section = next((name for name in document if name.lower() == "agent"), "agent")
-    agent = document.setdefault(section, tomlkit.table())
-    if not isinstance(agent, dict):
-        raise ConfigError(f"{profile.config_file}: {section} must be a section, as in [agent].")
-    spelled = {key.lower(): key for key in agent}
-    if overwrite or not {"provider", "model"} & spelled.keys():
-        agent[spelled.get("provider", "provider")] = provider
-        if model:
-            agent[spelled.get("model", "model")] = model
-        _replace(profile.config_file, tomlkit.dumps(document))
+    path = profile.config_file
+    agent = parse_config(read_user_file(path), path, lambda warning: None).get("agent", {})
+    if overwrite or not {"provider", "model"} & agent.keys():
+        set_settings(profile, {("agent", "provider"): provider, ("agent", "model"): model})
 
 
-def _replace(path: Path, text: str) -> None:
-    target = path.resolve()
+def remember_variable(profile: Profile, name: str, value: str | None) -> bool:
+    """Put one word in place of the variable's old line, or with `None` remove that.
+
+    There is no backup, so that a removed key is gone. Returns whether the file had the variable.
+    """
+    path = profile.env_file
+    with _writing(profile, path):
+        before = stored_bytes(path)
+        text, found = _with_variable(user_text(before, path), name, value)
+        parse_variables(text, path)
+        if found or value:
+            _replace(path, _saved_like(before, text))
+    return found
+
+
+def stored_bytes(path: Path) -> bytes:
+    """The file as it is, even if it is not text."""
+    return path.read_bytes() if path.is_file() else read_user_file(path).encode()
+
+
+def _with_variable(text: str, name: str, value: str | None) -> tuple[str, bool]:
+    new, lines, found = f"{name}={value}\n" if value else "", [], False
+    for binding in parse_stream(io.StringIO(text)):
+        line = binding.original.string
+        if (binding.key or "").upper() == name:
+            blank_lines = line[: len(line) - len(line.lstrip())].count("\n")
+            export = "export " if new and line.lstrip().startswith("export ") else ""
+            line, new, found = "\n" * blank_lines + export + new, "", True
+        lines.append(line)
+    text = "".join(lines)
+    return text + "\n" * bool(new and text and not text.endswith("\n")) + new, found
+
+
+def _saved_like(old: bytes, text: str) -> bytes:
+    """As UTF-8, with the line ends and any UTF-8 mark that the file had."""
+    end = re.search(r"\r\n|\r|\n", decode(old) or "")
+    encoding = "utf-8-sig" if old.startswith(codecs.BOM_UTF8) else "utf-8"
     try:
-        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-            draft = Path(folder, target.name)
-            draft.touch(0o600)
-            with draft.open("w", encoding="utf-8") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
+        return text.replace("\n", end[0] if end else "\n").encode(encoding)
+    except UnicodeEncodeError:
+        raise ConfigError("That value is not valid text. Type it as UTF-8.") from None
+
+
+@contextmanager
+def _writing(profile: Profile, path: Path) -> Iterator[None]:
+    """The lock is on the folder, since the files are replaced and a lock file would be litter."""
+    try:
+        profile.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(profile.home, os.O_RDONLY)
+        try:
+            with suppress(OSError):  # some network file systems cannot lock a folder
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
     except OSError as error:
         raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _replace(path: Path, data: bytes, backup: Callable[[], None] = lambda: None) -> None:
+    """Atomic, owner-only, and through a link. `backup` is called once the data is on disk."""
+    target = path.resolve()
+    target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        draft = Path(folder, target.name)
+        draft.touch(0o600)
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        backup()
+        draft.replace(target)
