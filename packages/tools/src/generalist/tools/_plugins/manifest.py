@@ -58,15 +58,22 @@ def _relative(name: str) -> Path:
 
 def _schema(given: object) -> JsonObject:
     usual: JsonObject = {"properties": {}, "required": [], "additionalProperties": False}
-    match usual | given if isinstance(given, dict) else None:
-        case {"properties": dict(properties), "required": list(required)} as schema if all(
-            isinstance(each, dict) for each in properties.values()
-        ) and all(isinstance(name, str) and name in properties for name in required):
-            try:
-                json.dumps(schema, allow_nan=False)
-            except (TypeError, ValueError):
-                raise ConfigError("parameters can hold no date, inf or nan") from None
-            return {**schema, "type": "object"}
-    raise ConfigError(
-        "parameters must be a JSON schema, with a [parameters.properties.NAME] for each argument"
+    if not (isinstance(given, dict) and _describes_arguments(schema := usual | given)):
+        raise ConfigError(
+            "parameters must be a JSON schema, with a table under properties for each argument"
+        )
+    try:
+        json.dumps(schema, allow_nan=False)
+    except (TypeError, ValueError):
+        raise ConfigError("parameters can hold no date, inf or nan") from None
+    return schema | {"type": "object"}
+
+
+def _describes_arguments(schema: JsonObject) -> bool:
+    properties, required = schema["properties"], schema["required"]
+    return (
+        isinstance(properties, dict)
+        and isinstance(required, list)
+        and all(isinstance(each, dict) for each in properties.values())
+        and all(isinstance(name, str) and name in properties for name in required)
     )

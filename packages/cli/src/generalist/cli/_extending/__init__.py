@@ -1,0 +1,1 @@
+"""Subcommands for hooks and plugins."""

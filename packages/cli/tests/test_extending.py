@@ -1,0 +1,28 @@
+import json
+from pathlib import Path
+
+from generalist.conformance import Reply
+
+SHOUT = Path(__file__).parents[3] / "examples" / "shout"
+
+
+def test_hooks_are_added_run_listed_and_removed(user, script):
+    user.run("hooks", "add", "--event", "agent_end", "--", "sh", "-c", "cat > ended")
+    user.run("hooks", "add", "--event=before_tool", "--tool=bash", "--", "echo No shells; exit 1")
+    user.server.play(script("try: tools.bash('touch made')\nexcept Exception: pass"))
+    done = user.run("run", "--local", "m", "--policy", "yolo", "go")
+    assert done.returncode == 3
+    assert "A hook vetoed bash: No shells" in done.stderr
+    assert not (user.project / "made").exists()
+    assert json.loads((user.project / "ended").read_text())["event"] == "agent_end"
+    assert "agent_end" in user.run("hooks", "remove", "1").stdout
+    assert [hook["tool"] for hook in json.loads(user.run("hooks", "--json").stdout)] == ["bash"]
+
+
+def test_a_plugin_is_installed_called_and_removed(user, script):
+    assert "no files, variables or network" in user.run("plugins", "install", SHOUT).stdout
+    user.server.play(script("print(tools.shout('hi'))"), Reply("Done."))
+    assert user.run("run", "--local", "m", "--policy", "yolo", "go").returncode == 0
+    assert '"HI"' in user.sent["messages"][-1]["content"]
+    assert user.run("plugins").stdout.split()[:3] == ["shout", "wasm", "ready"]
+    assert user.run("plugins", "remove", "shout").stdout == "Removed shout.\n"
