@@ -38,7 +38,7 @@ class Witness(Extension):
         self.seen = []
 
     def instructions(self, window):
-        return "Be brief, sk-very-secret-key."
+        return "Be brief, sk-very-secret-key." if self.seen else ""
 
     async def turn_started(self, prompt):
         self.seen.append(prompt.text)

@@ -97,7 +97,7 @@ def parse(argv: Sequence[str], program: str) -> Options:
     """Read the command line. Common options may come before or after a subcommand."""
     words = list(argv)
     command = _take_command(words) if program == "generalist" else None
-    options = (_command_parser(command) if command else _top_parser(program)).read(words)
+    options = (command_parser(command) if command else top_parser(program)).read(words)
     options.program, options.command = program, command
     if options.local and len(options.local.split()) > 1:
         # In `--local "do this"`, argparse took the prompt for the model. No model id has a space.
@@ -110,24 +110,24 @@ def parse(argv: Sequence[str], program: str) -> Options:
 def _take_command(words: list[str]) -> str | None:
     """Remove and return the words that name a subcommand, unless they begin a prompt."""
     rest, name = words.copy(), ""
-    while word := _take_word(rest, _next_words(name)):
+    while word := _take_word(rest, next_words(name)):
         name = f"{name} {word}".strip()
     if not name:
         return None
     if name not in SUBCOMMANDS:
         if "-h" in rest or "--help" in rest:
-            _group_parser(name).read(rest)
+            group_parser(name).read(rest)
         if _take_word(rest.copy(), None) and name != "sessions":
             return None  # "model this data"
         name = _default_of(name)
     most = SUBCOMMANDS[name].most_words
-    if most is not None and len(_command_parser(name).read(rest).prompt) > most:
+    if most is not None and len(command_parser(name).read(rest).prompt) > most:
         return None  # "replay the last game"
     words[:] = rest
     return name
 
 
-def _next_words(start: str) -> list[str]:
+def next_words(start: str) -> list[str]:
     depth = len(start.split())
     names = (name.split() for name in SUBCOMMANDS)
     following = (name[depth] for name in names if name[:depth] == start.split() and name[depth:])
@@ -135,7 +135,7 @@ def _next_words(start: str) -> list[str]:
 
 
 def _default_of(group: str) -> str:
-    *others, last = actions = _next_words(group)
+    *others, last = actions = next_words(group)
     for action in actions:
         if (name := f"{group} {action}") in SUBCOMMANDS and SUBCOMMANDS[name].is_default:
             return name
@@ -159,7 +159,7 @@ def _take_word(words: list[str], choices: Sequence[str] | None) -> str | None:
     return None
 
 
-def _top_parser(program: str) -> _Parser:
+def top_parser(program: str) -> _Parser:
     parser = _Parser(
         program,
         "A terminal agent for any model. It acts by writing Python, behind one gate.",
@@ -170,7 +170,7 @@ def _top_parser(program: str) -> _Parser:
     return parser
 
 
-def _group_parser(group: str) -> _Parser:
+def group_parser(group: str) -> _Parser:
     parser = _Parser(f"generalist {group}", "", _listing(group))
     parser.add_argument("prompt", nargs="*", help=argparse.SUPPRESS)
     _add_common(parser)
@@ -181,17 +181,17 @@ def _listing(group: str) -> str:
     """The top level has a line for each first word, and a group has one for each command."""
     rows = {c.name: c.summary for c in SUBCOMMANDS.values() if c.name.startswith(f"{group} ")}
     if not group:
-        rows = {word: _summary_of(word) for word in _next_words("")}
+        rows = {word: summary_of(word) for word in next_words("")}
     width = max(map(len, rows)) + 2
     lines = (f"  {name:{width}}{text}" for name, text in rows.items())
     return "\n".join(["commands, each with its own --help:", *lines])
 
 
-def _summary_of(word: str) -> str:
-    return SUBCOMMANDS[word].summary if word in SUBCOMMANDS else " | ".join(_next_words(word))
+def summary_of(word: str) -> str:
+    return SUBCOMMANDS[word].summary if word in SUBCOMMANDS else " | ".join(next_words(word))
 
 
-def _command_parser(name: str) -> _Parser:
+def command_parser(name: str) -> _Parser:
     command = SUBCOMMANDS[name]
     parser = _Parser(f"generalist {name}", command.summary, _EXIT_STATUSES)
     if command.argument or command.most_words is not None:

@@ -27,7 +27,7 @@ from generalist.tools._skill_library.library import SkillLibrary
 from generalist.tools._skills.extension import Skills
 from generalist.tools._skills.settings import SkillSettings
 from generalist.tools._sops import Sops
-from generalist.tools._subagents import Subagents, SubagentSettings
+from generalist.tools._subagents import Role, Subagents, SubagentSettings
 from generalist.tools._surroundings import Surroundings
 from generalist.tools._web.extension import Web
 from generalist.tools._web.settings import FetchSettings, SearchSettings
@@ -52,6 +52,7 @@ __all__ = [
     "Postures",
     "Processes",
     "Programs",
+    "Role",
     "Sandbox",
     "SearchSettings",
     "Shaping",

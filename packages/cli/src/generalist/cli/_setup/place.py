@@ -40,9 +40,9 @@ class Place:
     def sandbox(self, hide: Sequence[str], skills: Sequence[Path] = ()) -> Sandbox:
         folder = self.profile.folder
         readable = [*skills, folder / "overlays"]
-        return Sandbox(
-            self.root, private=[folder, self.profile.env_file], readable=readable, hide=hide
-        )
+        # The default profile holds every named one, with its keys.
+        private = [folder, self.profile.env_file, Path("~", folder.name).expanduser()]
+        return Sandbox(self.root, private=private, readable=readable, hide=hide)
 
     def checkpoints(self) -> GitCheckpoints:
         """They belong to the project's files, whichever scope the conversation is in."""

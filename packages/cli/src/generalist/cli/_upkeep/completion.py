@@ -8,11 +8,11 @@ from generalist.cli import _exit
 from generalist.cli._arguments import (
     Options,
     UsageError,
-    _command_parser,
-    _group_parser,
-    _next_words,
-    _summary_of,
-    _top_parser,
+    command_parser,
+    group_parser,
+    next_words,
+    summary_of,
+    top_parser,
 )
 from generalist.cli._subcommands import SUBCOMMANDS
 from generalist.providers import PROVIDER_NAMES
@@ -90,13 +90,13 @@ def show(options: Options) -> int:
 
 
 def _places() -> Iterator[_Place]:
-    yield _Place("generalist-repl", {}, _flags(_top_parser("generalist-repl")))
+    yield _Place("generalist-repl", {}, _flags(top_parser("generalist-repl")))
     yield from _places_from("")
 
 
 def _places_from(name: str) -> Iterator[_Place]:
-    following = {word: f"{name} {word}".strip() for word in _next_words(name)}
-    words = {word: _summary_of(longer) for word, longer in following.items()}
+    following = {word: f"{name} {word}".strip() for word in next_words(name)}
+    words = {word: summary_of(longer) for word, longer in following.items()}
     if name == "completion":
         words = dict.fromkeys(("bash", "zsh", "fish"), "")
     yield _Place(f"generalist {name}".strip(), words, _flags(_parser(name)))
@@ -107,8 +107,8 @@ def _places_from(name: str) -> Iterator[_Place]:
 def _parser(name: str) -> argparse.ArgumentParser:
     for command in SUBCOMMANDS.values():
         if command.name == name or (command.is_default and command.name.rpartition(" ")[0] == name):
-            return _command_parser(command.name)
-    return _group_parser(name) if name else _top_parser("generalist")
+            return command_parser(command.name)
+    return group_parser(name) if name else top_parser("generalist")
 
 
 def _flags(parser: argparse.ArgumentParser) -> list[argparse.Action]:

@@ -89,7 +89,8 @@ class Extension:
     def instructions(self, window: int) -> str:
         """Text for the system prompt of a model whose window holds this many tokens.
 
-        It is read for each turn, so it must be quick. Each change costs the prompt cache.
+        It is read often, and after `turn_started`, so it must be quick.
+        Each change costs the prompt cache.
         """
         return ""
 

@@ -24,14 +24,14 @@ class Toolset:
         offer: Callable[[Sequence[Tool]], Sequence[Tool]] = tuple,
     ) -> None:
         self.extensions = list(extensions)
-        self._own, self._offer = tuple(tools), offer
+        self._own, self.offer = tuple(tools), offer
         self._disabled = [pattern.strip().lower().removeprefix("tools.") for pattern in disabled]
 
     def enabled(self) -> list[Tool]:
         return [tool for tool in self._all() if not self._is_disabled(tool)]
 
     def offered(self) -> tuple[Tool, ...]:
-        return tuple(self._offer(self.enabled()))
+        return tuple(self.offer(self.enabled()))
 
     def unavailable(self) -> dict[str, str]:
         """What each of the others lacks."""

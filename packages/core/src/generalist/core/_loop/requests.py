@@ -42,7 +42,7 @@ class Requester:
         self._agent, self._system_of, self._tools, self._emit = agent, system, tools, emit
         self._window_filled = False
         self._fallbacks = Fallbacks(agent, emit)
-        self._fit_to_model()
+        self.refit()
 
     async def prepare(self) -> Compactor:
         """Learn what is not yet known about the model."""
@@ -52,7 +52,7 @@ class Requester:
             before = agent.system, agent.context
             agent.use(await discover(self._emit, self.compactor.tokens > agent.context.soft_cap))
             if before != (agent.system, agent.context):
-                self._fit_to_model()
+                self.refit()
         return self.compactor
 
     async def reply(self, *, with_tools: bool = True) -> AssistantMessage:
@@ -62,7 +62,7 @@ class Requester:
             except ProviderError as error:
                 if not await self._fallbacks.take_over(error):
                     raise
-                self._fit_to_model()
+                self.refit()
             else:
                 self._window_filled = reply.stop_detail == "model_context_window_exceeded"
                 return reply
@@ -119,7 +119,8 @@ class Requester:
         request = Request(system, messages, tools, cap, agent.limits, agent.effort)
         return await fetch_reply(agent.provider, request, agent.retry, emit)
 
-    def _fit_to_model(self) -> None:
+    def refit(self) -> None:
+        """Take up the agent's model and system text as they now are."""
         agent = self._agent
         self._system = self._system_of(agent)
         fixed = overhead(self._system, self._tools)

@@ -97,6 +97,7 @@ class Turn:
     async def run(self, prompts: Sequence[UserMessage]) -> TurnEnded:
         self._commit(prompts)
         self._commit(await self._guidance.notes())
+        self.requester.refit()
         while not (spent := self._spending.spent):
             if end := await self._round():
                 return end

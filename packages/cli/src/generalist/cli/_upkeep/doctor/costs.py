@@ -72,7 +72,7 @@ def _tool_costs(toolset: Toolset) -> Iterator[_Cost]:
     def saving(left_out: Sequence[Tool]) -> int:
         names = {tool.spec.name for tool in left_out}
         rest = [tool for tool in tools if tool.spec.name not in names]
-        return whole - _offered_size(Toolset(rest, offer=toolset._offer))
+        return whole - _offered_size(Toolset(rest, offer=toolset.offer))
 
     families = defaultdict(list)
     for tool in tools:
