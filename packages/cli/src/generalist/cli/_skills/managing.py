@@ -83,14 +83,7 @@ def bundle(job: Job) -> None:
 @handler
 def audit(job: Job) -> int:
     options, library = job.options, job.library
-    installed = _in_force(job) | library.shelf.skills()
-    packs = library.packs.folders()
-    if options.prompt:
-        known = packs | installed
-        places = [str(known.get(word.lower(), word)) for word in options.prompt]
-    else:
-        loose = (p for p in installed.values() if not any(map(p.is_relative_to, packs.values())))
-        places = [str(folder) for folder in (*loose, *packs.values())]
+    places = _to_audit(job)
     findings = [
         finding._replace(file=f"{source.label}/{finding.file}")
         for source in (library.source(place, options.ref, options.path) for place in places)
@@ -103,6 +96,19 @@ def audit(job: Job) -> int:
     serious = sum(finding.is_serious for finding in findings)
     complain(f"Scanned {len(places)}: {serious} serious, {len(findings) - serious} for caution.")
     return _exit.FAILED if serious else _exit.DONE
+
+
+def _to_audit(job: Job) -> list[str]:
+    """A word that names both something installed and a path here stands for both."""
+    skills, packs = _in_force(job) | job.library.shelf.skills(), job.library.packs.folders()
+    if not job.options.prompt:
+        loose = (p for p in skills.values() if not any(map(p.is_relative_to, packs.values())))
+        return [str(folder) for folder in (*loose, *packs.values())]
+    places = []
+    for word in job.options.prompt:
+        named = [str(each[word.lower()]) for each in (skills, packs) if word.lower() in each]
+        places += named if named and not Path(word).exists() else [*named, word]
+    return places
 
 
 def _in_force(job: Job) -> dict[str, Path]:

@@ -31,8 +31,10 @@ SERIOUS = {
         r"|:\(\) ?\{ ?: ?\| ?: ?& ?\}"
     ),
     "opens a remote shell": (
-        rf"\b(?:ba)?sh\s-i{_ON}/dev/tcp/|\b(?:nc|ncat|netcat)\s{_ON}-[ec]\s{{1,9}}(?:/bin/)?(?:ba)?sh\b"
-        rf"|\b(?:ba)?sh\s-i{_ON}\|{_GAP}nc\s|\bsocat\s{_ON}exec:|\bdup2\(\w{{1,20}}\.fileno\(\), ?0\)"
+        rf"\b(?:ba)?sh\s-i{_ON}/dev/tcp/"
+        rf"|\b(?:nc|ncat|netcat)\s{_ON}-[ec]\s{{1,9}}(?:/bin/)?(?:ba)?sh\b"
+        rf"|\b(?:ba)?sh\s-i{_ON}\|{_GAP}nc\s|\bsocat\s{_ON}exec:"
+        rf"|\bdup2\(\w{{1,20}}\.fileno\(\), ?0\)"
     ),
     "sends credentials away": (
         rf"{_SEND}{_ON}(?:{_SECRETS}|\$\((?:env|printenv)\)|@\.env\b|[=(]os\.environ[,)])"

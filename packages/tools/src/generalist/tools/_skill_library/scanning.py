@@ -56,7 +56,8 @@ def _in_file(path: str, file: File) -> Iterator[Finding]:
     elif file.data.startswith(_ARCHIVES):
         yield Finding(path, 1, False, "is an archive, whose content was not checked")
     else:  # a shell runs a script with a stray NUL in it
-        yield from _in_text(path, file.data.replace(b"\0", b"").decode("latin-1"), SERIOUS)
+        legible = re.findall(rb"[\t -~]{6,}|\n", file.data.replace(b"\0", b""))
+        yield from _in_text(path, b" ".join(legible).decode(), SERIOUS)
 
 
 def _in_text(path: str, text: str, patterns: dict[str, str]) -> Iterator[Finding]:
