@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
@@ -26,7 +27,9 @@ class _Exported(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     id: str = Field(pattern=r"^[\w.:-]{1,64}$")
-    created: AwareDatetime = Field(ge=datetime(1970, 1, 1, tzinfo=UTC))
+    created: AwareDatetime = Field(
+        ge=datetime(1970, 1, 1, tzinfo=UTC), lt=datetime(9999, 1, 1, tzinfo=UTC)
+    )
     prompt: str
     answer: str = ""
     tools: tuple[tuple[str, str], ...] = ()
@@ -57,11 +60,13 @@ def read(path: Path) -> list[Episode]:
     try:
         with path.open("rb") as file:
             stat = path.stat()
-            text = decode(file.read(_MOST_BYTES)) if stat.st_size <= _MOST_BYTES else None
+            if stat.st_size > _MOST_BYTES:
+                raise _unfit(path, "is over 1 GiB")
+            text = decode(file.read(_MOST_BYTES))
     except OSError as error:
         raise _unfit(path, f"cannot be read: {error.strerror}") from None
     if text is None:
-        raise _unfit(path, "is not text, or is over 1 GiB")
+        raise _unfit(path, "is not text: it has NUL bytes")
     if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
         return _exported(path, text)
     return [
@@ -129,7 +134,7 @@ def _blocks(lines: Sequence[str]) -> Iterator[str]:
 
 
 def _id(note: str) -> str:
-    return id_for(*note.split())
+    return id_for(*unicodedata.normalize("NFC", note).split())
 
 
 def _unfit(path: Path, problem: str) -> ConfigError:

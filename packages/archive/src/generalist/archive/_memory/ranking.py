@@ -16,7 +16,7 @@ from sqlmodel import Session, col, func, select
 from generalist.archive._memory.database import EpisodeRow
 from generalist.archive._memory.terms import symbols, terms
 
-_POSTINGS = 6_000
+_POSTINGS = 4_000
 """How many matches a query may read, shared between its terms."""
 _SCORED_TERMS = 12
 _CANDIDATES = 100
@@ -33,12 +33,16 @@ def indexed(scope: str, text: str) -> str:
 
 
 class Ranking:
-    """One query, over the episodes of some scopes. `sizes` says how many each of those has."""
+    """One query. `ours` and `others` give the size of each scope that it covers, and does not."""
 
-    def __init__(self, session: Session, sizes: Mapping[str, int], is_everything: bool) -> None:
-        self._session, self._scopes, self._total = session, list(sizes), sum(sizes.values())
-        marks = " OR ".join(f'"{_mark(scope)}"' for scope in sizes)
-        self._filter = [] if is_everything else [f"({marks})"]
+    def __init__(
+        self, session: Session, ours: Mapping[str, int], others: Mapping[str, int]
+    ) -> None:
+        self._session, self._scopes, self._total = session, list(ours), sum(ours.values())
+        # A filter costs as much as the scopes that it names are large.
+        operator, named = ("NOT", others) if self._total > sum(others.values()) else ("AND", ours)
+        marks = " OR ".join(f'"{_mark(scope)}"' for scope in named)
+        self._filter = f"{operator} ({marks})" if named else ""
 
     def scores(self, wanted: Sequence[str]) -> dict[int, float]:
         """The numbers of the episodes that match best, each with its score."""
@@ -62,7 +66,7 @@ class Ranking:
         }
 
     def _latest(self, together: Sequence[str], most: int) -> list[int]:
-        expression = " AND ".join([*(f'"{term}"' for term in together), *self._filter])
+        expression = "({}) {}".format(" AND ".join(f'"{term}"' for term in together), self._filter)
         found = self._session.connection().exec_driver_sql(_LATEST, (expression, most))
         numbers: list[int] = json.loads(found.scalar_one())
         return numbers

@@ -80,11 +80,11 @@ class Store:
         """The best matches in the scopes that `covers` accepts, the best first."""
         with self._database.transaction() as session:
             held = session.exec(select(ScopeRow).where(ScopeRow.episodes > 0)).all()
-            sizes = {row.id: row.episodes for row in held if covers(row.id)}
-            if not sizes:
+            ours = {row.id: row.episodes for row in held if covers(row.id)}
+            others = {row.id: row.episodes for row in held if row.id not in ours}
+            if not ours:
                 return []
-            is_everything = len(sizes) == len(held)
-            scores = ranking.Ranking(session, sizes, is_everything).scores(terms.wanted(query))
+            scores = ranking.Ranking(session, ours, others).scores(terms.wanted(query))
             best = sorted(scores, key=lambda number: (scores[number], number), reverse=True)[:most]
             found = session.exec(select(EpisodeRow).where(col(EpisodeRow.number).in_(best)))
             rows = sorted(found, key=lambda row: best.index(row.number))
