@@ -201,3 +201,10 @@ def test_any_command_is_saved_exactly_and_once(hooks, line):
     assert [hook["runs"] for hook in hooks.saved()] == [line]
     hooks.remove(1)
     assert hooks.saved() == []
+
+
+def test_removing_a_hook_keeps_the_comment_of_the_next(place, hooks):
+    second = '# Keep a log.\n[[hooks]]\nevent = "turn_end"\ncommand = "cat >> log"\n'
+    (place.profile / "hooks.toml").write_text(f"{CLEAN}\n{second}")
+    hooks.remove(1)
+    assert (place.profile / "hooks.toml").read_text() == f"# mine\nformat = 1\n\n{second}"

@@ -4,6 +4,7 @@ import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,7 @@ class HooksFile:
         with self._editing() as (hooks, entries):
             if not 0 < number <= len(hooks):
                 raise ConfigError(f"There is no hook {number}. See `generalist hooks list`.")
-            del entries[number - 1]
+            _delete(entries, number - 1)
             return hooks[number - 1]
 
     @contextmanager
@@ -75,6 +76,16 @@ class HooksFile:
             yield
         except ConfigError as error:
             raise ConfigError(f"{self.path}: {error}. Correct the file, or move it away.") from None
+
+
+def _delete(entries: Any, index: int) -> None:
+    """To tomlkit, the comment above a table is the end of the one before. It must stay."""
+    lines = reversed(entries[index].as_string().splitlines(keepends=True))
+    comments = list(takewhile(lambda line: line.lstrip()[:1] in ("", "#"), lines))
+    del entries[index]
+    if index < len(entries):
+        trivia = entries[index].trivia
+        trivia.indent = "".join(reversed(comments)).lstrip("\n") + trivia.indent
 
 
 def _hooks(text: str) -> list[Hook]:

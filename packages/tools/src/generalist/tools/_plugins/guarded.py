@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from generalist.core import (
     CommandError,
@@ -21,7 +21,6 @@ from generalist.core import (
     ToolContext,
     ToolError,
     ToolResult,
-    ToolSpec,
     TurnEnded,
     UserMessage,
     as_tool,
@@ -162,24 +161,23 @@ class Guarded(Extension):
             self._warn(text)
 
 
-@dataclass(frozen=True)
 class _GuardedTool:
-    spec: ToolSpec
-    inner: Tool
+    def __init__(self, inner: Tool) -> None:
+        self.spec, self._inner = inner.spec, inner
 
     def validate(self, arguments: JsonObject) -> None:
         with _as_tool_error():
-            self.inner.validate(arguments)
+            self._inner.validate(arguments)
 
     async def run(self, arguments: JsonObject, context: ToolContext) -> object:
         with _as_tool_error():
-            return await self.inner.run(arguments, context)
+            return await self._inner.run(arguments, context)
 
 
 def _guard_tool(tool: Tool) -> Tool:
     check_tool_name(tool.spec.name)
     json.dumps(tool.spec.parameters)  # or every request would fail
-    return tool if isinstance(tool, StatefulTool) else _GuardedTool(tool.spec, tool)
+    return tool if isinstance(tool, StatefulTool) else _GuardedTool(tool)
 
 
 @contextmanager

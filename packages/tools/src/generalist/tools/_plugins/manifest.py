@@ -1,8 +1,8 @@
 """A plugin's `plugin.toml`."""
 
 import json
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from generalist.core import ConfigError, JsonObject
 from generalist.tools._hooks.documents import parse, read_text
@@ -12,8 +12,7 @@ from generalist.tools._plugins.names import check_tool_name
 MANIFEST = "plugin.toml"
 
 
-@dataclass(frozen=True)
-class Manifest:
+class Manifest(NamedTuple):
     name: str
     description: str
     module: Path
@@ -27,6 +26,8 @@ def read_manifest(source: Path) -> Manifest:
     path = source
     if source.is_dir():
         path = next((p for p in source.iterdir() if p.name.lower() == MANIFEST), source / MANIFEST)
+    elif source.suffix.lower() != ".toml":
+        raise ConfigError(f"{source} is no plugin. Name a folder that has a {MANIFEST}.")
     try:
         text = read_text(path)
         fields = parse(text, ("name", "description", "module", "parameters", "asks"))

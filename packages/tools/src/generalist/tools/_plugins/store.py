@@ -5,8 +5,8 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from generalist.core import ConfigError
 from generalist.tools._hooks.documents import FORMAT, read_text, write_text
@@ -16,8 +16,7 @@ from generalist.tools._plugins.manifest import MANIFEST, Manifest, read_manifest
 _MOST_MODULE_BYTES = 200_000_000
 
 
-@dataclass(frozen=True)
-class Plugin:
+class Plugin(NamedTuple):
     manifest: Manifest
     grants: Grants
     cache: Path
