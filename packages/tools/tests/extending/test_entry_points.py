@@ -110,8 +110,9 @@ async def test_a_failure_before_a_tool_denies(place, talk, offer):
     assert chat.end.outcome == "denied"
 
 
-async def test_a_tool_that_exits_has_only_failed(place, talk, offer):
-    source = FAULTY.format("pass") + "async def ping() -> str:\n 'Leave.'\n sys.exit(2)"
+@pytest.mark.parametrize("kind", ["async def", "def"])
+async def test_a_tool_that_exits_has_only_failed(place, talk, offer, kind):
+    source = FAULTY.format("pass") + f"{kind} ping() -> str:\n 'Leave.'\n sys.exit(2)"
     offer("faulty", "faulty:Faulty", source)
     chat = await talk(installed_extensions(place, PluginSettings(), pytest.fail), CALL).once()
     assert (chat.results[0].outcome, chat.end.answer) == ("error", "Done.")

@@ -17,8 +17,10 @@ from generalist.cli._setup.profile import Profile
 from generalist.cli._signals import cancel_on_signals
 from generalist.cli._streams import drop_unwritable_output
 from generalist.core import (
+    Event,
     GeneralistError,
     MissingKey,
+    Notice,
     PolicySettings,
     Session,
     StorageError,
@@ -67,12 +69,20 @@ async def _converse(options: Options) -> int:
         async with session:
             await _recommend_sandbox(assembled)
             outcome = await _show(session, assembled.config, options)
+            session.subscribe(_say_last_warning)
     except StorageError as error:
         raise StorageError(f"The end of this conversation was not saved. {error}") from None
     finally:
         _say_how_to_resume(options, session.status.conversation_id)
         drop_unwritable_output()  # a terminal that has hung up is no failure
     return _exit.BY_OUTCOME[outcome]
+
+
+def _say_last_warning(event: Event) -> None:
+    """The front end has gone, but closing can still go wrong, as in an `agent_end` hook."""
+    if isinstance(event, Notice) and event.level != "info":
+        with suppress(OSError):  # the terminal has hung up
+            complain(event.text)
 
 
 async def _assemble(options: Options, warn: Callable[[str], None]) -> Assembled | None:

@@ -16,6 +16,8 @@ async def in_daemon_thread(function: Callable[[], object]) -> object:
             result.set_result(function())
         except Exception as error:
             result.set_exception(error)
+        except BaseException as error:  # such as `sys.exit`, which must end only this call
+            result.set_exception(RuntimeError(f"It ended with {error!r}"))
 
     threading.Thread(target=run, daemon=True).start()
     return await asyncio.wrap_future(result)

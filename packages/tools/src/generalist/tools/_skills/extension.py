@@ -22,7 +22,7 @@ from generalist.core import (
 )
 from generalist.tools._skills.catalogue import PROJECT_FOLDERS, Catalogue, Loader
 from generalist.tools._skills.notices import Notices
-from generalist.tools._skills.packs import packs_folder
+from generalist.tools._skills.packs import installed_packs
 from generalist.tools._skills.prompting import index, instructions, read_inside
 from generalist.tools._skills.reading import BUNDLED
 from generalist.tools._skills.settings import SkillSettings
@@ -55,7 +55,9 @@ class Skills(Extension):
     def folders(self) -> list[Path]:
         """Those outside the project that a sandbox must let a skill's scripts read."""
         profile = self._surroundings.profile
-        return [self._settings.folder(profile), packs_folder(profile), BUNDLED]
+        # Not the folder above a pack's, where the record of its source may hold a token.
+        packs = (pack.folder for pack in installed_packs(profile))
+        return [self._settings.folder(profile), *packs, BUNDLED]
 
     def set_trust(self, given: bool) -> str:
         """Trust the project from now on, or no longer, and say what follows from that."""

@@ -14,6 +14,7 @@ _KEYS = re.compile(r"\.generalist\.env|\.generalist/(mcp-auth|browser)(/.*)?", r
 _LEFT_OUT = re.compile(
     r"""\.generalist/(
         backups | profiles | cache | checkpoints | logs | overlays | prefixes
+        | plugins/[^/]+\.compiled
         | desk/[^/]+/evidence
         | history/scopes/[^/]+/(index\.[^/]+ | [^/]+\.open)
         | .*/__pycache__
