@@ -26,3 +26,22 @@ def test_a_plugin_is_installed_called_and_removed(user, script):
     assert '"HI"' in user.sent["messages"][-1]["content"]
     assert user.run("plugins").stdout.split()[:3] == ["shout", "wasm", "ready"]
     assert user.run("plugins", "remove", "shout").stdout == "Removed shout.\n"
+
+
+def test_a_hooks_script_is_fixed_when_it_is_added(user):
+    (script := user.project / "guard.sh").write_text("true")
+    done = user.run("hooks", "add", "--event", "agent_start", "--", "sh", "guard.sh")
+    assert str(script) in done.stdout
+    assert json.loads(user.run("hooks", "--json").stdout)[0]["runs"] == f"sh {script}"
+
+
+def test_a_hook_that_cannot_work_is_caught(user):
+    add = ("hooks", "add", "--event", "before_tool")
+    assert "not on the PATH" in user.run(*add, "--", "no-such-program").stderr
+    assert "hooks/mine.py" in user.run(*add, "--python", "mine:check").stderr
+    (program := user.project / "guard").touch(0o700)
+    assert "Hook 1 is for shell" in user.run(*add, "--tool", "shell", "--", "./guard").stderr
+    program.unlink()
+    report = user.run("doctor").stdout
+    assert "Hook 1 cannot run" in report
+    assert "matches no tool" in report

@@ -41,7 +41,7 @@ def test_edits_go_only_by_force_and_can_be_restored(owner, edit, removing):
     owner.add("one")
     EDITS[edit](owner.folder / "one")
     edited = contents(owner.folder / "one")
-    with pytest.raises(PermissionDenied, match="local edits: one"):
+    with pytest.raises(PermissionDenied, match=r"(local edits|own work.*): one"):
         change(False)
     assert contents(owner.folder / "one") == edited
     change(True)
@@ -148,3 +148,14 @@ def test_a_pack_keeps_its_name_from_other_sources_until_removed(owner):
     owner.library.packs.remove("one")
     owner.library.packs.install(other, "one")
     assert (current(owner, "one") / "POSTURE.md").read_text() == "Be brief."
+
+
+def test_a_bundle_finds_its_parts_scripts_and_is_the_users_own(owner):
+    body = "Run ${CLAUDE_SKILL_DIR}/x.sh"
+    source = owner.make(
+        {f"{n}/{f}": owner.text(n, body) for n in "ab" for f in ("SKILL.md", "x.sh")}
+    )
+    owner.library.bundle("both", [source / "a", source / "b"])
+    assert all(f"${{CLAUDE_SKILL_DIR}}/{n}/x.sh" in owner.in_force()["both"] for n in "ab")
+    with pytest.raises(PermissionDenied, match=r"^Left alone, as your own work.*: both"):
+        owner.library.shelf.remove(["both"])

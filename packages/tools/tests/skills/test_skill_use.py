@@ -80,7 +80,7 @@ async def test_only_the_user_starts_a_skill_that_says_so(skills, profile, write,
     assert "no skill ship" in refused.results[0]
     assert "ship" not in refused.requests[0].system
     [request] = (await talk(skills(), r"/skill ship v2 \1")).requests
-    assert r"Ship v2 \1, \1 for $1." in request.messages[-1].model_text
+    assert r"Ship v2 \1, \1 for \1." in request.messages[-1].model_text
 
 
 async def test_a_change_counts_from_the_next_turn_and_a_fault_is_told_once(
@@ -137,3 +137,20 @@ def test_a_projects_links_fetch_nothing_private(surroundings, project, tmp_path,
     assert skills.set_trust(True).endswith("Its skills: good.")
     assert len(skills.catalogue().problems) == 5
     assert "swordfish" not in skills.instructions(LARGE)
+
+
+@pytest.mark.parametrize(
+    ("task", "prose"), [('a "b c"', "a, b c, b c, $2, $1.50"), ("", "$0, $1, $ARGUMENTS[1], $2")]
+)
+async def test_numbered_arguments_spare_shell_code(skills, profile, write, talk, task, prose):
+    code = "`awk '{print $1}'`\n```sh\necho $0 `x` $1\n```\n"
+    write(profile / "skills/go/SKILL.md", code + "$0, $1, $ARGUMENTS[1], $2, $1.50")
+    [request] = (await talk(skills(), f"/skill go {task}")).requests
+    assert code + prose in request.messages[-1].model_text
+
+
+def test_a_misplaced_skill_is_named(skills, profile, write):
+    write(profile / "skills/flat.md", "---\nname: flat\n---\nGo.")
+    write(profile / "skills/notes.md", "Only notes.")
+    [problem] = skills().catalogue().problems
+    assert "flat/SKILL.md" in problem

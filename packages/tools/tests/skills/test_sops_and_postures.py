@@ -96,3 +96,10 @@ def test_a_pack_that_cannot_be_read_is_named(skills, profile, write, record, cau
     [problem] = skills().catalogue().problems
     assert "odd/pack.json" in problem
     assert cause in problem
+
+
+async def test_a_playbook_in_markdown_is_named(surroundings, profile, write, talk):
+    write(profile / "sops/d.md")
+    write(profile / "sops/README.md")
+    [notice] = (await talk(Sops(surroundings), "a")).notices
+    assert "d.md is not a TOML playbook" in notice

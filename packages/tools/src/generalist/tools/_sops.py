@@ -14,6 +14,7 @@ from generalist.tools._surroundings import Surroundings
 _GLIMPSE = 160
 _STEP_TEXTS = ("title", "body", "description")
 _CONFIRMATIONS = ("confirm", "requires_confirmation")
+_OTHER_FORMATS = (".md", ".txt", ".yaml", ".yml", ".json")
 _EXAMPLE = 'steps = ["First …", "Then …"]'
 
 
@@ -38,6 +39,7 @@ class Sops(Extension):
     def __init__(self, surroundings: Surroundings) -> None:
         self._folder = surroundings.profile / "sops"
         self._known: dict[str, Sop] | None = None
+        self._is_offered = True
         self._notices = Notices(self)
 
     def catalogue(self, warn: Callable[[str], None]) -> dict[str, Sop]:
@@ -45,6 +47,12 @@ class Sops(Extension):
         sops: dict[str, Sop] = {}
         for entry in entries(self._folder):
             path = entry if entry.suffix.lower() == ".toml" else named_in(entry, "sop.toml")
+            if (
+                not path
+                and entry.suffix.lower() in _OTHER_FORMATS
+                and entry.stem.lower() != "readme"
+            ):
+                warn(f"{entry} is not a TOML playbook. Write it as {entry.stem}.toml: {_EXAMPLE}.")
             try:
                 if path and (first := sops.setdefault((sop := _read(path)).name, sop)) is not sop:
                     warn(f"{path} has the same name as {first.path}. Rename one of them.")
@@ -67,7 +75,7 @@ class Sops(Extension):
         return (tool(self._sop, name="sop", family="skills", harmless=True),)
 
     def instructions(self, window: int) -> str:
-        if not (sops := self._current()):
+        if not (self._is_offered and (sops := self._current())):
             return ""
         return (
             "The user has playbooks for recurring tasks. Before doing one of these, read it with "
@@ -76,6 +84,8 @@ class Sops(Extension):
 
     async def turn_started(self, prompt: UserMessage | None) -> None:
         problems: list[str] = []
+        # This turn's tools are fixed already, so a first playbook is announced in the next.
+        self._is_offered = self._known is None or bool(self._known)
         had_any = bool(self._known)
         self._known = await asyncio.to_thread(self.catalogue, problems.append)
         self._notices.warn(problems)

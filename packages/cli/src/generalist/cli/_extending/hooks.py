@@ -1,15 +1,20 @@
 """`generalist hooks`: the profile's hooks, from the shell. None of them is run."""
 
+import asyncio
 import os
-import shutil
+from contextlib import aclosing, suppress
 from pathlib import Path
 
 from generalist.cli import _exit
 from generalist.cli._arguments import Options, UsageError
+from generalist.cli._extending.matching import unmatched
 from generalist.cli._failure import complain
 from generalist.cli._listing import print_rows
+from generalist.cli._setup.assembly import read_setup
 from generalist.cli._setup.place import Place
-from generalist.core import JsonObject, one_line
+from generalist.cli._setup.toolset import equip
+from generalist.cli._tools import no_agent
+from generalist.core import ConfigError, JsonObject, one_line
 from generalist.tools import Hooks
 
 _ADD = "generalist hooks add --event EVENT -- COMMAND [ARGUMENT...]"
@@ -31,7 +36,11 @@ def add(options: Options) -> int:
         "python": options.hook_python,
         "timeout": options.hook_timeout,
     }
-    number = _hooks(options).add({key: value for key, value in entry.items() if value is not None})
+    hooks = _hooks(options)
+    number = hooks.add({k: v for k, v in entry.items() if v is not None}, must_exist=True)
+    if options.hook_tool:
+        with suppress(ConfigError):  # A fault in the settings is not this command's to report.
+            asyncio.run(_check_tool(hooks.saved()[number - 1], options))
     print(f"Saved as hook {number}. To take it out: generalist hooks remove {number}")
     return _exit.DONE
 
@@ -51,13 +60,33 @@ def _hooks(options: Options) -> Hooks:
     return Hooks(place.surroundings(place.profile.read_environment()))
 
 
+async def _check_tool(hook: JsonObject, options: Options) -> None:
+    place, environment, config = read_setup(options, lambda _: None)
+    async with aclosing(equip(config, place, environment, lambda _: None, no_agent)) as toolset:
+        for warning in unmatched([hook], toolset):
+            complain(warning)
+
+
 def _command(words: list[str]) -> str | list[str]:
-    """One quoted word is a line for the shell. A hook runs in every project, so a path is fixed."""
+    """One quoted word is a line for the shell. A hook runs in every project, so paths are fixed."""
     program, *arguments = words
     if "/" in program and os.path.isfile(program):  # noqa: PTH113 (a long line is no error)
-        program = str(Path(program).absolute())
+        program = program if program.startswith("/") else _fixed(program)
     elif not arguments:
+        for word in filter(_is_file_here, program.split()[1:]):
+            complain(
+                f"{one_line(word, 200)} will mean the file of that name in whichever project is "
+                "open. If you mean this one, add the hook with its full path instead."
+            )
         return program
-    if not shutil.which(program):
-        complain(f"{one_line(program, 200)} is not a program that can run, so this hook will fail.")
-    return [program, *arguments]
+    return [program, *(_fixed(word) if _is_file_here(word) else word for word in arguments)]
+
+
+def _is_file_here(word: str) -> bool:
+    return not word.startswith("/") and os.path.isfile(word)  # noqa: PTH113 (a long word is no error)
+
+
+def _fixed(word: str) -> str:
+    path = str(Path(word).absolute())
+    print(f"Hooks run in every project, so {one_line(word, 200)} is now {one_line(path, 400)}.")
+    return path

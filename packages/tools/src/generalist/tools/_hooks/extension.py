@@ -15,6 +15,7 @@ from generalist.core import (
     TurnEnded,
     UserMessage,
 )
+from generalist.tools._hooks.checking import fault
 from generalist.tools._hooks.file import HooksFile
 from generalist.tools._hooks.foreign import Broken
 from generalist.tools._hooks.hook import SECONDS, Function, Hook
@@ -33,7 +34,7 @@ class Hooks(Extension):
     """
 
     def __init__(self, surroundings: Surroundings) -> None:
-        self._cwd = surroundings.cwd
+        self._surroundings, self._cwd = surroundings, surroundings.cwd
         self._file = HooksFile(surroundings.profile)
         self._runner = HookRunner(surroundings)
         self._given: list[Hook] = []
@@ -56,9 +57,17 @@ class Hooks(Extension):
             for n, h in enumerate(self._file.read(), 1)
         ]
 
-    def add(self, entry: JsonObject) -> int:
-        """Save a hook with the keys of a `[[hooks]]` table, and return its number."""
-        return self._file.add(entry)
+    def problems(self) -> list[str]:
+        """For each saved hook whose program or module is missing, why. Raises `ConfigError`."""
+        faults = (fault(hook, self._surroundings) for hook in self._file.read())
+        return [f"Hook {n} cannot run: {why}." for n, why in enumerate(faults, 1) if why]
+
+    def add(self, entry: JsonObject, *, must_exist: bool = False) -> int:
+        """Save a hook with the keys of a `[[hooks]]` table, and return its number.
+
+        With `must_exist`, one whose program or module is missing is a `ConfigError`.
+        """
+        return self._file.add(entry, lambda h: fault(h, self._surroundings) if must_exist else "")
 
     def remove(self, number: int) -> str:
         """Take a hook out of the file, and say which it was."""

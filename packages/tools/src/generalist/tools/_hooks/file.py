@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
@@ -31,12 +31,14 @@ class HooksFile:
         with self._naming():
             return _hooks(self._text())
 
-    def add(self, entry: JsonObject) -> int:
+    def add(self, entry: JsonObject, fault: Callable[[Hook], str]) -> int:
         """Returns its number. One that is already there is not added again."""
         try:
             hook = Hook.read(entry)
         except ConfigError as error:
             raise ConfigError(f"That hook was not added: {error}.") from None
+        if why := fault(hook):
+            raise ConfigError(f"That hook was not added: {why}.")
         with self._editing() as (hooks, entries):
             if hook in hooks:
                 return hooks.index(hook) + 1

@@ -7,6 +7,7 @@ from pathlib import Path
 from generalist.core import ConfigError
 from generalist.tools._skill_library.candidates import is_skill_file
 from generalist.tools._skill_library.tree import File, Tree, moved, read_content
+from generalist.tools._skills.placeholders import FOLDER
 from generalist.tools._skills.reading import read_skill
 
 _LONGEST_DESCRIPTION = 1024
@@ -34,6 +35,7 @@ def combine(name: str, description: str, folders: Sequence[Path]) -> Tree:
         files = {path: file for path, file in content.items() if not is_skill_file(path)}
         tree |= moved(files, part)
         note = f"\n\nPaths in this part are relative to the folder `{part}/`." if files else ""
-        sections.append(f"# {part}\n\n{skill.description}{note}\n\n{skill.body.strip()}")
+        body = FOLDER.sub(rf"\g<0>/{part}", skill.body) if files else skill.body
+        sections.append(f"# {part}\n\n{skill.description}{note}\n\n{body.strip()}")
     description = description or f"Combines {', '.join(skills)}."[:_LONGEST_DESCRIPTION]
     return tree | compose(name, description, "\n\n".join(sections))

@@ -10,7 +10,7 @@ from generalist.tools._skill_library.candidates import is_skill_file, name_of
 from generalist.tools._skill_library.composing import compose
 from generalist.tools._skill_library.placing import checked_name
 from generalist.tools._skill_library.scanning import scan, vet
-from generalist.tools._skill_library.shelf import Shelf, refuse_edited
+from generalist.tools._skill_library.shelf import Shelf
 from generalist.tools._skill_library.tree import Tree, read_content
 
 _MOST_DRAFTS, _LONGEST_DRAFT = 50, 30_000
@@ -59,7 +59,7 @@ class Curator:
 
     def adopt(self, draft: str, tree: Tree, *, force: bool) -> None:
         """Install the very files that were approved, whatever has become of the draft since."""
-        refuse_edited(self.shelf.put({name_of(tree, draft): tree}, None, force=force))
+        self.shelf.refuse(self.shelf.put({name_of(tree, draft): tree}, None, force=force))
         self._drafts.remove([draft], force=True)
 
     def reject(self, names: Sequence[str]) -> None:

@@ -10,7 +10,6 @@ from generalist.tools._skill_library.curator import Curator
 from generalist.tools._skill_library.packs import Packs
 from generalist.tools._skill_library.placing import checked_name, has_edits, read_manifest
 from generalist.tools._skill_library.scanning import Finding, scan, vet
-from generalist.tools._skill_library.shelf import refuse_edited
 from generalist.tools._skill_library.sources import Source
 from generalist.tools._skill_library.tree import Tree, moved
 from generalist.tools._skills.reading import BUNDLED
@@ -45,7 +44,7 @@ class SkillLibrary:
         kept = self.shelf.put(skills, source.label, force=force) if skills else []
         for problem in skipped:
             self._say(problem)
-        refuse_edited(kept)
+        self.shelf.refuse(kept)
         if skipped:
             raise GeneralistError(f"{len(skipped)} of the skills could not be installed.")
 
@@ -67,7 +66,7 @@ class SkillLibrary:
     ) -> None:
         """Make one skill of several, which stay as they are."""
         tree = combine(checked_name(name), description, folders)
-        refuse_edited(self.shelf.put({name_of(tree, name): tree}, None, force=force))
+        self.shelf.refuse(self.shelf.put({name_of(tree, name): tree}, None, force=force))
 
     def audit(self, source: Source) -> list[Finding]:
         return scan(source.fetch(self._environment))

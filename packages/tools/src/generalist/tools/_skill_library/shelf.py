@@ -74,7 +74,7 @@ class Shelf:
                 if os.path.lexists(target) and not _are_alike(target, copies[name])
             }
             if not force:
-                refuse_edited([name for name, target in present.items() if has_edits(target)])
+                _refuse_precious({n: target for n, target in present.items() if has_edits(target)})
             self._back_up(present, "replaced")
             for name, target in targets.items():
                 if name in present or not os.path.lexists(target):
@@ -87,11 +87,16 @@ class Shelf:
             folders = self.find(names)
             precious = {name: each for name, each in folders.items() if archive or has_edits(each)}
             if not (force or archive):
-                refuse_edited(list(precious))
+                _refuse_precious(precious)
             self._back_up(precious, "archived" if archive else "removed")
             for name, folder in folders.items():
                 folder.rename(stage / name)
                 self._say(f"{'Archived' if archive else 'Removed'} {name}.")
+
+    def refuse(self, names: Sequence[str]) -> None:
+        """Raise for the skills that `put` left as they were, if there are any."""
+        if names:
+            _refuse_precious(self._targets(names))
 
     def _targets(self, names: Sequence[str]) -> dict[str, Path]:
         """A skill that the user has renamed or put in a subfolder is replaced where it is."""
@@ -105,12 +110,15 @@ class Shelf:
             self._say(f"Kept {', '.join(folders)} in the backup {backup}.")
 
 
-def refuse_edited(names: Sequence[str]) -> None:
-    if names:
-        raise PermissionDenied(
-            f"Left alone, because of local edits: {', '.join(names)}. "
-            "To go ahead and keep a backup, add --force."
-        )
+def _refuse_precious(folders: Mapping[str, Path]) -> None:
+    own = [name for name, folder in folders.items() if not read_manifest(folder)]
+    refuse_edited([name for name in folders if name not in own], own)
+
+
+def refuse_edited(names: Sequence[str], own: Sequence[str] = ()) -> None:
+    causes = {"because of local edits": names, "as your own work with no source to reinstall": own}
+    if said := [f"Left alone, {why}: {', '.join(each)}." for why, each in causes.items() if each]:
+        raise PermissionDenied(" ".join([*said, "To go ahead and keep a backup, add --force."]))
 
 
 def _name(folder: Path) -> str:

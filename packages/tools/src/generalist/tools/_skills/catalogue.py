@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
 from generalist.core import ConfigError
-from generalist.tools._skills.packs import installed_packs, packs_folder
-from generalist.tools._skills.reading import BUNDLED, Skill, read_skill_file, skill_files
-from generalist.tools._skills.text import entries, real
+from generalist.tools._skills.packs import installed_packs
+from generalist.tools._skills.reading import BUNDLED, Skill, misplaced, read_skill_file, skill_files
+from generalist.tools._skills.text import real
 from generalist.tools._skills.trust import Trust
 
 Origin: TypeAlias = Literal["profile", "project", "pack", "bundled"]
@@ -41,28 +41,21 @@ class Loader:
     ) -> None:
         self._profile, self._own, self._root, self._is_hidden = profile, own, root, is_hidden
         self._read: dict[Path, tuple[_Stamp, Skill]] = {}
-        self._latest: tuple[Catalogue, dict[Path, _Stamp]] | None = None
+        self._latest: Catalogue | None = None
 
     def latest(self) -> Catalogue:
-        """The last one, unless a skill or a folder of skills has changed. It searches nothing."""
-        if self._latest:
-            catalogue, stamps = self._latest
-            if all(_stamp(path) == stamp for path, stamp in stamps.items()):
-                return catalogue
-        return self.load()
+        """The last that was loaded. Only if there is none does it read the disk."""
+        return self._latest or self.load()
 
     def load(self) -> Catalogue:
-        catalogue, packs = Catalogue(), packs_folder(self._profile)
-        watched = {self._own, packs, *entries(packs), Trust(self._profile, self._root).path}
-        watched.update(self._root / name for name in PROJECT_FOLDERS)
+        catalogue = Catalogue()
         for origin, paths, home in self._sources(catalogue):
             for path in paths:
-                watched.update((path, path.parent.parent))
                 try:
                     _add(catalogue, Entry(self._skill(path, origin, home), origin))
                 except ConfigError as error:
                     catalogue.problems.append(str(error))
-        self._latest = catalogue, {path: _stamp(path) for path in watched}
+        self._latest = catalogue
         return catalogue
 
     def _sources(self, catalogue: Catalogue) -> Iterator[tuple[Origin, list[Path], Path | None]]:
@@ -70,6 +63,7 @@ class Loader:
         warn, root = catalogue.problems.append, real(self._root)
         if self._own != self._profile / "skills" and not os.path.isdir(self._own):  # noqa: PTH112
             warn(f"[skills] root_dir is {self._own}, which is no folder. Make it, or correct it.")
+        catalogue.problems += misplaced(self._own)
         yield "profile", _search(self._own, warn), None
         yield "project", self._project_files(root, catalogue), root
         for pack in installed_packs(self._profile, warn):
@@ -83,14 +77,16 @@ class Loader:
         folders.pop(real(self._own), None)  # as in the home directory
         files = [path for folder in folders.values() for path in _search(folder, warn, root)]
         away = [link for target, link in folders.items() if not target.is_relative_to(root)]
+        strays = [each for path in folders.values() if path not in away for each in misplaced(path)]
         try:
-            is_trusted = bool(files or away) and Trust(self._profile, root).is_given()
+            is_trusted = bool(files or away or strays) and Trust(self._profile, root).is_given()
         except ConfigError as error:
             warn(str(error))
             is_trusted = False
         if not is_trusted:
             catalogue.untrusted = len(files)
             return []
+        catalogue.problems += strays
         for link in away:
             warn(f"{link} leads out of the project. Link to it from {self._own} instead.")
         return files

@@ -1,13 +1,13 @@
 """What the model reads of skills: the index, and one skill's instructions and files."""
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 
 from generalist.core import ConfigError, ToolError, one_line
 from generalist.tools._skills.catalogue import Catalogue, Entry
+from generalist.tools._skills.placeholders import fill
 from generalist.tools._skills.reading import Skill
 from generalist.tools._skills.text import read_text, real
 
@@ -16,9 +16,6 @@ _LEAST_BYTES, _MOST_BYTES = 600, 16_000
 _WIDTHS = (400, 200, 100)
 _MOST_FILES = 50
 _HEADING = "Skills. If one fits the task, first read it with the tool skill(name), and follow it:"
-_PLACEHOLDER = re.compile(
-    r"\$ARGUMENTS(?:\[(\d{1,3})\]|\b)|(\$\{(?:CLAUDE_)?SKILL_DIR\}|\{baseDir\})"
-)
 
 
 def index(catalogue: Catalogue, window: int) -> str:
@@ -41,14 +38,8 @@ def index(catalogue: Catalogue, window: int) -> str:
 
 def instructions(skill: Skill, arguments: str) -> str:
     """The body with its placeholders filled in, and how to reach the skill's other files."""
-    folder, words = skill.path.parent, arguments.split()
-
-    def filled(match: re.Match[str]) -> str:
-        if match[2]:
-            return str(folder)
-        return "".join(words[int(match[1]) :][:1]) if match[1] else arguments
-
-    text = _PLACEHOLDER.sub(filled, skill.body)
+    folder = skill.path.parent
+    text = fill(skill.body, folder, arguments)
     files = list(islice(_files(skill), _MOST_FILES + 1))
     if not files:
         return f"{text}\n\n(This skill's folder is {folder}.)"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from generalist.core import ConfigError, one_line
 from generalist.tools._skills.front_matter import FrontMatter
-from generalist.tools._skills.text import named_in, read_text, real, slug
+from generalist.tools._skills.text import entries, named_in, read_text, real, slug
 
 BUNDLED = Path(__file__).with_name("bundled")
 
@@ -85,6 +85,26 @@ def skill_files(tree: Path, within: Path | None = None) -> list[Path]:
         if may_have_more and (within is None or real(folder).is_relative_to(within)):
             waiting.extend(entry.path for entry in inside if _may_hold_skills(entry))
     return sorted(found, key=os.fspath)
+
+
+def misplaced(tree: Path) -> list[str]:
+    """A warning for each file at the top of `tree` that reads as a skill, but is no SKILL.md."""
+    files = [path for path in entries(tree) if path.suffix.lower() == ".md"]
+    if any(path.name.lower() == _FILE for path in files):
+        return []
+    return [
+        f"{path} is not where a skill is read from. Move it to {path.with_suffix('')}/SKILL.md."
+        for path in files
+        if path.stem.lower() != "readme" and not path.is_symlink() and _reads_as_skill(path)
+    ]
+
+
+def _reads_as_skill(path: Path) -> bool:
+    try:
+        matter = FrontMatter(read_text(path))
+    except (ConfigError, ValueError):
+        return False
+    return bool(matter.word("name") or matter.text("description"))
 
 
 def _may_hold_skills(entry: os.DirEntry[str]) -> bool:

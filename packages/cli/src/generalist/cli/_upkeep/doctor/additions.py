@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from generalist.archive import Memory
+from generalist.cli._extending.matching import unmatched
 from generalist.cli._upkeep.doctor.finding import Finding
 from generalist.cli._upkeep.doctor.tools import extension
 from generalist.core import ConfigError, StorageError, Toolset
@@ -47,7 +48,9 @@ def check_hooks(toolset: Toolset) -> Iterator[Finding]:
     except ConfigError as error:
         yield Finding("hooks", "problem", f"{error} Until then, every tool call is denied.")
     else:
-        yield Finding("hooks", "ok", f"{len(hooks):,} read, and not run")
+        problems = extension(toolset, Hooks).problems()
+        yield from _outcome("hooks", f"{len(hooks):,} read, and not run", problems)
+        yield from (Finding("hooks", "note", warning) for warning in unmatched(hooks, toolset))
 
 
 def check_plugins(toolset: Toolset) -> Iterator[Finding]:
