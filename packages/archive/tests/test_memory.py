@@ -44,7 +44,7 @@ async def main():
 run(main())
 print("sqlalchemy" in sys.modules)
 """)
-    assert process.stdout.read() == "[] False 2\nFalse\n"
+    assert process.stdout.read() == "[] False 4\nFalse\n"
     assert not (tmp_path / "memory").exists()
 
 

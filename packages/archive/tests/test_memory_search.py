@@ -122,3 +122,11 @@ async def test_a_faulty_export_is_named_and_adds_nothing(remember, tmp_path, cha
     with pytest.raises(ConfigError, match=problem):
         await remember("other").import_file(path)
     assert (await remember("other").status()).episodes == 0
+
+
+async def test_a_note_keeps_every_heading_above_it(memory, tmp_path):
+    path = tmp_path / "USER.md"
+    path.write_text("# Work\n## Editor\n- vim\n\nHome\n====\n## Editor\n- vim\n")
+    await memory.import_file(path)
+    notes = [each["prompt"] for each in json.loads(await memory.export())["episodes"]]
+    assert notes == ["Work: Editor: vim", "Home: Editor: vim"]

@@ -109,6 +109,9 @@ def test_what_is_set_is_got_however_the_file_is_laid_out(cli, user, start):
     ("key", "value", "message"),
     [
         ("agent.modle", "m", "Did you mean agent.model?"),
+        ("agent.provider", "antropic", "no provider 'antropic'"),
+        ("memory.enabled", "true", "generalist memory resume"),
+        ("agent.api_key", KEY, "generalist auth set"),
         ("agent.max_tokens", "many", "valid integer"),
         ("policy.deny", "[a, b]", "Quote each item"),
         ("compression.data.enable", "true", "(enable)"),
@@ -204,3 +207,17 @@ def test_the_model_commands_print_json(cli):
     assert json.loads(cli("model", "get", "--json", "--model", "m").out)["model"] == "m"
     rows = json.loads(cli("model", "list", "--json").out)
     assert rows == [{"provider": "openai", "model": "scripted"}]
+
+
+@pytest.mark.parametrize(
+    "line", [f"auth login openai {KEY} now", "memory list", "memory forget a b", "skills show git"]
+)
+def test_a_mistaken_command_is_not_sent_to_the_model(cli, line):
+    said = cli(*line.split(), status=2).err
+    assert "quote them" in said
+    assert KEY not in said
+
+
+def test_tools_to_disable_may_be_given_with_commas(cli):
+    cli("config", "set", "tools.disabled", "bash, grep")
+    assert json.loads(cli("config", "get", "tools.disabled").out) == ["bash", "grep"]

@@ -7,7 +7,7 @@ def test_a_turn_is_remembered_recalled_and_forgotten(user, server):
     user.run("run", "--local", "m", "Staging listens on 8443")
     user.configure('[memory]\nrecall = "auto"\n')
     assert user.run("memory", "pause").returncode == 0
-    user.run("run", "--local", "m", "Where does staging listen?")
+    assert "Recalled" in user.run("run", "--local", "m", "Where does staging listen?").stderr
     assert "Port 8443 it is." in json.dumps(user.sent["messages"])
 
     [episode] = json.loads(user.run("memory", "query", "staging?", "--json").stdout)

@@ -34,7 +34,7 @@ def test_completion_and_history(server, launch, prompts, tmp_path):
     terminal.see_idle()
     terminal.type("/co")
     terminal.see("/compact", "Show what fills")
-    terminal.type("n\t")
+    terminal.type("nt\t")
     terminal.see_draft("/context")
     terminal.say("", "System prompt")
 

@@ -8,6 +8,7 @@ from typing import NoReturn
 from generalist.cli._subcommands import SUBCOMMANDS
 from generalist.cli._subcommands.declaration import positive
 
+_BEGIN_PROMPTS = ("model", "checkpoints", "tools", "mcp", "debug", "update", "backup")
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _TAKES_VALUE = (
     "--provider",
@@ -117,14 +118,24 @@ def _take_command(words: list[str]) -> str | None:
     if name not in SUBCOMMANDS:
         if "-h" in rest or "--help" in rest:
             group_parser(name).read(rest)
-        if _take_word(rest.copy(), None) and name != "sessions":
-            return None  # "model this data"
+        if _take_word(rest.copy(), None) and _is_sentence(name, rest):
+            return None
+        if _take_word(rest.copy(), None):
+            raise UsageError(f"{_choices_in(name)} To send these words as a prompt, quote them.")
         name = _default_of(name)
     most = SUBCOMMANDS[name].most_words
     if most is not None and len(command_parser(name).read(rest).prompt) > most:
-        return None  # "replay the last game"
+        if " " not in name or _is_sentence(name, rest):
+            return None
+        command_parser(name).error("Too many words. To send them as a prompt, quote them")
     words[:] = rest
     return name
+
+
+def _is_sentence(start: str, rest: Sequence[str]) -> bool:
+    """`model this data` is a prompt. `auth login openai KEY` must never be taken for one."""
+    first, count = start.split()[0], sum(len(word.split()) for word in rest if word[:1] != "-")
+    return first in _BEGIN_PROMPTS or (first not in ("sessions", "auth") and count > 3)
 
 
 def next_words(start: str) -> list[str]:
@@ -135,12 +146,16 @@ def next_words(start: str) -> list[str]:
 
 
 def _default_of(group: str) -> str:
-    *others, last = actions = next_words(group)
-    for action in actions:
+    for action in next_words(group):
         if (name := f"{group} {action}") in SUBCOMMANDS and SUBCOMMANDS[name].is_default:
             return name
+    raise UsageError(_choices_in(group))
+
+
+def _choices_in(group: str) -> str:
+    *others, last = next_words(group)
     choices = " or ".join(filter(None, [", ".join(others), last]))
-    raise UsageError(f"Say what to do: {group} {choices}.")
+    return f"Say what to do: {group} {choices}."
 
 
 def _take_word(words: list[str], choices: Sequence[str] | None) -> str | None:

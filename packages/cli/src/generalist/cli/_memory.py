@@ -31,7 +31,7 @@ async def _manage(options: Options) -> None:
                 await memory.set_capture(action == "resume")
                 state = "on" if action == "resume" else "paused"
                 complain(f"Memory capture is {state} in {place.scope.label}.")
-            case "query":
+            case "query" | "search":
                 await _query(memory, options)
             case "show":
                 print(sanitise(str(await memory.find(_required(options, "an id")))))

@@ -44,11 +44,8 @@ class Disclosure:
     def __init__(self, worker: Worker, history: Path, scope: Scope) -> None:
         self._worker, self._history, self._scope = worker, history, scope
 
-    def tools(self, with_memories: bool) -> list[Tool]:
-        offered = [
-            each for name, each in self._reads.items() if with_memories or "memor" not in name
-        ]
-        return [_ArchiveTool(each, self) for each in offered]
+    def tools(self) -> list[Tool]:
+        return [_ArchiveTool(each, self) for each in self._reads.values()]
 
     async def disclose(self, name: str, arguments: JsonObject, context: ToolContext) -> object:
         """Do the read that the gate allowed, with the input that it allowed, or nothing."""

@@ -18,6 +18,7 @@ _FORMAT = "generalist-memory"
 _VERSION = 1
 _MOST_BYTES = 1 << 30
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(?:[\w-]+:.*\n|[ \t]+.*\n|- .*\n)+---[ \t]*\n")
+_NO_LIST = 1 << 30
 _HEADING = re.compile(r" {0,3}#{1,6}\s+(.*)")
 _BULLET = re.compile(r"( *)(?:[-*+•]|\d{1,3}[.)])\s+")
 _RULE = re.compile(r"§|[-*_=]{3,}")
@@ -102,29 +103,35 @@ def _episode(path: Path, number: int, value: object) -> Episode:
 
 
 def _notes(text: str) -> Iterator[str]:
-    """Each list item, paragraph or `§` entry, after the heading that it stands under."""
+    """Each list item, paragraph or `§` entry, after the headings that it stands under."""
     text = _FRONT_MATTER.sub("", re.sub(r"\r\n?", "\n", text).rstrip("\x1a"))
-    heading = ""
+    headings: dict[int, str] = {}
     for block in _blocks(text.expandtabs(4).split("\n")):
         if title := _HEADING.fullmatch(block):
-            heading = title[1].strip("#: ")
+            level = len(block) - len(block.lstrip("#"))
+            headings = {above: name for above, name in headings.items() if above < level}
+            headings[level] = title[1].strip("#: ")
         elif block:
-            yield f"{heading}: {block}" if heading else block
+            yield ": ".join(filter(None, [*headings.values(), block]))
 
 
 def _blocks(lines: Sequence[str]) -> Iterator[str]:
     block: list[str] = []
-    fenced, depth = False, 1 << 30
+    fenced, depth = False, _NO_LIST
     for line in map(str.rstrip, lines):
         is_fence = line.lstrip().startswith(("```", "~~~"))
         fenced ^= is_fence
         bullet = _BULLET.match(line)
         if fenced or is_fence:
             block.append(line)
+        elif (
+            len(block) == 1 and depth == _NO_LIST and len(line) > 2 and set(line) in ({"="}, {"-"})
+        ):
+            yield f"{'#' if '=' in line else '##'} {block.pop()}"  # an underlined heading
         elif not line or _RULE.fullmatch(line.strip()) or _HEADING.match(line):
             yield "\n".join(block).strip()
             yield line.strip() if _HEADING.match(line) else ""
-            block, depth = [], 1 << 30
+            block, depth = [], _NO_LIST
         elif bullet and len(bullet[1]) <= depth:  # A deeper item belongs to the one above it.
             yield "\n".join(block).strip()
             block, depth = [line[bullet.end() :]], len(bullet[1])

@@ -91,8 +91,6 @@ class Memory(Extension):
         await self._worker.submit(
             lambda store: store.set_capture(self._scope.id, enabled), creates=enabled
         )
-        if self.host and enabled:
-            self.host.tools_changed()
 
     async def add(self, episodes: Iterable[Episode]) -> int:
         """Store all of these or none, even while capture is paused. Returns how many were new."""
@@ -135,7 +133,8 @@ class Memory(Extension):
         )
         return (
             f"{id} is forgotten.{'' if erased else pending} "
-            "Its conversation, and earlier exports, backups and snapshots, are not changed."
+            "Its conversation, any that recalled it, and earlier exports, backups and snapshots "
+            "are not changed."
         )
 
     async def export(self) -> str:
@@ -156,7 +155,7 @@ class Memory(Extension):
         return await self.add(await asyncio.to_thread(exchange.read, path))
 
     def tools(self) -> Sequence[Tool]:
-        return self._disclosure.tools(with_memories=os.path.exists(self._path))  # noqa: PTH110
+        return self._disclosure.tools()
 
     def commands(self) -> Sequence[SlashCommand]:
         return Commands(self).all()

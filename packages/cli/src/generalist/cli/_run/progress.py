@@ -74,6 +74,8 @@ class Narrator:
             self._show_progress(event)
         elif isinstance(event, PromptCommitted):
             self._say(*(f"@ {image}" for image in event.message.images))
+            if event.message.label:
+                self._say(f"· {event.message.label}")
         else:
             self._show(event)
 

@@ -16,7 +16,7 @@ from generalist.cli._setup.profile import Profile
 from generalist.cli._setup.writing import set_settings, stored_bytes, write_config
 from generalist.core import ConfigError, MissingKey, one_line, sanitise
 from generalist.inference_mlx import EmbeddedProvider
-from generalist.providers import open_provider
+from generalist.providers import PROVIDER_NAMES, open_provider
 
 
 def print_path(options: Options) -> int:
@@ -35,6 +35,8 @@ def set_value(options: Options) -> int:
             f"{name} takes the name of a variable, such as MY_API_KEY. "
             "The key itself is for `generalist auth set`."
         )
+    if name.path == ("agent", "provider"):
+        _check_provider(profile, words[1].strip("\"' ").lower())
     set_settings(profile, {name.path: read_value(name, words[1])})
     _warn_unless_in_force(profile, name)
     return _exit.DONE
@@ -81,6 +83,18 @@ def restore_backup(options: Options) -> int:
     undo = "`generalist config backups restore` undoes this."
     print(sanitise(f"Restored {backup.name}. {undo}" if is_changed else "It is the same already."))
     return _exit.DONE
+
+
+def _check_provider(profile: Profile, provider: str) -> None:
+    try:
+        own = load_config(profile, profile.read_environment(), Options(), lambda _: None).providers
+    except ConfigError:
+        return  # This may be the very change that mends the file.
+    if provider not in (known := sorted({*PROVIDER_NAMES, *own, EmbeddedProvider.name})):
+        raise ConfigError(
+            f"There is no provider {one_line(provider, 60)!r}. Choose from {', '.join(known)}, "
+            "or first set providers.NAME.base_url."
+        )
 
 
 def _warn_unless_in_force(profile: Profile, name: Name) -> None:

@@ -6,7 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from generalist.cli._setup.config_file import NAMED, SECTIONS, checked, model_of, plain
+from generalist.cli._setup.config_file import (
+    NAMED,
+    SECTIONS,
+    checked,
+    model_of,
+    not_a_setting,
+    plain,
+)
 from generalist.core import ConfigError, one_line
 
 
@@ -65,6 +72,8 @@ def _readings(text: str) -> Iterator[object]:
 
 
 def _nearest(words: list[str]) -> str:
+    if remedy := not_a_setting(words[0], words[-1]):
+        return remedy
     own = words[1] if words[0] in NAMED and words[2:] else "NAME"
     models = SECTIONS | {f"{kind}.{own}": model for kind, model in NAMED.items()}
     known = [f"{section}.{key}" for section, model in models.items() for key in model.model_fields]

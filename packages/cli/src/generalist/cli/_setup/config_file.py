@@ -134,7 +134,18 @@ def model_of(section: str) -> type[Settings] | None:
     return SECTIONS.get(section) or (NAMED.get(kind) if dot else None)
 
 
+def not_a_setting(section: str, key: str) -> str:
+    """What to do instead, for the things that people expect to find in this file."""
+    if section == "memory" and key in ("enabled", "capture"):
+        return "`generalist memory resume` turns capture on, for one scope."
+    if key in ("api_key", "key", "token"):
+        return "Keys are stored by `generalist auth set`."
+    return ""
+
+
 def _nearest(section: str, key: str) -> str:
+    if remedy := not_a_setting(section, key):
+        return f" {remedy}"
     named = None if section in SECTIONS else model_of(section)
     models = {section: named} if named else SECTIONS
     known = {f"[{name}] {field}": field for name, m in models.items() for field in m.model_fields}

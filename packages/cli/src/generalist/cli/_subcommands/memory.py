@@ -4,6 +4,13 @@ from generalist.cli._subcommands.declaration import JSON, Subcommand, flag, posi
 
 _HANDLER = "_memory:manage"
 _ID = ("ID", "an episode's id, or the start of one")
+_QUERY = Subcommand(
+    "memory query",
+    "Search this scope's memory, best match first.",
+    _HANDLER,
+    ("QUERY", "any words"),
+    [flag("--limit", type=positive, default=10, metavar="N", help="at most this many"), JSON],
+)
 
 SUBCOMMANDS = (
     Subcommand(
@@ -16,13 +23,8 @@ SUBCOMMANDS = (
     ),
     Subcommand("memory resume", "Start remembering turns in this scope.", _HANDLER, most_words=0),
     Subcommand("memory pause", "Stop remembering turns in this scope.", _HANDLER, most_words=0),
-    Subcommand(
-        "memory query",
-        "Search this scope's memory, best match first.",
-        _HANDLER,
-        ("QUERY", "any words"),
-        [flag("--limit", type=positive, default=10, metavar="N", help="at most this many"), JSON],
-    ),
+    _QUERY,
+    _QUERY._replace(name="memory search", summary="The same as memory query."),
     Subcommand("memory show", "Print one episode.", _HANDLER, _ID, most_words=1),
     Subcommand("memory forget", "Erase one episode.", _HANDLER, _ID, most_words=1),
     Subcommand(

@@ -10,6 +10,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    field_validator,
 )
 
 from generalist.core._gate.permissions import Policy
@@ -120,3 +121,8 @@ class ToolsSettings(Settings):
     disabled: tuple[str, ...] = Field(
         default=(), description="Tools or families not to offer, by name or glob."
     )
+
+    @field_validator("disabled")
+    @classmethod
+    def _one_name_each(cls, listed: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(filter(None, (name.strip() for each in listed for name in each.split(","))))
