@@ -1,0 +1,1 @@
+"""Checking the real code against the models in `specs/`."""

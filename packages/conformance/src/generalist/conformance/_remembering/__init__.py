@@ -1,0 +1,1 @@
+"""The real memory and archive, under simulated schedules."""

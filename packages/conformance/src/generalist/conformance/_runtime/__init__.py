@@ -1,0 +1,1 @@
+"""The real session, agent, gate and journal, under simulated schedules."""
