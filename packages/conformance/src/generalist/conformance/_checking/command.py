@@ -1,0 +1,99 @@
+"""The command behind `nox -s conformance`."""
+
+import argparse
+import json
+import os
+from collections.abc import Sequence
+
+from . import plans
+from .diagnosis import replay
+from .injection import workers
+from .playing import schedule_of
+from .run import Run
+from .subject import Fault
+from .targets import TARGETS, Target
+from .tlc import CheckFailed, find_jar, find_java
+
+MOST_WORKERS = 4
+
+
+def main(arguments: Sequence[str] | None = None, targets: Sequence[Target] = TARGETS) -> int:
+    parser = _parser([target.name for target in targets])
+    options = parser.parse_args(arguments)
+    if not options.only and (options.replay is not None or options.fault):
+        parser.error("--replay and --fault need --only, to say which model they belong to")
+    if options.seeds is not None and options.seeds < 1:
+        parser.error("--seeds must be at least 1")
+    chosen = [target for target in targets if options.only in (None, target.name)]
+    try:
+        if not chosen[0].specs.is_dir():
+            raise CheckFailed(
+                f"There is no folder {chosen[0].specs}. Start in the repository root."
+            )
+        print(f"TLC is {find_jar()}, on {find_java()}", flush=True)
+        fault = _fault(chosen[0], options.fault) if options.fault else None
+        if options.replay is not None:
+            return _replay(chosen[0], options.replay, fault)
+        return _check([_plan(target, options) for target in chosen], fault)
+    except CheckFailed as error:
+        print(f"FAILED: {error}")
+        return 1
+
+
+def _parser(names: Sequence[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "nox -s conformance --",
+        description="Check the models in specs/, and the real code against them.",
+        epilog="TLA2TOOLS_JAR selects another TLC.",
+    )
+    parser.add_argument("--only", choices=names, help="check one model")
+    parser.add_argument("--fault", metavar="NAME", help="play with this deliberate fault put in")
+    extent = parser.add_mutually_exclusive_group()
+    extent.add_argument("--quick", action="store_true", help="a little of every check")
+    extent.add_argument("--seeds", type=int, metavar="N", help="only play and validate N seeds")
+    extent.add_argument("--faults", action="store_true", help="only catch the deliberate faults")
+    extent.add_argument("--replay", metavar="WHAT", help="only play a seed or a JSON schedule")
+    return parser
+
+
+def _fault(target: Target, name: str) -> Fault:
+    faults = {fault.name: fault for fault in target.subject.faults}
+    if name not in faults:
+        raise CheckFailed(f"{target.name} has no fault {name!r}. It has: {', '.join(faults)}.")
+    return faults[name]
+
+
+def _plan(target: Target, options: argparse.Namespace) -> plans.Plan:
+    if options.seeds:
+        return plans.sample(target, options.seeds)
+    if options.faults:
+        return plans.Plan(target, (), 0, 0, target.subject.faults)
+    return plans.quick(target) if options.quick else plans.full(target)
+
+
+def _check(chosen: Sequence[plans.Plan], fault: Fault | None) -> int:
+    pool = workers(min(os.cpu_count() or 1, MOST_WORKERS), fault)
+    run = Run(pool, fault)
+    try:
+        run.check(chosen)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    if run.failures:
+        print(f"FAILED: {run.failures} of the checks above")
+    print(f"accepted {run.accepted} traces, rejected {run.rejected} invalid traces")
+    return 1 if run.failures else 0
+
+
+def _replay(target: Target, text: str, fault: Fault | None) -> int:
+    try:
+        wanted = json.loads(text)
+    except ValueError:
+        wanted = None
+    if type(wanted) not in (int, list):
+        raise CheckFailed("--replay takes a seed, or a JSON list as a failure prints it.")
+    schedule = wanted if isinstance(wanted, list) else schedule_of(target.subject, wanted)
+    print(f"schedule: {json.dumps(schedule)}", flush=True)
+    with workers(1, fault) as pool:
+        problem = pool.submit(replay, target, schedule).result()
+    print(f"FAILED: {problem.report}" if problem else "No invariant broke, and TLC accepted it.")
+    return 1 if problem else 0

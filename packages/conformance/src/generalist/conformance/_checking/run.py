@@ -1,0 +1,125 @@
+"""One run of the checks: the work goes to a process on each core, and is reported in order."""
+
+import textwrap
+from collections.abc import Sequence
+from concurrent.futures import Executor, Future
+from functools import partial
+
+from .diagnosis import diagnose
+from .hunting import catch
+from .injection import afresh
+from .plans import Plan, full
+from .playing import REPEATED, Tally, play_seeds
+from .subject import Fault, Subject
+from .tlc import CheckFailed, explore
+
+FEWEST_SPOILERS = 3
+MOST_DIAGNOSES = 3
+
+
+class Run:
+    """`fault` is one that the pool's workers carry throughout, to show what a failure is like."""
+
+    def __init__(self, pool: Executor, fault: Fault | None = None) -> None:
+        self._pool = pool
+        self._fault = fault
+        self.failures = 0
+        self.accepted = 0
+        self.rejected = 0
+
+    def check(self, plans: Sequence[Plan]) -> None:
+        explored = [self._start_exploring(plan) for plan in plans]
+        played = [(plan, *self._start_playing(plan)) for plan in plans if plan.played]
+        hunted = [self._start_hunting(plan) for plan in plans]
+        for jobs in explored:
+            self._report(jobs)
+        for plan, batches, again in played:
+            try:
+                self._report_playing(plan, batches, again)
+            except CheckFailed as error:
+                self._fail(plan.target.name, str(error))
+        for jobs in hunted:
+            self._report(jobs)
+
+    def _start_exploring(self, plan: Plan) -> dict[str, Future[str]]:
+        return {
+            config: self._pool.submit(explore, plan.target.specs, config, ".quick." in config)
+            for config in plan.configs
+        }
+
+    def _start_playing(self, plan: Plan) -> tuple[list[Future[Tally]], Future[Tally]]:
+        batches = [self._pool.submit(play_seeds, plan.target, *each) for each in plan.batches()]
+        again = partial(play_seeds, plan.target, range(min(REPEATED, plan.played)), False)
+        return batches, self._pool.submit(afresh, again, self._fault)
+
+    def _start_hunting(self, plan: Plan) -> dict[str, Future[str]]:
+        target, batches = plan.target, full(plan.target).batches()
+        return {
+            f"{target.name} fault {fault.name!r}": self._pool.submit(catch, target, fault, batches)
+            for fault in plan.faults
+        }
+
+    def _report(self, jobs: dict[str, Future[str]]) -> None:
+        for title, job in jobs.items():
+            try:
+                print(f"{title}: {job.result()}", flush=True)
+            except CheckFailed as error:
+                self._fail(title, str(error))
+
+    def _fail(self, title: str, report: str) -> None:
+        self.failures += 1
+        print(f"FAILED {title}\n{textwrap.indent(report, '  ')}", flush=True)
+
+    def _report_playing(
+        self, plan: Plan, batches: Sequence[Future[Tally]], again: Future[Tally]
+    ) -> None:
+        name, subject, tally = plan.target.name, plan.target.subject, Tally()
+        for batch in batches:
+            tally.add(batch.result())
+        self.accepted += tally.accepted
+        self.rejected += tally.rejected.total()
+        print(_table(subject, tally), flush=True)
+        for shortfall in _shortfalls(subject, tally, again.result()):
+            self._fail(name, shortfall)
+        self._report_problems(plan, tally)
+
+    def _report_problems(self, plan: Plan, tally: Tally) -> None:
+        seeds_by_kind: dict[str, list[int]] = {}
+        for seed, problem in sorted(tally.problems.items()):
+            seeds_by_kind.setdefault(problem.kind, []).append(seed)
+        fault = self._fault.name if self._fault else None
+        for rank, (kind, seeds) in enumerate(seeds_by_kind.items()):
+            first, problem = seeds[0], tally.problems[seeds[0]]
+            report = f"seed {first}: {problem.summary}"
+            if rank < MOST_DIAGNOSES:
+                report = self._pool.submit(diagnose, plan.target, first, problem, fault).result()
+            some = ", ".join(map(str, seeds[:10]))
+            self._fail(f"{plan.target.name}: {kind} in {len(seeds):,} schedules ({some})", report)
+
+
+def _table(subject: Subject, tally: Tally) -> str:
+    lines = [
+        f"{subject.name}: played {tally.played:,} schedules, and TLC accepted {tally.accepted:,}",
+        f"  {'action':<28}{'taken':>10}{'validated':>11}",
+    ]
+    for action in dict.fromkeys([*subject.actions, *tally.taken]):
+        lines.append(f"  {action:<28}{tally.taken[action]:>10,}{tally.validated[action]:>11,}")
+    lines += [f"  rejected {count} invalid: {name}" for name, count in tally.rejected.items()]
+    return "\n".join(lines)
+
+
+def _shortfalls(subject: Subject, tally: Tally, again: Tally) -> list[str]:
+    """The ways in which the check itself fell short."""
+    found = [
+        f"TLC accepted the trace of seed {seed} after {name!r} had spoiled it."
+        for name, seed in tally.missed.items()
+    ]
+    if never := [action for action in subject.actions if not tally.validated[action]]:
+        found.append(f"Never taken in an accepted trace: {', '.join(never)}.")
+    if idle := sorted(subject.spoilers.keys() - tally.rejected.keys() - tally.missed.keys()):
+        found.append(f"No trace lent itself to these spoilers: {', '.join(idle)}.")
+    if len(subject.spoilers) < FEWEST_SPOILERS:
+        found.append(f"A model needs at least {FEWEST_SPOILERS} spoilers.")
+    if differing := dict(tally.fingerprints.items() ^ again.fingerprints.items()):
+        found.append(f"Seed {min(differing)} gave another trace when it was played again.")
+    return found
