@@ -44,6 +44,14 @@ def integration(session: nox.Session) -> None:
 
 
 @nox.session
+def conformance(session: nox.Session) -> None:
+    """Check the TLA+ models, and the real code against them. `-- --quick` does a little of each."""
+    if not session.posargs:
+        session.run("pytest", "-q", "--numprocesses=2", "tests/journeys")
+    session.run("python", "-m", "generalist.conformance._checking", *session.posargs)
+
+
+@nox.session
 def live(session: nox.Session) -> None:
     """Have real models do tasks through the real command."""
     session.run("pytest", "-m", "live", "--timeout=1800", "tests/live", *session.posargs)
