@@ -6,14 +6,18 @@ from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from contextvars import Context
-from typing import Any
+from typing import Any, cast
 
 
-class SteppedLoop(asyncio.AbstractEventLoop):
-    """Work for a thread goes to `threads`, and whatever nobody handles goes to `on_stray`."""
+class SteppedLoop:
+    """Work for a thread goes to `threads`, and whatever nobody handles goes to `on_stray`.
+
+    It has only what tasks, futures, locks and sleeping need, so any real I/O fails at once.
+    """
 
     def __init__(self, threads: Executor, on_stray: Callable[[str], None]) -> None:
         self._threads, self._on_stray = threads, on_stray
+        self._as_loop = cast(asyncio.AbstractEventLoop, self)
         self._now = 0.0
         self._ready: deque[asyncio.Handle] = deque()
         self._timers: list[asyncio.TimerHandle] = []
@@ -22,7 +26,7 @@ class SteppedLoop(asyncio.AbstractEventLoop):
     @contextmanager
     def running(self) -> Iterator[None]:
         outer = asyncio._get_running_loop()
-        asyncio._set_running_loop(self)
+        asyncio._set_running_loop(self._as_loop)
         try:
             yield
         finally:
@@ -62,7 +66,7 @@ class SteppedLoop(asyncio.AbstractEventLoop):
         return self._now
 
     def call_soon(self, callback: Any, *args: Any, context: Context | None = None) -> Any:
-        self._ready.append(asyncio.Handle(callback, args, self, context))
+        self._ready.append(asyncio.Handle(callback, args, self._as_loop, context))
         return self._ready[-1]
 
     call_soon_threadsafe = call_soon
@@ -70,30 +74,28 @@ class SteppedLoop(asyncio.AbstractEventLoop):
     def call_later(
         self, delay: float, callback: Any, *args: Any, context: Context | None = None
     ) -> Any:
-        self._timers.append(asyncio.TimerHandle(self._now + delay, callback, args, self, context))
+        when = self._now + delay
+        self._timers.append(asyncio.TimerHandle(when, callback, args, self._as_loop, context))
         return self._timers[-1]
 
     def _timer_handle_cancelled(self, handle: asyncio.TimerHandle) -> None:
         self._timers = [timer for timer in self._timers if timer is not handle]
 
     def create_future(self) -> asyncio.Future[Any]:
-        return asyncio.Future(loop=self)
+        return asyncio.Future(loop=self._as_loop)
 
-    def create_task(self, coro: Coroutine[Any, Any, Any], **options: Any) -> asyncio.Task[Any]:  # type: ignore[override]
-        self._tasks.append(asyncio.Task(coro, loop=self, **options))
+    def create_task(self, coro: Coroutine[Any, Any, Any], **options: Any) -> asyncio.Task[Any]:
+        self._tasks.append(asyncio.Task(coro, loop=self._as_loop, **options))
         return self._tasks[-1]
 
     def run_in_executor(self, executor: Any, func: Any, *args: Any) -> asyncio.Future[Any]:
-        return asyncio.wrap_future(self._threads.submit(func, *args), loop=self)
+        return asyncio.wrap_future(self._threads.submit(func, *args), loop=self._as_loop)
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
         self._on_stray(f"{context['message']}: {context.get('exception')!r}")
 
     def get_debug(self) -> bool:
         return False
-
-    def is_running(self) -> bool:
-        return True
 
     def is_closed(self) -> bool:
         return False

@@ -143,7 +143,7 @@ class Process:
             self.end(Exited(saved=True))
 
     def _complete(self, work: Coroutine[Any, Any, T]) -> T:
-        task = self.loop.create_task(work)
+        task: asyncio.Task[T] = self.loop.create_task(work)
         self._run_dry()
         return task.result()
 
@@ -165,7 +165,8 @@ class Process:
     def _on_event(self, event: Event) -> None:
         if isinstance(event, PermissionAsked):
             self.questions.append(event)
-        self.note(Shown(event))
+        if self.alive:
+            self._record.append(Observation(Shown(event), self._record[-1].state))
 
     def _on_warning(self, text: str) -> None:
         self.note(Strayed(text))

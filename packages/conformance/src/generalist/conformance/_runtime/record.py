@@ -59,7 +59,10 @@ class Exiting:
 
 @dataclass(frozen=True, slots=True)
 class Shown:
-    """An event reaches the front end, which may be well after what it tells of."""
+    """An event reaches the front end, which may be well after what it tells of.
+
+    The state is not read again for it.
+    """
 
     event: Event
 

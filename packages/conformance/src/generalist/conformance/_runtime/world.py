@@ -57,7 +57,6 @@ class World:
         """Take a step, and start the program again if that was the end of it."""
         with self._process.loop.running():
             result = step(*arguments)
-            self._process.look()
         if not self._process.alive:
             self.dispose()
             self._start()
@@ -104,6 +103,7 @@ class World:
             item = items[place % len(items)]
             process.note(Deleted(item))
             process.session.queue.delete(item.id)
+            process.look()
 
     def answer(self, decision: str | None, questions_ago: int = 0) -> None:
         process = self._process
@@ -118,6 +118,7 @@ class World:
         if not self._process.exit:
             self._process.note(Interrupted())
             self._process.session.interrupt()
+            self._process.look()
 
     def exit(self) -> None:
         self._process.begin_exit()
@@ -159,7 +160,7 @@ class World:
                 return
 
     def crash(self) -> None:
-        """The next process gets a copy of the files as they are now, which this one cannot reach."""
+        """The next process gets a copy of the files as they now are, out of this one's reach."""
         if self._process.alive:
             self._process.end(Crashed())
             self._history = next(self._histories)
@@ -183,6 +184,7 @@ class World:
         if not self._process.exit:
             self._process.note(Submitted(line, follow_up))
             self._process.session.submit(line, follow_up=follow_up)
+            self._process.look()
 
     def _oblige(self) -> bool:
         process = self._process
