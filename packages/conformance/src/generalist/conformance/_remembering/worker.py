@@ -1,0 +1,146 @@
+"""Memory's real worker thread, made to stand still until the schedule lets it take a step."""
+
+import inspect
+import sqlite3
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any
+
+from generalist.archive import Memory
+
+PATIENCE_SECONDS = 60
+
+# The method that queues a job, and the models' name for that job.
+_KINDS = {"turn_ended": "capture", "turn_started": "recall", "forget": "erase"}
+_PARTS = {
+    "INSERT OR IGNORE INTO episodes": "row",
+    "INSERT INTO postings": "index",
+    "UPDATE scopes": "count",
+}
+_real_connect = sqlite3.connect
+_this_thread = threading.local()
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    kind: str
+    about: str
+    """The prompt that it stores, or the id that it looks for."""
+    future: Future[Any]
+
+
+class HeldWorker:
+    """Stands between a worker and its queue. The thread stops before each job, and after each
+    write of a capture. It needs `connect` in the place of `sqlite3.connect`."""
+
+    def __init__(self, memory: Memory, on_job: Callable[[], None]) -> None:
+        self.jobs: list[Job] = []
+        self.draft: list[str] = []
+        self.failed = self.closing = False
+        worker: Any = memory._worker
+        self._queue, self._submit, self._on_job = worker._jobs, worker.submit, on_job
+        worker._jobs, worker.submit = self, self._note
+        self._noted: tuple[str, str] | None = None
+        self._running: Job | None = None
+        self._go, self._stopped = threading.Semaphore(0), threading.Semaphore(0)
+        self._started = self._free = self._failing = False
+
+    @property
+    def is_awaited(self) -> bool:
+        return any(job.kind != "capture" and not job.future.cancelled() for job in self.jobs)
+
+    def step(self, *, failing: bool = False) -> Job:
+        """Run to the next stop, and return the job that ran. The event loop stands still."""
+        self._failing, self.failed = failing, False
+        self._go.release()
+        self._await_stop()
+        assert self._running
+        return self._running
+
+    def let_go(self) -> None:
+        self._free, self._failing = True, False
+        self._go.release()
+
+    def put(self, item: tuple[Future[Any], object] | None) -> None:
+        if not (self._started or self._free):
+            self._started = True
+            self._await_stop()
+        if item and self._noted:
+            self.jobs.append(Job(*self._noted, item[0]))
+        self.closing, self._noted = not self._noted, None
+        self._queue.put(item)
+        self._on_job()
+
+    def _note(self, job: Callable[..., object], **options: bool) -> object:
+        method = job.__qualname__.split(".")[1]
+        given = inspect.getclosurevars(job).nonlocals
+        if "enabled" in given:
+            method = "resume" if given["enabled"] else "pause"
+        about = given["episode"].prompt if "episode" in given else given.get("id", "")
+        self._noted = _KINDS.get(method, method), about
+        return self._submit(job, **options)
+
+    def _await_stop(self) -> None:
+        if not self._stopped.acquire(timeout=PATIENCE_SECONDS):
+            raise TimeoutError("Memory's worker is stuck.")
+
+    # The methods below run on the worker's thread.
+
+    def get(self) -> object:
+        _this_thread.worker = self
+        self.jobs = [job for job in self.jobs if job is not self._running]
+        self._stop()
+        item = self._queue.get()
+        self._running = next((job for job in self.jobs if item and job.future is item[0]), None)
+        return item
+
+    def execute(self, statement: str, run: Callable[[], object]) -> None:
+        parts = [part for start, part in _PARTS.items() if statement.startswith(start)]
+        if not (parts and self._running and self._running.kind == "capture"):
+            run()
+            return
+        self.fail_if_due()
+        run()
+        self.draft += parts
+        self._stop()
+
+    def fail_if_due(self) -> None:
+        if self._failing:
+            self._failing, self.failed = False, True
+            raise sqlite3.OperationalError("disk I/O error")
+
+    def _stop(self) -> None:
+        if not self._free:
+            self._stopped.release()
+            self._go.acquire()
+
+
+def connect(*arguments: Any, **options: Any) -> sqlite3.Connection:
+    """A real connection. On a held worker's thread, it reports to that worker."""
+    if hasattr(_this_thread, "worker"):
+        options["factory"] = _Connection
+    connection: sqlite3.Connection = _real_connect(*arguments, **options)
+    return connection
+
+
+class _Cursor(sqlite3.Cursor):
+    def execute(self, statement: str, parameters: Any = (), /) -> "_Cursor":
+        run = super().execute
+        _this_thread.worker.execute(statement, lambda: run(statement, parameters))
+        return self
+
+
+class _Connection(sqlite3.Connection):
+    def cursor(self, factory: Any = _Cursor) -> Any:
+        return super().cursor(factory)
+
+    def commit(self) -> None:
+        _this_thread.worker.fail_if_due()
+        super().commit()
+        _this_thread.worker.draft.clear()
+
+    def rollback(self) -> None:
+        super().rollback()
+        _this_thread.worker.draft.clear()
