@@ -64,7 +64,7 @@ class Dispatcher:
             self._turn_is_next = kind_of(item.text) == "prompt"
             return self._reporting((self._prompt if self._turn_is_next else self._order)(item))
         self._turn_is_next = self._goal.active and not self._queue.items
-        return self._reporting(self._turn(CONTINUE)) if self._turn_is_next else None
+        return self._reporting(self._continue_goal()) if self._turn_is_next else None
 
     async def _prompt(self, item: QueueItem) -> None:
         try:
@@ -73,10 +73,21 @@ class Dispatcher:
             if not self.worker.stopped:
                 self._emit(DraftRestored(self._queue.restore(item.id) or item.text))
             elif item.id == _NOT_QUEUED:
-                self._queue.add(item.text, "follow_up")
+                self._put_first(item.text)
             raise
         if self._still_wanted(item):
             await self._turn(message)
+
+    def _put_first(self, prompt: str) -> None:
+        """Queue a prompt ahead of all that was typed after it. Only a steer precedes steers."""
+        behind = self._queue.items
+        self._queue.add(prompt, "steer" if behind else "follow_up")
+        if behind:
+            self._queue.move(self._queue.items[-1].id, 0)
+
+    async def _continue_goal(self) -> None:
+        if self._goal.active:  # it may have been cleared or paused since this was picked
+            await self._turn(CONTINUE)
 
     async def _order(self, item: QueueItem) -> None:
         """Carry out a slash command or a shell command."""
