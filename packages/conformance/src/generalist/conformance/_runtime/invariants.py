@@ -219,6 +219,7 @@ _INVARIANTS: dict[str, Callable[[Record], Problems]] = {
     "NoPromptLost": prompting.lost,
     "NoPromptReordered": prompting.reordered,
     "SteersAtBoundary": prompting.misplaced_steers,
+    "SteersAreTaken": prompting.ignored_steers,
     "OneTurnAtATime": _one_turn_at_a_time,
     "GoalOnlyIfActive": _goal_goes_on_only_if_active,
     "NoStrayException": _nothing_strays,

@@ -1,10 +1,12 @@
 """The invariants that follow each prompt from the keyboard into the conversation."""
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from generalist.conformance._runtime.record import (
     Appended,
     Began,
+    Crashed,
     Deleted,
     Drained,
     Emitted,
@@ -32,6 +34,8 @@ from generalist.core import (
     UserMessage,
 )
 
+_NOT_SAVED, _SAVED = "What follows is not saved yet", "Everything has now been saved"
+
 
 def repeated(record: Record) -> Iterator[str]:
     """A prompt enters once, and not after it was deleted or handed back."""
@@ -51,8 +55,8 @@ def repeated(record: Record) -> Iterator[str]:
 def lost(record: Record) -> Iterator[str]:
     """Only a crash or a failed exit may lose a prompt, and only one not yet shown as saved."""
     owed, acknowledged, delivered = set[str](), set[str](), set[str]()
-    unsaved = False
-    for seen in record:
+    for seen, shown_as_saved in zip(record, _acknowledgements(record), strict=True):
+        acknowledged.update(shown_as_saved)
         match seen.fact:
             case Submitted(line) if not line.startswith("/"):
                 owed.add(line)
@@ -60,22 +64,34 @@ def lost(record: Record) -> Iterator[str]:
                 owed.discard(text)
             case Appended(UserMessage(text, "user")):
                 delivered.add(text)
-            case Shown(Notice(text)) if text.startswith(("What follows is not", "Everything has")):
-                unsaved = text.startswith("What")
-            case Shown(PromptCommitted(message)) if not unsaved:
-                acknowledged.add(message.text)
-            case Shown(QueueChanged(items)) if not unsaved:
-                acknowledged.update(item.text for item in items)
             case Exited(saved=True):
                 acknowledged |= owed
             case Opened(_, entries):
-                delivered, unsaved = _delivered(entries), False
+                delivered = _delivered(entries)
                 kept = delivered | _waiting(seen.state)
-                missing = (owed & acknowledged) - kept - _being_handed_back(record)
+                if missing := (owed & acknowledged) - kept:
+                    missing -= _being_handed_back(record)
                 yield from (f"{text!r} did not survive" for text in sorted(missing))
                 owed = kept
             case Drained():
                 yield from (f"{text!r} never entered" for text in sorted(owed - delivered))
+
+
+def _acknowledgements(record: Record) -> Iterator[list[str]]:
+    """For each observation, the prompts that it shows as saved."""
+    warned = False
+    for seen in record:
+        texts = []
+        match seen.fact:
+            case Opened():
+                warned = False
+            case Shown(Notice(text)) if text.startswith((_NOT_SAVED, _SAVED)):
+                warned = text.startswith(_NOT_SAVED)
+            case Shown(PromptCommitted(message)):
+                texts = [message.text]
+            case Shown(QueueChanged(items)):
+                texts = [item.text for item in items]
+        yield [] if warned else texts
 
 
 def _being_handed_back(record: Record) -> set[str]:
@@ -94,31 +110,36 @@ def _being_handed_back(record: Record) -> set[str]:
 
 
 def reordered(record: Record) -> Iterator[str]:
-    """Prompts enter as they were typed, except that a steer may pass a follow-up."""
+    """Prompts enter as they were typed, except that a steer may pass a waiting follow-up."""
     typed: list[str] = []
     entered: list[str] = []
-    steers: set[str] = set()
-    for seen in record:
+    steers, immediate, acknowledged = set[str](), set[str](), set[str]()
+    for seen, shown_as_saved in zip(record, _acknowledgements(record), strict=True):
+        acknowledged.update(shown_as_saved)
         match seen.fact:
             case Submitted(line):
                 typed.append(line)
+                immediate |= set() if seen.state.busy else {line}
+            case Crashed():
+                immediate &= acknowledged  # or else its place may not have been saved with it
             case Opened(_, entries):
                 entered = [text for text in entered if text in _delivered(entries)]
-            case Appended(QueueItem(_, text, "steer")):
+            case Appended(QueueItem(_, text, "steer")) if text not in immediate:
                 steers.add(text)
             case Appended(UserMessage(text, "user")):
-                for early in entered:
-                    may_pass = early in steers and text not in steers
-                    if typed.index(early) > typed.index(text) and not may_pass:
-                        yield f"{early!r} entered before {text!r}"
+                may_be_passed = text not in steers and text not in immediate
+                for other in entered:
+                    passed = typed.index(other) > typed.index(text)
+                    if passed and not (other in steers and may_be_passed):
+                        yield f"{other!r} entered before {text!r}"
                 entered.append(text)
 
 
 def misplaced_steers(record: Record) -> Iterator[str]:
-    """A prompt begins a turn, or is a steer between rounds. No turn is done while one waits."""
-    follow_ups, steers, overdue = set[str](), set[str](), set[str]()
-    opening, between_rounds, unanswered = None, False, set[str]()
-    for seen in record:
+    """A prompt enters only to begin a turn, or as a steer between two rounds."""
+    follow_ups, opening = set[str](), None
+    between_rounds, unanswered = False, set[str]()
+    for before, seen in pairwise(record):
         match seen.fact:
             case Submitted(line, follow_up=True):
                 follow_ups.add(line)
@@ -127,18 +148,30 @@ def misplaced_steers(record: Record) -> Iterator[str]:
             case Requested() | Ended() | Opened():
                 between_rounds = False
             case Appended(AssistantMessage() as reply):
-                unanswered, overdue = {call.id for call in reply.calls}, steers
-                between_rounds = True
+                between_rounds, unanswered = True, {call.id for call in reply.calls}
             case Emitted(ToolFinished(call)):
                 unanswered.discard(call.id)
             case Appended(UserMessage(text, "user") as message) if message is not opening:
-                if text in follow_ups or text not in steers:
+                if text in follow_ups or text not in _steers(before.state):
                     yield f"the follow-up {text!r} entered a running turn"
-                if unanswered or not between_rounds:
+                elif unanswered or not between_rounds:
                     yield f"{text!r} entered in the middle of a round"
+
+
+def ignored_steers(record: Record) -> Iterator[str]:
+    """No turn is done while a steer waits that came before its last reply."""
+    due: set[str] = set()
+    for seen in record:
+        match seen.fact:
+            case Appended(AssistantMessage()):
+                due = _steers(seen.state)
             case Emitted(TurnEnded("done")):
-                yield from (f"the turn passed over {text!r}" for text in sorted(overdue & steers))
-        steers = {item.text for item in seen.state.queue if item.mode == "steer"}
+                overdue = sorted(due & _steers(seen.state))
+                yield from (f"the turn passed over {text!r}" for text in overdue)
+
+
+def _steers(state: State) -> set[str]:
+    return {item.text for item in state.queue if item.mode == "steer"}
 
 
 def _delivered(entries: Iterable[Entry]) -> set[str]:

@@ -10,6 +10,7 @@ from generalist.conformance._runtime.models import FAILURES, REPLIES
 
 _Steps: TypeAlias = list[list[Any]]
 _REPLIES = (*REPLIES, "text", "text", "call", "two_calls", "script")
+_OPENINGS = (*["prompt"] * 4, "mention", "goal")
 _ANSWERS = (*["allow_once"] * 6, "allow_script", "allow_always", "deny_once", "deny_always", None)
 
 
@@ -47,7 +48,7 @@ def generate(seed: int) -> Schedule:
     weights = [weight * dice.choice((0, 1, 1, 3)) for weight, _ in _MOVES]
     moves = [_progress, *(move for _, move in _MOVES)]
     haste = dice.choice((0.15, 0.4, 0.7))
-    steps = [["prompt"], *_pause(dice, haste)]
+    steps = [[dice.choice(_OPENINGS)], *_pause(dice, haste)]
     for move in dice.choices(moves, [sum(weights) or 1, *weights], k=dice.randrange(6, 26)):
         steps += move(dice) + _pause(dice, haste)
     return steps
