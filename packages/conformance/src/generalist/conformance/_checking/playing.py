@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from .notation import as_value, notation
 from .subject import Schedule, Subject, Trace, Violation
 from .targets import Target
+from .tlc import CheckFailed
 from .validation import validate
 
 PATIENCE = 60
@@ -89,8 +90,9 @@ def judge(target: Target, outcomes: Sequence[Trace | Problem]) -> list[Problem |
     verdicts = iter(validate(target.specs, target.name, traces))
 
     def problem(trace: Trace) -> Problem | None:
-        rejection = next(verdicts)
-        return rejection and Problem("TLC", rejection.summary(trace), rejection.report(trace))
+        if (rejection := next(verdicts)) is None:
+            return None
+        return Problem("TLC", rejection.summary(trace), rejection.report(trace))
 
     return [outcome if isinstance(outcome, Problem) else problem(outcome) for outcome in outcomes]
 
@@ -116,7 +118,11 @@ def play_seeds(target: Target, seeds: range, with_tlc: bool) -> Tally:
 def _validate(target: Target, traces: dict[int, Trace], tally: Tally) -> None:
     """Real traces and spoiled ones go through the same run of TLC."""
     spoiled = _spoil(target.subject, traces)
-    problems = judge(target, [*traces.values(), *spoiled.values()])
+    try:
+        problems = judge(target, [*traces.values(), *spoiled.values()])
+    except CheckFailed as error:
+        order = f"the seeds {list(traces)}, then the spoiled {list(spoiled)}"
+        raise CheckFailed(f"{error}\nThe traces, from 1, are those of {order}.") from None
     for (seed, trace), problem in zip(traces.items(), problems, strict=False):
         if problem:
             tally.problems[seed] = problem
