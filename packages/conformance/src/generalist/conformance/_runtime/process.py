@@ -19,6 +19,7 @@ from generalist.conformance._runtime.record import (
     Fact,
     Observation,
     Opened,
+    Picked,
     Record,
     Shown,
     State,
@@ -62,6 +63,7 @@ class Process:
         self._agent.note = self.note
         self._unseen: list[Fact] = []
         self._durable = 0
+        self._job: object = None
 
     def open(self, cwd: Path) -> None:
         """Take up pending work, or else do as `--continue` does, or else start afresh."""
@@ -94,7 +96,11 @@ class Process:
             self._unseen.append(fact)
 
     def look(self) -> None:
-        if self.alive and (state := self._state()) != self._record[-1].state:
+        # No event tells when one job follows another, so this alone is read from inside.
+        if (job := self.session._worker._job) and job is not self._job:
+            self._job = job
+            self.note(Picked())
+        elif self.alive and (state := self._state()) != self._record[-1].state:
             self._record.append(Observation(Changed(), state))
 
     def step(self) -> bool:

@@ -75,6 +75,11 @@ class Emitted:
 
 
 @dataclass(frozen=True, slots=True)
+class Picked:
+    """The session has chosen its next job, which has yet to take its first step."""
+
+
+@dataclass(frozen=True, slots=True)
 class Began:
     """The agent is given a turn or a compaction. A turn with no `prompt` is a retry."""
 
@@ -188,7 +193,7 @@ class Drained:
 
 Fact: TypeAlias = (
     (Submitted | Deleted | Answered | Interrupted | Exiting)
-    | (Shown | Emitted | Began | Ended | Appended | Requested | Asked | Decided | Ran)
+    | (Shown | Emitted | Picked | Began | Ended | Appended | Requested | Asked | Decided | Ran)
     | (Changed | Strayed | Replied | Written | WriteFailed | Crashed | Exited | Opened | Drained)
 )
 
