@@ -86,3 +86,13 @@ async def test_nothing_is_disclosed_without_a_grant_for_that_very_input(here, ch
         "search_memories", query="walrus", scope="current"
     )
     assert all(each.spec.sensitive and each.spec.family == "archive" for each in here.tools())
+
+
+async def test_an_id_that_older_ids_start_with_can_be_read_and_forgotten(memory, chat):
+    await memory.add(Episode("older", created=1, id=f"1-{number}") for number in range(100))
+    await memory.add([Episode("walrus", created=2, id="1")])
+    page = await chat(memory).call("read_memory", id="1", scope="current", scope_label="global")
+    assert page["text"] == "User: walrus"
+    await memory.forget("1")
+    assert await memory.search("walrus") == []
+    assert (await memory.status()).episodes == 100

@@ -67,12 +67,12 @@ class Store:
         return self._database.erase()
 
     def episodes(self, scope: str, id_start: str = "", most: int | None = None) -> list[Episode]:
-        """The scope's episodes whose ids start so, the oldest first."""
+        """The scope's episodes whose ids start so: one with that very id, then the oldest."""
         query = select(EpisodeRow).where(
             EpisodeRow.scope == scope, col(EpisodeRow.id).between(id_start, id_start + "\uffff")
         )
         with self._database.transaction() as session:
-            order = col(EpisodeRow.created), col(EpisodeRow.number)
+            order = col(EpisodeRow.id) != id_start, col(EpisodeRow.created), col(EpisodeRow.number)
             rows = session.exec(query.order_by(*order).limit(most))
             return [_episode(row) for row in rows]
 
