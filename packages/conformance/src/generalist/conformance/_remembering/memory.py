@@ -73,9 +73,8 @@ MEMORY = Subject(
         "a capture writes while paused": changing(
             "Skip", lambda step: [replace(step, action="Write")]
         ),
-        "a search shows what was forgotten": changing(
-            "RunSearch",
-            lambda step: seeing(step, shown=gone) if (gone := step.state["forgotten"]) else None,
+        "a forgotten episode is shown": changing(
+            "RunErase", lambda step: seeing(step, shown=step.state["forgotten"])
         ),
         "an episode is sent without a recall": changing(
             "StartTurn", lambda step: seeing(step, sent=frozenset({1}))
@@ -93,6 +92,12 @@ MEMORY = Subject(
             f"{_PACKAGE}.worker",
             "from queue import SimpleQueue",
             "from queue import LifoQueue as SimpleQueue",
+        ),
+        Fault(
+            "a capture displaces those that are queued",
+            f"{_PACKAGE}.memory",
+            "self._captures.add(capture)",
+            "[each.cancel() for each in self._captures], self._captures.add(capture)",
         ),
         Fault(
             "a capture is not one transaction",

@@ -93,6 +93,9 @@ class HeldWorker:
         self.jobs = [job for job in self.jobs if job is not self._running]
         self._stop()
         item = self._queue.get()
+        if item is None and not self._queue.empty():  # A fault in the order must not hang the exit.
+            item = self._queue.get()
+            self._queue.put(None)
         self._running = next((job for job in self.jobs if item and job.future is item[0]), None)
         return item
 
