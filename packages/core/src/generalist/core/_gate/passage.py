@@ -112,12 +112,12 @@ class Passage:
     async def _attempt(self, tool: Tool) -> object:
         try:
             tool.validate(self._call.arguments)
+            # A grant is for the input that was asked about, whatever becomes of that meanwhile.
+            asked = (self._call.name, digest(self._call.arguments)) if tool.spec.sensitive else None
             await self._authorise(tool.spec)
             if self.gate.before_change and not (tool.spec.reads or tool.spec.harmless):
                 await self.gate.before_change()
-            self._started = True
-            if tool.spec.sensitive:
-                self._granted = self._call.name, digest(self._call.arguments)
+            self._started, self._granted = True, asked
             self.emit(ToolStarted(self._call, self._parent_id))
             value = await tool.run(self._call.arguments, self)
             text = str(value) if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
