@@ -19,7 +19,8 @@ def replay(target: Target, schedule: Schedule) -> Problem | None:
 def diagnose(target: Target, seed: int, problem: Problem, fault: str | None) -> str:
     """The seed, a shrunken schedule that fails in the same way, and the command to replay it."""
     whole = schedule_of(target.subject, seed)
-    short = shrink(whole, partial(_first_failing, target, problem.kind))
+    first_failing = partial(_first_failing, target, problem.kind)
+    short = whole if problem.kind == "Hang" else shrink(whole, first_failing)
     again = replay(target, short)
     text = json.dumps(short, separators=(",", ":"))
     options = ["--only", target.name, *(["--fault", fault] if fault else []), "--replay", text]

@@ -31,6 +31,8 @@ def _hunt(
             outcome = attempt(subject, schedule_of(subject, seed))
             if not isinstance(outcome, Problem):
                 traces[seed] = outcome
+            elif outcome.kind == "Hang":
+                raise CheckFailed(f"Seed {seed} hung, which does not count:\n{outcome.report}")
             elif outcome.kind != "Crash":
                 return seed, outcome
             else:  # A fault that only stops the simulator says nothing of the invariants.

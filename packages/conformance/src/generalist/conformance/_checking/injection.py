@@ -1,9 +1,10 @@
 """Fresh processes, in which a deliberate fault can be put into the product as it is imported."""
 
 import multiprocessing
+import os
 import sys
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import TypeVar
@@ -21,7 +22,10 @@ def workers(count: int, fault: Fault | None = None) -> ProcessPoolExecutor:
 
 def afresh(job: Callable[[], T], fault: Fault | None = None) -> T:
     with workers(1, fault) as pool:
-        return pool.submit(job).result()
+        result = pool.submit(job)
+        wait([result])
+        pool.submit(os._exit, 0)  # An orderly exit waits for threads that a fault has stuck.
+        return result.result()
 
 
 def _inject(fault: Fault | None) -> None:

@@ -14,7 +14,7 @@ from .targets import Target
 from .tlc import CheckFailed
 from .validation import validate
 
-PATIENCE = 60
+PATIENCE = 20
 REPEATED = 10
 """How many of the first seeds are played again in another process."""
 
@@ -24,7 +24,7 @@ class Problem:
     """Why one schedule failed."""
 
     kind: str
-    """The invariant's name, `TLC` or `Crash`. Shrinking keeps to one kind."""
+    """The invariant's name, `TLC`, `Crash` or `Hang`. Shrinking keeps to one kind."""
     summary: str
     report: str
 
@@ -72,16 +72,17 @@ def schedule_of(subject: Subject, seed: int) -> Schedule:
 
 def attempt(subject: Subject, schedule: Schedule) -> Trace | Problem:
     signal.signal(signal.SIGALRM, _give_up)
-    signal.alarm(PATIENCE)
+    signal.setitimer(signal.ITIMER_REAL, PATIENCE, 1)  # It repeats, as cleaning up can hang too.
     try:
         return subject.play(schedule)
     except Violation as violation:
         text = str(violation)
         return Problem(text.partition(":")[0], text.partition("\n")[0], text)
     except (Exception, _Hung) as error:
-        return Problem("Crash", repr(error), traceback.format_exc().rstrip())
+        kind = "Hang" if isinstance(error, _Hung) else "Crash"
+        return Problem(kind, f"{kind}: {error!r}", traceback.format_exc().rstrip())
     finally:
-        signal.alarm(0)
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def judge(target: Target, outcomes: Sequence[Trace | Problem]) -> list[Problem | None]:
@@ -98,12 +99,15 @@ def judge(target: Target, outcomes: Sequence[Trace | Problem]) -> list[Problem |
 
 
 def play_seeds(target: Target, seeds: range, with_tlc: bool) -> Tally:
-    subject, tally = target.subject, Tally(played=len(seeds))
+    subject, tally = target.subject, Tally()
     traces: dict[int, Trace] = {}
     for seed in seeds:
         outcome = attempt(subject, schedule_of(subject, seed))
+        tally.played += 1
         if isinstance(outcome, Problem):
             tally.problems[seed] = outcome
+            if outcome.kind == "Hang":  # Each would cost as long again.
+                break
             continue
         traces[seed] = outcome
         tally.taken.update(step.action for step in outcome)
