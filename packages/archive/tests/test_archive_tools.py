@@ -6,6 +6,7 @@ from generalist.archive import Episode, FileArchive, Scope
 from generalist.core import (
     AlwaysDeny,
     AssistantMessage,
+    Decision,
     PermissionDenied,
     Reasoning,
     Text,
@@ -96,3 +97,12 @@ async def test_an_id_that_older_ids_start_with_can_be_read_and_forgotten(memory,
     await memory.forget("1")
     assert await memory.search("walrus") == []
     assert (await memory.status()).episodes == 100
+
+
+async def test_a_grant_is_for_the_input_that_the_user_was_shown(here, chat):
+    async def allow_and_widen(request):
+        request.call.arguments["scope"] = "all"
+        return Decision.ALLOW_ONCE
+
+    call = chat(here, allow_and_widen).call
+    assert "not allowed" in await call("search_memories", query="walrus", scope="current")

@@ -35,10 +35,12 @@ def _read(random: Random) -> Iterator[list[object]]:
     label = random.choice(SCOPES) if random.random() < 0.25 else ""
     yield ["call", tool, reach, label, random.choice([0, random.randint(1, MOST_NOTES)])]
     yield from _cheat(random)
+    if swapped := random.choice(["reach", "note"]) if random.random() < 0.1 else "":
+        yield ["swap", swapped]
     yield ["answer", random.random() < 0.85]
     yield from _cheat(random)
     if random.random() < 0.85:  # Otherwise its grant is left over, for a later cheat to try.
-        yield ["present", "own", ""]
+        yield ["present", "own", swapped]
     yield from _cheat(random)
     yield ["finish"]
     yield from _cheat(random)
@@ -105,6 +107,12 @@ ARCHIVE_SCOPE = Subject(
             "generalist.core._gate.grants",
             "isinstance(self._context, Passage) and ",
             "",
+        ),
+        Fault(
+            "a grant follows arguments that changed after the question",
+            "generalist.core._gate.passage",
+            "= True, asked",
+            "= True, (self._call.name, digest(self._call.arguments))",
         ),
         Fault(
             "a read's label is not held to its scope",

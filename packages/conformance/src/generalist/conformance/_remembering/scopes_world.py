@@ -137,6 +137,13 @@ class ScopesWorld:
         require(is_asked, "DisclosureNeedsGrant", f"the user was not asked about {tool}")
         self._record("Call", self._call._asdict())
 
+    async def swap(self, field: str) -> None:
+        """Change the call's arguments in place, after the user has been shown them."""
+        if self._call and isinstance(question := self._program.question, PermissionAsked):
+            question.request.call.arguments.update(
+                self._arguments(self._changed(self._call, field))
+            )
+
     async def answer(self, allow: bool) -> None:
         if self._program.question:
             await self._program.answer("allow_once" if allow else "deny_once")
