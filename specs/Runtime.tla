@@ -1,0 +1,537 @@
+------------------------------ MODULE Runtime ------------------------------
+(***************************************************************************)
+(* One session: what the user types, the turn that works on it, the gate   *)
+(* that its calls pass, and the journal that outlives a crash.             *)
+(*                                                                         *)
+(* There is no text here. The lines that the user types are numbered from  *)
+(* 1, and so are the calls that the model makes and the questions asked.   *)
+(***************************************************************************)
+EXTENDS Naturals, Sequences
+
+CONSTANTS
+    Commands,    \* which of "goal", "retry" and "compact" the user may type
+    MaxLines,    \* how many lines the user types
+    MaxReplies,  \* how many replies the provider gives, before it only fails
+    MaxCalls,    \* how many calls the model makes
+    MaxRetries,  \* how often one request is tried again
+    MaxUpsets    \* how many rarer things happen: interrupts, edits, notes, disk errors, exits, crashes
+
+VARIABLES
+    log,     \* the conversation in memory
+    disk,    \* the conversation as the journal's file has it
+    job,     \* the one thing that the worker is doing
+    paused,  \* whether the goal is paused
+    gate,    \* the questions asked, and where the current call stands
+    story    \* what has happened so far: read only by the bounds and the properties
+
+vars == <<log, disk, job, paused, gate, story>>
+
+Range(sequence) == {sequence[i] : i \in DOMAIN sequence}
+Last(sequence) == sequence[Len(sequence)]
+First(sequence, n) == SubSeq(sequence, 1, n)
+After(sequence, n) == SubSeq(sequence, n + 1, Len(sequence))
+NoRepeats(sequence) == \A i, j \in DOMAIN sequence : i < j => sequence[i] # sequence[j]
+
+-----------------------------------------------------------------------------
+(* The conversation *)
+
+EmptyLog == [
+    queue   |-> <<>>,   \* waiting lines, each [id, kind, steer]
+    history |-> <<>>,   \* the messages that the next request would hold
+    heard   |-> <<>>,   \* every prompt that has entered, compacted or not
+    calls   |-> 0,      \* how many calls there have been
+    denied  |-> FALSE,  \* whether the last thing to happen was that a call was denied
+    goal    |-> FALSE]  \* whether there is a goal
+
+\* A message is a "prompt" with its line, a "reply" with its calls, the "result" or "denial" of
+\* one call, or one of the host's own: "continue", "summary" and "note".
+Message(kind, ids) == [kind |-> kind, ids |-> ids]
+IsResult(message) == message.kind \in {"result", "denial"}
+IsTheHosts(message) == message.kind \in {"continue", "summary", "note"}
+Add(l, message) == [l EXCEPT
+    !.history = Append(@, message),
+    !.denied = (message.kind = "denial" \/ (@ /\ IsResult(message)))]
+
+\* The calls of the latest reply that have no result yet.
+RECURSIVE OpenCalls(_)
+OpenCalls(history) ==
+    IF history = <<>> THEN <<>>
+    ELSE IF Last(history).kind = "reply" THEN Last(history).ids
+    ELSE IF IsResult(Last(history)) THEN After(OpenCalls(First(history, Len(history) - 1)), 1)
+    ELSE <<>>
+
+Open == OpenCalls(log.history)
+
+Ids(items) == {item.id : item \in Range(items)}
+Without(id) == SelectSeq(log.queue, LAMBDA item : item.id # id)
+Steers == SelectSeq(log.queue, LAMBDA item : item.steer)
+
+\* A prompt leaves the queue and enters history in one entry, so no crash can fall in between.
+Hear(id) ==
+    [Add(log, Message("prompt", <<id>>)) EXCEPT !.queue = Without(id), !.heard = Append(@, id)]
+
+HistoryIsSaved == disk.history = log.history /\ disk.calls = log.calls
+GoalIsActive == log.goal /\ ~paused
+WorkWaits == log.queue # <<>> \/ GoalIsActive
+
+-----------------------------------------------------------------------------
+(* The worker *)
+
+Line(id, kind, steer) == [id |-> id, kind |-> kind, steer |-> steer]
+
+\* A job goes from "picked" to "over". If it runs a turn, these phases lie between:
+\*   boundary  every call has its result, so steers may enter and a request may be sent
+\*   asking    a request is out          backoff   waiting to send it again
+\*   tools     calls are being answered  stopping  the rest of them are being abandoned
+\*   answered  the reply had no calls
+Job(line, queued, phase) == [
+    line        |-> line,
+    queued      |-> queued,  \* whether the line was taken from the queue
+    phase       |-> phase,
+    due         |-> {},      \* the steers that were waiting when the boundary was reached
+    retries     |-> 0,
+    interrupted |-> FALSE,
+    quitting    |-> FALSE,
+    diskError   |-> FALSE]
+
+\* With no job the session is "idle", has "quit" and is closing, or is "down" until a restart.
+NoJob(phase) == Job(Line(0, "none", FALSE), FALSE, phase)
+Up == job.phase # "down"
+Listening == job.phase \notin {"quit", "down"} /\ ~job.quitting
+Busy == job.phase \notin {"idle", "quit", "down"}
+InTurn == job.phase \in {"boundary", "asking", "backoff", "tools", "stopping", "answered"}
+StillWanted ==
+    IF job.line.kind = "continue" THEN GoalIsActive ELSE job.queued => job.line \in Range(log.queue)
+SteersAreDue == job.due \cap Ids(Steers) # {}
+
+Enter(phase) == job' = [job EXCEPT !.phase = phase]
+\* Reach a point where steers are looked for, given the conversation as it then is.
+Reach(phase, l) ==
+    job' = [job EXCEPT !.phase = phase, !.retries = 0,
+                       !.due = {item.id : item \in {i \in Range(l.queue) : i.steer}}]
+
+\* The current call goes from "new", perhaps through "asked" and "closed", to "denied" or to
+\* "allowed" and "running". A running script may make an inner call, which goes the same way,
+\* and is then "resumed". Question number q was about the call asked[q].
+FreshGate == [stage |-> "new", inner |-> FALSE, asked |-> <<>>, answer |-> "none"]
+Call == [id |-> Head(Open), inner |-> gate.inner]
+Question == IF gate.stage = "asked" THEN Len(gate.asked) ELSE 0
+
+Init ==
+    /\ log = EmptyLog /\ disk = EmptyLog
+    /\ job = NoJob("idle") /\ paused = FALSE /\ gate = FreshGate
+    /\ story = [
+        lines |-> 0, replies |-> 0, upsets |-> 0,
+        owed      |-> {},    \* prompts that the user typed, and does not have back
+        stored    |-> {},    \* lines that have been on disk, and so were shown as accepted
+        followUps |-> {},    \* prompts that were queued as follow-ups
+        approved  |-> {},    \* calls that the user or a rule said yes to
+        ran       |-> <<>>]  \* calls that ran, in this process or an earlier one
+
+Upset(s) == story.upsets < MaxUpsets /\ story' = [s EXCEPT !.upsets = @ + 1]
+
+-----------------------------------------------------------------------------
+(* What the user does *)
+
+\* A line runs at once if nothing is running or waiting. Otherwise it is queued, and is a steer
+\* only if it is a prompt, meant for the running turn, with no command ahead of it.
+Submit(kind, followUp) ==
+    LET id == story.lines + 1
+        prompt == IF kind = "prompt" THEN {id} ELSE {}
+        queued == Busy \/ log.queue # <<>>
+        steer == /\ kind = "prompt" /\ ~followUp
+                 /\ InTurn \/ job.line.kind \in {"prompt", "continue"}
+                 /\ \A item \in Range(log.queue) : item.kind = "prompt"
+        phase == IF kind = "prompt" THEN "picked" ELSE "command"
+    IN  /\ Listening /\ story.lines < MaxLines
+        /\ IF queued
+           THEN log' = [log EXCEPT !.queue = Append(@, Line(id, kind, steer))] /\ job' = job
+           ELSE log' = log /\ job' = Job(Line(id, kind, FALSE), FALSE, phase)
+        /\ paused' = (paused /\ kind # "prompt")
+        /\ story' = [story EXCEPT !.lines = id, !.owed = @ \cup prompt,
+                                  !.followUps = IF queued /\ ~steer THEN @ \cup prompt ELSE @]
+        /\ UNCHANGED <<disk, gate>>
+
+Withdraw(id) ==
+    /\ Up /\ id \in Ids(log.queue)
+    /\ log' = [log EXCEPT !.queue = Without(id)]
+    /\ Upset([story EXCEPT !.owed = @ \ {id}])
+    /\ UNCHANGED <<disk, job, paused, gate>>
+
+\* This only asks the job to stop. It may take a few more steps before it notices.
+Interrupt ==
+    /\ Busy
+    /\ job' = [job EXCEPT !.interrupted = TRUE]
+    /\ paused' = (paused \/ log.goal)
+    /\ Upset(story)
+    /\ UNCHANGED <<log, disk, gate>>
+
+\* The job is interrupted and no other starts. The queue and goal wait for the next start.
+Quit ==
+    /\ Listening
+    /\ job' = IF Busy THEN [job EXCEPT !.interrupted = TRUE, !.quitting = TRUE] ELSE NoJob("quit")
+    /\ Upset(story)
+    /\ UNCHANGED <<log, disk, paused, gate>>
+
+ClearGoal ==
+    /\ Up /\ log.goal
+    /\ log' = [log EXCEPT !.goal = FALSE] /\ paused' = FALSE
+    /\ Upset(story)
+    /\ UNCHANGED <<disk, job, gate>>
+
+Awaits(question) == question = Question /\ question # 0 /\ gate.answer = "none"
+
+Answer(question, yes) ==
+    /\ Awaits(question)
+    /\ gate' = [gate EXCEPT !.answer = IF yes THEN "yes" ELSE "no"]
+    /\ story' = [story EXCEPT !.approved = IF yes THEN @ \cup {gate.asked[question]} ELSE @]
+    /\ UNCHANGED <<log, disk, job, paused>>
+
+AnswerLate(question) == Up /\ ~Awaits(question) /\ UNCHANGED vars
+
+-----------------------------------------------------------------------------
+(* From job to job *)
+
+Picked(kinds) == job.phase = "picked" /\ job.line.kind \in kinds /\ StillWanted
+Told(kind) == job.phase = "command" /\ job.line.kind = kind
+
+EndsInAnswer == log.history # <<>> /\ Last(log.history).kind = "reply"
+NothingToRetry == \A message \in Range(log.history) : IsTheHosts(message)
+ReadyToRetry == job.phase = "retracted" \/ (Told("retry") /\ ~EndsInAnswer /\ ~NothingToRetry)
+
+JobMayEnd ==
+    \/ job.phase = "over"
+    \/ job.phase = "picked" /\ ~StillWanted
+    \/ job.phase = "command" /\ job.interrupted
+    \/ Picked({"prompt"}) /\ job.queued /\ job.quitting  \* it stays in the queue
+    \/ Told("compact")                                   \* with a summary or without
+    \/ Told("retry") /\ NothingToRetry
+
+\* Steers that outlived their turn go first, then the queue in order, and then the goal.
+NextJob ==
+    /\ JobMayEnd \/ job.phase = "idle"
+    /\ WorkWaits /\ ~job.quitting
+    /\ job' = IF Steers # <<>> THEN Job(Head(Steers), TRUE, "picked")
+              ELSE IF log.queue # <<>> THEN Job(Head(log.queue), TRUE, "picked")
+              ELSE Job(Line(0, "continue", FALSE), FALSE, "picked")
+    /\ UNCHANGED <<log, disk, paused, gate, story>>
+
+Settle ==
+    /\ JobMayEnd /\ (job.quitting \/ ~WorkWaits)
+    /\ job' = NoJob(IF job.quitting THEN "quit" ELSE "idle")
+    /\ UNCHANGED <<log, disk, paused, gate, story>>
+
+\* A prompt was interrupted while the files that it names were read. It returns to the composer.
+HandBack ==
+    /\ job.phase = "picked" /\ job.line.kind = "prompt" /\ job.interrupted /\ ~job.quitting
+    /\ log' = [log EXCEPT !.queue = Without(job.line.id)] /\ Enter("over")
+    /\ story' = [story EXCEPT !.owed = @ \ {job.line.id}]
+    /\ UNCHANGED <<disk, paused, gate>>
+
+\* If the user is leaving, there is no composer. It goes ahead of all that was typed after it.
+PutBack ==
+    /\ Picked({"prompt"}) /\ ~job.queued /\ job.quitting
+    /\ LET steer == log.queue # <<>>  \* only a steer goes ahead of steers
+       IN  /\ log' = [log EXCEPT !.queue = <<Line(job.line.id, "prompt", steer)>> \o @]
+           /\ story' = [story EXCEPT !.followUps = IF steer THEN @ ELSE @ \cup {job.line.id}]
+    /\ Enter("over")
+    /\ UNCHANGED <<disk, paused, gate>>
+
+\* Before a turn, the host may tell the model something, such as the date.
+Note ==
+    /\ Picked({"prompt", "continue"}) \/ ReadyToRetry
+    /\ log' = Add(log, Message("note", <<>>))
+    /\ paused' = (paused /\ ~ReadyToRetry)
+    /\ Upset(story)
+    /\ UNCHANGED <<disk, job, gate>>
+
+StartPrompt ==
+    /\ Picked({"prompt"})
+    /\ log' = Hear(job.line.id) /\ Reach("boundary", log')
+    /\ UNCHANGED <<disk, paused, gate, story>>
+
+ContinueGoal ==
+    /\ Picked({"continue"})
+    /\ log' = Add(log, Message("continue", <<>>)) /\ Reach("boundary", log')
+    /\ UNCHANGED <<disk, paused, gate, story>>
+
+TakeCommand ==
+    /\ Picked(Commands)
+    /\ log' = [log EXCEPT !.queue = Without(job.line.id)]
+    /\ Enter("command")
+    /\ UNCHANGED <<disk, paused, gate, story>>
+
+SetGoal ==
+    /\ Told("goal")
+    /\ log' = [log EXCEPT !.goal = TRUE] /\ paused' = FALSE /\ Enter("over")
+    /\ UNCHANGED <<disk, gate, story>>
+
+\* /retry takes back an answer that ends the history, and then runs a turn with no new prompt.
+Retract ==
+    /\ Told("retry") /\ EndsInAnswer
+    /\ log' = [log EXCEPT !.history = First(@, Len(@) - 1)] /\ Enter("retracted")
+    /\ UNCHANGED <<disk, paused, gate, story>>
+
+CarryOn ==
+    /\ ReadyToRetry
+    /\ paused' = FALSE /\ Reach("boundary", log)
+    /\ UNCHANGED <<log, disk, gate, story>>
+
+-----------------------------------------------------------------------------
+(* A turn: requests and replies *)
+
+Steer ==
+    /\ job.phase \in {"boundary", "answered"} /\ Steers # <<>>
+    /\ log' = Hear(Head(Steers).id) /\ Reach("boundary", log')
+    /\ UNCHANGED <<disk, paused, gate, story>>
+
+Request ==
+    /\ job.phase = "backoff" \/ (job.phase = "boundary" /\ ~SteersAreDue)
+    /\ HistoryIsSaved
+    /\ job' = [job EXCEPT !.phase = "asking", !.due = {}]
+    /\ UNCHANGED <<log, disk, paused, gate, story>>
+
+BackOff ==
+    /\ job.phase = "asking" /\ job.retries < MaxRetries
+    /\ job' = [job EXCEPT !.phase = "backoff", !.retries = @ + 1]
+    /\ UNCHANGED <<log, disk, paused, gate, story>>
+
+ProviderReplies == story.replies < MaxReplies /\ story' = [story EXCEPT !.replies = @ + 1]
+
+\* A call is numbered by its place in the conversation. So if a crash loses a reply, the calls
+\* of the reply that takes its place are the same calls again.
+Reply(count) ==
+    /\ job.phase = "asking" /\ log.calls + count <= MaxCalls /\ ProviderReplies
+    /\ LET reply == Message("reply", [i \in 1..count |-> log.calls + i])
+       IN  log' = [Add(log, reply) EXCEPT !.calls = @ + count]
+    /\ IF count = 0 THEN Reach("answered", log') ELSE Enter("tools")
+    /\ UNCHANGED <<disk, paused, gate>>
+
+\* The provider says that the request is too long, so the turn will try to make room.
+Overflow ==
+    /\ job.phase = "asking" /\ ProviderReplies
+    /\ job' = [job EXCEPT !.phase = "boundary", !.retries = 0]
+    /\ UNCHANGED <<log, disk, paused, gate>>
+
+\* A summary takes the place of all but the last `kept` messages.
+Compact(kept) ==
+    LET rest == After(log.history, Len(log.history) - kept)
+    IN  /\ Told("compact") \/ (job.phase = "boundary" /\ ~SteersAreDue)
+        /\ HistoryIsSaved
+        /\ kept < Len(log.history) /\ (kept > 0 => ~IsResult(Head(rest)))
+        /\ ProviderReplies
+        /\ log' = [log EXCEPT !.history = <<Message("summary", <<>>)>> \o rest]
+        /\ UNCHANGED <<disk, job, paused, gate>>
+
+MayEnd(outcome) ==
+    CASE outcome = "done"          -> job.phase = "answered" /\ ~SteersAreDue /\ HistoryIsSaved
+      [] outcome = "denied"        -> job.phase = "stopping" /\ log.denied
+      [] outcome = "out_of_budget" -> job.phase = "stopping"
+      [] outcome = "refused"       -> job.phase = "asking"
+      [] outcome = "interrupted"   -> job.interrupted
+      [] outcome = "failed"        -> job.phase \in {"asking", "boundary"} \/ job.diskError
+
+\* Any ending but an answer leads to a pause of the goal.
+EndTurn(outcome) ==
+    /\ InTurn /\ Open = <<>> /\ MayEnd(outcome)
+    /\ LET phase == IF outcome # "done" /\ GoalIsActive THEN "pausing" ELSE "over"
+       IN  job' = [Job(job.line, FALSE, phase) EXCEPT !.quitting = job.quitting]
+    /\ UNCHANGED <<log, disk, paused, gate, story>>
+
+PauseGoal ==
+    /\ job.phase = "pausing"
+    /\ paused' = log.goal /\ Enter("over")
+    /\ UNCHANGED <<log, disk, gate, story>>
+
+-----------------------------------------------------------------------------
+(* A turn: the calls of one reply *)
+
+\* A call is not so much as asked about until it is on disk.
+CallIs(stage) == job.phase = "tools" /\ gate.stage = stage /\ HistoryIsSaved
+
+Ask ==
+    /\ CallIs("new")
+    /\ gate' = [gate EXCEPT !.stage = "asked", !.asked = Append(@, Call)]
+    /\ UNCHANGED <<log, disk, job, paused, story>>
+
+\* An interrupt withdraws the question, even if it has just been answered.
+CloseQuestion(answer) ==
+    /\ CallIs("asked") /\ IF answer = "none" THEN job.interrupted ELSE answer = gate.answer
+    /\ gate' = [gate EXCEPT !.stage = "closed", !.answer = answer]
+    /\ UNCHANGED <<log, disk, job, paused, story>>
+
+Decide(allowed) == gate' = [gate EXCEPT !.stage = IF allowed THEN "allowed" ELSE "denied"]
+
+DecideByAnswer(allowed) ==
+    /\ CallIs("closed") /\ gate.answer = (IF allowed THEN "yes" ELSE "no")
+    /\ Decide(allowed)
+    /\ UNCHANGED <<log, disk, job, paused, story>>
+
+\* The policy, a rule, an "always" answer or one for the whole script settles it, and nobody is asked.
+DecideByRule(allowed) ==
+    /\ CallIs("new")
+    /\ Decide(allowed)
+    /\ story' = [story EXCEPT !.approved = IF allowed THEN @ \cup {Call} ELSE @]
+    /\ UNCHANGED <<log, disk, job, paused>>
+
+Run ==
+    /\ CallIs("allowed")
+    /\ gate' = [gate EXCEPT !.stage = "running"]
+    /\ story' = [story EXCEPT !.ran = Append(@, Call)]
+    /\ UNCHANGED <<log, disk, job, paused>>
+
+CallFromScript ==
+    /\ CallIs("running") /\ ~gate.inner
+    /\ gate' = [gate EXCEPT !.stage = "new", !.inner = TRUE, !.answer = "none"]
+    /\ UNCHANGED <<log, disk, job, paused, story>>
+
+\* A script that catches a denial does not undo it.
+ReturnToScript ==
+    /\ gate.inner
+    /\ gate.stage \in {"running", "denied"} \/ (job.interrupted /\ Question = 0)
+    /\ gate' = [gate EXCEPT !.stage = IF @ = "denied" THEN @ ELSE "resumed", !.inner = FALSE]
+    /\ UNCHANGED <<log, disk, job, paused, story>>
+
+\* The running call is update_goal.
+CompleteGoal ==
+    /\ CallIs("running") /\ ~gate.inner /\ log.goal
+    /\ log' = [log EXCEPT !.goal = FALSE] /\ paused' = FALSE
+    /\ UNCHANGED <<disk, job, gate, story>>
+
+Close(kind) ==
+    /\ ~gate.inner
+    /\ log' = Add(log, Message(kind, <<Call.id>>))
+    /\ gate' = [gate EXCEPT !.stage = "new", !.answer = "none"]
+    /\ UNCHANGED <<disk, paused, story>>
+
+\* The call has run, or was not fit to.
+Finish ==
+    /\ CallIs("running") \/ CallIs("resumed") \/ CallIs("new")
+    /\ Close("result")
+    /\ IF Len(Open) = 1 THEN Reach("boundary", log) ELSE job' = job
+
+Deny == CallIs("denied") /\ Close("denial") /\ Enter("stopping")
+
+\* A turn that stops short, for any of the reasons in MayEnd, still gives every call a result.
+Abandon ==
+    /\ job.phase \in {"tools", "stopping"} /\ Open # <<>>
+    /\ gate.stage = "new" \/ (job.interrupted /\ Question = 0)
+    /\ Close("result") /\ Enter("stopping")
+
+-----------------------------------------------------------------------------
+(* The disk *)
+
+\* This can happen between any two entries, so it also stands for a write that a crash cuts short.
+Save ==
+    /\ Up /\ disk' = log
+    /\ story' = [story EXCEPT !.stored = @ \cup Ids(log.queue) \cup Range(log.heard)]
+    /\ UNCHANGED <<log, job, paused, gate>>
+
+\* What was not written stays in memory, for a later Save. A turn that needs it saved fails.
+FailToSave ==
+    /\ Up
+    /\ job' = [job EXCEPT !.diskError = Busy]
+    /\ Upset(story)
+    /\ UNCHANGED <<log, disk, paused, gate>>
+
+\* Only what is on disk is left.
+GoDown ==
+    /\ log' = disk /\ job' = NoJob("down") /\ paused' = FALSE /\ gate' = FreshGate
+    /\ UNCHANGED disk
+
+Exit == job.phase = "quit" /\ disk = log /\ GoDown /\ UNCHANGED story
+
+\* A prompt that never reached the disk was never shown as accepted, so it alone may go.
+Crash == Up /\ GoDown /\ Upset([story EXCEPT !.owed = @ \cap story.stored])
+
+\* Nobody knows whether an open call ran, so it gets a result that says so, and is not run.
+Recover ==
+    /\ ~Up
+    /\ log' = [log EXCEPT !.history = @ \o [i \in DOMAIN Open |-> Message("result", <<Open[i]>>)]]
+    /\ paused' = (log.goal /\ (log.denied \/ log.history = <<>>))
+    /\ job' = NoJob("idle")
+    /\ UNCHANGED <<disk, gate, story>>
+
+-----------------------------------------------------------------------------
+(* Everything that can happen *)
+
+Outcomes == {"done", "denied", "out_of_budget", "refused", "interrupted", "failed"}
+
+Answers == \E question \in DOMAIN gate.asked, yes \in BOOLEAN : Answer(question, yes)
+
+User ==
+    \/ \E followUp \in BOOLEAN : Submit("prompt", followUp)
+    \/ \E command \in Commands : Submit(command, TRUE)
+    \/ \E id \in Ids(log.queue) : Withdraw(id)
+    \/ Interrupt \/ Quit \/ ClearGoal \/ Answers
+    \/ \E question \in DOMAIN gate.asked : AnswerLate(question)
+
+Work ==
+    \/ NextJob \/ Settle \/ HandBack \/ PutBack \/ Note \/ StartPrompt \/ ContinueGoal
+    \/ TakeCommand \/ SetGoal \/ Retract \/ CarryOn
+    \/ Steer \/ Request \/ BackOff \/ Overflow \/ PauseGoal
+    \/ \E count \in 0..MaxCalls : Reply(count)
+    \/ \E kept \in 0..Len(log.history) : Compact(kept)
+    \/ \E outcome \in Outcomes : EndTurn(outcome)
+    \/ Ask \/ \E answer \in {"yes", "no", "none"} : CloseQuestion(answer)
+    \/ \E allowed \in BOOLEAN : DecideByAnswer(allowed) \/ DecideByRule(allowed)
+    \/ Run \/ CallFromScript \/ ReturnToScript \/ CompleteGoal \/ Finish \/ Deny \/ Abandon
+
+Next == User \/ Work \/ Save \/ FailToSave \/ Exit \/ Crash \/ Recover
+
+\* The program keeps running, the disk works in the end, and the user answers an open question.
+Spec == Init /\ [][Next]_vars /\ WF_vars(Work \/ Save \/ Exit \/ Recover \/ Answers)
+
+-----------------------------------------------------------------------------
+(* What must always hold *)
+
+\* Each reply's calls are followed at once by their results, in order, and no result is stray.
+HistoryIsValid ==
+    job.phase = "asking" =>
+        /\ log.history # <<>> /\ Open = <<>>
+        /\ \A i \in DOMAIN log.history :
+            LET open == OpenCalls(First(log.history, i - 1))
+            IN  IF IsResult(log.history[i])
+                THEN open # <<>> /\ log.history[i].ids = <<Head(open)>>
+                ELSE open = <<>>
+
+NoPromptIsLost ==
+    story.owed \subseteq Ids(log.queue) \cup Range(log.heard)
+                         \cup IF job.phase = "picked" THEN {job.line.id} ELSE {}
+
+NoPromptIsRepeated == NoRepeats(log.heard) /\ Range(log.heard) \cap Ids(log.queue) = {}
+
+\* A prompt passes an earlier one only as a steer passes a follow-up.
+NoPromptIsReordered ==
+    \A i \in DOMAIN log.heard :
+        \A earlier \in story.owed \ Range(First(log.heard, i)) :
+            LET later == log.heard[i]
+            IN  earlier < later => earlier \in story.followUps /\ later \notin story.followUps
+
+NothingRunsWithoutItsGrant == Range(story.ran) \subseteq story.approved
+
+NoToolRunsTwice == NoRepeats(story.ran)
+
+\* A call or question belongs to the running turn, and none is left over for the next.
+TurnOwnsItsCalls ==
+    /\ gate.stage # "new" => job.phase = "tools"
+    /\ Open # <<>> => job.phase \in {"tools", "stopping", "down"}
+
+(* These two are about steps, and not states. *)
+
+\* An answer takes effect only while its question is open, and only for the call that it showed.
+LateAnswersGrantNothing ==
+    [][gate'.answer = "yes" /\ gate.answer # "yes"
+        => Question # 0 /\ gate.answer = "none" /\ story'.approved = story.approved \cup {Call}]_vars
+
+\* No prompt enters while a call lacks its result or a request is out, and only a steer enters
+\* a turn that has begun.
+SteersEnterAtBoundaries ==
+    [][Len(log'.heard) > Len(log.heard)
+        => /\ Open = <<>> /\ job.phase \notin {"asking", "backoff"}
+           /\ InTurn => Last(log'.heard) \in Ids(Steers)]_vars
+
+(* What must happen in the end *)
+
+EveryBusyPeriodSettles == Busy ~> (job.phase = "idle" /\ ~WorkWaits)
+=============================================================================
