@@ -49,3 +49,16 @@ async def test_exit_keeps_a_prompt_whose_files_are_being_read_ahead_of_its_steer
         session.start()
         await session.settled()
     assert prompts(agent) == ["read @notes.txt", "and be brief"]
+
+
+async def test_a_prompt_put_back_at_exit_stays_ahead_of_a_steer_typed_next_time(model, tmp_path):
+    (tmp_path / "notes.txt").write_text("Notes.")
+    agent = Agent(model("Done."))
+    for line in ("read @notes.txt", "and be brief"):
+        async with Session(agent, cwd=tmp_path) as session:
+            session.start()
+            session.submit(line)
+    async with Session(agent, cwd=tmp_path) as session:
+        session.start()
+        await session.settled()
+    assert prompts(agent) == ["read @notes.txt", "and be brief"]

@@ -79,9 +79,9 @@ class Dispatcher:
             await self._turn(message)
 
     def _put_first(self, prompt: str) -> None:
-        """Queue a prompt ahead of all that was typed after it. Only a steer precedes steers."""
+        """Queue a prompt ahead of all that is typed after it. Only a steer precedes steers."""
         behind = self._queue.items
-        self._queue.add(prompt, "steer" if behind else "follow_up")
+        self._queue.add(prompt, "steer")
         if behind:
             self._queue.move(self._queue.items[-1].id, 0)
 
