@@ -228,14 +228,13 @@ HandBack ==
     /\ story' = [story EXCEPT !.owed = @ \ {job.line.id}]
     /\ UNCHANGED <<disk, paused, gate>>
 
-\* If the user is leaving, there is no composer. It goes ahead of all that was typed after it.
+\* If the user is leaving, there is no composer. It is queued first, as a steer, so that
+\* nothing that is typed after it can pass it.
 PutBack ==
     /\ Picked({"prompt"}) /\ ~job.queued /\ job.quitting
-    /\ LET steer == log.queue # <<>>  \* only a steer goes ahead of steers
-       IN  /\ log' = [log EXCEPT !.queue = <<Line(job.line.id, "prompt", steer)>> \o @]
-           /\ story' = [story EXCEPT !.followUps = IF steer THEN @ ELSE @ \cup {job.line.id}]
+    /\ log' = [log EXCEPT !.queue = <<Line(job.line.id, "prompt", TRUE)>> \o @]
     /\ Enter("over")
-    /\ UNCHANGED <<disk, paused, gate>>
+    /\ UNCHANGED <<disk, paused, gate, story>>
 
 \* Before a turn, the host may tell the model something, such as the date.
 Note ==
@@ -323,19 +322,22 @@ Compact(kept) ==
         /\ log' = [log EXCEPT !.history = <<Message("summary", <<>>)>> \o rest]
         /\ UNCHANGED <<disk, job, paused, gate>>
 
+\* An interrupt that comes after the answer cuts short only the wait for the disk.
 MayEnd(outcome) ==
-    CASE outcome = "done"          -> job.phase = "answered" /\ ~SteersAreDue /\ HistoryIsSaved
+    CASE outcome = "done"          -> /\ job.phase = "answered" /\ ~SteersAreDue
+                                      /\ HistoryIsSaved \/ job.interrupted
       [] outcome = "denied"        -> job.phase = "stopping" /\ log.denied
       [] outcome = "out_of_budget" -> job.phase = "stopping"
       [] outcome = "refused"       -> job.phase = "asking"
       [] outcome = "interrupted"   -> job.interrupted
       [] outcome = "failed"        -> job.phase \in {"asking", "boundary"} \/ job.diskError
 
-\* Any ending but an answer leads to a pause of the goal.
+\* Any ending but an answer leads to a pause of the goal. So does an interrupt, if it is noticed.
 EndTurn(outcome) ==
     /\ InTurn /\ Open = <<>> /\ MayEnd(outcome)
-    /\ LET phase == IF outcome # "done" /\ GoalIsActive THEN "pausing" ELSE "over"
-       IN  job' = [Job(job.line, FALSE, phase) EXCEPT !.quitting = job.quitting]
+    /\ \E cutShort \in {outcome # "done", outcome # "done" \/ job.interrupted} :
+        LET phase == IF cutShort /\ GoalIsActive THEN "pausing" ELSE "over"
+        IN  job' = [Job(job.line, FALSE, phase) EXCEPT !.quitting = job.quitting]
     /\ UNCHANGED <<log, disk, paused, gate, story>>
 
 PauseGoal ==

@@ -24,10 +24,18 @@ def _progress(dice: Random) -> _Steps:
     ]
 
 
+def _second_thoughts(dice: Random) -> _Steps:
+    """Stop a prompt while its files are being read, which chance alone seldom does."""
+    behind: _Steps = dice.choice(([], [], [["prompt"]], [["follow_up"]]))
+    stop = dice.choice(("interrupt", "exit"))
+    return [["mention"], *behind, ["callbacks", dice.randrange(3)], [stop]]
+
+
 _MOVES: tuple[tuple[int, Callable[[Random], _Steps]], ...] = (
     (6, lambda dice: [["prompt"]]),
     (3, lambda dice: [["follow_up"]]),
     (1, lambda dice: [["mention"]]),
+    (1, _second_thoughts),
     (1, lambda dice: [["goal"]]),
     (3, lambda dice: [["command", dice.choice(("/retry", "/compact") * 2 + ("/goal clear",))]]),
     (1, lambda dice: [["delete", dice.randrange(3)]]),
