@@ -46,8 +46,11 @@ def integration(session: nox.Session) -> None:
 @nox.session
 def conformance(session: nox.Session) -> None:
     """Check the TLA+ models, and the real code against them. `-- --quick` does a little of each."""
+    # Java is large, so it is installed only here. The rest of the environment is left as it is.
+    session.run("uv", "sync", "--quiet", "--frozen", "--inexact", "--only-group=conformance")
     if not session.posargs:
-        session.run("pytest", "-q", "--numprocesses=2", "tests/journeys")
+        folders = "tests/journeys", "packages/conformance/tests/checking"
+        session.run("pytest", "-q", "--numprocesses=2", "-m", "not live", *folders)
     session.run("python", "-m", "generalist.conformance._checking", *session.posargs)
 
 

@@ -3,6 +3,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.tlc
+
 
 def test_a_sound_subject_passes_and_its_faults_are_caught(check):
     status, output = check("--quick")

@@ -17,6 +17,7 @@ def edit(path, old, new):
     path.write_text(path.read_text().replace(old, new))
 
 
+@pytest.mark.tlc
 def test_each_trace_of_a_batch_gets_its_own_verdict(specs):
     edit(specs / "Tank.tla", "Bounded == level <= 5", "Bounded == level <= 3")
     mismatched = [fill(1, 1), fill(1, 3), fill(1, 4)]
@@ -26,6 +27,7 @@ def test_each_trace_of_a_batch_gets_its_own_verdict(specs):
     assert "level = 3    (was 1)" in verdicts[2].report(mismatched)
 
 
+@pytest.mark.tlc
 @pytest.mark.parametrize(
     ("file", "old", "new", "complaint"),
     [
@@ -40,6 +42,7 @@ def test_a_failure_of_tlc_is_not_a_rejection(specs, file, old, new, complaint):
         validate(specs, "Tank", [[fill(1, 1)]])
 
 
+@pytest.mark.tlc
 def test_a_model_that_breaks_its_invariant_fails_with_the_behaviour(specs):
     edit(specs / "Tank.tla", "amount <= 5", "amount <= 6")
     with pytest.raises(CheckFailed, match=r"(?s)Bounded is violated.*level = 6"):
