@@ -149,7 +149,8 @@ class _Reader:
                 self._step("CarryOn")
             case facts.Appended(entry):
                 self._terms.appended(entry)
-                self._read_entry(entry)
+                self._read_queue_entry(entry)
+                self._read_history_entry(entry)
                 self._entries += 1
                 self._steps_at_entry[self._entries] = len(self._steps)
             case facts.Emitted(event):
@@ -174,7 +175,7 @@ class _Reader:
             self._step("HandBack", state=self._last)
         self._step(action)
 
-    def _read_entry(self, entry: Entry) -> None:
+    def _read_queue_entry(self, entry: Entry) -> None:
         match entry:
             case QueueItem() if self._submitted:
                 self._submit(self._submitted, entry)
@@ -184,6 +185,9 @@ class _Reader:
                 self._put_back()
             case Unqueued(item_id):
                 self._unqueue(next(item for item in self._last.queue if item.id == item_id))
+
+    def _read_history_entry(self, entry: Entry) -> None:
+        match entry:
             case UserMessage():
                 self._commit(kind_of_message(entry))
             case AssistantMessage():
