@@ -1,18 +1,20 @@
 """Putting a session together from the other packages."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 from generalist.cli._arguments import Options
 from generalist.cli._collector import without_collecting
 from generalist.cli._setup.config import Config, load_config
-from generalist.cli._setup.models import Models
+from generalist.cli._setup.models import Models, absent_model
 from generalist.cli._setup.place import Place
 from generalist.cli._setup.profile import Environment
-from generalist.cli._setup.toolset import equip
+from generalist.cli._setup.toolset import Additions, equip
 from generalist.core import (
     Agent,
     AgentSettings,
@@ -28,6 +30,7 @@ from generalist.core import (
     Rules,
     Session,
 )
+from generalist.gateway import Seat
 from generalist.providers import estimate_cost
 from generalist.tools import Sandbox, Skills, SkillSettings, builtin_tools
 
@@ -42,24 +45,44 @@ class Assembled:
     """No conversation has been stored in this profile yet."""
 
 
-def read_setup(options: Options, warn: Callable[[str], None]) -> tuple[Place, Environment, Config]:
-    place = Place.find(options, warn)
+class Setup(NamedTuple):
+    place: Place
+    environment: Environment
+    config: Config
+
+
+def read_setup(
+    options: Options, warn: Callable[[str], None], cwd: Path | None = None, seat: Seat | None = None
+) -> Setup:
+    place = Place.find(options, warn, cwd)
     environment = place.profile.read_environment()
-    config = load_config(place.profile, environment, options, warn)
+    config = load_config(place.profile, environment, options, warn, seat)
     keys = environment.key_variables | config.key_variables
-    return place, replace(environment, key_variables=keys), config
+    return Setup(place, replace(environment, key_variables=keys), config)
 
 
 async def assemble(options: Options, warn: Callable[[str], None], *, recover: bool) -> Assembled:
     """With `recover`, take up unfinished work unless the options name a conversation."""
-    place, environment, config = read_setup(options, warn)
+    setup = read_setup(options, warn)
     with without_collecting():
-        async with AsyncExitStack() as on_failure:
-            on_failure.push_async_callback(place.archive.aclose)
-            if resumed := await _resume(place.archive, options, warn, recover):
-                on_failure.push_async_callback(resumed.journal.aclose, recover=True)
-            assembled = await _wire(place, environment, config, resumed, warn)
-            on_failure.pop_all()
+        return await put_together(setup, _resume(setup.place.archive, options, warn, recover), warn)
+
+
+async def put_together(
+    setup: Setup,
+    resuming: Awaitable[Resumed | None] | None,
+    warn: Callable[[str], None],
+    additions: Additions | None = None,
+    *,
+    needs_model: bool = True,
+) -> Assembled:
+    """Unless it `needs_model`, a model that cannot be opened is an error only once it is asked."""
+    async with AsyncExitStack() as on_failure:
+        on_failure.push_async_callback(setup.place.archive.aclose)
+        if resumed := await resuming if resuming else None:
+            on_failure.push_async_callback(resumed.journal.aclose, recover=True)
+        assembled = await _wire(setup, resumed, warn, additions, needs_model)
+        on_failure.pop_all()
     return assembled
 
 
@@ -87,15 +110,21 @@ async def _recover(archive: Archive) -> Resumed | None:
 
 
 async def _wire(
-    place: Place,
-    environment: Environment,
-    config: Config,
+    setup: Setup,
     resumed: Resumed | None,
     warn: Callable[[str], None],
+    additions: Additions | None,
+    needs_model: bool,
 ) -> Assembled:
+    place, environment, config = setup
     settings, cwd = config.agent, place.cwd
     models = Models(config, environment, place, warn)
-    model = _first_model(models, config, resumed)
+    try:
+        model = _first_model(models, config, resumed)
+    except ConfigError as error:
+        if needs_model:
+            raise
+        model = absent_model(str(error), settings)
     is_first = not (place.profile.folder / "history").exists()
     policy = config[PolicySettings]
     rules = Rules(policy.allow, policy.deny, project=place.root, cwd=cwd)
@@ -111,6 +140,7 @@ async def _wire(
         lambda: agent,
         lambda name: models.open_named(name, agent.provider.name),
         sandbox,
+        additions,
     )
     for warning in toolset.typos():
         warn(warning)

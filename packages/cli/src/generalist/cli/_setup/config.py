@@ -15,7 +15,15 @@ from generalist.cli._setup.config_file import (
 )
 from generalist.cli._setup.profile import SECRET_NAME, Environment, Profile
 from generalist.cli._setup.seats import SeatSettings
-from generalist.core import AgentSettings, ConfigError, Rules, Settings
+from generalist.core import (
+    AgentSettings,
+    ConfigError,
+    PolicySettings,
+    Rules,
+    Settings,
+    ToolsSettings,
+)
+from generalist.gateway import Seat
 from generalist.providers import ProviderSettings
 
 _GEMINI = {"provider": "openrouter", "model": "google/gemini-3.7-flash"}
@@ -59,6 +67,28 @@ class Config:
         return any(source and source.kind != "file" for source in sources)
 
     @property
+    def seat(self) -> Seat:
+        """The rights and budgets in force, and the model if one was chosen for this command."""
+        policy = self[PolicySettings]
+        kept = Seat.model_fields.keys() & self.agent.model_fields_set
+        if not self.model_is_overridden:
+            kept -= {"provider", "model"}
+        return Seat(
+            policy=policy.mode,
+            disabled=self[ToolsSettings].disabled,
+            **{name: getattr(policy, name) for name in _RULES},
+            **{name: getattr(self.agent, name) for name in kept},
+        )
+
+    @property
+    def unattended_seat(self) -> Seat:
+        """For work that nobody watches: sandboxed, unless a flag or a named seat says otherwise."""
+        seat, source = self.seat, self.sources.get(("policy", "mode"), Source("default"))
+        if source.kind in ("flag", "seat") or seat.policy == "lockdown":
+            return seat
+        return seat.model_copy(update={"policy": "scoped"})
+
+    @property
     def key_variables(self) -> set[str]:
         """Those that the user's own providers send, as a key or in a header."""
         own = self.providers.values()
@@ -68,7 +98,11 @@ class Config:
 
 
 def load_config(
-    profile: Profile, environment: Environment, options: Options, warn: Callable[[str], None]
+    profile: Profile,
+    environment: Environment,
+    options: Options,
+    warn: Callable[[str], None],
+    seat: Seat | None = None,
 ) -> Config:
     written = read_config_file(profile.config_file, warn)
     layers = [
@@ -78,6 +112,8 @@ def load_config(
         (Source("seat", options.seat or ""), _from_seat(written, options.seat, profile)),
         (Source("flag"), _from_flags(options)),
     ]
+    if seat:
+        layers.append((Source("seat"), _from_given_seat(seat, _settle(layers, profile).seat)))
     return _settle(layers, profile)
 
 
@@ -147,6 +183,19 @@ def _from_seat(written: Layer, name: str | None, profile: Profile) -> Layer:
     rules = {key: (*general.get(key, ()), *values[key]) for key in _RULES if key in values}
     agent = {key: value for key, value in values.items() if key in AgentSettings.model_fields}
     return {"agent": agent, "policy": {"mode": values.get("policy"), **rules}}
+
+
+def _from_given_seat(seat: Seat, own: Seat) -> Layer:
+    """It cannot lift a denial either, and gains nothing from this profile's allow rules."""
+    deny, hide, disabled = (
+        tuple(dict.fromkeys((*getattr(own, name), *getattr(seat, name))))
+        for name in ("deny", "hide", "disabled")
+    )
+    return {
+        "agent": seat.model_dump(include=set(AgentSettings.model_fields)),
+        "policy": {"mode": seat.policy, "allow": seat.allow, "deny": deny, "hide": hide},
+        "tools": {"disabled": disabled},
+    }
 
 
 def _from_flags(options: Options) -> Layer:

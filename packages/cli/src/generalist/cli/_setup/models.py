@@ -1,9 +1,9 @@
 """Opening a model, with the prompt and limits that suit it."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from generalist.cli._setup.config import Config
 from generalist.cli._setup.place import Place
@@ -20,7 +20,10 @@ from generalist.core import (
     PolicySettings,
     Progress,
     Provider,
+    ProviderError,
     Redactor,
+    Request,
+    StreamItem,
     one_line,
 )
 from generalist.inference_mlx import EmbeddedProvider, EngineSettings
@@ -125,6 +128,24 @@ class Models:
             provider = FencedProvider(provider, window=settings.context_window)
         system = system_prompt(settings, self._place.cwd, self._notes, self._warn)
         return Model(provider, Redactor(self._environment.secrets).mask(system), settings.context)
+
+
+@dataclass(frozen=True)
+class _Absent:
+    reason: str
+    name: str = "none"
+    model: str = "none"
+
+    def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
+        raise ProviderError(self.reason)
+
+    async def aclose(self) -> None:
+        """It holds nothing."""
+
+
+def absent_model(reason: str, settings: AgentSettings) -> Model:
+    """For a session whose tools work without a model. A request fails, and says why."""
+    return Model(_Absent(reason), "", settings.context)
 
 
 async def _window_of(provider: RemoteProvider, emit: EventListener, wait: bool) -> Window | None:

@@ -20,8 +20,10 @@ class Place:
     scope: Scope
 
     @classmethod
-    def find(cls, options: Options, warn: Callable[[str], None]) -> "Place":
-        profile, cwd = Profile.find(), working_directory()
+    def find(
+        cls, options: Options, warn: Callable[[str], None], cwd: Path | None = None
+    ) -> "Place":
+        profile, cwd = Profile.find(), cwd or working_directory()
         root = project_root(cwd)
         scope = Scope.shared() if options.shared_scope else Scope.project(root)
         return cls(

@@ -12,6 +12,8 @@ from generalist.core import KEY_VARIABLES, ConfigError
 SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 _NETWORK_NAME = re.compile(r"(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|HF_\w+")
 _QUOTES_FROM_WORD_PROCESSORS = "\u2018\u2019\u201c\u201d"
+# What `export_network_settings` took from the file, which a later session must not pass on.
+_exported: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,8 @@ class Environment:
 
     @property
     def for_children(self) -> dict[str, str]:
-        return {name: value for name, value in os.environ.items() if name not in self.key_variables}
+        withheld = self.key_variables | _exported
+        return {name: value for name, value in os.environ.items() if name not in withheld}
 
     @property
     def merged(self) -> dict[str, str]:
@@ -49,8 +52,9 @@ class Environment:
     def export_network_settings(self) -> None:
         """Libraries look for proxies, certificates and the model hub in the process's own."""
         for name, value in self.file.items():
-            if _NETWORK_NAME.fullmatch(name):
-                os.environ.setdefault(name, value)
+            if _NETWORK_NAME.fullmatch(name) and name not in os.environ:
+                os.environ[name] = value
+                _exported.add(name)
 
 
 @dataclass(frozen=True)

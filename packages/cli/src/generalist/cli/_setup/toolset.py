@@ -1,6 +1,7 @@
 """Every tool and extension that the program has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 from generalist import tools
 from generalist.archive import Memory, MemorySettings
@@ -8,7 +9,15 @@ from generalist.cli._settings.connect import Connect
 from generalist.cli._setup.config import Config
 from generalist.cli._setup.place import Place
 from generalist.cli._setup.profile import Environment
-from generalist.core import Agent, Extension, Model, Toolset, ToolsSettings
+from generalist.core import Agent, Extension, JsonObject, Model, Toolset, ToolsSettings
+
+
+@dataclass(frozen=True)
+class Additions:
+    """What a front end brings to one session."""
+
+    extensions: Sequence[Extension] = ()
+    servers: Mapping[str, JsonObject] | None = None
 
 
 def equip(
@@ -19,8 +28,10 @@ def equip(
     agent: Callable[[], Agent],
     open_model: Callable[[str], Model] | None = None,
     sandbox: tools.Sandbox | None = None,
+    additions: Additions | None = None,
 ) -> Toolset:
     """`agent` and `open_model` are not called until a subagent runs."""
+    additions = additions or Additions()
     surroundings = place.surroundings(variables, sandbox)
     cwd, environment = surroundings.cwd, surroundings.environment
     lessons = tools.Lessons(surroundings, config[tools.LessonSettings])
@@ -42,6 +53,7 @@ def equip(
         tools.Postures(surroundings, config[tools.PostureSettings]),
         lessons,
         Connect(place.profile, variables, config),
+        *additions.extensions,
         tools.Hooks(surroundings),
     ]
     code_mode = None
@@ -63,7 +75,7 @@ def equip(
     others = [
         tools.Plugins(surroundings, config[tools.PluginSettings]),
         *tools.installed_extensions(surroundings, config[tools.PluginSettings], warn),
-        tools.Mcp(surroundings, config[ToolsSettings].disabled),
+        tools.Mcp(surroundings, config[ToolsSettings].disabled, additions.servers),
     ]
     toolset: Toolset = Toolset(
         builtins,

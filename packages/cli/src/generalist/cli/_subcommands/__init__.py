@@ -1,18 +1,22 @@
 """Every subcommand, by its name."""
 
 from generalist.cli._subcommands import (
+    autonomous,
     extending,
+    jobs,
     lessons,
     memory,
+    planning,
     prompts,
+    serving,
     settings,
     skills,
     upkeep,
     working,
 )
 
-SUBCOMMANDS = {
-    command.name: command
-    for area in (working, settings, upkeep, memory, lessons, skills, prompts, extending)
-    for command in area.SUBCOMMANDS
-}
+_AREAS = (
+    *(working, settings, upkeep, memory, lessons, skills, prompts, extending),
+    *(serving, jobs, planning, autonomous),
+)
+SUBCOMMANDS = {command.name: command for area in _AREAS for command in area.SUBCOMMANDS}

@@ -1,5 +1,6 @@
 """The controller: front ends send it intents and draw its events, and hold no rule themselves."""
 
+import asyncio
 from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from generalist.core._log.storage import Archive, Resumed
 from generalist.core._loop.agent import Agent
 from generalist.core._loop.requests import overhead
 from generalist.core._loop.turn import Guidance
+from generalist.core._messages import JsonObject, ToolResult
 from generalist.core._session.controls import Controls
 from generalist.core._session.dispatch import Dispatcher
 from generalist.core._session.events import TableShown
@@ -25,7 +27,7 @@ from generalist.core._session.goal import PAUSED
 from generalist.core._session.models import ModelSource
 from generalist.core._session.queue import Queue
 from generalist.core._session.worker import Worker
-from generalist.core._tools.tool import StatefulTool, Tool
+from generalist.core._tools.tool import StatefulTool, Tool, ToolSpec
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +94,7 @@ class Session:
         self._emit = self._controls.emit
         self._early_warnings: list[str] = []
         self._started = False
+        self._starting = asyncio.Lock()
         if resumed:
             agent.conversation = Conversation(resumed.entries, resumed.journal)
             self._controls.adopt(resumed)
@@ -187,11 +190,21 @@ class Session:
         self._controls.shelf.mention_copy(self._resumed)
         self._resumed = None
         try:
-            if startup := self._controls.hosting.startup():
-                await startup
+            await self._start_up()
             message = await self._controls.turns.compose(prompt)
             message = replace(message, text="\n\n".join(filter(None, [prompt, piped])))
             return await self._controls.turns.take(message, steerable=False)
+        finally:
+            await self._controls.outbox.drain()
+
+    async def tools(self) -> Sequence[ToolSpec]:
+        """All that `call` can run: what the model is offered, and what its scripts can call."""
+        return [tool.spec for tool in await self._callable()]
+
+    async def call(self, name: str, arguments: JsonObject) -> ToolResult:
+        """Run one tool through the gate, as if the model had asked, outside the conversation."""
+        try:
+            return await self._controls.turns.call(await self._callable(), name, arguments)
         finally:
             await self._controls.outbox.drain()
 
@@ -242,6 +255,16 @@ class Session:
             closing.push_async_callback(self._agent.aclose)
             closing.push_async_callback(self._controls.shelf.aclose)
             await self.settled()
+
+    async def _start_up(self) -> None:
+        async with self._starting:
+            if startup := self._controls.hosting.startup():
+                await startup
+
+    async def _callable(self) -> Sequence[Tool]:
+        await self._start_up()
+        tools = (*self._agent.tools, *self._toolset.enabled())
+        return list({tool.spec.name: tool for tool in tools}.values())
 
     async def __aenter__(self) -> Self:
         return self

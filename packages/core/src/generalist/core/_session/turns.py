@@ -22,8 +22,10 @@ from generalist.core._extensions.lifecycle import Lifecycle
 from generalist.core._gate.passage import Passage
 from generalist.core._log.entries import ModelChosen
 from generalist.core._loop.agent import Agent
+from generalist.core._loop.spending import Spending
+from generalist.core._loop.toolbox import Toolbox
 from generalist.core._loop.turn import Guidance
-from generalist.core._messages import Attachment, ToolCall, UserMessage
+from generalist.core._messages import Attachment, JsonObject, ToolCall, ToolResult, UserMessage
 from generalist.core._model.fenced import FencedProvider
 from generalist.core._session.attachments import attach
 from generalist.core._session.goal import Goal
@@ -129,6 +131,19 @@ class Turns:
         with suppress(ToolError):
             limit = self._agent.context.result_limit
             await Passage(gate, call, emit, result_limit=limit).run(self._shell)
+
+    async def call(self, tools: Sequence[Tool], name: str, arguments: JsonObject) -> ToolResult:
+        agent, results = self._agent, []
+        call = ToolCall(f"call_{uuid.uuid4().hex[:12]}", name, arguments)
+
+        def emit(event: Event) -> None:
+            if isinstance(event, ToolFinished) and event.call.id == call.id:
+                results.append(event.result)
+            self._emit(event)
+
+        toolbox = Toolbox(tools, (), Spending(agent.budget, agent.price), None)
+        await toolbox.answer(call, "end", agent.gate, emit, agent.context.result_limit)
+        return results[0]
 
     def note_model(self) -> ModelChosen:
         provider = self._agent.provider

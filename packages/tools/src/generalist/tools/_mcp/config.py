@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from generalist.core import ConfigError, JsonObject, decode
@@ -20,14 +20,14 @@ class Config:
         self.path = surroundings.profile / "mcp.json"
         self._surroundings = surroundings
 
-    def read(self) -> tuple[list[Entry], list[str]]:
+    def read(self, more: Mapping[str, JsonObject]) -> tuple[list[Entry], list[str]]:
         """The servers in name order, and what is wrong with the file as a whole."""
+        definitions: JsonObject = {}
+        problems = []
         try:
             content = document.parse(self._text())
         except ConfigError as error:
-            return [], [str(error)]
-        definitions: JsonObject = {}
-        problems = []
+            content, problems = {}, [str(error)]
         sections = [key for key in content if key.lower() in document.SECTIONS]
         if content.keys() - {"$schema", "inputs"} and not sections:
             problems.append(f'{self.path} has no "servers" or "mcpServers", so nothing is used.')
@@ -38,6 +38,7 @@ class Config:
             for name in sorted(section.keys() & definitions.keys()):
                 problems.append(f"{self.path} defines {name} twice. The first is used.")
             definitions = section | definitions
+        definitions = {**more, **definitions}
         names = sorted(definitions, key=lambda name: (name.casefold(), name))
         return [read_entry(n, definitions[n], self._surroundings) for n in names], problems
 

@@ -16,11 +16,17 @@ if TYPE_CHECKING:
 class Mcp(Extension):
     """Tools from the servers in the profile's `mcp.json`, which is read once, at first use.
 
-    A server is not even started if a glob in `disabled` matches its name, or is `mcp`.
+    A server is not even started if a glob in `disabled` matches its name, or is `mcp`. `more`
+    defines further servers by name, as the file would. Of two with one name, the file's is used.
     """
 
-    def __init__(self, surroundings: Surroundings, disabled: Sequence[str] = ()) -> None:
-        self._surroundings, self._disabled = surroundings, disabled
+    def __init__(
+        self,
+        surroundings: Surroundings,
+        disabled: Sequence[str] = (),
+        more: Mapping[str, JsonObject] | None = None,
+    ) -> None:
+        self._surroundings, self._disabled, self._more = surroundings, disabled, more or {}
 
     def tools(self) -> Sequence[Tool]:
         return self._servers.tools() if self._configured else ()
@@ -80,7 +86,7 @@ class Mcp(Extension):
     @cached_property
     def _configured(self) -> bool:
         """Without a file, none of the other modules is even imported."""
-        return os.path.lexists(self._surroundings.profile / "mcp.json")
+        return bool(self._more) or os.path.lexists(self._surroundings.profile / "mcp.json")
 
     @cached_property
     def _servers(self) -> "Servers":
@@ -89,7 +95,7 @@ class Mcp(Extension):
 
         self._configured = True
         user = User(lambda: self.host, self._surroundings.environment)
-        return Servers(self._surroundings, user, self._tools_changed, self._disabled)
+        return Servers(self._surroundings, user, self._tools_changed, self._disabled, self._more)
 
     def _config(self) -> "Config":
         from generalist.tools._mcp.config import Config

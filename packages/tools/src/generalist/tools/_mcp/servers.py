@@ -1,11 +1,11 @@
 """All the configured servers: connecting them together, and saying how they are."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from generalist.core import CommandError, Notice, Progress, TableShown, Tool, one_line
+from generalist.core import CommandError, JsonObject, Notice, Progress, TableShown, Tool, one_line
 from generalist.tools._mcp.config import Config
 from generalist.tools._mcp.entry import Entry
 from generalist.tools._mcp.names import Names
@@ -27,9 +27,10 @@ class Servers:
         user: User,
         changed: Callable[[], None],
         disabled: Sequence[str],
+        more: Mapping[str, JsonObject],
     ) -> None:
         config = Config(surroundings)
-        entries, self._problems = config.read()
+        entries, self._problems = config.read(more)
         entries = [
             Entry(entry.name, disabled=True) if _matches(entry.name, disabled) else entry
             for entry in entries

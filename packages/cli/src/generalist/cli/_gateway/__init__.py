@@ -1,0 +1,1 @@
+"""The subcommands that run the gateway's front ends."""

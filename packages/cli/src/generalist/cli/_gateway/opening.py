@@ -1,0 +1,49 @@
+"""Opening sessions for the gateway's front ends."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+from generalist.cli._arguments import Options
+from generalist.cli._failure import complain
+from generalist.cli._setup.assembly import put_together, read_setup
+from generalist.cli._setup.place import Place
+from generalist.cli._setup.toolset import Additions
+from generalist.core import Archive, ConfigError, Extension, JsonObject
+from generalist.gateway import Opened, Seat
+
+
+class Opener:
+    """The gateway's `Sessions`. Each session reads the configuration afresh."""
+
+    def __init__(self, options: Options, *, needs_model: bool = True) -> None:
+        self._options, self._needs_model = options, needs_model
+        self._warn = cache(complain)  # once for the process, not once for each session
+
+    async def open(
+        self,
+        cwd: Path,
+        seat: Seat | None = None,
+        *,
+        resume: str | None = None,
+        extensions: Sequence[Extension] = (),
+        servers: Mapping[str, JsonObject] | None = None,
+    ) -> Opened:
+        setup = read_setup(self._options, self._warn, _folder(cwd), seat)
+        assembled = await put_together(
+            setup,
+            None if resume is None else setup.place.archive.resume(resume),
+            self._warn,
+            Additions(extensions, servers),
+            needs_model=self._needs_model,
+        )
+        return Opened(assembled.session, assembled.agent)
+
+    def archive(self, cwd: Path) -> Archive:
+        return Place.find(self._options, self._warn, _folder(cwd)).archive
+
+
+def _folder(cwd: Path) -> Path:
+    if not (cwd.is_absolute() and cwd.is_dir()):
+        raise ConfigError(f"There is no folder {cwd} to work in. Give the full path of one.")
+    return cwd.resolve()

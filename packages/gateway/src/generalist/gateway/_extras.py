@@ -1,0 +1,20 @@
+"""Saying how to get a dependency that is an extra."""
+
+from importlib.util import find_spec
+
+from generalist.core import ConfigError
+
+
+def lacking(module: str, extra: str) -> str:
+    """What to do, if the top-level `module` is not installed."""
+    if find_spec(module):
+        return ""
+    return (
+        f"This needs the {extra} extra. In a clone, run `uv sync --extra {extra}`, "
+        f'or `uv tool install ".[{extra}]"`.'
+    )
+
+
+def require(module: str, extra: str) -> None:
+    if remedy := lacking(module, extra):
+        raise ConfigError(remedy)

@@ -1,0 +1,68 @@
+"""What the gateway needs from the program that wires it: a way to open sessions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from pydantic import PositiveFloat, PositiveInt
+
+from generalist.core import Agent, Archive, Effort, Extension, JsonObject, Policy, Session, Settings
+
+
+class Seat(Settings):
+    """The rights, model and budgets of a session. What is `None` is left to the configuration."""
+
+    policy: Policy = "scoped"
+    allow: tuple[str, ...] = ()
+    """The only allow rules that hold."""
+    deny: tuple[str, ...] = ()
+    """Added to the configuration's, as `hide` and `disabled` are."""
+    hide: tuple[str, ...] = ()
+    disabled: tuple[str, ...] = ()
+    provider: str | None = None
+    model: str | None = None
+    effort: Effort | None = None
+    max_tokens: PositiveInt | None = None
+    max_iterations: PositiveInt | None = None
+    max_turn_seconds: PositiveFloat | None = None
+    max_turn_tokens: PositiveInt | None = None
+    max_turn_cost: PositiveFloat | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Opened:
+    """A session that has not been started, and its agent. Closing the session closes both."""
+
+    session: Session
+    agent: Agent
+
+    @property
+    def conversation_id(self) -> str:
+        """Known even before anything is stored. Commands such as `/clear` change it."""
+        journal = self.agent.conversation.journal
+        return journal.id if journal else ""
+
+
+class Sessions(Protocol):
+    """Opens any number of sessions in one process."""
+
+    async def open(
+        self,
+        cwd: Path,
+        seat: Seat | None = None,
+        *,
+        resume: str | None = None,
+        extensions: Sequence[Extension] = (),
+        servers: Mapping[str, JsonObject] | None = None,
+    ) -> Opened:
+        """A session that works in `cwd`. With no `seat`, it has the user's own rights.
+
+        `resume` is a conversation's id. `servers` are more MCP servers, as `mcp.json` has them.
+        Raises `ConfigError`, `NotStored` or `StorageError`.
+        """
+        ...
+
+    def archive(self, cwd: Path) -> Archive:
+        """The conversations that belong to `cwd`. The caller closes it."""
+        ...
