@@ -1,0 +1,1 @@
+"""Durable jobs, on DBOS."""

@@ -1,0 +1,166 @@
+"""Submitting, reading and cancelling jobs, from any process."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from generalist.core import ConfigError, NotStored, StorageError
+from generalist.gateway._extras import require
+from generalist.gateway._jobs.job import Job, JobRequest, JobState
+from generalist.gateway._jobs.lock import WorkerLock
+
+if TYPE_CHECKING:
+    from dbos import DBOSClient, EnqueueOptions, WorkflowStatus
+    from sqlalchemy import Engine
+
+# These four are stored with each job, so changing one would strand the jobs that wait.
+APPLICATION = "generalist"
+APPLICATION_VERSION = "1"
+QUEUE = "jobs"
+WORKFLOW = "job"
+
+UNFINISHED = ["DELAYED", "ENQUEUED", "PENDING"]
+_STATES: dict[str, JobState] = {
+    "DELAYED": "queued",
+    "ENQUEUED": "queued",
+    "PENDING": "running",
+    "CANCELLED": "cancelled",
+}
+
+
+class Jobs:
+    """The job store: SQLite in `folder`, or PostgreSQL at `url`. Every method blocks.
+
+    `start_worker` starts a process that inherits the file descriptor it is given, and passes that
+    to `work`. Methods raise `StorageError` when the database cannot be used.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        url: str | None = None,
+        start_worker: Callable[[int], None] | None = None,
+    ) -> None:
+        require("dbos", "jobs")
+        from generalist.gateway._jobs.database import open_client, open_engine
+
+        self.folder, self._start_worker = folder, start_worker
+        self.is_shared = bool(url)
+        self.engine: Engine = open_engine(folder, url)
+        try:
+            self.dbos: DBOSClient = open_client(self.engine, APPLICATION)
+        except BaseException:
+            self.engine.dispose()
+            raise
+
+    def submit(self, request: JobRequest, *, id: str = "", exclusive: str = "") -> Job:
+        """Queue a job, and make sure of a worker.
+
+        If there is already a job with this `id`, or an unfinished one with this `exclusive` key,
+        nothing is queued and that job is returned.
+        """
+        options: EnqueueOptions = {
+            "workflow_name": WORKFLOW,
+            "queue_name": QUEUE,
+            "app_version": APPLICATION_VERSION,
+            "workflow_id": id or os.urandom(6).hex(),
+        }
+        if exclusive:
+            options["deduplication_id"] = exclusive
+            options["duplication_policy"] = "return-existing"
+        with self.explained():
+            id = self.dbos.enqueue(options, request.to_json()).get_workflow_id()
+        self.ensure_worker()
+        return self.get(id)
+
+    def list(
+        self,
+        *,
+        ids: Sequence[str] | None = None,
+        unfinished: bool = False,
+        finished_since: datetime | None = None,
+        limit: int | None = None,
+    ) -> Sequence[Job]:
+        """The newest first. `finished_since` is inclusive, and is by the database's clock."""
+        if ids is not None and not ids:
+            return []
+        return self._find(
+            workflow_ids=ids and [*ids],
+            status=UNFINISHED if unfinished else None,
+            completed_after=finished_since and finished_since.isoformat(),
+            limit=limit,
+        )
+
+    def get(self, id: str) -> Job:
+        """By its id or the start of one. Raises `NotStored`."""
+        wanted = id.strip()
+        found: Sequence[Job] = []
+        if wanted and wanted.isprintable():
+            found = self.list(ids=[wanted]) or self._find(
+                workflow_id_prefix=wanted.lower(), limit=2
+            )
+        if len(found) > 1:
+            raise ConfigError(f"More than one job's id starts with {wanted!r}. Give more of it.")
+        if not found:
+            raise NotStored(f"There is no job {wanted[:60]!r}. `generalist jobs list` shows them.")
+        return found[0]
+
+    def cancel(self, id: str) -> Job:
+        """A finished job stays as it is. The worker of a running one stops it."""
+        job = self.get(id)
+        with self.explained():
+            self.dbos.cancel_workflow(job.id)
+        return self.get(job.id)
+
+    def ensure_worker(self) -> bool:
+        """Start a worker unless there is one, and say if it did. PostgreSQL's are the user's."""
+        if self.is_shared or not self._start_worker:
+            return False
+        with WorkerLock(self.folder) as lock:
+            if is_free := lock.take():
+                self._start_worker(lock.descriptor)
+        return is_free
+
+    def explained(self) -> AbstractContextManager[None]:
+        """Goes round any use of `engine` or `dbos`, to turn their errors into `StorageError`."""
+        from generalist.gateway._jobs.database import explained
+
+        return explained(self.engine)
+
+    def close(self) -> None:
+        self.dbos.destroy()
+        self.engine.dispose()
+
+    def _find(self, **filters: Any) -> Sequence[Job]:
+        with self.explained():
+            rows = self.dbos.list_workflows(name=WORKFLOW, sort_desc=True, **filters)
+        return [_job(row) for row in rows]
+
+
+def _job(row: "WorkflowStatus") -> Job:
+    end = row.output if isinstance(row.output, dict) else {}
+    return Job(
+        row.workflow_id,
+        _STATES.get(row.status) or end.get("outcome", "failed"),
+        _request(row),
+        _time(row.created_at or 0),
+        _time(row.completed_at) if row.completed_at else None,
+        end.get("answer", ""),
+        end.get("reason", str(row.error or "")),
+        (row.attributes or {}).get("worker", ""),
+        (row.attributes or {}).get("conversation", ""),
+    )
+
+
+def _request(row: "WorkflowStatus") -> JobRequest | None:
+    try:
+        return JobRequest.from_json(row.input["args"][0]) if isinstance(row.input, dict) else None
+    except (StorageError, IndexError):
+        return None
+
+
+def _time(milliseconds: int) -> datetime:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC)

@@ -1,0 +1,81 @@
+"""What a job asks for, and what has become of it."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from generalist.core import StorageError
+from generalist.gateway._jobs.settings import DEFAULT_TIMEOUT
+from generalist.gateway._sessions import Seat
+
+_VERSION = 1
+
+JobState = Literal[
+    "queued",
+    "running",
+    "cancelled",
+    "done",
+    "failed",
+    "denied",
+    "refused",
+    "out_of_budget",
+    "interrupted",
+]
+"""After the first three come the outcomes of a turn."""
+
+
+@dataclass(frozen=True, slots=True)
+class JobRequest:
+    """A task, where to do it, and with what rights."""
+
+    prompt: str
+    folder: Path
+    seat: Seat
+    origin: str = "submit"
+    """What made it, such as `submit` or `cron:NAME`."""
+    timeout: float = DEFAULT_TIMEOUT
+    """The seconds after which it is stopped, whatever it is doing."""
+    deliver: str = ""
+    """Where its result is to be sent. Workers do not read this."""
+
+    def to_json(self) -> str:
+        """The stored form. It is ASCII, so that any database takes any text or file name."""
+        fields = {name: getattr(self, name) for name in self.__slots__}
+        seat = self.seat.model_dump(exclude_none=True)
+        return json.dumps({"version": _VERSION, **fields, "folder": str(self.folder), "seat": seat})
+
+    @classmethod
+    def from_json(cls, text: str) -> "JobRequest":
+        """Raises `StorageError`. An unknown field is refused, since it may be a restriction."""
+        try:
+            fields = json.loads(text)
+            if fields.pop("version") > _VERSION:
+                raise StorageError("A newer generalist stored this job. Upgrade to run it.")
+            fields |= {"folder": Path(fields["folder"]), "seat": Seat(**fields["seat"])}
+            return cls(**fields)
+        except (ValueError, TypeError, KeyError, AttributeError):
+            raise StorageError("This job's stored request is damaged. Submit it again.") from None
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """A job, as it stood when it was read."""
+
+    id: str
+    state: JobState
+    request: JobRequest | None
+    """`None` if this release cannot read it."""
+    created: datetime
+    finished: datetime | None = None
+    answer: str = ""
+    reason: str = ""
+    """Why it is not done."""
+    worker: str = ""
+    conversation: str = ""
+    """The id of its journal, in the worker's profile."""
+
+    @property
+    def is_finished(self) -> bool:
+        return self.state not in ("queued", "running")

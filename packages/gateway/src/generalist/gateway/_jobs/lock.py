@@ -1,0 +1,29 @@
+"""The lock that gives a profile's SQLite store one worker."""
+
+import fcntl
+import os
+from pathlib import Path
+from typing import Self
+
+
+class WorkerLock:
+    """It is held until every process that has its descriptor has closed that, or has died."""
+
+    def __init__(self, folder: Path, inherited: int | None = None) -> None:
+        if inherited is None:
+            inherited = os.open(folder / "worker.lock", os.O_CREAT | os.O_RDWR, 0o600)
+        self.descriptor = inherited
+        os.set_inheritable(self.descriptor, False)
+
+    def take(self) -> bool:
+        try:
+            fcntl.flock(self.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        os.close(self.descriptor)
