@@ -201,10 +201,14 @@ class Session:
         """All that `call` can run: what the model is offered, and what its scripts can call."""
         return [tool.spec for tool in await self._callable()]
 
-    async def call(self, name: str, arguments: JsonObject) -> ToolResult:
-        """Run one tool through the gate, as if the model had asked, outside the conversation."""
+    async def call(self, name: str, arguments: JsonObject, *, id: str = "") -> ToolResult:
+        """Run one tool through the gate, as if the model had asked, outside the conversation.
+
+        Calls may overlap. An `id` marks this one's events and questions, and begins the ids of
+        the calls that it makes.
+        """
         try:
-            return await self._controls.turns.call(await self._callable(), name, arguments)
+            return await self._controls.turns.call(await self._callable(), name, arguments, id)
         finally:
             await self._controls.outbox.drain()
 

@@ -132,9 +132,11 @@ class Turns:
             limit = self._agent.context.result_limit
             await Passage(gate, call, emit, result_limit=limit).run(self._shell)
 
-    async def call(self, tools: Sequence[Tool], name: str, arguments: JsonObject) -> ToolResult:
+    async def call(
+        self, tools: Sequence[Tool], name: str, arguments: JsonObject, id: str
+    ) -> ToolResult:
         agent, results = self._agent, []
-        call = ToolCall(f"call_{uuid.uuid4().hex[:12]}", name, arguments)
+        call = ToolCall(id or f"call_{uuid.uuid4().hex[:12]}", name, arguments)
 
         def emit(event: Event) -> None:
             if isinstance(event, ToolFinished) and event.call.id == call.id:
