@@ -141,7 +141,7 @@ Next ==
     \/ \E input \in Attempts, proof \in Proofs : Disclose(input, proof) \/ Refuse(input, proof)
 
 -----------------------------------------------------------------------------
-(* Invariants *)
+(* What must always hold *)
 
 WritesStayInScope ==
     /\ \A item \in stored : item.scope = origin[item.note]
@@ -158,4 +158,7 @@ DisclosureMatchesInput ==
     /\ \A note \in Disclosed : /\ call.note \in {0, note}
                                /\ call.label \in {"", origin[note]}
                                /\ Item(KindOf(call.tool), origin[note], note) \in stored
+
+\* This one is about steps, because a call's disclosures end in the step that sends them.
+OnlyDisclosuresAreSent == [][sent' # {} => allowed /\ sent' \subseteq Disclosed]_vars
 =============================================================================

@@ -10,6 +10,7 @@ EXTENDS Naturals, Sequences
 
 CONSTANTS
     Commands,    \* which of "goal", "retry" and "compact" the user may type
+    Yeses,       \* which of "once", "script" and "always" the user may answer, besides "no"
     MaxLines,    \* how many lines the user types
     MaxReplies,  \* how many replies the provider gives, before it only fails
     MaxCalls,    \* how many calls the model makes
@@ -21,8 +22,8 @@ VARIABLES
     disk,    \* the conversation as the journal's file has it
     job,     \* the one thing that the worker is doing
     paused,  \* whether the goal is paused
-    gate,    \* the questions asked, and where the current call stands
-    story    \* what has happened so far: read only by the bounds and the properties
+    gate,    \* the questions asked, the answers that still count, and where the current call stands
+    story    \* what has happened so far: read only by the bounds, the properties and Show
 
 vars == <<log, disk, job, paused, gate, story>>
 
@@ -113,8 +114,16 @@ Reach(phase, l) ==
 \* The current call goes from "new", perhaps through "asked" and "closed", to "denied" or to
 \* "allowed" and "running". A running script may make an inner call, which goes the same way,
 \* and is then "resumed". Question number q was about the call asked[q].
-FreshGate == [stage |-> "new", inner |-> FALSE, asked |-> <<>>, answer |-> "none"]
-Call == [id |-> Head(Open), inner |-> gate.inner]
+FreshGate == [
+    stage |-> "new", tool |-> "none", inner |-> FALSE, asked |-> <<>>, answer |-> "none",
+    covers |-> FALSE,  \* whether the running script was allowed together with its calls
+    always |-> {}]     \* the tools with an "always" answer that may be remembered
+
+\* A script calls only the plain tool. The policy lets "goal", which is update_goal, run unasked.
+Tools == {"plain", "script", "goal"}
+Harmless == {"goal"}
+CallTo(tool) == [id |-> Head(Open), inner |-> gate.inner, tool |-> tool]
+Call == CallTo(gate.tool)
 Question == IF gate.stage = "asked" THEN Len(gate.asked) ELSE 0
 
 Init ==
@@ -123,9 +132,10 @@ Init ==
     /\ story = [
         lines |-> 0, replies |-> 0, upsets |-> 0,
         owed      |-> {},    \* prompts that the user typed, and does not have back
-        stored    |-> {},    \* lines that have been on disk, and so were shown as accepted
+        stored    |-> {},    \* lines that have been on disk, and so may be shown as accepted
         followUps |-> {},    \* prompts that were queued as follow-ups
-        approved  |-> {},    \* calls that the user or a rule said yes to
+        approved  |-> {},    \* calls that the user said yes to
+        trusted   |-> {},    \* tools that the user said "always" to
         ran       |-> <<>>]  \* calls that ran, in this process or an earlier one
 
 Upset(s) == story.upsets < MaxUpsets /\ story' = [s EXCEPT !.upsets = @ + 1]
@@ -181,10 +191,18 @@ ClearGoal ==
 
 Awaits(question) == question = Question /\ question # 0 /\ gate.answer = "none"
 
-Answer(question, yes) ==
-    /\ Awaits(question)
-    /\ gate' = [gate EXCEPT !.answer = IF yes THEN "yes" ELSE "no"]
-    /\ story' = [story EXCEPT !.approved = IF yes THEN @ \cup {gate.asked[question]} ELSE @]
+\* The calls that the user means by an answer about `call`.
+Meant(call, answer) ==
+    CASE answer = "no"     -> {}
+      [] answer = "script" -> {call, [call EXCEPT !.inner = TRUE, !.tool = "plain"]}
+      [] OTHER             -> {call}
+
+Answer(question, answer) ==
+    /\ Awaits(question) /\ (answer = "script" => gate.tool = "script")
+    /\ gate' = [gate EXCEPT !.answer = answer]
+    /\ LET call == gate.asked[question]
+       IN  story' = [story EXCEPT !.approved = @ \cup Meant(call, answer),
+                                  !.trusted = IF answer = "always" THEN @ \cup {call.tool} ELSE @]
     /\ UNCHANGED <<log, disk, job, paused>>
 
 AnswerLate(question) == Up /\ ~Awaits(question) /\ UNCHANGED vars
@@ -351,9 +369,12 @@ PauseGoal ==
 \* A call is not so much as asked about until it is on disk.
 CallIs(stage) == job.phase = "tools" /\ gate.stage = stage /\ HistoryIsSaved
 
-Ask ==
-    /\ CallIs("new")
-    /\ gate' = [gate EXCEPT !.stage = "asked", !.asked = Append(@, Call)]
+\* Which tool a call is for does not matter until it reaches the gate, so it is chosen there.
+Arrives(tool) == CallIs("new") /\ (gate.inner => tool = "plain")
+
+Ask(tool) ==
+    /\ Arrives(tool) /\ tool \notin Harmless
+    /\ gate' = [gate EXCEPT !.stage = "asked", !.tool = tool, !.asked = Append(@, CallTo(tool))]
     /\ UNCHANGED <<log, disk, job, paused, story>>
 
 \* An interrupt withdraws the question, even if it has just been answered.
@@ -362,19 +383,21 @@ CloseQuestion(answer) ==
     /\ gate' = [gate EXCEPT !.stage = "closed", !.answer = answer]
     /\ UNCHANGED <<log, disk, job, paused, story>>
 
-Decide(allowed) == gate' = [gate EXCEPT !.stage = IF allowed THEN "allowed" ELSE "denied"]
+Verdict(allowed) == IF allowed THEN "allowed" ELSE "denied"
 
 DecideByAnswer(allowed) ==
-    /\ CallIs("closed") /\ gate.answer = (IF allowed THEN "yes" ELSE "no")
-    /\ Decide(allowed)
+    /\ CallIs("closed") /\ IF allowed THEN gate.answer \in Yeses ELSE gate.answer = "no"
+    /\ gate' = [gate EXCEPT !.stage = Verdict(allowed), !.answer = "none",
+                            !.covers = (@ \/ gate.answer = "script"),
+                            !.always = IF gate.answer = "always" THEN @ \cup {gate.tool} ELSE @]
     /\ UNCHANGED <<log, disk, job, paused, story>>
 
-\* The policy, a rule, an "always" answer or one for the whole script settles it, and nobody is asked.
-DecideByRule(allowed) ==
-    /\ CallIs("new")
-    /\ Decide(allowed)
-    /\ story' = [story EXCEPT !.approved = IF allowed THEN @ \cup {Call} ELSE @]
-    /\ UNCHANGED <<log, disk, job, paused>>
+\* Nobody is asked. A yes needs the policy, an "always" answer or one for the whole script.
+DecideByRule(tool, allowed) ==
+    /\ Arrives(tool)
+    /\ allowed => tool \in Harmless \cup gate.always \/ gate.covers
+    /\ gate' = [gate EXCEPT !.stage = Verdict(allowed), !.tool = IF allowed THEN tool ELSE "none"]
+    /\ UNCHANGED <<log, disk, job, paused, story>>
 
 Run ==
     /\ CallIs("allowed")
@@ -383,27 +406,27 @@ Run ==
     /\ UNCHANGED <<log, disk, job, paused>>
 
 CallFromScript ==
-    /\ CallIs("running") /\ ~gate.inner
-    /\ gate' = [gate EXCEPT !.stage = "new", !.inner = TRUE, !.answer = "none"]
+    /\ CallIs("running") /\ gate.tool = "script"
+    /\ gate' = [gate EXCEPT !.stage = "new", !.tool = "none", !.inner = TRUE]
     /\ UNCHANGED <<log, disk, job, paused, story>>
 
 \* A script that catches a denial does not undo it.
 ReturnToScript ==
     /\ gate.inner
     /\ gate.stage \in {"running", "denied"} \/ (job.interrupted /\ Question = 0)
-    /\ gate' = [gate EXCEPT !.stage = IF @ = "denied" THEN @ ELSE "resumed", !.inner = FALSE]
+    /\ gate' = [gate EXCEPT !.stage = IF @ = "denied" THEN @ ELSE "resumed",
+                            !.tool = "script", !.inner = FALSE]
     /\ UNCHANGED <<log, disk, job, paused, story>>
 
-\* The running call is update_goal.
 CompleteGoal ==
-    /\ CallIs("running") /\ ~gate.inner /\ log.goal
+    /\ CallIs("running") /\ gate.tool = "goal" /\ log.goal
     /\ log' = [log EXCEPT !.goal = FALSE] /\ paused' = FALSE
     /\ UNCHANGED <<disk, job, gate, story>>
 
 Close(kind) ==
     /\ ~gate.inner
     /\ log' = Add(log, Message(kind, <<Call.id>>))
-    /\ gate' = [gate EXCEPT !.stage = "new", !.answer = "none"]
+    /\ gate' = [gate EXCEPT !.stage = "new", !.tool = "none", !.answer = "none", !.covers = FALSE]
     /\ UNCHANGED <<disk, paused, story>>
 
 \* The call has run, or was not fit to.
@@ -429,6 +452,9 @@ Save ==
     /\ story' = [story EXCEPT !.stored = @ \cup Ids(log.queue) \cup Range(log.heard)]
     /\ UNCHANGED <<log, job, paused, gate>>
 
+\* The front end shows a prompt as accepted. One that is still owed must have reached the disk.
+Show(id) == Up /\ (id \in story.owed => id \in story.stored) /\ UNCHANGED vars
+
 \* What was not written stays in memory, for a later Save. A turn that needs it saved fails.
 FailToSave ==
     /\ Up
@@ -436,9 +462,10 @@ FailToSave ==
     /\ Upset(story)
     /\ UNCHANGED <<log, disk, paused, gate>>
 
-\* Only what is on disk is left.
+\* Only what is on disk is left. The model takes it that any "always" answer may be there.
 GoDown ==
-    /\ log' = disk /\ job' = NoJob("down") /\ paused' = FALSE /\ gate' = FreshGate
+    /\ log' = disk /\ job' = NoJob("down") /\ paused' = FALSE
+    /\ gate' = [FreshGate EXCEPT !.always = gate.always]
     /\ UNCHANGED disk
 
 Exit == job.phase = "quit" /\ disk = log /\ GoDown /\ UNCHANGED story
@@ -459,7 +486,7 @@ Recover ==
 
 Outcomes == {"done", "denied", "out_of_budget", "refused", "interrupted", "failed"}
 
-Answers == \E question \in DOMAIN gate.asked, yes \in BOOLEAN : Answer(question, yes)
+Answers == \E question \in DOMAIN gate.asked, answer \in Yeses \cup {"no"} : Answer(question, answer)
 
 User ==
     \/ \E followUp \in BOOLEAN : Submit("prompt", followUp)
@@ -475,11 +502,14 @@ Work ==
     \/ \E count \in 0..MaxCalls : Reply(count)
     \/ \E kept \in 0..Len(log.history) : Compact(kept)
     \/ \E outcome \in Outcomes : EndTurn(outcome)
-    \/ Ask \/ \E answer \in {"yes", "no", "none"} : CloseQuestion(answer)
-    \/ \E allowed \in BOOLEAN : DecideByAnswer(allowed) \/ DecideByRule(allowed)
+    \/ \E tool \in Tools : Ask(tool) \/ \E allowed \in BOOLEAN : DecideByRule(tool, allowed)
+    \/ \E answer \in {gate.answer, "none"} : CloseQuestion(answer)
+    \/ \E allowed \in BOOLEAN : DecideByAnswer(allowed)
     \/ Run \/ CallFromScript \/ ReturnToScript \/ CompleteGoal \/ Finish \/ Deny \/ Abandon
 
-Next == User \/ Work \/ Save \/ FailToSave \/ Exit \/ Crash \/ Recover
+Next ==
+    \/ User \/ Work \/ Save \/ FailToSave \/ Exit \/ Crash \/ Recover
+    \/ \E id \in story.owed : Show(id)
 
 \* The program keeps running, the disk works in the end, and the user answers an open question.
 Spec == Init /\ [][Next]_vars /\ WF_vars(Work \/ Save \/ Exit \/ Recover \/ Answers)
@@ -510,9 +540,11 @@ NoPromptIsReordered ==
             LET later == log.heard[i]
             IN  earlier < later => earlier \in story.followUps /\ later \notin story.followUps
 
-NothingRunsWithoutItsGrant == Range(story.ran) \subseteq story.approved
+\* Only the user's answers add to `approved` and `trusted`. The gate's verdicts never do.
+NothingRunsWithoutItsGrant ==
+    \A call \in Range(story.ran) : call \in story.approved \/ call.tool \in story.trusted \cup Harmless
 
-NoToolRunsTwice == NoRepeats(story.ran)
+NoToolRunsTwice == NoRepeats([i \in DOMAIN story.ran |-> <<story.ran[i].id, story.ran[i].inner>>])
 
 \* A call or question belongs to the running turn, and none is left over for the next.
 TurnOwnsItsCalls ==
@@ -523,8 +555,10 @@ TurnOwnsItsCalls ==
 
 \* An answer takes effect only while its question is open, and only for the call that it showed.
 LateAnswersGrantNothing ==
-    [][gate'.answer = "yes" /\ gate.answer # "yes"
-        => Question # 0 /\ gate.answer = "none" /\ story'.approved = story.approved \cup {Call}]_vars
+    [][gate'.answer \in Yeses \ {gate.answer}
+        => /\ Question # 0 /\ gate.answer = "none"
+           /\ story'.approved = story.approved \cup Meant(Call, gate'.answer)
+           /\ story'.trusted \subseteq story.trusted \cup {Call.tool}]_vars
 
 \* No prompt enters while a call lacks its result or a request is out, and only a steer enters
 \* a turn that has begun.

@@ -32,10 +32,10 @@ Act ==
       [] Is("Compact")        -> Compact(Argument(1))
       [] Is("EndTurn")        -> EndTurn(Argument(1))
       [] Is("PauseGoal")      -> PauseGoal
-      [] Is("Ask")            -> Ask /\ Argument(1) = Call
+      [] Is("Ask")            -> Ask(Argument(1).tool) /\ Argument(1) = Call'
       [] Is("CloseQuestion")  -> CloseQuestion(Argument(1))
       [] Is("DecideByAnswer") -> DecideByAnswer(Argument(1))
-      [] Is("DecideByRule")   -> DecideByRule(Argument(1))
+      [] Is("DecideByRule")   -> DecideByRule(Argument(1), Argument(2))
       [] Is("Run")            -> Run
       [] Is("CallFromScript") -> CallFromScript
       [] Is("ReturnToScript") -> ReturnToScript
@@ -44,6 +44,7 @@ Act ==
       [] Is("Deny")           -> Deny
       [] Is("Abandon")        -> Abandon
       [] Is("Save")           -> Save
+      [] Is("Show")           -> Show(Argument(1))
       [] Is("FailToSave")     -> FailToSave
       [] Is("Exit")           -> Exit
       [] Is("Crash")          -> Crash

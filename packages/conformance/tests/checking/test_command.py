@@ -48,6 +48,15 @@ def test_a_check_that_falls_short_fails(check):
         assert complaint in output
 
 
+@pytest.mark.parametrize("options", [("--seeds", "5"), ("--quick", "--fault", "overflows")])
+def test_a_few_seeds_or_a_fault_need_not_reach_everything(check, options):
+    status, output = check("--only", "Tank", *options, subject="UNREACHED")
+    assert "note: Never taken in an accepted trace: Boil." in output
+    assert "note: No trace lent itself to these spoilers: choosy." in output
+    assert "FAILED Tank\n" not in output
+    assert status == ("--fault" in options)
+
+
 def test_a_missing_jar_is_a_failure(check, monkeypatch, tmp_path):
     monkeypatch.setenv("TLA2TOOLS_JAR", str(tmp_path / "absent.jar"))
     status, output = check("--quick")

@@ -6,16 +6,17 @@ from dataclasses import replace
 
 from toy_tank import Tank
 
+from generalist.conformance._checking.moves import Move
 from generalist.conformance._checking.subject import Fault, Step, Subject, Violation
 
 
 def generate(seed):
-    return random.Random(seed).choices([0, 1, 2, 2], k=12)
+    return random.Random(seed).choices([["pour", amount] for amount in (0, 1, 2, 2)], k=12)
 
 
 def play(schedule):
     tank, trace = Tank(), []
-    for amount in schedule:
+    for _, amount in schedule:
         if not amount:
             tank.drain()
             trace.append(Step("Drain", (), {"level": tank.level}))
@@ -30,6 +31,7 @@ SOUND = Subject(
     name="Tank",
     actions=["Fill", "Drain"],
     schedules=40,
+    moves={"pour": Move(range(3))},
     generate=generate,
     play=play,
     spoilers={
@@ -41,6 +43,12 @@ SOUND = Subject(
         Fault("overflows", "toy_tank", "> 5", "> 6"),
         Fault("never drains", "toy_tank", "*= 0", "*= 1"),
     ],
+)
+
+UNREACHED = replace(
+    SOUND,
+    actions=["Fill", "Drain", "Boil"],
+    spoilers={**SOUND.spoilers, "choosy": lambda trace: None},
 )
 
 LACKING = replace(

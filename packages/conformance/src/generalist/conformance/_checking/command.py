@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from . import plans
 from .diagnosis import replay
 from .injection import workers
+from .moves import first_mistake
 from .playing import schedule_of
 from .run import Run
-from .subject import Fault
+from .subject import Fault, Schedule
 from .targets import TARGETS, Target
 from .tlc import CheckFailed, find_jar, find_java
 
@@ -26,14 +27,18 @@ def main(arguments: Sequence[str] | None = None, targets: Sequence[Target] = TAR
         parser.error("--seeds must be at least 1")
     chosen = [target for target in targets if options.only in (None, target.name)]
     try:
+        schedule = None if options.replay is None else _schedule(chosen[0], options.replay)
+    except argparse.ArgumentTypeError as error:
+        parser.exit(2, f"--replay: {error}\n")
+    try:
         if not chosen[0].specs.is_dir():
             raise CheckFailed(
                 f"There is no folder {chosen[0].specs}. Start in the repository root."
             )
         print(f"TLC is {find_jar()}, on {find_java()}", flush=True)
         fault = _fault(chosen[0], options.fault) if options.fault else None
-        if options.replay is not None:
-            return _replay(chosen[0], options.replay, fault)
+        if schedule is not None:
+            return _replay(chosen[0], schedule, fault)
         return _check([_plan(target, options) for target in chosen], fault)
     except CheckFailed as error:
         print(f"FAILED: {error}")
@@ -84,14 +89,21 @@ def _check(chosen: Sequence[plans.Plan], fault: Fault | None) -> int:
     return 1 if run.failures else 0
 
 
-def _replay(target: Target, text: str, fault: Fault | None) -> int:
+def _schedule(target: Target, text: str) -> Schedule:
     try:
         wanted = json.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         wanted = None
-    if type(wanted) not in (int, list):
-        raise CheckFailed("--replay takes a seed, or a JSON list as a failure prints it.")
-    schedule = wanted if isinstance(wanted, list) else schedule_of(target.subject, wanted)
+    if type(wanted) is int:
+        return schedule_of(target.subject, wanted)
+    if not isinstance(wanted, list):
+        raise argparse.ArgumentTypeError("Give a seed, or a JSON list as a failure prints it.")
+    if mistake := first_mistake(target.subject.moves, wanted):
+        raise argparse.ArgumentTypeError(mistake)
+    return wanted
+
+
+def _replay(target: Target, schedule: Schedule, fault: Fault | None) -> int:
     print(f"schedule: {json.dumps(schedule)}", flush=True)
     with workers(1, fault) as pool:
         problem = pool.submit(replay, target, schedule).result()

@@ -19,6 +19,8 @@ class Plan:
     validated: int
     """How many of the first traces TLC sees."""
     faults: Sequence[Fault]
+    must_cover: bool = True
+    """Whether it fails if an action is never taken, or a spoiler never used."""
 
     def batches(self) -> list[tuple[range, bool]]:
         """The seeds in shares for the workers, each with whether TLC sees its traces."""
@@ -43,7 +45,7 @@ def full(target: Target) -> Plan:
 
 def sample(target: Target, seeds: int) -> Plan:
     """Only these seeds, every one of them through TLC."""
-    return Plan(target, configs=(), played=seeds, validated=seeds, faults=())
+    return Plan(target, configs=(), played=seeds, validated=seeds, faults=(), must_cover=False)
 
 
 def quick(target: Target) -> Plan:
@@ -52,4 +54,5 @@ def quick(target: Target) -> Plan:
         sample(target, max(40, subject.schedules // BATCHES)),
         configs=[f"{target.name}.quick.cfg"],
         faults=subject.faults[:QUICK_FAULTS],
+        must_cover=True,
     )

@@ -79,6 +79,11 @@ class Run:
         self.accepted += tally.accepted
         self.rejected += tally.rejected.total()
         print(_table(subject, tally), flush=True)
+        for gap in _gaps(subject, tally):
+            if plan.must_cover and not self._fault:
+                self._fail(name, gap)
+            else:  # A few seeds, or faulty code, cannot be expected to reach everything.
+                print(f"  note: {gap}", flush=True)
         for shortfall in _shortfalls(subject, tally, again.result()):
             self._fail(name, shortfall)
         self._report_problems(plan, tally)
@@ -108,16 +113,22 @@ def _table(subject: Subject, tally: Tally) -> str:
     return "\n".join(lines)
 
 
+def _gaps(subject: Subject, tally: Tally) -> list[str]:
+    """What the schedules did not reach."""
+    found = []
+    if never := [action for action in subject.actions if not tally.validated[action]]:
+        found.append(f"Never taken in an accepted trace: {', '.join(never)}.")
+    if idle := sorted(subject.spoilers.keys() - tally.rejected.keys() - tally.missed.keys()):
+        found.append(f"No trace lent itself to these spoilers: {', '.join(idle)}.")
+    return found
+
+
 def _shortfalls(subject: Subject, tally: Tally, again: Tally) -> list[str]:
     """The ways in which the check itself fell short."""
     found = [
         f"TLC accepted the trace of seed {seed} after {name!r} had spoiled it."
         for name, seed in tally.missed.items()
     ]
-    if never := [action for action in subject.actions if not tally.validated[action]]:
-        found.append(f"Never taken in an accepted trace: {', '.join(never)}.")
-    if idle := sorted(subject.spoilers.keys() - tally.rejected.keys() - tally.missed.keys()):
-        found.append(f"No trace lent itself to these spoilers: {', '.join(idle)}.")
     if len(subject.spoilers) < FEWEST_SPOILERS:
         found.append(f"A model needs at least {FEWEST_SPOILERS} spoilers.")
     if differing := dict(tally.fingerprints.items() ^ again.fingerprints.items()):

@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from .moves import Move
+
 Schedule: TypeAlias = Sequence[Any]
-"""Plain JSON values. Any sub-sequence must be playable too, so that a failure can be shrunk."""
+"""Each entry is a move's name and arguments, as JSON. Any sub-sequence must be playable too."""
 Value: TypeAlias = "bool | int | str | tuple[Value, ...] | frozenset[Value] | Mapping[str, Value]"
 """In TLA+, a tuple is a sequence, a frozenset is a set and a mapping is a record."""
 
@@ -45,6 +47,8 @@ class Subject:
     """Each must be taken in some trace."""
     schedules: int
     """How many a full run plays."""
+    moves: Mapping[str, Move]
+    """What a schedule is made of, by name."""
     generate: Callable[[int], Schedule]
     """From a seed."""
     play: Callable[[Schedule], Trace]

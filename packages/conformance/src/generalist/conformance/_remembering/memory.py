@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 
+from .._checking.moves import BOOLEAN, NUMBER, Move
 from .._checking.subject import Fault, Schedule, Step, Subject, Trace
 from .memory_world import ENDINGS, MemoryWorld
 from .program import in_new_folder
@@ -65,6 +66,12 @@ MEMORY = Subject(
         *("DiskError", "Restart", "Crash"),
     ),
     schedules=500,
+    moves={
+        **dict.fromkeys(("resume", "pause", "search", "cancel", "fail"), Move()),
+        **dict.fromkeys(("forget", "work"), Move(NUMBER)),
+        **dict.fromkeys(("start_turn", "restart", "crash"), Move(BOOLEAN)),
+        "end_turn": Move(ENDINGS),
+    },
     generate=_generate,
     play=_play,
     spoilers={

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 
+from .._checking.moves import BOOLEAN, NUMBER, Move
 from .._checking.subject import Fault, Schedule, Step, Subject, Trace
 from .program import in_new_folder
 from .scopes_world import KIND_OF_TOOL, MOST_NOTES, REACHES, SCOPES, Input, ScopesWorld
@@ -70,6 +71,17 @@ ARCHIVE_SCOPE = Subject(
         *("Call", "Allow", "Deny", "Disclose", "Refuse", "Return"),
     ),
     schedules=500,
+    moves={
+        "say": Move(BOOLEAN),
+        "work": Move(NUMBER, optional=1),
+        "erase": Move(("conversation", "episode"), NUMBER),
+        "restart": Move(SCOPES),
+        "call": Move(tuple(KIND_OF_TOOL), REACHES, ("", *SCOPES), NUMBER),
+        "swap": Move(Input._fields),
+        "answer": Move(BOOLEAN),
+        "present": Move(("own", "earlier", "forged"), ("", *Input._fields)),
+        "finish": Move(),
+    },
     generate=_generate,
     play=_play,
     spoilers={

@@ -1,13 +1,21 @@
 """From a record of the real runtime to a trace: each fact becomes the action that it stands for.
 
-Nothing here says what should have happened. Each step's state is what was observed, and TLC judges.
+Nothing here says what should have happened. TLC judges. A step's queue, history, goal, pause and
+`busy` were read from the session. The rest of its state is worked out here from the facts.
 """
 
 from itertools import takewhile
 
 from generalist.conformance._checking.subject import Step, Trace, Value
 from generalist.conformance._runtime import record as facts
-from generalist.conformance._runtime.abstraction_terms import Terms, kind_of_line, kind_of_message
+from generalist.conformance._runtime.abstraction_terms import (
+    Terms,
+    kind_of_answer,
+    kind_of_line,
+    kind_of_message,
+    kind_of_tool,
+)
+from generalist.conformance._runtime.prompting import acknowledgements
 from generalist.conformance._runtime.record import Fact, Record, State
 from generalist.core import (
     AssistantMessage,
@@ -42,7 +50,13 @@ def trace_of(record: Record) -> Trace:
 
 class _Reader:
     def __init__(self, record: Record) -> None:
-        self._record = [each for each in record if not isinstance(each.fact, facts.Shown)]
+        self._record: Record = []
+        self._shown_after: dict[int, list[str]] = {}
+        for each, texts in zip(record, acknowledgements(record), strict=True):
+            if not isinstance(each.fact, facts.Shown):
+                self._record.append(each)
+            self._shown_after.setdefault(len(self._record) - 1, []).extend(texts)
+        self._shown: set[str] = set()
         self._at = 0
         self._steps: list[Step] = []
         self._terms = Terms()
@@ -55,6 +69,7 @@ class _Reader:
             self._read_fact(observation.fact)
             if len(self._steps) == taken:
                 self._read_change()
+            self._show(self._shown_after[at])
         return self._steps
 
     def _forget_process(self) -> None:
@@ -104,6 +119,13 @@ class _Reader:
         elif self._now.goal_paused and not self._last.goal_paused:
             self._step("PauseGoal")
 
+    def _show(self, texts: list[str]) -> None:
+        """Only the first time that a prompt is shown as accepted counts."""
+        for text in texts:
+            if kind_of_line(text) == "prompt" and text not in self._shown:
+                self._shown.add(text)
+                self._steps.append(Step("Show", (self._terms.prompt(text),), self._steps[-1].state))
+
     # The user.
 
     def _read_user(self, fact: Fact) -> None:
@@ -132,7 +154,7 @@ class _Reader:
         if self._asking and question == self._questions and not self._answered:
             self._answered = True
             offered = decision is not Decision.ALLOW_SCRIPT or self._asking.name == "script"
-            self._step("Answer", question, bool(decision and decision.allows and offered))
+            self._step("Answer", question, kind_of_answer(decision) if offered else "no")
         else:
             self._step("AnswerLate", question)
 
@@ -161,13 +183,14 @@ class _Reader:
                 self._reach_gate(call.id)
                 self._asking, self._answered = call, False
                 self._questions += 1
-                self._step("Ask", self._terms.call(parent_id or call.id, bool(parent_id)))
+                self._step(
+                    "Ask", self._terms.call(parent_id or call.id, bool(parent_id), call.name)
+                )
             case facts.Decided(_, decision):
                 self._asking = None
-                answer = "none" if decision is None else "yes" if decision.allows else "no"
-                self._step("CloseQuestion", answer)
-            case facts.Ran(call_id):
-                self._run(call_id)
+                self._step("CloseQuestion", kind_of_answer(decision) if decision else "none")
+            case facts.Ran(call_id, tool):
+                self._run(call_id, tool)
 
     def _end_job(self, action: str) -> None:
         if self._holds_prompt:  # it was never in the queue, so no entry shows it leaving
@@ -237,13 +260,15 @@ class _Reader:
                 self._summarising = isinstance(event, CompactionStarted)
             case Retrying() if not self._summarising:
                 self._step("BackOff")
-            case PermissionDecided(call_id, _, allowed, source):
+            case PermissionDecided(_, _, allowed, "handler"):
+                self._step("DecideByAnswer", allowed)
+            case PermissionDecided(call_id, tool, allowed):
                 self._reach_gate(call_id)
-                self._step("DecideByAnswer" if source == "handler" else "DecideByRule", allowed)
+                self._step("DecideByRule", kind_of_tool(tool), allowed)
             case ToolStarted(call, None):
                 self._running = call
                 if call.name == "update_goal":  # the host's own tool, which notes no `Ran`
-                    self._run(call.id)
+                    self._run(call.id, call.name)
             case ToolFinished(parent_id=str()):
                 self._in_script = False
                 self._step("ReturnToScript")
@@ -256,9 +281,9 @@ class _Reader:
             self._in_script = True
             self._step("CallFromScript")
 
-    def _run(self, call_id: str) -> None:
+    def _run(self, call_id: str, tool: str) -> None:
         outer_id, dot, _ = call_id.partition(".")
-        self._ran += (self._terms.call(outer_id, bool(dot)),)
+        self._ran += (self._terms.call(outer_id, bool(dot), tool),)
         self._step("Run")
 
     # The world.

@@ -3,13 +3,35 @@
 from collections.abc import Iterable, Sequence
 
 from generalist.conformance._checking.subject import Value
-from generalist.core import AssistantMessage, Entry, Message, QueueItem, ToolResult, UserMessage
+from generalist.core import (
+    AssistantMessage,
+    Decision,
+    Entry,
+    Message,
+    QueueItem,
+    ToolResult,
+    UserMessage,
+)
 
 _HOST_KINDS = {"Summary": "summary", "Continuing the goal": "continue"}
+_TOOLS = {"act": "plain", "script": "script", "update_goal": "goal"}
+_YESES = {
+    Decision.ALLOW_ONCE: "once",
+    Decision.ALLOW_SCRIPT: "script",
+    Decision.ALLOW_ALWAYS: "always",
+}
 
 
 def kind_of_line(line: str) -> str:
     return line.split()[0].removeprefix("/") if line.startswith("/") else "prompt"
+
+
+def kind_of_tool(name: str) -> str:
+    return _TOOLS[name]
+
+
+def kind_of_answer(decision: Decision | None) -> str:
+    return _YESES.get(decision, "no") if decision else "no"
 
 
 def kind_of_message(message: Message) -> str:
@@ -49,19 +71,22 @@ class Terms:
             for call in entry.calls:
                 self._calls[call.id] = len(self._calls) + 1
         elif isinstance(entry, UserMessage) and entry.author == "user":
-            self.heard += (self._prompts.get(entry.text, 0),)
+            self.heard += (self.prompt(entry.text),)
 
     def line(self, item: QueueItem) -> int:
         """Commands can be alike, so they are known by their place in the queue."""
         if kind_of_line(item.text) == "prompt":
-            return self._prompts.get(item.text, 0)
+            return self.prompt(item.text)
         return self._items.get(item.id, 0)
+
+    def prompt(self, text: str) -> int:
+        return self._prompts.get(text, 0)
 
     def is_inner(self, call_id: str) -> bool:
         return call_id not in self._calls
 
-    def call(self, outer_id: str, inner: bool) -> Value:
-        return {"id": self._calls.get(outer_id, 0), "inner": inner}
+    def call(self, outer_id: str, inner: bool, tool: str) -> Value:
+        return {"id": self._calls.get(outer_id, 0), "inner": inner, "tool": kind_of_tool(tool)}
 
     def queue(self, items: Sequence[QueueItem]) -> Value:
         return tuple(
@@ -77,4 +102,4 @@ class Terms:
             return tuple(self._calls.get(call.id, 0) for call in message.calls)
         if isinstance(message, ToolResult):
             return (self._calls.get(message.call_id, 0),)
-        return (self._prompts.get(message.text, 0),) if message.author == "user" else ()
+        return (self.prompt(message.text),) if message.author == "user" else ()

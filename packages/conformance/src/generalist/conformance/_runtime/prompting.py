@@ -55,7 +55,7 @@ def repeated(record: Record) -> Iterator[str]:
 def lost(record: Record) -> Iterator[str]:
     """Only a crash or a failed exit may lose a prompt, and only one not yet shown as saved."""
     owed, acknowledged, delivered = set[str](), set[str](), set[str]()
-    for seen, shown_as_saved in zip(record, _acknowledgements(record), strict=True):
+    for seen, shown_as_saved in zip(record, acknowledgements(record), strict=True):
         acknowledged.update(shown_as_saved)
         match seen.fact:
             case Submitted(line) if not line.startswith("/"):
@@ -77,7 +77,7 @@ def lost(record: Record) -> Iterator[str]:
                 yield from (f"{text!r} never entered" for text in sorted(owed - delivered))
 
 
-def _acknowledgements(record: Record) -> Iterator[list[str]]:
+def acknowledgements(record: Record) -> Iterator[list[str]]:
     """For each observation, the prompts that it shows as saved."""
     warned = False
     for seen in record:
@@ -114,7 +114,7 @@ def reordered(record: Record) -> Iterator[str]:
     typed: list[str] = []
     entered: list[str] = []
     steers, immediate, acknowledged = set[str](), set[str](), set[str]()
-    for seen, shown_as_saved in zip(record, _acknowledgements(record), strict=True):
+    for seen, shown_as_saved in zip(record, acknowledgements(record), strict=True):
         acknowledged.update(shown_as_saved)
         match seen.fact:
             case Submitted(line):

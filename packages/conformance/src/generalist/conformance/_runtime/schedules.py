@@ -4,6 +4,7 @@ from collections.abc import Callable
 from random import Random
 from typing import Any, TypeAlias
 
+from generalist.conformance._checking.moves import BOOLEAN, NUMBER, Move
 from generalist.conformance._checking.subject import Schedule
 from generalist.conformance._runtime.disk import ERRORS
 from generalist.conformance._runtime.models import FAILURES, REPLIES
@@ -12,6 +13,22 @@ _Steps: TypeAlias = list[list[Any]]
 _REPLIES = (*REPLIES, "text", "text", "call", "two_calls", "script")
 _OPENINGS = (*["prompt"] * 4, "mention", "goal")
 _ANSWERS = (*["allow_once"] * 6, "allow_script", "allow_always", "deny_once", "deny_always", None)
+_COMMANDS = ("/retry", "/compact") * 2 + ("/goal clear",)
+
+MOVES = {
+    **dict.fromkeys(("prompt", "follow_up", "mention", "goal"), Move()),
+    **dict.fromkeys(("interrupt", "exit", "tick", "crash"), Move()),
+    "command": Move(tuple(dict.fromkeys(_COMMANDS))),
+    "delete": Move(NUMBER),
+    "answer": Move(tuple(dict.fromkeys(_ANSWERS)), NUMBER, optional=1),
+    "reply": Move((*REPLIES, *FAILURES)),
+    "finish": Move(BOOLEAN),
+    "callbacks": Move(NUMBER),
+    "settle": Move(NUMBER, optional=1),
+    "write": Move((*ERRORS, None), optional=1),
+    "outage": Move(ERRORS, NUMBER),
+    "tear": Move(range(101)),
+}
 
 
 def _progress(dice: Random) -> _Steps:
@@ -31,13 +48,13 @@ def _second_thoughts(dice: Random) -> _Steps:
     return [["mention"], *behind, ["callbacks", dice.randrange(3)], [stop]]
 
 
-_MOVES: tuple[tuple[int, Callable[[Random], _Steps]], ...] = (
+_SURPRISES: tuple[tuple[int, Callable[[Random], _Steps]], ...] = (
     (6, lambda dice: [["prompt"]]),
     (3, lambda dice: [["follow_up"]]),
     (1, lambda dice: [["mention"]]),
     (1, _second_thoughts),
     (1, lambda dice: [["goal"]]),
-    (3, lambda dice: [["command", dice.choice(("/retry", "/compact") * 2 + ("/goal clear",))]]),
+    (3, lambda dice: [["command", dice.choice(_COMMANDS)]]),
     (1, lambda dice: [["delete", dice.randrange(3)]]),
     (3, lambda dice: [["answer", dice.choice(_ANSWERS), dice.randrange(3)]]),
     (3, lambda dice: [["interrupt"]]),
@@ -53,8 +70,8 @@ _MOVES: tuple[tuple[int, Callable[[Random], _Steps]], ...] = (
 def generate(seed: int) -> Schedule:
     """Each seed leaves some moves out and has its own pace, so rare mixtures are common."""
     dice = Random(seed)
-    weights = [weight * dice.choice((0, 1, 1, 3)) for weight, _ in _MOVES]
-    moves = [_progress, *(move for _, move in _MOVES)]
+    weights = [weight * dice.choice((0, 1, 1, 3)) for weight, _ in _SURPRISES]
+    moves = [_progress, *(move for _, move in _SURPRISES)]
     haste = dice.choice((0.15, 0.4, 0.7))
     steps = [[dice.choice(_OPENINGS)], *_pause(dice, haste)]
     for move in dice.choices(moves, [sum(weights) or 1, *weights], k=dice.randrange(6, 26)):

@@ -48,7 +48,10 @@ def _leave_a_call_unpaired(trace: Trace) -> Trace | None:
 
 def _run_without_a_grant(trace: Trace) -> Trace | None:
     at = _first(trace, lambda step: step.action == "Run")
-    return None if at is None else _ending_in(trace, at - 1, trace[at])
+    if at is None:
+        return None
+    verdict = max(index for index in range(at) if trace[index].action.startswith("Decide"))
+    return _ending_in(trace, verdict, trace[at])
 
 
 def _run_twice(trace: Trace) -> Trace | None:
@@ -63,12 +66,14 @@ def _take_a_late_answer(trace: Trace) -> Trace | None:
     if at is None:
         return None
     late = trace[at]
-    return _ending_in(trace, at, Step("Answer", (*late.arguments, True), late.state))
+    return _ending_in(trace, at, Step("Answer", (*late.arguments, "once"), late.state))
 
 
 def _request_before_saving(trace: Trace) -> Trace | None:
     at = _first(trace, lambda step: step.action == "Request")
-    return None if at is None else [step for step in trace[: at + 1] if step.action != "Save"]
+    if at is None:
+        return None
+    return [step for step in trace[: at + 1] if step.action not in ("Save", "Show")]
 
 
 SPOILERS = {

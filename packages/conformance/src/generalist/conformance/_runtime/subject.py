@@ -13,7 +13,7 @@ _ACTIONS = (
     *("Steer", "Request", "BackOff", "Reply", "Overflow", "Compact", "EndTurn", "PauseGoal"),
     *("Ask", "CloseQuestion", "DecideByAnswer", "DecideByRule", "Run"),
     *("CallFromScript", "ReturnToScript", "CompleteGoal", "Finish", "Deny", "Abandon"),
-    *("Save", "FailToSave", "Exit", "Crash", "Recover"),
+    *("Save", "Show", "FailToSave", "Exit", "Crash", "Recover"),
 )
 
 
@@ -27,6 +27,7 @@ RUNTIME = Subject(
     name="Runtime",
     actions=_ACTIONS,
     schedules=10_000,
+    moves=schedules.MOVES,
     generate=schedules.generate,
     play=_play,
     spoilers=SPOILERS,
