@@ -136,6 +136,7 @@ from generalist.core._session.models import ModelSource
 from generalist.core._session.session import Session, Status
 from generalist.core._text.decoding import decode
 from generalist.core._text.display import byte_size, one_line, reveal, sanitise
+from generalist.core._text.fencing import in_fence
 from generalist.core._text.secrets import KEY_VARIABLES, Redactor
 from generalist.core._text.shaping import clip
 from generalist.core._text.thinking import ThinkSplitter
@@ -294,6 +295,7 @@ __all__ = [
     "conversation_table",
     "decode",
     "delegate",
+    "in_fence",
     "kind_of",
     "one_line",
     "reveal",

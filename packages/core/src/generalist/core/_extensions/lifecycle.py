@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from generalist.core._errors import GeneralistError
 from generalist.core._events import EventListener, Notice, TurnEnded
@@ -25,7 +26,7 @@ class Lifecycle:
         for extension in self._extensions:
             with self._reporting(extension, "turn_started"):
                 if note := await extension.turn_started(prompt):
-                    notes.append(UserMessage(note.text, "host", label=note.label))
+                    notes.append(replace(note, author="host", queue_id=None))
         return notes
 
     async def turn_ended(self, end: TurnEnded, messages: Sequence[Message]) -> None:
