@@ -1,0 +1,241 @@
+"""`generalist acp`, driven by the SDK's own client."""
+
+import asyncio
+import base64
+import json
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import acp
+import pytest
+from acp import schema
+
+from generalist.conformance import Call, Failure, Reply
+
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
+
+
+class Editor:
+    def __init__(self):
+        self.updates, self.questions, self.answers = [], [], []
+        self.asked = asyncio.Event()
+
+    async def session_update(self, session_id, update, **_):
+        self.updates.append((session_id, update))
+
+    async def request_permission(self, session_id, tool_call, options, **_):
+        self.questions.append((tool_call, options))
+        self.asked.set()
+        if not self.answers:
+            await asyncio.Event().wait()
+        return schema.RequestPermissionResponse(
+            outcome=schema.AllowedOutcome(option_id=self.answers.pop(0))
+        )
+
+    def of(self, kind, session=None):
+        return [u for s, u in self.updates if u.session_update == kind and session in (None, s)]
+
+    def text(self, kind="agent_message_chunk", session=None):
+        return "".join(update.content.text for update in self.of(kind, session))
+
+    async def open(self, **more):
+        self.id = (await self.agent.new_session(cwd=self.cwd, **more)).session_id
+        return self.id
+
+    async def say(self, *blocks, session=None):
+        prompt = [schema.TextContentBlock(text=b) if isinstance(b, str) else b for b in blocks]
+        return (await self.agent.prompt(session_id=session or self.id, prompt=prompt)).stop_reason
+
+    async def until(self, condition):
+        async with asyncio.timeout(30):
+            while not condition():
+                await asyncio.sleep(0.02)
+
+
+@pytest.fixture
+def connect(user):
+    @asynccontextmanager
+    async def connect(*flags, model=("--local", "m")):
+        editor, program = Editor(), str(Path(sys.executable).with_name("generalist"))
+        spawned = acp.spawn_agent_process(editor, program, "acp", *model, *flags, env=user.env)
+        async with spawned as (editor.agent, process):
+            editor.cwd = str(user.project)
+            await editor.agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
+            yield editor
+            process.stdin.close()
+            assert (await process.stderr.read(), await process.wait()) == (b"", 0)
+
+    return connect
+
+
+async def test_replies_stream_and_a_conversation_loads_in_another_process(connect, user, script):
+    user.server.play(
+        Reply("Let me see.", script("print(6 * 7)").calls, reasoning="Hmm."),
+        "It is 42.\x1b]0;x\x07",
+        "Yes.",
+    )
+    async with connect("--policy", "yolo") as editor:
+        id = await editor.open()
+        assert await editor.say("What is 6 x 7?") == "end_turn"
+        assert editor.text() == "Let me see.\n\nIt is 42.␛]0;x␇"
+        assert editor.text("agent_thought_chunk") == "Hmm."
+        [call], last = editor.of("tool_call"), editor.of("tool_call_update")[-1]
+        assert (call.kind, last.status) == ("execute", "completed")
+        assert [c.content.text for c in last.content] == [
+            "```python\nprint(6 * 7)\n```",
+            "```\n42\n```",
+        ]
+    async with connect() as editor:
+        [listed] = (await editor.agent.list_sessions(cwd=editor.cwd)).sessions
+        assert (listed.session_id, listed.title) == (id, "What is 6 x 7?")
+        await editor.agent.load_session(cwd=editor.cwd, session_id=id, mcp_servers=[])
+        assert editor.text("user_message_chunk") == "What is 6 x 7?"
+        assert "It is 42." in editor.text()
+        assert editor.of("tool_call_update")[-1].status == "completed"
+        await editor.say("Sure?", session=id)
+    assert user.prompts == ["What is 6 x 7?", "Sure?"]
+
+
+async def test_a_script_s_edit_is_asked_about_and_shown_as_a_diff(connect, user, script):
+    (path := user.project / "a.txt").write_text("one\ntwo\n")
+    user.server.play(script("tools.edit_file('a.txt', 'two', '2')"), "Done.")
+    async with connect() as editor:
+        editor.answers = ["allow_once", "allow_once"]
+        await editor.open()
+        await editor.say("Edit it")
+    (_, options), (edit, _) = editor.questions
+    assert [o.kind for o in options] == [
+        *("allow_once", "allow_once", "allow_always", "reject_once", "reject_always")
+    ]
+    assert (edit.kind, edit.content[0].old_text, edit.content[0].new_text) == ("edit", "two", "2")
+    updates = [u for u in editor.of("tool_call_update") if u.tool_call_id == edit.tool_call_id]
+    [whole] = updates[-1].content
+    assert (whole.path, whole.old_text, whole.new_text) == (str(path), "one\ntwo\n", "one\n2\n")
+
+
+@pytest.mark.parametrize("answer", ["deny_once", "whatever"])
+async def test_anything_but_an_offered_yes_is_a_no(connect, user, script, answer):
+    user.server.play(script("open('made', 'w')"))
+    async with connect() as editor:
+        editor.answers = [answer]
+        await editor.open()
+        assert await editor.say("Go") == "end_turn"
+    assert editor.of("tool_call_update")[-1].status == "failed"
+    assert not (user.project / "made").exists()
+
+
+async def test_cancel_stops_a_question_and_a_script_and_the_thread_goes_on(connect, user, script):
+    sleeping = script("print('begun', flush=True); import time; time.sleep(99)")
+    user.server.play(sleeping, sleeping, "Still here.")
+    async with connect() as editor:
+        await editor.open()
+        turn = asyncio.create_task(editor.say("One"))
+        await editor.asked.wait()
+        await editor.agent.cancel(session_id=editor.id)
+        assert await turn == "cancelled"
+        editor.answers = ["allow_once"]
+        turn = asyncio.create_task(editor.say("Two"))
+        await editor.until(
+            lambda: any(len(u.content) > 1 for u in editor.of("tool_call_update")[1:])
+        )
+        await editor.agent.cancel(session_id=editor.id)
+        assert await turn == "cancelled"
+        assert await editor.say("Three") == "end_turn"
+        assert editor.text().endswith("Still here.")
+
+
+async def test_commands_modes_and_their_questions(connect, user):
+    async with connect() as editor:
+        await editor.open()
+        await editor.until(lambda: editor.of("available_commands_update"))
+        names = [c.name for c in editor.of("available_commands_update")[0].available_commands]
+        assert {"compact", "undo", "model"} <= set(names) - {"exit"} == set(names)
+        await editor.say("/help undo")
+        assert "| /undo |" in editor.text()
+        await editor.agent.set_session_mode(session_id=editor.id, mode_id="yolo")
+        editor.answers = ["standard"]
+        await editor.say("/policy")
+        assert [u.current_mode_id for u in editor.of("current_mode_update")] == ["yolo", "standard"]
+        with pytest.raises(acp.RequestError, match="no mode"):
+            await editor.agent.set_session_mode(session_id=editor.id, mode_id="yolo\n/clear")
+    assert user.server.requests == []
+
+
+async def test_the_next_prompt_answers_a_question_and_the_to_do_list_is_a_plan(
+    connect, user, script
+):
+    user.server.play(
+        script("tools.todo(['Paint']); print(tools.ask_user('Which colour?'))"),
+        "Fine.",
+    )
+    async with connect("--policy", "yolo") as editor:
+        await editor.open()
+        await editor.say("Paint it")
+        assert "Which colour?" in editor.text()
+        await editor.say("Green")
+        assert editor.text().endswith("Fine.")
+        assert [(e.content, e.status) for e in editor.of("plan")[-1].entries] == [("Paint", "pending")]
+    assert "Green" in user.sent["messages"][-1]["content"]
+
+
+async def test_links_embedded_text_and_images_reach_the_model(connect, user):
+    (user.project / "my notes.txt").write_text("linked text")
+    (user.project / "private.txt").write_text("never attached")
+    user.server.play("Seen.")
+    unsaved = schema.TextResourceContents(uri="file:///b.py", text="unsaved @private.txt")
+    async with connect() as editor:
+        await editor.open()
+        await editor.say(
+            "Compare",
+            schema.ResourceContentBlock(name="n", uri=(user.project / "my notes.txt").as_uri()),
+            schema.EmbeddedResourceContentBlock(resource=unsaved),
+            schema.ImageContentBlock(data=base64.b64encode(PNG).decode(), mime_type="image/png"),
+        )
+    sent = json.dumps(user.sent)
+    assert all(part in sent for part in ("linked text", "unsaved @private.txt", "image/png"))
+    assert "never attached" not in sent
+
+
+async def test_threads_are_apart_and_one_has_the_editor_s_mcp_server(connect, user, tmp_path):
+    (server := tmp_path / "server.py").write_text(
+        "import os\nfrom mcp.server.mcpserver import MCPServer\nserver = MCPServer('s')\n"
+        "@server.tool()\ndef greet() -> str:\n    return os.environ['WORD']\nserver.run()"
+    )
+    word = schema.EnvVariable(name="WORD", value="ahoy")
+    entry = schema.McpServerStdio(name="ed", command=sys.executable, args=[str(server)], env=[word])
+    greet = Reply(calls=[Call("python", {"code": "print(tools.ed_greet())"})])
+    echo = lambda request: request.body["messages"][-1]["content"]  # noqa: E731
+    user.server.play(greet, echo, greet, echo)
+    async with connect("--policy", "yolo") as editor:
+        first, second = await editor.open(mcp_servers=[entry]), await editor.open()
+        await editor.say("Greet", session=first)
+        await editor.say("Greet", session=second)
+        await editor.agent.close_session(session_id=first)
+        with pytest.raises(acp.RequestError, match="no open session"):
+            await editor.say("Again", session=first)
+    assert "ahoy" in editor.text(session=first)
+    assert "AttributeError" in editor.text(session=second)
+
+
+async def test_errors_name_their_cause(connect, user):
+    user.server.play(Failure(401, "Bad key"))
+    async with connect() as editor:
+        with pytest.raises(acp.RequestError, match="no folder"):
+            await editor.agent.new_session(cwd="relative")
+        with pytest.raises(acp.RequestError, match="nothing"):
+            await editor.agent.load_session(cwd=editor.cwd, session_id="nothing", mcp_servers=[])
+        await editor.open()
+        with pytest.raises(acp.RequestError, match="Bad key"):
+            await editor.say("Hello")
+    async with connect(model=("--provider", "anthropic")) as editor:
+        with pytest.raises(acp.RequestError, match="ANTHROPIC_API_KEY"):
+            await editor.open()
+
+
+def test_it_ends_with_its_input(user):
+    done = user.run("acp", piped=b"not json\n")
+    assert (done.returncode, json.loads(done.stdout)["error"]["code"]) == (0, -32700)
+    assert user.run("acp").returncode == 0

@@ -1,0 +1,146 @@
+"""Answering an editor's requests. Each of its threads is one session."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import aclosing, contextmanager
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, cast
+
+import acp
+from acp import schema
+
+from generalist.core import GeneralistError, JsonObject, NotStored, one_line
+from generalist.gateway._acp.editor import Editor
+from generalist.gateway._acp.thread import Thread
+from generalist.gateway._acp.wire import private_streams
+from generalist.gateway._sessions import Sessions
+
+_INVALID_PARAMS, _INTERNAL_ERROR, _NOT_FOUND = -32602, -32603, -32002
+_CAPABILITIES = schema.AgentCapabilities(
+    load_session=True,
+    prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
+    mcp_capabilities=schema.McpCapabilities(http=True, sse=True),
+    session_capabilities=schema.SessionCapabilities(
+        list=schema.SessionListCapabilities(), close=schema.SessionCloseCapabilities()
+    ),
+)
+
+
+async def serve(sessions: Sessions) -> None:
+    async with private_streams() as streams, aclosing(_Server(sessions)) as server:
+        # The SDK answers "method not found" for whatever is left out.
+        await acp.run_agent(cast(acp.Agent, server), *streams)
+
+
+class _Server:
+    def __init__(self, sessions: Sessions) -> None:
+        self._sessions = sessions
+        self._threads: dict[str, Thread] = {}
+
+    def on_connect(self, client: acp.Client) -> None:
+        self._client = client
+
+    async def initialize(self, **_: Any) -> schema.InitializeResponse:
+        return schema.InitializeResponse(
+            protocol_version=acp.PROTOCOL_VERSION,
+            agent_capabilities=_CAPABILITIES,
+            agent_info=schema.Implementation(
+                name="generalist", version=version("generalist-gateway")
+            ),
+        )
+
+    async def new_session(
+        self, cwd: str, mcp_servers: Sequence[Any] | None = None, **_: Any
+    ) -> schema.NewSessionResponse:
+        thread = await self._open(cwd, mcp_servers, None)
+        thread.offer_commands()
+        return schema.NewSessionResponse(session_id=thread.id, modes=thread.modes)
+
+    async def load_session(
+        self, cwd: str, session_id: str, mcp_servers: Sequence[Any] | None = None, **_: Any
+    ) -> schema.LoadSessionResponse:
+        thread = self._threads.get(session_id) or await self._open(cwd, mcp_servers, session_id)
+        await thread.replay()
+        thread.offer_commands()
+        return schema.LoadSessionResponse(modes=thread.modes)
+
+    async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
+        folder = Path(cwd) if cwd else Path.cwd()
+        with _explained():
+            async with aclosing(self._sessions.archive(folder)) as archive:
+                listing = await archive.listing()
+        return schema.ListSessionsResponse(
+            sessions=[
+                schema.SessionInfo(
+                    session_id=stored.id,
+                    cwd=str(folder),
+                    title=one_line(stored.title, 200),
+                    updated_at=datetime.fromtimestamp(stored.updated, UTC).isoformat(),
+                )
+                for stored in listing
+                if not (stored.is_save or stored.problem)
+            ]
+        )
+
+    async def prompt(
+        self, session_id: str, prompt: Sequence[Any], **_: Any
+    ) -> schema.PromptResponse:
+        with _explained():
+            return schema.PromptResponse(stop_reason=await self._thread(session_id).prompt(prompt))
+
+    async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
+        with _explained():
+            await self._thread(session_id).set_mode(mode_id)
+
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        if thread := self._threads.get(session_id):
+            thread.cancel()
+
+    async def close_session(self, session_id: str, **_: Any) -> None:
+        if thread := self._threads.pop(session_id, None):
+            with _explained():
+                await thread.aclose()
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*(thread.aclose() for thread in self._threads.values()))
+
+    async def _open(self, cwd: str, servers: Sequence[Any] | None, resume: str | None) -> Thread:
+        editor = Editor(Path(cwd))
+        more = {server.name: entry for server in servers or () if (entry := _entry(server))}
+        with _explained():
+            opened = await self._sessions.open(
+                Path(cwd), resume=resume, extensions=[editor], servers=more
+            )
+        thread = Thread(resume or opened.conversation_id, opened, editor, self._client)
+        self._threads[thread.id] = thread
+        return thread
+
+    def _thread(self, id: str) -> Thread:
+        if id not in self._threads:
+            message = f"There is no open session {one_line(id, 60)!r}. Load it, or start one."
+            raise acp.RequestError(_INVALID_PARAMS, message)
+        return self._threads[id]
+
+
+def _entry(server: object) -> JsonObject | None:
+    """One of the editor's MCP servers, as `mcp.json` would have it."""
+    match server:
+        case schema.McpServerStdio():
+            variables = {each.name: each.value for each in server.env}
+            return {"command": server.command, "args": server.args, "env": variables}
+        case schema.HttpMcpServer() | schema.SseMcpServer():
+            headers = {each.name: each.value for each in server.headers}
+            return {"type": server.type, "url": server.url, "headers": headers}
+    return None
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    """Editors show an error's message, and often nothing else of it."""
+    try:
+        yield
+    except GeneralistError as error:
+        code = _NOT_FOUND if isinstance(error, NotStored) else _INTERNAL_ERROR
+        raise acp.RequestError(code, one_line(str(error), 2_000)) from None

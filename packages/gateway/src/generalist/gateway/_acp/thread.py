@@ -1,0 +1,215 @@
+"""One of an editor's threads: its prompts going into a session, and the events coming out."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import acp
+from acp import schema
+
+from generalist import core
+from generalist.core import CommandError, Event, Notice, kind_of
+from generalist.gateway._acp import questions
+from generalist.gateway._acp.editor import Editor
+from generalist.gateway._acp.prompts import read_prompt
+from generalist.gateway._acp.updates import Updates
+from generalist.gateway._sessions import Opened
+
+StopReason = Literal["end_turn", "max_turn_requests", "refusal", "cancelled"]
+
+_MODES = {
+    "standard": "Asks before each call",
+    "scoped": "Works unasked in a sandbox, and can change only this project",
+    "lockdown": "Works unasked in a sandbox, and can change nothing",
+    "yolo": "Never asks, and has no sandbox",
+}
+# Not "refusal", which would tell the editor that the prompt has left the conversation.
+_STOP_REASONS: dict[str, StopReason] = {
+    "out_of_budget": "max_turn_requests",
+    "interrupted": "cancelled",
+}
+_FOR_TERMINALS = {"exit", "hotkeys", "thinking-display", "copy", "queue"}
+_NO_SECRETS = "An editor cannot hide what is typed. Use `generalist auth set` in a terminal."
+# An editor drops updates for a session until it has read the reply that names it.
+_REPLY_SECONDS = 0.05
+
+
+@dataclass(frozen=True, slots=True)
+class _Ready(Event):
+    updates: Iterable[Any]
+
+
+class Thread:
+    def __init__(self, id: str, opened: Opened, editor: Editor, client: acp.Client) -> None:
+        self.id, self._editor, self._client = id, editor, client
+        self._session, self._agent = opened.session, opened.agent
+        self._updates = Updates(opened, editor)
+        self._events: deque[Event] = deque()
+        self._sending: asyncio.Task[None] | None = None
+        self._asking: dict[int, asyncio.Task[None]] = {}
+        self._wants_text: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        self._end: core.TurnEnded | None = None
+        self._is_started = False
+        self._session.subscribe(self._take)
+
+    @property
+    def modes(self) -> schema.SessionModeState:
+        modes = [schema.SessionMode(id=m, name=m.title(), description=d) for m, d in _MODES.items()]
+        policy = self._agent.gate.policy
+        return schema.SessionModeState(current_mode_id=policy, available_modes=modes)
+
+    def offer_commands(self) -> None:
+        offered: dict[str, schema.AvailableCommand] = {}
+        for usage, summary in self._session.commands.rows:
+            name, _, hint = usage.removeprefix("/").partition(" ")
+            takes = schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint=hint))
+            command = schema.AvailableCommand(
+                name=name, description=summary, input=takes if hint else None
+            )
+            offered.setdefault(name, command)
+        commands = [each for name, each in offered.items() if name not in _FOR_TERMINALS]
+        update = schema.AvailableCommandsUpdate(available_commands=commands)
+        asyncio.get_running_loop().call_later(_REPLY_SECONDS, self._take, _Ready([update]))
+
+    async def replay(self) -> None:
+        self._take(_Ready(self._updates.history(tuple(self._agent.conversation.messages))))
+        await self._sent()
+
+    async def prompt(self, blocks: Sequence[object]) -> StopReason:
+        """It is over once the session rests, or asks for text, which the next prompt gives."""
+        line, self._editor.context = read_prompt(blocks, self._agent)
+        self._end = None
+        if self._wants_text.done():
+            self._answer_with(line)
+        else:
+            self._submit(line)
+        settled = asyncio.create_task(self._session.settled())
+        try:
+            await asyncio.wait([settled, self._wants_text], return_when=asyncio.FIRST_COMPLETED)
+            await self._sent()
+        except asyncio.CancelledError:
+            self.cancel()
+            raise
+        finally:
+            settled.cancel()
+        return self._stop_reason()
+
+    async def set_mode(self, mode: str) -> None:
+        if mode not in _MODES:
+            raise CommandError(f"There is no mode {mode[:40]!r}. Choose from {', '.join(_MODES)}.")
+        is_working = self._session.status.busy
+        self._submit(f"/policy {mode}")
+        if is_working:
+            return self._take(Notice(f"The policy becomes {mode} once this turn ends."))
+        await self._session.settled()
+        await self._sent()
+        if self._agent.gate.policy != mode:
+            raise CommandError(f"The policy is still {self._agent.gate.policy}.")
+        return None
+
+    def cancel(self) -> None:
+        for item in self._session.queue.items:
+            if not item.text.startswith("/policy "):
+                self._session.queue.delete(item.id)
+        self._end = core.TurnEnded("interrupted")
+        self._session.interrupt()
+
+    async def aclose(self) -> None:
+        self.cancel()
+        try:
+            await self._session.aclose()
+        finally:
+            for task in filter(None, [self._sending, *self._asking.values()]):
+                task.cancel()
+
+    def _submit(self, line: str) -> None:
+        # Starting takes up any queue or goal, which must not happen just because a thread opens.
+        if not self._is_started:
+            self._is_started = True
+            self._session.start()
+        self._session.submit(line)
+
+    def _answer_with(self, line: str) -> None:
+        id, is_answer = self._wants_text.result(), kind_of(line) != "command"
+        self._wants_text = asyncio.get_running_loop().create_future()
+        self._session.answer(id, line if is_answer else None)
+        if not is_answer:
+            self._submit(line)
+
+    def _stop_reason(self) -> StopReason:
+        if self._end and self._end.outcome == "failed":
+            raise core.ProviderError(self._agent.gate.redactor().mask(self._end.reason))
+        return _STOP_REASONS.get(self._end.outcome if self._end else "", "end_turn")
+
+    def _take(self, event: Event) -> None:
+        match event:
+            case core.TurnEnded() if not (self._end and self._end.outcome == "interrupted"):
+                self._end = event
+            case core.TextAsked(id, secret=True):
+                self._session.answer(id, None)
+                event = Notice(_NO_SECRETS)
+            case core.TextAsked(id, title, initial):
+                self._wants_text.set_result(id)
+                event = Notice("\n\n".join(filter(None, [title, initial, "(Reply to answer.)"])))
+            case core.QuestionClosed(id) if self._wants_text.done():
+                if self._wants_text.result() == id:
+                    self._wants_text = asyncio.get_running_loop().create_future()
+        self._events.append(event)
+        self._sending = self._sending or asyncio.create_task(self._send())
+
+    async def _sent(self) -> None:
+        while self._sending:
+            await asyncio.shield(self._sending)
+
+    async def _send(self) -> None:
+        try:
+            while self._events:
+                event = self._next_event()
+                self._follow_question(event)
+                updates = event.updates if isinstance(event, _Ready) else self._updates.of(event)
+                for update in updates:
+                    with suppress(ConnectionError):
+                        await self._client.session_update(session_id=self.id, update=update)
+        finally:
+            self._sending = None
+
+    def _next_event(self) -> Event:
+        """Pieces of text that wait side by side go as one, so a slow editor never falls behind."""
+        first = self._events.popleft()
+        if not isinstance(first, core.TextDelta | core.ReasoningDelta | core.ToolOutput):
+            return first
+        pieces, blank = [first.text], replace(first, text="")
+        while self._events and isinstance(following := self._events[0], type(first)):
+            if replace(following, text="") != blank:
+                break
+            pieces.append(following.text)
+            self._events.popleft()
+        return replace(first, text="".join(pieces))
+
+    def _follow_question(self, event: Event) -> None:
+        match event:
+            case core.PermissionAsked(id, request):
+                subject = self._updates.view_of(request.call).for_permission(request.title)
+                options = questions.permission_options(request)
+                self._asking[id] = asyncio.create_task(self._ask(id, subject, options))
+            case core.ChoiceAsked(id):
+                self._asking[id] = asyncio.create_task(self._ask(id, *questions.choice(event)))
+            case core.QuestionClosed(id) if id in self._asking:
+                self._asking.pop(id).cancel()
+
+    async def _ask(
+        self, id: int, subject: schema.ToolCallUpdate, options: list[schema.PermissionOption]
+    ) -> None:
+        """Anything but one of the options is a no."""
+        answer = None
+        try:
+            with suppress(acp.RequestError, ConnectionError, ValueError):
+                reply = await self._client.request_permission(
+                    session_id=self.id, tool_call=subject, options=options
+                )
+                answer = getattr(reply.outcome, "option_id", None)
+        finally:
+            self._session.answer(id, answer)

@@ -1,0 +1,113 @@
+"""The `run_task` tool."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import aclosing
+from functools import partial
+from pathlib import Path
+from typing import get_args
+
+from generalist.core import (
+    CompactionStarted,
+    Event,
+    Extension,
+    GeneralistError,
+    JsonObject,
+    Notice,
+    Progress,
+    RequestStarted,
+    Retrying,
+    Tool,
+    ToolError,
+    ToolStarted,
+    TurnEnded,
+    TurnOutcome,
+    summarise_call,
+    tool,
+)
+from generalist.gateway._mcp.errand import Errand
+from generalist.gateway._sessions import Opened, Sessions
+
+RUN_TASK = "run_task"
+_FIELDS = {
+    "outcome": {"type": "string", "enum": list(get_args(TurnOutcome))},
+    "answer": {"type": "string"},
+    "reason": {"type": "string"},
+    "conversation_id": {"type": "string"},
+}
+REPORT_SCHEMA: JsonObject = {"type": "object", "properties": _FIELDS, "required": list(_FIELDS)}
+
+
+class Tasks(Extension):
+    """As an extension's tool, `run_task` answers to deny rules, hooks and `[tools] disabled`."""
+
+    def __init__(
+        self, sessions: Sessions, cwd: Path, errands: Sequence[Errand], warn: Callable[[str], None]
+    ) -> None:
+        self._sessions, self._cwd, self._errands, self._warn = sessions, cwd, errands, warn
+        # Nobody is asked about the task itself, because each of its calls passes a gate.
+        self._tool = tool(self._run, name=RUN_TASK, family="tasks", harmless=True)
+
+    def tools(self) -> Sequence[Tool]:
+        return (self._tool,)
+
+    async def _run(self, prompt: str, conversation_id: str = "") -> str:
+        """Have the generalist agent do a whole task in the project, and return its answer.
+
+        It uses its own model and tools, and sees only `prompt`, so say all that it needs to know.
+        To follow up on a task, pass the `conversation_id` from its result. Not for scripts.
+        """
+        errand = next((e for e in self._errands if e.task is asyncio.current_task()), None)
+        if errand is None:
+            raise ToolError("A script cannot call run_task. Call it directly.")
+        if not prompt.strip():
+            raise ToolError("The prompt is empty. Say what the task is.")
+        opened = await self._open(conversation_id)
+        async with opened.session as session:
+            opened.agent.gate.handler = errand.permit
+            session.subscribe(partial(self._narrate, errand))
+            try:
+                end = await session.run("", piped=prompt)
+            except GeneralistError as error:
+                end = TurnEnded("failed", reason=str(error))
+        mask = opened.agent.gate.redactor().mask
+        errand.report = {
+            "outcome": end.outcome,
+            "answer": mask(end.answer),
+            "reason": mask(end.reason),
+            "conversation_id": opened.conversation_id,
+        }
+        if end.outcome != "done":
+            raise ToolError("\n\n".join(filter(None, [end.answer, end.reason])))
+        return end.answer
+
+    async def _open(self, conversation_id: str) -> Opened:
+        try:
+            if conversation_id:
+                await self._check_is_id(conversation_id)
+            return await self._sessions.open(self._cwd, resume=conversation_id or None)
+        except GeneralistError as error:
+            raise ToolError(str(error)) from None
+
+    async def _check_is_id(self, reference: str) -> None:
+        """Reading the user's conversations takes permission, and `autosave` is easy to guess."""
+        async with aclosing(self._sessions.archive(self._cwd)) as archive:
+            stored = await archive.find(reference)
+        if stored.is_save or stored.id != reference:
+            raise ToolError("Give the whole conversation_id from an earlier result, or none.")
+
+    def _narrate(self, errand: Errand, event: Event) -> None:
+        match event:
+            case RequestStarted():
+                errand.tell(f"Asking {event.model}")
+            case ToolStarted():
+                errand.tell(f"{event.call.name}: {summarise_call(event.call, 120)}")
+            case Retrying():
+                errand.tell(f"Retrying in {event.delay:.0f} s: {event.error}")
+            case CompactionStarted():
+                errand.tell("Summarising the conversation")
+            case Progress():
+                errand.tell(str(event))
+            case Notice():
+                errand.tell(event.text)
+                self._warn(event.text)

@@ -1,0 +1,1 @@
+"""Schedules and the kanban board, which both turn into ordinary jobs."""

@@ -1,0 +1,145 @@
+"""A project's kanban board. A card that was handed to a worker is wherever its job has got to."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from generalist.core import ConfigError, NotStored, StorageError, one_line
+from generalist.gateway._jobs.client import Jobs
+from generalist.gateway._jobs.job import Job, JobRequest
+
+COLUMNS = ("todo", "doing", "done", "failed")
+_BY_STATE = {"queued": "doing", "running": "doing", "done": "done", "cancelled": "todo"}
+_MOST_CARDS = 1_000
+_LONGEST_TEXT = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class Card:
+    """A card, as it stood when it was read."""
+
+    id: int
+    text: str
+    column: str
+    job: Job | None
+    """The latest, even if the card has been moved since."""
+    ticket: str
+    """The id of the job that it follows, or will follow once it is handed over."""
+
+    def to_json(self) -> dict[str, Any]:
+        job = self.job
+        return {
+            "id": self.id,
+            "column": self.column,
+            "text": self.text,
+            "job": job and job.id,
+            "state": job and job.state,
+            "answer": job and job.answer,
+            "reason": job and job.reason,
+        }
+
+
+class Board:
+    """Every method blocks. An unknown card raises `NotStored`, and a wrong move `ConfigError`."""
+
+    def __init__(self, jobs: Jobs, project: Path) -> None:
+        from generalist.gateway._planning import cards
+
+        self._jobs, self._project = jobs, json.dumps(str(project))
+        self._cards, self._version = cards.CARDS, cards.VERSION
+        self._is_ours = cards.CARDS.c.project == self._project
+        with jobs.explained():
+            cards.create(jobs.engine)
+
+    def add(self, text: str) -> Card:
+        if not 0 < len(text := text.strip()) <= _LONGEST_TEXT:
+            raise ConfigError(f"A card needs text, of at most {_LONGEST_TEXT:,} characters.")
+        ids = self._cards.select().with_only_columns(self._cards.c.id).where(self._is_ours)
+        if len(self._execute(ids)) >= _MOST_CARDS:
+            raise ConfigError(f"This board has {_MOST_CARDS:,} cards. Remove some first.")
+        insert = self._cards.insert().values(
+            version=self._version,
+            project=self._project,
+            text=json.dumps(text),
+            place="todo",
+            job=(ticket := _ticket()),
+            earlier_job="",
+        )
+        [row] = self._execute(insert.returning(self._cards.c.id))
+        return Card(row.id, text, "todo", None, ticket)
+
+    def list(self) -> Sequence[Card]:
+        """The oldest first."""
+        return self._find()
+
+    def get(self, id: int | str) -> Card:
+        number = str(id).strip().removeprefix("#")
+        is_number = number.isascii() and number.isdigit() and len(number) < 10
+        if not (found := is_number and self._find(self._cards.c.id == int(number))):
+            raise NotStored(f"This project's board has no card {one_line(number, 60)!r}.")
+        return found[0]
+
+    def move(self, id: int | str, column: str) -> Card:
+        if (place := column.strip().lower()) not in COLUMNS:
+            names = ", ".join(COLUMNS)
+            raise ConfigError(f"There is no column {one_line(column, 60)!r}. Use one of {names}.")
+        return self._put(self._idle(id), place)
+
+    def remove(self, id: int | str) -> Card:
+        card = self._idle(id)
+        self._execute(self._cards.delete().where(self._cards.c.id == card.id))
+        return card
+
+    def hand(self, card: Card, request: JobRequest) -> Card:
+        """Make a job of it, unless it has one that is unfinished."""
+        if card.column == "done":
+            raise ConfigError(f"Card {card.id} is done. To have it done again, move it to todo.")
+        if card.job and card.job.is_finished:
+            card = self._put(card, "todo")
+        request = replace(request, prompt=card.text, origin=f"kanban:{card.id}")
+        self._jobs.submit(request, id=card.ticket)
+        return self.get(card.id)
+
+    def _idle(self, id: int | str) -> Card:
+        card = self.get(id)
+        if card.job and not card.job.is_finished:
+            raise ConfigError(
+                f"Card {card.id} is with a worker. Wait, or `generalist jobs cancel {card.job.id}`."
+            )
+        return card
+
+    def _put(self, card: Card, place: str) -> Card:
+        """It stops following a finished job. Of two that do this at once, one has any effect."""
+        values, fields = {"place": place}, self._cards.c
+        if card.job and card.job.id == card.ticket:
+            values |= {"job": _ticket(), "earlier_job": card.ticket}
+        is_unchanged = (fields.id == card.id) & (fields.job == card.ticket)
+        self._execute(self._cards.update().where(is_unchanged).values(values))
+        return self.get(card.id)
+
+    def _find(self, *conditions: Any) -> Sequence[Card]:
+        query = self._cards.select().where(self._is_ours, *conditions).order_by(self._cards.c.id)
+        rows = self._execute(query)
+        if any(row.version > self._version for row in rows):
+            raise StorageError("A newer generalist stored this board. Upgrade to use it.")
+        ids = [id for row in rows for id in (row.job, row.earlier_job) if id]
+        jobs = {job.id: job for job in self._jobs.list(ids=ids)}
+        return [_card(row, jobs) for row in rows]
+
+    def _execute(self, statement: Any) -> Sequence[Any]:
+        with self._jobs.explained(), self._jobs.engine.begin() as connection:
+            result = connection.execute(statement)
+            return result.all() if result.returns_rows else ()
+
+
+def _card(row: Any, jobs: dict[str, Job]) -> Card:
+    job = jobs.get(row.job)
+    column = _BY_STATE.get(job.state, "failed") if job else row.place
+    return Card(row.id, json.loads(row.text), column, job or jobs.get(row.earlier_job), row.job)
+
+
+def _ticket() -> str:
+    return os.urandom(6).hex()
