@@ -177,7 +177,9 @@ async def test_the_next_prompt_answers_a_question_and_the_to_do_list_is_a_plan(
         assert "Which colour?" in editor.text()
         await editor.say("Green")
         assert editor.text().endswith("Fine.")
-        assert [(e.content, e.status) for e in editor.of("plan")[-1].entries] == [("Paint", "pending")]
+        assert [(e.content, e.status) for e in editor.of("plan")[-1].entries] == [
+            ("Paint", "pending")
+        ]
     assert "Green" in user.sent["messages"][-1]["content"]
 
 

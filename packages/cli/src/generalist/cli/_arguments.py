@@ -22,6 +22,13 @@ _TAKES_VALUE = (
     "--max-turns",
     "--max-cost",
     "--timeout",
+    "--timezone",
+    "--tz",
+    "--test",
+    "--branch",
+    "--todo",
+    "--max-items",
+    "--max-failures",
 )
 _EXIT_STATUSES = (
     "Exit status: 0 done, 1 failed, 2 bad usage or configuration,\n"

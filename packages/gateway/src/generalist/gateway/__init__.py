@@ -1,13 +1,29 @@
 """Front ends with no terminal. Each imports its own dependencies only once it is used."""
 
 from generalist.gateway._acp import serve_acp
+from generalist.gateway._jobs.client import Jobs
+from generalist.gateway._jobs.job import Job, JobRequest
+from generalist.gateway._jobs.settings import JobSettings
+from generalist.gateway._jobs.worker import resume_work, work
 from generalist.gateway._mcp import serve_mcp
+from generalist.gateway._planning.board import Board
+from generalist.gateway._planning.schedules import Schedules
+from generalist.gateway._planning.tools import Planning
 from generalist.gateway._sessions import Opened, Seat, Sessions
 
 __all__ = [
+    "Board",
+    "Job",
+    "JobRequest",
+    "JobSettings",
+    "Jobs",
     "Opened",
+    "Planning",
+    "Schedules",
     "Seat",
     "Sessions",
+    "resume_work",
     "serve_acp",
     "serve_mcp",
+    "work",
 ]

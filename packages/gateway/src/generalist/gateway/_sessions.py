@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 from pydantic import PositiveFloat, PositiveInt
 
@@ -23,6 +23,7 @@ class Seat(Settings):
     provider: str | None = None
     model: str | None = None
     effort: Effort | None = None
+    tool_format: Literal["native", "fenced"] | None = None
     max_tokens: PositiveInt | None = None
     max_iterations: PositiveInt | None = None
     max_turn_seconds: PositiveFloat | None = None

@@ -19,7 +19,12 @@ def read_task(options: Options) -> tuple[str, str]:
         return given, piped
     if options.local:
         raise UsageError(f"There is no task: {options.local!r} was read as the model for --local.")
-    raise UsageError('There is no task. Pipe one in, or give it: generalist run "the task"')
+    example = f'generalist {options.command} "the task"'
+    raise UsageError(f"There is no task. Pipe one in, or give it: {example}")
+
+
+def read_whole_task(options: Options) -> str:
+    return "\n\n".join(filter(None, read_task(options)))
 
 
 def _read_pipe() -> str:

@@ -33,6 +33,7 @@ _VARIABLES = {
     "GENERALIST_PROVIDER": ("agent", "provider"),
     "GENERALIST_MODEL": ("agent", "model"),
     "GENERALIST_POLICY": ("policy", "mode"),
+    "GENERALIST_JOBS_URL": ("jobs", "url"),
 }
 
 
@@ -90,10 +91,10 @@ class Config:
 
     @property
     def key_variables(self) -> set[str]:
-        """Those that the user's own providers send, as a key or in a header."""
+        """Those that the user's own providers send, as a key or in a header, and our own."""
         own = self.providers.values()
         headers = " ".join(text for each in own for text in (each.headers or {}).values())
-        keys = {each.api_key_env for each in own if each.api_key_env}
+        keys = {each.api_key_env for each in own if each.api_key_env} | {"GENERALIST_JOBS_URL"}
         return keys | set(filter(SECRET_NAME.search, re.findall(r"\$\{(\w+)\}", headers)))
 
 

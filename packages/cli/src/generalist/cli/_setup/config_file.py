@@ -13,6 +13,7 @@ from generalist.archive import MemorySettings
 from generalist.cli._setup.seats import SeatSettings
 from generalist.cli._setup.text_files import read_user_file
 from generalist.core import AgentSettings, ConfigError, PolicySettings, Settings, ToolsSettings
+from generalist.gateway import JobSettings
 from generalist.inference_mlx import EngineSettings
 from generalist.providers import ProviderSettings
 from generalist.repl import ReplSettings
@@ -45,6 +46,7 @@ SECTIONS: dict[str, type[Settings]] = {
     "skills": SkillSettings,
     "posture": PostureSettings,
     "plugins": PluginSettings,
+    "jobs": JobSettings,
     "embedded": EngineSettings,
     "repl": ReplSettings,
     "tui": TuiSettings,

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from generalist import tools
 from generalist.archive import Memory, MemorySettings
 from generalist.cli._settings.connect import Connect
 from generalist.cli._setup.config import Config
+from generalist.cli._setup.job_store import open_jobs
 from generalist.cli._setup.place import Place
 from generalist.cli._setup.profile import Environment
 from generalist.core import Agent, Extension, JsonObject, Model, Toolset, ToolsSettings
+from generalist.gateway import JobSettings, Planning
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ def equip(
     sandbox: tools.Sandbox | None = None,
     additions: Additions | None = None,
 ) -> Toolset:
-    """`agent` and `open_model` are not called until a subagent runs."""
+    """`agent` and `open_model` are not called until a tool runs."""
     additions = additions or Additions()
     surroundings = place.surroundings(variables, sandbox)
     cwd, environment = surroundings.cwd, surroundings.environment
@@ -52,6 +55,14 @@ def equip(
         tools.Sops(surroundings),
         tools.Postures(surroundings, config[tools.PostureSettings]),
         lessons,
+        Planning(
+            partial(open_jobs, place.profile, config),
+            place.root,
+            cwd,
+            seat=config.seat,
+            gate=lambda: agent().gate,
+            timeout=config[JobSettings].timeout,
+        ),
         Connect(place.profile, variables, config),
         *additions.extensions,
         tools.Hooks(surroundings),

@@ -45,5 +45,10 @@ def amount(text: str) -> float:
     raise argparse.ArgumentTypeError(f"expected a number above 0, not {text!r}")
 
 
+BUDGETS = (
+    flag("--max-turns", type=positive, metavar="N", help="stop after this many replies"),
+    flag("--max-cost", type=amount, metavar="USD", help="stop once the estimate reaches this"),
+    flag("--timeout", type=amount, metavar="SECONDS", help="stop after this long, at once"),
+)
 JSON = switch("--json", "print JSON")
 YES = flag("--yes", "-y", action="store_true", help="do not ask")

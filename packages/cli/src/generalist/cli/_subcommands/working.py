@@ -1,12 +1,11 @@
 """Subcommands for tasks, conversations, models and tools."""
 
 from generalist.cli._subcommands.declaration import (
+    BUDGETS,
     JSON,
     YES,
     Subcommand,
-    amount,
     flag,
-    positive,
     switch,
 )
 
@@ -22,11 +21,7 @@ SUBCOMMANDS = (
             flag("--query", metavar="TEXT", help="the task, as an option"),
             switch("--json", "print one JSON event a line instead"),
             flag("--record-trajectory", metavar="FILE", help="also write the events to this file"),
-            flag("--max-turns", type=positive, metavar="N", help="stop after this many replies"),
-            flag(
-                "--max-cost", type=amount, metavar="USD", help="stop once the estimate reaches this"
-            ),
-            flag("--timeout", type=amount, metavar="SECONDS", help="stop after this long, at once"),
+            *BUDGETS,
         ],
     ),
     Subcommand(

@@ -1,8 +1,10 @@
 """Submitting, reading and cancelling jobs, from any process."""
 
 import os
+import signal
+import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,6 +25,7 @@ QUEUE = "jobs"
 WORKFLOW = "job"
 
 UNFINISHED = ["DELAYED", "ENQUEUED", "PENDING"]
+_STOP_SECONDS = 40
 _STATES: dict[str, JobState] = {
     "DELAYED": "queued",
     "ENQUEUED": "queued",
@@ -123,6 +126,19 @@ class Jobs:
             if is_free := lock.take():
                 self._start_worker(lock.descriptor)
         return is_free
+
+    def stop_worker(self) -> bool:
+        """End the SQLite store's worker, which interrupts its jobs. Says if there was one."""
+        deadline, told = time.monotonic() + _STOP_SECONDS, None
+        with WorkerLock(self.folder) as lock:
+            while not lock.take():
+                if (signer := lock.signer) and signer != told:
+                    with suppress(ProcessLookupError):
+                        os.kill(told := signer, signal.SIGTERM)
+                if time.monotonic() > deadline:
+                    raise StorageError(f"The worker, process {told}, has not ended. Kill it.")
+                time.sleep(0.05)
+        return told is not None
 
     def explained(self) -> AbstractContextManager[None]:
         """Goes round any use of `engine` or `dbos`, to turn their errors into `StorageError`."""

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from generalist.core import StorageError
 from generalist.gateway._jobs.settings import DEFAULT_TIMEOUT
@@ -79,3 +79,20 @@ class Job:
     @property
     def is_finished(self) -> bool:
         return self.state not in ("queued", "running")
+
+    def to_json(self) -> dict[str, Any]:
+        request = self.request
+        return {
+            "id": self.id,
+            "state": self.state,
+            "prompt": request and request.prompt,
+            "folder": request and str(request.folder),
+            "policy": request and request.seat.policy,
+            "origin": request and request.origin,
+            "created": self.created.isoformat(timespec="seconds"),
+            "finished": self.finished and self.finished.isoformat(timespec="seconds"),
+            "answer": self.answer,
+            "reason": self.reason,
+            "worker": self.worker,
+            "conversation": self.conversation,
+        }

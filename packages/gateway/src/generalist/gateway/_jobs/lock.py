@@ -20,7 +20,16 @@ class WorkerLock:
             fcntl.flock(self.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return False
+        os.ftruncate(self.descriptor, 0)
         return True
+
+    def sign(self) -> None:
+        os.pwrite(self.descriptor, b"%d" % os.getpid(), 0)
+
+    @property
+    def signer(self) -> int | None:
+        """The id of the process that holds it, once that has signed."""
+        return int(text) if (text := os.pread(self.descriptor, 20, 0)).isdigit() else None
 
     def __enter__(self) -> Self:
         return self

@@ -11,7 +11,7 @@ from generalist.gateway._mcp.tasks import REPORT_SCHEMA, RUN_TASK
 _LEFT_OUT = {"ask_user", "draft_skill", "propose_lesson", "subagent"}
 _READ_HERE = {
     *("search_memories", "read_memory", "search_conversations", "read_conversation"),
-    *("notes", "process_list", "skill", "sop", "evidence_recall"),
+    *("notes", "process_list", "skill", "sop", "evidence_recall", "cron_list", "kanban_list"),
 }
 _READ_THE_WEB = {
     *("web_search", "web_scrape", "web_extract", "web_crawl", "wikipedia", "weather"),

@@ -20,13 +20,13 @@ from generalist.core import (
     Tool,
     ToolError,
     ToolStarted,
-    TurnEnded,
     TurnOutcome,
     summarise_call,
     tool,
 )
 from generalist.gateway._mcp.errand import Errand
 from generalist.gateway._sessions import Opened, Sessions
+from generalist.gateway._unattended import take_turn
 
 RUN_TASK = "run_task"
 _FIELDS = {
@@ -66,15 +66,11 @@ class Tasks(Extension):
         async with opened.session as session:
             opened.agent.gate.handler = errand.permit
             session.subscribe(partial(self._narrate, errand))
-            try:
-                end = await session.run("", piped=prompt)
-            except GeneralistError as error:
-                end = TurnEnded("failed", reason=str(error))
-        mask = opened.agent.gate.redactor().mask
+            end = await take_turn(opened, prompt)
         errand.report = {
             "outcome": end.outcome,
-            "answer": mask(end.answer),
-            "reason": mask(end.reason),
+            "answer": end.answer,
+            "reason": end.reason,
             "conversation_id": opened.conversation_id,
         }
         if end.outcome != "done":

@@ -11,7 +11,6 @@ from generalist.core import ConfigError, NotStored, StorageError, one_line
 from generalist.gateway._jobs.client import Jobs
 from generalist.gateway._jobs.job import Job, JobRequest
 
-COLUMNS = ("todo", "doing", "done", "failed")
 _BY_STATE = {"queued": "doing", "running": "doing", "done": "done", "cancelled": "todo"}
 _MOST_CARDS = 1_000
 _LONGEST_TEXT = 100_000
@@ -44,6 +43,8 @@ class Card:
 
 class Board:
     """Every method blocks. An unknown card raises `NotStored`, and a wrong move `ConfigError`."""
+
+    COLUMNS = ("todo", "doing", "done", "failed")
 
     def __init__(self, jobs: Jobs, project: Path) -> None:
         from generalist.gateway._planning import cards
@@ -83,8 +84,8 @@ class Board:
         return found[0]
 
     def move(self, id: int | str, column: str) -> Card:
-        if (place := column.strip().lower()) not in COLUMNS:
-            names = ", ".join(COLUMNS)
+        if (place := column.strip().lower()) not in self.COLUMNS:
+            names = ", ".join(self.COLUMNS)
             raise ConfigError(f"There is no column {one_line(column, 60)!r}. Use one of {names}.")
         return self._put(self._idle(id), place)
 

@@ -50,8 +50,13 @@ class Schedules:
     def __init__(self, jobs: Jobs, only: Path | None = None) -> None:
         self._jobs, self._only = jobs, only
 
-    def add(self, timetable: "Timetable", request: JobRequest, project: Path) -> Schedule:
-        id = os.urandom(3).hex()
+    def add(self, when: str, zone: str | None, request: JobRequest, project: Path) -> Schedule:
+        """`when` is a cron expression. With no `zone`, this machine's. Raises `ConfigError`."""
+        from generalist.gateway._planning.timetable import Timetable
+
+        id, timetable = os.urandom(3).hex(), Timetable.read(when, zone)
+        if not request.prompt.strip():
+            raise ConfigError("A schedule needs a prompt. Say what is to be done each time.")
         request = replace(request, origin=f"cron:{id}")
         schedule = Schedule(id, timetable, str(project), request, False, datetime.now(UTC))
         with self._jobs.explained():

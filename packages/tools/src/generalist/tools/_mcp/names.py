@@ -10,9 +10,9 @@ _LONGEST_PREFIX = 40
 # A server called "git" or "web" is likely to offer these too, and both must stay callable.
 _BUILT_IN = """
     ask_user browser_back browser_click browser_navigate browser_read browser_screenshot
-    browser_select browser_type draft_skill edit_file evidence_recall firecrawl_crawl
-    firecrawl_map firecrawl_scrape firecrawl_search git_diff git_log git_status http_fetch
-    list_directory
+    browser_select browser_type cron_add cron_list cron_pause cron_remove draft_skill edit_file
+    evidence_recall firecrawl_crawl firecrawl_map firecrawl_scrape firecrawl_search git_diff git_log
+    git_status http_fetch kanban_add kanban_list kanban_move kanban_remove kanban_run list_directory
     patch_file process_list process_read process_start process_stop process_write propose_lesson
     read_conversation read_file read_memory search_conversations search_memories update_goal
     view_image web_crawl web_extract web_scrape web_search write_file write_note

@@ -1,0 +1,88 @@
+"""`generalist kanban`."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import groupby
+
+from generalist.cli import _exit
+from generalist.cli._arguments import Options, UsageError
+from generalist.cli._failure import complain
+from generalist.cli._gateway.office import office, one_word, print_details
+from generalist.cli._run.task import read_whole_task
+from generalist.core import one_line
+from generalist.gateway import Board
+
+
+def show_board(options: Options) -> int:
+    with _board(options, wakes_worker=True) as board:
+        cards = board.list()
+    if options.json:
+        print(json.dumps([card.to_json() for card in cards], indent=2))
+        return _exit.DONE
+    if not cards:
+        complain('The board is empty. Add a card: generalist kanban add "the task"')
+    in_order = sorted(cards, key=lambda card: Board.COLUMNS.index(card.column))
+    for column, group in groupby(in_order, lambda card: card.column):
+        print(column)
+        for card in group:
+            job = f"  (job {card.job.id}, {card.job.state})" if card.job else ""
+            print(f"{card.id:4}  {one_line(card.text, 60)}{job}")
+    return _exit.DONE
+
+
+def add(options: Options) -> int:
+    text = read_whole_task(options)
+    with _board(options) as board:
+        print(board.add(text).id)
+    return _exit.DONE
+
+
+def show(options: Options) -> int:
+    id = one_word(options, "card's number")
+    with _board(options, wakes_worker=True) as board:
+        fields = board.get(id).to_json()
+    if options.json:
+        print(json.dumps(fields, indent=2))
+    else:
+        texts = fields.pop("text"), fields.pop("answer")
+        print_details(fields, *texts)
+    return _exit.DONE
+
+
+def move(options: Options) -> int:
+    if len(options.prompt) != 2:
+        raise UsageError("Give a card and a column: generalist kanban move 3 done")
+    with _board(options) as board:
+        card = board.move(*options.prompt)
+    print(f"Card {card.id} is in {card.column}.")
+    return _exit.DONE
+
+
+def hand(options: Options) -> int:
+    if not options.prompt:
+        raise UsageError("Give the cards' numbers, or `todo` for that whole column.")
+    with office(options) as here:
+        board, request = Board(here.jobs, here.place.root), here.request("")
+        if [word.lower() for word in options.prompt] == ["todo"]:
+            cards = [card for card in board.list() if card.column == "todo"]
+        else:
+            cards = [board.get(id) for id in dict.fromkeys(options.prompt)]
+        if not cards:
+            complain("There is no card in todo.")
+        for card in cards:
+            print(f"Card {card.id} is with a worker, as job {board.hand(card, request).ticket}.")
+    return _exit.DONE
+
+
+def remove(options: Options) -> int:
+    id = one_word(options, "card's number")
+    with _board(options) as board:
+        print(f"Card {board.remove(id).id} is removed.")
+    return _exit.DONE
+
+
+@contextmanager
+def _board(options: Options, *, wakes_worker: bool = False) -> Iterator[Board]:
+    with office(options, wakes_worker=wakes_worker) as here:
+        yield Board(here.jobs, here.place.root)

@@ -1,0 +1,56 @@
+"""How the workers of one PostgreSQL store know which of them are alive.
+
+Each holds an advisory lock, which the server lets go when that worker's connection ends.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from hashlib import blake2b
+
+import sqlalchemy as sa
+
+# A machine that vanishes closes no connection. With these, the server notices in about a minute.
+_KEEPALIVES = {"tcp_keepalives_idle": 30, "tcp_keepalives_interval": 10, "tcp_keepalives_count": 3}
+
+
+class Presence:
+    def __init__(self, engine: sa.Engine, worker: str) -> None:
+        self._engine, self._worker = engine, worker
+        self._connection: sa.Connection | None = None
+
+    def renew(self) -> None:
+        """Take this worker's lock, again if the connection was lost."""
+        try:
+            if self._connection:
+                self._connection.execute(sa.select(1))
+                return
+            self._connection = self._engine.connect()
+            self._connection.execution_options(isolation_level="AUTOCOMMIT")
+            for name, value in _KEEPALIVES.items():
+                self._connection.execute(sa.select(sa.func.set_config(name, str(value), False)))
+            self._call("pg_advisory_lock", self._worker)
+        except sa.exc.SQLAlchemyError:
+            self.close()
+            raise
+
+    @contextmanager
+    def if_gone(self, other: str) -> Iterator[bool]:
+        """Whether `other` is gone. If so, it cannot come back during the block."""
+        is_gone = self._call("pg_try_advisory_lock", other)
+        try:
+            yield is_gone
+        finally:
+            if is_gone:
+                self._call("pg_advisory_unlock", other)
+
+    def close(self) -> None:
+        if connection := self._connection:
+            self._connection = None
+            connection.invalidate()  # Back in the pool, it would keep its lock.
+            connection.close()
+
+    def _call(self, function: str, worker: str) -> bool:
+        assert self._connection
+        key = int.from_bytes(blake2b(worker.encode(), digest_size=8).digest(), signed=True)
+        call = getattr(sa.func, function)(sa.cast(key, sa.BigInteger))
+        return bool(self._connection.scalar(sa.select(call)))

@@ -1,0 +1,143 @@
+"""Schedules and the board, as tools. A job never has more rights than the session that made it."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from generalist.core import Extension, Gate, GeneralistError, Tool, ToolContext, ToolError, tool
+from generalist.gateway._extras import lacking
+from generalist.gateway._jobs.client import Jobs
+from generalist.gateway._jobs.job import JobRequest
+from generalist.gateway._planning.board import Board
+from generalist.gateway._planning.schedules import Schedules
+from generalist.gateway._sessions import Seat
+
+_T = TypeVar("_T")
+_CRON = ("cron_add", "cron_list", "cron_pause", "cron_remove")
+_KANBAN = ("kanban_add", "kanban_list", "kanban_move", "kanban_remove", "kanban_run")
+_MAKE_JOBS = ("cron_add", "kanban_run")
+
+
+class Planning(Extension):
+    """`seat` is the session's as it was configured, and `gate` gives what has changed since."""
+
+    def __init__(
+        self,
+        open_jobs: Callable[[], Jobs],
+        project: Path,
+        cwd: Path,
+        *,
+        seat: Seat,
+        gate: Callable[[], Gate],
+        timeout: float,
+    ) -> None:
+        self._open_jobs, self._project, self._cwd = open_jobs, project, cwd
+        self._seat, self._gate, self._timeout = seat, gate, timeout
+        self._lacking = lacking("dbos", "jobs")
+
+    def tools(self) -> Sequence[Tool]:
+        return () if self._lacking else self._tools
+
+    def unavailable(self) -> Mapping[str, str]:
+        return dict.fromkeys((*_CRON, *_KANBAN), self._lacking) if self._lacking else {}
+
+    @cached_property
+    def _tools(self) -> Sequence[Tool]:
+        return [
+            tool(getattr(self, name), family=name.split("_")[0], sensitive=name in _MAKE_JOBS)
+            for name in (*_CRON, *_KANBAN)
+        ]
+
+    async def cron_add(
+        self, context: ToolContext, schedule: str, prompt: str, timezone: str | None = None
+    ) -> dict[str, Any]:
+        """Have a worker do a task in this project on a schedule, in a sandbox with no network.
+
+        `schedule` is five cron fields, or @hourly or @daily. `timezone` is such as Europe/Paris,
+        by default this machine's. The worker sees only `prompt`, so say all that it needs.
+        """
+        request = await self._request(context, prompt)
+        return await self._schedules(
+            lambda them: them.describe(them.add(schedule, timezone, request, self._project))
+        )
+
+    async def cron_list(self) -> list[dict[str, Any]]:
+        """This project's schedules, with their next times and how each last ended."""
+        return await self._schedules(lambda them: list(map(them.describe, them.list())))
+
+    async def cron_pause(self, id: str) -> str:
+        """Pause a schedule. Only the user can resume it."""
+        await self._schedules(lambda them: them.pause(them.get(id)))
+        return "Paused."
+
+    async def cron_remove(self, id: str) -> str:
+        """Remove a schedule."""
+        await self._schedules(lambda them: them.remove(them.get(id)))
+        return "Removed."
+
+    async def kanban_add(self, text: str) -> dict[str, Any]:
+        """Put a card in the todo column of this project's board, which outlasts conversations."""
+        return await self._board(lambda board: board.add(text).to_json())
+
+    async def kanban_list(self) -> list[dict[str, Any]]:
+        """The board's cards, with the answers of those that a worker has done."""
+        return await self._board(lambda board: [card.to_json() for card in board.list()])
+
+    async def kanban_move(
+        self, id: int, column: Literal["todo", "doing", "done", "failed"]
+    ) -> dict[str, Any]:
+        """Move a card. This starts no worker."""
+        return await self._board(lambda board: board.move(id, column).to_json())
+
+    async def kanban_remove(self, id: int) -> str:
+        """Remove a card."""
+        await self._board(lambda board: board.remove(id))
+        return "Removed."
+
+    async def kanban_run(self, context: ToolContext, id: int) -> dict[str, Any]:
+        """Hand a card to a worker, which sees only its text, in a sandbox with no network."""
+        card = await self._board(lambda board: board.get(id))
+        request = await self._request(context, card.text)
+        return await self._board(lambda board: board.hand(card, request).to_json())
+
+    async def _request(self, context: ToolContext, prompt: str) -> JobRequest:
+        gate, seat = self._gate(), self._seat
+        refused = (name for name, allowed in gate.permissions.by_name.items() if not allowed)
+        rights = {
+            "policy": "scoped" if await self._may_write(context) else "lockdown",
+            "deny": tuple(dict.fromkeys((*seat.deny, *refused))),
+            # Jobs that made jobs would be past every budget.
+            "disabled": (*seat.disabled, *_MAKE_JOBS),
+        }
+        return JobRequest(prompt, self._cwd, seat.model_copy(update=rights), timeout=self._timeout)
+
+    async def _may_write(self, context: ToolContext) -> bool:
+        policy = self._gate().policy
+        if policy != "standard" or not self.host:
+            return policy in ("scoped", "yolo")
+        # This session asks before each change, and a job cannot.
+        with context.waiting():
+            answer = await self.host.choose(
+                "May this job change the project's files without asking?",
+                ["No, it may only read", yes := "Yes, inside the sandbox"],
+            )
+        return answer == yes
+
+    async def _schedules(self, action: Callable[[Schedules], _T]) -> _T:
+        return await self._with_jobs(lambda jobs: action(Schedules(jobs, self._project)))
+
+    async def _board(self, action: Callable[[Board], _T]) -> _T:
+        return await self._with_jobs(lambda jobs: action(Board(jobs, self._project)))
+
+    async def _with_jobs(self, action: Callable[[Jobs], _T]) -> _T:
+        def act() -> _T:
+            with closing(self._open_jobs()) as jobs:
+                return action(jobs)
+
+        try:
+            return await asyncio.to_thread(act)
+        except GeneralistError as error:
+            raise ToolError(str(error)) from None
