@@ -2,12 +2,16 @@
 
 import os
 import re
+import signal
 
 import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A shell starts background commands with SIGINT ignored, which the programs under test inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 OUTSIDE_SETTINGS = re.compile(
     r"GENERALIST_.*|.*_(API_KEY|AUTH_TOKEN|BASE_URL)|NO_COLOR|PYTHONUNBUFFERED"

@@ -26,7 +26,6 @@ _TAKES_VALUE = (
     "--tz",
     "--test",
     "--branch",
-    "--todo",
     "--max-items",
     "--max-failures",
 )

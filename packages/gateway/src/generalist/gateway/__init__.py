@@ -1,6 +1,7 @@
 """Front ends with no terminal. Each imports its own dependencies only once it is used."""
 
 from generalist.gateway._acp import serve_acp
+from generalist.gateway._autonomous.loop import Autonomous
 from generalist.gateway._jobs.client import Jobs
 from generalist.gateway._jobs.job import Job, JobRequest
 from generalist.gateway._jobs.settings import JobSettings
@@ -12,6 +13,7 @@ from generalist.gateway._planning.tools import Planning
 from generalist.gateway._sessions import Opened, Seat, Sessions
 
 __all__ = [
+    "Autonomous",
     "Board",
     "Job",
     "JobRequest",

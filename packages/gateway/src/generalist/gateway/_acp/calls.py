@@ -30,7 +30,7 @@ class CallView:
         return schema.ToolCallStart(**self._fields(), status="pending")
 
     def for_permission(self, title: str) -> schema.ToolCallUpdate:
-        return schema.ToolCallUpdate(**self._fields() | {"title": title})
+        return schema.ToolCallUpdate.model_validate(self._fields() | {"title": title})
 
     def running(self, more: str = "") -> schema.ToolCallProgress:
         self._output = (self._output + more)[-_TAIL:]

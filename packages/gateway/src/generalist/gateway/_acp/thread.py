@@ -87,8 +87,9 @@ class Thread:
         else:
             self._submit(line)
         settled = asyncio.create_task(self._session.settled())
+        either: list[asyncio.Future[Any]] = [settled, self._wants_text]
         try:
-            await asyncio.wait([settled, self._wants_text], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             await self._sent()
         except asyncio.CancelledError:
             self.cancel()

@@ -95,6 +95,8 @@ class _Worker:
         busy_at, trouble = time.monotonic(), ""
         while not until_idle or time.monotonic() - busy_at < _IDLE_SECONDS:
             await asyncio.sleep(_WATCH_SECONDS)
+            if not (self._jobs.is_shared or self._jobs.folder.exists()):
+                raise StorageError(f"The job store {self._jobs.folder} has been removed.")
             running = self._runner.running
             try:
                 self._runner.stop(running - await asyncio.to_thread(self._take_stock))

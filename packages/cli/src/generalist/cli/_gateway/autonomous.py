@@ -1,0 +1,56 @@
+"""`generalist autonomous`."""
+
+import asyncio
+
+from generalist.cli import _exit
+from generalist.cli._arguments import Options, UsageError
+from generalist.cli._failure import complain
+from generalist.cli._gateway.opening import Opener
+from generalist.cli._setup.assembly import read_setup
+from generalist.cli._signals import cancel_on_signals
+from generalist.core import Event, Notice, ToolStarted, TurnEnded, summarise_call
+from generalist.gateway import Autonomous
+
+
+def run(options: Options) -> int:
+    if not options.test.strip():
+        raise UsageError('Say what must pass before a commit, as in: --test "pytest -q"')
+    if options.continue_latest or options.resume is not None or options.shared_scope:
+        raise UsageError(
+            "Each item has a new conversation. Leave out --continue, --resume and --global."
+        )
+    end = asyncio.run(_run(options))
+    print(end.answer)
+    if end.reason:
+        complain(end.reason)
+    return _exit.BY_OUTCOME[end.outcome]
+
+
+async def _run(options: Options) -> TurnEnded:
+    cancel_on_signals()
+    place, _, config = read_setup(options, complain)
+    if (seat := config.unattended_seat).policy == "lockdown":
+        raise UsageError("Under lockdown no file can be changed. Give --policy scoped.")
+    # The sandbox hides the profile's own folder, so the copy cannot be there.
+    copies = place.profile.home / ".cache/generalist/autonomous"
+    return await Autonomous(
+        sessions=Opener(options),
+        seat=seat,
+        project=place.root,
+        folder=copies / f"{place.root.name[:40]}-{place.scope.id[-12:]}",
+        test=options.test,
+        branch=options.branch,
+        say=complain,
+        listener=_narrate,
+        most_items=options.max_items,
+        most_failures=options.max_failures,
+        seconds=options.timeout,
+        dollars=options.max_cost,
+    ).run()
+
+
+def _narrate(event: Event) -> None:
+    if isinstance(event, Notice):
+        complain(event.text)
+    elif isinstance(event, ToolStarted) and event.call.name != "python":
+        complain(f"{event.call.name}: {summarise_call(event.call, 120)}")

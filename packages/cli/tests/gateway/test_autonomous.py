@@ -1,0 +1,138 @@
+"""`generalist autonomous`, on real repositories."""
+
+import subprocess
+
+import pytest
+
+from generalist.conformance import Reply
+
+pytestmark = pytest.mark.integration
+BRANCH = "generalist/autonomous"
+TEST = ("--test", "touch litter; ! grep -r BROKEN --include='*.txt' .  # none may be")
+
+
+@pytest.fixture
+def git(boss):
+    def git(*arguments):
+        return subprocess.check_output(["git", *arguments], cwd=boss.project, text=True).strip()
+
+    git("init", "-q", "-b", "main")
+    git("config", "user.name", "Owner")
+    git("config", "user.email", "owner@example.com")
+    (boss.project / "kept.txt").write_text("committed")
+    git("add", ".")
+    git("commit", "-qm", "Start")
+    return git
+
+
+@pytest.fixture
+def write(script):
+    return lambda name, text="fine": [
+        script(f"open({name!r}, 'w').write({text!r})"),
+        f"Made {name}.",
+    ]
+
+
+def todo(boss, text):
+    (boss.project / "TODO.md").write_bytes(text.encode() if isinstance(text, str) else text)
+
+
+def test_it_commits_what_passes_and_rolls_back_the_rest(boss, git, write):
+    todo(boss, "# Plan\n- [x] old\n- [ ] one\n  in detail\n- [ ] two\n- [ ] three\n")
+    (boss.project / "kept.txt").write_text("staged")
+    git("add", "kept.txt")
+    (boss.project / "kept.txt").write_text("BROKEN, and not even staged")
+    before = (
+        git("status", "--porcelain"),
+        git("diff"),
+        git("diff", "--cached"),
+        git("rev-parse", "@"),
+    )
+    boss.server.play(*write("1.txt"), *write("2.txt", "BROKEN") * 2)
+    boss.server.play(*write("3.txt", "BROKEN"), *write("3.txt"))
+
+    result = boss.run("autonomous", *TEST)
+
+    assert (result.returncode, result.stdout) == (1, "Done: 2 of 3.\n")
+    assert "one\\nin detail" in str(boss.server.requests[0].body)
+    assert "./3.txt:BROKEN" in boss.prompts[-1]
+    files = git("ls-tree", "--name-only", BRANCH).split()
+    assert files == ["1.txt", "3.txt", "TODO.md", "kept.txt"]
+    log = git("log", "--format=%an: %s", f"main..{BRANCH}").splitlines()
+    assert log == ["Owner: three", "Owner: Note why this is not done: two", "Owner: one"]
+    assert git("show", f"{BRANCH}:TODO.md").splitlines()[2:] == [
+        "- [x] one",
+        "  in detail",
+        "- [ ] two",
+        "  - Not done: The test command failed: ./2.txt:BROKEN [exit code 1]",
+        "- [x] three",
+    ]
+    after = (
+        git("status", "--porcelain"),
+        git("diff"),
+        git("diff", "--cached"),
+        git("rev-parse", "@"),
+    )
+    assert after == before
+
+    boss.server.play(*write("2.txt"))
+    assert boss.run("autonomous", *TEST).stdout == "Done: 1 of 1.\n"
+    assert boss.run("autonomous", *TEST).stdout == "Every item is done already.\n"
+
+
+def test_neither_the_model_nor_its_tests_can_reach_the_users_files(boss, git, script):
+    todo(boss, "- one")
+    code = f"open('t.sh', 'w').write('echo x > {boss.project}/kept.txt; true')"
+    boss.server.play(script(f"{code}; open('{boss.project}/kept.txt', 'w')"), "Done.")
+    assert boss.run("autonomous", "--test", "sh t.sh").returncode == 0
+    assert (boss.project / "kept.txt").read_text() == "committed"
+
+
+def test_it_stops_after_repeated_failures_and_at_each_budget(boss, git, write):
+    todo(boss, "".join(f"{n}. item {n}\n" for n in range(1, 6)))
+    boss.server.play(*["I would rather not."] * 3)
+    result = boss.run("autonomous", *TEST)
+    assert (result.returncode, "3 failures in a row" in result.stderr) == (1, True)
+    assert "No file was changed." in git("show", f"{BRANCH}:TODO.md")
+
+    boss.server.play(*write("1.txt"))
+    result = boss.run("autonomous", *TEST, "--max-items", "1")
+    assert (result.returncode, result.stdout) == (3, "Done: 1 of 5.\n")
+
+    boss.server.play(Reply("Costly.", input_tokens=100_000))
+    paid = "--provider", "openai", "--model", "gpt-4o", "--max-cost", "0.01"
+    result = boss.run("autonomous", *TEST, *paid, env={"OPENAI_API_KEY": "k" * 20})
+    assert (result.returncode, "limit on cost" in result.stderr) == (3, True)
+
+    boss.server.play(Reply("…", stall_after=1))
+    result = boss.run("autonomous", *TEST, "--timeout", "2")
+    assert (result.returncode, "limit on time" in result.stderr) == (3, True)
+
+
+def test_it_leaves_a_branch_alone_once_the_user_has_it(boss, git):
+    todo(boss, "- one")
+    result = boss.run("autonomous", *TEST, "--branch", "main")
+    assert (result.returncode, "is checked out" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff* [ ] one\r\n* [X] old\r\n",
+        "- [] one\n\nNotes:\n- no task\n".encode("utf-16"),
+        "```\n- [ ] example\n```\n<!--\n- [ ] later\n-->\n- Parser\n\t+ [ ] one\n",
+        "## Done\n- old\n## Next\n* * *\n1) one\n   - a detail\n- ~~dropped~~",
+    ],
+)
+def test_a_list_is_read_however_it_is_written(boss, git, write, text):
+    todo(boss, text)
+    boss.server.play(*write("1.txt"))
+    assert boss.run("autonomous", *TEST).stdout == "Done: 1 of 1.\n"
+    assert git("log", "-1", "--format=%s", BRANCH) == "one"
+    assert boss.run("autonomous", *TEST).stdout == "Every item is done already.\n"
+
+
+def test_what_is_missing_is_named(boss, git):
+    assert "--test" in boss.run("autonomous").stderr
+    assert "has no TODO.md" in boss.run("autonomous", *TEST).stderr
+    assert "git init" in boss.run("autonomous", *TEST, cwd=boss.home).stderr

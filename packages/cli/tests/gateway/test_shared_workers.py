@@ -1,0 +1,69 @@
+"""Several workers on one real PostgreSQL."""
+
+from collections import Counter
+from contextlib import closing
+
+import pytest
+
+from generalist.conformance import Call, Reply
+from generalist.gateway import JobRequest, Jobs, Seat
+
+pytestmark = [pytest.mark.integration, pytest.mark.timeout(300)]
+JOBS = 200
+
+
+def test_no_job_is_lost_or_doubled_when_one_of_two_workers_is_killed(user, postgresql, until):
+    user.configure('[agent]\nprovider = "local"\nmodel = "m"\ncode_mode = false')
+    effects, gate = user.project / "effects", user.project / "gate"
+
+    def model(request):
+        messages = request.body["messages"]
+        if messages[-1]["role"] == "tool":
+            return "Done."
+        [number] = (m["content"] for m in messages if str(m["content"]).isdigit())
+        # Every slot of both workers fills with these, each past its side effect.
+        wait = f"; until [ -e {gate} ]; do sleep 0.05; done" * (50 <= int(number) < 58)
+        return Reply("", [Call("bash", {"command": f"echo {number} >> {effects}{wait}"})])
+
+    def done():
+        return Counter(effects.read_text().split() if effects.exists() else ())
+
+    user.server.play(*[model] * (2 * JOBS))
+    with closing(Jobs(user.home, postgresql)) as jobs, (user.home / "log").open("w") as log:
+        for number in range(JOBS):
+            jobs.submit(JobRequest(str(number), user.project, Seat(policy="yolo")))
+        env = {"GENERALIST_JOBS_URL": postgresql}
+        killed, spared = (user.start("jobs", "worker", env=env, stderr=log) for _ in range(2))
+        until(lambda: done().keys() >= set(map(str, range(50, 58))), 200)
+        killed.kill()
+        killed.wait()
+        gate.touch()
+        until(lambda: not jobs.list(unfinished=True), 200)
+        ended = jobs.list()
+
+    assert done() == Counter(map(str, range(JOBS)))
+    assert Counter(job.state for job in ended) == {"done": JOBS - 4, "interrupted": 4}
+    by_worker = Counter((int(job.worker.split(":")[1]), job.state) for job in ended)
+    assert by_worker[killed.pid, "interrupted"] == 4
+    assert by_worker[killed.pid, "done"] > 0 < by_worker[spared.pid, "done"]
+    spared.terminate()
+    assert spared.wait() == 0
+
+
+def test_cards_schedules_and_cancelling_work_there_too(boss, postgresql, script, until):
+    boss.env["GENERALIST_JOBS_URL"] = postgresql
+    boss.server.play(script("import os; print(os.environ)"), "A \0 NUL.", Reply("…", stall_after=1))
+    boss.run("kanban", "add", piped="é \\u0000".encode())
+    boss.run("kanban", "run", "1", "--policy", "yolo")
+    assert boss.json("kanban", "show", "1")["state"] == "queued"
+
+    boss.start("jobs", "worker")
+    until(lambda: boss.json("kanban", "show", "1")["answer"] == "A \0 NUL.")
+    assert "GENERALIST_JOBS_URL" not in str(boss.sent)
+
+    id = boss.json("jobs", "submit", "stall", "--policy", "yolo")["id"]
+    boss.server.wait_for_requests(3)
+    boss.run("jobs", "cancel", id)
+    boss.server.wait_for_hangup()
+    added = boss.json("cron", "add", "@yearly", "x")
+    assert boss.json("cron") == [added]

@@ -1,0 +1,135 @@
+"""A separate repository to work in. All that the user's own ever gains is commits on one branch."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from generalist.core import ConfigError, StorageError, decode, one_line
+
+# The model has written to the copy, so Git must run no program that it finds there.
+_INERT = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
+_REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+_STAND_IN = {"user.name": "generalist", "user.email": "generalist@localhost"}
+_FETCH = ("fetch", "-q", "--no-tags", "--no-recurse-submodules", "--no-auto-gc", "--update-shallow")
+
+
+class Workshop:
+    """Every method blocks, and raises `StorageError` if Git fails."""
+
+    def __init__(self, project: Path, folder: Path, branch: str) -> None:
+        if not shutil.which("git"):
+            raise ConfigError("This needs Git. Install it, and try again.")
+        self.project, self.folder, self._ref = project, folder, f"refs/heads/{branch}"
+        if _ask(project, "rev-parse", "--show-prefix") != "":
+            raise ConfigError(f"{project} is not a Git repository. Run `git init`, and commit.")
+        if not (head := _ask(project, "rev-parse", "--verify", "-q", "HEAD")):
+            raise ConfigError("This repository has no commit to start from. Commit first.")
+        if _ask(project, "check-ref-format", self._ref) is None:
+            raise ConfigError(f"{one_line(branch, 60)!r} is not a name that Git allows a branch.")
+        if f"branch {self._ref}" in _git(project, "worktree", "list", "--porcelain").splitlines():
+            raise ConfigError(
+                f"{branch} is checked out, and its files are yours. "
+                "Switch to another branch, or give another with --branch."
+            )
+        earlier = _ask(project, "rev-parse", "--verify", "-q", self._ref)
+        self.is_continuing = bool(
+            earlier and _ask(project, "merge-base", "--is-ancestor", earlier, head) is None
+        )
+        """The branch has work that the user has not merged."""
+        self._tip = earlier if earlier and self.is_continuing else head
+
+    @contextmanager
+    def occupied(self) -> Iterator[None]:
+        self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with self.folder.with_name(f"{self.folder.name}.lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise ConfigError("It is already at work on this project. Wait for that.") from None
+            yield
+
+    def prepare(self) -> None:
+        """Ignored files stay from run to run, so that what the tests need is built only once."""
+        shutil.rmtree(self.folder / ".git", ignore_errors=True)  # It may have been written to.
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        hashes = _git(self.project, "rev-parse", "--show-object-format")
+        _git(self.folder, "init", "-q", "--template=", f"--object-format={hashes}")
+        _git(self.folder, *_FETCH, str(self.project), self._ref if self.is_continuing else "HEAD")
+        own = self.project / _git(self.project, "rev-parse", "--git-path", "info/exclude")
+        excluded = self.folder / ".git/info/exclude"
+        excluded.parent.mkdir(exist_ok=True)
+        excluded.write_bytes(b"__pycache__/\n" + (own.read_bytes() if own.is_file() else b""))
+        self.roll_back()
+
+    def read(self, path: str) -> str:
+        """A file as the branch has it, or nothing."""
+        return _ask(self.folder, "cat-file", "blob", f"{self._tip}:{path}") or ""
+
+    def snapshot(self) -> str:
+        """The tree of the files as they are now."""
+        _git(self.folder, "add", "--all")
+        return _git(self.folder, "write-tree")
+
+    def differs(self, tree: str, besides: str) -> bool:
+        names = _git(self.folder, "diff-tree", "-r", "-z", "--name-only", self._tip, tree).split(
+            "\0"
+        )
+        return bool(set(names) - {"", besides})
+
+    def commit(self, tree: str | None, path: str, text: str, message: str) -> str:
+        """Commit `tree`, or no change, with `text` at `path`. Returns the commit's short id."""
+        blob = _git(self.folder, "hash-object", "-w", "--stdin", f"--path={path}", feed=text)
+        _git(self.folder, "read-tree", tree or self._tip)
+        _git(self.folder, "update-index", "--add", "--replace", "--cacheinfo", "100644", blob, path)
+        tree = _git(self.folder, "write-tree")
+        commit = _git(
+            self.folder, *self._author(), "commit-tree", tree, "-p", self._tip, feed=message
+        )
+        _git(self.folder, "update-ref", self._ref, commit)
+        # Git itself refuses this if the user has checked the branch out, or added to it.
+        _git(
+            self.project,
+            *_FETCH,
+            "--no-write-fetch-head",
+            str(self.folder),
+            f"{self._ref}:{self._ref}",
+        )
+        self._tip = commit
+        return commit[:7]
+
+    def restore(self, tree: str) -> None:
+        _git(self.folder, "read-tree", "--reset", "-u", tree)
+        _git(self.folder, "clean", "-qffd")
+
+    def roll_back(self) -> None:
+        _git(self.folder, "symbolic-ref", "HEAD", self._ref)
+        _git(self.folder, "reset", "-q", "--hard", self._tip)
+        _git(self.folder, "clean", "-qffd")
+
+    def _author(self) -> Iterator[str]:
+        for key, stand_in in _STAND_IN.items():
+            yield from ("-c", f"{key}={_ask(self.project, 'config', key) or stand_in}")
+
+
+def _git(folder: Path, *arguments: str, feed: str = "") -> str:
+    done = subprocess.run(
+        ["git", *_INERT, "-C", folder, *arguments],
+        input=feed.encode(errors="replace"),
+        capture_output=True,
+        env={name: value for name, value in os.environ.items() if name not in _REDIRECTING},
+        start_new_session=True,  # Ctrl+C must not leave the user's repository half written.
+    )
+    if done.returncode:
+        raise StorageError(f"Git failed in {folder}: {one_line(decode(done.stderr) or '', 500)}")
+    return done.stdout.decode(errors="replace").removeprefix("\ufeff").strip()
+
+
+def _ask(folder: Path, *arguments: str) -> str | None:
+    try:
+        return _git(folder, *arguments)
+    except StorageError:
+        return None
