@@ -3,8 +3,6 @@
 import json
 import os
 import signal
-import sqlite3
-from contextlib import closing
 
 import psutil
 import pytest
@@ -102,15 +100,17 @@ def test_a_worker_with_a_policy_denies_a_job_that_has_more(boss):
     assert boss.finish(worker).returncode == 0
 
 
-def test_a_job_keeps_its_makers_denials_and_gains_no_later_allowance(boss, script):
-    model = '[agent]\nprovider = "local"\nmodel = "m"\n'
-    boss.configure(f'{model}[seats.s]\npolicy = "standard"\nallow = ["python"]')
+def test_a_waiting_job_gains_nothing_from_a_later_change_of_rules(boss, script, until):
+    model = '[agent]\nprovider = "local"\nmodel = "m"\n[jobs]\nconcurrency = 1\n'
+    boss.configure(f'{model}[policy]\nallow = ["python"]')
+    first, _ = hanging(boss, script, until)
     boss.server.play(script("tools.write_file('x', '')"))
-    job = boss.json("jobs", "submit", "go", "--wait", "--seat", "s")
-    assert job["state"] == "denied"
+    id = submit(boss, "go", "--policy", "standard")
 
-    with closing(sqlite3.connect(boss.home / ".generalist/jobs/jobs.sqlite")) as database:
-        assert '\\"version\\": 1' in "".join(database.iterdump())
+    boss.configure(f'{model}[policy]\nallow = ["python", "write_file"]')
+    boss.run("jobs", "cancel", first)
+
+    assert boss.json("jobs", "show", id, "--wait")["state"] == "denied"
     assert not (boss.project / "x").exists()
 
 

@@ -17,7 +17,9 @@ from generalist.tools import CodeMode, KernelSettings
 
 _PATIENCE = 60
 _EXTRAS = {
+    "acp": ("acp", "editors"),
     "browser": ("playwright", "the browser tools"),
+    "jobs": ("dbos", "jobs, cron and kanban"),
     "mlx": ("mlx_lm", "--embedded"),
     "wasm": ("wasmtime", "WASM plugins"),
     "z3": ("z3", "the solver"),
