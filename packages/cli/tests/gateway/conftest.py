@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -44,7 +45,7 @@ def boss(user):
 
 @pytest.fixture
 def postgresql(free_port):
-    """The URL of a real server."""
+    """A real server, with its `url`."""
     installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     initdb = shutil.which("initdb") or (installed and installed[-1])
     assert initdb, "Install PostgreSQL, as .ci/run does."
@@ -60,8 +61,15 @@ def postgresql(free_port):
             subprocess.run(command, check=True, cwd=folder, stdout=subprocess.DEVNULL, **owner)
 
         run("initdb", "-U", "jobs", "--auth=trust", "--no-sync", "-E", "UTF8", "--locale=C")
-        run("pg_ctl", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k '' -F", "start")
+        server = SimpleNamespace(
+            url=f"postgresql://jobs:hunter2-hunter2@127.0.0.1:{port}/postgres",
+            start=lambda: run(
+                "pg_ctl", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k ''", "start"
+            ),
+            stop=lambda: run("pg_ctl", "-m", "fast", "stop"),
+        )
+        server.start()
         try:
-            yield f"postgresql://jobs:hunter2-hunter2@127.0.0.1:{port}/postgres"
+            yield server
         finally:
-            run("pg_ctl", "-m", "immediate", "stop")
+            server.stop()

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from generalist.conformance import Reply
+from generalist.conformance import Failure, Reply
 
 pytestmark = pytest.mark.integration
 BRANCH = "generalist/autonomous"
@@ -84,7 +84,7 @@ def test_neither_the_model_nor_its_tests_can_reach_the_users_files(boss, git, sc
     todo(boss, "- one")
     code = f"open('t.sh', 'w').write('echo x > {boss.project}/kept.txt; true')"
     boss.server.play(script(f"{code}; open('{boss.project}/kept.txt', 'w')"), "Done.")
-    assert boss.run("autonomous", "--test", "sh t.sh").returncode == 0
+    assert boss.run("autonomous", "--test", "touch t.sh; sh t.sh").returncode == 0
     assert (boss.project / "kept.txt").read_text() == "committed"
 
 
@@ -105,7 +105,7 @@ def test_it_stops_after_repeated_failures_and_at_each_budget(boss, git, write):
     assert (result.returncode, "limit on cost" in result.stderr) == (3, True)
 
     boss.server.play(Reply("…", stall_after=1))
-    result = boss.run("autonomous", *TEST, "--timeout", "2")
+    result = boss.run("autonomous", *TEST, "--timeout", "5")
     assert (result.returncode, "limit on time" in result.stderr) == (3, True)
 
 
@@ -113,6 +113,28 @@ def test_it_leaves_a_branch_alone_once_the_user_has_it(boss, git):
     todo(boss, "- one")
     result = boss.run("autonomous", *TEST, "--branch", "main")
     assert (result.returncode, "is checked out" in result.stderr) == (2, True)
+    git("branch", "generalist")
+    assert "of your own" in boss.run("autonomous", *TEST, "--branch", "generalist").stderr
+    assert "beside your" in boss.run("autonomous", *TEST).stderr
+
+
+def test_a_failed_item_leaves_nothing_for_the_next(boss, git, write, script):
+    (boss.project / ".gitignore").write_text("built*")
+    git("add", ".")
+    git("commit", "-qm", "Ignore")
+    todo(boss, "- one\n- two\n- three\n  - Not done: Last time.\n- four")
+    nested = script("tools.bash('git init vendor; touch vendor/x')")
+    boss.server.play(*write("built.txt", "BROKEN"), nested, "Vendored.", *write("3.txt"))
+    boss.server.play(Failure(401, "Bad key"))
+
+    result = boss.run("autonomous", *TEST)
+
+    assert (result.stdout, "Bad key" in result.stderr) == ("Done: 1 of 4.\n", True)
+    assert git("show", f"{BRANCH}:TODO.md").endswith("- [x] three\n- [ ] four")
+    git("commit", "--allow-empty", "-qm", "Later")
+    result = boss.run("autonomous", "--test", "pytset")
+    assert "lacks 1 of your commits" in result.stderr
+    assert (result.returncode, "cannot run" in result.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(
@@ -121,7 +143,8 @@ def test_it_leaves_a_branch_alone_once_the_user_has_it(boss, git):
         "\ufeff* [ ] one\r\n* [X] old\r\n",
         "- [] one\n\nNotes:\n- no task\n".encode("utf-16"),
         "```\n- [ ] example\n```\n<!--\n- [ ] later\n-->\n- Parser\n\t+ [ ] one\n",
-        "## Done\n- old\n## Next\n* * *\n1) one\n   - a detail\n- ~~dropped~~",
+        "## Done\n### v1\n- old\n## Complete it\n* * *\n1) one\n   - a detail\n- ~~dropped~~",
+        "- [Next](#next)\n\nDone\n====\n- old\n\nNext\n====\n- one\nwrapped",
     ],
 )
 def test_a_list_is_read_however_it_is_written(boss, git, write, text):

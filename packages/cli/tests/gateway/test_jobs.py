@@ -3,11 +3,12 @@
 import json
 import os
 import signal
+from pathlib import Path
 
 import psutil
 import pytest
 
-from generalist.conformance import Failure, Reply
+from generalist.conformance import Failure, Reply, ScriptedServer
 
 YOLO = ("--policy", "yolo")
 HANG = "import os, time; print(os.getpid(), file=open('ran', 'a'), flush=True); time.sleep(100)"
@@ -57,7 +58,7 @@ def test_waiting_ends_as_run_would(boss, script):
     assert wait(*YOLO).stdout == "Four.\n"
     assert boss.prompts == ["go\n\nmore"]
     denied = wait("--policy", "standard")
-    assert (denied.returncode, "--seat" in denied.stderr) == (3, True)
+    assert (denied.returncode, "call to python" in denied.stderr) == (3, True)
     assert not (boss.project / "x").exists()
     assert wait(*YOLO).returncode == 1
     late = wait(*YOLO, "--timeout", "1")
@@ -81,9 +82,9 @@ def test_a_job_whose_worker_ends_is_interrupted_and_the_next_is_done(boss, scrip
     os.kill(worker, ending)
     until(lambda: is_gone(worker) and is_gone(kernel))
 
-    assert boss.json("jobs", "show", second, "--wait")["answer"] == "Second."
     job = boss.json("jobs", "show", id)
     assert job["state"] == "interrupted"
+    assert boss.json("jobs", "show", second, "--wait")["answer"] == "Second."
     assert boss.run("run", "--resume", job["conversation"], "go on").stdout == "Taken up.\n"
     assert len((boss.project / "ran").read_text().split()) == 1
 
@@ -112,6 +113,18 @@ def test_a_waiting_job_gains_nothing_from_a_later_change_of_rules(boss, script, 
 
     assert boss.json("jobs", "show", id, "--wait")["state"] == "denied"
     assert not (boss.project / "x").exists()
+
+
+def test_a_job_has_its_makers_variables_and_no_secret_is_stored(boss, script, until):
+    boss.env |= {"ONLY_FIRST": "1", "STAGE": "live"}
+    hanging(boss, script, until)
+    del boss.env["ONLY_FIRST"]
+    code = "import os; print(os.getenv('STAGE'), os.getenv('ONLY_FIRST'))"
+    with ScriptedServer(script(code), lambda sent: sent.body["messages"][-1]["content"]) as other:
+        env = {"STAGE": "test", "OPENAI_BASE_URL": other.openai_url, "MY_TOKEN": "hunter2"}
+        job = boss.json("jobs", "submit", "go", "--wait", *YOLO, env=env)
+    assert job["answer"].split() == ["test", "None"]
+    assert b"hunter2" not in b"".join(map(Path.read_bytes, boss.home.glob(".generalist/jobs/*")))
 
 
 def test_a_background_worker_leaves_when_there_is_nothing_to_do(boss, until):

@@ -26,6 +26,8 @@ def test_a_schedule_is_added_paused_resumed_and_removed(boss):
     ("words", "remedy"),
     [
         (["61 * * * *", "x"], "Give five fields"),
+        (["*/90 * * * *", "x"], "Give five fields"),
+        (["@daily", "x", "--provider", "nonsense"], "nonsense"),
         (["0 0 30 2 *", "x"], "would never run"),
         (["@daily", "x", "--tz", "Paris"], "Did you mean Europe/Paris?"),
         (["@daily"], "each in quotes"),
@@ -77,7 +79,7 @@ def test_the_tools_ask_even_inside_an_allowed_script(boss, script):
     assert boss.json("cron") == []
 
 
-@pytest.mark.parametrize(("own", "given"), [("yolo", "scoped"), ("standard", "lockdown")])
+@pytest.mark.parametrize(("own", "given"), [("yolo", "scoped"), ("standard", "standard")])
 def test_a_job_made_by_a_tool_has_no_more_rights_than_its_session(boss, script, own, given):
     rules = 'allow = ["python", "cron_*", "kanban_*"]'
     boss.configure(f'[agent]\nprovider = "local"\nmodel = "m"\n[policy]\n{rules}')

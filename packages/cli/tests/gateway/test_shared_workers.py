@@ -1,5 +1,7 @@
 """Several workers on one real PostgreSQL."""
 
+import signal
+import time
 from collections import Counter
 from contextlib import closing
 
@@ -29,10 +31,10 @@ def test_no_job_is_lost_or_doubled_when_one_of_two_workers_is_killed(user, postg
         return Counter(effects.read_text().split() if effects.exists() else ())
 
     user.server.play(*[model] * (2 * JOBS))
-    with closing(Jobs(user.home, postgresql)) as jobs, (user.home / "log").open("w") as log:
+    with closing(Jobs(user.home, postgresql.url)) as jobs, (user.home / "log").open("w") as log:
         for number in range(JOBS):
             jobs.submit(JobRequest(str(number), user.project, Seat(policy="yolo")))
-        env = {"GENERALIST_JOBS_URL": postgresql}
+        env = {"GENERALIST_JOBS_URL": postgresql.url}
         killed, spared = (user.start("jobs", "worker", env=env, stderr=log) for _ in range(2))
         until(lambda: done().keys() >= set(map(str, range(50, 58))), 200)
         killed.kill()
@@ -51,7 +53,7 @@ def test_no_job_is_lost_or_doubled_when_one_of_two_workers_is_killed(user, postg
 
 
 def test_cards_schedules_and_cancelling_work_there_too(boss, postgresql, script, until):
-    boss.env["GENERALIST_JOBS_URL"] = postgresql
+    boss.env["GENERALIST_JOBS_URL"] = postgresql.url
     boss.server.play(script("import os; print(os.environ)"), "A \0 NUL.", Reply("…", stall_after=1))
     boss.run("kanban", "add", piped="é \\u0000".encode())
     boss.run("kanban", "run", "1", "--policy", "yolo")
@@ -67,3 +69,21 @@ def test_cards_schedules_and_cancelling_work_there_too(boss, postgresql, script,
     boss.server.wait_for_hangup()
     added = boss.json("cron", "add", "@yearly", "x")
     assert boss.json("cron") == [added]
+
+
+def test_a_restart_of_the_database_interrupts_nothing(boss, postgresql):
+    boss.env["GENERALIST_JOBS_URL"] = postgresql.url
+    boss.server.play(Reply("Survived.", stall_after=1))
+    id = boss.json("jobs", "submit", "go", "--policy", "yolo")["id"]
+    busy = boss.start("jobs", "worker")
+    boss.server.wait_for_requests(1)
+    assert b"is ready" in boss.start("jobs", "worker").stderr.readline()
+
+    busy.send_signal(signal.SIGSTOP)  # so that the other is sure to be back first
+    postgresql.stop()
+    postgresql.start()
+    time.sleep(2)
+    busy.send_signal(signal.SIGCONT)
+    boss.server.release()
+
+    assert boss.json("jobs", "show", id, "--wait")["answer"] == "Survived."

@@ -29,6 +29,8 @@ class Seat(Settings):
     max_turn_seconds: PositiveFloat | None = None
     max_turn_tokens: PositiveInt | None = None
     max_turn_cost: PositiveFloat | None = None
+    environment: dict[str, str] | None = None
+    """In place of the process's variables, apart from its API keys."""
 
 
 @dataclass(frozen=True, slots=True)

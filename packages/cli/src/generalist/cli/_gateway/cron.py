@@ -5,6 +5,7 @@ from typing import Any
 
 from generalist.cli import _exit
 from generalist.cli._arguments import Options, UsageError
+from generalist.cli._failure import complain
 from generalist.cli._gateway.office import office, one_word
 from generalist.cli._listing import print_rows
 from generalist.core import one_line
@@ -26,6 +27,8 @@ def add(options: Options) -> int:
     else:
         times = ", ".join(map(_minute, added["next"]))
         print(f"Schedule {added['id']} runs next at {times} ({added['timezone']}).")
+        if not here.jobs.is_shared:
+            complain("After a reboot, schedules wait until `generalist cron` starts their worker.")
     return _exit.DONE
 
 

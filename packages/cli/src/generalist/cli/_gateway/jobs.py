@@ -9,10 +9,11 @@ from generalist.cli._failure import complain
 from generalist.cli._gateway.office import local_time, office, one_word, print_details
 from generalist.cli._listing import print_rows
 from generalist.cli._run.task import read_whole_task
-from generalist.core import one_line, sanitise
+from generalist.core import StorageError, one_line, sanitise
 from generalist.gateway import Job, Jobs
 
 _LATEST = 50
+_OUTAGE_SECONDS = 60
 _POLL_SECONDS = 0.2
 _POLLS_BETWEEN_WAKINGS = 25
 
@@ -21,6 +22,10 @@ def submit(options: Options) -> int:
     prompt = read_whole_task(options)
     with office(options) as here:
         job = here.jobs.submit(here.request(prompt))
+        if here.jobs.is_shared:
+            complain(
+                "It is queued on PostgreSQL, for any `generalist jobs worker` that is running."
+            )
         if options.wait:
             complain(f"Waiting for job {job.id}. It goes on if you stop waiting.")
             job = _wait(here.jobs, job)
@@ -76,10 +81,14 @@ def cancel(options: Options) -> int:
 
 
 def _wait(jobs: Jobs, job: Job) -> Job:
-    polls = 0
+    polls, heard = 0, time.monotonic()
     while not job.is_finished:
         time.sleep(_POLL_SECONDS)
-        job, polls = jobs.get(job.id), polls + 1
+        try:
+            job, polls, heard = jobs.get(job.id), polls + 1, time.monotonic()
+        except StorageError:
+            if time.monotonic() - heard > _OUTAGE_SECONDS:
+                raise
         if not (job.is_finished or polls % _POLLS_BETWEEN_WAKINGS):
             jobs.ensure_worker()  # It may have been killed.
     return job

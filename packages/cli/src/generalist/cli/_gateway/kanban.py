@@ -70,6 +70,8 @@ def hand(options: Options) -> int:
             cards = [board.get(id) for id in dict.fromkeys(options.prompt)]
         if not cards:
             complain("There is no card in todo.")
+        if done := [card.id for card in cards if card.column == "done"]:
+            raise UsageError(f"Card {done[0]} is done, so none was handed over. Move it to todo.")
         for card in cards:
             print(f"Card {card.id} is with a worker, as job {board.hand(card, request).ticket}.")
     return _exit.DONE

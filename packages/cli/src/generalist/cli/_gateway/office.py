@@ -8,20 +8,28 @@ from datetime import datetime
 
 from generalist.cli._arguments import Options, UsageError
 from generalist.cli._failure import complain
-from generalist.cli._setup.assembly import read_setup
+from generalist.cli._gateway.opening import check_seat
+from generalist.cli._setup.assembly import Setup, read_setup
 from generalist.cli._setup.config import Config
-from generalist.cli._setup.job_store import open_jobs
+from generalist.cli._setup.job_store import for_job, open_jobs
 from generalist.cli._setup.place import Place
-from generalist.core import ConfigError, one_line, sanitise
+from generalist.core import one_line, sanitise
 from generalist.gateway import JobRequest, Jobs, JobSettings, resume_work
 
 
 @dataclass(frozen=True)
 class Office:
     options: Options
-    place: Place
-    config: Config
+    setup: Setup
     jobs: Jobs
+
+    @property
+    def place(self) -> Place:
+        return self.setup.place
+
+    @property
+    def config(self) -> Config:
+        return self.setup.config
 
     def request(self, prompt: str) -> JobRequest:
         options, seat = self.options, self.config.unattended_seat
@@ -30,27 +38,20 @@ class Office:
                 "A job has a new conversation in its project. "
                 "Leave out --continue, --resume and --global."
             )
-        is_fenced_here = seat.policy in ("scoped", "lockdown") and not self.jobs.is_shared
-        if is_fenced_here and (problem := asyncio.run(self._sandbox_problem())):
-            raise ConfigError(f"A job runs in the sandbox, unless --policy says not to. {problem}")
+        if not self.jobs.is_shared:
+            asyncio.run(check_seat(self.setup, seat))
         timeout = options.timeout or self.config[JobSettings].timeout
+        seat = for_job(seat, self.config, self.setup.environment)
         return JobRequest(prompt, self.place.cwd, seat, timeout=timeout)
-
-    async def _sandbox_problem(self) -> str:
-        sandbox = self.place.sandbox(())
-        try:
-            return await sandbox.problem()
-        finally:
-            await sandbox.aclose()
 
 
 @contextmanager
 def office(options: Options, *, wakes_worker: bool = False) -> Iterator[Office]:
-    place, _, config = read_setup(options, complain)
-    with closing(open_jobs(place.profile, config)) as jobs:
+    setup = read_setup(options, complain)
+    with closing(open_jobs(setup.place.profile, setup.config)) as jobs:
         if wakes_worker:
             resume_work(jobs)
-        yield Office(options, place, config, jobs)
+        yield Office(options, setup, jobs)
 
 
 def one_word(options: Options, what: str) -> str:

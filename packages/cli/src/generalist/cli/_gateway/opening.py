@@ -1,12 +1,14 @@
 """Opening sessions for the gateway's front ends."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import aclosing
 from functools import cache
 from pathlib import Path
 
 from generalist.cli._arguments import Options
 from generalist.cli._failure import complain
-from generalist.cli._setup.assembly import put_together, read_setup
+from generalist.cli._setup.assembly import Setup, put_together, read_setup
+from generalist.cli._setup.models import Models
 from generalist.cli._setup.place import Place
 from generalist.cli._setup.toolset import Additions
 from generalist.core import Archive, ConfigError, Extension, JsonObject
@@ -41,6 +43,18 @@ class Opener:
 
     def archive(self, cwd: Path) -> Archive:
         return Place.find(self._options, self._warn, _folder(cwd)).archive
+
+
+async def check_seat(setup: Setup, seat: Seat) -> None:
+    """Refuse now what would fail later, with nobody there to see it."""
+    place, environment, config = setup
+    models = Models(config, environment, place, lambda warning: None)
+    model = models.open(seat.provider or config.agent.provider, seat.model or config.agent.model)
+    await model.provider.aclose()
+    if seat.policy in ("scoped", "lockdown"):
+        async with aclosing(place.sandbox(())) as sandbox:
+            if problem := await sandbox.problem():
+                raise ConfigError(f"This runs in the sandbox, unless --policy says not. {problem}")
 
 
 def _folder(cwd: Path) -> Path:

@@ -58,7 +58,10 @@ def read_setup(
     environment = place.profile.read_environment()
     config = load_config(place.profile, environment, options, warn, seat)
     keys = environment.key_variables | config.key_variables
-    return Setup(place, replace(environment, key_variables=keys), config)
+    environment = replace(environment, key_variables=keys)
+    if seat and seat.environment is not None:
+        environment = environment.borrowing(seat.environment)
+    return Setup(place, environment, config)
 
 
 async def assemble(options: Options, warn: Callable[[str], None], *, recover: bool) -> Assembled:

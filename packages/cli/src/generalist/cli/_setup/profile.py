@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from generalist.cli._setup.text_files import read_user_file
@@ -23,11 +23,20 @@ class Environment:
     process: dict[str, str]
     file: dict[str, str]
     key_variables: frozenset[str] = KEY_VARIABLES
+    borrowed: dict[str, str] | None = None
+    """The variables of the command that made this job."""
 
     @property
     def for_children(self) -> dict[str, str]:
+        if self.borrowed is not None:
+            return dict(self.borrowed)
         withheld = self.key_variables | _exported
         return {name: value for name, value in os.environ.items() if name not in withheld}
+
+    def borrowing(self, variables: dict[str, str]) -> "Environment":
+        keys = {name: value for name, value in self.process.items() if name in self.key_variables}
+        given = {name: value for name, value in variables.items() if value.strip()}
+        return replace(self, process=given | keys, borrowed=variables)
 
     @property
     def merged(self) -> dict[str, str]:

@@ -8,7 +8,7 @@ from generalist import tools
 from generalist.archive import Memory, MemorySettings
 from generalist.cli._settings.connect import Connect
 from generalist.cli._setup.config import Config
-from generalist.cli._setup.job_store import open_jobs
+from generalist.cli._setup.job_store import for_job, open_jobs
 from generalist.cli._setup.place import Place
 from generalist.cli._setup.profile import Environment
 from generalist.core import Agent, Extension, JsonObject, Model, Toolset, ToolsSettings
@@ -59,8 +59,8 @@ def equip(
             partial(open_jobs, place.profile, config),
             place.root,
             cwd,
-            seat=config.seat,
-            gate=lambda: agent().gate,
+            seat=for_job(config.seat, config, variables),
+            agent=agent,
             timeout=config[JobSettings].timeout,
         ),
         Connect(place.profile, variables, config),

@@ -1,7 +1,8 @@
 """From item to item, until the list, the budget or the luck runs out."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,21 +52,41 @@ class Autonomous:
             if workshop.is_continuing:
                 todo.tick_those_done_in(TodoList(await asyncio.to_thread(workshop.read, name)))
             self.say(f"Working on the branch {self.branch}, in a copy at {self.folder}.")
-            return await self._work_through(workshop, name, todo)
+            if workshop.commits_lacking:
+                self.say(
+                    f"It goes on from earlier work, and lacks {workshop.commits_lacking} of your "
+                    f"commits. To start from those, delete it: git branch -D {self.branch}"
+                )
+            waiting = [item for item in todo.items if not item.is_done]
+            try:
+                return await self._work_through(workshop, name, todo, waiting)
+            except asyncio.CancelledError:
+                self.say(f"Interrupted. {_end(waiting, 'interrupted', '').answer}")
+                raise
 
-    async def _work_through(self, workshop: Workshop, name: str, todo: TodoList) -> TurnEnded:
+    @asynccontextmanager
+    async def _attempt(self, workshop: Workshop, purse: Purse, name: str) -> AsyncIterator[Attempt]:
+        opened = await self.sessions.open(self.folder, self.seat)
+        async with opened.session:
+            yield Attempt(opened, workshop, purse, name, self.test, self.say, self.listener)
+
+    async def _work_through(
+        self, workshop: Workshop, name: str, todo: TodoList, waiting: list[Item]
+    ) -> TurnEnded:
         purse, failures = Purse(self.seconds, self.dollars), 0
-        waiting = [item for item in todo.items if not item.is_done]
+        if waiting:
+            async with self._attempt(workshop, purse, name) as attempt:
+                await attempt.try_the_test()
+            await asyncio.to_thread(workshop.settle)
         for count, item in enumerate(waiting):
             if spent := purse.exhausted or ("items" if count == self.most_items else ""):
                 return _end(waiting, "out_of_budget", f"Stopped at the limit on {spent}.")
             self.say(f"Item {count + 1} of {len(waiting)}: {one_line(item.title, 200)}")
-            opened = await self.sessions.open(self.folder, self.seat)
-            async with opened.session as session:
-                if self.listener:
-                    session.subscribe(self.listener)
-                attempt = Attempt(opened, workshop, purse, name, self.test, self.say)
+            async with self._attempt(workshop, purse, name) as attempt:
                 verdict = await attempt.make(todo.task(item))
+            if verdict.is_fatal:
+                await asyncio.to_thread(workshop.roll_back)
+                return _end(waiting, "failed", verdict.reason)
             self.say(await asyncio.to_thread(_record, workshop, name, todo, item, verdict))
             failures = 0 if item.is_done else failures + 1
             if failures and purse.exhausted:
@@ -89,7 +110,7 @@ def _record(workshop: Workshop, name: str, todo: TodoList, item: Item, verdict: 
         )
     message = f"{one_line(subject, 72)}\n\n{sanitise(verdict.details or verdict.reason)}\n"
     commit = workshop.commit(verdict.tree, name, str(todo), message)
-    workshop.roll_back()
+    (workshop.settle if verdict.tree else workshop.roll_back)()
     return f"{outcome.format(commit)} {item.note}".strip()
 
 

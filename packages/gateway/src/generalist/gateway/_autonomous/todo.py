@@ -9,7 +9,10 @@ from textwrap import dedent
 _ENTRY = re.compile(r"(\s*(?:[-*+]|\d{1,9}[.)])\s+)(\[\s?[xX-]?\s?\](?:\s+|$))?(.*)")
 _RULE = re.compile(r"\s*([-*_])(\s*\1){2,}\s*")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})")
-_FINISHED = re.compile(r"#+\W*(done|completed?|finished|implemented)\b", re.IGNORECASE)
+_HEADING = re.compile(r"(#{1,6})\s(.*)")
+_UNDERLINE = re.compile(r"(=|-)\1+\s*")
+_FINISHED = re.compile(r"\W*(done|completed?|finished|implemented)( items| tasks)?\W*", re.I)
+_CONTENTS = re.compile(r"\[[^]]*\]\(#[^)]*\)\s*")
 _NOTE = "- Not done: "
 
 
@@ -57,26 +60,40 @@ class TodoList:
                 self.tick(item)
 
     def __str__(self) -> str:
-        lines = self._lines.copy()
+        lines: list[str | None] = [*self._lines]
         for item in self.items:
             # All get a box, since a list with one box has no other kind of item.
             if item.is_ticked_here or not item.has_box:
                 lines[item.line] = f"{item.bullet}[{'x' if item.is_done else ' '}] {item.title}"
+            if item.note or item.is_ticked_here:
+                for number in range(item.line + 1, item.end):
+                    if self._lines[number].lstrip().startswith(_NOTE):
+                        lines[number] = None
             if item.note:
-                indent = " " * len(item.bullet.expandtabs(4))
-                lines[item.end - 1] += f"{self._newline}{indent}{_NOTE}{item.note}"
-        return self._newline.join(lines)
+                note = f"{' ' * len(item.bullet.expandtabs(4))}{_NOTE}{item.note}"
+                lines[item.end - 1] = self._newline.join(filter(None, [lines[item.end - 1], note]))
+        return self._newline.join(line for line in lines if line is not None)
 
     def _entries(self) -> Iterator[Item]:
-        is_finished = False
+        finished_at = 0  # the level of the heading, such as "Done", that this is beneath
         for number, line in self._prose():
-            if line.startswith("#"):
-                is_finished = bool(_FINISHED.match(line))
-            elif (entry := _ENTRY.fullmatch(line)) and not _RULE.fullmatch(line):
+            entry = None if _RULE.fullmatch(line) else _ENTRY.fullmatch(line)
+            if entry and not _CONTENTS.fullmatch(entry[3]):
                 bullet, box, title = entry.groups("")
-                is_done = bool(box.strip("[] \t")) if box else is_finished
-                is_done |= title.startswith("~~")
+                is_done = bool(box.strip("[] \t") if box else finished_at) or title.startswith("~~")
                 yield Item(title.strip(), is_done, bullet, number, number + 1, bool(box))
+            elif not entry and (heading := self._heading(number)):
+                level, text = heading
+                if not finished_at or level <= finished_at:
+                    finished_at = level if _FINISHED.fullmatch(text) else 0
+
+    def _heading(self, number: int) -> tuple[int, str] | None:
+        line, following = [*self._lines[number : number + 2], ""][:2]
+        if marked := _HEADING.match(line):
+            return len(marked[1]), marked[2]
+        if line.strip() and _UNDERLINE.fullmatch(following):
+            return 1 + following.startswith("-"), line
+        return None
 
     def _prose(self) -> Iterator[tuple[int, str]]:
         """The lines outside code fences and comments."""
@@ -94,10 +111,12 @@ class TodoList:
     def _end_of(self, item: Item) -> int:
         end, depth = item.line + 1, _depth(item.bullet)
         for number in range(end, len(self._lines)):
-            if self._lines[number].strip():
-                if _depth(self._lines[number]) <= depth:
-                    break
-                end = number + 1
+            if not (line := self._lines[number]).strip():
+                continue
+            is_wrapped = number == end and line.lstrip()[0].isalpha() and not self._heading(number)
+            if _depth(line) <= depth and not is_wrapped:
+                break
+            end = number + 1
         return end
 
 

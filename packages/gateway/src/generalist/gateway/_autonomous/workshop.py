@@ -28,19 +28,32 @@ class Workshop:
             raise ConfigError(f"{project} is not a Git repository. Run `git init`, and commit.")
         if not (head := _ask(project, "rev-parse", "--verify", "-q", "HEAD")):
             raise ConfigError("This repository has no commit to start from. Commit first.")
-        if _ask(project, "check-ref-format", self._ref) is None:
-            raise ConfigError(f"{one_line(branch, 60)!r} is not a name that Git allows a branch.")
-        if f"branch {self._ref}" in _git(project, "worktree", "list", "--porcelain").splitlines():
-            raise ConfigError(
-                f"{branch} is checked out, and its files are yours. "
-                "Switch to another branch, or give another with --branch."
-            )
-        earlier = _ask(project, "rev-parse", "--verify", "-q", self._ref)
+        self._trailer = f"Autonomous-Branch: {branch}"
+        earlier = self._claim(branch)
         self.is_continuing = bool(
             earlier and _ask(project, "merge-base", "--is-ancestor", earlier, head) is None
         )
         """The branch has work that the user has not merged."""
         self._tip = earlier if earlier and self.is_continuing else head
+        self.commits_lacking = int(_git(project, "rev-list", "--count", f"{self._tip}..{head}"))
+        self._kept: set[str] = set()
+
+    def _claim(self, branch: str) -> str | None:
+        """The branch's commit, if it exists. Raises `ConfigError` unless it is ours to move."""
+        project, other = self.project, "Give another name with --branch."
+        if _ask(project, "check-ref-format", self._ref) is None:
+            raise ConfigError(f"{one_line(branch, 60)!r} is not a name that Git allows a branch.")
+        for ref in _git(project, "for-each-ref", "--format=%(refname)", "refs/heads").split():
+            if ref.startswith(f"{self._ref}/") or self._ref.startswith(f"{ref}/"):
+                raise ConfigError(f"Git cannot have {branch} beside your {ref}. {other}")
+        if f"branch {self._ref}" in _git(project, "worktree", "list", "--porcelain").splitlines():
+            raise ConfigError(f"{branch} is checked out, and its files are yours. {other}")
+        earlier = _ask(project, "rev-parse", "--verify", "-q", self._ref)
+        if earlier and not _git(
+            project, "rev-list", "-1", "-F", f"--grep={self._trailer}", earlier
+        ):
+            raise ConfigError(f"{branch} is a branch of your own. {other}")
+        return earlier
 
     @contextmanager
     def occupied(self) -> Iterator[None]:
@@ -63,7 +76,7 @@ class Workshop:
         excluded = self.folder / ".git/info/exclude"
         excluded.parent.mkdir(exist_ok=True)
         excluded.write_bytes(b"__pycache__/\n" + (own.read_bytes() if own.is_file() else b""))
-        self.roll_back()
+        self._reset()
 
     def read(self, path: str) -> str:
         """A file as the branch has it, or nothing."""
@@ -82,6 +95,7 @@ class Workshop:
 
     def commit(self, tree: str | None, path: str, text: str, message: str) -> str:
         """Commit `tree`, or no change, with `text` at `path`. Returns the commit's short id."""
+        message = f"{message.strip()}\n\n{self._trailer}\n"
         blob = _git(self.folder, "hash-object", "-w", "--stdin", f"--path={path}", feed=text)
         _git(self.folder, "read-tree", tree or self._tip)
         _git(self.folder, "update-index", "--add", "--replace", "--cacheinfo", "100644", blob, path)
@@ -105,7 +119,21 @@ class Workshop:
         _git(self.folder, "read-tree", "--reset", "-u", tree)
         _git(self.folder, "clean", "-qffd")
 
+    def settle(self) -> None:
+        """Go to the branch's tip, and keep from now on the ignored files that there are."""
+        self._reset()
+        self._kept = self._ignored()
+
     def roll_back(self) -> None:
+        self._reset()
+        for name in self._ignored() - self._kept:
+            (self.folder / name).unlink(missing_ok=True)
+
+    def _ignored(self) -> set[str]:
+        names = _git(self.folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard")
+        return {name for name in names.split("\0") if name and not name.endswith("/")}
+
+    def _reset(self) -> None:
         _git(self.folder, "symbolic-ref", "HEAD", self._ref)
         _git(self.folder, "reset", "-q", "--hard", self._tip)
         _git(self.folder, "clean", "-qffd")

@@ -3,20 +3,22 @@
 Each holds an advisory lock, which the server lets go when that worker's connection ends.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
 from hashlib import blake2b
 
 import sqlalchemy as sa
 
 # A machine that vanishes closes no connection. With these, the server notices in about a minute.
 _KEEPALIVES = {"tcp_keepalives_idle": 30, "tcp_keepalives_interval": 10, "tcp_keepalives_count": 3}
+# A live worker whose connection broke has its lock again well within this.
+_GRACE_SECONDS = 10
 
 
 class Presence:
     def __init__(self, engine: sa.Engine, worker: str) -> None:
         self._engine, self._worker = engine, worker
         self._connection: sa.Connection | None = None
+        self._missing_since: dict[str, float] = {}
 
     def renew(self) -> None:
         """Take this worker's lock, again if the connection was lost."""
@@ -33,19 +35,23 @@ class Presence:
             self.close()
             raise
 
-    @contextmanager
-    def if_gone(self, other: str) -> Iterator[bool]:
-        """Whether `other` is gone. If so, it cannot come back during the block."""
-        is_gone = self._call("pg_try_advisory_lock", other)
-        try:
-            yield is_gone
-        finally:
-            if is_gone:
-                self._call("pg_advisory_unlock", other)
+    def dead_among(self, others: set[str]) -> set[str]:
+        """Those that have been without their lock at every look for a while."""
+        now, missing = time.monotonic(), filter(self._is_missing, others)
+        self._missing_since = {other: self._missing_since.get(other, now) for other in missing}
+        return {
+            other for other, since in self._missing_since.items() if now - since > _GRACE_SECONDS
+        }
+
+    def _is_missing(self, other: str) -> bool:
+        # Shared, so that two who look at once do not take each other for the one they seek.
+        if is_free := self._call("pg_try_advisory_lock_shared", other):
+            self._call("pg_advisory_unlock_shared", other)
+        return is_free
 
     def close(self) -> None:
         if connection := self._connection:
-            self._connection = None
+            self._connection, self._missing_since = None, {}
             connection.invalidate()  # Back in the pool, it would keep its lock.
             connection.close()
 

@@ -9,8 +9,8 @@ from generalist.gateway._jobs.job import JobRequest
 from generalist.gateway._sessions import Sessions
 from generalist.gateway._unattended import take_turn
 
-# `standard` has no sandbox, so what its rules allow reaches further than under `scoped`.
-_REACH = ("lockdown", "scoped", "standard", "yolo")
+# `standard` has no sandbox but runs nothing unasked, so only `yolo` takes it in.
+_WITHIN = {"yolo": ("lockdown", "scoped", "standard"), "scoped": ("lockdown",)}
 _NOBODY = "A job has nobody to ask, so allow what it needs in a seat, and give that with --seat."
 INTERRUPTED = TurnEnded(
     "interrupted",
@@ -69,9 +69,10 @@ class Runner:
 
         try:
             request = JobRequest.from_json(stored)
-            if _REACH.index(policy := request.seat.policy) > _REACH.index(self._ceiling):
-                reason = f"Its policy is {policy}, and its worker goes no further than"
-                return TurnEnded("denied", reason=f"{reason} {self._ceiling}.")
+            policy, ceiling = request.seat.policy, self._ceiling
+            if policy not in (ceiling, *_WITHIN.get(ceiling, ())):
+                reason = f"Its policy is {policy}, and its worker keeps within {ceiling}."
+                return TurnEnded("denied", reason=reason)
             opened = await self._sessions.open(request.folder, request.seat)
             async with opened.session as session:
                 session.subscribe(log)

@@ -30,7 +30,7 @@ async def work(
 ) -> None:
     """Run jobs and schedules until cancelled, which interrupts the running ones.
 
-    A job whose policy goes beyond `ceiling` is denied. With the `inherited_lock` that `Jobs` gave
+    A job whose policy is not within `ceiling` is denied. With the `inherited_lock` that `Jobs` gave
     to `start_worker`, this returns once there is nothing left to do. A process can run one worker.
     """
     name = f"{socket.gethostname()}:{os.getpid()}"
@@ -49,9 +49,17 @@ async def work(
 
 
 def resume_work(jobs: Jobs) -> None:
-    """Start a worker if a job or a schedule is waiting for one, as after a restart."""
-    if not jobs.is_shared and _has_work(jobs):
-        jobs.ensure_worker()
+    """Start a worker if a job or a schedule is waiting for one, as after a restart.
+
+    It blocks until the jobs of a dead worker no longer seem to be running.
+    """
+    if jobs.is_shared or not _has_work(jobs):
+        return
+    orphans = [job.id for job in jobs.list(unfinished=True) if job.worker]
+    if jobs.ensure_worker():
+        deadline = time.monotonic() + _IDLE_SECONDS
+        while jobs.list(ids=orphans, unfinished=True) and time.monotonic() < deadline:
+            time.sleep(0.1)
 
 
 def _has_work(jobs: Jobs) -> bool:
@@ -115,14 +123,13 @@ class _Worker:
     def _take_stock(self) -> set[str]:
         """Requeue the jobs of dead workers. Returns those that are still ours and not cancelled."""
         with self._jobs.explained():
+            if self._presence:
+                self._presence.renew()
             claimed = self._jobs.dbos.list_workflows(
                 status="PENDING", load_input=False, load_output=False
             )
-            if self._presence:
-                self._presence.renew()
-                for other in {str(row.executor_id) for row in claimed} - {self._executor}:
-                    with self._presence.if_gone(other) as is_gone:
-                        if is_gone:
-                            self._log(f"Worker {other} is gone. Taking up its jobs.")
-                            self._workflows.requeue(other)
+            others = {str(row.executor_id) for row in claimed} - {self._executor}
+            for other in self._presence.dead_among(others) if self._presence else ():
+                self._log(f"Worker {other} is gone. Taking up its jobs.")
+                self._workflows.requeue(other)
         return {row.workflow_id for row in claimed if row.executor_id == self._executor}

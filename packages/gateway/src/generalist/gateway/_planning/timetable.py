@@ -12,6 +12,7 @@ from croniter import CroniterBadDateError, croniter
 from generalist.core import ConfigError, one_line
 
 _LONGEST = 400
+_SPANS = (60, 24, 31, 12, 7)
 _NAMED = ("@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually")
 # croniter draws R afresh at each reading, so no two processes would agree on the time.
 _RANDOM = re.compile(r"(?<![a-z])r(?![a-z])")
@@ -67,7 +68,12 @@ class Timetable:
 def _is_valid(expression: str) -> bool:
     if len(expression) > _LONGEST or not expression.isascii() or _RANDOM.search(expression):
         return False
-    return expression in _NAMED or (len(expression.split()) == 5 and croniter.is_valid(expression))
+    if len(fields := expression.split()) != len(_SPANS):
+        return expression in _NAMED
+    # `*/90` looks like every 90 minutes, and would run every 60.
+    steps = (re.findall(r"/(\d+)", field) for field in fields)
+    fit = (int(step) <= span for found, span in zip(steps, _SPANS, strict=True) for step in found)
+    return all(fit) and croniter.is_valid(expression)
 
 
 def _known_zone(name: str) -> str:

@@ -7,7 +7,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from generalist.core import Extension, Gate, GeneralistError, Tool, ToolContext, ToolError, tool
+from generalist.core import (
+    Agent,
+    Extension,
+    GeneralistError,
+    Policy,
+    Tool,
+    ToolContext,
+    ToolError,
+    tool,
+)
 from generalist.gateway._extras import lacking
 from generalist.gateway._jobs.client import Jobs
 from generalist.gateway._jobs.job import JobRequest
@@ -22,7 +31,7 @@ _MAKE_JOBS = ("cron_add", "kanban_run")
 
 
 class Planning(Extension):
-    """`seat` is the session's as it was configured, and `gate` gives what has changed since."""
+    """`seat` is the session's as it was configured, and `agent` gives what has changed since."""
 
     def __init__(
         self,
@@ -31,11 +40,11 @@ class Planning(Extension):
         cwd: Path,
         *,
         seat: Seat,
-        gate: Callable[[], Gate],
+        agent: Callable[[], Agent],
         timeout: float,
     ) -> None:
         self._open_jobs, self._project, self._cwd = open_jobs, project, cwd
-        self._seat, self._gate, self._timeout = seat, gate, timeout
+        self._seat, self._agent, self._timeout = seat, agent, timeout
         self._lacking = lacking("dbos", "jobs")
 
     def tools(self) -> Sequence[Tool]:
@@ -54,7 +63,7 @@ class Planning(Extension):
     async def cron_add(
         self, context: ToolContext, schedule: str, prompt: str, timezone: str | None = None
     ) -> dict[str, Any]:
-        """Have a worker do a task in this project on a schedule, in a sandbox with no network.
+        """Have a worker do a task in this project on a schedule. It can ask nobody.
 
         `schedule` is five cron fields, or @hourly or @daily. `timezone` is such as Europe/Paris,
         by default this machine's. The worker sees only `prompt`, so say all that it needs.
@@ -98,33 +107,35 @@ class Planning(Extension):
         return "Removed."
 
     async def kanban_run(self, context: ToolContext, id: int) -> dict[str, Any]:
-        """Hand a card to a worker, which sees only its text, in a sandbox with no network."""
+        """Hand a card to a worker, which sees only its text and can ask nobody."""
         card = await self._board(lambda board: board.get(id))
         request = await self._request(context, card.text)
         return await self._board(lambda board: board.hand(card, request).to_json())
 
     async def _request(self, context: ToolContext, prompt: str) -> JobRequest:
-        gate, seat = self._gate(), self._seat
-        refused = (name for name, allowed in gate.permissions.by_name.items() if not allowed)
-        rights = {
-            "policy": "scoped" if await self._may_write(context) else "lockdown",
+        agent, seat = self._agent(), self._seat
+        refused = (name for name, allowed in agent.gate.permissions.by_name.items() if not allowed)
+        changes: dict[str, object] = {
+            "policy": await self._policy(context),
             "deny": tuple(dict.fromkeys((*seat.deny, *refused))),
             # Jobs that made jobs would be past every budget.
             "disabled": (*seat.disabled, *_MAKE_JOBS),
         }
-        return JobRequest(prompt, self._cwd, seat.model_copy(update=rights), timeout=self._timeout)
+        if chosen := agent.conversation.model:
+            changes |= {key: getattr(chosen, key) for key in ("provider", "model", "tool_format")}
+        return JobRequest(prompt, self._cwd, seat.model_copy(update=changes), timeout=self._timeout)
 
-    async def _may_write(self, context: ToolContext) -> bool:
-        policy = self._gate().policy
-        if policy != "standard" or not self.host:
-            return policy in ("scoped", "yolo")
-        # This session asks before each change, and a job cannot.
-        with context.waiting():
-            answer = await self.host.choose(
-                "May this job change the project's files without asking?",
-                ["No, it may only read", yes := "Yes, inside the sandbox"],
-            )
-        return answer == yes
+    async def _policy(self, context: ToolContext) -> Policy:
+        policy = self._agent().gate.policy
+        if policy == "standard" and self.host:
+            # This session asks before it runs anything, and a job cannot.
+            with context.waiting():
+                answer = await self.host.choose(
+                    "May this job run code and change the project's files without asking?",
+                    ["No, only what my rules allow", yes := "Yes, inside the sandbox"],
+                )
+            return "scoped" if answer == yes else policy
+        return "scoped" if policy == "yolo" else policy
 
     async def _schedules(self, action: Callable[[Schedules], _T]) -> _T:
         return await self._with_jobs(lambda jobs: action(Schedules(jobs, self._project)))
