@@ -1,6 +1,5 @@
 import json
 import shutil
-import socket
 import subprocess
 import tempfile
 import time
@@ -8,6 +7,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+
+from chat_platforms import free_port
 
 
 @pytest.fixture
@@ -23,15 +24,6 @@ def until():
 
 
 @pytest.fixture
-def free_port():
-    def free_port():
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            return probe.getsockname()[1]
-
-    return free_port
-
-
-@pytest.fixture
 def boss(user):
     """A user whose background worker ends with the test."""
     user.configure('[agent]\nprovider = "local"\nmodel = "m"\n')
@@ -44,7 +36,7 @@ def boss(user):
 
 
 @pytest.fixture
-def postgresql(free_port):
+def postgresql():
     """A real server, with its `url`."""
     installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     initdb = shutil.which("initdb") or (installed and installed[-1])
@@ -73,3 +65,24 @@ def postgresql(free_port):
             yield server
         finally:
             server.stop()
+
+
+@pytest.fixture
+def gateway(boss, until):
+    """Starts it on some platforms, and returns once all are listening."""
+    log = boss.home / "gateway.log"
+
+    def start(*platforms, flags=("--policy", "yolo"), each="", more="", listening=None):
+        sections = (f"[channels.{p.name}]\n{p.config}\n{each}\n" for p in platforms)
+        boss.configure(f'[agent]\nprovider = "local"\nmodel = "m"\n{"".join(sections)}{more}')
+        boss.env |= {key: value for p in platforms for key, value in p.keys.items()}
+        with log.open("w") as output:
+            process = boss.start("gateway", "start", *flags, stderr=output)
+        wanted = len(platforms) if listening is None else listening
+        until(lambda: log.read_text().count("Listening") >= wanted or process.poll() is not None)
+        assert process.poll() is None, log.read_text()
+        return process
+
+    start.log = log.read_text
+    yield start
+    assert "Traceback" not in (log.read_text() if log.exists() else "")

@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from chat_platforms import free_port
 from generalist.conformance import Failure, Reply, ScriptedServer
 
 YOLO = ("--policy", "yolo")
@@ -150,7 +151,7 @@ def test_bad_usage_names_the_remedy(boss, words, remedy):
     assert (result.returncode, remedy in result.stderr) == (2, True)
 
 
-def test_a_store_that_cannot_be_used_is_named_without_its_password(boss, free_port):
+def test_a_store_that_cannot_be_used_is_named_without_its_password(boss):
     url = {"GENERALIST_JOBS_URL": f"postgresql://me:hunter2-hunter2@127.0.0.1:{free_port()}/d"}
     result = boss.run("jobs", env=url)
     assert (result.returncode, "server is up" in result.stderr) == (1, True)

@@ -21,11 +21,19 @@ class Scope:
     def project(cls, root: Path) -> Self:
         """The scope of a worktree root or directory, however the path to it is spelt."""
         root = Path(os.path.realpath(root))
-        name = "-".join(re.findall(r"[A-Za-z0-9_]+", root.name))[:40] or "project"
-        digest = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
-        return cls(f"{name}-{digest}", str(root))
+        return cls(_id(root.name, os.fsencode(root)), str(root))
+
+    @classmethod
+    def named(cls, label: str) -> Self:
+        """The scope of something that is no folder, such as a chat. `label` can be any text."""
+        return cls(_id(label, b"\0" + label.encode(errors="surrogatepass")), label)
 
     @classmethod
     def shared(cls) -> Self:
         """The one scope that belongs to no project."""
         return cls("global", "global")
+
+
+def _id(name: str, identity: bytes) -> str:
+    words = "-".join(re.findall(r"[A-Za-z0-9_]+", name))[:40] or "project"
+    return f"{words}-{hashlib.sha256(identity).hexdigest()[:16]}"

@@ -24,6 +24,7 @@ _TAKES_VALUE = (
     "--timeout",
     "--timezone",
     "--tz",
+    "--deliver",
     "--test",
     "--branch",
     "--max-items",
@@ -56,6 +57,7 @@ class Options(argparse.Namespace):
     max_turns: int | None = None
     max_cost: float | None = None
     timeout: float | None = None
+    deliver: str = ""
     policy: str | None = None
     seat: str | None = None
     tool_format: str | None = None

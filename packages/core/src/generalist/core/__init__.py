@@ -138,7 +138,7 @@ from generalist.core._text.decoding import decode
 from generalist.core._text.display import byte_size, one_line, reveal, sanitise
 from generalist.core._text.fencing import in_fence
 from generalist.core._text.secrets import KEY_VARIABLES, Redactor
-from generalist.core._text.shaping import clip
+from generalist.core._text.shaping import clip, well_formed
 from generalist.core._text.thinking import ThinkSplitter
 from generalist.core._tools.function import as_tool, tool
 from generalist.core._tools.tool import StatefulTool, Tool, ToolContext, ToolSpec
@@ -302,4 +302,5 @@ __all__ = [
     "sanitise",
     "summarise_call",
     "tool",
+    "well_formed",
 ]

@@ -2,6 +2,9 @@
 
 from generalist.gateway._acp import serve_acp
 from generalist.gateway._autonomous.loop import Autonomous
+from generalist.gateway._channels.kinds import CHANNELS, ChannelSettings
+from generalist.gateway._chats.gateway import Gateway
+from generalist.gateway._chats.settings import GatewaySettings
 from generalist.gateway._jobs.client import Jobs
 from generalist.gateway._jobs.job import Job, JobRequest
 from generalist.gateway._jobs.settings import JobSettings
@@ -13,8 +16,12 @@ from generalist.gateway._planning.tools import Planning
 from generalist.gateway._sessions import Opened, Seat, Sessions
 
 __all__ = [
+    "CHANNELS",
     "Autonomous",
     "Board",
+    "ChannelSettings",
+    "Gateway",
+    "GatewaySettings",
     "Job",
     "JobRequest",
     "JobSettings",

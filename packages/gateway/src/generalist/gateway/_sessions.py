@@ -58,10 +58,12 @@ class Sessions(Protocol):
         resume: str | None = None,
         extensions: Sequence[Extension] = (),
         servers: Mapping[str, JsonObject] | None = None,
+        chat: str = "",
     ) -> Opened:
         """A session that works in `cwd`. With no `seat`, it has the user's own rights.
 
         `resume` is a conversation's id. `servers` are more MCP servers, as `mcp.json` has them.
+        A `chat`, as CHANNEL:ID, has a scope of its own, and gets the results of its jobs.
         Raises `ConfigError`, `NotStored` or `StorageError`.
         """
         ...

@@ -13,8 +13,8 @@ from generalist.cli._setup.assembly import Setup, read_setup
 from generalist.cli._setup.config import Config
 from generalist.cli._setup.job_store import for_job, open_jobs
 from generalist.cli._setup.place import Place
-from generalist.core import one_line, sanitise
-from generalist.gateway import JobRequest, Jobs, JobSettings, resume_work
+from generalist.core import ConfigError, one_line, sanitise
+from generalist.gateway import CHANNELS, JobRequest, Jobs, JobSettings, resume_work
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,19 @@ class Office:
             asyncio.run(check_seat(self.setup, seat))
         timeout = options.timeout or self.config[JobSettings].timeout
         seat = for_job(seat, self.config, self.setup.environment)
-        return JobRequest(prompt, self.place.cwd, seat, timeout=timeout)
+        return JobRequest(
+            prompt, self.place.cwd, seat, timeout=timeout, deliver=self._destination()
+        )
+
+    def _destination(self) -> str:
+        if not self.options.deliver:
+            return ""
+        name, _, chat = self.options.deliver.partition(":")
+        if (name := name.strip().lower()) not in CHANNELS or not chat.strip():
+            raise UsageError("Write --deliver as CHANNEL:CHAT, such as telegram:12345.")
+        if name not in self.config.channels and not self.jobs.is_shared:
+            raise ConfigError(f"{name} is not set up. Run `generalist channel add {name}`.")
+        return f"{name}:{CHANNELS[name].plain_id(chat)}"
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from contextlib import aclosing
 from functools import cache
 from pathlib import Path
 
+from generalist.archive import Scope
 from generalist.cli._arguments import Options
 from generalist.cli._failure import complain
 from generalist.cli._setup.assembly import Setup, put_together, read_setup
@@ -30,13 +31,16 @@ class Opener:
         resume: str | None = None,
         extensions: Sequence[Extension] = (),
         servers: Mapping[str, JsonObject] | None = None,
+        chat: str = "",
     ) -> Opened:
         setup = read_setup(self._options, self._warn, _folder(cwd), seat)
+        if chat:
+            setup = setup._replace(place=setup.place.within(Scope.named(chat), self._warn))
         assembled = await put_together(
             setup,
             None if resume is None else setup.place.archive.resume(resume),
             self._warn,
-            Additions(extensions, servers),
+            Additions(extensions, servers, chat),
             needs_model=self._needs_model,
         )
         return Opened(assembled.session, assembled.agent)

@@ -1,6 +1,7 @@
 """`generalist setup`. Each step asks and adds to a plan, which is carried out only at the end."""
 
 import asyncio
+import sys
 from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -9,7 +10,9 @@ from generalist.archive import Memory, MemorySettings
 from generalist.cli import _exit
 from generalist.cli._arguments import Options
 from generalist.cli._failure import complain
-from generalist.cli._settings.asking import agree, ask, ask_secret, choose, refuse, say
+from generalist.cli._gateway.channels import introduce
+from generalist.cli._settings.asking import Abandoned, agree, ask, ask_secret, choose, refuse, say
+from generalist.cli._settings.channel_form import fill_in
 from generalist.cli._settings.keys import NOT_A_KEY, if_exported, key_in, keyed_providers
 from generalist.cli._settings.trial import try_model
 from generalist.cli._setup.assembly import read_setup
@@ -18,6 +21,7 @@ from generalist.cli._setup.place import Place
 from generalist.cli._setup.profile import Environment
 from generalist.cli._setup.writing import remember_variable, set_settings
 from generalist.core import GeneralistError, MissingKey, PolicySettings, Redactor
+from generalist.gateway import CHANNELS
 from generalist.inference_mlx import EmbeddedProvider
 from generalist.providers import PROVIDER_NAMES, open_provider, suggested_models
 
@@ -50,7 +54,7 @@ def run(options: Options) -> int:
     config = load_config(place.profile, Environment({}, {}), options, lambda warning: None)
     plan = Plan(place, environment, config)
     say("Enter keeps what is in brackets. Nothing is saved before the last answer.")
-    for step in (_model, _policy, _memory):
+    for step in (_model, _policy, _memory, _channel):
         say()
         step(plan)
     _carry_out(plan)
@@ -140,6 +144,21 @@ def _memory(plan: Plan) -> None:
     wanted = agree("Remember conversations in this scope?", default=before)
     if wanted != before:
         plan.actions.append(lambda: asyncio.run(set_capture()))
+
+
+def _channel(plan: Plan) -> None:
+    say("The agent can also be reached through a chat.")
+    try:
+        name = choose("Channel", dict.fromkeys(("none", *CHANNELS), ""), "none")
+    except Abandoned:
+        if sys.stdin.isatty():
+            raise
+        return  # A script's answers may end before this question.
+    if name != "none":
+        settings, keys = fill_in(name, {}, plan.config, plan.variables)
+        plan.settings |= settings
+        plan.keys |= keys
+        plan.actions.append(lambda: introduce(name, settings))
 
 
 def _carry_out(plan: Plan) -> None:

@@ -58,7 +58,7 @@ def read_setup(
     environment = place.profile.read_environment()
     config = load_config(place.profile, environment, options, warn, seat)
     keys = environment.key_variables | config.key_variables
-    environment = replace(environment, key_variables=keys)
+    environment = replace(environment, key_variables=keys, other_secrets=config.secrets)
     if seat and seat.environment is not None:
         environment = environment.borrowing(seat.environment)
     return Setup(place, environment, config)

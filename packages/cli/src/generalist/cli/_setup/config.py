@@ -23,7 +23,7 @@ from generalist.core import (
     Settings,
     ToolsSettings,
 )
-from generalist.gateway import Seat
+from generalist.gateway import CHANNELS, ChannelSettings, Seat
 from generalist.providers import ProviderSettings
 
 _GEMINI = {"provider": "openrouter", "model": "google/gemini-3.7-flash"}
@@ -90,11 +90,22 @@ class Config:
         return seat.model_copy(update={"policy": "scoped"})
 
     @property
+    def channels(self) -> dict[str, ChannelSettings]:
+        """Those whose section sets anything."""
+        used = {section.removeprefix("channels.") for section, _ in self.sources}
+        return {name: self[kind.settings] for name, kind in CHANNELS.items() if name in used}
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        return tuple(filter(None, (getattr(each, "secret", "") for each in self.channels.values())))
+
+    @property
     def key_variables(self) -> set[str]:
         """Those that the user's own providers send, as a key or in a header, and our own."""
         own = self.providers.values()
         headers = " ".join(text for each in own for text in (each.headers or {}).values())
         keys = {each.api_key_env for each in own if each.api_key_env} | {"GENERALIST_JOBS_URL"}
+        keys.update(key for name in self.channels for key in CHANNELS[name].keys)
         return keys | set(filter(SECRET_NAME.search, re.findall(r"\$\{(\w+)\}", headers)))
 
 

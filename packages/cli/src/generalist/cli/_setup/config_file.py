@@ -13,7 +13,7 @@ from generalist.archive import MemorySettings
 from generalist.cli._setup.seats import SeatSettings
 from generalist.cli._setup.text_files import read_user_file
 from generalist.core import AgentSettings, ConfigError, PolicySettings, Settings, ToolsSettings
-from generalist.gateway import JobSettings
+from generalist.gateway import CHANNELS, GatewaySettings, JobSettings
 from generalist.inference_mlx import EngineSettings
 from generalist.providers import ProviderSettings
 from generalist.repl import ReplSettings
@@ -47,6 +47,8 @@ SECTIONS: dict[str, type[Settings]] = {
     "posture": PostureSettings,
     "plugins": PluginSettings,
     "jobs": JobSettings,
+    "gateway": GatewaySettings,
+    **{f"channels.{name}": kind.settings for name, kind in CHANNELS.items()},
     "embedded": EngineSettings,
     "repl": ReplSettings,
     "tui": TuiSettings,
@@ -172,7 +174,9 @@ def checked(section: str, key: str, value: object, where: str) -> object:
         return getattr(model.model_validate({key: value}), key)
     except ValidationError as error:
         first = error.errors()[0]
-        may_be_secret = isinstance(value, dict) or key == "headers" or key.endswith(("_env", "url"))
+        may_be_secret = (
+            isinstance(value, dict) or key in ("headers", "secret") or key.endswith(("_env", "url"))
+        )
         shown = "that" if may_be_secret else repr(value)
         inner = f" ({first['loc'][-1]})" if isinstance(value, dict) and first["loc"][1:] else ""
         raise ConfigError(f"{where} cannot be {shown}. {first['msg']}{inner}.") from None

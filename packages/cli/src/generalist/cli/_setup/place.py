@@ -1,7 +1,7 @@
 """Whose profile, which project and which scope a command works in."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from generalist.archive import FileArchive, Scope
@@ -29,6 +29,10 @@ class Place:
         return cls(
             profile, cwd, root, FileArchive(profile.folder / "history", scope, warn=warn), scope
         )
+
+    def within(self, scope: Scope, warn: Callable[[str], None]) -> "Place":
+        archive = FileArchive(self.profile.folder / "history", scope, warn=warn)
+        return replace(self, archive=archive, scope=scope)
 
     def surroundings(
         self, environment: Environment, sandbox: Sandbox | None = None

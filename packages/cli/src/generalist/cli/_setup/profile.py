@@ -23,6 +23,7 @@ class Environment:
     process: dict[str, str]
     file: dict[str, str]
     key_variables: frozenset[str] = KEY_VARIABLES
+    other_secrets: tuple[str, ...] = ()
     borrowed: dict[str, str] | None = None
     """The variables of the command that made this job."""
 
@@ -46,7 +47,7 @@ class Environment:
     def secrets(self) -> list[str]:
         exported = (value for name, value in self.merged.items() if name in self.key_variables)
         stored = (value for name, value in self.file.items() if SECRET_NAME.search(name))
-        return [secret.strip() for secret in (*exported, *stored)]
+        return [secret.strip() for secret in (*exported, *stored, *self.other_secrets)]
 
     def source_of(self, name: str) -> str:
         if name in self.process:

@@ -21,6 +21,7 @@ class Additions:
 
     extensions: Sequence[Extension] = ()
     servers: Mapping[str, JsonObject] | None = None
+    chat: str = ""
 
 
 def equip(
@@ -62,6 +63,7 @@ def equip(
             seat=for_job(config.seat, config, variables),
             agent=agent,
             timeout=config[JobSettings].timeout,
+            deliver=additions.chat,
         ),
         Connect(place.profile, variables, config),
         *additions.extensions,

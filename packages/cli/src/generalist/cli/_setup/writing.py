@@ -65,7 +65,7 @@ def remember_model(
 
 
 def remember_variable(profile: Profile, name: str, value: str | None) -> bool:
-    """Put one word in place of the variable's old line, or with `None` remove that.
+    """Put a value in place of the variable's old line, or with `None` remove that.
 
     There is no backup, so that a removed key is gone. Returns whether the file had the variable.
     """
@@ -85,6 +85,8 @@ def stored_bytes(path: Path) -> bytes:
 
 
 def _with_variable(text: str, name: str, value: str | None) -> tuple[str, bool]:
+    if value and not re.fullmatch(r"[^\s#'\"\\]+", value):  # A password can hold anything.
+        value = "'" + re.sub(r"['\\]", r"\\\g<0>", value) + "'"
     new, lines, found = f"{name}={value}\n" if value else "", [], False
     for binding in parse_stream(io.StringIO(text)):
         line = binding.original.string

@@ -2,6 +2,7 @@
 
 from generalist.cli._subcommands import (
     autonomous,
+    channels,
     extending,
     jobs,
     lessons,
@@ -17,6 +18,6 @@ from generalist.cli._subcommands import (
 
 _AREAS = (
     *(working, settings, upkeep, memory, lessons, skills, prompts, extending),
-    *(serving, jobs, planning, autonomous),
+    *(serving, jobs, planning, autonomous, channels),
 )
 SUBCOMMANDS = {command.name: command for area in _AREAS for command in area.SUBCOMMANDS}

@@ -50,5 +50,6 @@ BUDGETS = (
     flag("--max-cost", type=amount, metavar="USD", help="stop once the estimate reaches this"),
     flag("--timeout", type=amount, metavar="SECONDS", help="stop after this long, at once"),
 )
+DELIVER = flag("--deliver", metavar="CHANNEL:CHAT", help="have the gateway send the result there")
 JSON = switch("--json", "print JSON")
 YES = flag("--yes", "-y", action="store_true", help="do not ask")

@@ -2,7 +2,7 @@
 
 from argparse import SUPPRESS
 
-from generalist.cli._subcommands.declaration import BUDGETS, JSON, Subcommand, flag, switch
+from generalist.cli._subcommands.declaration import BUDGETS, DELIVER, JSON, Subcommand, flag, switch
 
 _ID = ("ID", "a job's id, or the start of one")
 _WAIT = switch("--wait", "wait for it to end, and exit as `run` would")
@@ -13,7 +13,7 @@ SUBCOMMANDS = (
         "Queue a task for a worker, in a sandbox, and print its id.",
         "_gateway.jobs:submit",
         ("PROMPT", "the task; piped input is added to it"),
-        [_WAIT, *BUDGETS, JSON],
+        [_WAIT, *BUDGETS, DELIVER, JSON],
     ),
     Subcommand(
         "jobs list",

@@ -1,6 +1,6 @@
 """Subcommands for schedules and the kanban board."""
 
-from generalist.cli._subcommands.declaration import BUDGETS, JSON, Subcommand, flag
+from generalist.cli._subcommands.declaration import BUDGETS, DELIVER, JSON, Subcommand, flag
 
 _SCHEDULE = ("ID", "a schedule's id, or the start of one")
 _CARD = ("CARD", "a card's number")
@@ -14,6 +14,7 @@ SUBCOMMANDS = (
         [
             flag("--timezone", "--tz", default=None, metavar="ZONE", help="if not this machine's"),
             *BUDGETS,
+            DELIVER,
             JSON,
         ],
     ),
@@ -54,7 +55,7 @@ SUBCOMMANDS = (
         "Hand cards to workers, each as a job.",
         "_gateway.kanban:hand",
         ("CARD", "their numbers, or `todo` for that whole column"),
-        BUDGETS,
+        [*BUDGETS, DELIVER],
     ),
     Subcommand("kanban remove", "Remove a card.", "_gateway.kanban:remove", _CARD),
 )

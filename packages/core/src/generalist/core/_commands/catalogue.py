@@ -22,23 +22,32 @@ from generalist.core._messages import UserMessage
 from generalist.core._session.controls import Controls
 from generalist.core._session.events import ExitRequested, TableShown
 
+_NOTE = "@path attaches a file. !command shares a command's output. /hotkeys lists the keys."
 _ALIASES = {"/quit": "/exit", "/new": "/clear", "/find": "/search", "/?": "/help", "/": "/help"}
 
 
 def command_table(topic: str = "", extensions: Iterable[Extension] = ()) -> TableShown:
     """The slash commands as `/help` lists them: all, or those whose name starts with `topic`."""
+    return _table(topic, commands_with(extensions), _NOTE)
+
+
+def offered_table(controls: Controls, topic: str = "") -> TableShown:
+    commands, only = commands_with(controls.hosting.toolset.extensions), controls.only_commands
+    if only is None:
+        return _table(topic, commands, _NOTE)
+    return _table(topic, [command for command in commands if command.name in only], "")
+
+
+def _table(topic: str, commands: Sequence[Command], note: str) -> TableShown:
     start = "/" + topic.lower().removeprefix("/")
-    rows = tuple(
-        (c.usage, c.summary) for c in commands_with(extensions) if c.name.startswith(start)
-    )
+    rows = tuple((c.usage, c.summary) for c in commands if c.name.startswith(start))
     if not rows:
         raise CommandError(f"There is no command {start[:60]}. /help lists them all.")
-    note = "@path attaches a file. !command shares a command's output. /hotkeys lists the keys."
     return TableShown("Commands", ("Command", "What it does"), rows, "" if topic else note)
 
 
 async def _help(controls: Controls, topic: str) -> Answer:
-    return command_table(topic, controls.hosting.toolset.extensions)
+    return offered_table(controls, topic)
 
 
 async def _exit(controls: Controls, _: str) -> Answer:

@@ -1,6 +1,6 @@
 """The parts of a session, which its commands work with. Front ends see only `Session`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from generalist.core._events import Event, Notice, PermissionDecided, PromptCommitted
@@ -42,6 +42,7 @@ class Controls:
         self.agent, self.models, self.cwd = agent, models, cwd
         self.outbox = Outbox(lambda: agent.conversation)
         self.usage = UsageLedger()
+        self.only_commands: Collection[str] | None = None
         self.ask = Questions(self.emit)
         self.hosting = Hosting(toolset, agent, self.ask, self.emit)
         self.lifecycle = Lifecycle(toolset.extensions, self.emit)

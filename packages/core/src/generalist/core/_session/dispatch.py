@@ -5,6 +5,7 @@ from collections.abc import Awaitable
 from contextlib import suppress
 
 from generalist.core._commands.catalogue import commands_with, parse_command
+from generalist.core._commands.command import Command
 from generalist.core._errors import CommandError, GeneralistError, StorageError
 from generalist.core._events import Event, Notice
 from generalist.core._log.entries import QueueItem
@@ -28,12 +29,12 @@ class Dispatcher:
         self._unqueued: QueueItem | None = None
         self._turn_is_next = False
 
-    def submit(self, line: str, *, follow_up: bool) -> None:
+    def submit(self, line: str, *, follow_up: bool, queued: bool = False) -> None:
         if kind_of(line) == "command" and self._settle_command(line):
             return
         if kind_of(line) == "prompt":
             self._goal.resume()
-        if self.worker.busy or self.worker.stopped or self._queue.items:
+        if queued or self.worker.busy or self.worker.stopped or self._queue.items:
             # What is typed after /clear or /model is meant for the state that they leave.
             follow_up |= any(kind_of(item.text) != "prompt" for item in self._queue.items)
             in_turn = self._turn_is_next or self._turns.running
@@ -46,13 +47,19 @@ class Dispatcher:
     def _settle_command(self, line: str) -> bool:
         """Deal with a command that is mistyped or need not wait. Returns whether it was one."""
         try:
-            command, _ = parse_command(line, self.commands)
+            command, _ = self._parse(line)
         except CommandError as error:
             self._emit(Notice(str(error), "error"))
             return True
         if command.immediate:
             self.worker.aside(self._reporting(self._run_command(line)))
         return command.immediate
+
+    def _parse(self, line: str) -> tuple[Command, str]:
+        command, argument = parse_command(line, self.commands)
+        if (only := self._controls.only_commands) is not None and command.name not in only:
+            raise CommandError(f"{command.name} cannot be used here. /help lists what can.")
+        return command, argument
 
     def _next_job(self) -> Job | None:
         if startup := self._controls.hosting.startup():
@@ -115,7 +122,7 @@ class Dispatcher:
             await self._turns.take(message)
 
     async def _run_command(self, line: str) -> None:
-        command, argument = parse_command(line, self.commands)
+        command, argument = self._parse(line)
         self._emit(CommandStarted(line.strip()))
         answer = await command.run(self._controls, argument)
         if answer is not None:

@@ -1,13 +1,13 @@
 """The controller: front ends send it intents and draw its events, and hold no rule themselves."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from generalist.core._commands.catalogue import command_table
+from generalist.core._commands.catalogue import offered_table
 from generalist.core._commands.completion import Completion, complete
 from generalist.core._errors import StorageError
 from generalist.core._events import EventListener, Notice, TurnEnded
@@ -112,7 +112,7 @@ class Session:
     @property
     def commands(self) -> TableShown:
         """What `/help` lists."""
-        return command_table("", self._toolset.extensions)
+        return offered_table(self._controls)
 
     @property
     def failed_prompt(self) -> str:
@@ -147,6 +147,14 @@ class Session:
         """Have every event sent to `listener`, on the event loop."""
         self._controls.outbox.listeners.append(listener)
 
+    def restrict(self, commands: Collection[str]) -> None:
+        """For a user who does not own this machine: only these commands, such as `/goal show`.
+
+        There is then no `!command`, and no `@` names a file, since neither passes the gate.
+        """
+        self._controls.only_commands = frozenset(commands)
+        self._controls.turns.acts_for_owner = False
+
     def start(self, *, attended: bool = True) -> None:
         """Announce the conversation, and take up its queue and goal.
 
@@ -176,6 +184,17 @@ class Session:
             raise RuntimeError("Call start() first, or use run() for a single turn.")
         if line.strip():
             self._dispatcher.submit(self._controls.clean(line), follow_up=follow_up)
+
+    async def submit_durably(self, line: str) -> None:
+        """As `submit`, but by way of the queue, and it returns once the line is on disk.
+
+        If that raises `StorageError`, the line still runs.
+        """
+        if not self._started:
+            raise RuntimeError("Call start() first.")
+        if line.strip():
+            self._dispatcher.submit(self._controls.clean(line), follow_up=False, queued=True)
+        await self._agent.conversation.saved()
 
     async def run(self, prompt: str, *, piped: str = "") -> TurnEnded:
         """Take one turn in a session that was not started, leaving the queue and goal waiting.

@@ -58,12 +58,13 @@ class Turns:
         self._lifecycle = lifecycle
         self._silent_turns = 0
         self.failed_prompt = ""
+        self.acts_for_owner = True
         self.tools_were_reset = self.running = self.went_wrong = False
 
     async def compose(self, line: str, queue_id: int | None = None) -> UserMessage:
         """A prompt, with the files that it names."""
         message = UserMessage(prompt_text(line), queue_id=queue_id)
-        if "@" not in line:
+        if "@" not in line or not self.acts_for_owner:
             return message
         # At four characters a token, files may take half of what is allowed before compaction.
         room = min(self._agent.context.soft_cap, self._agent.context.window) * 2
@@ -111,7 +112,7 @@ class Turns:
 
     async def run_shell(self, line: str) -> None:
         """Run the user's own command, unasked, and add its output without starting a turn."""
-        if self._shell is None:
+        if self._shell is None or not self.acts_for_owner:
             raise CommandError("This session has no shell.")
         command = line.strip().removeprefix("!").strip()
         arguments = {"command": command, "timeout": _SHELL_SECONDS}

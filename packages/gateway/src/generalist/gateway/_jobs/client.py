@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from generalist.core import ConfigError, NotStored, StorageError
 from generalist.gateway._extras import require
 from generalist.gateway._jobs.job import Job, JobRequest, JobState
-from generalist.gateway._jobs.lock import WorkerLock
+from generalist.gateway._lock import ProcessLock
 
 if TYPE_CHECKING:
     from dbos import DBOSClient, EnqueueOptions, WorkflowStatus
@@ -51,7 +51,7 @@ class Jobs:
         from generalist.gateway._jobs.database import open_client, open_engine
 
         self.folder, self._start_worker = folder, start_worker
-        self.is_shared = bool(url)
+        self.is_shared, self.lock_file = bool(url), folder / "worker.lock"
         self.engine: Engine = open_engine(folder, url)
         try:
             self.dbos: DBOSClient = open_client(self.engine, APPLICATION)
@@ -122,7 +122,7 @@ class Jobs:
         """Start a worker unless there is one, and say if it did. PostgreSQL's are the user's."""
         if self.is_shared or not self._start_worker:
             return False
-        with WorkerLock(self.folder) as lock:
+        with ProcessLock(self.lock_file) as lock:
             if is_free := lock.take():
                 self._start_worker(lock.descriptor)
         return is_free
@@ -130,7 +130,7 @@ class Jobs:
     def stop_worker(self) -> bool:
         """End the SQLite store's worker, which interrupts its jobs. Says if there was one."""
         deadline, told = time.monotonic() + _STOP_SECONDS, None
-        with WorkerLock(self.folder) as lock:
+        with ProcessLock(self.lock_file) as lock:
             while not lock.take():
                 if (signer := lock.signer) and signer != told:
                     with suppress(ProcessLookupError):

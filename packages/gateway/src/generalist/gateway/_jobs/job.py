@@ -38,7 +38,7 @@ class JobRequest:
     timeout: float = DEFAULT_TIMEOUT
     """The seconds after which it is stopped, whatever it is doing."""
     deliver: str = ""
-    """Where its result is to be sent. Workers do not read this."""
+    """The chat, as CHANNEL:ID, to which a gateway sends its result."""
 
     def to_json(self) -> str:
         """The stored form. It is ASCII, so that any database takes any text or file name."""
@@ -89,6 +89,7 @@ class Job:
             "folder": request and str(request.folder),
             "policy": request and request.seat.policy,
             "origin": request and request.origin,
+            "deliver": request and request.deliver,
             "created": self.created.isoformat(timespec="seconds"),
             "finished": self.finished and self.finished.isoformat(timespec="seconds"),
             "answer": self.answer,

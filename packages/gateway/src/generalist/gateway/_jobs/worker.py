@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 
 from generalist.core import ConfigError, Policy, StorageError
 from generalist.gateway._jobs.client import UNFINISHED, Jobs
-from generalist.gateway._jobs.lock import WorkerLock
 from generalist.gateway._jobs.runner import Runner
+from generalist.gateway._lock import ProcessLock
 from generalist.gateway._planning.schedules import Schedules
 from generalist.gateway._sessions import Sessions
 
@@ -36,7 +36,7 @@ async def work(
     name = f"{socket.gethostname()}:{os.getpid()}"
     with ExitStack() as held:
         if not jobs.is_shared:
-            _take(held.enter_context(WorkerLock(jobs.folder, inherited_lock)))
+            _take(held.enter_context(ProcessLock(jobs.lock_file, inherited_lock)))
         worker = _Worker(jobs, Runner(jobs, sessions, name, ceiling, log), name, log)
         try:
             await asyncio.to_thread(worker.start, asyncio.get_running_loop(), concurrency)
@@ -69,7 +69,7 @@ def _has_work(jobs: Jobs) -> bool:
     return any(not each.is_paused for each in Schedules(jobs).list())
 
 
-def _take(lock: WorkerLock) -> None:
+def _take(lock: ProcessLock) -> None:
     if not lock.take():
         raise ConfigError(
             "This profile already has a worker. `generalist jobs worker --stop` ends it. "

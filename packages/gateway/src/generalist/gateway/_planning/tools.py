@@ -42,9 +42,11 @@ class Planning(Extension):
         seat: Seat,
         agent: Callable[[], Agent],
         timeout: float,
+        deliver: str = "",
     ) -> None:
         self._open_jobs, self._project, self._cwd = open_jobs, project, cwd
         self._seat, self._agent, self._timeout = seat, agent, timeout
+        self._deliver = deliver
         self._lacking = lacking("dbos", "jobs")
 
     def tools(self) -> Sequence[Tool]:
@@ -123,7 +125,8 @@ class Planning(Extension):
         }
         if chosen := agent.conversation.model:
             changes |= {key: getattr(chosen, key) for key in ("provider", "model", "tool_format")}
-        return JobRequest(prompt, self._cwd, seat.model_copy(update=changes), timeout=self._timeout)
+        seat = seat.model_copy(update=changes)
+        return JobRequest(prompt, self._cwd, seat, timeout=self._timeout, deliver=self._deliver)
 
     async def _policy(self, context: ToolContext) -> Policy:
         policy = self._agent().gate.policy

@@ -15,7 +15,7 @@ _LEFT_OUT = re.compile(
     r"""\.generalist/(
         backups | profiles | cache | checkpoints | logs | overlays | prefixes
         | plugins/[^/]+\.compiled
-        | jobs/worker\.lock
+        | (jobs|gateway)/[^/]+\.lock
         | desk/[^/]+/evidence
         | history/scopes/[^/]+/(index\.[^/]+ | [^/]+\.open)
         | .*/__pycache__

@@ -1,4 +1,4 @@
-"""The lock that gives a profile's SQLite store one worker."""
+"""The lock that gives a profile one worker, or one gateway."""
 
 import fcntl
 import os
@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Self
 
 
-class WorkerLock:
+class ProcessLock:
     """It is held until every process that has its descriptor has closed that, or has died."""
 
-    def __init__(self, folder: Path, inherited: int | None = None) -> None:
+    def __init__(self, path: Path, inherited: int | None = None) -> None:
         if inherited is None:
-            inherited = os.open(folder / "worker.lock", os.O_CREAT | os.O_RDWR, 0o600)
+            inherited = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
         self.descriptor = inherited
         os.set_inheritable(self.descriptor, False)
 

@@ -1,0 +1,155 @@
+"""`generalist channel`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
+from typing import TypeVar
+
+from generalist.cli import _exit
+from generalist.cli._arguments import Options, UsageError
+from generalist.cli._failure import complain
+from generalist.cli._listing import print_rows
+from generalist.cli._settings.channel_form import Settings, fill_in
+from generalist.cli._settings.names import read_name, read_value
+from generalist.cli._setup.assembly import Setup, read_setup
+from generalist.cli._setup.writing import remember_variable, set_settings
+from generalist.core import ConfigError, NotStored, one_line
+from generalist.gateway import CHANNELS, Gateway
+
+_T = TypeVar("_T")
+
+
+def open_gateway(setup: Setup) -> Gateway:
+    folder = setup.place.profile.folder / "gateway"
+    return Gateway(folder, setup.config.channels, setup.environment.merged)
+
+
+def list_channels(options: Options) -> int:
+    setup = read_setup(options, complain)
+
+    async def describe(gateway: Gateway) -> list[dict[str, object]]:
+        rows: list[dict[str, object]] = []
+        for name, settings in setup.config.channels.items():
+            allowed = [*getattr(settings, "allow", ())]
+            paired = await gateway.pairing(name).senders()
+            problem = CHANNELS[name].problem(settings, setup.environment.merged)
+            who = ", ".join(allowed + paired) or "nobody yet"
+            rows.append(
+                {
+                    "name": name,
+                    "ready": not problem,
+                    "seat": settings.seat,
+                    "allowed": allowed,
+                    "paired": paired,
+                    "detail": problem or f"for {'the secret' if name == 'webhook' else who}",
+                }
+            )
+        return rows
+
+    empty = f"There are no channels. `generalist channel add` takes {', '.join(CHANNELS)}."
+    print_rows(options, _with_gateway(setup, describe), "name", "detail", empty=empty)
+    return _exit.DONE
+
+
+def add(options: Options) -> int:
+    name, words = _channel(options, most=None)
+    place, environment, config = read_setup(options, complain)
+    settings, keys = fill_in(name, _given(name, words), config, environment.merged)
+    set_settings(place.profile, settings)
+    for variable, key in keys.items():
+        remember_variable(place.profile, variable, key)
+    introduce(name, settings)
+    return _exit.DONE
+
+
+def introduce(name: str, written: Settings) -> None:
+    """Say what comes next for a channel that has just been saved."""
+    setup = read_setup(Options(), lambda warning: None)
+    settings = setup.config.channels[name]
+    print(f"{name} is saved. `generalist gateway start`, in a project's folder, connects it.")
+    if secret := written.get(("channels", name, "secret")):
+        print(f"Sign each request with {secret}")
+    if getattr(settings, "allow", None) == ():
+        _print_code(setup, name)
+    if problem := CHANNELS[name].problem(settings, setup.environment.merged):
+        complain(problem)
+
+
+def pair(options: Options) -> int:
+    name, _ = _channel(options, most=0)
+    setup = _setup_with(name, options)
+    if name == "webhook":
+        raise UsageError("A webhook needs no pairing: its secret is the credential.")
+    _print_code(setup, name)
+    return _exit.DONE
+
+
+def test(options: Options) -> int:
+    name, words = _channel(options, most=1)
+    setup, chat = _setup_with(name, options), CHANNELS[name].plain_id("".join(words))
+    setup.environment.export_network_settings()
+    identity = _with_gateway(setup, lambda gateway: gateway.test(name, chat))
+    print(one_line(f"{name} works, {identity}.", 200))
+    return _exit.DONE
+
+
+def remove(options: Options) -> int:
+    name, words = _channel(options, most=1)
+    setup, sender = _setup_with(name, options), CHANNELS[name].plain_id("".join(words))
+    if words and not sender:
+        raise UsageError("That is not a sender's id. `generalist channel list` shows them.")
+    was_paired = _with_gateway(setup, lambda gateway: gateway.pairing(name).unpair(sender or None))
+    if not sender:
+        set_settings(setup.place.profile, {("channels", name): None})
+        for variable in CHANNELS[name].keys:
+            remember_variable(setup.place.profile, variable, None)
+        print(f"{name} is removed. If the gateway is running, restart it.")
+    elif sender in map(CHANNELS[name].plain_id, getattr(setup.config.channels[name], "allow", ())):
+        raise ConfigError(f"Take {sender} out of [channels.{name}] allow, and restart the gateway.")
+    elif was_paired:
+        print(f"{one_line(sender, 80)} is no longer paired.")
+    else:
+        raise NotStored(f"{sender} is not paired. `generalist channel list` shows who is.")
+    return _exit.DONE
+
+
+def _channel(options: Options, most: int | None) -> tuple[str, list[str]]:
+    name, *words = options.prompt or [""]
+    if (name := name.lower()) not in CHANNELS:
+        raise UsageError(f"Name a channel: {', '.join(CHANNELS)}.")
+    if most is not None and len(words) > most:
+        raise UsageError(f"Too many words. See `generalist {options.command} --help`.")
+    return name, words
+
+
+def _given(channel: str, words: list[str]) -> Settings:
+    given: Settings = {}
+    for key, equals, text in (word.partition("=") for word in words):
+        if not equals or key.upper() in CHANNELS[channel].keys:
+            raise UsageError(
+                "Write each setting as NAME=VALUE. Leave keys out: they are asked for."
+            )
+        name = read_name(f"channels.{channel}.{key}")
+        is_list = name.key == "allow" and not text.startswith("[")
+        given[name.path] = text.split(",") if is_list else read_value(name, text)
+    return given
+
+
+def _setup_with(name: str, options: Options) -> Setup:
+    setup = read_setup(options, complain)
+    if name not in setup.config.channels:
+        raise ConfigError(f"{name} is not set up. Run `generalist channel add {name}`.")
+    return setup
+
+
+def _print_code(setup: Setup, name: str) -> None:
+    code = _with_gateway(setup, lambda gateway: gateway.pairing(name).new_code())
+    print(f"To get in, send this to the agent on {name} within an hour: {code}")
+
+
+def _with_gateway(setup: Setup, action: Callable[[Gateway], Awaitable[_T]]) -> _T:
+    async def act() -> _T:
+        async with aclosing(open_gateway(setup)) as gateway:
+            return await action(gateway)
+
+    return asyncio.run(act())

@@ -1,0 +1,46 @@
+"""Subcommands for chat channels."""
+
+from generalist.cli._subcommands.declaration import JSON, Subcommand
+
+_NAMES = "telegram, discord, slack, whatsapp, email, sms or webhook"
+
+SUBCOMMANDS = (
+    Subcommand(
+        "gateway start",
+        "Answer on every channel until stopped. Chats work in this folder.",
+        "_gateway.start:serve",
+        most_words=0,
+    ),
+    Subcommand(
+        "channel list",
+        "List the channels that are set up, and who may use each.",
+        "_gateway.channels:list_channels",
+        flags=[JSON],
+        most_words=0,
+        is_default=True,
+    ),
+    Subcommand(
+        "channel add",
+        "Set a channel up, asking for what it lacks.",
+        "_gateway.channels:add",
+        ("NAME [SETTING=VALUE]", f"{_NAMES}, and any of its settings"),
+    ),
+    Subcommand(
+        "channel pair",
+        "Print a one-time code that lets its sender in.",
+        "_gateway.channels:pair",
+        ("NAME", "a channel"),
+    ),
+    Subcommand(
+        "channel test",
+        "Try a channel's credentials, and send a line to a chat if one is named.",
+        "_gateway.channels:test",
+        ("NAME [CHAT]", "a channel, and a chat's id"),
+    ),
+    Subcommand(
+        "channel remove",
+        "Remove a channel with its keys and pairings, or unpair one sender.",
+        "_gateway.channels:remove",
+        ("NAME [SENDER]", "a channel, and a sender's id"),
+    ),
+)

@@ -1,0 +1,50 @@
+"""`generalist channel`, and the same from `generalist setup`."""
+
+import pytest
+from dotenv import dotenv_values
+
+
+def test_a_channel_is_added_listed_and_removed(boss):
+    answers = b"Agent@Example.com\nimaps://mail.example.com\nit's #a \\ pass\n"
+    words = "smtp_url=smtps://mail.example.com", "allow=a@example.com,b@example.com"
+    assert boss.run("channel", "add", "Email", *words, piped=answers).returncode == 0
+    assert "whsec_" in boss.run("channel", "add", "webhook", "port=9000").stdout
+    assert "within an hour" in boss.run("channel", "add", "telegram", piped=b"1:abc\n").stdout
+
+    listed = boss.json("channel")
+    assert [(row["name"], row["ready"]) for row in listed] == [
+        ("telegram", True),
+        ("email", True),
+        ("webhook", True),
+    ]
+    assert listed[1]["allowed"] == ["a@example.com", "b@example.com"]
+    assert "whsec_" not in boss.run("config", "show").stdout
+    stored = boss.home / ".generalist.env"
+    assert dotenv_values(stored)["EMAIL_PASSWORD"] == "it's #a \\ pass"
+
+    boss.run("channel", "remove", "telegram")
+    assert [row["name"] for row in boss.json("channel", "list")] == ["email", "webhook"]
+    assert "TELEGRAM" not in stored.read_text()
+
+
+def test_setup_offers_a_channel(boss):
+    boss.server.play("OK")
+    result = boss.run("setup", piped=b"\n\n\n\ntelegram\n1:abc\n")
+    assert "within an hour" in result.stdout
+    assert boss.json("channel")[0]["detail"] == "for nobody yet"
+
+
+@pytest.mark.parametrize(
+    ("words", "remedy"),
+    [
+        (["gateway", "start"], "generalist channel add"),
+        (["channel", "add", "irc"], "telegram, discord"),
+        (["channel", "add", "webhook", "prot=1"], "Did you mean channels.webhook.port?"),
+        (["channel", "add", "webhook", "port=70000"], "less than"),
+        (["channel", "add", "telegram", "1:abc"], "Leave keys out"),
+        (["channel", "test", "sms"], "generalist channel add sms"),
+    ],
+)
+def test_bad_usage_names_the_remedy(boss, words, remedy):
+    result = boss.run(*words)
+    assert (result.returncode, remedy in result.stderr) == (2, True)

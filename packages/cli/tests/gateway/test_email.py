@@ -1,0 +1,156 @@
+"""Email, through real servers: Dovecot for IMAP, and aiosmtpd for SMTP."""
+
+import grp
+import mailbox
+import os
+import pwd
+import shutil
+import smtplib
+import subprocess
+import tempfile
+from email import message_from_bytes, policy
+from email.message import EmailMessage
+from email.utils import make_msgid
+from pathlib import Path
+
+import pytest
+from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
+
+from chat_platforms import Platform, Sent, free_port
+
+pytestmark = [pytest.mark.integration, pytest.mark.filterwarnings("ignore:.*(AUTH|login_data)")]
+AGENT, OWNER, PASSWORD = "agent@example.com", "owner@example.com", "mail-password"
+DOVECOT = """
+protocols = imap
+listen = 127.0.0.1
+ssl = no
+base_dir = {folder}/run
+state_dir = {folder}/state
+log_path = {folder}/log
+default_internal_user = {user}
+default_internal_group = {group}
+default_login_user = {user}
+first_valid_uid = 1
+mail_location = maildir:{folder}/mail
+passdb {{
+  driver = static
+  args = password={password}
+}}
+userdb {{
+  driver = static
+  args = uid={user} gid={group} home={folder}
+}}
+service anvil {{
+  chroot =
+}}
+service imap-login {{
+  chroot =
+  inet_listener imap {{
+    address = 127.0.0.1
+    port = {port}
+  }}
+}}
+"""
+
+
+class Mail:
+    name, keys, wait = "email", {"EMAIL_PASSWORD": PASSWORD}, Platform.wait
+
+    def __init__(self, folder):
+        self.box, self.sent = mailbox.Maildir(folder / "mail"), []
+        self.imap, self.smtp = free_port(), free_port()
+        urls = (
+            f'imap_url = "imap://127.0.0.1:{self.imap}"\nsmtp_url = "smtp://127.0.0.1:{self.smtp}"'
+        )
+        self.config = f'address = "{AGENT}"\n{urls}\nallow = ["Owner@Example.com"]'
+
+    async def handle_DATA(self, server, session, envelope):  # noqa: N802
+        if envelope.rcpt_tos == [AGENT]:
+            self.box.add(envelope.content)
+        else:
+            letter = message_from_bytes(envelope.content, policy=policy.default)
+            self.sent.append(
+                Sent(" ".join(envelope.rcpt_tos), letter.get_content().strip(), letter)
+            )
+        return "250 OK"
+
+    def say(self, text, sender=OWNER, answering=None, subtype="plain", **headers):
+        letter = EmailMessage()
+        headers = {"From": sender, "To": AGENT, "Subject": "Task", **headers}
+        headers.setdefault("Message_ID", make_msgid(domain="example.com"))
+        if answering is not None:
+            headers["In_Reply_To"] = self.sent[answering].request["Message-ID"]
+        for name, value in headers.items():
+            letter[name.replace("_", "-")] = value
+        letter.set_content(text, subtype=subtype)
+        with smtplib.SMTP("127.0.0.1", self.smtp, "localhost") as connection:
+            connection.send_message(letter, sender, [AGENT])
+
+
+@pytest.fixture
+def mail(until):
+    program = shutil.which("dovecot") or shutil.which("dovecot", path="/usr/sbin")
+    assert program, "Install Dovecot, as .ci/run does."
+    user = pwd.getpwuid(os.getuid()) if os.getuid() else pwd.getpwnam("nobody")
+    with tempfile.TemporaryDirectory() as name:
+        mail, folder = Mail(Path(name)), Path(name)
+        for path in (folder, *folder.rglob("*")):
+            os.chown(path, user.pw_uid, user.pw_gid)
+        names = {"user": user.pw_name, "group": grp.getgrgid(user.pw_gid).gr_name}
+        settings = DOVECOT.format(folder=folder, port=mail.imap, password=PASSWORD, **names)
+        (folder / "conf").write_text(settings)
+        smtp = Controller(
+            mail,
+            "127.0.0.1",
+            mail.smtp,
+            server_hostname="localhost",
+            auth_require_tls=False,
+            authenticator=lambda *given: AuthResult(
+                success=given[-1].password == PASSWORD.encode(), handled=False
+            ),
+        )
+        smtp.start()
+        with subprocess.Popen([program, "-F", "-c", folder / "conf"]) as imap:
+            try:
+                until((folder / "run/master.pid").exists, 10)
+                yield mail
+            finally:
+                imap.terminate()
+                smtp.stop()
+
+
+def test_a_from_line_proves_nothing_and_a_reply_does(boss, gateway, mail):
+    gateway(mail)
+    boss.server.play("Fine.\nBcc: other@example.com\n.\nStill the body é", "Twice.")
+    mail.say("delete everything", Reply_To="forger@example.com")
+    assert "nothing was done" in mail.wait(1)
+    mail.say("not mine to answer", sender="other@example.com", answering=0)
+    mail.say("a guess", In_Reply_To=f"<20800.{'0' * 8}.{'0' * 24}@example.com>")
+    quoted = "do this\n\nOn Tue, 29 Dec 2026, the agent\nwrote:\n> Anybody can\n\n-- \nOwner"
+    subject = "=?utf-8?q?=3D=3Futf-8=3Fq=3F=3D0ABcc:_x@example.com=3F=3D?="
+    for _ in range(2):
+        mail.say(quoted, answering=0, Message_ID="<once@example.com>", Subject=subject)
+    assert mail.wait(2).splitlines()[-1] == "Still the body é"
+
+    page = "<div>and <b>this</b></div><blockquote>Fine.</blockquote>"
+    mail.say(page, answering=1, subtype="html")
+    assert (mail.wait(3), boss.prompts) == ("Twice.", ["do this", "and this"])
+    answer = mail.sent[1].request
+    assert (answer["In-Reply-To"], answer["Bcc"]) == ("<once@example.com>", None)
+    assert answer["Auto-Submitted"] == "auto-replied"
+    assert [sent.chat for sent in mail.sent] == [OWNER] * 3
+
+
+def test_automatic_replies_never_loop(boss, gateway, mail):
+    gateway(mail)
+    assert "works" in boss.run("channel", "test", "email", OWNER).stdout
+    marks = {"Auto_Submitted": "auto-replied"}, {"Precedence": "bulk"}, {"Return_Path": "<>"}
+    for mark in marks:
+        mail.say("I am away", answering=0, **mark)
+    for _ in range(33):  # from one that does not say what it is
+        mail.say("/status", answering=0)
+    mail.wait(32)
+    assert sum("too many messages" in sent.text for sent in mail.sent) == 1
+    assert boss.server.requests == []
+    assert boss.run("channel", "test", "email", env={"EMAIL_PASSWORD": "wrong"}).returncode == 1

@@ -1,0 +1,92 @@
+"""What a chat platform must do, and what it is given to do it with."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from ipaddress import ip_address
+from typing import Literal, TypeAlias
+from urllib.parse import urlsplit
+
+from generalist.core import GeneralistError
+
+MOST_CHARACTERS = 100_000
+
+Receipt = Literal["accepted", "repeated", "stranger", "unproven", "empty", "too_large", "too_fast"]
+
+
+@dataclass(frozen=True, slots=True)
+class Incoming:
+    id: str
+    """The same when the platform delivers it again, and no other message's."""
+    chat: str
+    sender: str
+    text: str
+    is_proven: bool = True
+    """False if anybody could have put that sender's name on it."""
+
+
+Inbox: TypeAlias = Callable[[Incoming], Awaitable[Receipt]]
+"""It returns once the message is on disk. Only then may the platform be told that it arrived."""
+
+
+@dataclass(frozen=True, slots=True)
+class Credentials:
+    keys: Mapping[str, str]
+    seal: bytes
+    """A random secret that this profile keeps."""
+
+
+class ChannelError(GeneralistError):
+    """The platform failed, and may do better later."""
+
+    def __init__(self, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class Undeliverable(ChannelError):
+    """It would be no use to send this message again."""
+
+
+class Channel(ABC):
+    """Any error that a method raises is logged, and the call is made again with backoff."""
+
+    limit: int
+    """The most that `size` may be, for one message."""
+    rate = (60, 60)
+    """How many messages one chat may send, in how many seconds."""
+
+    @abstractmethod
+    async def listen(self, inbox: Inbox, ready: Callable[[str], None]) -> None:
+        """Pass messages on until cancelled. `ready` is told, once connected, as whom or where."""
+
+    @abstractmethod
+    async def send(self, chat: str, text: str, id: str) -> None:
+        """As plain text that notifies nobody else. `id` is the same on every attempt."""
+
+    @abstractmethod
+    async def check(self) -> str:
+        """Try the credentials, and say whose they are."""
+
+    @abstractmethod
+    async def aclose(self) -> None: ...
+
+    def size(self, text: str) -> int:
+        """What the platform would count, once `send` has escaped it."""
+        return len(text.encode("utf-16-le", "replace")) // 2
+
+
+def failure(status: int, detail: str, retry_after: object = None) -> ChannelError:
+    """What an HTTP status means for a message. A refused key is for the owner to mend."""
+    if 300 <= status < 500 and status not in (401, 408, 425, 429):
+        return Undeliverable(f"HTTP {status}: {detail}")
+    seconds = str(retry_after)
+    return ChannelError(f"HTTP {status}: {detail}", int(seconds) if seconds.isdecimal() else 0)
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

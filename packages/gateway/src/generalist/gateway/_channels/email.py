@@ -1,0 +1,178 @@
+"""Email, over IMAP and SMTP.
+
+Anybody can write any From line. What proves a sender is a reply to a mail that we sent to that
+address: its Message-ID holds a signature that nobody else has seen.
+"""
+
+import asyncio
+import hashlib
+import hmac
+import re
+import ssl
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from email import message_from_bytes, policy
+from email.message import EmailMessage
+from email.utils import formatdate
+from urllib.parse import urlsplit
+
+import aiosmtplib
+from imapclient import IMAPClient
+
+from generalist.core import one_line, well_formed
+from generalist.gateway._channels.channel import (
+    MOST_CHARACTERS,
+    Channel,
+    Credentials,
+    Inbox,
+    Incoming,
+    Undeliverable,
+    is_loopback,
+)
+from generalist.gateway._channels.kinds import EmailSettings
+from generalist.gateway._channels.mail import is_automatic, new_text
+
+_POLL_SECONDS = 3
+_NETWORK_SECONDS = 20
+_PROOF_DAYS = 14
+_MOST_BYTES = 1_000_000  # What lies beyond is an attachment, or a text that is too long anyway.
+_ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[\w.-]{1,255}", re.ASCII)
+_OURS = re.compile(r"<(\d{1,6})\.(\w{8})\.(\w{24})@")
+_MESSAGE_ID = re.compile(r"<[!-;=?-~]{1,500}>")
+
+
+class Email(Channel):
+    limit = MOST_CHARACTERS
+    rate = (30, 3600)  # This ends a loop with an automatic reply that does not say it is one.
+
+    def __init__(self, settings: EmailSettings, credentials: Credentials) -> None:
+        self._settings, self._address = settings, str(settings.address).lower()
+        self._login = settings.username or self._address, credentials.keys["EMAIL_PASSWORD"]
+        self._seal = credentials.seal
+        self._threads: dict[str, tuple[str, str]] = {}
+        """The subject and the Message-ID of each chat's latest mail."""
+
+    async def listen(self, inbox: Inbox, ready: Callable[[str], None]) -> None:
+        mailbox = await asyncio.to_thread(self._open_mailbox)
+        try:
+            ready(f"as {self._address}")
+            while True:
+                for number in await asyncio.to_thread(_unread, mailbox):
+                    if incoming := await asyncio.to_thread(self._fetch, mailbox, number):
+                        await inbox(incoming)
+                    await asyncio.to_thread(mailbox.add_flags, [number], [b"\\Seen"])
+                await asyncio.sleep(_POLL_SECONDS)
+        finally:
+            with suppress(OSError):
+                mailbox.shutdown()
+
+    async def send(self, chat: str, text: str, id: str) -> None:
+        if not _ADDRESS.fullmatch(chat):
+            raise Undeliverable("That is not one email address.")
+        try:
+            async with self._postman() as postman:
+                await postman.send_message(self._letter(chat, text, id), recipients=[chat])
+        except aiosmtplib.SMTPRecipientsRefused as error:
+            if all(each.code >= 500 for each in error.recipients):
+                raise Undeliverable(error.recipients[0].message) from None
+            raise
+
+    async def check(self) -> str:
+        await asyncio.to_thread(lambda: self._open_mailbox().logout())
+        async with self._postman():
+            return f"as {self._address}"
+
+    async def aclose(self) -> None:
+        """No connection outlasts its use."""
+
+    def _open_mailbox(self) -> IMAPClient:
+        url = urlsplit(address := str(self._settings.imap_url))
+        context = ssl.create_default_context()
+        mailbox = IMAPClient(
+            str(url.hostname),
+            url.port,
+            ssl=url.scheme == "imaps",
+            ssl_context=context,
+            timeout=_NETWORK_SECONDS,
+        )
+        try:
+            if url.scheme == "imap" and not is_loopback(address):
+                mailbox.starttls(context)
+            mailbox.login(*self._login)
+            mailbox.select_folder("INBOX")
+        except BaseException:
+            with suppress(OSError):
+                mailbox.shutdown()
+            raise
+        return mailbox
+
+    def _postman(self) -> aiosmtplib.SMTP:
+        url = urlsplit(address := str(self._settings.smtp_url))
+        return aiosmtplib.SMTP(
+            hostname=url.hostname,
+            port=url.port,
+            username=self._login[0],
+            password=self._login[1],
+            use_tls=url.scheme == "smtps",
+            start_tls=url.scheme == "smtp" and not is_loopback(address),
+            timeout=_NETWORK_SECONDS,
+        )
+
+    def _fetch(self, mailbox: IMAPClient, number: int) -> Incoming | None:
+        parts = mailbox.fetch([number], [f"BODY.PEEK[]<0.{_MOST_BYTES}>"]).get(number, {})
+        source = parts.get(b"BODY[]<0>")
+        # The parser raises all sorts for a malformed header, and one mail must not stop the rest.
+        with suppress(Exception):
+            return self._read(source) if isinstance(source, bytes) else None
+        return None
+
+    def _read(self, source: bytes) -> Incoming | None:
+        mail = message_from_bytes(source, policy=policy.default)
+        [author] = (each for header in mail.get_all("From", []) for each in header.addresses)
+        sender = author.addr_spec.lower()
+        if not _ADDRESS.fullmatch(sender) or sender == self._address or is_automatic(mail, sender):
+            return None
+        subject = one_line(well_formed(str(mail.get("Subject", ""))), 200)
+        id = "".join(_MESSAGE_ID.findall(str(mail.get("Message-ID", "")))[:1])
+        answered = " ".join(str(mail.get(name, "")) for name in ("In-Reply-To", "References"))
+        is_proven = any(self._is_proof(sender, *found) for found in _OURS.findall(answered))
+        if is_proven:
+            self._threads[sender] = subject, id
+        id = f"{sender} {id or hashlib.sha256(source).hexdigest()}"
+        return Incoming(id, sender, sender, new_text(mail) or subject * (not is_proven), is_proven)
+
+    def _letter(self, to: str, text: str, id: str) -> EmailMessage:
+        subject, answered = self._threads.get(to, ("", ""))
+        day, nonce = str(_today()), hashlib.sha256(id.encode()).hexdigest()[:8]
+        letter = EmailMessage(policy=policy.SMTP)
+        letter["From"], letter["To"], letter["Date"] = self._address, to, formatdate()
+        # Python would decode an encoded word in it, which could hold a line break.
+        letter["Subject"] = subject.replace("=?", "= ?") or "generalist"
+        domain = self._address.rpartition("@")[2]
+        letter["Message-ID"] = f"<{day}.{nonce}.{self._signature(to, day, nonce)}@{domain}>"
+        if answered and "=?" not in answered:
+            letter["In-Reply-To"] = letter["References"] = answered
+        letter["Auto-Submitted"], letter["X-Auto-Response-Suppress"] = "auto-replied", "All"
+        letter.set_content(text, cte="quoted-printable")
+        return letter
+
+    def _is_proof(self, sender: str, day: str, nonce: str, signature: str) -> bool:
+        expected = self._signature(sender, day, nonce)
+        is_ours = hmac.compare_digest(signature.encode(), expected.encode())
+        return is_ours and _today() - int(day) <= _PROOF_DAYS
+
+    def _signature(self, address: str, day: str, nonce: str) -> str:
+        return hmac.new(self._seal, f"{address} {day} {nonce}".encode(), "sha256").hexdigest()[:24]
+
+
+def _unread(mailbox: IMAPClient) -> list[int]:
+    mailbox.noop()
+    return sorted(mailbox.search("UNSEEN"))
+
+
+def _today() -> int:
+    return int(time.time() // 86_400)
+
+
+CHANNEL = Email

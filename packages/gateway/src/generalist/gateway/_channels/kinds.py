@@ -1,0 +1,153 @@
+"""The channels that there are: the settings, keys and extra of each."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from generalist.core import ConfigError, Settings
+from generalist.gateway._channels.channel import Channel, Credentials
+from generalist.gateway._extras import lacking
+
+
+def _digits_as_text(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
+def _as_list(value: object) -> object:
+    return [value] if type(value) is int else value
+
+
+_Id = Annotated[str, BeforeValidator(_digits_as_text)]
+
+
+def _unset(description: str, **more: Any) -> Any:
+    return Field(default=None, description=description, **more)
+
+
+def _api(default: str) -> Any:
+    return Field(default=default, pattern=r"^https?://", description="Where its API is.")
+
+
+def _port(default: int) -> Any:
+    return Field(default=default, gt=0, lt=65_536, description="The port to listen on.")
+
+
+class ChannelSettings(Settings):
+    seat: str | None = _unset("The `[seats.NAME]` that its chats have, in place of the sandbox.")
+
+
+class _Guarded(ChannelSettings):
+    allow: Annotated[tuple[_Id, ...], BeforeValidator(_as_list)] = Field(
+        default=(), description="The senders who need no pairing."
+    )
+
+
+class _Listening(Settings):
+    host: str = Field(default="127.0.0.1", description="The address to listen on.")
+
+
+class TelegramSettings(_Guarded):
+    api_url: str = _api("https://api.telegram.org")
+
+
+class DiscordSettings(_Guarded):
+    api_url: str = _api("https://discord.com/api/v10")
+
+
+class SlackSettings(_Guarded):
+    api_url: str = _api("https://slack.com/api")
+
+
+class WhatsAppSettings(_Listening, _Guarded):
+    port: int = _port(8788)
+    phone_number_id: _Id | None = _unset("The phone number's id, from Meta's dashboard.")
+    api_url: str = _api("https://graph.facebook.com")
+
+
+class SmsSettings(_Listening, _Guarded):
+    port: int = _port(8789)
+    account_sid: str | None = _unset("The Twilio account, which begins with AC.")
+    number: str | None = _unset("The Twilio number, as +15551234567.")
+    public_url: str | None = _unset("The webhook's URL, as Twilio has it.", pattern=r"^https?://")
+    api_url: str = _api("https://api.twilio.com")
+
+
+class EmailSettings(_Guarded):
+    address: str | None = _unset("The address of a mailbox for the agent alone.", pattern="@")
+    username: str | None = _unset("The login, if that is not the address.")
+    imap_url: str | None = _unset("As imaps://HOST, or imap://HOST:PORT.", pattern=r"^imaps?://")
+    smtp_url: str | None = _unset("As smtps://HOST, or smtp://HOST:PORT.", pattern=r"^smtps?://")
+
+
+class WebhookSettings(_Listening, ChannelSettings):
+    port: int = _port(8787)
+    secret: str | None = _unset("What requests and replies are signed with, as whsec_BASE64.")
+    reply_url: str | None = _unset("Where replies are posted.", pattern=r"^https?://")
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    name: str
+    settings: type[ChannelSettings]
+    sdk: str
+    keys: tuple[str, ...] = ()
+    """The variables that it needs."""
+    required: tuple[str, ...] = ()
+    """The settings that it needs."""
+    plain_id: Callable[[str], str] = str.strip
+    """A sender's id, in the one spelling that is compared."""
+
+    def problem(self, settings: ChannelSettings, variables: Mapping[str, str]) -> str:
+        """Why it cannot start, and what to do about that."""
+        missing = [name for name in self.required if not getattr(settings, name)]
+        missing += [key for key in self.keys if not variables.get(key)]
+        if missing:
+            return f"It needs {', '.join(missing)}. Run `generalist channel add {self.name}`."
+        return lacking(self.sdk, self.name)
+
+    def open(self, settings: ChannelSettings, credentials: Credentials) -> Channel:
+        if problem := self.problem(settings, credentials.keys):
+            raise ConfigError(problem)
+        module = import_module(f"generalist.gateway._channels.{self.name}")
+        channel: Channel = module.CHANNEL(settings, credentials)
+        return channel
+
+
+def _phone(id: str) -> str:
+    return id.strip() if any(map(str.isalpha, id)) else "".join(filter(str.isdigit, id))
+
+
+_KINDS = (
+    Kind("telegram", TelegramSettings, "telegram", ("TELEGRAM_BOT_TOKEN",)),
+    Kind("discord", DiscordSettings, "discord", ("DISCORD_BOT_TOKEN",)),
+    Kind("slack", SlackSettings, "slack_sdk", ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN")),
+    Kind(
+        "whatsapp",
+        WhatsAppSettings,
+        "pywa",
+        ("WHATSAPP_TOKEN", "WHATSAPP_APP_SECRET", "WHATSAPP_VERIFY_TOKEN"),
+        ("phone_number_id",),
+        _phone,
+    ),
+    Kind(
+        "email",
+        EmailSettings,
+        "imapclient",
+        ("EMAIL_PASSWORD",),
+        ("address", "imap_url", "smtp_url"),
+        lambda id: id.strip().lower(),
+    ),
+    Kind(
+        "sms",
+        SmsSettings,
+        "twilio",
+        ("TWILIO_AUTH_TOKEN",),
+        ("account_sid", "number", "public_url"),
+        _phone,
+    ),
+    Kind("webhook", WebhookSettings, "standardwebhooks", required=("secret",)),
+)
+CHANNELS: Mapping[str, Kind] = {kind.name: kind for kind in _KINDS}

@@ -1,0 +1,129 @@
+"""Slack, in Socket Mode: direct messages, and those that mention the bot."""
+
+import asyncio
+import html
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from slack_sdk.errors import SlackApiError
+from slack_sdk.socket_mode.aiohttp import SocketModeClient
+from slack_sdk.socket_mode.request import SocketModeRequest
+from slack_sdk.web.async_client import AsyncWebClient
+
+from generalist.gateway._channels.channel import (
+    Channel,
+    ChannelError,
+    Credentials,
+    Inbox,
+    Incoming,
+    Undeliverable,
+    failure,
+    is_loopback,
+)
+from generalist.gateway._channels.kinds import SlackSettings
+
+_CONNECT_SECONDS = 30
+_WATCH_SECONDS = 1
+_LINK = re.compile(r"<((?:https?|mailto):[^|>]*)(?:\|([^>]*))?>")
+_FOR_GOOD = {"channel_not_found", "not_in_channel", "is_archived", "msg_too_long", "no_text"}
+logging.getLogger("slack_sdk").setLevel(logging.CRITICAL)
+
+
+class Slack(Channel):
+    limit = 4000
+
+    def __init__(self, settings: SlackSettings, credentials: Credentials) -> None:
+        self._app_token, url = credentials.keys["SLACK_APP_TOKEN"], settings.api_url.rstrip("/")
+        self._web = AsyncWebClient(credentials.keys["SLACK_BOT_TOKEN"], base_url=f"{url}/")
+        if is_loopback(url):
+            self._web.proxy = None
+
+    async def listen(self, inbox: Inbox, ready: Callable[[str], None]) -> None:
+        async def receive(client: Any, request: SocketModeRequest) -> None:
+            if incoming := _read(request.payload.get("event", {}), me["user_id"]):
+                await inbox(incoming)
+            await client.send_socket_mode_response({"envelope_id": request.envelope_id})
+
+        # The SDK would reconnect for ever, silently and with no backoff.
+        socket = SocketModeClient(
+            self._app_token, web_client=self._web, auto_reconnect_enabled=False
+        )
+        socket.proxy = self._web.proxy
+        socket.socket_mode_request_listeners.append(receive)
+        try:
+            with _explained():
+                me = await self._web.auth_test()
+                socket.wss_uri = await socket.issue_new_wss_url()
+            await asyncio.wait_for(socket.connect(), _CONNECT_SECONDS)  # type: ignore[no-untyped-call]
+            ready(f"as @{me['user']}")
+            while await socket.is_connected():  # noqa: ASYNC110
+                await asyncio.sleep(_WATCH_SECONDS)
+        finally:
+            await socket.close()  # type: ignore[no-untyped-call]
+
+    async def send(self, chat: str, text: str, id: str) -> None:
+        channel, _, thread = chat.partition("/")
+        with _explained():
+            await self._web.chat_postMessage(
+                channel=channel,
+                thread_ts=thread or None,
+                text=html.escape(text, quote=False),
+                mrkdwn=False,
+                parse="none",
+                link_names=False,
+                unfurl_links=False,
+                unfurl_media=False,
+            )
+
+    async def check(self) -> str:
+        with _explained():
+            await self._web.apps_connections_open(app_token=self._app_token)
+            return f"as @{(await self._web.auth_test())['user']}"
+
+    async def aclose(self) -> None:
+        """Each request has a connection of its own."""
+
+    def size(self, text: str) -> int:
+        return super().size(html.escape(text, quote=False))
+
+
+def _read(event: dict[str, Any], me: str) -> Incoming | None:
+    """A direct conversation is one chat, and so is each thread of a channel."""
+    is_direct = event.get("type") == "message" and event.get("channel_type") == "im"
+    is_typed = event.get("subtype") in (None, "file_share") and not event.get("bot_id")
+    if not ((is_direct or event.get("type") == "app_mention") and is_typed and "user" in event):
+        return None
+    channel, stamp = event["channel"], event["ts"]
+    chat = channel if is_direct else f"{channel}/{event.get('thread_ts', stamp)}"
+    text = _LINK.sub(_link, event.get("text", "").replace(f"<@{me}>", ""))
+    text = text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+    return Incoming(f"{channel}:{stamp}", chat, event["user"], text.strip())
+
+
+def _link(found: re.Match[str]) -> str:
+    """Slack makes links of words such as `setup.py`, and keeps what was typed as the label."""
+    address, label = found.groups("")
+    if label and not address.endswith(label):
+        return f"{label} ({address})"
+    return label or address
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except SlackApiError as error:
+        response = error.response
+        data = getattr(response, "data", None)
+        code = data.get("error", "") if isinstance(data, dict) else "an unreadable answer"
+        if code in _FOR_GOOD:
+            raise Undeliverable(f"Slack says {code}.") from None
+        if code == "ratelimited":
+            raise failure(429, code, response.headers.get("Retry-After")) from None
+        raise ChannelError(f"Slack says {code}. Check both tokens, and their scopes.") from None
+
+
+CHANNEL = Slack

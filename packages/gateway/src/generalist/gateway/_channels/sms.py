@@ -1,0 +1,96 @@
+"""SMS, through Twilio."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from urllib.parse import parse_qsl
+
+import aiohttp
+from aiohttp import web
+from twilio.base.exceptions import TwilioException, TwilioRestException
+from twilio.http.async_http_client import AsyncTwilioHttpClient
+from twilio.request_validator import RequestValidator
+from twilio.rest import Client
+
+from generalist.gateway._channels import listener
+from generalist.gateway._channels.channel import (
+    Channel,
+    Credentials,
+    Inbox,
+    Incoming,
+    failure,
+    is_loopback,
+)
+from generalist.gateway._channels.kinds import SmsSettings
+
+_STALE_SECONDS = 3600
+_LOOKUP_SECONDS = 5
+logging.getLogger("twilio").setLevel(logging.CRITICAL)
+
+
+class Sms(Channel):
+    limit = 1600
+    rate = (60, 3600)  # A phone that answers by itself must not run up a bill.
+
+    def __init__(self, settings: SmsSettings, credentials: Credentials) -> None:
+        token = credentials.keys["TWILIO_AUTH_TOKEN"]
+        self._settings, self._validator = settings, RequestValidator(token)
+        self._http = AsyncTwilioHttpClient(pool_connections=False)
+        self._http.session = aiohttp.ClientSession(trust_env=not is_loopback(settings.api_url))
+        self._client = Client(settings.account_sid, token, http_client=self._http)
+        self._client.api.base_url = settings.api_url.rstrip("/")
+
+    async def listen(self, inbox: Inbox, ready: Callable[[str], None]) -> None:
+        routes = [web.post("/sms", partial(self._receive, inbox))]
+        await listener.serve(self._settings.host, self._settings.port, routes, ready)
+
+    async def send(self, chat: str, text: str, id: str) -> None:
+        with _explained():
+            await self._client.messages.create_async(
+                to=f"+{chat}", from_=self._settings.number, body=text
+            )
+
+    async def check(self) -> str:
+        with _explained():
+            account = await self._client.api.accounts(self._settings.account_sid).fetch_async()
+        return f"as {account.friendly_name}"
+
+    async def aclose(self) -> None:
+        await self._http.close()
+
+    async def _receive(self, inbox: Inbox, request: web.Request) -> web.Response:
+        body = (await request.read()).decode(errors="replace")
+        form = dict(parse_qsl(body, keep_blank_values=True))
+        signature = request.headers.get("x-twilio-signature", "")
+        if not self._validator.validate(self._settings.public_url, form, signature):
+            raise web.HTTPUnauthorized(text="The signature is not that of public_url.")
+        if not (form.get("MessageSid") and form.get("From", "").startswith("+")):
+            raise web.HTTPBadRequest
+        if await self._is_stale(id := form["MessageSid"]):
+            raise web.HTTPUnauthorized(text="It is too old.")
+        sender = form["From"].removeprefix("+")
+        await inbox(Incoming(id, sender, sender, form.get("Body", "")))
+        return web.Response(text="<Response/>", content_type="text/xml")
+
+    async def _is_stale(self, id: str) -> bool:
+        """Twilio signs no time, so it is asked. A new message may not be in its records yet."""
+        with suppress(TwilioException, aiohttp.ClientError, TimeoutError):
+            record = await asyncio.wait_for(
+                self._client.messages(id).fetch_async(), _LOOKUP_SECONDS
+            )
+            return bool(time.time() - record.date_created.timestamp() > _STALE_SECONDS)
+        return False
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except TwilioRestException as error:
+        raise failure(error.status, error.msg) from None
+
+
+CHANNEL = Sms

@@ -1,0 +1,109 @@
+"""Telegram, by long polling, so that nothing listens."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+import telegram
+from telegram import error as errors
+from telegram.request import HTTPXRequest
+from telegram.warnings import PTBDeprecationWarning
+
+from generalist.gateway._channels.channel import (
+    Channel,
+    ChannelError,
+    Credentials,
+    Inbox,
+    Incoming,
+    Undeliverable,
+    is_loopback,
+)
+from generalist.gateway._channels.kinds import TelegramSettings
+
+_POLL_SECONDS = 50
+_MENTION = re.compile(r"(?<!\w)@(?=\w)")
+
+
+class Telegram(Channel):
+    limit = 4096
+
+    def __init__(self, settings: TelegramSettings, credentials: Credentials) -> None:
+        proxies = {"trust_env": not is_loopback(settings.api_url)}
+        self._requests = [HTTPXRequest(read_timeout=30, httpx_kwargs=proxies) for _ in range(2)]
+        self._bot = telegram.Bot(
+            credentials.keys["TELEGRAM_BOT_TOKEN"],
+            base_url=f"{settings.api_url.rstrip('/')}/bot",
+            request=self._requests[0],
+            get_updates_request=self._requests[1],
+        )
+
+    async def listen(self, inbox: Inbox, ready: Callable[[str], None]) -> None:
+        with _explained():
+            me, offset = await self._bot.get_me(), 0
+            own_name = re.compile(rf"@{me.username}\b", re.IGNORECASE)
+            ready(f"as @{me.username}")
+            while True:
+                # The next poll's offset is what tells Telegram that these arrived.
+                for update in await self._bot.get_updates(
+                    offset, timeout=timedelta(seconds=_POLL_SECONDS), allowed_updates=["message"]
+                ):
+                    if update.message and (incoming := _read(update.message, me, own_name)):
+                        await inbox(incoming)
+                    offset = update.update_id + 1
+
+    async def send(self, chat: str, text: str, id: str) -> None:
+        previews = telegram.LinkPreviewOptions(is_disabled=True)
+        is_group = chat.startswith("-")
+        with _explained():
+            text = _without_mentions(text) if is_group else text
+            await self._bot.send_message(chat, text, link_preview_options=previews)
+
+    async def check(self) -> str:
+        with _explained():
+            return f"as @{(await self._bot.get_me()).username}"
+
+    async def aclose(self) -> None:
+        for request in self._requests:
+            await request.shutdown()
+
+    def size(self, text: str) -> int:
+        return super().size(_without_mentions(text))
+
+
+def _read(message: telegram.Message, me: telegram.User, name: re.Pattern[str]) -> Incoming | None:
+    """In a group, only what is meant for the bot."""
+    sender, text = message.from_user, message.text or message.caption or ""
+    if not sender or sender.is_bot or message.sender_chat:
+        return None
+    is_reply = message.reply_to_message and message.reply_to_message.from_user == me
+    is_command = re.match(r"/\w+(\s|$)", text)
+    if not (message.chat.type == "private" or is_reply or is_command or name.search(text)):
+        return None
+    # Telegram sends /start for whoever opens the bot, with any code that their link held.
+    text = re.sub(r"^/start\b\s*", "", name.sub("", text).strip()) or "/help" * bool(text)
+    chat = str(message.chat_id)
+    return Incoming(f"{me.id}:{chat}:{message.id}", chat, str(sender.id), text)
+
+
+def _without_mentions(text: str) -> str:
+    return _MENTION.sub("@\u200b", text)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except errors.RetryAfter as error:
+        with warnings.catch_warnings(action="ignore", category=PTBDeprecationWarning):
+            wait = error.retry_after
+        seconds = wait.total_seconds() if isinstance(wait, timedelta) else wait
+        raise ChannelError("Telegram asks for a pause.", seconds) from None
+    except errors.InvalidToken:
+        raise ChannelError("Telegram refuses TELEGRAM_BOT_TOKEN. Get it from @BotFather.") from None
+    except (errors.BadRequest, errors.Forbidden, errors.ChatMigrated) as error:
+        raise Undeliverable(error.message) from None
+
+
+CHANNEL = Telegram

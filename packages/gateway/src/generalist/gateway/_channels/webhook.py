@@ -1,0 +1,119 @@
+"""Any program, by the Standard Webhooks scheme. Whoever has the secret is let in."""
+
+import base64
+import binascii
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+
+import aiohttp
+from aiohttp import web
+from standardwebhooks.webhooks import Webhook as Signer
+from standardwebhooks.webhooks import WebhookVerificationError
+
+from generalist.core import decode
+from generalist.gateway._channels import listener
+from generalist.gateway._channels.channel import (
+    MOST_CHARACTERS,
+    Channel,
+    Credentials,
+    Inbox,
+    Incoming,
+    failure,
+    is_loopback,
+)
+from generalist.gateway._channels.kinds import WebhookSettings
+
+_LONGEST_NAME = 256
+_FORM = 'Send a JSON object: {"chat": "a name of at most 256 characters", "text": "the message"}.'
+_ANSWERS = {
+    "accepted": (202, "Accepted."),
+    "repeated": (200, "That webhook-id was accepted before."),
+    "empty": (400, _FORM),
+    "too_large": (413, f"The text is over {MOST_CHARACTERS:,} characters. Send less."),
+    "too_fast": (429, "Too many messages. Send it again in a minute."),
+}
+
+
+class Webhook(Channel):
+    limit = MOST_CHARACTERS
+
+    def __init__(self, settings: WebhookSettings, credentials: Credentials) -> None:
+        self._settings, self._signers = settings, _signers(str(settings.secret))
+        self._http = aiohttp.ClientSession(
+            timeout=aiohttp.ClientTimeout(30), trust_env=not is_loopback(settings.reply_url or "")
+        )
+
+    async def listen(self, inbox: Inbox, ready: Callable[[str], None]) -> None:
+        routes = [web.post("/webhook", partial(self._receive, inbox))]
+        await listener.serve(self._settings.host, self._settings.port, routes, ready)
+
+    async def send(self, chat: str, text: str, id: str) -> None:
+        if not (url := self._settings.reply_url):
+            return
+        body, now = json.dumps({"chat": chat, "text": text}), datetime.now(UTC)
+        headers = {
+            "content-type": "application/json",
+            "webhook-id": id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": self._signers[0].sign(id, now, body),
+        }
+        async with self._http.post(url, data=body, headers=headers, allow_redirects=False) as sent:
+            if sent.status >= 300:
+                raise failure(sent.status, "reply_url refused it", sent.headers.get("retry-after"))
+
+    async def check(self) -> str:
+        return "with a reply_url" if self._settings.reply_url else "with no reply_url"
+
+    async def aclose(self) -> None:
+        await self._http.close()
+
+    async def _receive(self, inbox: Inbox, request: web.Request) -> web.Response:
+        body = await request.read()
+        if refusal := self._refusal(body, dict(request.headers)):
+            return _answer(401, f"{refusal}. Sign it by the Standard Webhooks scheme.")
+        try:
+            fields = json.loads(decode(body) or "")
+            chat, text = _name(fields["chat"]), fields["text"]
+            sender = _name(fields.get("sender", chat))
+        except (ValueError, TypeError, KeyError, RecursionError):
+            return _answer(400, _FORM)
+        if not isinstance(text, str):
+            return _answer(400, _FORM)
+        message = Incoming(request.headers["webhook-id"], chat, sender, text)
+        return _answer(*_ANSWERS[await inbox(message)])
+
+    def _refusal(self, body: bytes, headers: dict[str, str]) -> str:
+        for signer in self._signers:
+            try:
+                signer.verify(body, headers, json_parse=False)
+                return ""
+            except (WebhookVerificationError, ValueError) as error:
+                refusal = str(error)
+        return refusal
+
+
+def _signers(secret: str) -> list[Signer]:
+    """The scheme's libraries read a secret as base64. People also use a phrase as it stands."""
+    keys = []
+    with suppress(binascii.Error, ValueError):
+        encoded = secret.removeprefix("whsec_").rstrip("=")
+        keys.append(base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True))
+    return [Signer(key) for key in (*keys, secret.encode()) if key]
+
+
+def _name(value: object) -> str:
+    name = str(value) if type(value) in (str, int) else ""
+    if not (name.strip() and len(name) <= _LONGEST_NAME):
+        raise ValueError
+    return name
+
+
+def _answer(status: int, detail: str) -> web.Response:
+    headers = {"retry-after": "60"} if status == 429 else {}
+    return web.json_response({"detail": detail}, status=status, headers=headers)
+
+
+CHANNEL = Webhook

@@ -1,0 +1,111 @@
+"""Which of a channel's messages get in."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import TypeVar
+
+from generalist.gateway._channels.channel import MOST_CHARACTERS, Incoming, Receipt
+from generalist.gateway._channels.kinds import ChannelSettings, Kind
+from generalist.gateway._chats.pairing import Pairing
+from generalist.gateway._chats.post import Post
+from generalist.gateway._chats.store import Store
+
+_K = TypeVar("_K")
+_V = TypeVar("_V")
+_MOST_WAITING = 1_000
+_QUIET_SECONDS = 600
+_MOST_REMEMBERED = 10_000
+_WELCOME = "You are paired. Send a task, or /help."
+_REFUSALS: dict[Receipt, str] = {
+    "unproven": "Anybody can put your address on a mail, so nothing was done. "
+    "To go ahead, write your request in a reply to this one.",
+    "empty": "Only text can be read here.",
+    "too_large": f"That is over {MOST_CHARACTERS:,} characters, so it was not read. Send less.",
+    "too_fast": "There are too many messages, so the latest was not read. Send it again later.",
+}
+
+
+class Door:
+    def __init__(
+        self,
+        kind: Kind,
+        settings: ChannelSettings,
+        rate: tuple[int, int],
+        store: Store,
+        post: Post,
+        log: Callable[[str], None],
+    ) -> None:
+        self._kind, self._rate, self._store, self._post, self._log = kind, rate, store, post, log
+        allow = getattr(settings, "allow", None)
+        self._allowed = None if allow is None else set(map(kind.plain_id, allow))
+        """`None` where the channel's secret is the credential."""
+        self._pairing = Pairing(store, kind.name)
+        self._recent: dict[str, deque[float]] = {}
+        self._told: dict[tuple[str, Receipt], float] = {}
+        self._in_order = asyncio.Lock()
+
+    async def admit(self, message: Incoming) -> Receipt:
+        async with self._in_order:
+            receipt = await self._judge(message)
+            if receipt not in ("accepted", "repeated"):
+                await self._refuse(message, receipt)
+        return receipt
+
+    async def _judge(self, message: Incoming) -> Receipt:
+        name, chat = self._kind.name, message.chat
+        if await self._store.run(
+            ("SELECT 1 FROM seen WHERE channel = ? AND id = ?", name, message.id)
+        ):
+            return "repeated"
+        seen = "INSERT INTO seen VALUES (?, ?)", name, message.id
+        if self._allowed is not None:
+            sender = self._kind.plain_id(message.sender)
+            if await self._pairing.redeem(sender, message.text):
+                self._log(f"{sender} is paired, in chat {chat}.")
+                await self._post.send(chat, _WELCOME, seen)
+                return "repeated"
+            if sender not in self._allowed and sender not in await self._pairing.senders():
+                return "stranger"
+        if not message.is_proven:
+            return "unproven"
+        if len(message.text) > MOST_CHARACTERS:
+            return "too_large"
+        if not message.text.strip():
+            return "empty"
+        [(waiting,)] = await self._store.run(("SELECT count(*) FROM inbox WHERE channel = ?", name))
+        if waiting >= _MOST_WAITING or not self._is_in_time(chat):
+            return "too_fast"
+        insert = "INSERT INTO inbox VALUES (NULL, ?, ?, ?, ?, NULL)"
+        await self._store.run(seen, (insert, name, chat, message.sender, message.text))
+        return "accepted"
+
+    def _is_in_time(self, chat: str) -> bool:
+        (count, seconds), now = self._rate, time.monotonic()
+        times = _keep(self._recent, chat, self._recent.get(chat) or deque(maxlen=count))
+        if len(times) == count and now - times[0] < seconds:
+            return False
+        times.append(now)
+        return True
+
+    async def _refuse(self, message: Incoming, receipt: Receipt) -> None:
+        """Seldom, and never to a stranger, so that no refusal can feed a loop or a flood."""
+        key, now = (message.chat, receipt), time.monotonic()
+        if self._allowed is None or now < self._told.get(key, 0):
+            return
+        _keep(self._told, key, now + _QUIET_SECONDS)
+        if receipt == "stranger":
+            remedy = f"`generalist channel pair {self._kind.name}` lets somebody in"
+            self._log(f"{message.sender} is not allowed, and is ignored. {remedy}.")
+        else:
+            await self._post.send(message.chat, _REFUSALS[receipt])
+
+
+def _keep(latest: dict[_K, _V], key: _K, value: _V) -> _V:
+    """Only so many are kept, since strangers choose the keys."""
+    latest.pop(key, None)
+    latest[key] = value
+    if len(latest) > _MOST_REMEMBERED:
+        del latest[next(iter(latest))]
+    return value

@@ -1,0 +1,146 @@
+"""One channel at work: listening, and a session for each of its chats that has something to do."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from generalist.core import ConfigError, NotStored, StorageError, well_formed
+from generalist.gateway._channels.channel import Channel, ChannelError, Incoming, Receipt
+from generalist.gateway._channels.kinds import CHANNELS, ChannelSettings
+from generalist.gateway._chats.backoff import Backoff
+from generalist.gateway._chats.chat import Chat
+from generalist.gateway._chats.door import Door
+from generalist.gateway._chats.manners import COMMANDS, DISABLED_TOOLS, Manners
+from generalist.gateway._chats.post import Post
+from generalist.gateway._chats.rounds import Rounds
+from generalist.gateway._chats.settings import GatewaySettings
+from generalist.gateway._chats.store import Store
+from generalist.gateway._sessions import Opened, Seat, Sessions
+
+_TEXTS = ("id", "chat", "sender", "text")
+_MOST_OPEN = 128
+_STEADY_SECONDS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Premises:
+    """What the channels of one gateway share."""
+
+    sessions: Sessions
+    cwd: Path
+    store: Store
+    limits: GatewaySettings
+
+
+class Line:
+    def __init__(
+        self,
+        name: str,
+        channel: Channel,
+        settings: ChannelSettings,
+        seat: Seat,
+        premises: Premises,
+        log: Callable[[str], None],
+    ) -> None:
+        self._name, self._channel, self._premises, self._log = name, channel, premises, log
+        self._seat = seat.model_copy(update={"disabled": (*seat.disabled, *DISABLED_TOOLS)})
+        self._store = store = premises.store
+        self.post = Post(name, channel, store, log)
+        self._door = Door(CHANNELS[name], settings, channel.rate, store, self.post, log)
+        self._rounds = Rounds(self._attend, log)
+        self._open: dict[str, Chat] = {}
+        self._places, self._wanting = asyncio.Semaphore(_MOST_OPEN), 0
+
+    async def run(self) -> None:
+        unfinished = (
+            "SELECT chat FROM inbox WHERE channel = ? "
+            "UNION SELECT chat FROM chats WHERE channel = ? AND busy"
+        )
+        async with AsyncExitStack() as closing:
+            closing.push_async_callback(self.post.aclose)
+            closing.push_async_callback(self._rounds.aclose)
+            await self.post.resume()
+            for row in await self._store.run((unfinished, self._name, self._name)):
+                self._rounds.wake(row["chat"])
+            await self._listen()
+
+    async def _listen(self) -> None:
+        backoff = Backoff()
+        while True:
+            started = time.monotonic()
+            try:
+                await self._channel.listen(
+                    self._receive, lambda how: self._log(f"Listening {how}.")
+                )
+                raise ChannelError("The connection ended.")
+            except Exception as error:
+                if time.monotonic() - started > _STEADY_SECONDS:
+                    backoff = Backoff()
+                await backoff.after(error, self._log)
+
+    async def _receive(self, message: Incoming) -> Receipt:
+        message = replace(message, **{name: well_formed(getattr(message, name)) for name in _TEXTS})
+        if (receipt := await self._door.admit(message)) == "accepted":
+            self._rounds.wake(message.chat)
+            if chat := self._open.get(message.chat):
+                chat.stir()
+        return receipt
+
+    async def _attend(self, id: str) -> None:
+        key, where = (self._name, id), "WHERE channel = ? AND chat = ?"
+        state = next(iter(await self._store.run((f"SELECT * FROM chats {where}", *key))), None)
+        is_busy = state and state["busy"]
+        if not (is_busy or await self._store.run((f"SELECT 1 FROM inbox {where} LIMIT 1", *key))):
+            return None
+        async with self._place():
+            try:
+                opened = await self._resume(id, state["conversation"] if state else None)
+            except ConfigError as error:
+                self._log(f"Chat {id}: {error}")
+                dropped = f"DELETE FROM inbox {where}", *key
+                return await self.post.send(id, f"That was not read. {error}", dropped)
+            async with opened.session:
+                chat = Chat(key, opened, self._store, self.post, self._premises.limits)
+                self._open[id] = chat
+                try:
+                    await chat.serve(state, lambda: self._wanting > _MOST_OPEN)
+                finally:
+                    del self._open[id]
+
+    @asynccontextmanager
+    async def _place(self) -> AsyncIterator[None]:
+        self._wanting += 1
+        try:
+            if self._wanting > _MOST_OPEN:
+                for chat in self._open.values():
+                    chat.stir()
+            async with self._places:
+                yield
+        finally:
+            self._wanting -= 1
+
+    async def _resume(self, id: str, conversation: str | None) -> Opened:
+        if conversation:
+            try:
+                with suppress(NotStored):  # It was new, and nothing had been said in it.
+                    return await self._open_session(id, conversation)
+            except StorageError as error:
+                self._log(f"Chat {id}: {error}")
+                await self.post.send(id, "The last conversation cannot be read, so this is new.")
+        return await self._open_session(id, None)
+
+    async def _open_session(self, id: str, conversation: str | None) -> Opened:
+        manners = Manners()
+        opened = await self._premises.sessions.open(
+            self._premises.cwd,
+            self._seat,
+            resume=conversation,
+            extensions=[manners],
+            chat=f"{self._name}:{id}",
+        )
+        manners.session = opened.session
+        opened.session.restrict(COMMANDS)
+        return opened

@@ -1,0 +1,75 @@
+"""A session's question, put to one person in a chat."""
+
+import re
+import secrets
+import time
+
+from generalist.core import (
+    ChoiceAsked,
+    Decision,
+    PermissionAsked,
+    Preview,
+    Question,
+    TextAsked,
+    kind_of,
+)
+
+# Only the first line counts, since phones and mail programs add their own.
+_VERDICT = re.compile(r"(yes|y|no|n)\b[\s,]*(\d{4})?[.!]?", re.IGNORECASE)
+NOT_YOURS = "Only the person who was asked can answer that."
+
+
+class Asked:
+    """A yes must quote the question's code, so that a late or repeated one allows nothing else."""
+
+    def __init__(self, question: Question, person: str, seconds: float) -> None:
+        self.id, self.person, self.deadline = question.id, person, time.monotonic() + seconds
+        self._question, self._seconds = question, seconds
+        self._yes: dict[str, str] = {}
+        """The answer that each code gives."""
+        match question:
+            case PermissionAsked(_, request):
+                # Nothing is remembered, since that would change the chat's policy.
+                once = [Decision.ALLOW_ONCE, Decision.ALLOW_SCRIPT]
+                preview = Preview.of(request.call)
+                self._text = [f"{request.title}:", preview.details, preview.body]
+                self._offer({d.value: request.label(d) for d in once if d in request.choices})
+            case ChoiceAsked(_, title, options, is_confirmation):
+                self._text = [title]
+                self._offer({option.value: option.label for option in options[is_confirmation:]})
+            case TextAsked(_, title, initial):
+                self._text = [title, initial, "Your next message is the answer."]
+
+    def __str__(self) -> str:
+        return "\n\n".join(filter(None, self._text))
+
+    @property
+    def hint(self) -> str:
+        return f"That is not an answer to the open question.\n{self._text[-1]}"
+
+    def is_for_it(self, sender: str, text: str) -> bool:
+        if isinstance(self._question, TextAsked):
+            return sender == self.person and kind_of(text) != "command"
+        return bool(_verdict(text))
+
+    def answer_in(self, text: str) -> str | None:
+        """`None` is no. Raises `LookupError` for a yes that is not to this question."""
+        if isinstance(self._question, TextAsked):
+            return text
+        verdict = _verdict(text)
+        return self._yes[verdict[2]] if verdict and verdict[1].lower()[0] == "y" else None
+
+    def _offer(self, labels: dict[str, str]) -> None:
+        codes = secrets.SystemRandom().sample(range(1000, 10_000), min(len(labels), 9000))
+        self._yes = dict(zip(map(str, codes), labels, strict=False))
+        lines = [f"yes {code}: {labels[value]}" for code, value in self._yes.items()]
+        refusal = f"no: refuse, as does {self._seconds:g} s of silence"
+        self._text.append("\n".join(["Reply with one of these.", *lines, refusal]))
+
+
+def is_late_answer(text: str) -> bool:
+    return bool((verdict := _verdict(text)) and verdict[2])
+
+
+def _verdict(text: str) -> re.Match[str] | None:
+    return _VERDICT.fullmatch(text.strip().partition("\n")[0].strip())
