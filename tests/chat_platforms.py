@@ -82,10 +82,10 @@ class Platform:
         self.say(*words, **more)
         return self.wait(count + 1)
 
-    def wait(self, count, seconds=60):
+    def wait(self, count, seconds=30):
         deadline = time.monotonic() + seconds
         while len(self.sent) < count:
-            assert time.monotonic() < deadline, self.sent
+            assert time.monotonic() < deadline, [sent[:2] for sent in self.sent]
             time.sleep(0.02)
         return self.sent[count - 1].text
 

@@ -41,7 +41,8 @@ def _settings(model: type[Settings]) -> Iterator[str]:
     for key, field in model.model_fields.items():
         yield from _comment(" ".join(_notes(field)))
         default = field.get_default(call_default_factory=True)
-        value = _example(key, _kind(field.annotation)) if default is None else default
+        [example] = field.examples or [_example(key, _kind(field.annotation))]
+        value = example if default is None else default
         yield f"# {key} = {json.dumps(value, default=str)}\n"
 
 

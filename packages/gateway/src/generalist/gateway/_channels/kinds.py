@@ -76,10 +76,18 @@ class SmsSettings(_Listening, _Guarded):
 
 
 class EmailSettings(_Guarded):
-    address: str | None = _unset("The address of a mailbox for the agent alone.", pattern="@")
+    address: str | None = _unset("The address of a mailbox for the agent alone.")
     username: str | None = _unset("The login, if that is not the address.")
-    imap_url: str | None = _unset("As imaps://HOST, or imap://HOST:PORT.", pattern=r"^imaps?://")
-    smtp_url: str | None = _unset("As smtps://HOST, or smtp://HOST:PORT.", pattern=r"^smtps?://")
+    imap_url: str | None = _unset(
+        "As imaps://HOST, or imap://HOST:PORT.",
+        pattern=r"^imaps?://",
+        examples=["imaps://example.com"],
+    )
+    smtp_url: str | None = _unset(
+        "As smtps://HOST, or smtp://HOST:PORT.",
+        pattern=r"^smtps?://",
+        examples=["smtps://example.com"],
+    )
 
 
 class WebhookSettings(_Listening, ChannelSettings):

@@ -51,6 +51,7 @@ class Chat:
         """Until it has been idle for long enough, or its place is needed."""
         if state:
             self._speakers.current = state["sender"]
+            await self._settle_tickets()  # before anything else takes a place in the queue
             await self._recover(state)
         self._session.subscribe(self._hear)
         self._session.start()
@@ -115,8 +116,7 @@ class Chat:
         elif len(self._session.queue.items) >= _MOST_QUEUED and core.kind_of(text) != "command":
             await self._say("The queue is full, so that was not read. See /queue.", taken)
         else:
-            if not self._was_queued(message["ticket"]):
-                await self._submit(message)
+            await self._submit(message)
             await self._store.run(taken)
 
     async def _consider(self, asked: Asked, sender: str, text: str) -> None:
@@ -141,11 +141,17 @@ class Chat:
             await self._session.submit_durably("\\" * (core.kind_of(text) == "shell") + text)
         self._watch()
 
-    def _was_queued(self, ticket: str | None) -> bool:
-        """A crash may have come after the journal had it, and before the inbox let it go."""
-        id, _, place = (ticket or "").partition(" ")
-        conversation = self._agent.conversation
-        return id == self._opened.conversation_id and conversation.next_queue_id > int(place)
+    async def _settle_tickets(self) -> None:
+        """A crash may have come after the journal had a message, and before the inbox let it go."""
+        handed = (
+            "SELECT number, ticket FROM inbox WHERE channel = ? AND chat = ? AND ticket NOTNULL"
+        )
+        for number, ticket in await self._store.run((handed, *self._key)):
+            id, place = ticket.split(" ")
+            is_ours = id == self._opened.conversation_id
+            was_queued = is_ours and self._agent.conversation.next_queue_id > int(place)
+            change = "DELETE FROM inbox" if was_queued else "UPDATE inbox SET ticket = NULL"
+            await self._store.run((f"{change} WHERE number = ?", number))
 
     def _watch(self) -> None:
         if self._settling:
