@@ -9,9 +9,10 @@ import sys
 
 import generalist
 
-from . import cases, isolation
-from .agents import PI, install_pi
+from . import cases, isolation, report
+from .agents import PI, install_peers
 from .figures import Figure, table
+from .tasks.attempt import FORMATS
 from .trial import TrialFailed
 
 CASES = {
@@ -23,26 +24,27 @@ CASES = {
 def main() -> int:
     options = parse_arguments()
     if options.peers and not options.isolated:
-        install_pi()
+        install_peers()
         if wrapper := isolation.loopback_only():
             return subprocess.call([*wrapper, *sys.orig_argv, "--isolated"])
-        print("No network namespace here: only its own switches keep pi offline.", file=sys.stderr)
+        print("No network namespace here: only their switches keep peers offline.", file=sys.stderr)
     for folder in generalist.__path__:
         compileall.compile_dir(folder, quiet=1)
 
     figures: list[Figure] = []
     failed = False
-    for name in options.names or [name for name in CASES if name != "engine"]:
+    for name in options.names or [name for name in CASES if hasattr(CASES[name], "measure")]:
         print(f"Measuring {name}...", file=sys.stderr)
         try:
-            if name == "engine":
-                figures.extend(CASES[name].measure_model(options.model))
+            if hasattr(case := CASES[name], "measure"):
+                figures.extend(case.measure([PI] if options.peers else []))
             else:
-                figures.extend(CASES[name].measure([PI] if options.peers else []))
+                figures.extend(case.measure_chosen(options))
         except TrialFailed as error:
             print(f"{name} failed: {error}", file=sys.stderr)
             failed = True
     print(table(figures))
+    print("Wrote", " and ".join(map(str, report.write(figures))), file=sys.stderr)
     return 1 if failed or any(figure.missed for figure in figures) else 0
 
 
@@ -53,12 +55,19 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="what to measure (default: all)")
-    parser.add_argument("--peers", action="store_true", help="install pi with npm and compare")
-    parser.add_argument("--model", help="for engine: a Hugging Face name or an Ollama pack")
+    parser.add_argument("--peers", action="store_true", help="install pi and codex, and compare")
+    parser.add_argument(
+        "--model", help="for tasks, or for engine a Hugging Face name or Ollama pack"
+    )
+    parser.add_argument("--provider", help="for tasks (default: SmolLM2 on a private Ollama)")
+    parser.add_argument("--format", choices=FORMATS, help="for tasks: only this one")
+    parser.add_argument("--half", choices=CASES["tasks"].HALVES, help="for tasks: only this one")
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in CASES]:
         parser.error(f"no benchmark is named {unknown[0]}; choose from {', '.join(CASES)}")
+    if options.peers and "tasks" in options.names:
+        parser.error("--peers cuts off the network, which tasks may need; run them apart")
     return options
 
 

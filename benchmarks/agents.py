@@ -12,11 +12,11 @@ from pathlib import Path
 
 from generalist.conformance import Call
 
-PI_PACKAGE = "@mariozechner/pi-coding-agent"
-PI_VERSION = "0.73.1"
+PEER_PACKAGES = ("@mariozechner/pi-coding-agent@0.73.1", "@openai/codex@0.177.3")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-PI_FOLDER = CACHE / "generalist" / "peers" / f"pi-{PI_VERSION}"
-PI_PROGRAM = PI_FOLDER / "node_modules" / ".bin" / "pi"
+PEERS = CACHE / "generalist" / "peers" / "-".join(p.rpartition("/")[2] for p in PEER_PACKAGES)
+PI_PROGRAM = PEERS / "node_modules" / ".bin" / "pi"
+CODEX_PROGRAM = PI_PROGRAM.with_name("codex")
 
 
 @dataclass(frozen=True)
@@ -69,14 +69,14 @@ PI = Agent(
 )
 
 
-def install_pi() -> None:
+def install_peers() -> None:
     if not (shutil.which("npm") and shutil.which("node")):
         sys.exit("--peers needs `node` and `npm` on PATH. Install Node.js, or leave the flag out.")
     # npm writes its lock file last, so an install that was cut short is done again.
-    if PI_PROGRAM.exists() and (PI_FOLDER / "package-lock.json").exists():
+    if PI_PROGRAM.exists() and (PEERS / "package-lock.json").exists():
         return
-    PI_FOLDER.mkdir(parents=True, exist_ok=True)
-    options = [f"--prefix={PI_FOLDER}", "--ignore-scripts", "--no-audit", "--no-fund"]
-    command = ["npm", "install", *options, f"{PI_PACKAGE}@{PI_VERSION}"]
+    PEERS.mkdir(parents=True, exist_ok=True)
+    options = [f"--prefix={PEERS}", "--ignore-scripts", "--no-audit", "--no-fund"]
+    command = ["npm", "install", *options, *PEER_PACKAGES]
     if subprocess.call(command, stdout=sys.stderr) != 0:
-        sys.exit(f"npm could not install pi into {PI_FOLDER}. Its reason is above.")
+        sys.exit(f"npm could not install the peers into {PEERS}. Its reason is above.")

@@ -24,6 +24,16 @@ class Figure:
         return too_much or (self.least is not None and self.value < self.least)
 
     @property
+    def amount(self) -> str:
+        return _amount(self.value, self.unit)
+
+    @property
+    def share_of_budget(self) -> float | None:
+        if self.value is not None and self.budget:
+            return self.value / self.budget
+        return self.least / self.value if self.least and self.value else None
+
+    @property
     def target(self) -> str:
         return (
             f">= {_amount(self.least, self.unit)}"
@@ -42,7 +52,7 @@ class Figure:
 
 def table(figures: Iterable[Figure]) -> str:
     rows = [("measure", "value", "budget", "verdict")]
-    rows += [(f.measure, _amount(f.value, f.unit), f.target, f.verdict) for f in figures]
+    rows += [(f.measure, f.amount, f.target, f.verdict) for f in figures]
     width = max(len(row[0]) for row in rows)
     return "\n".join(
         f"{measure:<{width}}  {value:>13}  {budget:>13}  {verdict}".rstrip()

@@ -53,6 +53,14 @@ class Ollama:
         if created.returncode != 0:
             raise RuntimeError(f"Ollama could not import {repository}:\n{created.stderr[-2000:]}")
 
+    def smollm2(self) -> str:
+        """The name of SmolLM2-1.7B at 8 bits, decoding greedily. The first call downloads it."""
+        modelfile = Path(__file__).with_name("smollm2.Modelfile").read_text()
+        self.ensure(
+            name := "smollm2-1.7b-tools", "HuggingFaceTB/SmolLM2-1.7B-Instruct", modelfile, "q8_0"
+        )
+        return name
+
     def weights(self, name: str) -> Path:
         """The model's GGUF file."""
         lines = self.run("show", name, "--modelfile").stdout.splitlines()

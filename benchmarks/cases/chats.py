@@ -19,11 +19,11 @@ from generalist.conformance import Call, Reply, Request, ScriptedServer
 
 from ..agents import GENERALIST, Agent
 from ..figures import Figure
+from ..peaks import MB
 from ..private_ollama import free_port
 from ..trial import TrialFailed, rig
 
 CHATS = 100
-MB = 1_000_000
 IDLE_SECONDS = 60  # Longer than the first round takes, so that all the kernels are alive at once.
 SECRET = "whsec_YmVuY2htYXJrLXNlY3JldC1vbmx5"
 

@@ -2,8 +2,6 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from statistics import median
 
 import psutil
 
@@ -12,7 +10,8 @@ from generalist.conformance import ScriptedServer
 from ..agents import GENERALIST, PI, Agent
 from ..figures import Figure
 from ..terminal import on_terminal
-from ..trial import Rig, rig
+from ..trial import Rig, TrialFailed, rig
+from ..turns import compared, medians
 
 RUNS = 7
 BUDGET = 0.6
@@ -22,18 +21,27 @@ ANSWER = "ZYZZYVA"
 
 
 def measure(peers: Sequence[Agent]) -> Iterator[Figure]:
-    agents = [GENERALIST, *peers]
-    with ExitStack() as stack:
-        rigs = [stack.enter_context(rig(agent)) for agent in agents]
-        _warm_up, *turns = ([_until_usable(each) for each in rigs] for _ in range(1 + RUNS))
-        medians = dict(zip(agents, map(median, zip(*turns, strict=True)), strict=True))
-        for agent, milliseconds in medians.items():
-            yield Figure(f"start to a usable prompt, {agent.name}", milliseconds, "ms")
-        ratio = medians[GENERALIST] / medians[PI] if PI in medians else None
-        yield Figure("start to a usable prompt, ratio to pi (--peers)", ratio, "x", BUDGET)
-        for each in rigs:
-            budget = IDLE_BUDGET_MS if each.agent is GENERALIST else None
-            yield Figure(f"CPU in each idle second, {each.agent.name}", _idle(each), "ms", budget)
+    times = medians([GENERALIST, *peers], _until_usable, RUNS)
+    yield from compared("start to a usable prompt", times, "ms", PI, BUDGET)
+    _type_ahead()
+    for agent in times:
+        with rig(agent) as fresh:
+            budget = IDLE_BUDGET_MS if agent is GENERALIST else None
+            yield Figure(f"CPU in each idle second, {agent.name}", _idle(fresh), "ms", budget)
+
+
+def _type_ahead() -> None:
+    """It is no use being quick if what was typed before the first frame is lost."""
+    with (
+        rig(GENERALIST) as fresh,
+        ScriptedServer(ANSWER) as server,
+        on_terminal(fresh, GENERALIST.interactive, server.openai_url) as terminal,
+    ):
+        terminal.type("typed early")
+        terminal.usable()
+        terminal.answer_time("\r", ANSWER)
+    if server.requests[0].body["messages"][-1]["content"] != "typed early§":
+        raise TrialFailed("keys that were typed during the start were lost")
 
 
 def _until_usable(rig: Rig) -> float:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from argparse import Namespace
 from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
@@ -30,10 +31,10 @@ _WARM_STARTS = {"second turn": ("ours", "second turn"), "restart": ("restarted",
 _Samples = dict[str, list[dict[str, dict[str, Any]]]]
 
 
-def measure_model(model: str | None) -> Iterator[Figure]:
-    """With no `model`: the default one if that is an installed pack, or else a small one."""
+def measure_chosen(options: Namespace) -> Iterator[Figure]:
+    """With no --model: the default one if that is an installed pack, or else a small one."""
     default = EmbeddedProvider().model
-    model = model or (default if ":" in default else _SMALL_MODEL)
+    model = options.model or (default if ":" in default else _SMALL_MODEL)
     contestants = ["ours", "restarted", "plain"]
     contestants += ["stock", "draft"] * (":" not in model)  # mlx-lm cannot read a pack
     contestants += ["ollama"] * bool(shutil.which("ollama"))

@@ -47,7 +47,7 @@ COUNT = 'print(sum("look_up_record" in name for name in dir(tools)), "are bridge
 def measure(peers: Sequence[Agent]) -> Iterator[Figure]:
     for agent in (GENERALIST, LINE_MODE):
         with rig(agent) as bare, rig(agent) as served:
-            _configure(served)
+            configure(served, TOOLS)
             _warm_up, *turns = ((_first_echo(bare), _first_echo(served)) for _ in range(1 + RUNS))
         without, with_server = map(median, zip(*turns, strict=True))
         yield Figure(f"first keystroke with an MCP server, {agent.name}", with_server, "ms")
@@ -56,11 +56,11 @@ def measure(peers: Sequence[Agent]) -> Iterator[Figure]:
     yield Figure(f"prompt and schemas with {TOOLS} MCP tools", _prompt(), "bytes", BUDGET_BYTES)
 
 
-def _configure(rig: Rig) -> None:
+def configure(rig: Rig, tools: int) -> None:
     profile = rig.folder / "home" / ".generalist"
     profile.mkdir(mode=0o700)
     (profile / "server.py").write_text(SERVER)
-    server = {"command": sys.executable, "args": [str(profile / "server.py"), str(TOOLS)]}
+    server = {"command": sys.executable, "args": [str(profile / "server.py"), str(tools)]}
     (profile / "mcp.json").write_text(json.dumps({"servers": {"records": server}}))
 
 
@@ -74,7 +74,7 @@ def _first_echo(rig: Rig) -> float:
 
 def _prompt() -> int:
     with rig(GENERALIST) as served:
-        _configure(served)
+        configure(served, TOOLS)
         trial = served.run(Reply(calls=[Call("python", {"code": COUNT})]))
     trial.expect_result(1, f"{TOOLS} are bridged")
     body = trial.requests[0].body

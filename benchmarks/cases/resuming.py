@@ -24,12 +24,16 @@ LAST_WORDS = "This is where the stored conversation ends."
 def measure(peers: Sequence[Agent]) -> Iterator[Figure]:
     agent = replace(GENERALIST, command=(*GENERALIST.command, "--continue"))
     with rig(agent) as short, rig(agent) as long:
-        asyncio.run(_store(short, turns=1))
-        asyncio.run(_store(long, turns=MESSAGES // MESSAGES_A_TURN + 1))
+        store(short, turns=1)
+        store(long, turns=MESSAGES // MESSAGES_A_TURN + 1)
         _warm_up, *runs = ((_milliseconds(short), _milliseconds(long)) for _ in range(1 + RUNS))
     few, many = map(median, zip(*runs, strict=True))
     yield Figure("resuming one turn, to first request", few, "ms")
     yield Figure(f"resuming {MESSAGES:,} messages, added time", many - few, "ms", BUDGET)
+
+
+def store(rig: Rig, turns: int) -> None:
+    asyncio.run(_store(rig, turns))
 
 
 async def _store(rig: Rig, turns: int) -> None:

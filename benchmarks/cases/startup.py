@@ -1,31 +1,33 @@
-"""Time from process start to the first request."""
+"""Time from process start to the first request, and time for `--version`."""
 
+import subprocess
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from statistics import median
+from dataclasses import replace
 
-from ..agents import GENERALIST, PI, Agent
+from ..agents import CODEX_PROGRAM, GENERALIST, PI, Agent
 from ..figures import Figure
-from ..trial import Rig, rig
+from ..trial import Rig
+from ..turns import compared, medians
 
 RUNS = 11
-BUDGET = 0.6
+CODEX = replace(PI, name="codex", command=(CODEX_PROGRAM,), configure=lambda home, url: {})
 
 
 def measure(peers: Sequence[Agent]) -> Iterator[Figure]:
-    agents = [GENERALIST, *peers]
-    with ExitStack() as stack:
-        rigs = [stack.enter_context(rig(agent)) for agent in agents]
-        # Taking turns spreads the machine's changing load evenly.
-        _warm_up, *turns = ([_milliseconds(each) for each in rigs] for _ in range(1 + RUNS))
-    medians = {agent: median(turn[at] for turn in turns) for at, agent in enumerate(agents)}
-
-    for agent, value in medians.items():
-        yield Figure(f"start to first request, {agent.name}", value, "ms")
-    ratio = medians[GENERALIST] / medians[PI] if PI in medians else None
-    yield Figure("start to first request, ratio to pi (--peers)", ratio, "x", BUDGET)
+    times = medians([GENERALIST, *peers], _until_request, RUNS)
+    yield from compared("start to first request", times, "ms", PI, 0.5)
+    times = medians([GENERALIST, *[CODEX] * bool(peers)], _version, 3 * RUNS)
+    yield from compared("--version", times, "ms", CODEX, 1.0)
 
 
-def _milliseconds(rig: Rig) -> float:
+def _until_request(rig: Rig) -> float:
     trial = rig.run()
     return (trial.requests[0].arrived - trial.started) * 1000
+
+
+def _version(rig: Rig) -> float:
+    command, environment = [rig.agent.command[0], "--version"], rig.environment("")
+    started = time.monotonic()
+    subprocess.run(command, env=environment, capture_output=True, check=True)
+    return (time.monotonic() - started) * 1000

@@ -50,12 +50,12 @@ def measure(peers: Sequence[Agent]) -> Iterator[Figure]:
     agents = [GENERALIST, LINE_MODE, *peers]
     with ExitStack() as stack:
         rigs = [stack.enter_context(rig(agent)) for agent in agents]
-        _warm_up, *turns = ([_flood(each) for each in rigs] for _ in range(1 + RUNS))
+        _warm_up, *turns = ([flood(each, DELTAS) for each in rigs] for _ in range(1 + RUNS))
 
     medians = {}
     for agent, floods in zip(agents, zip(*turns, strict=True), strict=True):
-        medians[agent] = median(flood.milliseconds for flood in floods)
-        echoes = [echo for flood in floods for echo in flood.echoes]
+        medians[agent] = median(each.milliseconds for each in floods)
+        echoes = [echo for each in floods for echo in each.echoes]
         usual, worst = MEDIAN_ECHO_BUDGETS_MS.get(agent), WORST_ECHO_BUDGETS_MS.get(agent)
         yield Figure(f"{DELTAS:,} deltas on screen, {agent.name}", medians[agent], "ms")
         yield Figure(f"key echo in the flood, median, {agent.name}", median(echoes), "ms", usual)
@@ -65,9 +65,9 @@ def measure(peers: Sequence[Agent]) -> Iterator[Figure]:
         yield Figure(f"{DELTAS:,} deltas, {agent.name} to pi (--peers)", ratio, "x", budget)
 
 
-def _flood(rig: Rig) -> Flood:
+def flood(rig: Rig, deltas: int) -> Flood:
     with (
-        ScriptedServer(Reply(_markdown(), delta_chars=1)) as server,
+        ScriptedServer(Reply(_markdown(deltas), delta_chars=1)) as server,
         on_terminal(rig, rig.agent.interactive, server.openai_url) as terminal,
     ):
         terminal.usable()
@@ -86,7 +86,7 @@ def _flood(rig: Rig) -> Flood:
     return Flood((ended - server.requests[0].arrived) * 1000, echoes)
 
 
-def _markdown() -> str:
-    sections = "".join(SECTION.format(n=n) for n in range(DELTAS // len(SECTION)))
-    room = DELTAS - len(sections) - len(LAST_WORD) - 1
+def _markdown(size: int) -> str:
+    sections = "".join(SECTION.format(n=n) for n in range(size // len(SECTION)))
+    room = size - len(sections) - len(LAST_WORD) - 1
     return f"{sections}{('and so on ' * room)[:room]} {LAST_WORD}"

@@ -22,17 +22,6 @@ KEYS = {
 LOCAL = ["ollama-chat", "ollama-responses", "ollama-messages", "llamacpp"]
 SMALL, WINDOW = "smollm2-360m-tools", 2048
 
-MODELFILE = '''\
-TEMPLATE """{{ range .Messages }}<|im_start|>{{ .Role }}
-{{ .Content }}<|im_end|>
-{{ end }}<|im_start|>assistant
-"""
-PARAMETER stop <|im_end|>
-# Ollama's Chat Completions route overrides a model's temperature, but not this.
-PARAMETER top_k 1
-PARAMETER num_ctx 8192
-'''
-
 
 def pytest_report_header():
     absent = [variable for name, (_, variable) in KEYED_VENDORS.items() if name not in KEYS]
@@ -60,7 +49,7 @@ def ollama_server():
 
 @pytest.fixture(scope="session")
 def ollama(ollama_server):
-    ollama_server.ensure("smollm2-1.7b", "HuggingFaceTB/SmolLM2-1.7B-Instruct", MODELFILE, "q8_0")
+    ollama_server.smollm2()
     return ollama_server
 
 

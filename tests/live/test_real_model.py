@@ -14,7 +14,7 @@ TASK = "Use Python to create a file named hello.txt that contains the text: hell
 
 
 def test_the_model_writes_and_runs_a_script_that_creates_a_file(ollama, tmp_path):
-    options = ["--local", "smollm2-1.7b", "--tool-format", "fenced", "--policy", "yolo"]
+    options = ["--local", "smollm2-1.7b-tools", "--tool-format", "fenced", "--policy", "yolo"]
 
     done = subprocess.run(
         [GENERALIST, "run", *options, TASK],
