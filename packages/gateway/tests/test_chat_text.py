@@ -24,12 +24,30 @@ def test_splitting_keeps_every_word_within_the_limit(text, limit):
     assert "".join("".join(parts).split()) == "".join(text.split())
 
 
-@given(pieces("text", "\n", "> yes 1234\n", "On 1 May:", " "))
-def test_the_quotation_that_ends_a_mail_is_never_read(text):
+def read(text):
     mail = EmailMessage()
-    mail.set_content(f"first\n{text}\n> yes 9999\n")
-    assert new_text(mail).startswith("first")
-    assert "9999" not in new_text(mail)
+    mail.set_content(text)
+    return new_text(mail, "agent@example.com")
+
+
+OWN_WORDS = pieces("text", "\n", "> an error\n", "on line 42:\n", "--\n", "From: Bob\n")
+QUOTATIONS = st.sampled_from(
+    [
+        "",
+        "On 1 May, Agent <Agent@example.com> wrote:\n> yes 9999",
+        "On 1 May at noon,\nagent@example.com wrote:\n\n> yes 9999\n\n-- \nOwner",
+        "-----Original Message-----\nFrom: agent@example.com\nSent: 1 May\n\nyes 9999",
+    ]
+)
+
+
+@given(OWN_WORDS, QUOTATIONS)
+def test_a_mail_keeps_all_but_its_quotation_of_ours(text, quotation):
+    assert read(f"first\n{text}\nlast\n\n{quotation}") == f"first\n{text}\nlast"
+
+
+def test_a_command_in_a_mail_ends_before_the_footer():
+    assert read("/stop\n\nSent from my phone") == "/stop"
 
 
 @given(pieces("- a\n", "- [ ] b\n", "  - [ ] c\n", "1. d\n", "## Done\n", "```\n", "text\n", "\n"))

@@ -27,6 +27,12 @@ def test_a_channel_is_added_listed_and_removed(boss):
     assert "TELEGRAM" not in stored.read_text()
 
 
+def test_an_allow_list_that_could_match_nobody_is_named(boss):
+    boss.configure('[channels.telegram]\nallow = ["@someone"]')
+    listed = boss.run("channel", env={"TELEGRAM_BOT_TOKEN": "1:abc"})
+    assert "numeric user id" in listed.stdout
+
+
 def test_setup_offers_a_channel(boss):
     boss.server.play("OK")
     result = boss.run("setup", piped=b"\n\n\n\ntelegram\n1:abc\n")

@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import time
 
 import psutil
 import pytest
@@ -37,6 +38,7 @@ def test_a_request_must_be_signed_fresh_whole_and_new(boss, gateway, hook):
     listening = [c for c in psutil.Process(process.pid).net_connections() if c.status == "LISTEN"]
     assert [connection.laddr.ip for connection in listening] == ["127.0.0.1"]
     assert [hook.say("/status", "busy") for _ in range(61)][-2:] == [202, 429]
+    assert hook.say("/stop", "busy") == 202
     assert "already running" in boss.run("gateway", "start", "--policy", "yolo").stderr
 
 
@@ -95,12 +97,40 @@ def test_only_the_person_asked_can_allow_a_call(boss, gateway, hook, script):
     assert ("write_file('made', 'x')" in first, "always" in first) == (True, False)
     hook.say("and hurry", sender="b")
     assert "Only the person" in hook.ask(yes_to(first), sender="b")
-    assert "not an answer" in hook.ask("yes", sender="a")
+    assert "not an answer" in hook.ask("yes please", sender="a")
     second = hook.ask(yes_to(first), sender="a")
     assert "not an answer" in hook.ask(yes_to(first), sender="a")
     assert not (boss.project / "made").exists()
     assert hook.ask(f"{yes_to(second).upper()}\nSent from my phone", sender="a") == "Made."
     assert "no longer open" in hook.ask(yes_to(second), sender="a")
+
+
+def test_a_question_is_still_theirs_after_a_restart(boss, gateway, hook, script):
+    process = gateway(hook, flags=ASKING)
+    boss.server.play(*[script("open('made', 'w')", "Making it.")] * 2)
+    hook.say("make it", sender="a")
+    assert (hook.wait(1), "wants to run" in hook.wait(2)) == ("Making it.", True)
+    hook.ask("/status", sender="b")
+    process.terminate()
+    process.wait()
+    gateway(hook, flags=ASKING)
+    while "wants to run" not in hook.sent[-1].text or len(hook.sent) < 5:
+        hook.wait(len(hook.sent) + 1)
+    assert "Only the person" in hook.ask(yes_to(hook.sent[-1].text), sender="b")
+    assert "denied" in hook.ask("no, do not", sender="a")
+
+
+def test_what_was_stopped_stays_stopped(boss, gateway, hook):
+    gateway(hook, more="[gateway]\nidle_seconds = 0")
+    boss.server.play(Reply("…", stall_after=1))
+    hook.say("/goal ship it")
+    boss.server.wait_for_requests(1)
+    hook.say("/stop")
+    boss.server.wait_for_hangup()
+    for _ in range(3):
+        time.sleep(0.3)
+        assert hook.ask("/status").startswith("Idle")
+    assert len(boss.server.requests) == 1
 
 
 def test_silence_is_no(boss, gateway, hook, script):
@@ -130,9 +160,9 @@ def test_what_was_accepted_survives_a_restart(boss, gateway, hook, script, endin
     boss.server.play("Worked.", "Next.")
     gateway(hook)
     assert hook.say("work", id="one") == 200
-    hook.wait(5)
+    hook.wait(4)
     assert [sent.text for sent in hook.sent if sent.chat == "other"] == ["Undelivered."]
-    assert [sent.text for sent in hook.sent if sent.chat == "c"][2:] == ["Worked.", "Next."]
+    assert [sent.text for sent in hook.sent if sent.chat == "c"][1:] == ["Worked.", "Next."]
     assert (boss.prompts, (boss.project / "ran").read_text()) == (["work", "next"], "x")
 
 

@@ -127,13 +127,13 @@ def test_a_from_line_proves_nothing_and_a_reply_does(boss, gateway, mail):
     assert "nothing was done" in mail.wait(1)
     mail.say("not mine to answer", sender="other@example.com", answering=0)
     mail.say("a guess", In_Reply_To=f"<20800.{'0' * 8}.{'0' * 24}@example.com>")
-    quoted = "do this\n\nOn Tue, 29 Dec 2026, the agent\nwrote:\n> Anybody can\n\n-- \nOwner"
+    quoted = f"do this\n\nOn Tue, 29 Dec 2026, <{AGENT}>\nwrote:\n> Anybody can\n\n-- \nOwner"
     subject = "=?utf-8?q?=3D=3Futf-8=3Fq=3F=3D0ABcc:_x@example.com=3F=3D?="
     for _ in range(2):
         mail.say(quoted, answering=0, Message_ID="<once@example.com>", Subject=subject)
     assert mail.wait(2).splitlines()[-1] == "Still the body é"
 
-    page = "<div>and <b>this</b></div><blockquote>Fine.</blockquote>"
+    page = f"<div>and <b>this</b></div><p>On {AGENT} wrote:<blockquote>Fine.</blockquote>"
     mail.say(page, answering=1, subtype="html")
     assert (mail.wait(3), boss.prompts) == ("Twice.", ["do this", "and this"])
     answer = mail.sent[1].request

@@ -17,6 +17,7 @@ from generalist.core import ConfigError, NotStored, one_line
 from generalist.gateway import CHANNELS, Gateway
 
 _T = TypeVar("_T")
+_SHORTEST_SECRET = 24
 
 
 def open_gateway(setup: Setup) -> Gateway:
@@ -33,6 +34,8 @@ def list_channels(options: Options) -> int:
             allowed = [*getattr(settings, "allow", ())]
             paired = await gateway.pairing(name).senders()
             problem = CHANNELS[name].problem(settings, setup.environment.merged)
+            if settings.seat and settings.seat.lower() not in setup.config.seats:
+                problem = f"Its seat is not defined. Add [seats.{settings.seat}]."
             who = ", ".join(allowed + paired) or "nobody yet"
             rows.append(
                 {
@@ -69,6 +72,8 @@ def introduce(name: str, written: Settings) -> None:
     print(f"{name} is saved. `generalist gateway start`, in a project's folder, connects it.")
     if secret := written.get(("channels", name, "secret")):
         print(f"Sign each request with {secret}")
+        if len(str(secret)) < _SHORTEST_SECRET:
+            complain("That secret is short enough to guess. Leave it out, and one is made.")
     if getattr(settings, "allow", None) == ():
         _print_code(setup, name)
     if problem := CHANNELS[name].problem(settings, setup.environment.merged):

@@ -155,12 +155,14 @@ class Session:
         self._controls.only_commands = frozenset(commands)
         self._controls.turns.acts_for_owner = False
 
-    def start(self, *, attended: bool = True) -> None:
+    def start(self, *, attended: bool = True, pause_goal: bool = False) -> None:
         """Announce the conversation, and take up its queue and goal.
 
         If `attended`, the gate's questions and those of commands come as events, to `answer`.
         Otherwise the gate keeps its handler, and commands take their questions as cancelled.
+        With `pause_goal`, a goal waits for the next prompt.
         """
+        self._controls.goal.paused |= pause_goal
         if attended:
             self._controls.ask.attended = True
             self._agent.gate.handler = self._controls.ask.permit

@@ -11,7 +11,9 @@ from generalist.core import GeneralistError
 
 MOST_CHARACTERS = 100_000
 
-Receipt = Literal["accepted", "repeated", "stranger", "unproven", "empty", "too_large", "too_fast"]
+Receipt = Literal[
+    "accepted", "repeated", "paired", "stranger", "unproven", "empty", "too_large", "too_fast"
+]
 
 
 @dataclass(frozen=True, slots=True)

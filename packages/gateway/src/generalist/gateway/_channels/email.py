@@ -35,6 +35,7 @@ from generalist.gateway._channels.mail import is_automatic, new_text
 
 _POLL_SECONDS = 3
 _NETWORK_SECONDS = 20
+_MOST_THREADS = 1_000
 _PROOF_DAYS = 14
 _MOST_BYTES = 1_000_000  # What lies beyond is an attachment, or a text that is too long anyway.
 _ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[\w.-]{1,255}", re.ASCII)
@@ -137,10 +138,13 @@ class Email(Channel):
         id = "".join(_MESSAGE_ID.findall(str(mail.get("Message-ID", "")))[:1])
         answered = " ".join(str(mail.get(name, "")) for name in ("In-Reply-To", "References"))
         is_proven = any(self._is_proof(sender, *found) for found in _OURS.findall(answered))
-        if is_proven:
-            self._threads[sender] = subject, id
+        self._threads.pop(sender, None)
+        self._threads[sender] = subject, id
+        if len(self._threads) > _MOST_THREADS:
+            del self._threads[next(iter(self._threads))]
         id = f"{sender} {id or hashlib.sha256(source).hexdigest()}"
-        return Incoming(id, sender, sender, new_text(mail) or subject * (not is_proven), is_proven)
+        text = new_text(mail, self._address)
+        return Incoming(id, sender, sender, text or subject * (not is_proven), is_proven)
 
     def _letter(self, to: str, text: str, id: str) -> EmailMessage:
         subject, answered = self._threads.get(to, ("", ""))

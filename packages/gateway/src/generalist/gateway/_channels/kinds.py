@@ -1,5 +1,6 @@
 """The channels that there are: the settings, keys and extra of each."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
@@ -107,6 +108,8 @@ class Kind:
     """The settings that it needs."""
     plain_id: Callable[[str], str] = str.strip
     """A sender's id, in the one spelling that is compared."""
+    id_form: tuple[str, str] = (".+", "")
+    """A pattern for that, and the same in words."""
 
     def problem(self, settings: ChannelSettings, variables: Mapping[str, str]) -> str:
         """Why it cannot start, and what to do about that."""
@@ -114,6 +117,9 @@ class Kind:
         missing += [key for key in self.keys if not variables.get(key)]
         if missing:
             return f"It needs {', '.join(missing)}. Run `generalist channel add {self.name}`."
+        for id in getattr(settings, "allow", ()):
+            if not re.fullmatch(self.id_form[0], self.plain_id(id)):
+                return f"Its allow list has {id!r}. Each entry must be {self.id_form[1]}."
         return lacking(self.sdk, self.name)
 
     def open(self, settings: ChannelSettings, credentials: Credentials) -> Channel:
@@ -128,10 +134,18 @@ def _phone(id: str) -> str:
     return id.strip() if any(map(str.isalpha, id)) else "".join(filter(str.isdigit, id))
 
 
+_NUMBER = r"\d+", "one numeric user id, not a name"
+_PHONE = r"[1-9]\d{3,14}|[A-Z]{2}\.\S+", "one number, with its country code"
 _KINDS = (
-    Kind("telegram", TelegramSettings, "telegram", ("TELEGRAM_BOT_TOKEN",)),
-    Kind("discord", DiscordSettings, "discord", ("DISCORD_BOT_TOKEN",)),
-    Kind("slack", SlackSettings, "slack_sdk", ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN")),
+    Kind("telegram", TelegramSettings, "telegram", ("TELEGRAM_BOT_TOKEN",), id_form=_NUMBER),
+    Kind("discord", DiscordSettings, "discord", ("DISCORD_BOT_TOKEN",), id_form=_NUMBER),
+    Kind(
+        "slack",
+        SlackSettings,
+        "slack_sdk",
+        ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN"),
+        id_form=(r"[A-Z0-9]+", "a member id, such as U012AB3CD"),
+    ),
     Kind(
         "whatsapp",
         WhatsAppSettings,
@@ -139,6 +153,7 @@ _KINDS = (
         ("WHATSAPP_TOKEN", "WHATSAPP_APP_SECRET", "WHATSAPP_VERIFY_TOKEN"),
         ("phone_number_id",),
         _phone,
+        _PHONE,
     ),
     Kind(
         "email",
@@ -147,6 +162,7 @@ _KINDS = (
         ("EMAIL_PASSWORD",),
         ("address", "imap_url", "smtp_url"),
         lambda id: id.strip().lower(),
+        (r"[^\s@,*<]+@[^\s@,*>]+", "one whole address"),
     ),
     Kind(
         "sms",
@@ -155,6 +171,7 @@ _KINDS = (
         ("TWILIO_AUTH_TOKEN",),
         ("account_sid", "number", "public_url"),
         _phone,
+        _PHONE,
     ),
     Kind("webhook", WebhookSettings, "standardwebhooks", required=("secret",)),
 )

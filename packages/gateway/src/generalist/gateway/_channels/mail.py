@@ -1,13 +1,17 @@
 """Reading a mail: whether a person wrote it, and what they added to the thread."""
 
 import re
+from collections import Counter
 from email.message import EmailMessage
 from html.parser import HTMLParser
 
+from generalist.core import kind_of
+
 _ROBOT_HEADERS = ("List-Id", "List-Unsubscribe", "X-Autoreply", "X-Autorespond", "X-Loop")
 _ROBOT_NAMES = re.compile(r"(mailer-daemon|postmaster|(do-?)?not?-?reply)\b")
-_END_OF_NEW = re.compile(r"-- ?|-{3,} ?Original Message ?-{3,}|_{20,}", re.IGNORECASE)
-_INTRODUCES_QUOTE = re.compile(r"^(On .*\n.*wrote|.*\d.*):\Z", re.MULTILINE)
+_SEPARATOR = re.compile(r"\s*(-{3,}.*-{3,}|_{10,})?\s*")
+_QUOTED_HEADER = re.compile(r"\*?\w+ ?:\*? ")  # as in Outlook's "From: ", in any language
+_SIGNATURE = "-- "
 
 
 def is_automatic(mail: EmailMessage, sender: str) -> bool:
@@ -24,8 +28,8 @@ def is_automatic(mail: EmailMessage, sender: str) -> bool:
     )
 
 
-def new_text(mail: EmailMessage) -> str:
-    """Without the signature, or the quotation at its end."""
+def new_text(mail: EmailMessage, own_address: str) -> str:
+    """Without the signature, or the quotation of our own mail. Any other quotation stays."""
     if (part := mail.get_body(("plain", "html"))) is None:
         return ""
     try:
@@ -33,37 +37,55 @@ def new_text(mail: EmailMessage) -> str:
     except LookupError:  # a character set that Python does not know
         text = bytes(part.get_payload(decode=True)).decode(errors="replace")
     lines = (_Page(text).text if part.get_content_subtype() == "html" else text).splitlines()
-    end = next((n for n, line in enumerate(lines) if _END_OF_NEW.fullmatch(line)), len(lines))
-    is_quoting = False
-    while end and lines[end - 1].strip()[:1] in ("", ">"):
-        end -= 1
-        is_quoting |= bool(lines[end].strip())
-    start = max(end - 2, 0)
-    last = "\n".join(lines[start:end])
-    if is_quoting and len(last) < 500:
-        last = _INTRODUCES_QUOTE.sub("", last)
-    return "\n".join([*lines[:start], last]).strip()
+    lines = _without_quotation(lines, own_address)
+    if _SIGNATURE in lines:
+        lines = lines[: lines.index(_SIGNATURE)]
+    text = "\n".join(lines).strip()
+    # A command takes no "Thanks" or "Sent from my phone" for its argument.
+    return re.split(r"\n\s*\n", text)[0] if kind_of(text) == "command" else text
+
+
+def _without_quotation(lines: list[str], own_address: str) -> list[str]:
+    for number, line in enumerate(lines):
+        if own_address not in line.lower() or line.startswith(">"):
+            continue
+        if _QUOTED_HEADER.match(line):
+            while number and _SEPARATOR.fullmatch(lines[number - 1]):
+                number -= 1
+            return lines[:number]
+        # "On DAY, ADDRESS wrote:" is often wrapped, before the address or after it.
+        end = number + 1 + (not line.rstrip().endswith(":"))
+        if "".join(lines[number:end]).rstrip().endswith(":"):
+            start = number - bool(number and lines[number - 1].startswith("On "))
+            return lines[:start] + [each for each in lines[end:] if not each.startswith(">")]
+    return lines
 
 
 class _Page(HTMLParser):
     def __init__(self, source: str) -> None:
         super().__init__()
         self._pieces: list[str] = []
-        self._hidden = 0
+        self._open: Counter[str] = Counter()
         self.feed(source)
         self.close()
         self.text = "".join(self._pieces)
 
     def handle_starttag(self, tag: str, attrs: object) -> None:
-        if tag == "blockquote" and not self._hidden:
-            self._pieces.append("\n>\n")
-        self._hidden += tag in ("blockquote", "style", "script", "title")
-        if tag in ("br", "p", "div", "li", "tr") and not self._hidden:
-            self._pieces.append("\n")
+        self._open[tag] += 1
+        self._break_at(tag)
 
     def handle_endtag(self, tag: str) -> None:
-        self._hidden -= self._hidden and tag in ("blockquote", "style", "script", "title")
+        self._open[tag] = max(self._open[tag] - 1, 0)
+        self._break_at(tag * (tag == "blockquote"))
 
     def handle_data(self, data: str) -> None:
-        if not self._hidden:
-            self._pieces.append(data)
+        if not any(self._open[tag] for tag in ("style", "script", "title")):
+            self._pieces.append(data.replace("\n", self._newline if self._open["pre"] else " "))
+
+    def _break_at(self, tag: str) -> None:
+        if tag in ("br", "p", "div", "li", "tr", "blockquote"):
+            self._pieces.append(self._newline)
+
+    @property
+    def _newline(self) -> str:
+        return "\n> " if self._open["blockquote"] else "\n"

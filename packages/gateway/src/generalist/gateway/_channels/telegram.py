@@ -42,7 +42,9 @@ class Telegram(Channel):
     async def listen(self, inbox: Inbox, ready: Callable[[str], None]) -> None:
         with _explained():
             me, offset = await self._bot.get_me(), 0
-            own_name = re.compile(rf"@{me.username}\b", re.IGNORECASE)
+            own_name = re.compile(
+                rf"(?<!\S)@{me.username}\b|(^/\w+)@{me.username}\b", re.IGNORECASE
+            )
             ready(f"as @{me.username}")
             while True:
                 # The next poll's offset is what tells Telegram that these arrived.
@@ -82,7 +84,7 @@ def _read(message: telegram.Message, me: telegram.User, name: re.Pattern[str]) -
     if not (message.chat.type == "private" or is_reply or is_command or name.search(text)):
         return None
     # Telegram sends /start for whoever opens the bot, with any code that their link held.
-    text = re.sub(r"^/start\b\s*", "", name.sub("", text).strip()) or "/help" * bool(text)
+    text = re.sub(r"^/start(\s+|$)", "", name.sub(r"\1", text).strip()) or "/help" * bool(text)
     chat = str(message.chat_id)
     return Incoming(f"{me.id}:{chat}:{message.id}", chat, str(sender.id), text)
 

@@ -65,7 +65,7 @@ class Webhook(Channel):
                 raise failure(sent.status, "reply_url refused it", sent.headers.get("retry-after"))
 
     async def check(self) -> str:
-        return "with a reply_url" if self._settings.reply_url else "with no reply_url"
+        return "as far as its settings show. Name a chat to try reply_url"
 
     async def aclose(self) -> None:
         await self._http.close()

@@ -10,6 +10,7 @@ from generalist.gateway._channels.channel import MOST_CHARACTERS, Incoming, Rece
 from generalist.gateway._channels.kinds import ChannelSettings, Kind
 from generalist.gateway._chats.pairing import Pairing
 from generalist.gateway._chats.post import Post
+from generalist.gateway._chats.questions import code_in
 from generalist.gateway._chats.store import Store
 
 _K = TypeVar("_K")
@@ -17,7 +18,7 @@ _V = TypeVar("_V")
 _MOST_WAITING = 1_000
 _QUIET_SECONDS = 600
 _MOST_REMEMBERED = 10_000
-_WELCOME = "You are paired. Send a task, or /help."
+_WELCOME = "You are paired. Now send a task, or /help."
 _REFUSALS: dict[Receipt, str] = {
     "unproven": "Anybody can put your address on a mail, so nothing was done. "
     "To go ahead, write your request in a reply to this one.",
@@ -49,7 +50,7 @@ class Door:
     async def admit(self, message: Incoming) -> Receipt:
         async with self._in_order:
             receipt = await self._judge(message)
-            if receipt not in ("accepted", "repeated"):
+            if receipt not in ("accepted", "repeated", "paired"):
                 await self._refuse(message, receipt)
         return receipt
 
@@ -65,7 +66,7 @@ class Door:
             if await self._pairing.redeem(sender, message.text):
                 self._log(f"{sender} is paired, in chat {chat}.")
                 await self._post.send(chat, _WELCOME, seen)
-                return "repeated"
+                return "paired"
             if sender not in self._allowed and sender not in await self._pairing.senders():
                 return "stranger"
         if not message.is_proven:
@@ -75,7 +76,8 @@ class Door:
         if not message.text.strip():
             return "empty"
         [(waiting,)] = await self._store.run(("SELECT count(*) FROM inbox WHERE channel = ?", name))
-        if waiting >= _MOST_WAITING or not self._is_in_time(chat):
+        is_urgent = code_in(message.text) or message.text.strip().lower() == "/stop"
+        if waiting >= _MOST_WAITING or not (is_urgent or self._is_in_time(chat)):
             return "too_fast"
         insert = "INSERT INTO inbox VALUES (NULL, ?, ?, ?, ?, NULL)"
         await self._store.run(seen, (insert, name, chat, message.sender, message.text))
@@ -92,6 +94,8 @@ class Door:
     async def _refuse(self, message: Incoming, receipt: Receipt) -> None:
         """Seldom, and never to a stranger, so that no refusal can feed a loop or a flood."""
         key, now = (message.chat, receipt), time.monotonic()
+        if receipt == "unproven":
+            self._log(f"A mail from {message.sender} replies to none of ours, so it was not read.")
         if self._allowed is None or now < self._told.get(key, 0):
             return
         _keep(self._told, key, now + _QUIET_SECONDS)

@@ -15,6 +15,7 @@ from generalist.gateway._chats.chat import Chat
 from generalist.gateway._chats.door import Door
 from generalist.gateway._chats.manners import COMMANDS, DISABLED_TOOLS, Manners
 from generalist.gateway._chats.post import Post
+from generalist.gateway._chats.record import Record
 from generalist.gateway._chats.rounds import Rounds
 from generalist.gateway._chats.settings import GatewaySettings
 from generalist.gateway._chats.store import Store
@@ -73,7 +74,8 @@ class Line:
             started = time.monotonic()
             try:
                 await self._channel.listen(
-                    self._receive, lambda how: self._log(f"Listening {how}.")
+                    self._receive,
+                    lambda how: self._log(f"Listening {how}, under {self._seat.policy}."),
                 )
                 raise ChannelError("The connection ended.")
             except Exception as error:
@@ -103,7 +105,7 @@ class Line:
                 dropped = f"DELETE FROM inbox {where}", *key
                 return await self.post.send(id, f"That was not read. {error}", dropped)
             async with opened.session:
-                chat = Chat(key, opened, self._store, self.post, self._premises.limits)
+                chat = Chat(Record(self._store, key, opened), self.post, self._premises.limits)
                 self._open[id] = chat
                 try:
                     await chat.serve(state, lambda: self._wanting > _MOST_OPEN)

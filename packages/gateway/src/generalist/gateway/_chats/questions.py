@@ -15,8 +15,8 @@ from generalist.core import (
 )
 
 # Only the first line counts, since phones and mail programs add their own.
-_VERDICT = re.compile(r"(yes|y|no|n)\b[\s,]*(\d{4})?[.!]?", re.IGNORECASE)
-NOT_YOURS = "Only the person who was asked can answer that."
+_YES = re.compile(r"\s*y(?:es)?[ ,]*(\d{4})[.!]?[^\S\n]*(\n|$)", re.IGNORECASE)
+_VERDICT = re.compile(r"\s*(?:y(?:es)?|(no?))(?![\w'-])", re.IGNORECASE)
 
 
 class Asked:
@@ -25,8 +25,8 @@ class Asked:
     def __init__(self, question: Question, person: str, seconds: float) -> None:
         self.id, self.person, self.deadline = question.id, person, time.monotonic() + seconds
         self._question, self._seconds = question, seconds
-        self._yes: dict[str, str] = {}
-        """The answer that each code gives."""
+        self.codes: dict[str, str] = {}
+        """The answer that each gives."""
         match question:
             case PermissionAsked(_, request):
                 # Nothing is remembered, since that would change the chat's policy.
@@ -45,31 +45,37 @@ class Asked:
 
     @property
     def hint(self) -> str:
-        return f"That is not an answer to the open question.\n{self._text[-1]}"
+        return f"That is not an answer to the open question, which still waits.\n{self._text[-1]}"
 
     def is_for_it(self, sender: str, text: str) -> bool:
         if isinstance(self._question, TextAsked):
             return sender == self.person and kind_of(text) != "command"
-        return bool(_verdict(text))
+        is_verdict = _VERDICT.match(text) or self._by_label(text)
+        return code_in(text) in self.codes or bool(is_verdict and sender == self.person)
 
     def answer_in(self, text: str) -> str | None:
         """`None` is no. Raises `LookupError` for a yes that is not to this question."""
         if isinstance(self._question, TextAsked):
             return text
-        verdict = _verdict(text)
-        return self._yes[verdict[2]] if verdict and verdict[1].lower()[0] == "y" else None
+        if chosen := self._by_label(text):
+            return chosen
+        is_no = (verdict := _VERDICT.match(text)) and verdict[1]
+        return None if is_no else self.codes[code_in(text)]
+
+    def _by_label(self, text: str) -> str | None:
+        if not isinstance(self._question, ChoiceAsked) or self._question.is_confirmation:
+            return None
+        typed = text.strip().partition("\n")[0].strip().casefold()
+        return next((o.value for o in self._question.options if o.label.casefold() == typed), None)
 
     def _offer(self, labels: dict[str, str]) -> None:
         codes = secrets.SystemRandom().sample(range(1000, 10_000), min(len(labels), 9000))
-        self._yes = dict(zip(map(str, codes), labels, strict=False))
-        lines = [f"yes {code}: {labels[value]}" for code, value in self._yes.items()]
+        self.codes = dict(zip(map(str, codes), labels, strict=False))
+        lines = [f"yes {code}: {labels[value]}" for code, value in self.codes.items()]
         refusal = f"no: refuse, as does {self._seconds:g} s of silence"
         self._text.append("\n".join(["Reply with one of these.", *lines, refusal]))
 
 
-def is_late_answer(text: str) -> bool:
-    return bool((verdict := _verdict(text)) and verdict[2])
-
-
-def _verdict(text: str) -> re.Match[str] | None:
-    return _VERDICT.fullmatch(text.strip().partition("\n")[0].strip())
+def code_in(text: str) -> str:
+    """The code of a yes, if that is what `text` is."""
+    return found[1] if (found := _YES.match(text)) else ""

@@ -24,8 +24,9 @@ CREATE INDEX IF NOT EXISTS inbox_by_chat ON inbox (channel, chat);
 CREATE TABLE IF NOT EXISTS outbox (number INTEGER PRIMARY KEY, channel, chat, id, text, made);
 CREATE INDEX IF NOT EXISTS outbox_by_chat ON outbox (channel, chat);
 -- `replies` counts the model's replies in that conversation, as of the latest that was posted.
+-- `busy` counts the starts that it has worked through. `stopped`: its last turn had no answer.
 CREATE TABLE IF NOT EXISTS chats (
-    channel, chat, conversation, replies DEFAULT 0, sender DEFAULT '', busy DEFAULT 0,
+    channel, chat, conversation, speakers, replies DEFAULT 0, busy DEFAULT 0, stopped DEFAULT 0,
     PRIMARY KEY (channel, chat)
 );
 CREATE TABLE IF NOT EXISTS paired (channel, sender, PRIMARY KEY (channel, sender));

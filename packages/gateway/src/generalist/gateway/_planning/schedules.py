@@ -45,10 +45,10 @@ class Schedule:
 
 
 class Schedules:
-    """Every schedule in a job store, or only those of one project. Every method blocks."""
+    """Every schedule in a job store, or only those of one project or chat. Every method blocks."""
 
-    def __init__(self, jobs: Jobs, only: Path | None = None) -> None:
-        self._jobs, self._only = jobs, only
+    def __init__(self, jobs: Jobs, only: Path | None = None, chat: str = "") -> None:
+        self._jobs, self._only, self._chat = jobs, only, chat
 
     def add(self, when: str, zone: str | None, request: JobRequest, project: Path) -> Schedule:
         """`when` is a cron expression. With no `zone`, this machine's. Raises `ConfigError`."""
@@ -68,6 +68,8 @@ class Schedules:
         with self._jobs.explained():
             rows = self._jobs.dbos.list_schedules(workflow_name=WORKFLOW)
         found = sorted(map(_read, rows), key=lambda each: each.since)
+        if self._chat:
+            found = [each for each in found if each.request and each.request.deliver == self._chat]
         return [each for each in found if not self._only or each.project == str(self._only)]
 
     def get(self, id: str) -> Schedule:

@@ -141,7 +141,9 @@ class Planning(Extension):
         return "scoped" if policy == "yolo" else policy
 
     async def _schedules(self, action: Callable[[Schedules], _T]) -> _T:
-        return await self._with_jobs(lambda jobs: action(Schedules(jobs, self._project)))
+        return await self._with_jobs(
+            lambda jobs: action(Schedules(jobs, self._project, self._deliver))
+        )
 
     async def _board(self, action: Callable[[Board], _T]) -> _T:
         return await self._with_jobs(lambda jobs: action(Board(jobs, self._project)))
