@@ -1,7 +1,7 @@
 """Tool calls for models that have no native ones."""
 
 import json
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from dataclasses import replace
 
@@ -17,37 +17,13 @@ from generalist.core._messages import (
     Usage,
     UserMessage,
 )
+from generalist.core._model import fenced_prompts as prompts
 from generalist.core._model.fences import FenceReader
 from generalist.core._model.limits import ReplyMeter
 from generalist.core._model.provider import Provider, Request, StreamItem
 from generalist.core._text.fencing import in_fence
 from generalist.core._tools.tool import ToolSpec
 
-# Told only in words, a small model describes its script and never writes the block.
-_HOW_TO_CALL = """\
-To do or find out anything on this computer, reply with one Python code block. It will be run, and \
-you will see what it prints.
-
-Asked what pet.txt says, you would reply:
-```python
-print(open("pet.txt").read())
-```
-Asked to save the word dog there, you would reply:
-```python
-with open("pet.txt", "w") as file:
-    file.write("dog")
-print("saved")
-```
-Asked for 37 * 91, you would reply:
-```python
-print(37 * 91)
-```
-Once the output shows that the task is done, answer briefly with no code."""
-_WHAT_NEXT = """\
-The code ran with no error, and printed:
-{output}
-
-Now tell me the result, in one sentence and with no code."""
 _TINY_WINDOW = 8_192
 
 
@@ -159,19 +135,30 @@ def _in_plain_text(request: Request, is_tiny: bool) -> Request:
     instructions = (_instructions(spec, is_tiny) for spec in request.tools)
     system = "\n\n".join(filter(None, [request.system, *instructions]))
     messages = tuple(_plain(message, is_tiny) for message in request.messages)
+    if is_tiny and any(spec.name == "python" for spec in request.tools):
+        messages = (*_examples(), *messages)
     return replace(request, system=system, messages=messages, tools=())
+
+
+def _examples() -> Iterator[Message]:
+    for task, code, output, answer in prompts.TINY_EXAMPLES:
+        yield UserMessage(task)
+        yield AssistantMessage((Text(in_fence(code, "python")),))
+        yield UserMessage(prompts.WHAT_NEXT.format(output=output))
+        yield AssistantMessage((Text(answer),))
 
 
 def _instructions(spec: ToolSpec, is_tiny: bool) -> str:
     if spec.name == "python":
-        return _HOW_TO_CALL if is_tiny else f"{spec.description}\n\n{_HOW_TO_CALL}"
+        return prompts.TINY_RULE if is_tiny else f"{spec.description}\n\n{prompts.HOW_TO_CALL}"
     schema = json.dumps(spec.parameters)
     return f"A ```{spec.name} block that holds JSON ({schema}) does this: {spec.description}"
 
 
 def _plain(message: Message, is_tiny: bool) -> Message:
-    if isinstance(message, ToolResult) and message.outcome == "ok" and is_tiny:
-        return UserMessage(_WHAT_NEXT.format(output=message.text.rstrip()), images=message.images)
+    if isinstance(message, ToolResult) and message.outcome in ("ok", "error") and is_tiny:
+        form = prompts.WHAT_NEXT if message.outcome == "ok" else prompts.WHAT_FAILED
+        return UserMessage(form.format(output=message.text.rstrip()), images=message.images)
     if isinstance(message, ToolResult):
         heading = "Output" if message.outcome == "ok" else "It did not succeed"
         return UserMessage(f"{heading}:\n{message.text}", images=message.images)
