@@ -7,6 +7,8 @@ from pathlib import Path
 
 from generalist.cli._setup.config_file import NAMED, SECTIONS
 from generalist.core import command_table
+from generalist.repl._live.bindings import KEYS as LINE_MODE_KEYS
+from generalist.tui._keys import KEYS as DASHBOARD_KEYS
 
 DOCS = Path(__file__).parents[3] / "docs"
 
@@ -43,6 +45,11 @@ def test_every_command_is_documented():
     table = command_table()
     rows = [[f"`{usage}`", summary] for usage, summary in table.rows]
     assert_table("conversations.md", "commands", table.columns, rows)
+
+
+def test_every_key_is_documented():
+    assert_table("dashboard.md", "keys", DASHBOARD_KEYS.columns, DASHBOARD_KEYS.rows)
+    assert_table("line-mode.md", "keys", LINE_MODE_KEYS.columns, LINE_MODE_KEYS.rows)
 
 
 def test_the_example_is_the_reference(user):

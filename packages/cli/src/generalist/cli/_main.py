@@ -9,6 +9,7 @@ from generalist.cli._arguments import Options, parse
 from generalist.cli._collector import without_collecting
 from generalist.cli._streams import drop_unwritable_output, prepare_streams
 from generalist.cli._subcommands import SUBCOMMANDS
+from generalist.cli._version import VERSION
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -41,10 +42,13 @@ def _main(program: str, argv: Sequence[str] | None) -> int:
 
 def _dispatch(program: str, argv: Sequence[str]) -> int:
     options = parse(argv, program)
-    if options.version or options.licenses:
-        from generalist.cli import _about
+    if options.version:
+        print(f"generalist {VERSION}")
+        return _exit.DONE
+    if options.licenses:
+        from generalist.cli._licenses import licenses
 
-        print(_about.version() if options.version else _about.licenses())
+        print(licenses())
         return _exit.DONE
     with without_collecting():
         command = _import_command(options)

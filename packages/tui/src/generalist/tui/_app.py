@@ -103,6 +103,8 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
                 self.actions.end_selecting()
         elif isinstance(event, events.MouseScrollUp | events.MouseScrollDown):
             self.actions.scroll(-3 if isinstance(event, events.MouseScrollUp) else 3)
+        elif isinstance(event, events.MouseMove) and event.button:
+            self.board.say("To select text, press F3, or hold Shift as you drag.")
         elif isinstance(event, events.Paste):
             self.questions.last_key_at = time.monotonic()
             self.board.composer.paste(event.text)

@@ -45,8 +45,7 @@ class Connect(Extension):
             if key := await self.host.ask_secret(f"Key for {provider}"):
                 await self._store(variable, key)
                 return (
-                    f"Stored as {variable} in {self._profile.env_file}. To start using it, "
-                    f"even if {provider} is in use now, enter /model {provider} [MODEL]."
+                    f"Stored as {variable} in {self._profile.env_file}. /model {provider} uses it."
                 )
         return "No key was stored. From a shell, `generalist auth set PROVIDER` stores one."
 

@@ -11,6 +11,8 @@ from typing import NamedTuple
 from generalist.cli._arguments import Options
 from generalist.cli._collector import without_collecting
 from generalist.cli._setup.config import Config, load_config
+from generalist.cli._setup.denials import Denials
+from generalist.cli._setup.fresh_keys import FreshKeys
 from generalist.cli._setup.models import Models, absent_model
 from generalist.cli._setup.place import Place
 from generalist.cli._setup.profile import Environment
@@ -135,6 +137,8 @@ async def _wire(
     sandbox = place.sandbox(policy.hide, skills.folders())
     # The user's own `!commands` and file search have no fence.
     own_tools = builtin_tools(cwd, environment=environment.for_children)
+    fresh_keys = FreshKeys(place.profile, environment, lambda: agent, models.reopen)
+    additions = additions or Additions()
     toolset = equip(
         config,
         place,
@@ -143,7 +147,7 @@ async def _wire(
         lambda: agent,
         lambda name: models.open_named(name, agent.provider.name),
         sandbox,
-        additions,
+        replace(additions, extensions=[fresh_keys, *additions.extensions]),
     )
     for warning in toolset.typos():
         warn(warning)
@@ -171,6 +175,10 @@ async def _wire(
         toolset=toolset,
         checkpoints=place.checkpoints(),
     )
+    denials = Denials(place.desk, agent.gate)
+    if not resumed:
+        denials.apply()
+    session.subscribe(denials)
     await toolset.change_policy(policy.mode)
     return Assembled(session, agent, config, sandbox, is_first)
 

@@ -126,7 +126,12 @@ def load_config(
     ]
     if seat:
         layers.append((Source("seat"), _from_given_seat(seat, _settle(layers, profile).seat)))
-    return _settle(layers, profile)
+    config = _settle(layers, profile)
+    for (section, key), source in config.sources.items():
+        is_hidden = source.kind == "environment" and key in written.get(section, {})
+        if is_hidden and written[section][key] != getattr(config[SECTIONS[section]], key):
+            warn(f"{source.name} is set, and outranks [{section}] {key} in config.toml.")
+    return config
 
 
 def config_problems(text: str, profile: Profile) -> list[str]:

@@ -62,6 +62,12 @@ _PASTED = {
     r"(?m)^[^#\n\"']*\u00a0": "Replace its non-breaking spaces with ordinary ones.",
     r"=\s*[\u2018\u201c]": "Replace its curly quotes with straight ones.",
 }
+# Where other agents keep a setting, and where it is here.
+_ELSEWHERE = {
+    "agent.show_reasoning": "[tui] thinking_display",
+    "client.base_url": "[providers.NAME] base_url",
+    "tools.kernel": "[kernel]",
+}
 
 Layer = dict[str, dict[str, Any]]
 
@@ -142,6 +148,8 @@ def not_a_setting(section: str, key: str) -> str:
     """What to do instead, for the things that people expect to find in this file."""
     if section == "memory" and key in ("enabled", "capture"):
         return "`generalist memory resume` turns capture on, for one scope."
+    if elsewhere := _ELSEWHERE.get(f"{section}.{key}"):
+        return f"Use {elsewhere}."
     if key in ("api_key", "key", "token"):
         return "Keys are stored by `generalist auth set`."
     return ""

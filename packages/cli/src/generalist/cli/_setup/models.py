@@ -11,6 +11,7 @@ from generalist.cli._setup.profile import Environment
 from generalist.cli._setup.project import read_notes
 from generalist.cli._setup.prompt import system_prompt
 from generalist.core import (
+    Agent,
     AgentSettings,
     ConfigError,
     EventListener,
@@ -73,6 +74,12 @@ class Models:
             return self._embedded(self._engine(model), settings)
         opened = open_provider(provider, model, self._environment.merged, self._config.providers)
         return self._remote(opened, settings)
+
+    def reopen(self, agent: Agent) -> Model:
+        provider = agent.provider
+        if provider.name == EmbeddedProvider.name:
+            raise ConfigError("The embedded engine has no key, and is slow to load again.")
+        return self.open(provider.name, provider.model, fenced=isinstance(provider, FencedProvider))
 
     def open_named(self, name: str, provider: str | None) -> Model:
         """Open `PROVIDER [MODEL]`, or `MODEL` on `provider`."""

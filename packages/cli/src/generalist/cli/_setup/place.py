@@ -30,6 +30,10 @@ class Place:
             profile, cwd, root, FileArchive(profile.folder / "history", scope, warn=warn), scope
         )
 
+    @property
+    def desk(self) -> Path:
+        return self.profile.folder / "desk" / self.scope.id
+
     def within(self, scope: Scope, warn: Callable[[str], None]) -> "Place":
         archive = FileArchive(self.profile.folder / "history", scope, warn=warn)
         return replace(self, archive=archive, scope=scope)
@@ -37,10 +41,13 @@ class Place:
     def surroundings(
         self, environment: Environment, sandbox: Sandbox | None = None
     ) -> Surroundings:
-        folder = self.profile.folder
-        desk = folder / "desk" / self.scope.id
         return Surroundings(
-            self.cwd, folder, desk, environment.for_children, environment.merged, sandbox
+            self.cwd,
+            self.profile.folder,
+            self.desk,
+            environment.for_children,
+            environment.merged,
+            sandbox,
         )
 
     def sandbox(self, hide: Sequence[str], skills: Sequence[Path] = ()) -> Sandbox:

@@ -13,6 +13,9 @@ _ID = ("ID", "an id, the start of one, or a save's name")
 
 SUBCOMMANDS = (
     Subcommand(
+        "chat", "Open the dashboard, as no command does.", "_interactive:converse", most_words=0
+    ),
+    Subcommand(
         "run",
         "Do one task. The answer goes to stdout and progress to stderr.",
         "_run.command:run",

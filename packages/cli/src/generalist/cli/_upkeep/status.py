@@ -5,12 +5,13 @@ import json
 from contextlib import aclosing
 
 from generalist.archive import Memory, MemorySettings
-from generalist.cli import _about, _exit
+from generalist.cli import _exit
 from generalist.cli._arguments import Options
 from generalist.cli._failure import complain
 from generalist.cli._setup.assembly import read_setup
 from generalist.cli._setup.models import Models
 from generalist.cli._upkeep.profiles import name_of
+from generalist.cli._version import VERSION
 from generalist.core import ConfigError, PolicySettings, one_line
 from generalist.tools import Mcp
 
@@ -42,7 +43,7 @@ async def _facts(options: Options) -> dict[str, object]:
     ) as memory:
         remembered = await memory.status()
     return {
-        "version": _about.version().split()[-1],
+        "version": VERSION,
         "profile": name_of(place.profile),
         "folder": place.profile.folder,
         "project": place.root,

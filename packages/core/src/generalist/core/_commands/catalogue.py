@@ -23,7 +23,14 @@ from generalist.core._session.controls import Controls
 from generalist.core._session.events import ExitRequested, TableShown
 
 _NOTE = "@path attaches a file. !command shares a command's output. /hotkeys lists the keys."
-_ALIASES = {"/quit": "/exit", "/new": "/clear", "/find": "/search", "/?": "/help", "/": "/help"}
+_ALIASES = {
+    "/quit": "/exit",
+    "/new": "/clear",
+    "/sessions": "/history",
+    "/find": "/search",
+    "/?": "/help",
+    "/": "/help",
+}
 
 
 def command_table(topic: str = "", extensions: Iterable[Extension] = ()) -> TableShown:
@@ -107,7 +114,7 @@ def parse_command(line: str, commands: Sequence[Command]) -> tuple[Command, str]
     """The command and its argument. Raises `CommandError`."""
     by_name = {command.name: command for command in commands}
     word, rest = _split(line)
-    word = _ALIASES.get(word, word)
+    word = word if word in by_name else _ALIASES.get(word, word)
     if word not in by_name:
         near = difflib.get_close_matches(word[:60], [c for c in by_name if " " not in c], n=1)
         hint = f"Did you mean {near[0]}?" if near else "/help lists them."
@@ -115,6 +122,7 @@ def parse_command(line: str, commands: Sequence[Command]) -> tuple[Command, str]
             f"There is no command {word[:60]}. {hint} To send it as text, put \\ first."
         )
     second, tail = _split(rest)
+    second = "retry" if (word, second) == ("/mcp", "r") else second
     command, argument = by_name[word], rest
     # "/goal clear the cache" sets a goal, because "/goal clear" takes no argument.
     if (subcommand := by_name.get(f"{word} {second}")) and (subcommand.argument or not tail):

@@ -110,6 +110,9 @@ class LineMode:
         if items := self._session.queue.items:
             self.composer.replace(self._session.queue.restore(max(i.id for i in items)) or "")
 
+    def restore_failed(self) -> None:
+        self.composer.replace(self._session.failed_prompt)
+
     def back_out(self, *, may_exit: bool) -> None:
         if self._session.status.busy:
             self._session.interrupt()

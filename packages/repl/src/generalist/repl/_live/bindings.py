@@ -26,6 +26,7 @@ KEYS = TableShown(
         ("Shift+Tab", "Go to the next policy: standard, scoped, lockdown"),
         ("Ctrl+J, Shift+Enter", "Start a new line"),
         ("Alt+Up", "Take the latest queued item back into an empty prompt"),
+        ("F5", "Take a prompt that failed back into an empty prompt"),
         ("Esc", "Interrupt. When idle, clear the draft"),
         ("Ctrl+C", "Interrupt. When idle, clear the draft, or else exit"),
         ("Ctrl+D", "Exit, from an empty prompt"),
@@ -69,6 +70,7 @@ def _prompt(mode: "LineMode") -> KeyBindings:
     keys.add("c-j", filter=editing)(lambda _: composer.buffer.insert_text("\n"))
     keys.add(Keys.BracketedPaste, filter=editing)(lambda press: composer.paste(press.data))
     keys.add(ALT_UP, filter=editing & empty)(lambda _: mode.restore_latest())
+    keys.add("f5", filter=editing & empty)(lambda _: mode.restore_failed())
     keys.add(ESC, filter=editing)(lambda _: mode.back_out(may_exit=False))
     keys.add(ESC, filter=is_searching)(abort_search)
     keys.add("c-c", filter=editing)(lambda _: mode.back_out(may_exit=True))

@@ -23,6 +23,12 @@ class FamilySettings(Settings):
     enabled: bool | None = Field(default=None, description="Outranks `[compression] enabled`.")
     methods: dict[str, bool] = Field(default={}, description="Methods switched on or off.")
 
+    @field_validator("methods", mode="before")
+    @classmethod
+    def _list_is_off(cls, methods: object) -> object:
+        is_names = isinstance(methods, list) and all(isinstance(name, str) for name in methods)
+        return dict.fromkeys(methods, False) if isinstance(methods, list) and is_names else methods
+
 
 class CompressionSettings(Settings):
     """The `[compression]` section."""

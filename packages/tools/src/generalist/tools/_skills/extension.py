@@ -84,7 +84,12 @@ class Skills(Extension):
             ),
             SlashCommand("/trust", "Load this project's own skills, from now on", trust),
             SlashCommand("/trust revoke", "Stop loading this project's skills", revoke),
+            *(self._shortcut(name) for name in self._loader.latest().entries),
         )
+
+    def _shortcut(self, name: str) -> SlashCommand:
+        summary = f"The same as /skill {name}"
+        return SlashCommand(f"/{name} [TASK]", summary, lambda task: self._start(f"{name} {task}"))
 
     def startup(self) -> None:
         self._tell(self._loader.latest())

@@ -1,14 +1,10 @@
-"""`--version` and `--licenses`."""
+"""`--licenses`."""
 
 import re
 from importlib import metadata
 
 _LICENCE_FILE = re.compile(r"(licen[cs]e|copying|notice)", re.IGNORECASE)
 _EXTRA = re.compile(r"""extra\s*==\s*['"]([^'"]+)""")
-
-
-def version() -> str:
-    return f"generalist {metadata.version('generalist-cli')}"
 
 
 def licenses() -> str:

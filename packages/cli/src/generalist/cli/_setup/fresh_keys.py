@@ -1,0 +1,43 @@
+"""Taking up a key that was stored after this session began."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from generalist.cli._setup.profile import Environment, Profile
+from generalist.core import Agent, ConfigError, Extension, Model, UserMessage
+
+
+class FreshKeys(Extension):
+    """`environment` must be the one that `reopen` opens the agent's model with."""
+
+    def __init__(
+        self,
+        profile: Profile,
+        environment: Environment,
+        agent: Callable[[], Agent],
+        reopen: Callable[[Agent], Model],
+    ) -> None:
+        self._profile, self._environment = profile, environment
+        self._agent, self._reopen = agent, reopen
+        self._in_use = self._keys()
+
+    async def turn_started(self, prompt: UserMessage | None) -> None:
+        agent, environment = self._agent(), self._environment
+        with suppress(ConfigError):  # A file that is half edited changes nothing.
+            stored = (await asyncio.to_thread(self._profile.read_environment)).file
+            environment.file.update(
+                {k: v for k, v in stored.items() if k in environment.key_variables}
+            )
+            if (keys := self._keys()) != self._in_use:
+                for key in keys.values():
+                    agent.gate.keep_secret(key)
+                self._in_use, old = keys, agent.provider
+                agent.use(self._reopen(agent))
+                await old.aclose()
+
+    def _keys(self) -> dict[str, str]:
+        variables = self._environment.merged
+        return {
+            name: variables[name] for name in self._environment.key_variables & variables.keys()
+        }

@@ -1,0 +1,58 @@
+"""What one session takes from another: stored keys and denials. And short ways of starting."""
+
+import sys
+import time
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+
+from generalist.conformance import Failure
+from pseudo_terminal import PseudoTerminal
+
+REPL = {"program": "generalist-repl"}
+
+
+def test_a_key_stored_during_a_session_is_used_on_the_next_turn(user):
+    keys = user.home / ".generalist.env"
+    keys.write_text("OPENROUTER_API_KEY=the-old-key")
+
+    def rotate(request):
+        keys.write_text("OPENROUTER_API_KEY=the-new-key")
+        return Failure(401)
+
+    user.server.play(rotate, "Better.")
+    user.run("--provider", "openrouter", "--model", "m", piped=b"one\ntwo\n", **REPL)
+    sent = [request.headers["authorization"] for request in user.server.requests]
+    assert sent == ["Bearer the-old-key", "Bearer the-new-key"]
+
+
+def test_deny_always_holds_in_new_conversations_until_it_is_reset(user, script):
+    user.server.play(*[script("open('ran', 'w')")] * 3, "Ran.")
+    command = [Path(sys.executable).with_name("generalist-repl"), "--local=m", "go"]
+    env = user.env | {"TERM": "xterm-256color"}
+    with closing(PseudoTerminal(command, user.project, env, (100, 24))) as terminal:
+        terminal.see("always deny")
+        time.sleep(1)  # Keys that follow a question at once do not answer it.
+        terminal.type("d")
+        terminal.see("denied")
+
+    assert user.run("run", "--local=m", "--policy=yolo", "go").returncode == 3
+    user.run("--local=m", piped=b"/permissions reset python\n", **REPL)
+    assert not (user.project / "ran").exists()
+    assert user.run("run", "--local=m", "--policy=yolo", "go").returncode == 0
+
+
+def test_a_skill_starts_by_its_own_name(user):
+    user.server.play("Looking.")
+    user.run("--local", "m", piped=b"/debugging the crash\n", **REPL)
+    assert "Follow the attached skill, debugging.\n\nthe crash" in user.prompts[0]
+
+
+def test_a_variable_that_hides_a_setting_is_named(user):
+    user.configure('[agent]\nmodel = "written"')
+    assert user.run("status", env={"GENERALIST_MODEL": "written"}).stderr == ""
+    assert "outranks [agent] model" in user.run("status", env={"GENERALIST_MODEL": "x"}).stderr
+
+
+def test_the_version_is_the_packages(user):
+    assert user.run("--version").stdout == f"generalist {version('generalist-cli')}\n"
