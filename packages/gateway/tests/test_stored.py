@@ -1,0 +1,89 @@
+"""What version 1 stored must open in every later release."""
+
+import asyncio
+import base64
+import json
+import pickle
+import sqlite3
+import tomllib
+from contextlib import aclosing, closing, suppress
+from pathlib import Path
+
+import pytest
+
+from chat_platforms import Webhook
+from generalist.core import StorageError
+from generalist.gateway import CHANNELS, Board, Gateway, JobRequest, Jobs, Schedules, Seat
+
+STORED = {
+    "version": 1,
+    "prompt": "é",
+    "folder": "/project",
+    "seat": {"policy": "lockdown", "allow": [], "deny": ["bash"], "hide": [], "disabled": []},
+    "origin": "submit",
+    "timeout": 60,
+    "deliver": "",
+}
+
+
+def test_a_request_is_written_and_read_as_version_1():
+    request = JobRequest("é", Path("/project"), Seat(policy="lockdown", deny=["bash"]), timeout=60)
+    assert json.loads(request.to_json()) == STORED
+    assert JobRequest.from_json(json.dumps(STORED)) == request
+
+
+@pytest.mark.parametrize("change", [{"version": 2}, {"unknown": 1}, {"seat": {"fence": "high"}}])
+def test_one_that_is_not_wholly_understood_is_refused(change):
+    with pytest.raises(StorageError):
+        JobRequest.from_json(json.dumps(STORED | change))
+
+
+def test_a_pickle_in_the_store_is_never_loaded(tmp_path):
+    class Marker:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "loaded",)
+
+    with closing(Jobs(tmp_path)) as jobs:
+        jobs.submit(JobRequest("x", tmp_path, Seat()))
+        with closing(sqlite3.connect(tmp_path / "jobs.sqlite")) as database, database:
+            pickled = base64.b64encode(pickle.dumps(Marker())).decode()
+            change = "UPDATE workflow_status SET serialization = 'py_pickle', output = ?"
+            database.execute(change, [pickled])
+        with suppress(StorageError):
+            jobs.list()
+    assert not (tmp_path / "loaded").exists()
+
+
+def restored(name, folder):
+    with closing(sqlite3.connect(folder / f"{name}.sqlite")) as database:
+        database.executescript(
+            Path(__file__)
+            .with_name("fixtures")
+            .joinpath(f"{name}-version-1.sql")
+            .read_text("utf-8")
+        )
+    return folder
+
+
+def test_a_job_store_of_version_1_opens_whole(tmp_path):
+    with closing(Jobs(restored("jobs", tmp_path))) as jobs:
+        [job], [schedule] = jobs.list(), Schedules(jobs).list()
+        [card] = Board(jobs, Path("/project")).list()
+    assert (job.id, job.state, job.request.prompt) == ("0123456789ab", "queued", "a job é")
+    assert (schedule.timetable.zone, schedule.request.seat.deny) == ("Europe/Paris", ("bash",))
+    assert (card.text, card.column) == ("a card", "todo")
+
+
+async def test_a_gateway_store_of_version_1_keeps_its_pairings_and_sends_its_replies(tmp_path):
+    with Webhook() as hook:
+        settings = CHANNELS["webhook"].settings(**tomllib.loads(hook.config))
+        async with aclosing(
+            Gateway(restored("gateway", tmp_path), {"webhook": settings}, {})
+        ) as gateway:
+            assert await gateway.pairing("telegram").senders() == ["1001"]
+            serving = asyncio.create_task(
+                gateway.serve(None, tmp_path, {"webhook": Seat()}, log=print)
+            )
+            assert await asyncio.to_thread(hook.wait, 1) == "a reply é"
+            serving.cancel()
+            await asyncio.wait([serving])
