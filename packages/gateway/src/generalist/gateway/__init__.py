@@ -1,19 +1,38 @@
 """Front ends with no terminal. Each imports its own dependencies only once it is used."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from generalist.gateway._acp import serve_acp
-from generalist.gateway._autonomous.loop import Autonomous
 from generalist.gateway._channels.kinds import CHANNELS, ChannelSettings
-from generalist.gateway._chats.gateway import Gateway
 from generalist.gateway._chats.settings import GatewaySettings
 from generalist.gateway._jobs.client import Jobs
 from generalist.gateway._jobs.job import Job, JobRequest
 from generalist.gateway._jobs.settings import JobSettings
-from generalist.gateway._jobs.worker import resume_work, work
 from generalist.gateway._mcp import serve_mcp
 from generalist.gateway._planning.board import Board
 from generalist.gateway._planning.schedules import Schedules
 from generalist.gateway._planning.tools import Planning
 from generalist.gateway._sessions import Opened, Seat, Sessions
+
+# Every start imports this package, and a terminal needs none of these.
+if TYPE_CHECKING:
+    from generalist.gateway._autonomous.loop import Autonomous
+    from generalist.gateway._chats.gateway import Gateway
+    from generalist.gateway._jobs.worker import resume_work, work
+else:
+    _LAZY = {
+        "Autonomous": "_autonomous.loop",
+        "Gateway": "_chats.gateway",
+        "resume_work": "_jobs.worker",
+        "work": "_jobs.worker",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
+
 
 __all__ = [
     "CHANNELS",

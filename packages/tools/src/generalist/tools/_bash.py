@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
@@ -67,6 +68,10 @@ class Bash:
         if family:
             await family.aclose()
 
+    @cached_property
+    def _shell(self) -> str:
+        return find_program(self._sandbox, "bash", self._environment) or "/bin/bash"
+
     def _confined(self, arguments: JsonObject) -> bool:
         # Not by truth: the text "false" and its like are converted only later.
         inside = arguments.get("outside", False) is False
@@ -107,10 +112,9 @@ class Bash:
         if not self._cwd.is_dir():
             raise ToolError(f"The project folder {self._cwd} does not exist. Create it again.")
         self._family = self._family or Family(self._environment, sandbox=self._sandbox)
-        shell = find_program(self._sandbox, "bash", self._environment) or "/bin/bash"
         with _shell_arguments(command, shared_folder(self._sandbox)) as arguments:
             child = self._family.start(
-                [shell, *arguments], cwd=self._cwd, output=output, outside=outside
+                [self._shell, *arguments], cwd=self._cwd, output=output, outside=outside
             )
             try:
                 await asyncio.wait([child.exited], timeout=timeout)

@@ -45,8 +45,10 @@ class Lifecycle:
 
     async def after_tool(self, call: ToolCall, result: ToolResult) -> None:
         for extension in self._extensions:
-            with self._reporting(extension, "after_tool"):
+            try:  # `_reporting` costs too much for what runs on every call
                 await extension.after_tool(call, result)
+            except Exception as error:
+                self._emit(Notice(_failure(extension, "after_tool", error), "warning"))
 
     @contextmanager
     def _reporting(self, extension: Extension, step: str) -> Iterator[None]:

@@ -1,6 +1,6 @@
 """Requests in the Chat Completions format."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from generalist.core import (
     AssistantMessage,
@@ -30,7 +30,7 @@ class ChatWriter:
     def __init__(self, model: str, dialect: Dialect, origin: Origin) -> None:
         self._model, self._dialect, self._origin = model, dialect, origin
         self._ids = CallIds(dialect.call_id)
-        self._history = EncodedHistory(self._encode)
+        self._history = EncodedHistory(self._prepare)
 
     def body(self, request: Request) -> bytes:
         dialect = self._dialect
@@ -56,34 +56,40 @@ class ChatWriter:
             )
         return [_tool(spec) for spec in specs]
 
-    def _messages(self, messages: Sequence[Message]) -> Iterator[bytes]:
+    def _messages(self, messages: Sequence[Message]) -> list[bytes]:
         """The history, with a placeholder wherever the vendor forbids two roles to meet."""
-        dialect, previous = self._dialect, "assistant"
+        dialect, previous, laid = self._dialect, "assistant", []
         for role, encoded in self._turns(messages):
             if role == "user" and previous == "tool" and not dialect.user_may_follow_tool:
-                yield _AFTER_RESULTS
+                laid.append(_AFTER_RESULTS)
             if role == "calls" and previous == "assistant" and dialect.signs_calls:
-                yield _BEFORE_CALLS
-            yield encoded
+                laid.append(_BEFORE_CALLS)
+            laid.append(encoded)
             previous = role
+        return laid
 
-    def _turns(self, messages: Sequence[Message]) -> Iterator[tuple[str, bytes]]:
+    def _turns(self, messages: Sequence[Message]) -> list[tuple[str, bytes]]:
         """A tool message holds only text, so the images of a round follow its last result."""
+        turns: list[tuple[str, bytes]] = []
         images: list[Image] = []
-        for message, encoded in zip(messages, self._history.encode(messages), strict=True):
-            if isinstance(message, ToolResult):
-                images += message.images
-                yield "tool", encoded
-                continue
-            if images:
-                yield "user", _from_tools(images)
+        for turn, shown in self._history.encode(messages):
+            if images and turn[0] != "tool":
+                turns.append(("user", _from_tools(images)))
                 images = []
-            if encoded and isinstance(message, UserMessage):
-                yield "user", encoded
-            elif encoded and isinstance(message, AssistantMessage):
-                yield "calls" if message.calls else "assistant", encoded
-        if images:
-            yield "user", _from_tools(images)
+            if shown:
+                images += shown
+            if turn[1]:
+                turns.append(turn)
+        return [*turns, ("user", _from_tools(images))] if images else turns
+
+    def _prepare(self, message: Message) -> tuple[tuple[str, bytes], Sequence[Image]]:
+        """All that `_turns` needs, so that it does little for each message of a long history."""
+        encoded = self._encode(message)
+        if isinstance(message, ToolResult):
+            return ("tool", encoded), message.images
+        if isinstance(message, UserMessage):
+            return ("user", encoded), ()
+        return ("calls" if message.calls else "assistant", encoded), ()
 
     def _encode(self, message: Message) -> bytes:
         """The message, or nothing if it is empty."""
