@@ -1,5 +1,6 @@
 """Runs an agent through a script, in folders of its own."""
 
+import json
 import os
 import signal
 import subprocess
@@ -26,6 +27,14 @@ class TrialFailed(Exception):
 class Trial:
     started: float
     requests: list[Request]
+
+    @property
+    def prompt_bytes(self) -> int:
+        """The size of the first request's system text and tool schemas."""
+        body = self.requests[0].body
+        system = [m["content"] for m in body["messages"] if m["role"] in ("system", "developer")]
+        tools = json.dumps(body["tools"], ensure_ascii=False, separators=(",", ":"))
+        return len("".join([*system, tools]).encode())
 
     def expect_result(self, index: int, text: str) -> None:
         """Check that a request ends with a tool's result that holds `text`."""

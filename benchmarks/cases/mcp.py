@@ -77,7 +77,4 @@ def _prompt() -> int:
         configure(served, TOOLS)
         trial = served.run(Reply(calls=[Call("python", {"code": COUNT})]))
     trial.expect_result(1, f"{TOOLS} are bridged")
-    body = trial.requests[0].body
-    system = [m["content"] for m in body["messages"] if m["role"] in ("system", "developer")]
-    tools = json.dumps(body["tools"], ensure_ascii=False, separators=(",", ":"))
-    return len("".join([*system, tools]).encode())
+    return trial.prompt_bytes
