@@ -6,7 +6,7 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
-from generalist.conformance import Failure
+from generalist.conformance import Failure, Reply
 from pseudo_terminal import PseudoTerminal
 
 REPL = {"program": "generalist-repl"}
@@ -26,8 +26,18 @@ def test_a_key_stored_during_a_session_is_used_on_the_next_turn(user):
     assert sent == ["Bearer the-old-key", "Bearer the-new-key"]
 
 
+def test_a_removed_key_is_not_sent_again(user):
+    keys = user.home / ".generalist.env"
+    keys.write_text("OPENROUTER_API_KEY=the-old-key")
+    user.server.play(lambda request: keys.write_text("") or Reply("First."))
+    done = user.run("--provider", "openrouter", "--model", "m", piped=b"one\ntwo\n", **REPL)
+    assert len(user.server.requests) == 1
+    assert "OPENROUTER_API_KEY" in done.stdout
+
+
 def test_deny_always_holds_in_new_conversations_until_it_is_reset(user, script):
-    user.server.play(*[script("open('ran', 'w')")] * 3, "Ran.")
+    user.server.play("Hello.", *[script("open('ran', 'w')")] * 4, "Ran.")
+    user.run("--local=m", piped=b"hello\n/save older\n", **REPL)
     command = [Path(sys.executable).with_name("generalist-repl"), "--local=m", "go"]
     env = user.env | {"TERM": "xterm-256color"}
     with closing(PseudoTerminal(command, user.project, env, (100, 24))) as terminal:
@@ -37,6 +47,7 @@ def test_deny_always_holds_in_new_conversations_until_it_is_reset(user, script):
         terminal.see("denied")
 
     assert user.run("run", "--local=m", "--policy=yolo", "go").returncode == 3
+    user.run("--local=m", "--policy=yolo", piped=b"/load older\n/clear\ngo\n", **REPL)
     user.run("--local=m", piped=b"/permissions reset python\n", **REPL)
     assert not (user.project / "ran").exists()
     assert user.run("run", "--local=m", "--policy=yolo", "go").returncode == 0
@@ -46,6 +57,14 @@ def test_a_skill_starts_by_its_own_name(user):
     user.server.play("Looking.")
     user.run("--local", "m", piped=b"/debugging the crash\n", **REPL)
     assert "Follow the attached skill, debugging.\n\nthe crash" in user.prompts[0]
+
+
+def test_chat_takes_a_quoted_prompt_and_may_begin_one(user):
+    user.server.play("One.", "Two.")
+    user.run("chat", "--local=m", "fix the tests", piped=b"")
+    assert user.prompts == ["fix the tests"]
+    user.run("--local=m", "chat", "about", "cats", piped=b"")
+    assert user.prompts == ["chat about cats"]
 
 
 def test_a_variable_that_hides_a_setting_is_named(user):

@@ -18,12 +18,15 @@ class Denials:
 
     def apply(self) -> None:
         """For a new conversation. One that is resumed has its own."""
+        permissions = self._gate.permissions
         with suppress(FileNotFoundError):
-            names = (unquote(path.name) for path in self._folder.iterdir())
-            self._gate.permissions.replace(dict.fromkeys(names, False))
+            if missing := {unquote(path.name) for path in self._folder.iterdir()} - self._current():
+                permissions.replace(permissions.by_name | dict.fromkeys(missing, False))
         self._known = self._current()
 
     def __call__(self, event: Event) -> None:
+        if isinstance(event, ConversationOpened) and not event.messages:
+            self.apply()
         if isinstance(event, StatusChanged) and (now := self._current()) != self._known:
             with suppress(OSError):  # The journal reports a full disk, and has the decision too.
                 self._store(now)

@@ -1,4 +1,4 @@
-"""Taking up a key that was stored after this session began."""
+"""Following the keys that are stored or removed after this session began."""
 
 import asyncio
 from collections.abc import Callable
@@ -26,9 +26,10 @@ class FreshKeys(Extension):
         agent, environment = self._agent(), self._environment
         with suppress(ConfigError):  # A file that is half edited changes nothing.
             stored = (await asyncio.to_thread(self._profile.read_environment)).file
-            environment.file.update(
-                {k: v for k, v in stored.items() if k in environment.key_variables}
-            )
+            for name in environment.key_variables:
+                environment.file.pop(name, None)
+                if name in stored:
+                    environment.file[name] = stored[name]
             if (keys := self._keys()) != self._in_use:
                 for key in keys.values():
                     agent.gate.keep_secret(key)

@@ -16,6 +16,7 @@ from generalist.core import (
     ConfigError,
     EventListener,
     FencedProvider,
+    MissingKey,
     Model,
     Notice,
     PolicySettings,
@@ -67,9 +68,7 @@ class Models:
         return pairs
 
     def open(self, provider: str | None, model: str | None, *, fenced: bool = False) -> Model:
-        settings = self._config.agent
-        if fenced:
-            settings = settings.model_copy(update={"tool_format": "fenced"})
+        settings = self._settings(fenced)
         if (provider or "").strip().lower() == EmbeddedProvider.name:
             return self._embedded(self._engine(model), settings)
         opened = open_provider(provider, model, self._environment.merged, self._config.providers)
@@ -79,7 +78,12 @@ class Models:
         provider = agent.provider
         if provider.name == EmbeddedProvider.name:
             raise ConfigError("The embedded engine has no key, and is slow to load again.")
-        return self.open(provider.name, provider.model, fenced=isinstance(provider, FencedProvider))
+        fenced = isinstance(provider, FencedProvider)
+        try:
+            return self.open(provider.name, provider.model, fenced=fenced)
+        except MissingKey as error:  # It keeps its names, to be opened again once there is a key.
+            absent = _Absent(str(error), provider.name, provider.model)
+            return self._fitted(absent, self._settings(fenced))
 
     def open_named(self, name: str, provider: str | None) -> Model:
         """Open `PROVIDER [MODEL]`, or `MODEL` on `provider`."""
@@ -92,6 +96,10 @@ class Models:
             f"{one_line(name, 80)!r} is neither MODEL nor PROVIDER MODEL. "
             f"The providers are {', '.join(self.providers())}."
         )
+
+    def _settings(self, fenced: bool) -> AgentSettings:
+        settings = self._config.agent
+        return settings.model_copy(update={"tool_format": "fenced"}) if fenced else settings
 
     def _embedded(self, engine: EmbeddedProvider, settings: AgentSettings) -> Model:
         async def discover(emit: EventListener, wait: bool) -> Model:

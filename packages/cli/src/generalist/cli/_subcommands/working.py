@@ -13,7 +13,11 @@ _ID = ("ID", "an id, the start of one, or a save's name")
 
 SUBCOMMANDS = (
     Subcommand(
-        "chat", "Open the dashboard, as no command does.", "_interactive:converse", most_words=0
+        "chat",
+        "Open the dashboard, which is the default.",
+        "_interactive:converse",
+        ("PROMPT", "a first prompt, in quotes"),
+        most_words=1,
     ),
     Subcommand(
         "run",

@@ -177,8 +177,7 @@ def _report(done: Reverted) -> list[str]:
     }
     lines = [sentence.format(_names(paths)) for sentence, paths in groups.items() if paths]
     if done.restored or done.deleted:
-        how = "This prints a file that was deleted or overwritten, even after the next prompt"
-        lines.append(f"{how}: {done.rescue}")
+        lines.append(f"To see a file as it was before this: {done.rescue}")
     return lines or ["No file had to change."]
 
 

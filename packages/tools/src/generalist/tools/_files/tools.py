@@ -60,7 +60,7 @@ class Files:
         """
         with explained(self._cwd, path) as file:
             size = writing.write_text(file, content, named=path)
-        return f"Wrote {size:,} bytes to {shown(self._cwd, file)}."
+        return f"Wrote {size:,} byte{'s' * (size != 1)} to {shown(self._cwd, file)}."
 
     def edit_file(self, path: str, old: str, new: str, all: bool = False) -> str:
         """Replace the exact text `old`, which must be unique unless `all`. Returns a note.

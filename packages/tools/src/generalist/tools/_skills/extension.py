@@ -20,7 +20,7 @@ from generalist.core import (
     one_line,
     tool,
 )
-from generalist.tools._skills.catalogue import PROJECT_FOLDERS, Catalogue, Loader
+from generalist.tools._skills.catalogue import PROJECT_FOLDERS, Catalogue, Entry, Loader
 from generalist.tools._skills.notices import Notices
 from generalist.tools._skills.packs import installed_packs
 from generalist.tools._skills.prompting import index, instructions, read_inside
@@ -84,11 +84,11 @@ class Skills(Extension):
             ),
             SlashCommand("/trust", "Load this project's own skills, from now on", trust),
             SlashCommand("/trust revoke", "Stop loading this project's skills", revoke),
-            *(self._shortcut(name) for name in self._loader.latest().entries),
+            *(self._shortcut(*named) for named in self._loader.latest().entries.items()),
         )
 
-    def _shortcut(self, name: str) -> SlashCommand:
-        summary = f"The same as /skill {name}"
+    def _shortcut(self, name: str, entry: Entry) -> SlashCommand:
+        summary = f"Skill: {one_line(entry.skill.description, 70)}"
         return SlashCommand(f"/{name} [TASK]", summary, lambda task: self._start(f"{name} {task}"))
 
     def startup(self) -> None:
