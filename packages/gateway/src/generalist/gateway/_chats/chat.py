@@ -47,6 +47,7 @@ class Chat:
         await self._say(text, *notes, self._record.up_to_date())
         with suppress(StorageError):
             await self._agent.conversation.saved()
+        await self._session.settled()  # Events of the start would queue behind any that are held.
         # The chat has not been away, so it is not told of the start, and a goal stays as it was.
         self._session.start(pause_goal=not state or not state["busy"] or bool(state["stopped"]))
         self._session.subscribe(self._hear)
