@@ -37,7 +37,7 @@ def test_the_library_example_has_a_model_use_a_function_from_a_script(tmp_path):
     with ScriptedServer(
         Reply(calls=[script]), lambda request: f"It is {request.body['messages'][-1]['content']}"
     ) as server:
-        printed = run_example(ROOT / "README.md", tmp_path, OPENAI_BASE_URL=server.openai_url)
+        printed = run_example(ROOT / "docs/library.md", tmp_path, OPENAI_BASE_URL=server.openai_url)
     assert printed.strip() == "It is 731"
 
 
@@ -50,5 +50,12 @@ def test_each_member_has_an_example_that_runs(page, tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"`[^`\n]*`", "", page.read_text())
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / file if file else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), file
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
