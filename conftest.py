@@ -1,5 +1,6 @@
 """What every test gets: a profile of its own, no keys, and repeatable property tests."""
 
+import gc
 import os
 import re
 import signal
@@ -16,6 +17,17 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 OUTSIDE_SETTINGS = re.compile(
     r"GENERALIST_.*|.*_(API_KEY|AUTH_TOKEN|BASE_URL)|NO_COLOR|PYTHONUNBUFFERED"
 )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Importing makes many objects and no garbage. Scanning them takes a tenth of the run."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)

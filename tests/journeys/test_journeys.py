@@ -4,6 +4,8 @@ import pytest
 
 from generalist.conformance import Call, Failure, Reply
 
+pytestmark = pytest.mark.slow
+
 VARYING = {"created", "id", "call_id", "before", "after"}
 
 

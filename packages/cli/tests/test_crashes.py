@@ -23,7 +23,7 @@ def acknowledged(event):
     return None
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
 def test_nothing_acknowledged_is_lost_and_no_call_runs_twice(user, server, seed):
     user.configure("[agent]\ncode_mode = false")
     chance, told = random.Random(seed), set()

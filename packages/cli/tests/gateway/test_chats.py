@@ -179,6 +179,7 @@ def test_an_idle_chat_gives_up_its_kernel_and_keeps_its_conversation(
     assert boss.prompts == ["one", "two"]
 
 
+@pytest.mark.slow
 def test_a_jobs_result_is_delivered_once_even_if_the_gateway_was_down(boss, gateway, hook):
     process = gateway(hook)
     process.terminate()

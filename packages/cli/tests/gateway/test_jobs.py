@@ -74,6 +74,7 @@ def test_cancelling_ends_what_a_job_started(boss, script, until):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_job_whose_worker_ends_is_interrupted_and_the_next_is_done(boss, script, until, ending):
     boss.configure('[agent]\nprovider = "local"\nmodel = "m"\n[jobs]\nconcurrency = 1')
     id, kernel = hanging(boss, script, until)
@@ -128,6 +129,7 @@ def test_a_job_has_its_makers_variables_and_no_secret_is_stored(boss, script, un
     assert b"hunter2" not in b"".join(map(Path.read_bytes, boss.home.glob(".generalist/jobs/*")))
 
 
+@pytest.mark.slow
 def test_a_background_worker_leaves_when_there_is_nothing_to_do(boss, until):
     boss.server.play("Done.")
     assert boss.json("jobs", "submit", "go", "--wait", *YOLO)["state"] == "done"

@@ -41,6 +41,7 @@ def test_a_bad_schedule_is_refused_at_once(boss, words, remedy):
 
 @pytest.mark.integration
 @pytest.mark.timeout(200)
+@pytest.mark.slow
 def test_a_worker_runs_a_schedule_when_its_minute_comes(boss, until):
     boss.server.play("Tick.", "Tock.")
     id = boss.json("cron", "add", "* * * * *", "tick", *YOLO)["id"]
@@ -49,6 +50,7 @@ def test_a_worker_runs_a_schedule_when_its_minute_comes(boss, until):
     assert boss.json("jobs")[-1]["origin"] == f"cron:{id}"
 
 
+@pytest.mark.slow
 def test_a_card_follows_its_job_across_the_board(boss):
     def columns():
         return [card["column"] for card in boss.json("kanban")]

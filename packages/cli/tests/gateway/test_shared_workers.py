@@ -52,6 +52,7 @@ def test_no_job_is_lost_or_doubled_when_one_of_two_workers_is_killed(user, postg
     assert spared.wait() == 0
 
 
+@pytest.mark.slow
 def test_cards_schedules_and_cancelling_work_there_too(boss, postgresql, script, until):
     boss.env["GENERALIST_JOBS_URL"] = postgresql.url
     boss.server.play(script("import os; print(os.environ)"), "A \0 NUL.", Reply("…", stall_after=1))
@@ -71,6 +72,7 @@ def test_cards_schedules_and_cancelling_work_there_too(boss, postgresql, script,
     assert boss.json("cron") == [added]
 
 
+@pytest.mark.slow
 def test_a_restart_of_the_database_interrupts_nothing(boss, postgresql):
     boss.env["GENERALIST_JOBS_URL"] = postgresql.url
     boss.server.play(Reply("Survived.", stall_after=1))
