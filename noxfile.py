@@ -8,7 +8,9 @@ import nox
 nox.options.default_venv_backend = "none"
 nox.options.sessions = ["lint", "types", "imports", "tests"]
 
-PYTEST = "pytest", "-q", "--dist=worksteal"
+# Tests often wait for a child process, so one more worker than cores keeps those busy.
+WORKERS = min((os.cpu_count() or 1) + 1, 8)
+PYTEST = "pytest", "-q", "--dist=worksteal", f"--numprocesses={WORKERS}"
 
 # The tests start Python hundreds of times, which takes twice as long with no bytecode.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -36,19 +38,19 @@ def imports(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests that need nothing but Python."""
-    session.run(*PYTEST, "--numprocesses=auto", "--maxprocesses=8", *session.posargs)
+    session.run(*PYTEST, *session.posargs)
 
 
 @nox.session
 def integration(session: nox.Session) -> None:
     """Run the tests that need system programs. A missing program is a failure."""
-    session.run(*PYTEST, "-m", "integration and not slow", "--numprocesses=3", *session.posargs)
+    session.run(*PYTEST, "-m", "integration and not slow", *session.posargs)
 
 
 @nox.session
 def slow(session: nox.Session) -> None:
     """Run the tests that CI has no time for. Some need the programs of `integration`."""
-    session.run(*PYTEST, "-m", "slow", "--numprocesses=3", *session.posargs)
+    session.run(*PYTEST, "-m", "slow", *session.posargs)
 
 
 @nox.session
@@ -58,7 +60,7 @@ def conformance(session: nox.Session) -> None:
     session.run("uv", "sync", "--quiet", "--frozen", "--inexact", "--only-group=conformance")
     if not session.posargs:
         folders = "tests/journeys", "packages/conformance/tests/checking"
-        session.run(*PYTEST, "--numprocesses=2", "-m", "not live", *folders)
+        session.run(*PYTEST, "-m", "not live", *folders)
     session.run("python", "-m", "generalist.conformance._checking", *session.posargs)
 
 

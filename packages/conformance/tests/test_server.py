@@ -3,7 +3,7 @@
 import json
 import socket
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
 from http.client import HTTPConnection, IncompleteRead
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -203,11 +203,11 @@ def test_stopping_ends_stalled_and_idle_connections_and_leaks_nothing():
     threads, files = set(threading.enumerate()), len(list(Path("/dev/fd").iterdir()))
     with ScriptedServer(Reply("text", stall_after=1)) as server:
         idle = socket.create_connection(("127.0.0.1", urlsplit(server.openai_url).port))
-        stalled = post(server, PATHS[0])
-        server.wait_for_requests(1)
+        stalled = ExitStack()
+        response = stalled.enter_context(post(server, PATHS[0])).getresponse()
 
-    with idle, stalled as connection, pytest.raises(IncompleteRead):
-        connection.getresponse().read()
+    with idle, stalled, pytest.raises(IncompleteRead):
+        response.read()
     assert not server.requests[0].hung_up
     assert set(threading.enumerate()) <= threads
     assert len(list(Path("/dev/fd").iterdir())) <= files

@@ -147,6 +147,7 @@ def test_a_failed_item_leaves_nothing_for_the_next(boss, git, write, script):
         "- [Next](#next)\n\nDone\n====\n- old\n\nNext\n====\n- one\nwrapped",
     ],
 )
+@pytest.mark.slow
 def test_a_list_is_read_however_it_is_written(boss, git, write, text):
     todo(boss, text)
     boss.server.play(*write("1.txt"))

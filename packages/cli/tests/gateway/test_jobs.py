@@ -48,6 +48,7 @@ def test_a_job_is_done_in_the_background_and_kept(boss, script):
     assert (boss.home / ".generalist/jobs/jobs.sqlite").stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.slow
 def test_waiting_ends_as_run_would(boss, script):
     boss.server.play(
         "Four.", script("open('x', 'w')"), Failure(401, "Bad key"), Reply("…", stall_after=1)
@@ -66,6 +67,7 @@ def test_waiting_ends_as_run_would(boss, script):
     assert (late.returncode, "time limit of 1 s" in late.stderr) == (3, True)
 
 
+@pytest.mark.slow
 def test_cancelling_ends_what_a_job_started(boss, script, until):
     id, kernel = hanging(boss, script, until)
     assert boss.run("jobs", "cancel", id).returncode == 0
@@ -117,6 +119,7 @@ def test_a_waiting_job_gains_nothing_from_a_later_change_of_rules(boss, script, 
     assert not (boss.project / "x").exists()
 
 
+@pytest.mark.slow
 def test_a_job_has_its_makers_variables_and_no_secret_is_stored(boss, script, until):
     boss.env |= {"ONLY_FIRST": "1", "STAGE": "live"}
     hanging(boss, script, until)

@@ -9,6 +9,7 @@ from generalist.conformance import Reply
 YOLO = ("--policy", "yolo")
 
 
+@pytest.mark.slow
 def test_a_schedule_is_added_paused_resumed_and_removed(boss):
     added = boss.json("cron", "add", "30 9 * * MON-fri", "say hi", "--tz", "asia/tokyo", *YOLO)
     assert (added["timezone"], added["prompt"]) == ("Asia/Tokyo", "say hi")

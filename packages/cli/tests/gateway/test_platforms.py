@@ -52,6 +52,7 @@ def test_only_the_paired_are_answered_once_and_in_full(boss, gateway, platform):
 
 
 @on(Telegram, Discord, Slack, WhatsApp, Sms)
+@pytest.mark.slow
 def test_a_channel_can_be_tested_and_a_bad_key_is_not_shown(boss, platform):
     boss.configure(f"[channels.{platform.name}]\n{platform.config}")
     result = boss.run("channel", "test", platform.name, "1001", env=platform.keys)
@@ -99,6 +100,7 @@ def test_a_forged_or_stale_request_is_refused(boss, gateway, platform):
 
 
 @on(Discord, Slack)
+@pytest.mark.slow
 def test_it_connects_again_after_a_drop(boss, gateway, platform, until):
     gateway(platform, each=OWNER)
     boss.server.play("Back.")
