@@ -98,7 +98,9 @@ class Database:
         # Processes take turns here, because SQLite does not wait to switch a file to WAL.
         with _disk.locked(self._path.with_suffix(".lock")):
             _make_private(self._path)
-            connection = sqlite3.connect(self._path, _PATIENCE_SECONDS, isolation_level=None)
+            connection = sqlite3.connect(
+                self._path, timeout=_PATIENCE_SECONDS, isolation_level=None
+            )
             try:
                 self._prepare(connection)
             except BaseException:

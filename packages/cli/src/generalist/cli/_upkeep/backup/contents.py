@@ -75,8 +75,8 @@ def copy_database(source: Path, target: Path) -> None:
             )
 
     with (
-        closing(sqlite3.connect(source, _LOCK_PATIENCE)) as origin,
-        closing(sqlite3.connect(target, _LOCK_PATIENCE)) as copy,
+        closing(sqlite3.connect(source, timeout=_LOCK_PATIENCE)) as origin,
+        closing(sqlite3.connect(target, timeout=_LOCK_PATIENCE)) as copy,
     ):
         origin.backup(copy, progress=give_up_if_locked)
 
