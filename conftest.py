@@ -1,12 +1,13 @@
 """What every test gets: a profile of its own, no keys, and repeatable property tests."""
 
-import gc
 import os
 import re
 import signal
 
 import pytest
 from hypothesis import settings
+
+from generalist.cli._collector import without_collecting
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -22,12 +23,8 @@ OUTSIDE_SETTINGS = re.compile(
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
     """Importing makes many objects and no garbage. Scanning them takes a tenth of the run."""
-    gc.disable()
-    try:
+    with without_collecting():
         return (yield)
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 @pytest.fixture(autouse=True)
