@@ -4,7 +4,16 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import Field
 
-from generalist.core import Agent, AlwaysAllow, ContextPolicy, Gate, ToolCall, ToolError, tool
+from generalist.core import (
+    Agent,
+    AlwaysAllow,
+    ContextPolicy,
+    Gate,
+    ToolCall,
+    ToolContext,
+    ToolError,
+    tool,
+)
 
 
 @pytest.fixture
@@ -74,3 +83,18 @@ def test_mistakes_in_declaring_tools_are_caught_at_once(model):
         Agent(model(), [lambda: None])
     with pytest.raises(ValueError, match="Two tools"):
         Agent(model(), [tool(lambda: None, name="twin")] * 2)
+
+
+async def test_a_remark_from_a_nested_call_reaches_the_model_once(result_of):
+    def search(context: ToolContext) -> str:
+        """Search."""
+        context.remark("The search was cut.")
+        return "many lines"
+
+    async def script(context: ToolContext) -> str:
+        """Search twice, and print only a count."""
+        await context.call(tool(search), {})
+        await context.call(tool(search), {})
+        return "2"
+
+    assert (await result_of(script)).text == "2\n[The search was cut.]"

@@ -28,6 +28,8 @@ from generalist.core._tools.tool import Tool, ToolSpec
 # A script gets the whole value. This much of it is kept for the user to see.
 _GLIMPSE = 2_000
 _LONGEST_NAME = 200
+_MOST_REMARKS = 8
+_LONGEST_REMARK = 400
 _SCRIPT_ENDED = "The script that made this call has already ended."
 
 
@@ -56,6 +58,7 @@ class Passage:
         self._output_tail = ""
         self._images: list[Image] = []
         self._images_left_out = 0
+        self._remarks: list[str] = []
         self._started = self._finished = False
         self._granted: tuple[str, bytes] | None = None
         self._result: ToolResult | None = None
@@ -87,6 +90,14 @@ class Passage:
             self._images.append(replace(image, name=name))
         else:
             self._images_left_out += 1
+
+    def remark(self, text: str) -> None:
+        if self._parent:
+            self._parent.remark(text)
+            return
+        text = one_line(well_formed(self.redactor().mask(text)), _LONGEST_REMARK)
+        if text not in self._remarks and len(self._remarks) < _MOST_REMARKS:
+            self._remarks.append(text)
 
     async def call(self, tool: Tool, arguments: JsonObject) -> object:
         if self._finished:
@@ -184,5 +195,7 @@ class Passage:
         text = well_formed(text) if text.strip() else blank
         if count := self._images_left_out:
             text = f"{text.rstrip()}\n[Images left out: {count:,}. A result holds {LIMITS}.]"
+        for remark in self._remarks:
+            text = f"{text.rstrip()}\n[{remark}]"
         self._result = ToolResult(self._call.id, text, outcome, tuple(self._images))
         self.emit(ToolFinished(self._call, self._result, self._parent_id))

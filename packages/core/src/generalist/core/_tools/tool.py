@@ -67,6 +67,14 @@ class ToolContext(Protocol):
         """
         ...
 
+    def remark(self, text: str) -> None:
+        """Tell the model something with this call's result, or with that of the calling script.
+
+        Use it for what a script could hide by not printing a value, such as that it was cut.
+        A remark is given once however often it is made, and a result holds at most eight.
+        """
+        ...
+
     async def call(self, tool: "Tool", arguments: JsonObject) -> object:
         """Run another tool through the gate. Raises `ToolError` or `PermissionDenied`."""
         ...
