@@ -5,6 +5,7 @@ from generalist.core._commands.completion import Completion
 from generalist.core._commands.conversations import conversation_table
 from generalist.core._errors import (
     AuthFailed,
+    CallUnreadable,
     CommandError,
     ConfigError,
     ContextExhausted,
@@ -23,6 +24,7 @@ from generalist.core._errors import (
     StorageError,
     StreamStalled,
     ToolError,
+    ToolsUnsupported,
 )
 from generalist.core._events import (
     CallBegun,
@@ -159,6 +161,7 @@ __all__ = [
     "BusyChanged",
     "ByName",
     "CallBegun",
+    "CallUnreadable",
     "Checkpoint",
     "Checkpoints",
     "ChoiceAsked",
@@ -278,6 +281,7 @@ __all__ = [
     "ToolSpec",
     "ToolStarted",
     "ToolsSettings",
+    "ToolsUnsupported",
     "Toolset",
     "TurnEnded",
     "TurnOutcome",

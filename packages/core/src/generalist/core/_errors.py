@@ -55,6 +55,14 @@ class ImageRejected(ProviderError):
     """The server refused an image. The agent puts notes in place of the images, and goes on."""
 
 
+class CallUnreadable(ProviderError):
+    """The server could not parse a call that its model wrote. The same request is not retried."""
+
+
+class ToolsUnsupported(ProviderError):
+    """The server takes no tools for this model, though it may answer a request without them."""
+
+
 class ReplyTooLarge(ProviderError):
     """A reply crossed one of the `ReplyLimits`."""
 
