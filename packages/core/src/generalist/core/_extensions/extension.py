@@ -101,6 +101,10 @@ class Extension:
     async def turn_ended(self, end: TurnEnded, messages: Sequence[Message]) -> None:
         """However it ended. `messages` are all that the turn added, its prompt first."""
 
+    async def after_compaction(self) -> str:
+        """What the model must still know now that older messages are summarised, in a few lines."""
+        return ""
+
     async def before_tool(self, call: ToolCall) -> str | None:
         """Return a reason to veto the call. To raise is a veto too."""
         return None
