@@ -62,7 +62,7 @@ print(*dir(tools))
         "bash echo edit_file glob grep list_directory patch_file read_file view_image "
         "web_search write_file"
     )
-    assert await python.text("secret = tools.echo('unseen')") == "(no output)"
+    assert "unseen" not in await python.text("secret = tools.echo('unseen')")
 
 
 async def test_bad_calls_say_what_is_wrong(make_python):
@@ -167,10 +167,6 @@ async def test_waiting_for_the_user_is_not_timed(make_python):
 
     python = make_python(echo, gate=Gate(slow), timeout=2, persistent=False)
     assert await python.text("print(tools.echo(1))") == "1\n"
-
-
-async def test_a_result_on_the_last_line_does_not_reach_the_model(make_python):
-    assert await make_python(echo, persistent=False).text("tools.echo(1)") == "(no output)"
 
 
 async def test_nonsense_on_the_socket_harms_nothing(make_python):

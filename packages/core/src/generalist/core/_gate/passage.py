@@ -31,6 +31,10 @@ _LONGEST_NAME = 200
 _MOST_REMARKS = 8
 _LONGEST_REMARK = 400
 _SCRIPT_ENDED = "The script that made this call has already ended."
+_PRINTED_NOTHING = (
+    "[The script printed nothing, so this shows no result. Use print(...) to see a value.]"
+)
+_PRINTED_BLANKS = "[The script printed only blank space: the values that it printed were empty.]"
 
 
 class Passage:
@@ -179,6 +183,14 @@ class Passage:
         output = f"\nIts latest output:\n{self._output_tail}" if self._output_tail else ""
         return f"Interrupted while running. Its work may be partly done.{output}"
 
+    def _in_place_of(self, blank: str) -> str:
+        """What the model is told of a blank result. A small one takes silence for success."""
+        if self._images:
+            return "(no text)"
+        if self._call.name != "python":
+            return "(no output)"
+        return _PRINTED_BLANKS if blank else _PRINTED_NOTHING
+
     def _finish(self, text: str, outcome: ToolOutcome) -> None:
         self._print(self._output_redactor.flush())
         self._finished, self._granted = True, None
@@ -187,12 +199,10 @@ class Passage:
             # A script that catches the denial does not undo it.
             text = text if text.endswith(denial) else f"{text}\n{denial}".lstrip()
             outcome = "denied"
-        text = self._output_redactor.mask(text)
+        text = self._output_redactor.mask(text if text.strip() else self._in_place_of(text))
         if outcome == "ok" and not self._parent:
             text = self.gate.shape(self._call, text)
-        text = clip(text, self.result_limit or _GLIMPSE)
-        blank = "(no text)" if self._images else "(no output)"
-        text = well_formed(text) if text.strip() else blank
+        text = well_formed(clip(text, self.result_limit or _GLIMPSE))
         if count := self._images_left_out:
             text = f"{text.rstrip()}\n[Images left out: {count:,}. A result holds {LIMITS}.]"
         for remark in self._remarks:

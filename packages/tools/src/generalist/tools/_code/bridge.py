@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import re
 import socket
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,6 +15,8 @@ from generalist.tools._guest import wire
 from generalist.tools._guest.command_output import CommandOutput
 
 _MOST_CONNECTIONS = 512
+_MISSING_MODULE = re.compile(r"No module named '?([\w.]+)")
+_SEARCHED_ENDING = 4_000
 
 
 class Bridge:
@@ -34,7 +37,10 @@ class Bridge:
         self.failed_commands = 0
         self.last_failure = ""
         """The note on the latest command that failed, which the script may not have printed."""
-        self._tools, self._context = tools, context
+        self.missing_module = ""
+        """The module that the latest failed command could not import, if that is why it failed."""
+        self._tools = tools
+        self._context = context
         self._connections: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> Self:
@@ -128,6 +134,8 @@ class Bridge:
         if isinstance(value, CommandOutput) and value.exit_code:
             self.failed_commands += 1
             self.last_failure = value.note
+            missing = _MISSING_MODULE.search(value[-_SEARCHED_ENDING:])
+            self.missing_module = missing[1] if missing else ""
         return _pack_value(value)
 
     async def _call(self, request: Any) -> object:

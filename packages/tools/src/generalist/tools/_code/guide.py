@@ -24,7 +24,8 @@ def describe(catalogue: Catalogue, settings: KernelSettings) -> str:
     lines = [
         "Run a Python script in the project folder. You see only what it prints or displays, "
         f"so print what you need. {state} "
-        f"It has no input, and {settings.timeout:g} s to finish."
+        f"It has no input, and {settings.timeout:g} s to finish. "
+        "Put file text in raw strings: r'''...'''."
     ]
     if catalogue.functions:
         lines.append(

@@ -76,7 +76,9 @@ class Installer:
                 raise ToolError(f"Installing {package} took over {_TIMEOUT} s.") from None
             finally:
                 await family.aclose()
-        return f"Installed {package}.\n{report}".strip()
+        return (
+            f"Installed {package} for scripts. Shell commands cannot import it.\n{report}".strip()
+        )
 
     async def _command(self, family: Family, python: str, context: ToolContext) -> list[str]:
         probe = [python, "-E", "-P", overlay.__file__]

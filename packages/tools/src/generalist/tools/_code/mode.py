@@ -4,6 +4,7 @@ import asyncio
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from generalist.tools._code.python import Python
 from generalist.tools._code.script import Script
 from generalist.tools._code.settings import KernelSettings
 from generalist.tools._guest.command_output import with_note
+from generalist.tools._guest.libraries import hint_for_command
 from generalist.tools._output.capture import Capture
 from generalist.tools._processes.environment import child_environment
 from generalist.tools._sandbox.sandbox import (
@@ -155,6 +157,10 @@ class CodeMode:
         notes += [*defused, ending.note]
         if ending.failed and not bridge.denied.done():
             notes.append(explanation(python.sandbox, capture.ending(_SHORTEST_RESULT)))
+        if module := bridge.missing_module:
+            can_install = "install" in catalogue.tools
+            hint = partial(hint_for_command, module, python.cwd, can_install=can_install)
+            notes.append(await asyncio.to_thread(hint))
         if python.settings.persistent and not worker.process.running:
             notes.append(_LOST_NOW)
             await python.shut_down()

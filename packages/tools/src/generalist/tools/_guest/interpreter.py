@@ -13,11 +13,12 @@ import socket
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from . import display
-from .line import LINE, Line, current_line, hand_lines_down
+from . import display, last_value
+from .line import LINE, Line, hand_lines_down
 from .module import Functions
 from .project import Project
 from .streams import attach_streams, detach_streams
@@ -87,7 +88,16 @@ class Interpreter:
         except SystemExit as error:
             return _exit_report(error.code)
         except BaseException as error:
-            return format_failure(error)
+            return format_failure(error) + self._hint(error, code)
+        return ""
+
+    def _hint(self, error: BaseException, code: str) -> str:
+        # The script may have broken anything, and its traceback matters more than a hint.
+        with suppress(Exception):
+            from .hints import hint_for  # Only a script that fails pays for this import.
+
+            if hint := hint_for(error, code, self._tools, Path(self._cwd)):
+                return f"{hint}\n"
         return ""
 
     def _set_scene(self) -> None:
@@ -103,21 +113,19 @@ class Interpreter:
         code = code.removeprefix("\ufeff")
         lines = io.StringIO(code + "\n", newline=None).readlines()
         linecache.cache[name] = (len(code), None, lines, name)
-        statements, last = _compile(code, name)
-        self._evaluate(statements)
-        value = self._evaluate(last) if last else None
-        # Models expect a notebook's echo, but a tool's result must reach them only if printed.
-        if value is not None and not display.show(value) and not current_line().used:
-            print(repr(value))
+        try:
+            self._evaluate(_compile(code, name))
+        finally:
+            value = vars(self._main).pop(last_value.VARIABLE, None)
+        last_value.show_value(value)
 
-    def _evaluate(self, code: CodeType) -> object:
-        value = eval(code, vars(self._main))
-        if not code.co_flags & inspect.CO_COROUTINE:
-            return value
-        import asyncio  # Slow to import, and most scripts have no use for it.
+    def _evaluate(self, code: CodeType) -> None:
+        coroutine = eval(code, vars(self._main))
+        if code.co_flags & inspect.CO_COROUTINE:
+            import asyncio  # Slow to import, and most scripts have no use for it.
 
-        self._runner = self._runner or asyncio.Runner()
-        return self._runner.run(value, context=contextvars.copy_context())
+            self._runner = self._runner or asyncio.Runner()
+            self._runner.run(coroutine, context=contextvars.copy_context())
 
     def _flush_files(self) -> None:
         """This process may never exit in the ordinary way, which is what flushes open files."""
@@ -127,14 +135,12 @@ class Interpreter:
                     value.flush()
 
 
-def _compile(code: str, name: str) -> tuple[CodeType, CodeType | None]:
-    """The statements, and apart from them any final expression."""
+def _compile(code: str, name: str) -> CodeType:
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     tree = compile(code, name, "exec", flags | ast.PyCF_ONLY_AST)
-    last = None
-    if tree.body and isinstance(tree.body[-1], ast.Expr):
-        last = compile(ast.Expression(tree.body.pop().value), name, "eval", flags)
-    return compile(tree, name, "exec", flags), last
+    last_value.keep_last_value(tree.body)
+    compiled: CodeType = compile(tree, name, "exec", flags)
+    return compiled
 
 
 def _exit_report(code: object) -> str:

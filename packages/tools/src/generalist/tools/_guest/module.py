@@ -4,6 +4,7 @@ import importlib
 import json
 import os
 import shlex
+import sys
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,20 @@ if TYPE_CHECKING:
     from .search import Index
 
 ERRORS = {error.__name__: error for error in (ToolError, PermissionDenied, BadArguments)}
+
+# What other agents call our tools. By spelling alone, these would suggest the wrong one.
+_SYNONYMS = {
+    "bash": "run sh shell exec execute system terminal command cmd run_command run_shell "
+    "execute_command run_tests run_file run_script",
+    "read_file": "read open cat view open_file view_file load_file get_file read_text",
+    "write_file": "write save create create_file save_file write_text write_to_file",
+    "edit_file": "edit replace str_replace replace_in_file replace_text update_file modify_file",
+    "list_directory": "ls listdir list_dir list_files",
+    "glob": "find find_file find_files",
+    "grep": "rg search_file search_files search_code",
+    "install": "pip pip_install install_package",
+}
+_OTHER_NAMES = {other: name for name, others in _SYNONYMS.items() for other in others.split()}
 
 
 class Functions:
@@ -64,12 +79,26 @@ class Functions:
     def _missing(self, name: str) -> str:
         if name.startswith("__"):  # Python itself is probing.
             return name
+        name = name[:100]
+        if name in ("python", "run_python", "execute_python", "run_code"):
+            return f"There is no tools.{name}. This script is Python already: write the code here."
+        if name in sys.stdlib_module_names and name not in _OTHER_NAMES:
+            return f"There is no tools.{name}. It is a module of Python's own: import {name}"
+        guess = ""
+        if near := self._nearest(name):
+            signature = signature_of(self._entries[near[0]])
+            guess = f" Did you mean {', '.join(near)}? Call it as tools.{near[0]}{signature}."
+        return (
+            f'There is no tools.{name}.{guess} print(tools.{self._finder}("words")) finds tools. '
+            "For the rest, write plain Python."
+        )
+
+    def _nearest(self, name: str) -> list[str]:
         import difflib
 
-        name = name[:100]
-        near = difflib.get_close_matches(name, self._entries) or self._index.ranked(name)[:3]
-        hint = f" Did you mean {', '.join(near)}?" if near else ""
-        return f'There is no tools.{name}.{hint} print(tools.{self._finder}("words")) finds tools.'
+        if (meant := _OTHER_NAMES.get(name, "")) in self._entries:
+            return [meant]
+        return difflib.get_close_matches(name, self._entries) or self._index.ranked(name)[:3]
 
 
 class _Listing(str):
@@ -89,7 +118,9 @@ def _function(entry: dict[str, Any], project: str) -> Callable[..., object]:
         try:
             given = signature.bind(*args, **kwargs).arguments
         except TypeError as error:
-            raise BadArguments(f"{error}. Call it as tools.{name}{signature}") from None
+            unknown = [] if entry["takes_more"] else [key for key in kwargs if key not in keys]
+            problem = f"{name} has no argument {unknown[0]!r}" if unknown else error
+            raise BadArguments(f"{problem}. Call it as tools.{name}{signature}") from None
         more = given.pop("_more", {})
         arguments = {keys[parameter]: value for parameter, value in given.items()}
         if entry["follows_cwd"] and (here := _moved_to(project)):

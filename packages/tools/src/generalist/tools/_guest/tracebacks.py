@@ -18,7 +18,4 @@ def format_failure(error: BaseException) -> str:
         part = pending.pop()
         part.stack[:] = [frame for frame in part.stack if not frame.filename.startswith(_OURS)]
         pending += filter(None, [part.__cause__, part.__context__, *(part.exceptions or [])])
-    text = "".join(report.format())
-    if isinstance(error, EOFError) and "reading a line" in text:
-        text += "Scripts have no input. Put the value in the script, or ask the user.\n"
-    return text
+    return "".join(report.format())

@@ -1,0 +1,128 @@
+"""The line after a traceback that tells the model what to write instead."""
+
+import keyword
+import re
+import shutil
+import sys
+from pathlib import Path
+from types import ModuleType
+
+from .command_output import CommandOutput
+from .libraries import hint_for_script
+
+_LONGEST_QUOTED = 200
+_PIP_INSTALL = re.compile(r"(?:uv |python3? -m )?(?:pip3?|conda) install\b(.*)")
+_SHELL_LINE = re.compile(r"([\w./-]+)(?:\s+(?![=(,:\[\s]).*)?")
+_STRING_TROUBLE = re.compile(r"unterminated .*string|unicodeescape|line continuation character")
+_OF_A_PROCESS = {"stdout", "stderr", "output", "returncode", "return_code", "exit_code", "success"}
+_OF_A_FILE_OR_REPLY = {"read", "readlines", "content", "text", "decode", "get"}
+_COMMAND_RESULT = (
+    "tools.bash returns the output itself, stdout and stderr together, as a str. "
+    "Use print(result), and result.exit_code for the status."
+)
+_RAW_STRINGS = (
+    "Put text of several lines, or with quotes or backslashes, in a raw string: r'''...''', "
+    'or r"""...""" if it holds \'\'\'.'
+)
+
+
+def hint_for(error: BaseException, code: str, tools: ModuleType, project: Path) -> str:
+    """The likely remedy for the error that ended the script `code`, or an empty string."""
+    names = dir(tools)
+    match error:
+        case EOFError() if "reading a line" in str(error):
+            return "Scripts have no input. Put the value in the script, or ask the user."
+        case ModuleNotFoundError(name=str(module)) if module.startswith("tools."):
+            return "tools is ready with no import. Call its functions as tools.NAME(...)."
+        case ModuleNotFoundError(name=str(module)):
+            return hint_for_script(module, project, can_install="install" in names)
+        case ImportError() if found := re.match(r".* name '(\w+)' from 'tools'", str(error)):
+            return _why_missing(tools, found[1])
+        case NameError(name=str(name)):
+            return _for_unknown_name(name, code, names)
+        case SyntaxError() if (error.filename or "").startswith("<script "):
+            return _for_bad_syntax(error, names)
+        case AttributeError(obj=CommandOutput()):
+            return _COMMAND_RESULT
+    return _for_misused_result(error, code) if "tools." in code else ""
+
+
+def _for_misused_result(error: BaseException, code: str) -> str:
+    match error:
+        case AttributeError(obj=str(), name=name):
+            if name in _OF_A_PROCESS:
+                return _COMMAND_RESULT
+            if name in _OF_A_FILE_OR_REPLY:
+                return "A tool that returns str gives the text itself. Use it as it is."
+        case TypeError() if "await" in str(error) and "await tools." in code:
+            return "The functions of tools are not async. Call them without await."
+        case TypeError() if "string indices" in str(error) and "tools.bash(" in code:
+            return _COMMAND_RESULT
+    return ""
+
+
+def _why_missing(tools: ModuleType, name: str) -> str:
+    try:
+        getattr(tools, name)
+    except AttributeError as error:
+        return str(error)
+    return ""
+
+
+def _for_unknown_name(name: str, code: str, tools: list[str]) -> str:
+    is_called = re.search(rf"(?<![\w.]){re.escape(name)}\(", code)
+    if name in tools and is_called:
+        return f"{name} is a function of tools. Write tools.{name}(...)."
+    if name == "get_ipython":
+        return _for_notebook_line("", tools)
+    if name in sys.stdlib_module_names and f"{name}." in code:
+        return f"Import it first: import {name}"
+    # `ls -la` is valid Python, which subtracts one unknown name from another.
+    for line in code.splitlines():
+        if line.split()[:1] == [name] and _is_shell_command(line):
+            return _for_shell_command(line, tools)
+    return ""
+
+
+def _for_bad_syntax(error: SyntaxError, tools: list[str]) -> str:
+    line = (error.text or "").strip()
+    if line.startswith("```"):
+        return "Send the script alone, with no ``` lines around it."
+    if found := re.match(r"(?:\w+\s*=\s*)?!(?!=)(.+)", line):
+        return _for_shell_command(found[1].strip(), tools)
+    if line.startswith("%"):
+        return _for_notebook_line(line.lstrip("%"), tools)
+    if _STRING_TROUBLE.search(error.msg):
+        return _RAW_STRINGS
+    if _is_shell_command(line := line.removeprefix("$ ")):
+        return _for_shell_command(line, tools)
+    return ""
+
+
+def _is_shell_command(line: str) -> bool:
+    found = _SHELL_LINE.fullmatch(line.strip())
+    if not found or keyword.iskeyword(found[1]):
+        return False
+    return found[1] in ("cd", "export", "pip", "python") or bool(shutil.which(found[1]))
+
+
+def _for_notebook_line(line: str, tools: list[str]) -> str:
+    if _PIP_INSTALL.match(line) or (" " in line and line.split()[0] in ("ls", "cat", "mkdir")):
+        return _for_shell_command(line, tools)
+    if line.startswith("writefile") and "write_file" in tools:
+        return "Scripts are plain Python, with no % magics. Use tools.write_file(path, content)."
+    shell = ' For a shell command: print(tools.bash("..."))' if "bash" in tools else ""
+    return f"Scripts are plain Python, with no % magics.{shell}"
+
+
+def _for_shell_command(command: str, tools: list[str]) -> str:
+    start = "Scripts are plain Python, not a shell or a notebook."
+    if "install" in tools and (found := _PIP_INSTALL.match(command)):
+        packages = [word.strip("\"'") for word in found[1].split() if not word.startswith("-")]
+        if packages and not re.search(r" -[re]\b", found[1]):
+            calls = "; ".join(f"tools.install({package!r})" for package in packages[:5])
+            return f"{start} To add a library for scripts: {calls}"
+    quoted = repr(command.strip() if len(command) <= _LONGEST_QUOTED else "...")
+    if "bash" in tools:
+        return f"{start} To run a command: print(tools.bash({quoted}))"
+    return start
