@@ -29,8 +29,10 @@ class Rig:
         self.tool = tool
         self.agent = Agent(self, [tool], gate=gate or Gate(policy="yolo"), **options)
         self.events = []
+        self.requests = []
 
     async def stream(self, request):
+        self.requests.append(request)
         if isinstance(request.messages[-1], UserMessage):
             yield CallBegun(self.tool.spec.name)
             call = ToolCall("call", self.tool.spec.name, self.arguments)

@@ -155,7 +155,7 @@ while True:
 """)
     assert result.outcome == "denied"
     assert result.text.endswith("Permission to run bash was denied.")
-    assert "left out" not in result.text
+    assert result.text.count("left out") <= 1
     assert not (project / "made").exists()
     assert await python.text("kind") == "'PermissionDenied'\n"
 

@@ -1,12 +1,14 @@
 """The index, the tool, the commands and trust."""
 
 import json
+import re
 from dataclasses import replace
 
 import pytest
 
+from generalist import core
 from generalist.core import TableShown
-from generalist.tools import Sandbox, Skills, SkillSettings
+from generalist.tools import CodeMode, Sandbox, Skills, SkillSettings
 
 LARGE = 200_000
 
@@ -154,3 +156,44 @@ def test_a_misplaced_skill_is_named(skills, profile, write):
     write(profile / "skills/notes.md", "Only notes.")
     [problem] = skills().catalogue().problems
     assert "flat/SKILL.md" in problem
+
+
+async def test_a_long_skill_is_read_from_its_start_to_its_end(skills, profile, write, talk):
+    steps = [f"Step {n}: do it well.\n" for n in range(4_000)]
+    write(profile / "skills/long/SKILL.md", "---\ndescription: Long.\n---\n" + "".join(steps))
+    seen, arguments = [], {"name": "long"}
+    while True:
+        (text,) = (await talk(skills(), "Go.", calls=[("skill", arguments)])).results
+        seen += re.findall(r"Step .*\n", text)
+        if not (more := re.search(r"offset=(\d+)", text)):
+            break
+        arguments = {"name": "long", "offset": int(more[1])}
+    assert seen == steps
+
+
+async def test_a_script_gets_a_long_skill_whole_and_is_told_to_read_on(skills, profile, write):
+    steps = "".join(f"Step {n}: do it well.\n" for n in range(1, 4_000))
+    write(profile / "skills/long/SKILL.md", "---\ndescription: Long.\n---\n" + steps)
+    call = core.ToolCall("1", "python", {"code": "print(tools.skill('long'))"})
+
+    class Model:
+        name = model = "one call"
+
+        async def stream(self, request):
+            yield core.AssistantMessage((core.Text("Done.") if results else call,))
+
+        async def aclose(self):
+            pass
+
+    def note(event):
+        if isinstance(event, core.ToolFinished) and not event.parent_id:
+            results.append(event.result.text)
+
+    results = []
+    mode = CodeMode(skills().tools())
+    async with core.Agent(Model(), [mode], gate=core.Gate(policy="yolo")) as agent:
+        await agent.run("Go.", note)
+    offset = re.search(r"offset=(\d+)", results[0])[1]
+    assert results[0].startswith("Step 1: ")
+    assert f"Step {offset}: " in results[0]
+    assert "Step 3999: " in results[0]

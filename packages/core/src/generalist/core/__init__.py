@@ -140,7 +140,8 @@ from generalist.core._text.decoding import decode
 from generalist.core._text.display import byte_size, one_line, reveal, sanitise
 from generalist.core._text.fencing import in_fence
 from generalist.core._text.secrets import KEY_VARIABLES, Redactor
-from generalist.core._text.shaping import clip, well_formed
+from generalist.core._text.shaping import Excerpt, clip, well_formed
+from generalist.core._text.terminal import TerminalText
 from generalist.core._text.thinking import ThinkSplitter
 from generalist.core._tools.function import as_tool, tool
 from generalist.core._tools.tool import StatefulTool, Tool, ToolContext, ToolSpec
@@ -185,6 +186,7 @@ __all__ = [
     "Epoch",
     "Event",
     "EventListener",
+    "Excerpt",
     "ExitRequested",
     "Extension",
     "FencedProvider",
@@ -264,6 +266,7 @@ __all__ = [
     "StreamItem",
     "StreamStalled",
     "TableShown",
+    "TerminalText",
     "Text",
     "TextAsked",
     "TextDelta",

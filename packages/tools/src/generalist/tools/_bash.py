@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated
@@ -48,7 +49,7 @@ class Bash:
         self._environment = child_environment(environment)
         self._family: Family | None = None
         self._tool = tool(self._bash, name="bash", confined=self._confined if sandbox else None)
-        self.spec = self._tool.spec
+        self.spec = replace(self._tool.spec, cuts_output=True)
         if sandbox:
             sandbox.on_change(self.aclose)
 

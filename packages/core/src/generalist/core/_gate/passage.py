@@ -23,6 +23,7 @@ from generalist.core._messages import Image, JsonObject, ToolCall, ToolOutcome, 
 from generalist.core._text.display import one_line
 from generalist.core._text.secrets import Redactor
 from generalist.core._text.shaping import clip, well_formed
+from generalist.core._text.terminal import TerminalText
 from generalist.core._tools.tool import Tool, ToolSpec
 
 # A script gets the whole value. This much of it is kept for the user to see.
@@ -68,6 +69,10 @@ class Passage:
         self._result: ToolResult | None = None
         self._waited_before_start = 0.0
         self._task = asyncio.current_task()
+
+    @property
+    def model_limit(self) -> int | None:
+        return self._parent.model_limit if self._parent else self.result_limit
 
     @property
     def seconds_waited(self) -> float:
@@ -180,7 +185,8 @@ class Passage:
     def _interruption(self) -> str:
         if not self._started:
             return "Interrupted before it ran."
-        output = f"\nIts latest output:\n{self._output_tail}" if self._output_tail else ""
+        latest = TerminalText.of(self._output_tail)
+        output = f"\nIts latest output:\n{latest}" if latest else ""
         return f"Interrupted while running. Its work may be partly done.{output}"
 
     def _in_place_of(self, blank: str) -> str:

@@ -73,6 +73,7 @@ class Requester:
     async def _reply(self, tools: tuple[ToolSpec, ...]) -> AssistantMessage:
         conversation = self._agent.conversation
         await self.prepare()
+        tools = tuple(spec.with_limit(self._agent.context.result_limit) for spec in tools)
         conversation.enter_epoch(self._fingerprint(tools))
         if self._fallbacks.must_leave_unchanged(self.compactor.tokens):
             return await self._reply_as_it_is(tools)

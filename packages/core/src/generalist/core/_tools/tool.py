@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
@@ -33,6 +33,15 @@ class ToolSpec:
     """It changes and discloses nothing outside the conversation, so it runs unasked."""
     confined: Callable[[JsonObject], bool] | None = None
     """For a tool that a sandbox can hold: whether this call would really run inside one now."""
+    cuts_output: bool = False
+    """It returns what a program printed, cut to the limit that `with_limit` tells the model."""
+
+    def with_limit(self, result_limit: int) -> "ToolSpec":
+        """The spec for a model that gets this many characters of a result."""
+        if not self.cuts_output:
+            return self
+        limit = f"Of output over {result_limit:,} characters, you see the start and the end."
+        return replace(self, description=f"{self.description}\n{limit}", cuts_output=False)
 
 
 class ToolContext(Protocol):
@@ -44,12 +53,17 @@ class ToolContext(Protocol):
         ...
 
     @property
+    def model_limit(self) -> int | None:
+        """How many characters the model gets of this result, or of that of the calling script."""
+        ...
+
+    @property
     def seconds_waited(self) -> float:
-        """Time that this call's own calls have spent waiting for the user, up to this moment."""
+        """Time that this call's own calls have spent in `waiting`, up to this moment."""
         ...
 
     def waiting(self) -> AbstractContextManager[None]:
-        """Time in this block counts as waiting for the user, so no script times out in it."""
+        """No script's clock runs in this block. It is for the user, or work with its own limit."""
         ...
 
     def redactor(self) -> Redactor:

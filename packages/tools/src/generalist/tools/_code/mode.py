@@ -91,6 +91,7 @@ class CodeMode:
                 _PARAMETERS,
                 bridges=self._catalogue.specs,
                 confined=confinement(self._python.sandbox),
+                cuts_output=True,
             )
         return self._spec
 

@@ -1,25 +1,24 @@
-"""One call's output, in bounded memory."""
+"""One call's output, from the pipe to the result."""
 
 import asyncio
 import codecs
-from collections import deque
 from pathlib import Path
 from typing import Self
 
-from generalist.core import ToolContext
+from generalist.core import TerminalText, ToolContext
 from generalist.tools._output.live import LiveView
 from generalist.tools._output.pipe import Pipe
-from generalist.tools._output.spill import Spill
+from generalist.tools._output.saved import SavedOutput
 
 _SCRIPT_LIMIT = 16_000_000
-_BATCH = 1_000_000
 
 
 class Capture:
     """Collects what is written to `inlet` inside an `async with`. Ask for the `result` after it.
 
-    Secrets are masked before anything is cut, shown or saved. Only a calling script sees them.
-    What is too long to return is saved in `folder`, by default the system's temporary one.
+    A calling script gets the output as it is. The model gets plain text, in which secrets are
+    masked before anything is cut. What is too long to return is saved in `folder`, by default the
+    system's temporary one.
     """
 
     def __init__(
@@ -29,11 +28,11 @@ class Capture:
         self._limit = context.result_limit or _SCRIPT_LIMIT
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._redactor = context.redactor()
+        self._terminal = TerminalText()
+        # Colour codes can split a secret, which is whole again once they are gone.
+        self._plain_redactor = context.redactor()
         self._live = LiveView(context.output if live else lambda text: None)
-        self._tail = _Tail(self._limit)
-        self._spill = Spill(folder)
-        self._unsaved: list[str] = []
-        self._unsaved_length = 0
+        self._output = SavedOutput(self._limit, folder)
 
     async def __aenter__(self) -> Self:
         self._pipe = Pipe()
@@ -51,61 +50,27 @@ class Capture:
 
     def ending(self, length: int) -> str:
         """The last `length` characters."""
-        return self._tail.last(length)
+        return self._output.excerpt.ending(length)
 
     async def result(self, reserve: int = 0) -> str:
-        """All the output, or its end and where to find the rest, leaving `reserve` for notes."""
-        room = self._limit - reserve
-        if self._tail.total <= room:
-            return self._tail.last(room)
-        await self._save()
-        heading = (
-            f"[The output has {self._tail.total:,} characters, and only its end follows. "
-            f"{self._spill.whereabouts} ]\n"
-        )
-        return self._tail.last(room - len(heading), heading)
+        """All the output, or its ends and where to find the rest, leaving `reserve` for notes."""
+        return await self._output.text(self._limit - reserve)
 
     async def _read(self) -> None:
         async for chunk in self._pipe.chunks():
             text = self._decoder.decode(chunk)
             self._add(text, self._redactor.feed(text))
-            if self._tail.total > self._limit and self._unsaved_length > _BATCH:
-                await self._save()
+            await self._output.make_room()
         text = self._decoder.decode(b"", final=True)
         self._add(text, self._redactor.feed(text) + self._redactor.flush())
+        if not self._for_script:
+            rest = self._plain_redactor.feed(self._terminal.finish()) + self._plain_redactor.flush()
+            self._output.add(rest, rest)
 
     def _add(self, text: str, masked: str) -> None:
-        self._tail.add(text if self._for_script else masked)
         self._live.add(masked)
-        self._unsaved.append(masked)
-        self._unsaved_length += len(masked)
-
-    async def _save(self) -> None:
-        pieces, self._unsaved, self._unsaved_length = self._unsaved, [], 0
-        await asyncio.to_thread(self._spill.write, pieces)
-
-
-class _Tail:
-    """Keeps at least the last `limit` characters of a stream."""
-
-    def __init__(self, limit: int) -> None:
-        self.total = 0
-        self._limit = limit
-        self._pieces: deque[str] = deque()
-        self._held = 0
-
-    def add(self, text: str) -> None:
-        self._pieces.append(text)
-        self.total += len(text)
-        self._held += len(text)
-        while self._held - len(self._pieces[0]) >= self._limit:
-            self._held -= len(self._pieces.popleft())
-
-    def last(self, length: int, heading: str = "") -> str:
-        pieces = []
-        for piece in reversed(self._pieces):
-            if length <= 0:
-                break
-            pieces.append(piece[-length:])
-            length -= len(piece)
-        return "".join([heading, *reversed(pieces)])
+        if self._for_script:
+            self._output.add(text, masked)
+        else:
+            plain = self._plain_redactor.feed(self._terminal.feed(masked))
+            self._output.add(plain, plain)

@@ -4,6 +4,9 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
 
 from generalist.core import (
     KEY_VARIABLES,
@@ -15,6 +18,7 @@ from generalist.core import (
     SlashCommand,
     TableShown,
     Tool,
+    ToolContext,
     ToolError,
     UserMessage,
     one_line,
@@ -23,6 +27,7 @@ from generalist.core import (
 from generalist.tools._skills.catalogue import PROJECT_FOLDERS, Catalogue, Entry, Loader
 from generalist.tools._skills.notices import Notices
 from generalist.tools._skills.packs import installed_packs
+from generalist.tools._skills.paging import page, read_on
 from generalist.tools._skills.prompting import index, instructions, read_inside
 from generalist.tools._skills.reading import BUNDLED
 from generalist.tools._skills.settings import SkillSettings
@@ -105,13 +110,30 @@ class Skills(Extension):
             self._indexed = catalogue, window, index(catalogue, window)
         return self._indexed[2]
 
-    def _skill(
-        self, name: str = "", file: str = "", query: str = "", arguments: str = ""
+    async def _skill(
+        self,
+        context: ToolContext,
+        name: str = "",
+        file: str = "",
+        query: str = "",
+        arguments: str = "",
+        offset: Annotated[int, Field(ge=0)] = 0,
     ) -> str | dict[str, str]:
         """Read a skill's instructions, or a `file` in its folder. `arguments` fill its $ARGUMENTS.
 
         With no `name`, returns {name: description} for the skills that best match `query`.
+        `offset` reads on in a long text: it gives as much as you can see at once, from that line.
         """
+        found = await asyncio.to_thread(self._look_up, name, file, query, arguments)
+        limit = context.model_limit
+        if not (isinstance(found, str) and limit and (offset or len(found) > limit)):
+            return found
+        if offset or context.result_limit:
+            return page(found, offset or 1, limit)
+        context.remark(read_on(found, limit))
+        return found
+
+    def _look_up(self, name: str, file: str, query: str, arguments: str) -> str | dict[str, str]:
         entries = {
             key: entry
             for key, entry in self.catalogue().entries.items()
