@@ -109,5 +109,8 @@ class _Trial:
     def show(self, image: Image) -> None:
         """There is no model to see it."""
 
+    def remark(self, text: str) -> None:
+        """There is no model to tell."""
+
     async def call(self, tool: Tool, arguments: JsonObject) -> object:
         raise ToolError("This script has no tools.")
