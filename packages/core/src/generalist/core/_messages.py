@@ -28,7 +28,8 @@ class Reasoning:
     """The model's thinking.
 
     `opaque` holds what only its provider can read, such as a signature. It goes back unchanged
-    within an epoch, and is never shown.
+    within an epoch, and is never shown. A provider sets it on all reasoning that it will send back,
+    and only such reasoning counts towards the context window.
     """
 
     text: str

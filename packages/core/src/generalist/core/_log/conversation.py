@@ -267,7 +267,7 @@ class _View:
                 and isinstance(message, AssistantMessage)
                 and message.usage
             ):
-                # The reply is then counted by its length, which leaves out its reasoning.
+                # The count is of the request before this reply, so the reply is added to it.
                 before = self._characters - characters_in(message)
                 self._measurement = (message.usage.input_tokens, before)
         self._counted = len(self.messages)
@@ -286,13 +286,25 @@ class _View:
 
 
 def characters_in(message: Message) -> int:
-    """Reasoning is left out, because providers do not count it against the window."""
+    """About how much room a message takes in a request, in characters."""
     framing = 4 * CHARACTERS_PER_TOKEN
     if isinstance(message, AssistantMessage):
-        calls = (json.dumps(call.arguments, ensure_ascii=False) for call in message.calls)
-        return framing + len(message.text) + sum(map(len, calls))
+        return framing + _characters_in_reply(message)
     text = message.model_text if isinstance(message, UserMessage) else message.text
     return framing + len(text) + len(message.images) * _TOKENS_PER_IMAGE * CHARACTERS_PER_TOKEN
+
+
+def _characters_in_reply(reply: AssistantMessage) -> int:
+    """Reasoning counts if it is sent back, which providers mark by giving it an opaque part."""
+    calls = (json.dumps(call.arguments, ensure_ascii=False) for call in reply.calls)
+    said = len(reply.text) + sum(map(len, calls))
+    thoughts = [block for block in reply.content if isinstance(block, Reasoning) and block.opaque]
+    # A reply that holds nothing but reasoning is never sent.
+    if not said or not thoughts:
+        return said
+    # The text may be only a summary of encrypted reasoning, whose real size the usage tells.
+    generated = reply.usage.output_tokens * CHARACTERS_PER_TOKEN if reply.usage else 0
+    return max(said + sum(len(thought.text) for thought in thoughts), generated)
 
 
 def _images_in(message: Message) -> tuple[Image, ...]:

@@ -96,5 +96,6 @@ def _estimate(request: Request) -> float:
 
 def _length(message: Message) -> int:
     if isinstance(message, AssistantMessage):
-        return len(message.text) + sum(len(str(call.arguments)) for call in message.calls)
+        arguments = sum(len(str(call.arguments)) for call in message.calls)
+        return len(message.reasoning) + len(message.text) + arguments
     return len(message.model_text if isinstance(message, UserMessage) else message.text)
