@@ -1,6 +1,7 @@
 """Conversations to token ids, and generated ids to replies."""
 
 import json
+import re
 from copy import deepcopy
 
 import pytest
@@ -38,6 +39,7 @@ PROPERTIES = {
 SCHEMA = {"type": "object", "properties": PROPERTIES, "$defs": {"Mode": {"enum": ["1", "2"]}}}
 TOOLS = (ToolSpec("edit", "Edits.", SCHEMA),)
 ASK = Request("Be brief.", (UserMessage("Go"),), TOOLS)
+REPLAYED = {"replayed": True}
 
 OPEN_REPLY = "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 CHATML = (
@@ -60,6 +62,12 @@ def with_tools(call):
 
 HERMES = with_tools("<tool_call>\n{{ c.function | tojson }}\n</tool_call>")
 MISTRAL = with_tools("[TOOL_CALLS]{{ c.function.name }}[ARGS]{{ c.function.arguments | tojson }}")
+# Mistral's rules: calls and results are not counted, and no reply is empty.
+STRICT_MISTRAL = (
+    "{% for m in messages if m.role in ('user', 'assistant') and not m.tool_calls %}"
+    "{% if m.role != loop.cycle('user', 'assistant') or not m.content %}"
+    "{{ raise_exception('Roles must alternate') }}{% endif %}{% endfor %}" + MISTRAL
+)
 
 
 @pytest.fixture(scope="module")
@@ -169,6 +177,25 @@ def test_a_strict_template_gets_alternating_turns_and_no_system_role(chat, token
     assert "One" not in tokenizer.decode(prompt.tokens[: prompt.system_end])
 
 
+STEPS = {
+    "prompt": [UserMessage("prompt")],
+    "note": [UserMessage("note", "host")],
+    "answer": [AssistantMessage((Text("answer"),))],
+    "": [AssistantMessage((Reasoning("Hm."),), "length")],
+    "result": [AssistantMessage((ToolCall("a", "edit", {}),)), ToolResult("a", "result")],
+}
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(kinds=st.lists(st.sampled_from(list(STEPS)), max_size=7))
+def test_any_history_suits_a_template_that_counts_roles(chat, tokenizer, kinds):
+    history = [message for kind in kinds for message in STEPS[kind]]
+    request = Request("Rules.", (*history, UserMessage("Go")), TOOLS)
+    text = tokenizer.decode(chat(STRICT_MISTRAL).render(request).tokens)
+    assert re.findall(r"\b(?<!-)(prompt|note|answer|result)\b", text) == list(filter(None, kinds))
+    assert text.count("[TOOL_CALLS]") == kinds.count("result")
+
+
 @pytest.mark.parametrize(
     ("template", "cause"),
     [(None, "no chat template"), ("{% if %}", "could not render"), ("Hello", "leaves out")],
@@ -192,7 +219,11 @@ def test_tools_need_a_template_that_shows_them_and_calls_that_can_be_read(chat):
 
 def test_reasoning_text_and_calls_stream_apart(chat, read):
     deltas, blocks = read(chat(), f"Hm 思考\n</think>\n\n  Ok 🙂\n\n{xml(count=1)}<|im_end|>")
-    assert blocks == (Reasoning("Hm 思考"), Text("  Ok 🙂"), ToolCall("", "edit", {"count": 1}))
+    assert blocks == (
+        Reasoning("Hm 思考", REPLAYED),
+        Text("  Ok 🙂"),
+        ToolCall("", "edit", {"count": 1}),
+    )
     assert deltas[-1] == CallBegun("edit")
 
 
@@ -200,7 +231,7 @@ def test_a_call_ends_reasoning_and_is_announced_before_its_arguments(chat, token
     form = chat()
     reader = form.reader(ASK, form.render(ASK))
     assert reader.feed(tokenizer.encode("Hm<tool_call>\n<function=edit>"))[-1] == CallBegun("edit")
-    assert reader.finish()[1][0] == Reasoning("Hm")
+    assert reader.finish()[1][0] == Reasoning("Hm", REPLAYED)
 
 
 def test_only_a_think_tag_that_opens_the_reply_counts(chat, read):
@@ -212,7 +243,7 @@ def test_only_a_think_tag_that_opens_the_reply_counts(chat, read):
 
 def test_a_tag_that_is_spelled_out_is_text(chat, read, tokenizer):
     spelled = [tokenizer.encode(character) for character in "a</think><tool_call>"]
-    assert read(chat(), spelled)[1] == (Reasoning("a</think><tool_call>"),)
+    assert read(chat(), spelled)[1] == (Reasoning("a</think><tool_call>", REPLAYED),)
 
 
 @pytest.mark.parametrize(

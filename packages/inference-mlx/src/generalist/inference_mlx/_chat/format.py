@@ -9,6 +9,7 @@ from generalist.core import (
     JsonObject,
     Message,
     ProviderError,
+    Reasoning,
     Request,
     ToolCall,
     ToolResult,
@@ -51,7 +52,9 @@ class ChatFormat:
         self._vocabulary = Vocabulary(loaded.tokenizer, source)
         think_tags = next((tags for tags in _THINK_TAGS if tags[1] in source), _THINK_TAGS[0])
         calls = self._call_syntax(loaded.tokenizer)
-        self._markup = Markup(self._vocabulary, loaded.stop_ids, think_tags, calls)
+        self._markup = Markup(
+            self._vocabulary, loaded.stop_ids, think_tags, calls, self._keeps_reasoning()
+        )
 
     @property
     def has_tools(self) -> bool:
@@ -94,7 +97,8 @@ class ChatFormat:
             match message:
                 case UserMessage():
                     turns.append(self._turn("user", message.model_text + _image_notes(message)))
-                case AssistantMessage():
+                # Mistral's templates refuse an empty reply, so none is shown.
+                case AssistantMessage() if message.text.strip() or message.calls:
                     names = {call.id: call.name for call in message.calls}
                     turns.append(self._assistant_turn(message))
                 case ToolResult(call_id, text):
@@ -114,6 +118,11 @@ class ChatFormat:
 
     def _turn(self, role: str, text: str, **fields: Any) -> JsonObject:
         return {"role": role, **self._vocabulary.shield({"content": text, **fields})}
+
+    def _keeps_reasoning(self) -> bool:
+        question, _, result = _TRIAL.messages
+        reply = AssistantMessage((Reasoning("trial-thought"), _TRIAL_CALL))
+        return "trial-thought" in self._template.attempt(self._turns((question, reply, result)))
 
     def _call_syntax(self, tokenizer: Any) -> CallSyntax | None:
         """The syntax, if any, that reads back a call as the template writes it."""

@@ -33,6 +33,8 @@ class Markup:
     stop_ids: frozenset[int]
     think_tags: tuple[str, str]
     calls: CallSyntax | None
+    keeps_reasoning: bool
+    """Whether the template puts earlier reasoning in later prompts."""
 
 
 class ReplyReader:
@@ -173,7 +175,11 @@ class ReplyReader:
     def _enter(self, part: _Part) -> None:
         if self._pieces and self._part != "call":
             text = "".join(self._pieces)
-            self._blocks.append(Reasoning(text) if self._part == "reasoning" else Text(text))
+            # An opaque part tells the agent that this reasoning will take room in the window.
+            opaque = {"replayed": True} if self._markup.keeps_reasoning else None
+            self._blocks.append(
+                Reasoning(text, opaque) if self._part == "reasoning" else Text(text)
+            )
         self._part, self._pieces, self._space = part, [], []
         self._name, self._closers = "", 0
         self._after_markup = True

@@ -100,16 +100,20 @@ def _source(loaded: Loaded) -> str:
 
 
 def _alternating(turns: list[JsonObject]) -> list[JsonObject]:
-    """The same conversation for templates in which the user starts and the two take turns."""
+    """The same conversation for templates in which the user starts and the two take turns.
+
+    Mistral's leave calls and results out of the count, so the user cannot follow a result.
+    """
     result: list[JsonObject] = []
     for role, group in groupby(turns, lambda turn: turn["role"]):
         run = list(group)
-        previous = result[-1]["role"] if result else "system"
-        if (previous, role) == ("system", "assistant"):
-            result.append({"role": "user", "content": "(The conversation continues.)"})
-        elif (previous, role) == ("tool", "user"):
-            result.append({"role": "assistant", "content": "(I have read the results.)"})
-        if role != "tool":
-            run = [{**run[-1], "content": "\n\n".join(turn["content"] for turn in run)}]
-        result += run
+        if role == "user":
+            run = [{"role": "user", "content": "\n\n".join(turn["content"] for turn in run)}]
+        for turn in run:
+            previous = result[-1]["role"] if result else "system"
+            if role == "assistant" and previous in ("system", "assistant"):
+                result.append({"role": "user", "content": "(The conversation continues.)"})
+            elif role == "user" and previous == "tool":
+                result.append({"role": "assistant", "content": "(I have read the results.)"})
+            result.append(turn)
     return result
