@@ -107,7 +107,7 @@ def _model(request: Request) -> Reply:
     last = request.body["messages"][-1]
     if last["role"] == "tool":
         return Reply(last["content"])
-    return Reply(calls=[Call("python", {"code": last["content"]})])
+    return Reply(calls=[Call("python", {"code": request.prompts[-1]})])
 
 
 def _say(port: int, code: str, number: int) -> None:

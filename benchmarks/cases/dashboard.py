@@ -40,7 +40,7 @@ def _type_ahead() -> None:
         terminal.type("typed early")
         terminal.usable()
         terminal.answer_time("\r", ANSWER)
-    if server.requests[0].body["messages"][-1]["content"] != "typed early§":
+    if server.requests[0].prompts != ["typed early§"]:
         raise TrialFailed("keys that were typed during the start were lost")
 
 

@@ -54,8 +54,7 @@ class User:
 
     @property
     def prompts(self):
-        texts = (m["content"] for m in self.sent["messages"] if m["role"] == "user")
-        return [text for text in texts if not text.startswith("<host-note>")]
+        return self.server.requests[-1].prompts
 
 
 @pytest.fixture

@@ -46,9 +46,7 @@ def test_nothing_acknowledged_is_lost_and_no_call_runs_twice(user, server, seed)
     exported = user.run("sessions", "export").stdout
     assert len(told) > KILLS_PER_SEED
     assert [text for text in told - {None} if text not in exported] == []
-    sent = {
-        m["content"] for r in server.requests for m in r.body["messages"] if m["role"] == "user"
-    }
+    sent = {text for request in server.requests for text in request.prompts}
     assert [text for text in sent if "<<" in text and exported.count(text) != 1] == []
     ran = (user.project / "ran").read_text().split()
     assert len(ran) == len(set(ran))

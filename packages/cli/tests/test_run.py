@@ -92,7 +92,7 @@ def test_a_fenced_block_is_only_text_unless_that_format_was_chosen(user, server)
 def test_ways_to_give_the_task(user, server, arguments, piped, prompt):
     server.play("Ok.")
     assert user.run(*arguments, piped=piped).returncode == 0
-    assert user.sent["messages"][-1]["content"] == prompt
+    assert user.prompts == [prompt]
 
 
 def test_json_gives_one_event_a_line_and_the_trajectory_has_them_too(user, server, script):

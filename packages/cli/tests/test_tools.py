@@ -44,7 +44,7 @@ def test_subagents_fan_out_with_fresh_contexts_up_to_the_cap(user, server, scrip
     pair, running, most = threading.Barrier(2, timeout=20), set(), []
 
     def child(request):
-        running.add(task := last(request))
+        running.add(task := request.prompts[-1])
         most.append(len(running))
         pair.wait()
         running.discard(task)

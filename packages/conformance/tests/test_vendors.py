@@ -134,3 +134,40 @@ def test_images_in_openais_formats(request, format):
         show("AAAA")
     with pytest.raises(openai.BadRequestError, match="only supported by certain models"):
         show(encoded(1), vision=False)
+
+
+@pytest.mark.parametrize("format", ["chat", "responses"])
+@pytest.mark.parametrize(
+    ("vendor", "model"), [("openai", "an-alias"), (None, "gpt-5.6"), (None, "openai/gpt-6-luna")]
+)
+def test_openai_reserves_the_name_python(request, format, vendor, model):
+    function = {"name": "python"}
+    tool = {"type": "function"} | ({"function": function} if format == "chat" else function)
+    api = request.getfixturevalue(format)("unused", vendor=vendor, thinking=None)
+    with pytest.raises(openai.BadRequestError, match="is reserved for use by this model"):
+        api.create([USER], model=model, tools=[tool])
+
+
+ANSWER = {"role": "assistant", "content": "Hello"}
+
+
+@pytest.mark.parametrize("format", ["chat", "responses", "messages"])
+@pytest.mark.parametrize("model", ["Devstral-Small", "gemma-3-4b"])
+@pytest.mark.parametrize("history", [[USER, USER], [USER, ANSWER, ANSWER, USER]])
+def test_templates_that_want_roles_to_alternate(request, format, model, history):
+    api = request.getfixturevalue(format)("Fine")
+    with pytest.raises((openai.BadRequestError, anthropic.BadRequestError), match="must alternate"):
+        api.create(history, model=model)
+    assert "Fine" in api.create([USER, ANSWER, USER], model=model).to_json()
+
+
+def test_what_templates_want_of_calls_and_results(chat):
+    api = chat("Fine")
+    assert api.create([*exchange(), ANSWER, USER], model="devstral").choices
+    for model, history, rule in (
+        ("devstral", [*exchange(), USER], "must alternate"),
+        ("gemma-3", exchange(), "must alternate"),
+        ("devstral", exchange(id="call_1"), "with length 9"),
+    ):
+        with pytest.raises(openai.BadRequestError, match=rule):
+            api.create(history, model=model)

@@ -69,9 +69,11 @@ async def test_each_request_extends_the_last_on_one_connection(server, provider)
     await agent.run("Please.")
     assert (server.rejections, server.connections) == ([], 1)
     bodies = [without_marks(request.body) for request in server.requests]
-    for old, new in pairwise(bodies):
+    *answered, failed, last = bodies
+    for old, new in pairwise([*answered, failed]):
         assert new | {"messages": new["messages"][: len(old["messages"])]} == old
-    assert [message["role"] for message in bodies[-1]["messages"][-2:]] == ["user", "user"]
+    assert last["messages"][:-1] == failed["messages"][:-1]
+    assert b"Again.\\n\\nPlease." in server.requests[-1].raw
 
 
 async def test_a_changed_history_is_encoded_afresh(server, provider, ask):
@@ -175,7 +177,7 @@ async def test_any_history_can_be_sent(server, provider, ask):
     server.play("Fine.")
     assert (await ask(provider, *history, system=" ")).text == "Fine."
     (request,) = server.requests
-    assert [m["role"] for m in request.body["messages"]].count("assistant") == 1
+    assert [m["role"] for m in request.body["messages"]].count("assistant") == 2
     assert not any(word in request.raw for word in (b"unsigned", b"system", b"NaN"))
 
 

@@ -101,8 +101,8 @@ async def test_a_legacy_function_call(server, provider, ask, sse):
     ("fields", "echoed"),
     [
         ({"reasoning_content": "Hm.", "reasoning": "Hm."}, {"reasoning_content": "Hm."}),
-        ({"reasoning_content": "", "reasoning": "Hm."}, {}),
-        ({"reasoning": {"effort": "low"}, "thinking": "Hm."}, {}),
+        ({"reasoning_content": "", "reasoning": "Hm."}, {"reasoning": "Hm."}),
+        ({"reasoning": {"effort": "low"}, "thinking": "Hm."}, {"thinking": "Hm."}),
     ],
 )
 async def test_reasoning_fields(server, provider, ask, sse, fields, echoed):

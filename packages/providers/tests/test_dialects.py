@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from generalist.conformance import Call, Failure, Raw, Reply
 from generalist.core import (
     AssistantMessage,
+    CallUnreadable,
     Image,
     ImageRejected,
     ProviderError,
@@ -188,9 +189,16 @@ async def test_tool_images_follow_the_round_and_are_resized(sent):
     prompt = UserMessage("See", images=(picture(),))
     history = [prompt, *round_of("a", "b", images=(picture(4000),))]
     messages = (await sent("local", *history))["messages"]
-    assert [m["role"] for m in messages] == ["user", "assistant", "tool", "tool", "user"]
+    assert [m["role"] for m in messages] == [
+        "user",
+        "assistant",
+        "tool",
+        "tool",
+        "assistant",
+        "user",
+    ]
     assert messages[0]["content"][1]["image_url"]["url"].endswith(picture().data)
-    urls = [part["image_url"]["url"] for part in messages[4]["content"][1:]]
+    urls = [part["image_url"]["url"] for part in messages[5]["content"][1:]]
     files = [io.BytesIO(base64.b64decode(url.partition(",")[2])) for url in urls]
     assert [PIL.Image.open(file).width for file in files] == [2000, 2000]
 
@@ -221,7 +229,8 @@ async def test_mistrals_content_lists(server, provider, ask, sse):
     thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
     parts = [thinking, {"type": "text", "text": "Ye"}, {"type": "reference"}]
     server.play(sse(chunk(content=parts), chunk("stop", content="s.")))
-    assert (await ask(provider)).content == (Reasoning("Hm."), Text("Yes."))
+    reply = await ask(provider)
+    assert (reply.reasoning, reply.text) == ("Hm.", "Yes.")
 
 
 @one_server
@@ -272,6 +281,9 @@ GROQ = {"message": "Failed", "code": "tool_use_failed", "failed_generation": '<f
     [
         (Raw(json.dumps({"error": GROQ}).encode(), 400), "g", ""),
         (Reply("So.", error=Failure(500, "Failed to parse tool call arguments")), "f", "So."),
+        (Failure(500, "Failed to parse input at pos 9: <tool_call>prompt too long"), "f", ""),
+        (Failure(500, "Output that does not match the expected peg-native format"), "f", ""),
+        (Reply(stop="function_call_filter: MALFORMED_FUNCTION_CALL"), "f", ""),
     ],
 )
 async def test_a_call_that_the_server_cannot_read_goes_back(
@@ -282,7 +294,7 @@ async def test_a_call_that_the_server_cannot_read_goes_back(
     (made,) = reply.calls
     assert (reply.text, made.name, made.arguments) == (text, name, {})
     assert "could not read" in made.malformed
-    with pytest.raises(ProviderError, match="could not read") as caught:
+    with pytest.raises(CallUnreadable, match="could not read") as caught:
         await ask(provider)
     assert not caught.value.retryable
 

@@ -14,6 +14,7 @@ from generalist.core import (
     ProviderError,
     RateLimited,
     StreamStalled,
+    ToolsUnsupported,
 )
 
 KEY = "sk-secret-0123456789"
@@ -95,7 +96,7 @@ async def test_cause_remedy_and_retry(fail, failure, words, retryable):
         (Failure(400, "m is not a multimodal model"), ImageRejected, "image"),
         (Failure(400, "Unrecognized argument: reasoning_effort"), ProviderError, "/effort"),
         (Failure(400, '"smol" does not support thinking'), ProviderError, "/effort"),
-        (Failure(400, '"auto" requires --enable-auto-tool-choice'), ProviderError, "fenced"),
+        (Failure(400, '"auto" requires --enable-auto-tool-choice'), ToolsUnsupported, "fenced"),
     ],
 )
 async def test_lasting_failures_are_typed_and_never_retried(fail, failure, kind, words):

@@ -154,7 +154,7 @@ async def test_images_follow_the_results_where_those_must_be_text(server, closin
     server.play(Failure(400, "Output of tool call should be 'Input text'"), "Seen.")
     provider = closing(Responses("m", base_url=server.openai_url, api_key="k"))
     await ask(provider, *CALLING, ToolResult("c1", "A plot.", images=(image(plain()),)))
-    result, following = server.requests[-1].body["input"][-2:]
+    result, _, following = server.requests[-1].body["input"][-3:]
     assert (result["output"], following["content"][-1]["type"]) == ("A plot.", "input_image")
 
 

@@ -186,7 +186,8 @@ async def test_foreign_and_trailing_reasoning_stays_behind(outcome, sent):
     foreign = AssistantMessage((Reasoning("secret", {"signature": "secret"}), Text(" "), call))
     cut = await outcome([done(THOUGHT), ended("incomplete")])
     items = await sent(HI, foreign, RESULT, cut, HI)
-    assert [item["type"] for item in items[1:-1]] == ["function_call", "function_call_output"]
+    assert [item["type"] for item in items[1:3]] == ["function_call", "function_call_output"]
+    assert "reasoning" not in str(items)
     assert "secret" not in str(items)
 
 

@@ -47,8 +47,8 @@ def server(monkeypatch):
 
 @pytest.fixture
 def prompts(server):
-    """The last message of each request so far."""
-    return lambda: [request.body["messages"][-1]["content"] for request in server.requests]
+    """The latest prompt in each request so far."""
+    return lambda: [request.prompts[-1] for request in server.requests]
 
 
 @pytest.fixture

@@ -105,7 +105,7 @@ def test_a_job_made_by_a_tool_keeps_its_denials_and_makes_no_jobs(boss, script, 
 
     def model(request):
         last = request.body["messages"][-1]
-        if not any(each["content"] == "the card" for each in request.body["messages"]):
+        if "the card" not in request.prompts:
             return "Handed over."
         if last["role"] != "tool":
             return script("print(hasattr(tools, 'kanban_run'), hasattr(tools, 'kanban_add'))")

@@ -22,7 +22,7 @@ def test_no_job_is_lost_or_doubled_when_one_of_two_workers_is_killed(user, postg
         messages = request.body["messages"]
         if messages[-1]["role"] == "tool":
             return "Done."
-        [number] = (m["content"] for m in messages if str(m["content"]).isdigit())
+        [number] = filter(str.isdigit, request.prompts)
         # Every slot of both workers fills with these, each past its side effect.
         wait = f"; until [ -e {gate} ]; do sleep 0.05; done" * (50 <= int(number) < 58)
         return Reply("", [Call("bash", {"command": f"echo {number} >> {effects}{wait}"})])

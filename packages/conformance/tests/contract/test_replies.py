@@ -46,6 +46,14 @@ async def test_reasoning_is_kept_apart_from_text(link):
     assert joined(items, TextDelta) == items[-1].text == "Four."
 
 
+@pytest.mark.where(shows_reasoning=True)
+async def test_reasoning_goes_back(link):
+    model = link(doubling(1, reasoning="First the tool."), "Two")
+    await model.agent().run("Go")
+    assert b"First the tool." in model.server.requests[1].raw
+    assert model.server.rejections == []
+
+
 @pytest.mark.where(speaks="chat")
 async def test_think_tags_split_across_chunks_are_reasoning(link):
     reply = await link(Reply("<think>Two and two.</think>Four.", delta_chars=3)).reply()

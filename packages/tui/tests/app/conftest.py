@@ -149,7 +149,7 @@ def launch(tmp_path):
         env = os.environ | {"TERM": "xterm-256color", "LC_ALL": "C.UTF-8", "VISUAL": ""}
         env |= {"OPENAI_BASE_URL": server.openai_url} | variables
         terminal = Terminal([*program, *arguments], tmp_path, env, size)
-        terminal.prompts = lambda: [r.body["messages"][-1]["content"] for r in server.requests]
+        terminal.prompts = lambda: [request.prompts[-1] for request in server.requests]
         terminals.append(terminal)
         return terminal
 

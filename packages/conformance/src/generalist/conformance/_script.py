@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 Json: TypeAlias = dict[str, Any]
 
 LONG_BASE64 = re.compile(rb'(;base64,|"data": ?")[A-Za-z0-9+/=]{4000,}')
+HOST_NOTE = re.compile(r"(?:\n\n)?<host-note>.*?</host-note>(?:\n\n)?", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,21 @@ class Request:
     """Whether the client left before the response was complete."""
     dropped: int = 0
     """How many of the oldest messages did not fit, and were ignored without a word (Ollama)."""
+
+    @property
+    def prompts(self) -> list[str]:
+        """The text of the user messages in a Chat Completions request, without host notes.
+
+        Notes travel joined to the user's words, so a test that wants only the words asks here.
+        """
+        texts = (_text_of(m["content"]) for m in self.body["messages"] if m["role"] == "user")
+        return [words for text in texts for words in HOST_NOTE.split(text) if words]
+
+
+def _text_of(content: str | list[Json]) -> str:
+    if isinstance(content, str):
+        return content
+    return "".join(part.get("text", "") for part in content)
 
 
 Step: TypeAlias = str | Reply | Failure | Raw | Callable[[Request], "str | Reply | Failure | Raw"]

@@ -7,6 +7,7 @@ from typing import Literal, Self
 from urllib.parse import urlsplit
 
 from ._http import Listener, Response
+from ._models import check_model_rules
 from ._script import Failure, Raw, Reply, Request, Step
 from ._site import Site
 from ._vendors import DIALECTS
@@ -23,6 +24,9 @@ class ScriptedServer:
     Any key and any model will do unless `api_key` or `models` is given. Every model has the
     output cap `max_tokens` and the Anthropic `thinking` mode. With a `context_window`, a request
     overflows at four bytes to the token. Without `vision`, every image is refused.
+
+    A model's name brings its rules: `gpt-…` reserves the function name `python`, and Mistral's
+    and Gemma's templates want roles to alternate.
 
     With a `vendor`, it has only that vendor's APIs, at its paths, with its refusals, its quirks,
     its error bodies and its routes for discovery.
@@ -138,6 +142,8 @@ class ScriptedServer:
             request.body = decode(request.raw)
             wire.authenticate(request)
             wire.check(request)
+            check_model_rules(request.body)
+            self._site.check(request)
         except Rejected as rejection:
             return self._reject(rejection.failure)
         except KeyError as error:

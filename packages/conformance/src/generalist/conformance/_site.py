@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from ._anthropic import Anthropic
+from ._models import check_tool_names
 from ._openai import OpenAI
 from ._responses import Responses
 from ._script import Json, Request
@@ -32,6 +33,11 @@ class Site:
         }
         served = self.dialect.apis if self.dialect else wires
         return next((wires[api] for api in served if path == f"{self.base}/{api}"), None)
+
+    def check(self, request: Request) -> None:
+        """Apply the rules that the vendor has on all of its APIs."""
+        if self.dialect and self.dialect.reserves_python:
+            check_tool_names(request.body)
 
     def catalogue(self, request: Request) -> Anthropic | OpenAI | Compatible:
         """The API that answers all other requests."""

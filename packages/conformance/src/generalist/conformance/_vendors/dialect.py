@@ -24,6 +24,7 @@ class Dialect:
     base: str = "/v1"
     apis: Sequence[str] = ("chat/completions",)
     rules: Sequence[Rule] = ()
+    reserves_python: bool = False
     quirks: Sequence[Quirk] = ()
     keep_alive: bytes = b""
     error: Callable[[Failure], object] = replies.error

@@ -70,6 +70,7 @@ OPENAI = Dialect(
         ),
         _check_reasoning_model,
     ],
+    reserves_python=True,
     quirks=[reasoning_as(None)],
     overflow=Failure(
         400,
@@ -102,6 +103,7 @@ GROQ = Dialect(
     rules=[
         knows(
             *("stream_options", "max_completion_tokens", "reasoning_format", "include_reasoning"),
+            "reasoning",
             refusal=lambda name: Rejected(f"property '{name}' is unsupported"),
         ),
         _check_tool_count,

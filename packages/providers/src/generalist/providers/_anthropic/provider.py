@@ -3,6 +3,7 @@
 import re
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
+from dataclasses import replace
 
 from generalist.core import JsonObject, Notice, ProviderError, Request, StreamItem
 from generalist.providers._anthropic.models import Models
@@ -14,7 +15,9 @@ from generalist.providers._http.endpoint import Endpoint
 from generalist.providers._http.failures import Failures
 from generalist.providers._wire.fields import find_count
 from generalist.providers._wire.images import ImageLimits, fit_images
+from generalist.providers._wire.names import ToolNames, is_openai_model
 from generalist.providers._wire.replay import RefusedReasoning
+from generalist.providers._wire.roles import AlternatingRoles, takes_user_after_result
 
 OFFICIAL_URL = "https://api.anthropic.com"
 # For a server that does not advertise a maximum. Every current Claude model allows this many.
@@ -60,9 +63,21 @@ class AnthropicMessages:
         self._refused = RefusedReasoning()
         self._assumed = CURRENT
         self._notices: set[str] = set()
+        # Gateways and local servers offer other models in this format too.
+        is_claude = address.host == "api.anthropic.com" or "claude" in model.lower()
+        roles = AlternatingRoles(
+            user_may_follow_tool=takes_user_after_result(model), continues_pauses=True
+        )
+        self._roles = None if is_claude else roles
+        self._names = ToolNames(reserves_python=is_openai_model(model))
 
-    async def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
+    def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
+        return self._names.stream(request, self._stream)
+
+    async def _stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
         request = await fit_images(request, _IMAGES)
+        if self._roles:
+            request = replace(request, messages=self._roles.arrange(request.messages))
         model = await self._models.describe()
         max_tokens = request.max_tokens or find_count(model, "max_tokens") or _FALLBACK_MAX_TOKENS
         described = Thinking.described_by(model)

@@ -9,6 +9,7 @@ from generalist.providers._http.address import Address
 from generalist.providers._wire.images import ImageLimits
 
 _USUAL_IMAGES = ImageLimits()
+MISTRAL_CALL_ID = r"[a-zA-Z0-9]{9}"
 
 
 def _flat(effort: Effort) -> JsonObject:
@@ -43,8 +44,9 @@ class Dialect:
     no_reasoning: str = ""
     """What it carries always, if there was none."""
     signs_calls: bool = False
-    """Each step of calls needs a thought signature, and must follow a user or a tool."""
+    """Each step of calls needs a thought signature."""
     user_may_follow_tool: bool = True
+    """False if the API itself forbids it, whatever the model."""
     most_tools: int | None = None
     images: ImageLimits = _USUAL_IMAGES
     caches_on_request: tuple[str, ...] = ()
@@ -64,7 +66,7 @@ _BY_NAME = {
     "mistral": Dialect(
         "api.mistral.ai",
         takes_stream_options=False,
-        call_id=r"[a-zA-Z0-9]{9}",
+        call_id=MISTRAL_CALL_ID,
         reasoning="never",
         user_may_follow_tool=False,
         most_tools=128,

@@ -2,12 +2,13 @@
 
 import re
 
-from generalist.core import AssistantMessage, ProviderError, Request, Text, ToolCall
-from generalist.providers._http.failures import UnreadableCall
+from generalist.core import AssistantMessage, ProviderError, Request, Text, ToolCall, ToolResult
+from generalist.providers._http.failures import RolesRefused, UnreadableCall
 from generalist.providers._wire.encoding import fit_name
 
 _CLOSING_LINE = re.compile(r"^</think>[ \t]*(?:[\r\n]+|\Z)", re.MULTILINE)
 _NO_ROOM = re.compile(r"is too large.*length is (\d{1,9}) tokens.* has (\d{1,9}) input tokens")
+_NO_SYSTEM_ROLE = re.compile(r"system (role|messages?) (is |are )?not supported", re.IGNORECASE)
 
 
 def split_unopened_thought(text: str, request: Request) -> tuple[str, str]:
@@ -29,6 +30,17 @@ def cap_that_fits(error: ProviderError, request: Request) -> int | None:
     sizes = _NO_ROOM.search(str(error))
     room = int(sizes[1]) - int(sizes[2]) if sizes else 0
     return room if 0 < room < (request.max_tokens or 0) else None
+
+
+def refuses_system_role(error: ProviderError, request: Request) -> bool:
+    """Whether the model's chat template has no place for the system message of this request."""
+    if not request.system:
+        return False
+    if _NO_SYSTEM_ROLE.search(str(error)):
+        return True
+    # The other roles always alternate, so only a result or the system message can be at fault.
+    has_results = any(isinstance(message, ToolResult) for message in request.messages)
+    return isinstance(error, RolesRefused) and not has_results
 
 
 def unreadable_call(text: str, error: UnreadableCall, request: Request) -> AssistantMessage:

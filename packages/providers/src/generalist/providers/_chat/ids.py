@@ -9,14 +9,14 @@ class CallIds:
     """The same id always gets the same stand-in, and two ids never get one."""
 
     def __init__(self, allowed: str) -> None:
-        self._allowed = re.compile(allowed)
+        self.allowed = allowed
         self._given: dict[str, str] = {}
         self._taken: set[str] = set()
 
     def fit(self, call_id: str) -> str:
         if call_id not in self._given:
             fitted, attempts = call_id, count()
-            while fitted in self._taken or not self._allowed.fullmatch(fitted):
+            while fitted in self._taken or not re.fullmatch(self.allowed, fitted):
                 seed = f"{next(attempts)} {call_id}".encode(errors="surrogatepass")
                 # Nine letters or digits is Mistral's rule, and passes every other.
                 fitted = hashlib.sha256(seed).hexdigest()[:9]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from generalist.core import Notice, ProviderError, Request, StreamItem
 from generalist.providers._chat.dialects import dialect_of
-from generalist.providers._chat.healing import cap_that_fits, unreadable_call
+from generalist.providers._chat.healing import cap_that_fits, refuses_system_role, unreadable_call
 from generalist.providers._chat.origin import Origin
 from generalist.providers._chat.reply import ChatReader
 from generalist.providers._chat.request import ChatWriter
@@ -14,6 +14,8 @@ from generalist.providers._http.address import Address, checked_key
 from generalist.providers._http.endpoint import Endpoint
 from generalist.providers._http.failures import Failures, UnreadableCall
 from generalist.providers._wire.images import fit_images
+from generalist.providers._wire.names import ToolNames, may_reach_openai
+from generalist.providers._wire.roles import without_system_role
 
 _ROUTE = "/chat/completions"
 
@@ -47,11 +49,18 @@ class ChatCompletions:
         self._dialect = dialect_of(name, address)
         self._origin = Origin(f"{name} {address.parts.netloc}", f"{name} {model}")
         self._writer = ChatWriter(model, self._dialect, self._origin)
+        self._names = ToolNames(reserves_python=may_reach_openai(name, model, address))
+        self._has_system_role = True
 
-    async def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
+    def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
+        return self._names.stream(request, self._stream)
+
+    async def _stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
         request = await fit_images(request, self._dialect.images)
         while True:
-            reader = ChatReader(request, self._origin)
+            if request.system and not self._has_system_role:
+                request = without_system_role(request)
+            reader = ChatReader(request, self._origin, self._writer.echo.refused)
             body = self._writer.body(request)
             items = self._endpoint.stream(_ROUTE, body, reader, request.limits)
             try:
@@ -63,10 +72,15 @@ class ChatCompletions:
                 if isinstance(error, UnreadableCall) and request.tools:
                     yield unreadable_call(reader.reply().text, error, request)
                     return
-                if reader.draft.size or not (cap := cap_that_fits(error, request)):
+                if reader.draft.size:
                     raise
-            yield Notice(f"The window has room for a reply of only {cap:,} tokens.")
-            request = replace(request, max_tokens=cap)
+                if cap := cap_that_fits(error, request):
+                    yield Notice(f"The window has room for a reply of only {cap:,} tokens.")
+                    request = replace(request, max_tokens=cap)
+                elif refuses_system_role(error, request):
+                    self._has_system_role = False
+                elif not self._writer.adapt(str(error)):
+                    raise
 
     async def aclose(self) -> None:
         await self._endpoint.aclose()

@@ -1,6 +1,7 @@
 """Replies in the Chat Completions format, streamed or whole."""
 
 import json
+from collections.abc import Collection
 
 from generalist.core import (
     AssistantMessage,
@@ -20,11 +21,11 @@ from generalist.providers._chat.calls import CallAccumulator
 from generalist.providers._chat.details import ReasoningDetails
 from generalist.providers._chat.healing import split_unopened_thought
 from generalist.providers._chat.origin import Origin
+from generalist.providers._chat.reasoning import REASONING_FIELDS, THINK_TAGS, THINKING_CHUNKS
 from generalist.providers._wire.draft import Draft, join
 from generalist.providers._wire.fields import field, find, find_count, find_text, objects
 from generalist.providers._wire.reading import ReportedError
 
-_REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
 _STOPS: dict[str, StopReason] = {
     "": "end",
     "stop": "end",
@@ -38,14 +39,18 @@ _STOPS: dict[str, StopReason] = {
 class ChatReader:
     event_names = ("message",)
 
-    def __init__(self, request: Request, origin: Origin) -> None:
-        self._request, self._origin = request, origin
+    def __init__(self, request: Request, origin: Origin, refused: Collection[str]) -> None:
+        """`refused` names the places in which the server does not take reasoning back."""
+        self._request = request
+        self._origin = origin
+        self._refused = refused
         self.draft = Draft(request)
         self.stop_reason = ""
         self._text: list[str] = []
         self._thoughts: list[str] = []
         self._refusal: list[str] = []
         self._reasoning_field = ""
+        self._has_thinking_chunks = False
         self._think_tags = ThinkSplitter()
         self._details = ReasoningDetails(self.draft)
         self._calls = CallAccumulator(self.draft, origin.server)
@@ -69,6 +74,8 @@ class ChatReader:
             if reason == "error" or choice.get("error"):
                 error = choice.get("error") or "the model stopped with an error"
                 raise ReportedError(json.dumps({"error": error}))
+            if "MALFORMED_FUNCTION_CALL" in reason:  # Gemini
+                raise ReportedError(json.dumps({"error": reason}))
             self.stop_reason = reason or self.stop_reason or ("stop" if whole else "")
             if self.stop_reason:
                 self._take_content(*self._think_tags.finish())
@@ -113,6 +120,7 @@ class ChatReader:
         """Mistral's content, which is a list while the model reasons."""
         for part in parts:
             thinking = part.get("thinking")
+            self._has_thinking_chunks |= bool(thinking)
             pieces = thinking if isinstance(thinking, list) else [{"text": thinking}]
             self._take_content("".join(find_text(piece, "text") for piece in pieces), "")
             if text := find_text(part, "text"):
@@ -126,7 +134,7 @@ class ChatReader:
 
     def _take_reasoning(self, delta: JsonObject) -> None:
         thought = ""
-        for name in _REASONING_FIELDS:
+        for name in REASONING_FIELDS:
             if thought := find_text(delta, name):
                 self._reasoning_field = name
                 break
@@ -145,16 +153,26 @@ class ChatReader:
 
     def _reasoning(self, thought: str) -> list[Reasoning]:
         opaque: JsonObject = {}
-        # The servers that need this field back send it. Those that reject it do not.
-        if self._reasoning_field == "reasoning_content":
-            opaque["echo"] = "reasoning_content"
-        if details := self._details.finish():
+        details = self._details.finish()
+        place = self._place_of_reasoning(details)
+        if thought.strip() and place and place not in self._refused:
+            opaque["echo"] = place
+        if details:
             opaque["reasoning_details"] = details
         if self._extra_content:
             opaque["extra_content"] = self._extra_content
         if opaque:
             return [Reasoning(thought, opaque | {"origin": self._origin.model})]
         return [Reasoning(thought)] if thought else []
+
+    def _place_of_reasoning(self, details: list[JsonObject]) -> str:
+        """Where the thought must go back, or nothing if the details already hold it."""
+        in_details = any(detail.get("text") or detail.get("summary") for detail in details)
+        if in_details and self._reasoning_field != "reasoning_content":
+            return ""
+        if self._reasoning_field:
+            return self._reasoning_field
+        return THINKING_CHUNKS if self._has_thinking_chunks else THINK_TAGS
 
 
 def _text_alone(event: JsonObject) -> str:

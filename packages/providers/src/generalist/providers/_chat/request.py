@@ -1,5 +1,6 @@
 """Requests in the Chat Completions format."""
 
+import re
 from collections.abc import Sequence
 
 from generalist.core import (
@@ -8,29 +9,40 @@ from generalist.core import (
     JsonObject,
     Message,
     ProviderError,
-    Reasoning,
     Request,
     ToolCall,
     ToolResult,
     ToolSpec,
     UserMessage,
 )
-from generalist.providers._chat.dialects import Dialect
+from generalist.providers._chat.dialects import MISTRAL_CALL_ID, Dialect
 from generalist.providers._chat.ids import CallIds
 from generalist.providers._chat.origin import Origin
+from generalist.providers._chat.reasoning import ReasoningEcho
 from generalist.providers._wire.encoding import EncodedHistory, fit_name, to_json, with_list
 from generalist.providers._wire.images import data_url
+from generalist.providers._wire.roles import (
+    AlternatingRoles,
+    images_after_results,
+    is_mistral_model,
+    takes_user_after_result,
+)
 
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
-_BEFORE_CALLS = to_json({"role": "user", "content": "Continue."})
-_AFTER_RESULTS = to_json({"role": "assistant", "content": "I have the results."})
+_WANTS_SHORT_IDS = re.compile(r"call ids?\b.{0,120}length (of )?9\b", re.IGNORECASE)
 
 
 class ChatWriter:
     def __init__(self, model: str, dialect: Dialect, origin: Origin) -> None:
-        self._model, self._dialect, self._origin = model, dialect, origin
-        self._ids = CallIds(dialect.call_id)
-        self._history = EncodedHistory(self._prepare)
+        self._model = model
+        self._dialect = dialect
+        self._origin = origin
+        self.echo = ReasoningEcho(dialect, origin)
+        self._ids = CallIds(MISTRAL_CALL_ID if is_mistral_model(model) else dialect.call_id)
+        self._roles = AlternatingRoles(
+            user_may_follow_tool=dialect.user_may_follow_tool and takes_user_after_result(model)
+        )
+        self._history = EncodedHistory(self._encode)
 
     def body(self, request: Request) -> bytes:
         dialect = self._dialect
@@ -46,7 +58,17 @@ class ChatWriter:
         if request.tools:
             fields["tools"] = self._tools(request.tools)
         system = [_plain("system", request.system)] if request.system.strip() else []
-        return with_list(fields, "messages", [*system, *self._messages(request.messages)])
+        messages = self._roles.arrange(images_after_results(request.messages))
+        return with_list(fields, "messages", [*system, *self._history.encode(messages)])
+
+    def adapt(self, complaint: str) -> bool:
+        """Write the history as this complaint asks from now on. False if it asks nothing new."""
+        if _WANTS_SHORT_IDS.search(complaint) and self._ids.allowed != MISTRAL_CALL_ID:
+            self._ids = CallIds(MISTRAL_CALL_ID)
+        elif not self.echo.learn_from(complaint):
+            return False
+        self._history = EncodedHistory(self._encode)
+        return True
 
     def _tools(self, specs: Sequence[ToolSpec]) -> list[JsonObject]:
         if (most := self._dialect.most_tools) and len(specs) > most:
@@ -56,48 +78,12 @@ class ChatWriter:
             )
         return [_tool(spec) for spec in specs]
 
-    def _messages(self, messages: Sequence[Message]) -> list[bytes]:
-        """The history, with a placeholder wherever the vendor forbids two roles to meet."""
-        dialect, previous, laid = self._dialect, "assistant", []
-        for role, encoded in self._turns(messages):
-            if role == "user" and previous == "tool" and not dialect.user_may_follow_tool:
-                laid.append(_AFTER_RESULTS)
-            if role == "calls" and previous == "assistant" and dialect.signs_calls:
-                laid.append(_BEFORE_CALLS)
-            laid.append(encoded)
-            previous = role
-        return laid
-
-    def _turns(self, messages: Sequence[Message]) -> list[tuple[str, bytes]]:
-        """A tool message holds only text, so the images of a round follow its last result."""
-        turns: list[tuple[str, bytes]] = []
-        images: list[Image] = []
-        for turn, shown in self._history.encode(messages):
-            if images and turn[0] != "tool":
-                turns.append(("user", _from_tools(images)))
-                images = []
-            if shown:
-                images += shown
-            if turn[1]:
-                turns.append(turn)
-        return [*turns, ("user", _from_tools(images))] if images else turns
-
-    def _prepare(self, message: Message) -> tuple[tuple[str, bytes], Sequence[Image]]:
-        """All that `_turns` needs, so that it does little for each message of a long history."""
-        encoded = self._encode(message)
-        if isinstance(message, ToolResult):
-            return ("tool", encoded), message.images
-        if isinstance(message, UserMessage):
-            return ("user", encoded), ()
-        return ("calls" if message.calls else "assistant", encoded), ()
-
     def _encode(self, message: Message) -> bytes:
-        """The message, or nothing if it is empty."""
         match message:
             case UserMessage() if message.images:
                 return _with_images(message.model_text, message.images)
             case UserMessage():
-                return _plain("user", message.model_text) if message.text.strip() else b""
+                return _plain("user", message.model_text)
             case ToolResult():
                 call_id = self._ids.fit(message.call_id)
                 return to_json({"role": "tool", "tool_call_id": call_id, "content": message.text})
@@ -105,30 +91,12 @@ class ChatWriter:
                 return self._assistant(message)
 
     def _assistant(self, message: AssistantMessage) -> bytes:
-        text = message.text if message.text.strip() else None
-        if not text and not message.calls:
-            return b""
-        fields: JsonObject = {"role": "assistant", "content": text, **self._reasoning(message)}
+        fields: JsonObject = {"role": "assistant", **self.echo.fields(message)}
         if calls := [self._call(call) for call in message.calls]:
             if self._dialect.signs_calls:
                 calls[0].setdefault("extra_content", _UNSIGNED)
             fields["tool_calls"] = calls
         return to_json(fields)
-
-    def _reasoning(self, message: AssistantMessage) -> JsonObject:
-        rule = self._dialect.reasoning
-        fields: JsonObject = {}
-        if rule == "always":
-            fields["reasoning_content"] = self._dialect.no_reasoning
-        for block in message.content:
-            if isinstance(block, Reasoning):
-                opaque = self._origin.opaque(block)
-                if opaque.get("echo") == "reasoning_content" and rule != "never":
-                    fields["reasoning_content"] = block.text
-                for key in ("reasoning_details", "extra_content"):
-                    if opaque.get(key):
-                        fields[key] = opaque[key]
-        return fields
 
     def _call(self, call: ToolCall) -> JsonObject:
         function = {"name": fit_name(call.name), "arguments": to_json(call.arguments).decode()}
@@ -150,12 +118,6 @@ def _tool(spec: ToolSpec) -> JsonObject:
 
 def _plain(role: str, text: str) -> bytes:
     return to_json({"role": role, "content": text})
-
-
-def _from_tools(images: Sequence[Image]) -> bytes:
-    names = ", ".join(image.name for image in images)
-    note = UserMessage(f"The images in the tool results above: {names}", "host")
-    return _with_images(note.model_text, images)
 
 
 def _with_images(text: str, images: Sequence[Image]) -> bytes:

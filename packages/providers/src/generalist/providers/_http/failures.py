@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from generalist.core import (
     AuthFailed,
+    CallUnreadable,
     ContextOverflow,
     ImageRejected,
     ModelNotFound,
@@ -13,6 +14,7 @@ from generalist.core import (
     ProviderError,
     RateLimited,
     StreamStalled,
+    ToolsUnsupported,
     one_line,
 )
 from generalist.providers._http.address import WHERE_KEYS_GO, Address
@@ -39,7 +41,11 @@ _NO_MODEL = (
     r"model_not_found|not_found_error model:|(unknown|invalid|no such|not a valid) model"
     r"|model.{0,200}(not found|not exist)|no endpoints found for"
 )
-_UNREADABLE_CALL = r"failed to parse tool call arguments|tool_use_failed|error parsing tool call"
+_UNREADABLE_CALL = (
+    r"failed to parse (tool call|input at pos)|does not match the expected peg"
+    r"|tool_use_failed|error parsing tool call|malformed_function_call"
+)
+_ROLES = r"roles must alternate|only user and assistant roles are supported"
 # Gemini says this under HTTP 400.
 _BAD_KEY = r"api key not valid|pass a valid api key|api key expired"
 _EFFORT = (
@@ -53,12 +59,17 @@ _IMAGE = (
 )
 
 
-class UnreadableCall(ProviderError):
-    """The server could not parse a call that its model wrote."""
+class UnreadableCall(CallUnreadable):
+    """Has the server's `reason`, and the model's `attempt` if the server gave it."""
 
     def __init__(self, message: str, reason: str, attempt: str) -> None:
         super().__init__(message)
-        self.reason, self.attempt = reason, attempt
+        self.reason = reason
+        self.attempt = attempt
+
+
+class RolesRefused(ToolsUnsupported):
+    """A chat template takes only the user and the assistant, in turns, as Gemma's does."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,17 +148,18 @@ class Failures:
     def _explain(self, status: int, complaint: Complaint, heading: str) -> ProviderError:
         said = "an HTML page" if complaint.is_page else complaint.message.strip()
         aside = self._aside(": ".join(filter(None, [heading, said])))
-        limited = status == 429 or complaint.says(_RATE_LIMIT)
-        if not limited and complaint.says(_OVERFLOW) and not complaint.says(_CAP_TOO_LARGE):
-            return ContextOverflow(
-                f"The conversation does not fit the context window of {self._model}{aside}. "
-                "Start a new one, or use a model with a larger window."
-            )
+        # This comes first, because the complaint may quote anything that the model wrote.
         if complaint.says(_UNREADABLE_CALL):
             return UnreadableCall(
                 f"The server could not read the model's call{aside}. Try a larger --max-tokens.",
                 self.quote(complaint.message),
                 complaint.attempt,
+            )
+        limited = status == 429 or complaint.says(_RATE_LIMIT)
+        if not limited and complaint.says(_OVERFLOW) and not complaint.says(_CAP_TOO_LARGE):
+            return ContextOverflow(
+                f"The conversation does not fit the context window of {self._model}{aside}. "
+                "Start a new one, or use a model with a larger window."
             )
         if fault := self._account_fault(status, complaint) or self._model_fault(status, complaint):
             return fault.kind(f"{fault.cause}{aside}. {fault.remedy}")
@@ -200,6 +212,13 @@ class Failures:
             return _Fault(
                 f"{self._model} has no native tool calls on this server",
                 "Use --tool-format fenced, or choose another --model.",
+                ToolsUnsupported,
+            )
+        if complaint.says(_ROLES):
+            return _Fault(
+                f"The chat template of {self._model} has no place for tool results",
+                "Use --tool-format fenced, or choose another --model.",
+                RolesRefused,
             )
         if status not in (400, 404, 413, 415, 422, 500):
             return None

@@ -11,7 +11,9 @@ from generalist.providers._http.failures import Failures
 from generalist.providers._responses.reply import ResponsesReader
 from generalist.providers._responses.request import Feature, ResponsesWriter
 from generalist.providers._wire.images import ImageLimits, fit_images
+from generalist.providers._wire.names import ToolNames, is_openai_model, may_reach_openai
 from generalist.providers._wire.replay import RefusedReasoning
+from generalist.providers._wire.roles import AlternatingRoles, takes_user_after_result
 
 _ROUTE = "/responses"
 _IMAGES = ImageLimits(longest_side=2048)
@@ -54,11 +56,19 @@ class Responses:
         own = {"authorization": f"Bearer {key}"} if key else {}
         own.update(headers or {})
         self._endpoint = Endpoint(Failures(address, model, key_source, key), own, silence_timeout)
-        self._writer = ResponsesWriter(model)
+        # Other servers pass the items to an open model's chat template.
+        is_openai = address.is_at("api.openai.com") or is_openai_model(model)
+        roles = AlternatingRoles(user_may_follow_tool=takes_user_after_result(model))
+        self._roles = None if is_openai else roles
+        self._writer = ResponsesWriter(model, self._roles)
+        self._names = ToolNames(reserves_python=may_reach_openai(name, model, address))
         self._refused = RefusedReasoning()
         self._warned = False
 
-    async def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
+    def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
+        return self._names.stream(request, self._stream)
+
+    async def _stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
         request = await fit_images(request, _IMAGES)
         while True:
             request, writer, begun = self._refused.removed_from(request), self._writer, False
@@ -88,6 +98,7 @@ class Responses:
             if feature not in writer.lacking and re.search(wording, complaint, re.I):
                 if feature == "reasoning" and "unsupported value" in complaint.lower():
                     return False  # The model reasons, but not at the effort that was asked for.
-                self._writer = ResponsesWriter(self.model, self._writer.lacking | {feature})
+                lacking = self._writer.lacking | {feature}
+                self._writer = ResponsesWriter(self.model, self._roles, lacking)
                 return True
         return False

@@ -25,14 +25,19 @@ from generalist.providers._wire.encoding import (
     with_list,
 )
 from generalist.providers._wire.images import data_url
+from generalist.providers._wire.roles import AlternatingRoles, images_after_results
 
 Feature: TypeAlias = Literal["summary", "reasoning", "include", "output_images"]
 """A part of the format that some servers, accounts or models refuse."""
 
 
 class ResponsesWriter:
-    def __init__(self, model: str, lacking: Collection[Feature] = ()) -> None:
-        self._model, self.lacking = model, frozenset(lacking)
+    def __init__(
+        self, model: str, roles: AlternatingRoles | None, lacking: Collection[Feature] = ()
+    ) -> None:
+        self._model = model
+        self._roles = roles
+        self.lacking = frozenset(lacking)
         self._history = EncodedHistory(partial(_encode, "output_images" not in lacking))
 
     def body(self, request: Request) -> bytes:
@@ -49,7 +54,9 @@ class ResponsesWriter:
             fields["reasoning"] = reasoning
         messages: Sequence[Message] = request.messages
         if "output_images" in self.lacking:
-            messages = list(_images_after_results(messages))
+            messages = images_after_results(messages)
+        if self._roles:
+            messages = self._roles.arrange(messages)
         return with_list(fields, "input", filter(None, self._history.encode(messages)))
 
     def _reasoning(self, request: Request) -> JsonObject:
@@ -69,17 +76,6 @@ def _tool(spec: ToolSpec) -> JsonObject:
         # Left out, it may make optional arguments required.
         "strict": False,
     }
-
-
-def _images_after_results(messages: Sequence[Message]) -> Iterator[Message]:
-    images: list[Image] = []
-    for message, following in zip(messages, [*messages[1:], None], strict=False):
-        yield message
-        if isinstance(message, ToolResult):
-            images += message.images
-        if images and not isinstance(following, ToolResult):
-            yield UserMessage("The images from those calls.", "host", images=tuple(images))
-            images = []
 
 
 def _encode(output_images: bool, message: Message) -> bytes:
