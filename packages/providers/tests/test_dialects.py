@@ -277,25 +277,20 @@ GROQ = {"message": "Failed", "code": "tool_use_failed", "failed_generation": '<f
 
 
 @pytest.mark.parametrize(
-    ("step", "name", "text"),
+    "step",
     [
-        (Raw(json.dumps({"error": GROQ}).encode(), 400), "g", ""),
-        (Reply("So.", error=Failure(500, "Failed to parse tool call arguments")), "f", "So."),
-        (Failure(500, "Failed to parse input at pos 9: <tool_call>prompt too long"), "f", ""),
-        (Failure(500, "Output that does not match the expected peg-native format"), "f", ""),
-        (Reply(stop="function_call_filter: MALFORMED_FUNCTION_CALL"), "f", ""),
+        Raw(json.dumps({"error": GROQ}).encode(), 400),
+        Reply("So.", error=Failure(500, "Failed to parse tool call arguments")),
+        Failure(500, "error parsing tool call: raw='{', err=unexpected end of JSON input"),
+        Failure(500, "Failed to parse input at pos 9: <tool_call>prompt too long"),
+        Failure(500, "Output that does not match the expected peg-native format"),
+        Reply(stop="function_call_filter: MALFORMED_FUNCTION_CALL"),
     ],
 )
-async def test_a_call_that_the_server_cannot_read_goes_back(
-    server, provider, ask, step, name, text
-):
-    server.play(step, step)
-    reply = await ask(provider, tools=TOOLS)
-    (made,) = reply.calls
-    assert (reply.text, made.name, made.arguments) == (text, name, {})
-    assert "could not read" in made.malformed
+async def test_a_call_that_the_server_cannot_read(server, provider, ask, step):
+    server.play(step)
     with pytest.raises(CallUnreadable, match="could not read") as caught:
-        await ask(provider)
+        await ask(provider, tools=TOOLS)
     assert not caught.value.retryable
 
 

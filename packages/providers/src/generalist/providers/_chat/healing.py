@@ -1,10 +1,9 @@
-"""Mending replies where the model's meaning is certain, and handing back those where it is not."""
+"""Mending replies and requests where the meaning of the model or the server is certain."""
 
 import re
 
-from generalist.core import AssistantMessage, ProviderError, Request, Text, ToolCall, ToolResult
-from generalist.providers._http.failures import RolesRefused, UnreadableCall
-from generalist.providers._wire.encoding import fit_name
+from generalist.core import ProviderError, Request, ToolResult
+from generalist.providers._http.failures import RolesRefused
 
 _CLOSING_LINE = re.compile(r"^</think>[ \t]*(?:[\r\n]+|\Z)", re.MULTILINE)
 _NO_ROOM = re.compile(r"is too large.*length is (\d{1,9}) tokens.* has (\d{1,9}) input tokens")
@@ -41,12 +40,3 @@ def refuses_system_role(error: ProviderError, request: Request) -> bool:
     # The other roles always alternate, so only a result or the system message can be at fault.
     has_results = any(isinstance(message, ToolResult) for message in request.messages)
     return isinstance(error, RolesRefused) and not has_results
-
-
-def unreadable_call(text: str, error: UnreadableCall, request: Request) -> AssistantMessage:
-    """A call that the server could not parse, as one that never runs and is asked for again."""
-    words = set(re.findall(r"[\w-]+", error.attempt[:200]))
-    tool = next((spec for spec in request.tools if fit_name(spec.name) in words), request.tools[0])
-    why = f"the server could not read the call, which was malformed or cut short ({error.reason})"
-    call = ToolCall("", tool.name, {}, malformed=why)
-    return AssistantMessage((Text(text), call) if text else (call,))

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from generalist.core import Notice, ProviderError, Request, StreamItem
 from generalist.providers._chat.dialects import dialect_of
-from generalist.providers._chat.healing import cap_that_fits, refuses_system_role, unreadable_call
+from generalist.providers._chat.healing import cap_that_fits, refuses_system_role
 from generalist.providers._chat.origin import Origin
 from generalist.providers._chat.reply import ChatReader
 from generalist.providers._chat.request import ChatWriter
 from generalist.providers._http.address import Address, checked_key
 from generalist.providers._http.endpoint import Endpoint
-from generalist.providers._http.failures import Failures, UnreadableCall
+from generalist.providers._http.failures import Failures
 from generalist.providers._wire.images import fit_images
 from generalist.providers._wire.names import ToolNames, may_reach_openai
 from generalist.providers._wire.roles import without_system_role
@@ -69,9 +69,6 @@ class ChatCompletions:
                         yield item
                 return
             except ProviderError as error:
-                if isinstance(error, UnreadableCall) and request.tools:
-                    yield unreadable_call(reader.reply().text, error, request)
-                    return
                 if reader.draft.size:
                     raise
                 if cap := cap_that_fits(error, request):

@@ -31,8 +31,6 @@ class Complaint:
     labels: tuple[str, ...] = ()
     """Its code and type, and the parameter at fault."""
     is_page: bool = False
-    attempt: str = ""
-    """What the model wrote, where the server could not read it as a call."""
 
     @classmethod
     def read(cls, body: str) -> Self:
@@ -48,7 +46,7 @@ class Complaint:
         raw = find_text(error, "metadata", "raw")
         message = ": ".join(filter(None, [_message(error), _message(parse(raw)) or raw]))
         names = tuple(str(label) for label in labels if isinstance(label, str | int))
-        return cls(message or body, names, attempt=find_text(error, "failed_generation"))
+        return cls(message or body, names)
 
     @property
     def implied_status(self) -> int:

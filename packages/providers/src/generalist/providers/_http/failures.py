@@ -59,15 +59,6 @@ _IMAGE = (
 )
 
 
-class UnreadableCall(CallUnreadable):
-    """Has the server's `reason`, and the model's `attempt` if the server gave it."""
-
-    def __init__(self, message: str, reason: str, attempt: str) -> None:
-        super().__init__(message)
-        self.reason = reason
-        self.attempt = attempt
-
-
 class RolesRefused(ToolsUnsupported):
     """A chat template takes only the user and the assistant, in turns, as Gemma's does."""
 
@@ -150,10 +141,8 @@ class Failures:
         aside = self._aside(": ".join(filter(None, [heading, said])))
         # This comes first, because the complaint may quote anything that the model wrote.
         if complaint.says(_UNREADABLE_CALL):
-            return UnreadableCall(
-                f"The server could not read the model's call{aside}. Try a larger --max-tokens.",
-                self.quote(complaint.message),
-                complaint.attempt,
+            return CallUnreadable(
+                f"The server could not read the model's call{aside}. Try a larger --max-tokens."
             )
         limited = status == 429 or complaint.says(_RATE_LIMIT)
         if not limited and complaint.says(_OVERFLOW) and not complaint.says(_CAP_TOO_LARGE):
