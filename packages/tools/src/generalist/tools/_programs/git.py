@@ -7,21 +7,11 @@ from typing import Annotated
 from pydantic import Field
 
 from generalist.core import Tool, ToolError, clip, tool
+from generalist.tools._git_command import git_command
 from generalist.tools._programs.runner import Finished, Runner
 from generalist.tools._sandbox.sandbox import confinement
 
 _TIMEOUT = 60
-# A partial clone would fetch what it lacks, through a command of the repository's choosing.
-_VARIABLES = ("GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=", "GENERALIST_EMPTY=")
-_OPTIONS = (
-    "--no-pager",
-    "--no-optional-locks",
-    *("-c", "core.fsmonitor="),
-    *("-c", "core.hooksPath=/dev/null"),
-    *("-c", "core.quotePath=false"),
-    *("-c", "color.status=false"),
-    *("-c", "diff.autoRefreshIndex=false"),  # This takes the lock even when it is optional.
-)
 # To look inside a submodule is to run git there, under that repository's own configuration.
 _NOT_IN_SUBMODULES = "--ignore-submodules=dirty"
 _PLAIN_DIFF = (
@@ -97,7 +87,7 @@ class Git:
         return [f"--config-env={key}=GENERALIST_EMPTY" for key in keys if key.startswith("filter.")]
 
     async def _run(self, folder: str, arguments: Sequence[str]) -> Finished:
-        git = ["/usr/bin/env", *_VARIABLES, self.program, "-C", folder, *_OPTIONS]
+        git = git_command(self.program, folder)
         try:
             finished = await self._runner.run([*git, *arguments], _TIMEOUT)
         except TimeoutError:
