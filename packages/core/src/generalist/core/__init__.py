@@ -139,6 +139,7 @@ from generalist.core._session.session import Session, Status
 from generalist.core._text.decoding import decode
 from generalist.core._text.display import byte_size, one_line, reveal, sanitise
 from generalist.core._text.fencing import in_fence
+from generalist.core._text.names import fold_look_alikes, look_alike_paths
 from generalist.core._text.secrets import KEY_VARIABLES, Redactor
 from generalist.core._text.shaping import Excerpt, clip, well_formed
 from generalist.core._text.terminal import TerminalText
@@ -302,8 +303,10 @@ __all__ = [
     "conversation_table",
     "decode",
     "delegate",
+    "fold_look_alikes",
     "in_fence",
     "kind_of",
+    "look_alike_paths",
     "one_line",
     "reveal",
     "sanitise",

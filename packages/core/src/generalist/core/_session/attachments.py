@@ -8,15 +8,25 @@ from pathlib import Path
 from generalist.core._images import LIMITS, fits
 from generalist.core._messages import Attachment, Image
 from generalist.core._text.decoding import decode
+from generalist.core._text.display import reveal
+from generalist.core._text.names import look_alike_paths
+from generalist.core._text.notebooks import notebook_text
 from generalist.core._text.pictures import picture_format
 from generalist.core._text.secrets import Redactor
 from generalist.core._text.shaping import clip, well_formed
 
-_MENTION = re.compile(r"""(?<![^\s(\[])@(?:"([^"\n]+)"|((?:\\ |\S)+))""")
+# Only an ASCII space ends a name, since a screenshot's name on macOS holds U+202F.
+_MENTION = re.compile(
+    r"""(?<![^\s(\[])@(?:"([^"\n]+)"|'([^'\n]+)'|(?=\S)((?:\\ |(?!\s@)[^ \t\r\n])+))"""
+)
+_LIKE_A_PATH = re.compile(r"/|\.(?:\w{1,4}|ipynb)$")
 _CODE = re.compile(r"^ *```.*?(?:^ *```|\Z)|`[^`\n]*`", re.DOTALL | re.MULTILINE)
-_PUNCTUATION = ".,;:!?)]'\""
+_PUNCTUATION = ".,;:!?)]'\"\u2019\u201d"
+_MOST_CLOSING_MARKS = 5
 _MOST_FILES = 50
-_MOST_BYTES = 16 * 1024 * 1024
+_MOST_MEBIBYTES = 16
+# Most of a large notebook is images, which are left out.
+_MOST_NOTEBOOK_MEBIBYTES = 128
 
 
 def attach(
@@ -34,7 +44,7 @@ def attach(
     images: list[Image] = []
     for path, name in list(found.items())[:_MOST_FILES]:
         try:
-            content = _read(path, name)
+            content = _read(path, name, redactor)
         except (OSError, ValueError) as error:
             warnings.append(f"@{name} is not attached: {getattr(error, 'strerror', error)}.")
             continue
@@ -60,30 +70,60 @@ def _within(room: int, texts: dict[str, str], warnings: list[str]) -> tuple[Atta
 
 
 def _mentions(prompt: str, cwd: Path, warnings: list[str]) -> Iterator[tuple[Path, str]]:
-    for quoted, bare in dict.fromkeys(_MENTION.findall(_CODE.sub(" ", prompt))):
-        word = bare.replace("\\ ", " ")
-        names = [quoted] if quoted else [word.rstrip(_PUNCTUATION), word]
-        for name in filter(None, names):
-            path = cwd / os.path.expanduser(name)  # noqa: PTH111 (`Path` raises on an unknown user)
-            if os.path.exists(path):  # noqa: PTH110 (`Path` raises on a name that is too long)
-                yield path, name
-                break
-        else:
-            if quoted or re.search(r"/|\.\w{1,4}$", names[0]):
-                warnings.append(f"@{names[0][:200]} is not attached: there is no such file.")
+    """The path and the true name of each file that is mentioned."""
+    for double, single, bare in dict.fromkeys(_MENTION.findall(_CODE.sub(" ", prompt))):
+        readings = _readings(bare) if bare else [double or single]
+        paths = {name: cwd / os.path.expanduser(name) for name in readings}  # noqa: PTH111
+        # `Path` is avoided because it raises on an unknown user, and on a name that is too long.
+        if name := next((name for name in paths if os.path.exists(paths[name])), None):  # noqa: PTH110
+            yield paths[name], name
+            continue
+        is_path = not bare or any(map(_LIKE_A_PATH.search, readings))
+        # A plain word is left alone, so that `@license` does not attach LICENSE.
+        if not is_path and bare.isascii() and "\\ " not in bare:
+            continue
+        alike = next(filter(None, (look_alike_paths(p.absolute()) for p in paths.values())), [])
+        names = [str(p.relative_to(cwd) if p.is_relative_to(cwd) else p) for p in alike]
+        if len(alike) == 1:
+            yield alike[0], names[0]
+        elif alike:
+            choices = " or ".join(map(reveal, names))
+            warnings.append(f"@{readings[0][:200]} is not attached: it could be {choices}.")
+        elif is_path:
+            warnings.append(f"@{readings[0][:200]} is not attached: there is no such file.")
 
 
-def _read(path: Path, name: str) -> str | Image:
+def _readings(word: str) -> list[str]:
+    """The names that an unquoted mention may stand for, the likeliest first.
+
+    It may have a shell's backslashes, and may run on into punctuation or past an unusual space.
+    """
+    unescaped = re.sub(r"\\(\W)", r"\1", word)
+    readings = []
+    for text in (unescaped, word, re.split(r"[^\S ]", unescaped)[0]):
+        shortest = len(text.rstrip(_PUNCTUATION))
+        readings += [text[: shortest + kept] for kept in range(_MOST_CLOSING_MARKS)]
+        readings.append(text)
+    return [name for name in dict.fromkeys(readings) if name.strip(_PUNCTUATION) or name == word]
+
+
+def _read(path: Path, name: str, redactor: Redactor) -> str | Image:
     if path.is_dir():
         return "\n".join(sorted(item.name + "/" * item.is_dir() for item in path.iterdir()))
     if not path.is_file():
         raise ValueError("it is not an ordinary file")
+    is_notebook = path.suffix.lower() == ".ipynb"
+    mebibytes = _MOST_NOTEBOOK_MEBIBYTES if is_notebook else _MOST_MEBIBYTES
     with path.open("rb") as file:
-        data = file.read(max(_MOST_BYTES, Image.MOST_BYTES) + 1)
+        data = file.read(max(mebibytes * 2**20, Image.MOST_BYTES) + 1)
     if picture_format(data):
         return Image.from_bytes(data, name)
-    if len(data) > _MOST_BYTES:
-        raise ValueError("it is over 16 MiB, so ask the model to read the parts that it needs")
+    if len(data) > mebibytes * 2**20:
+        raise ValueError(
+            f"it is over {mebibytes} MiB, so ask the model to read the parts that it needs"
+        )
     if (text := decode(data)) is None:
         raise ValueError("it is not text")
+    if is_notebook:
+        text = notebook_text(text, redactor.mask)
     return text.replace("\r\n", "\n")

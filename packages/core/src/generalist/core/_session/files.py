@@ -11,6 +11,7 @@ from generalist.core._errors import CommandError, ToolError
 from generalist.core._gate.passage import Passage
 from generalist.core._loop.agent import Agent
 from generalist.core._messages import JsonObject, ToolCall
+from generalist.core._text.names import fold_look_alikes
 from generalist.core._tools.tool import Tool
 
 _MOST = 100
@@ -47,7 +48,7 @@ class FileSearch:
             self._listing = asyncio.create_task(self._list())
         paths = await asyncio.shield(self._listing)
         return await asyncio.to_thread(
-            _best, paths, "".join(query[:_LONGEST_QUERY].lower().split())
+            _best, paths, "".join(fold_look_alikes(query[:_LONGEST_QUERY]).split())
         )
 
     async def by_content(self, query: str) -> Sequence[FileMatch]:
@@ -89,9 +90,9 @@ def _best(paths: object, query: str) -> list[FileMatch]:
     in_order = re.compile("".join(f"[^{c}]*+{c}" for c in map(re.escape, query)))
 
     def rank(path: str) -> tuple[bool, bool, int, str]:
-        lower = path.lower()
+        lower = fold_look_alikes(path)
         return query not in lower.rpartition("/")[2], query not in lower, len(path), lower
 
     listed = paths if isinstance(paths, list) else []
-    files = (p for p in listed if not p.endswith(("/", "]")) and in_order.match(p.lower()))
+    files = (p for p in listed if not p.endswith("/") and in_order.match(fold_look_alikes(p)))
     return [FileMatch(path) for path in heapq.nsmallest(_MOST, files, key=rank)]
