@@ -2,15 +2,11 @@ import asyncio
 import tempfile
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from generalist.tools import builtin_tools
-
-
-def call(tool, *values, **keywords):
-    arguments = dict(zip(tool.spec.parameters["properties"], values, strict=False))
-    return asyncio.run(tool.run(arguments | keywords, None))
 
 
 class Project:
@@ -20,7 +16,14 @@ class Project:
         self.root = root
         self.tools = {tool.spec.name: tool for tool in builtin_tools(root)}
         for name, tool in self.tools.items():
-            setattr(self, name, partial(call, tool))
+            setattr(self, name, partial(self._call, tool))
+
+    def _call(self, tool, *values, **keywords):
+        """Run a tool. What it remarks is left in `remarks`."""
+        self.remarks = []
+        arguments = dict(zip(tool.spec.parameters["properties"], values, strict=False))
+        context = SimpleNamespace(remark=self.remarks.append)
+        return asyncio.run(tool.run(arguments | keywords, context))
 
     def __truediv__(self, name):
         return self.root / name

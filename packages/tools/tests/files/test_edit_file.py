@@ -66,3 +66,25 @@ def test_a_refusal_says_what_to_do_and_changes_nothing(project, old, problem):
     with pytest.raises(ToolError, match=problem):
         project.edit_file("f", old, "new")
     assert path.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("old", "advice"),
+    [
+        ("     1\tdef f():\n     2\t    pass\n", "line numbers"),
+        ("2:     pass", "line numbers"),
+        ("1| def f():", "line numbers"),
+        ("src/f.py:1:def f():\nsrc/f.py-2-    pass", "line numbers"),
+        ("word = '\bx'", "raw string"),
+        ("print('a\n')", "raw string"),
+        ("def f():\\n    pass", "a backslash and an n"),
+        ("say('it's')", r"it\u2019s"),
+        ("y" * 300 + "2", "y1', but you gave"),
+    ],
+)
+def test_a_common_mistake_in_old_is_named(project, old, advice):
+    text = "def f():\n    pass\nword = '\\bx'\nprint('a\\n')\nsay('it\u2019s')\n" + "y" * 300 + "1"
+    project.put("f", text)
+    with pytest.raises(ToolError) as caught:
+        project.edit_file("f", old, "new")
+    assert advice in str(caught.value)

@@ -36,6 +36,7 @@ class Fenced:
         self.sandbox = Sandbox(self.root, private=private, hide=["*.pem"])
         self.tools = {t.spec.name: t for t in builtin_tools(self.root, sandbox=self.sandbox)}
         self.images = []
+        self.remarks = []
         for name in self.tools:
             setattr(self, name, partial(self._call, name))
 
@@ -45,7 +46,9 @@ class Fenced:
     async def run(self, name, *values):
         tool = self.tools[name]
         arguments = dict(zip(tool.spec.parameters["properties"], values, strict=False))
-        return await tool.run(arguments, SimpleNamespace(show=self.images.append))
+        return await tool.run(
+            arguments, SimpleNamespace(show=self.images.append, remark=self.remarks.append)
+        )
 
     def workers(self):
         found = []

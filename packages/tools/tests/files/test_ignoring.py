@@ -109,3 +109,53 @@ def test_git_agrees(new_project, excluded, outer, inner):
     project.put("d/.gitignore", inner)
     listed = git("ls-files", "-z", "--others", "--exclude-standard").decode().split("\0")[:-1]
     assert [path for path in project.glob("**") if not path.endswith("/")] == sorted(listed)
+
+
+def track(folder, *names):
+    subprocess.run(["git", "init", "-q"], cwd=folder, check=True)
+    subprocess.run(["git", "add", "-f", *names], cwd=folder, check=True)
+
+
+@pytest.mark.integration
+def test_what_git_tracks_is_searched_whatever_the_rules(project):
+    tracked = ["a.log", "lib/deep/caf\xe9.py", "src/b.log"]
+    plant(project, *tracked, "a.log.log", "lib/deep/new.py", "lib/other/c", "lib-x/d", "sub/e.log")
+    plant(project, "sub/f.log")
+    project.put(".gitignore", "*.log\nlib*/\n")
+    project.put("lib/deep/.gitignore", "!new.py\n")
+    project.put("sub/.gitignore", "*.log\n")
+    track(project.root, *tracked)
+    track(project / "sub", "e.log")
+    assert searched(project) == [*tracked, "sub/e.log"]
+    assert project.glob("lib*/**") == ["lib/deep/", "lib/deep/caf\xe9.py"]
+    project.put("src/other")
+    assert searched(project, "src") == ["src/b.log"]
+    assert searched(project, "lib") == ["lib/deep/caf\xe9.py", "lib/deep/new.py", "lib/other/c"]
+    assert project.remarks == []
+
+
+@pytest.mark.integration
+def test_asking_git_runs_none_of_the_projects_programs(project, monkeypatch):
+    plant(project, "a.log")
+    project.put(".gitignore", "*.log\n")
+    track(project.root, "a.log")
+    program = project.put("bin/git", f"#!/bin/sh\n: > {project / 'ran'}\n")
+    program.chmod(0o755)
+    subprocess.run(["git", "config", "core.fsmonitor", program], cwd=project.root, check=True)
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", f"{program.parent}:{os.environ['PATH']}")
+        patch.setenv("GIT_DIR", "elsewhere")
+        assert searched(project) == ["a.log"]
+    assert not (project / "ran").exists()
+    subprocess.run(["git", "ls-files"], cwd=project.root, capture_output=True, check=True)
+    assert (project / "ran").exists()
+
+
+@pytest.mark.integration
+def test_a_search_says_when_git_cannot_tell_what_is_tracked(project):
+    plant(project, "a.log", "b")
+    project.put(".gitignore", "*.log\n")
+    track(project.root, "a.log")
+    project.put(".git/index", "damaged")
+    assert searched(project) == ["b"]
+    assert "skipped even if tracked" in project.remarks[0]

@@ -98,3 +98,9 @@ def test_a_tilde_is_the_home_folder(project, tmp_path, monkeypatch):
     project.put("~$draft", "here")
     assert project.read_file("~/note") == "home"
     assert project.read_file("~$draft") == "here"
+
+
+def test_lines_are_numbered_on_request(project):
+    project.put("f", "\ufeffa\fb\r\n\nc")
+    assert project.read_file("f", line_numbers=True) == "     1\ta\fb\r\n     2\t\n     3\tc"
+    assert project.read_file("f", 2, 1, line_numbers=True) == "     2\t\n"

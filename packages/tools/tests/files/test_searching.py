@@ -1,9 +1,11 @@
 import os
 import re
+import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from generalist.core import ToolError
@@ -117,22 +119,65 @@ def test_grep_tries_each_line_alone(shared_project, lines, pattern):
     assert shared_project.grep(pattern, "f") == "\n".join(found)
 
 
+@pytest.mark.integration
+@settings(max_examples=40)
+@given(
+    st.lists(
+        st.lists(st.sampled_from(["needle\n", "hay\n", "\n", "hay\n" * 16_383]), max_size=9),
+        min_size=2,
+        max_size=2,
+    ),
+    st.integers(1, 3),
+)
+def test_context_is_what_the_grep_program_gives(new_project, files, context):
+    project = new_project()
+    for name, lines in zip("ab", files, strict=True):
+        project.put(name, "".join(lines))
+    command = ["grep", "-n", f"-C{context}", "needle", "a", "b"]
+    expected = subprocess.run(command, cwd=project.root, capture_output=True, text=True).stdout
+    assert project.grep("needle", context=context) == expected.removesuffix("\n")
+
+
+@pytest.mark.parametrize(
+    ("path", "glob", "names"),
+    [
+        (".", "*.py", ".hidden.py a.py src/b.py src/deep/d.py"),
+        (".", "{a,c}.*", "a.py src/c.txt"),
+        (".", "!*.py", "src/c.txt"),
+        (".", "./src/*.py", "src/b.py"),
+        (".", "deep/", "src/deep/d.py"),
+        ("src", "src/**/*.py", "src/b.py src/deep/d.py"),
+        ("src", "deep/*", "src/deep/d.py"),
+        (".", "../outside/*", ""),
+        (".", ".py", ""),
+    ],
+)
+def test_grep_searches_the_files_that_a_glob_picks(tree, path, glob, names):
+    found = tree.grep("NEEDLE", path, glob=glob, ignore_case=True)
+    assert found.splitlines() == [f"{name}:1:needle" for name in names.split()]
+    assert ["no file matches" in remark for remark in tree.remarks] == ([] if names else [True])
+
+
 def test_grep_is_bounded_and_says_so(project):
     project.put("many", "hay\n" * 100_000 + "needle\n" * 3_000)
-    *matches, last = project.grep("needle").splitlines()
+    matches = project.grep("needle").splitlines()
     assert matches == [f"many:{n}:needle" for n in range(100_001, 102_001)]
-    assert last.startswith("[Cut at 2,000 matches")
+    assert project.remarks[0].startswith("grep was cut at 2,000 matches")
+    project.put("exact", "needle\n" * 2_000)
+    assert project.grep("needle", "exact").count("needle") == 2_000
+    assert project.remarks == []
     project.put("wide", "x" * 100_000 + "needle" + "y" * 100_000)
     assert re.fullmatch(r"wide:1:\[...\]x{100}needley{394}\[...\]", project.grep("needle", "wide"))
+    assert "over 500 characters" in project.remarks[0]
 
 
 def test_long_listings_say_that_they_were_cut(project):
     first = project.put("0")
     for number in range(1, 50_001):
         Path(f"{first}{number}").hardlink_to(first)
-    for paths in (project.glob("*"), project.list_directory()):
-        assert len(paths) == 50_001
-        assert paths[-1].startswith("[Cut at 50,000")
+    for listing in (partial(project.glob, "*"), project.list_directory):
+        assert len(listing()) == 50_000
+        assert "was cut at 50,000" in project.remarks[0]
 
 
 @pytest.mark.parametrize(

@@ -111,3 +111,33 @@ def test_edits_from_many_threads_are_all_kept(project):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda n: project.edit_file("f", f"<{n}>", f"[{n}]"), range(40)))
     assert path.read_text() == "".join(f"[{n}]\n" for n in range(40))
+
+
+@pytest.mark.parametrize("escape", [r"\b", r"\f", r"\a", r"\0", r"\v", r"\x1b", r"\x01", r"\r"])
+def test_a_change_that_adds_a_control_character_warns(project, escape):
+    line = "x" + escape.encode().decode("unicode_escape") + "y"
+    for name, arguments in (
+        ("write_file", [f"a\n{line}\n"]),
+        ("edit_file", ["b", line]),
+        ("patch_file", [f"@@\n a\n-b\n+{line}\n"]),
+    ):
+        path = project.put("f", "a\nb\n")
+        getattr(project, name)("f", *arguments)
+        assert path.read_bytes() == f"a\n{line}\n".encode()
+        (remark,) = project.remarks
+        assert f"({escape}), first at line 2" in remark
+        assert "raw string" in remark
+
+
+def test_ordinary_text_and_control_characters_that_were_there_get_no_warning(project):
+    project.put("f", "a\f\n")
+    project.write_file("f", "1\tb\f\r\n2\t\\b\n")
+    assert project.remarks == []
+    project.edit_file("f", "b\f", "c\f")
+    assert project.remarks == []
+
+
+def test_writing_back_numbered_lines_warns(project):
+    project.put("f", "a\nb\n")
+    project.write_file("f", project.read_file("f", line_numbers=True))
+    assert "line number" in project.remarks[0]

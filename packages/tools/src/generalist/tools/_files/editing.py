@@ -3,19 +3,20 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import islice, pairwise, takewhile
+from itertools import islice, pairwise
 from pathlib import Path
 
 from generalist.core import ToolError
+from generalist.tools._files.escapes import damage_warnings
 from generalist.tools._files.nearest import name_lines, nearest_match
 from generalist.tools._files.reading import read_whole
-from generalist.tools._files.text import BOM, as_seen, split_mark, usual_end
+from generalist.tools._files.text import BOM, as_seen, shared_length, split_mark, usual_end
 from generalist.tools._files.writing import changing, save
 
 _MOST_LINES_NAMED = 11
 
 
-def edit(path: Path, old: str, new: str, *, everywhere: bool) -> str:
+def edit(path: Path, old: str, new: str, remarks: list[str], *, everywhere: bool) -> str:
     """Replace `old` in a file, and say where."""
     if not old.removeprefix(BOM):
         raise ToolError("old is empty. Give the text to replace, or use write_file.")
@@ -32,6 +33,7 @@ def edit(path: Path, old: str, new: str, *, everywhere: bool) -> str:
         starts = _find(seen, sought, everywhere)
         edited = text.replace(old, new) if literal else _substitute(text, starts, sought, new)
         save(path, (mark + edited).encode(*encoding))
+    remarks += damage_warnings(path.name, text, edited)
     count = "1 match" if len(starts) == 1 else f"{len(starts):,} matches"
     return f"replaced {count}, at {_lines_of(seen, starts)}."
 
@@ -71,8 +73,8 @@ def _substitute(text: str, starts: list[int], old: str, new: str) -> str:
         new = new.replace("\r\n", "\n")
     # What `old` and `new` share at either end is only context, and keeps the file's own bytes.
     seen = as_seen(new) if default_end else new
-    head = _shared_length(old, seen)
-    tail = _shared_length(old[head:][::-1], seen[head:][::-1])
+    head = shared_length(old, seen)
+    tail = shared_length(old[head:][::-1], seen[head:][::-1])
     new = new[head : len(new) - tail]
     crlfs = [match.start() - n for n, match in enumerate(re.finditer("\r\n", text))]
 
@@ -85,7 +87,3 @@ def _substitute(text: str, starts: list[int], old: str, new: str) -> str:
         pieces += [text[done : real(start + head)], new.replace("\n", end)]
         done = real(start + len(old) - tail)
     return "".join([*pieces, text[done:]])
-
-
-def _shared_length(first: str, second: str) -> int:
-    return sum(takewhile(bool, map(str.__eq__, first, second)))

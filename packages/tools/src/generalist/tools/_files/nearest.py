@@ -3,10 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from generalist.core import fold_look_alikes
+from generalist.tools._files.escapes import RAW_STRINGS, added_controls, without_line_numbers
+from generalist.tools._files.text import shared_length
+
 _MOST_SHOWN = 20
 _WIDTH = 200
 _MOST_VOTES_A_LINE = 50
 _MOST_TRIGRAMS = 40
+_BACKSLASHED = str.maketrans({"\n": r"\n", "\t": r"\t"})
 
 
 def name_lines(numbers: Sequence[int]) -> str:
@@ -16,7 +21,29 @@ def name_lines(numbers: Sequence[int]) -> str:
 
 
 def nearest_match(lines: Sequence[str], wanted: Sequence[str]) -> str:
-    """Describe the part of `lines` that is most like `wanted`. Neither has line ends."""
+    """Say why `wanted` may not be in `lines`, and show what is most like it.
+
+    Neither has line ends.
+    """
+    return f"{_likely_mistake(lines, wanted)} {_nearest_lines(lines, wanted)}".lstrip()
+
+
+def _likely_mistake(lines: Sequence[str], wanted: Sequence[str]) -> str:
+    text = "\n".join(lines)
+    sought = "\n".join(wanted)
+    bare = without_line_numbers(wanted)
+    if bare and any(line.strip() and line.strip() in text for line in bare):
+        return "Your text seems to have line numbers, which are not in the file. Leave them out."
+    # A line end or a tab can be such a mistake too, as in "\n" inside quoted code, or in \times.
+    swallowed = sought.translate(_BACKSLASHED)
+    if added_controls(text, sought) or (swallowed != sought and swallowed in text):
+        return f"Your text has a control character where an escape was read. {RAW_STRINGS}"
+    if "\\n" in sought and sought.replace("\\n", "\n") in text:
+        return "Your text has a backslash and an n where the file has a line end."
+    return ""
+
+
+def _nearest_lines(lines: Sequence[str], wanted: Sequence[str]) -> str:
     start = _by_whole_lines(lines, wanted)
     if start is None:
         start = _by_spelling(lines, wanted)
@@ -28,9 +55,17 @@ def nearest_match(lines: Sequence[str], wanted: Sequence[str]) -> str:
     report = ["The nearest match is:"]
     report += (f"{n + 1:>6}| {lines[n][:_WIDTH]}" for n in range(first, span.stop)[:_MOST_SHOWN])
     if differing is not None:
-        found, given = lines[differing][:_WIDTH], wanted[differing - start][:_WIDTH]
-        report.append(f"Line {differing + 1} is {found!r}, but you gave {given!r}.")
+        report.append(_contrast(differing + 1, lines[differing], wanted[differing - start]))
     return "\n".join(report)
+
+
+def _contrast(number: int, found: str, given: str) -> str:
+    # A curly quote or a combining accent shows only as an escape.
+    quote = ascii if fold_look_alikes(given) in fold_look_alikes(found) else repr
+    skipped = max(shared_length(found, given) - _WIDTH // 2, 0)
+    part = slice(skipped, skipped + _WIDTH)
+    place = f"Line {number}, from column {skipped + 1}," if skipped else f"Line {number}"
+    return f"{place} is {quote(found[part])}, but you gave {quote(given[part])}."
 
 
 def _by_whole_lines(lines: Sequence[str], wanted: Sequence[str]) -> int | None:

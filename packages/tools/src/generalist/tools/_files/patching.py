@@ -4,6 +4,7 @@ from pathlib import Path
 
 from generalist.core import ToolError
 from generalist.tools._files.diffs import Hunk, parse
+from generalist.tools._files.escapes import damage_warnings
 from generalist.tools._files.nearest import name_lines
 from generalist.tools._files.placing import Placer
 from generalist.tools._files.reading import read_whole
@@ -19,7 +20,7 @@ from generalist.tools._files.text import (
 from generalist.tools._files.writing import changing, save
 
 
-def patch(path: Path, diff: str) -> str:
+def patch(path: Path, diff: str, remarks: list[str]) -> str:
     """Apply every hunk or none, and say where they went."""
     with changing:
         exists = path.exists()
@@ -39,6 +40,7 @@ def patch(path: Path, diff: str) -> str:
                 "The diff leaves the file as it is. To change line ends, use edit_file."
             )
         save(path, patched.encode(*encoding))
+    remarks += damage_warnings(path.name, content, patched)
     return note if exists else "created it."
 
 

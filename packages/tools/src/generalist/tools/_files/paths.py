@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from generalist.core import ToolError
+from generalist.core import ToolError, look_alike_paths
+from generalist.tools._files.escapes import RAW_STRINGS, added_controls
+from generalist.tools._files.spelling import difference, spelled_out
 
 _MOST_NAMES_TO_COMPARE = 5_000
 
@@ -36,7 +38,7 @@ def explained(cwd: Path, path: str) -> Iterator[Path]:
     try:
         yield target
     except FileNotFoundError:
-        raise ToolError(f"{path} does not exist. {_suggestion(cwd, target)}") from None
+        raise ToolError(f"{path} does not exist. {_suggestion(cwd, target, path)}") from None
     except (NotADirectoryError, FileExistsError):
         file = next((p for p in (target, *target.parents) if p.exists()), target)
         raise ToolError(f"{shown(cwd, file)} is a file, not a folder. Check the path.") from None
@@ -46,8 +48,64 @@ def explained(cwd: Path, path: str) -> Iterator[Path]:
         raise ToolError(f"Cannot treat {path} as text: {error}. Use bytes in Python.") from None
 
 
-def _suggestion(cwd: Path, target: Path) -> str:
-    missing = next((p for p in (target, *target.parents) if p.parent.exists()), target)
+def look_alike_hint(cwd: Path, missing: Path) -> str:
+    """Sentences that spell out the paths that look like a missing one, if there are any.
+
+    No tool uses such a path in place of the one it was given, which is what the gate judged.
+    """
+    return _spell_look_alikes(cwd, missing, look_alike_paths(missing))
+
+
+def check_new_name(cwd: Path, target: Path) -> list[str]:
+    """Refuse to make a file or folder that nobody could tell from one beside it.
+
+    Returns warnings about a new name that is allowed, but may be a mistake.
+    """
+    if os.path.lexists(target):
+        return []
+    new = _first_missing(target)
+    twins = look_alike_paths(new, _MOST_NAMES_TO_COMPARE)
+    rest = target.relative_to(new)
+    if unseen := [twin / rest for twin in twins if twin.name.lower() != new.name.lower()]:
+        hint = look_alike_hint(cwd, target) or _spell_look_alikes(cwd, target, unseen)
+        raise ToolError(
+            f"Nothing was written, because that name is new and looks like another. {hint} "
+            "To have both, create the new one with Python or bash."
+        )
+    warnings = [
+        f"{shown(cwd, new)} is new, and differs only in case from {shown(cwd, twin)}, "
+        "which was not changed."
+        for twin in twins
+    ]
+    name = shown(cwd, target)
+    if any(character < " " for character in name):
+        warnings.append(f"The new name {name!r} holds a control character. Separate folders by /.")
+    return warnings
+
+
+def _spell_look_alikes(cwd: Path, missing: Path, paths: list[Path]) -> str:
+    if not paths:
+        return ""
+    given = shown(cwd, missing)
+    names = [shown(cwd, path) for path in paths]
+    if all(name.lower() == given.lower() for name in names):
+        return f"Did you mean {' or '.join(names)}? Case matters here."
+    choices = " or ".join(spelled_out(name, given) for name in names)
+    return f"Did you mean {choices}? {difference(names[0], given)} Copy the name as quoted here."
+
+
+def _first_missing(target: Path) -> Path:
+    return next((p for p in (target, *target.parents) if p.parent.exists()), target)
+
+
+def _suggestion(cwd: Path, target: Path, path: str) -> str:
+    if hint := look_alike_hint(cwd, target):
+        return hint
+    if "*" in path:
+        return "A path takes no wildcards. Give them to glob, or to grep as glob=."
+    if controls := added_controls("", path):
+        return f"It holds control characters ({controls}). {RAW_STRINGS}"
+    missing = _first_missing(target)
     try:
         with os.scandir(missing.parent) as entries:
             names = {
@@ -59,6 +117,6 @@ def _suggestion(cwd: Path, target: Path) -> str:
     near = difflib.get_close_matches(missing.name.lower(), names)
     if not near:
         return f"Relative paths start at {cwd}. Use glob to look for it."
-    return (
-        f"Did you mean {' or '.join(shown(cwd, missing.parent / names[n] / rest) for n in near)}?"
-    )
+    choices = (shown(cwd, missing.parent / names[name] / rest) for name in near)
+    readable = (c if c.isascii() and c == c.strip() else spelled_out(c, path) for c in choices)
+    return f"Did you mean {' or '.join(readable)}?"

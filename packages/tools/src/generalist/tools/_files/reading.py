@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 from generalist.core import Image, ToolError
-from generalist.tools._files.text import Encoding, encoding_of
+from generalist.tools._files.text import BOM, Encoding, encoding_of, split_lines
 
 MOST_TEXT = 32 * 2**20
 _SAMPLE = 8_000
@@ -84,6 +84,12 @@ def read_lines(path: Path, offset: int | None, limit: int | None) -> str:
             f"That is over 32 MiB of {path}. Read fewer lines with offset and limit, or use grep."
         )
     return text
+
+
+def numbered(text: str, first: int) -> str:
+    """The text with each line's number before it, as `cat -n` shows it."""
+    lines = split_lines(text.removeprefix(BOM))
+    return "".join(f"{number:>6}\t{line}" for number, line in enumerate(lines, first))
 
 
 def _skip_to(file: io.TextIOWrapper, offset: int) -> str:

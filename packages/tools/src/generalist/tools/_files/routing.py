@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Mapping
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from generalist.core import JsonObject, Tool, ToolContext, tool
 from generalist.tools._sandbox.sandbox import Sandbox, watch
@@ -13,33 +13,61 @@ if TYPE_CHECKING:
     from generalist.tools._sandbox.files import FencedFiles
 
 
-class Router:
-    """Makes tools that share one way into the sandbox, which is set up when first needed."""
+Perform: TypeAlias = Callable[[Path, str, JsonObject], tuple[object, list[str]]]
 
-    def __init__(self, cwd: Path, environment: Mapping[str, str] | None, sandbox: Sandbox) -> None:
-        self.sandbox = sandbox
-        self._cwd, self._environment = cwd, environment
+
+class Router:
+    """Makes tools that share one way into the sandbox, which is set up when first needed.
+
+    While there is no sandbox, or it is off, their work is done by `perform`.
+    """
+
+    def __init__(
+        self,
+        cwd: Path,
+        environment: Mapping[str, str] | None,
+        sandbox: Sandbox | None,
+        perform: Perform,
+    ) -> None:
+        self._cwd = cwd
+        self._environment = environment
+        self._sandbox = sandbox
+        self._perform = perform
         self._fenced: FencedFiles | None = None
         self._setting_up = threading.Lock()
-        sandbox.on_change(self.aclose)
+        if sandbox:
+            sandbox.on_change(self.aclose)
+
+    @property
+    def is_sandboxed(self) -> bool:
+        return bool(self._sandbox and self._sandbox.is_on)
 
     def tool(
         self, function: Callable[..., Any], *, reads: Callable[[JsonObject], Path] | None
     ) -> Tool:
-        @wraps(function)
-        async def inside(**arguments: Any) -> object:
-            with watch(None if reads else self.sandbox) as defused:
-                result = await self.fenced().call(function.__name__, arguments)
-            return "\n".join([str(result), *(f"[{n}]" for n in defused)]) if defused else result
+        """A tool with the name, signature and docstring of `function`."""
 
-        here = tool(function, reads=reads, confined=lambda arguments: self.sandbox.is_on)
-        return _RoutedTool(self, here, tool(inside))
+        @wraps(function)
+        def here(**arguments: Any) -> tuple[object, list[str]]:
+            return self._perform(self._cwd, function.__name__, arguments)
+
+        @wraps(function)
+        async def inside(**arguments: Any) -> tuple[object, list[str]]:
+            with watch(None if reads else self._sandbox) as defused:
+                value, remarks = await self.fenced().call(function.__name__, arguments)
+            if defused:
+                value = "\n".join([str(value), *(f"[{note}]" for note in defused)])
+            return value, remarks
+
+        confined = (lambda arguments: self.is_sandboxed) if self._sandbox else None
+        return _RoutedTool(self, tool(here, reads=reads, confined=confined), tool(inside))
 
     def fenced(self) -> "FencedFiles":
         from generalist.tools._sandbox.files import FencedFiles
 
+        assert self._sandbox
         with self._setting_up:
-            self._fenced = self._fenced or FencedFiles(self._cwd, self._environment, self.sandbox)
+            self._fenced = self._fenced or FencedFiles(self._cwd, self._environment, self._sandbox)
         return self._fenced
 
     async def aclose(self) -> None:
@@ -49,18 +77,24 @@ class Router:
 
 class _RoutedTool:
     def __init__(self, router: Router, here: Tool, inside: Tool) -> None:
-        self._router, self._here, self._inside = router, here, inside
+        self._router = router
+        self._here = here
+        self._inside = inside
         self.spec = here.spec
 
     def validate(self, arguments: JsonObject) -> None:
         self._here.validate(arguments)
 
     async def run(self, arguments: JsonObject, context: ToolContext) -> object:
-        chosen = self._inside if self._router.sandbox.is_on else self._here
-        return await chosen.run(arguments, context)
+        chosen = self._inside if self._router.is_sandboxed else self._here
+        value, remarks = cast(tuple[object, list[str]], await chosen.run(arguments, context))
+        # The work is done in another thread or process, where the context may not be used.
+        for remark in remarks:
+            context.remark(remark)
+        return value
 
     def prepare(self) -> None:
-        if self._router.sandbox.is_on:
+        if self._router.is_sandboxed:
             self._router.fenced().prepare(self.spec.name)
 
     async def aclose(self) -> None:

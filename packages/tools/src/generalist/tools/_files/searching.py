@@ -3,9 +3,9 @@
 import io
 import math
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,12 +13,16 @@ from generalist.core import ToolError
 from generalist.tools._files.paths import shown
 from generalist.tools._files.reading import MOST_TEXT, open_text
 from generalist.tools._files.text import BOM, as_seen
-from generalist.tools._files.walking import MOST_SECONDS, Walk
+from generalist.tools._files.walking import Entry, Walk
+from generalist.tools._files.wildcards import compile_choices, expand_braces, subject
 
 if TYPE_CHECKING:
     import regex
 
 _MOST_MATCHES = 2_000
+_MOST_LINES = 50_000
+_MOST_CONTEXT = 1_000
+_LONGEST_GLOB = 4_096
 _WIDTH = 500
 _BLOCK = 2**16
 _SECONDS_A_MATCH = 2
@@ -32,55 +36,153 @@ class _TooSlow(Exception):
     """One attempt at a match took too long."""
 
 
-def search(cwd: Path, target: Path, pattern: str) -> str:
+class _Full(Exception):
+    """There is more to report than a result may hold."""
+
+
+def search(
+    cwd: Path,
+    target: Path,
+    pattern: str,
+    remarks: list[str],
+    *,
+    glob: str,
+    context: int,
+    ignore_case: bool,
+) -> str:
+    """The lines that match. Whatever may be missing from them is added to `remarks`."""
+    if not 0 <= context <= _MOST_CONTEXT:
+        raise ToolError(f"context is a number of lines from 0 to {_MOST_CONTEXT:,}, not {context}.")
     walk = Walk(cwd, target)
-    searcher = _Searcher(pattern, walk)
-    matches = (
-        searcher.in_tree() if target.is_dir() else searcher.in_file(target, shown(cwd, target))
-    )
+    report = _Report(context)
+    searcher = _Searcher(_compile(pattern, ignore_case), walk, report)
     try:
-        lines = list(islice(matches, _MOST_MATCHES + 1))
+        if not target.is_dir():
+            searcher.search_file(target, shown(cwd, target))
+        elif not searcher.search_files(_files(walk, glob)) and glob:
+            remarks.append(f"grep searched nothing, because no file matches glob={glob!r}.")
+    except _Full:
+        remarks.append(
+            f"grep was cut at {report.matches:,} matches, so its result is incomplete. "
+            "Narrow the pattern, path or glob, or count in Python."
+        )
     except _TooSlow as error:
         raise ToolError(
             f"The pattern takes too long on {error}. "
             "Remove nested repeats such as (a+)+ and any leading .*, or search another path."
         ) from None
-    if len(lines) > _MOST_MATCHES:
-        lines[-1] = f"[Cut at {_MOST_MATCHES:,} matches. Narrow the pattern or the path.]"
-    elif walk.out_of_time:
-        lines.append(f"[Cut after {MOST_SECONDS} seconds. Search a smaller path.]")
-    return "\n".join(lines)
+    remarks += walk.warnings()
+    if report.has_shortened_lines:
+        remarks.append(f"grep cut each line of over {_WIDTH} characters, where it shows [...].")
+    return "\n".join(report.lines)
+
+
+def _files(walk: Walk, glob: str) -> Iterator[Entry]:
+    """The files that `glob` picks, or all the others if it starts with `!`.
+
+    It may describe a file's name, or any part of its path that ends with the name.
+    """
+    files = (entry for entry in walk if entry.is_file(follow_symlinks=False))
+    if not glob:
+        return files
+    if len(glob) > _LONGEST_GLOB:
+        raise ToolError(f"Give a glob of up to {_LONGEST_GLOB:,} characters, such as *.py.")
+    is_negated = glob.startswith("!")
+    choices = expand_braces(glob.removeprefix("!"))
+    picks = compile_choices(map(_at_any_depth, choices)).fullmatch
+    return (
+        f for f in files if bool(picks(subject(walk.shown(f).lstrip("/"), False))) != is_negated
+    )
+
+
+def _at_any_depth(glob: str) -> str:
+    inside = "**" if glob.endswith("/") else ""
+    return f"**/{glob.removeprefix('./').lstrip('/')}{inside}"
+
+
+class _Report:
+    """The lines of a result, in the form of `grep -n`. Raises `_Full` when it can take no more."""
+
+    def __init__(self, context: int) -> None:
+        self.context = context
+        self.lines: list[str] = []
+        self.matches = 0
+        self.has_shortened_lines = False
+        self._next_place = ("", 0)
+        self._before: deque[tuple[int, str]] = deque(maxlen=context)
+        self._lines_to_follow = 0
+
+    def start_file(self) -> None:
+        self._before.clear()
+        self._lines_to_follow = 0
+
+    def add_match(self, name: str, number: int, line: str, position: int) -> None:
+        if self.matches == _MOST_MATCHES or len(self.lines) >= _MOST_LINES:
+            raise _Full
+        while self._before:
+            self._add(name, *self._before.popleft(), "-")
+        self._add(name, number, line, ":", position)
+        self.matches += 1
+        self._lines_to_follow = self.context
+
+    def add_other(self, name: str, number: int, line: str) -> None:
+        """Take a line that does not match, which is shown if it is near one that does."""
+        if self._lines_to_follow:
+            self._lines_to_follow -= 1
+            self._add(name, number, line, "-")
+        else:
+            self._before.append((number, line))
+
+    def _add(self, name: str, number: int, line: str, mark: str, position: int = 0) -> None:
+        if self.context and self.lines and (name, number) != self._next_place:
+            self.lines.append("--")
+        self._next_place = (name, number + 1)
+        self.has_shortened_lines |= len(line) > _WIDTH
+        self.lines.append(f"{name}{mark}{number}{mark}{_excerpt(line, position)}")
 
 
 class _Searcher:
-    def __init__(self, pattern: str, walk: Walk) -> None:
-        self._regex, self._walk = _compile(pattern), walk
-        self._line_by_line = bool(_SEES_PAST_LINE.search(pattern))
+    def __init__(self, regex: "regex.Pattern[str]", walk: Walk, report: _Report) -> None:
+        self._regex = regex
+        self._walk = walk
+        self._report = report
+        self._line_by_line = bool(_SEES_PAST_LINE.search(regex.pattern))
 
-    def in_tree(self) -> Iterator[str]:
-        for entry in self._walk:
-            if entry.is_file(follow_symlinks=False):
-                # A file that is binary, unreadable or gone does not spoil the search.
-                with suppress(OSError, UnicodeError, ToolError):
-                    yield from self.in_file(entry.path, self._walk.shown(entry))
+    def search_files(self, files: Iterator[Entry]) -> int:
+        """Returns how many there were."""
+        count = 0
+        for entry in files:
+            count += 1
+            # A file that is binary, unreadable or gone does not spoil the search.
+            with suppress(OSError, UnicodeError, ToolError):
+                self.search_file(entry.path, self._walk.shown(entry))
+        return count
 
-    def in_file(self, path: str | Path, name: str) -> Iterator[str]:
+    def search_file(self, path: str | Path, name: str) -> None:
+        self._report.start_file()
         with open_text(path) as file:
             try:
                 for first, block in _blocks(file):
-                    for offset, text in self._in_block(block):
-                        yield f"{name}:{first + offset}:{text}"
+                    self._search_block(name, first, block)
                     if self._walk.out_of_time:
                         return
             except TimeoutError:
                 raise _TooSlow(name) from None
 
-    def _in_block(self, block: str) -> Iterator[tuple[int, str]]:
-        if not self._may_match(block):
+    def _search_block(self, name: str, first: int, block: str) -> None:
+        report = self._report
+        may_match = self._may_match(block)
+        if not (may_match or report.context):
             return
-        for offset, line in enumerate(block.removesuffix("\n").split("\n")):
-            if match := self._search(line):
-                yield offset, _excerpt(line, match.start())
+        lines = list(enumerate(block.removesuffix("\n").split("\n"), first))
+        if not may_match:
+            # Only the ends of this block can be near a match.
+            del lines[report.context : -report.context]
+        for number, line in lines:
+            if may_match and (match := self._search(line)):
+                report.add_match(name, number, line, match.start())
+            else:
+                report.add_other(name, number, line)
             if self._walk.out_of_time:
                 return
 
@@ -96,7 +198,7 @@ class _Searcher:
         return self._regex.search(text, concurrent=True, timeout=_SECONDS_A_MATCH)
 
 
-def _compile(pattern: str) -> "regex.Pattern[str]":
+def _compile(pattern: str, ignore_case: bool) -> "regex.Pattern[str]":
     # Unlike `re`, this library can time out, and lets other threads run while it works.
     import regex
 
@@ -106,7 +208,7 @@ def _compile(pattern: str) -> "regex.Pattern[str]":
     if of_groups * max(of_others, 1) > _MOST_REPEATS:
         raise ToolError("The pattern's repeat counts are too large. Use + or * in their place.")
     try:
-        return regex.compile(pattern, regex.MULTILINE)
+        return regex.compile(pattern, regex.MULTILINE | (regex.IGNORECASE if ignore_case else 0))
     except (regex.error, ValueError, RecursionError) as error:
         raise ToolError(
             f"The pattern is not a valid regular expression: {error}. "

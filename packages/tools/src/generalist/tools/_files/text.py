@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from itertools import takewhile
 from typing import NamedTuple
 
 BOM = "\ufeff"
@@ -53,6 +54,11 @@ def usual_end(text: str) -> str:
     if not (ends := text.count("\n")):
         return ""
     return "\r\n" if text.count("\r\n") * 2 > ends else "\n"
+
+
+def shared_length(first: str, second: str) -> int:
+    """How many characters two texts have in common at their start."""
+    return sum(takewhile(bool, map(str.__eq__, first, second)))
 
 
 def as_seen(text: str) -> str:

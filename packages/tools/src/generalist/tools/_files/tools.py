@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from generalist.core import Image, JsonObject, Tool, tool
+from generalist.core import Image, JsonObject, Tool
 from generalist.tools._files import editing, listing, patching, reading, searching, writing
-from generalist.tools._files.paths import explained, locate, shown
+from generalist.tools._files.paths import check_new_name, explained, locate, shown
 from generalist.tools._files.routing import Router
 
 if TYPE_CHECKING:
@@ -31,13 +31,20 @@ def file_tools(
         files.glob: files.glob_base,
         files.view_image: files.named_path,
     }
-    make = Router(cwd.resolve(), environment, sandbox).tool if sandbox else tool
-    return [make(function, reads=place) for function, place in reads.items()]
+    router = Router(cwd.resolve(), environment, sandbox, perform)
+    return [router.tool(function, reads=place) for function, place in reads.items()]
+
+
+def perform(cwd: Path, name: str, arguments: JsonObject) -> tuple[object, list[str]]:
+    """Do the work of one call in this thread. Returns its value, and remarks for the model."""
+    files = Files(cwd)
+    return getattr(files, name)(**arguments), files.remarks
 
 
 class Files:
     def __init__(self, cwd: Path) -> None:
         self._cwd = cwd
+        self.remarks: list[str] = []
 
     def named_path(self, arguments: JsonObject) -> Path:
         return locate(self._cwd, str(arguments.get("path", ".")))
@@ -45,13 +52,21 @@ class Files:
     def glob_base(self, arguments: JsonObject) -> Path:
         return listing.split_pattern(self.named_path(arguments), str(arguments["pattern"]))[0]
 
-    def read_file(self, path: str, offset: int | None = None, limit: int | None = None) -> str:
+    def read_file(
+        self,
+        path: str,
+        offset: int | None = None,
+        limit: int | None = None,
+        line_numbers: bool = False,
+    ) -> str:
         """Return a file's text as it is, or `limit` lines from line `offset` (1-based).
 
-        No line numbers are added. Binary files are refused. Past 32 MiB, read a file in parts.
+        `line_numbers` puts a number and a tab before each line: leave those out of an edit.
+        Binary files are refused. Past 32 MiB, read a file in parts.
         """
         with explained(self._cwd, path) as file:
-            return reading.read_lines(file, offset, limit)
+            text = reading.read_lines(file, offset, limit)
+        return reading.numbered(text, offset or 1) if line_numbers else text
 
     def write_file(self, path: str, content: str) -> str:
         """Create or overwrite a file, making its folders. Returns a note.
@@ -59,7 +74,8 @@ class Files:
         `content` is written exactly, as UTF-8. An existing file keeps its mode and links.
         """
         with explained(self._cwd, path) as file:
-            size = writing.write_text(file, content, named=path)
+            self.remarks += check_new_name(self._cwd, file)
+            size = writing.write_text(file, content, self.remarks, named=path)
         return f"Wrote {size:,} byte{'s' * (size != 1)} to {shown(self._cwd, file)}."
 
     def edit_file(self, path: str, old: str, new: str, all: bool = False) -> str:
@@ -68,7 +84,7 @@ class Files:
         Write line ends as \\n: they match CRLF too, and `new` takes the file's line ends.
         """
         with explained(self._cwd, path) as file:
-            note = editing.edit(file, old, new, everywhere=all)
+            note = editing.edit(file, old, new, self.remarks, everywhere=all)
         return f"Edited {shown(self._cwd, file)}: {note}"
 
     def patch_file(self, path: str, diff: str) -> str:
@@ -78,35 +94,52 @@ class Files:
         or missing. A diff from /dev/null creates the file.
         """
         with explained(self._cwd, path) as file:
-            note = patching.patch(file, diff)
+            self.remarks += check_new_name(self._cwd, file)
+            note = patching.patch(file, diff, self.remarks)
         return f"Patched {shown(self._cwd, file)}: {note}"
 
     def list_directory(self, path: str = ".") -> list[str]:
         """Return the sorted names in a folder. Folders end in /.
 
-        Hidden and ignored names are included. Past 50,000, a last item in [brackets] says so.
+        Hidden and ignored names are included. It stops at 50,000 names.
         """
         with explained(self._cwd, path) as folder:
-            return listing.list_names(folder)
+            return listing.list_names(folder, self.remarks)
 
-    def grep(self, pattern: str, path: str = ".") -> str:
+    def grep(
+        self,
+        pattern: str,
+        path: str = ".",
+        glob: str = "",
+        context: int = 0,
+        ignore_case: bool = False,
+    ) -> str:
         """Return a path:line:text line for each regex match. Respects .gitignore.
 
-        `pattern` is a Python regex, tried on each line; start it with (?i) to ignore case.
-        `path` is a file or a folder. No match gives "". Binary files, .git and symbolic links
-        are skipped. Past 2,000 matches, a last line in [brackets] says so.
+        `pattern` is a Python regex, tried on each line. `path` is a file or a folder, in which
+        `glob` picks the files, as with *.py, src/**/*.{c,h} or !*.md. `context` adds that many
+        lines before and after each match, as path-line-text. No match gives "". Binary files,
+        .git and symbolic links are skipped. It stops at 2,000 matches.
         """
         with explained(self._cwd, path) as target:
-            return searching.search(self._cwd, target, pattern)
+            return searching.search(
+                self._cwd,
+                target,
+                pattern,
+                self.remarks,
+                glob=glob,
+                context=context,
+                ignore_case=ignore_case,
+            )
 
     def glob(self, pattern: str, path: str = ".") -> list[str]:
         """Return the sorted paths that match, as for **/*.py. Respects .gitignore.
 
         * and ? stay within one name, ** crosses folders, and [abc] and {a,b} give choices.
-        Folders end in /. Past 50,000 paths, a last item in [brackets] says so.
+        Folders end in /. It stops at 50,000 paths.
         """
         with explained(self._cwd, path) as folder:
-            return listing.find_paths(self._cwd, folder, pattern)
+            return listing.find_paths(self._cwd, folder, pattern, self.remarks)
 
     def view_image(self, path: str) -> Image:
         """Look at a PNG, JPEG, GIF or WebP file.

@@ -2,12 +2,14 @@
 
 import re
 import string
+from collections.abc import Iterable
 
 from generalist.core import ToolError
 
 _TOKEN = re.compile(r"\\.|\[[!^]?+\]?+(?:\[:[a-z]+:\]|\\.|[^\]\\])*+\]|\*+|.", re.DOTALL)
 _MEMBER = re.compile(r"\[:([a-z]+):\]|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
 _INNERMOST_BRACES = re.compile(r"(?<!\\)\{([^{},]*,[^{}]*)\}")
+_UNESCAPED_BRACKET = re.compile(r"(?<!\\)\[")
 _CLASSES = {
     "alnum": "a-zA-Z0-9",
     "alpha": "a-zA-Z",
@@ -30,8 +32,11 @@ def subject(path: str, is_folder: bool) -> str:
     return f"{path}//" if is_folder else f"{path}/"
 
 
-def translate(pattern: str) -> str:
-    """A regex for the whole `subject` of each path that matches. A final / means only folders."""
+def translate(pattern: str, *, plain_brackets: bool = False) -> str:
+    """A regex for the whole `subject` of each path that matches. A final / means only folders.
+
+    With `plain_brackets`, a name such as `[id]` also matches a file that is called just that.
+    """
     names = pattern.removesuffix("/").split("/")
     if _is_globstar(names[-1]):
         names.append("*")
@@ -39,14 +44,23 @@ def translate(pattern: str) -> str:
     for name in names:
         if _is_globstar(name):
             runs.append("")
+        elif plain_brackets and "[" in name:
+            plain = _translate_name(_UNESCAPED_BRACKET.sub(r"\\[", name))
+            runs[-1] += f"(?!/)(?>{_translate_name(name)}/|{plain}/)"
         else:
             runs[-1] += f"(?!/){_translate_name(name)}/"
     return _join(runs, "(?:[^/]+/)*") + ("/" if pattern.endswith("/") else "/?")
 
 
+def compile_choices(patterns: Iterable[str]) -> re.Pattern[str]:
+    """A regex for the `subject` of each path that matches any of a model's patterns."""
+    return re.compile("|".join(translate(each, plain_brackets=True) for each in patterns))
+
+
 def expand_braces(pattern: str) -> list[str]:
-    """`*.{c,h}` as `*.c` and `*.h`."""
-    pending, patterns = [pattern], []
+    """`*.{c,h}` as `*.c` and `*.h`, and as it is, since a name may hold braces."""
+    pending = [pattern]
+    patterns = [pattern] if _INNERMOST_BRACES.search(pattern) else []
     while pending:
         pattern = pending.pop()
         if braces := _INNERMOST_BRACES.search(pattern):

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from generalist.core import ToolError
-from generalist.tools._files.reading import open_bytes, require_regular
+from generalist.tools._files.escapes import damage_warnings, may_be_damaged
+from generalist.tools._files.reading import open_bytes, read_whole, require_regular
 from generalist.tools._files.text import BOM, UTF8, encoding_of
 
 # Held from reading a file to saving it. One lock for all, since a file can have many names.
@@ -19,7 +20,7 @@ changing = threading.Lock()
 _CANNOT_REPLACE = (errno.EACCES, errno.EPERM, errno.EINVAL, errno.EBUSY, errno.EROFS)
 
 
-def write_text(path: Path, content: str, *, named: str) -> int:
+def write_text(path: Path, content: str, remarks: list[str], *, named: str) -> int:
     """Write `content` and return its size. Text that came from a UTF-16 file goes back as such."""
     if named.endswith("/"):
         raise ToolError(f"{named} names a folder. Add the name of the file.")
@@ -29,8 +30,17 @@ def write_text(path: Path, content: str, *, named: str) -> int:
             with open_bytes(path) as file:
                 encoding = encoding_of(file.read(4)) or UTF8
         data = content.encode(*encoding)
+        before = _old_text(path) if may_be_damaged(content) else ""
         save(path, data)
+    remarks += damage_warnings(path.name, before, content)
     return len(data)
+
+
+def _old_text(path: Path) -> str:
+    try:
+        return read_whole(path)[0]
+    except (OSError, UnicodeError, ToolError):
+        return ""
 
 
 def save(path: Path, data: bytes) -> None:

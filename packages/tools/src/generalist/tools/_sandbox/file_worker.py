@@ -1,18 +1,16 @@
 """The program that runs the file tools inside the sandbox, and the frames that it speaks.
 
-A frame is a line of JSON. A request has a `name` and `arguments`. A reply has a `value`, an
-`image` in base64, or an `error` with the real path, as seen here, as its `place`.
+A frame is a line of JSON. A request has a `name` and `arguments`. A reply has a `value` with
+`remarks`, an `image` in base64, or an `error`. Its `place` is the real path, as seen here.
 """
 
+import importlib
 import json
 import socket
 import sys
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from generalist.tools._files.tools import Files
+from typing import Any
 
 
 def encode(frame: dict[str, Any]) -> bytes:
@@ -21,20 +19,21 @@ def encode(frame: dict[str, Any]) -> bytes:
 
 
 def _serve(line: socket.socket, cwd: Path) -> None:
-    from generalist.tools._files.tools import Files
+    # The import is slow, so it is done while the model is still writing its first call.
+    importlib.import_module("generalist.tools._files.tools")
+    for request in map(json.loads, line.makefile("rb")):
+        line.sendall(encode(_answer(cwd, request["name"], request["arguments"])))
+
+
+def _answer(cwd: Path, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    from generalist.core import Image, ToolError
+    from generalist.tools._files.tools import Files, perform
 
     files = Files(cwd)
-    for request in map(json.loads, line.makefile("rb")):
-        line.sendall(encode(_answer(files, request["name"], request["arguments"])))
-
-
-def _answer(files: "Files", name: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    from generalist.core import Image, ToolError
-
     place = ""
     try:
         place = str((files.glob_base if name == "glob" else files.named_path)(arguments))
-        value = getattr(files, name)(**arguments)
+        value, remarks = perform(cwd, name, arguments)
     except Exception as error:
         return {
             "error": str(error) if isinstance(error, ToolError) else repr(error),
@@ -42,7 +41,7 @@ def _answer(files: "Files", name: str, arguments: dict[str, Any]) -> dict[str, A
         }
     if isinstance(value, Image):
         return {"image": value.data, "name": value.name}
-    return {"value": value, "place": place}
+    return {"value": value, "remarks": remarks, "place": place}
 
 
 def _skip_other_tools() -> None:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
+from typing import TypeAlias
 
 from generalist.core import Image, JsonObject, ToolError
 from generalist.tools._files.writing import changing
@@ -24,6 +25,7 @@ from generalist.tools._sandbox.sandbox import Sandbox
 _SEARCHES = ("grep", "glob")
 _CHANGES = ("write_file", "edit_file", "patch_file")
 _SECONDS_TO_FINISH = 5
+_Answer: TypeAlias = tuple[object, list[str]]
 
 
 class FencedFiles:
@@ -36,8 +38,8 @@ class FencedFiles:
     def prepare(self, name: str) -> None:
         self._worker(name).prepare()
 
-    async def call(self, name: str, arguments: JsonObject) -> object:
-        """What the tool returns. The arguments must be valid."""
+    async def call(self, name: str, arguments: JsonObject) -> _Answer:
+        """What the tool returns, and its remarks. The arguments must be valid."""
         return await self._worker(name).ask(name, arguments)
 
     async def aclose(self) -> None:
@@ -62,7 +64,7 @@ class _Worker:
     def prepare(self) -> None:
         self._thread.submit(self._connect)
 
-    async def ask(self, name: str, arguments: JsonObject) -> object:
+    async def ask(self, name: str, arguments: JsonObject) -> _Answer:
         """Cancelling this ends a read or search at once, but lets a change finish."""
         changes, cancelled = name in _CHANGES, threading.Event()
 
@@ -81,7 +83,7 @@ class _Worker:
         self._closing_since = time.monotonic()
         await asyncio.shield(asyncio.wrap_future(self._thread.submit(self._close)))
 
-    def _exchange(self, name: str, arguments: JsonObject, unwanted: Callable[[], bool]) -> object:
+    def _exchange(self, name: str, arguments: JsonObject, unwanted: Callable[[], bool]) -> _Answer:
         changes = name in _CHANGES
         try:
             with changing if changes else nullcontext():
@@ -112,7 +114,7 @@ class _Worker:
         self._end()
 
 
-def _result(reply: object, layout: Layout, named: object, *, changes: bool) -> object:
+def _result(reply: object, layout: Layout, named: object, *, changes: bool) -> _Answer:
     """What a reply comes to. Raises `ValueError` for one that the worker would not have sent."""
     match reply:
         case {"error": str(error), "place": str(place)}:
@@ -121,10 +123,14 @@ def _result(reply: object, layout: Layout, named: object, *, changes: bool) -> o
             layout, Path(place), place
         ):
             raise ToolError(why)
-        case {"value": str(text)}:
-            return text
-        case {"value": list(names)} if all(isinstance(name, str) for name in names):
-            return names
+        case {"value": str(text), "remarks": list(remarks)} if _are_strings(remarks):
+            return text, remarks
+        case {"value": list(names), "remarks": list(remarks)} if _are_strings(names + remarks):
+            return names, remarks
         case {"image": str(data), "name": str(name)}:
-            return Image.from_bytes(base64.b64decode(data), name)
+            return Image.from_bytes(base64.b64decode(data), name), []
     raise ValueError("its answer made no sense")
+
+
+def _are_strings(items: list[object]) -> bool:
+    return all(isinstance(item, str) for item in items)
