@@ -158,6 +158,10 @@ def test_grep_searches_the_files_that_a_glob_picks(tree, path, glob, names):
     assert ["no file matches" in remark for remark in tree.remarks] == ([] if names else [True])
 
 
+def test_the_glob_of_grep_may_be_absolute(tree):
+    assert tree.grep("needle", glob=f"{tree.root}/src/*.py") == "src/b.py:1:needle"
+
+
 def test_grep_is_bounded_and_says_so(project):
     project.put("many", "hay\n" * 100_000 + "needle\n" * 3_000)
     matches = project.grep("needle").splitlines()

@@ -59,7 +59,7 @@ def search(
     try:
         if not target.is_dir():
             searcher.search_file(target, shown(cwd, target))
-        elif not searcher.search_files(_files(walk, glob)) and glob:
+        elif not searcher.search_files(_files(cwd, walk, glob)) and glob:
             remarks.append(f"grep searched nothing, because no file matches glob={glob!r}.")
     except _Full:
         remarks.append(
@@ -77,7 +77,7 @@ def search(
     return "\n".join(report.lines)
 
 
-def _files(walk: Walk, glob: str) -> Iterator[Entry]:
+def _files(cwd: Path, walk: Walk, glob: str) -> Iterator[Entry]:
     """The files that `glob` picks, or all the others if it starts with `!`.
 
     It may describe a file's name, or any part of its path that ends with the name.
@@ -88,7 +88,8 @@ def _files(walk: Walk, glob: str) -> Iterator[Entry]:
     if len(glob) > _LONGEST_GLOB:
         raise ToolError(f"Give a glob of up to {_LONGEST_GLOB:,} characters, such as *.py.")
     is_negated = glob.startswith("!")
-    choices = expand_braces(glob.removeprefix("!"))
+    # Paths in the project are compared as they are shown, which is without the project's own.
+    choices = expand_braces(glob.removeprefix("!").removeprefix(f"{cwd}/"))
     picks = compile_choices(map(_at_any_depth, choices)).fullmatch
     return (
         f for f in files if bool(picks(subject(walk.shown(f).lstrip("/"), False))) != is_negated
