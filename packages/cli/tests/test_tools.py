@@ -84,6 +84,14 @@ def test_an_answer_that_misses_its_schema_is_asked_for_again(user, server, scrip
     assert last(server.requests[-1]).strip() == "8"
 
 
+def test_a_scripts_clock_stops_while_its_subagent_works(user, server, script):
+    user.configure("[kernel]\ntimeout = 2")
+    work = script("tools.bash('sleep 2.1')")
+    server.play(script("print(tools.subagent('Build'))"), work, "Built.", "Done.")
+    user.run(*YOLO, "Go")
+    assert last(server.requests[-1]).startswith("Built.")
+
+
 def test_depth_is_capped(user, server, script):
     user.configure("[tools.subagent]\nmax_depth = 1")
     server.play(script("tools.subagent('Go')"), script("print('subagent' in dir(tools))"), "A", "B")

@@ -20,7 +20,7 @@ from generalist.core import (
 )
 
 
-def bash(command: str, outside: bool = False) -> str:
+def bash(command: str, outside: bool = False, cwd: str = ".", env: dict | None = None) -> str:
     return "ran"
 
 
@@ -161,3 +161,19 @@ async def test_leaving_the_sandbox_is_asked_about_each_time_and_never_under_lock
     assert await fate(model, "bash", "scoped", rules, choices, **call) == "asked"
     assert choices == [Decision.ALLOW_ONCE, Decision.DENY_ONCE]
     assert await fate(model, "bash", "lockdown", rules, **call) == "denied"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ({"cwd": "."}, "allowed"),
+        ({"cwd": "web"}, "allowed"),
+        ({"cwd": "/elsewhere"}, "asked"),
+        ({"cwd": "web; make"}, "asked"),
+        ({"cwd": "vault"}, "denied"),
+        ({"env": {"PATH": "."}}, "asked"),
+    ],
+)
+async def test_a_folder_or_variables_are_judged_with_the_command(model, arguments, expected):
+    rules = Rules(["bash: make", "bash: cd web"], ["bash: cd vault"])
+    assert await fate(model, "bash", rules=rules, command="make", **arguments) == expected

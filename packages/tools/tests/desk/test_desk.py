@@ -165,3 +165,13 @@ for n in range(20):
 async def test_asking_the_user(converse, answers, result):
     call = ("ask_user", {"question": "Which?", "choices": ["red", "blue"]})
     assert result in of(core.ToolFinished, await converse(call, answers=answers))[0].result.text
+
+
+async def test_open_tasks_are_recalled_after_a_compaction(converse, desk):
+    assert await desk().after_compaction() == ""
+    tasks = [f"task {number}" for number in range(1, 21)]
+    await converse(("todo", {"add": tasks, "done": 1, "doing": 20}))
+    _, *lines, more = (await desk().after_compaction()).splitlines()
+    assert lines[:2] == ["20 (doing): task 20", "2 (pending): task 2"]
+    assert len(lines) == 12
+    assert more.startswith("and 7 more")

@@ -17,7 +17,16 @@ from generalist.core import (
     ToolOutput,
     UserMessage,
 )
-from generalist.tools import CodeMode, KernelSettings, builtin_tools
+from generalist.tools import (
+    CodeMode,
+    Kernel,
+    KernelSettings,
+    Processes,
+    Programs,
+    Sandbox,
+    Surroundings,
+    builtin_tools,
+)
 
 
 class Rig:
@@ -141,6 +150,37 @@ def fresh(make_python):
 @pytest.fixture(params=[True, False], ids=["kernel", "fresh"])
 def python(request, make_python):
     return make_python(persistent=request.param)
+
+
+@pytest.fixture(
+    params=[
+        "kernel",
+        "fresh",
+        pytest.param("sandboxed", marks=pytest.mark.integration),
+        pytest.param("sandboxed-fresh", marks=pytest.mark.integration),
+    ]
+)
+async def make_any_python(request, rig, project, tmp_path):
+    """Each way to run scripts, with the process and Git tools."""
+    sandbox = Sandbox(project)
+    if "sandboxed" in request.param:
+        await sandbox.change_policy("scoped")
+    surroundings = Surroundings(project, tmp_path / "profile", tmp_path, sandbox=sandbox)
+    processes = Processes(surroundings)
+    programs = Programs(surroundings)
+
+    def make(*tools, timeout=60):
+        settings = KernelSettings(persistent="fresh" not in request.param, timeout=timeout)
+        tools += (*builtin_tools(project, sandbox=sandbox), *processes.tools(), *programs.tools())
+        made = rig(CodeMode(tools, cwd=project, settings=settings, sandbox=sandbox))
+        made.persistent = settings.persistent
+        made.processes = processes
+        made.kernel = Kernel(made.tool, surroundings)
+        return made
+
+    yield make
+    for each in (processes, programs, sandbox):
+        await each.aclose()
 
 
 @pytest.fixture

@@ -55,7 +55,8 @@ print(*dir(tools))
 """
     *_, signatures, names = (await python.text(script)).splitlines()
     assert signatures == (
-        "(command: str, timeout: float = 120, outside: bool = False) -> str "
+        "(command: str, timeout: float = 120, outside: bool = False, "
+        "cwd: str = '.', env: dict | None = None) -> str "
         "(max_hits: int | None = None, *, from_: Literal['a', 'b'])"
     )
     assert names == (

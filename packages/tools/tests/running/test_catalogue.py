@@ -33,8 +33,8 @@ def test_families_are_named_or_counted():
     many = [Echo(f"hub_{n}", family="hub") for n in range(200)]
     description = CodeMode([*builtin_tools(), *few, *many]).spec.description
     assert (
-        "tools.bash(command: str, timeout: float = 120, outside: bool = False) -> str"
-        in description
+        "tools.bash(command: str, timeout: float = 120, outside: bool = False, "
+        "cwd: str = '.', env: dict | None = None) -> str" in description
     )
     assert description.endswith("\nweb: fetch, web_search\nhub: 200 in all")
     assert "tools.search" in description

@@ -18,6 +18,7 @@ from generalist.tools._guest.command_output import CommandOutput, with_note
 from generalist.tools._output.capture import Capture
 from generalist.tools._processes.environment import child_environment
 from generalist.tools._processes.family import Family, describe_exit
+from generalist.tools._processes.shell import Variables, shell_launcher
 from generalist.tools._sandbox.sandbox import (
     Sandbox,
     explanation,
@@ -35,7 +36,7 @@ _WANTED_TERMINAL = re.compile(
 )
 _NO_TERMINAL = (
     "Commands have no terminal and no input here. "
-    "Use a non-interactive form, or ask the user to run it."
+    "Use a non-interactive form or process_start(command, tty=True), or ask the user to run it."
 )
 
 
@@ -84,18 +85,24 @@ class Bash:
         command: str,
         timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 120,
         outside: bool = False,
+        cwd: str = ".",
+        env: Variables | None = None,
     ) -> str:
         """Run a shell command. Returns its output, with .exit_code.
 
-        Each command gets a new shell in the project folder, with no terminal and no input.
+        Each command gets a new shell in `cwd`, with no terminal and no input, so `cd` and `export`
+        end with it. `env` sets variables for it, and a value of None removes one.
         The output is stdout and stderr together. A non-zero exit is reported, not raised.
         After `timeout` seconds the command is ended, with exit code 124.
         Start a server or watcher with process_start if it is offered, or `command >log 2>&1 &`.
         In a sandbox, `outside` asks the user to let this one command run without it.
         """
+        shell = shell_launcher(self._shell, self._cwd, cwd, env)
         async with Capture(context, folder=shared_folder(self._sandbox)) as capture:
             with watch(self._sandbox, outside=outside) as defused:
-                status = await self._execute(command, timeout, capture.inlet, outside=outside)
+                status = await self._execute(
+                    shell, command, timeout, capture.inlet, outside=outside
+                )
         exit_code, note = _outcome(status, timeout)
         if exit_code and _WANTED_TERMINAL.search(capture.ending(4_000)):
             note = f"[{_NO_TERMINAL}]\n{note}"
@@ -107,15 +114,13 @@ class Bash:
         return CommandOutput(await capture.result(reserve=len(note) + 1), exit_code, note)
 
     async def _execute(
-        self, command: str, timeout: float, output: int, *, outside: bool
+        self, shell: list[str], command: str, timeout: float, output: int, *, outside: bool
     ) -> int | None:
         """The exit status, or `None` if time ran out."""
-        if not self._cwd.is_dir():
-            raise ToolError(f"The project folder {self._cwd} does not exist. Create it again.")
         self._family = self._family or Family(self._environment, sandbox=self._sandbox)
         with _shell_arguments(command, shared_folder(self._sandbox)) as arguments:
             child = self._family.start(
-                [self._shell, *arguments], cwd=self._cwd, output=output, outside=outside
+                [*shell, *arguments], cwd=self._cwd, output=output, outside=outside
             )
             try:
                 await asyncio.wait([child.exited], timeout=timeout)

@@ -116,7 +116,7 @@ class Subagents(Extension):
                 except GeneralistError as error:
                     raise ToolError(f"The subagent failed. {error}") from error
 
-        return tool(subagent, family="agents")
+        return tool(subagent, family="agents", has_timeout=True)
 
     def _role(self, name: str) -> Role:
         roles = self._roles()

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -66,7 +67,7 @@ class Rules:
         key, subject = _subject(spec, call)
         readings = [subject]
         if key == "command":
-            readings += possible_commands(subject)
+            readings += possible_commands(_as_one_line(subject, call))
         elif key == "path":
             readings += self._names_of(subject, real=True) + self._names_of(subject, real=False)
         return any(
@@ -83,6 +84,10 @@ class Rules:
         key, subject = _subject(spec, call)
         if key == "path":
             return any(self._covers_path(rule, subject) for rule in rules)
+        if key == "command":
+            if call.arguments.get("env"):  # A variable such as PATH changes what a command does.
+                return False
+            subject = _as_one_line(subject, call)
         parts = simple_commands(subject) if key == "command" else [subject]
         if not parts:
             return False
@@ -110,6 +115,12 @@ class Rules:
                 # A file of the project's that is called `~` is not the home folder.
                 names += [p + inside for p in prefixes if p or not inside.startswith("~")]
         return names
+
+
+def _as_one_line(command: str, call: ToolCall) -> str:
+    """A command with a `cwd` is judged as if it went to that folder itself."""
+    folder = str(call.arguments.get("cwd", "."))
+    return command if folder in ("", ".") else f"cd {shlex.quote(folder)} && {command}"
 
 
 def _subject(spec: ToolSpec, call: ToolCall) -> tuple[str, str]:

@@ -28,6 +28,7 @@ def tool(
     family: str = "",
     harmless: bool = False,
     sensitive: bool = False,
+    has_timeout: bool = False,
     confined: Callable[[JsonObject], bool] | None = None,
 ) -> Tool:
     """Make a tool from a function's name, docstring and annotations.
@@ -38,7 +39,12 @@ def tool(
     """
     made = _FunctionTool(function, name or function.__name__, reads)
     made.spec = replace(
-        made.spec, family=family, harmless=harmless, sensitive=sensitive, confined=confined
+        made.spec,
+        family=family,
+        harmless=harmless,
+        sensitive=sensitive,
+        has_timeout=has_timeout,
+        confined=confined,
     )
     return made
 

@@ -33,6 +33,8 @@ class ToolSpec:
     """It changes and discloses nothing outside the conversation, so it runs unasked."""
     confined: Callable[[JsonObject], bool] | None = None
     """For a tool that a sandbox can hold: whether this call would really run inside one now."""
+    has_timeout: bool = False
+    """It limits its own time, as one with a `timeout` argument does. A script's clock stops."""
     cuts_output: bool = False
     """It returns what a program printed, cut to the limit that `with_limit` tells the model."""
 

@@ -24,13 +24,15 @@ from generalist.core import (
 from generalist.tools._background.job import Job
 from generalist.tools._background.waiting import wait_for_match
 from generalist.tools._processes.environment import child_environment
-from generalist.tools._sandbox.sandbox import confinement, explanation
+from generalist.tools._processes.shell import Variables, shell_launcher
+from generalist.tools._sandbox.sandbox import confinement, explanation, find_program
 from generalist.tools._surroundings import Surroundings
 
 _MOST_RUNNING = 16
 _MOST_KEPT = 32
 _LONGEST_COMMAND = 100_000
 _LONGEST_LABEL = 200
+_LONGEST_REMINDER = 80
 
 
 class Processes(Extension):
@@ -58,6 +60,14 @@ class Processes(Extension):
             ),
         )
 
+    async def after_compaction(self) -> str:
+        lines = [
+            f"{number}: {one_line(self._jobs[number].label, _LONGEST_REMINDER)}"
+            for number in self._running()
+        ]
+        heading = "Background processes that are still running, by id:"
+        return "\n".join([heading, *lines]) if lines else ""
+
     async def aclose(self) -> None:
         jobs, self._jobs = self._jobs, {}
         await asyncio.gather(*(job.stop() for job in jobs.values()))
@@ -76,24 +86,33 @@ class Processes(Extension):
             tool(self._list, name="process_list", family="process", harmless=True),
         )
 
-    async def _start(self, context: ToolContext, command: str) -> int:
+    async def _start(
+        self,
+        context: ToolContext,
+        command: str,
+        tty: bool = False,
+        cwd: str = ".",
+        env: Variables | None = None,
+    ) -> int:
         """Start a shell command in the background, such as a server or watcher. Returns its id.
 
-        It runs in the project folder, with no terminal, until it ends or process_stop(id).
+        It runs until it ends or process_stop(id). `cwd` and `env` are as for bash. `tty` gives it
+        a terminal, for an interactive program such as a REPL, a debugger or one that prompts.
         It needs no `&`. process_read(id, wait_for="Listening") waits until it is ready.
         """
         if "\0" in command or len(os.fsencode(command)) > _LONGEST_COMMAND:
             raise ToolError("A command holds up to 100,000 bytes and no NUL. Put it in a file.")
-        if not (cwd := self._surroundings.cwd).is_dir():
-            raise ToolError(f"The project folder {cwd} does not exist. Create it again.")
+        project = self._surroundings.cwd
+        sandbox = self._surroundings.sandbox
+        environment = child_environment(self._surroundings.environment)
+        bash = find_program(sandbox, "bash", environment) or "/bin/bash"
+        shell = shell_launcher(bash, project, cwd, env)
         await self._forget_oldest()
         if len(running := self._running()) >= _MOST_RUNNING:
             raise ToolError(f"{len(running)} processes are running. Stop one of {running} first.")
-        # On a pipe, a Python server would otherwise hold back the line that says it is ready.
-        environment = {"PYTHONUNBUFFERED": "1"} | child_environment(self._surroundings.environment)
         number = next(self._numbers)
         self._jobs[number] = Job(
-            command, cwd, environment, context.redactor(), self._surroundings.sandbox
+            shell, command, project, environment, context.redactor(), sandbox, tty=tty
         )
         return number
 
@@ -120,7 +139,7 @@ class Processes(Extension):
     async def _write(self, id: int, text: str, close: bool = False) -> None:
         """Write text to a background process's standard input. No newline is added.
 
-        `close` then sends the end of the input.
+        `close` then sends the end of the input. On a terminal, chr(3) is Ctrl-C.
         """
         await self._job(id).write(text.encode(errors="replace"), close=close)
 
@@ -168,9 +187,10 @@ class Processes(Extension):
 
 def _report(job: Job, context: ToolContext) -> dict[str, Any]:
     # The model reads this as JSON, whose escapes need room too.
-    output = job.take(context.result_limit and context.result_limit // 2)
+    output = job.unread.take(context.result_limit and context.result_limit // 2)
     report = {"output": output, "running": job.running, "exit_code": job.exit_code}
-    return report | ({"unread": len(job.unread)} if job.unread else {})
+    unread = len(job.unread.peek())
+    return report | ({"unread": unread} if unread else {})
 
 
 def _label(job: Job) -> str:

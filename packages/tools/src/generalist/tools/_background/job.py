@@ -1,20 +1,22 @@
 """One background command, and what it has printed that nobody has read."""
 
 import asyncio
-import codecs
+import errno
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from generalist.core import Redactor, ToolError
+from generalist.tools._background.streams import IN_TERMINAL, pipes, terminal
+from generalist.tools._background.unread import Unread
 from generalist.tools._processes.family import Family, describe_exit
-from generalist.tools._sandbox.sandbox import Sandbox, find_program
+from generalist.tools._sandbox.sandbox import Sandbox
 
-_MOST_UNREAD = 1_000_000
 _CHUNK = 1 << 18
 _PAUSE = 0.01  # Between reads, so that a flood cannot fill the event loop.
 _WRITE_TIMEOUT = 10
+_END_OF_INPUT = b"\x04"  # Ctrl-D
 
 
 class Job:
@@ -22,38 +24,41 @@ class Job:
 
     def __init__(
         self,
+        shell: Sequence[str],
         command: str,
         cwd: Path,
         environment: Mapping[str, str],
         redactor: Redactor,
         sandbox: Sandbox | None,
+        *,
+        tty: bool,
     ) -> None:
         self.label = redactor.mask(command)
         self.started = time.monotonic()
-        self.unread = ""
-        self._dropped = 0
-        self._redactor = redactor
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self.unread = Unread(redactor, tty=tty)
+        self._tty = tty
+        self._in_line = False
         self._changed = asyncio.Event()
         self._writing = asyncio.Lock()
         self._stopping: asyncio.Task[None] | None = None
         self._family = Family(environment, sandbox=sandbox)
-        shell = find_program(sandbox, "bash", environment) or "/bin/bash"
-        (outlet, output), (input_, inlet) = os.pipe(), os.pipe()
-        self._outlet, self._inlet = os.fdopen(outlet, "rb", 0), os.fdopen(inlet, "wb", 0)
-        os.set_blocking(outlet, False)
-        os.set_blocking(inlet, False)
+        streams = terminal() if tty else pipes()
+        self._outlet = os.fdopen(streams.outlet, "rb", 0)
+        self._inlet = os.fdopen(streams.inlet, "wb", 0)
+        os.set_blocking(streams.outlet, False)
+        os.set_blocking(streams.inlet, False)
+        words = [*(IN_TERMINAL if tty else ()), *shell, "-c", "--", command, "bash"]
         try:
             self._child = self._family.start(
-                [shell, "-c", "--", command, "bash"], cwd=cwd, output=output, input=input_
+                words, cwd=cwd, output=streams.output, input=streams.input
             )
         except ToolError:
             self._outlet.close()
             self._inlet.close()
             raise
         finally:
-            os.close(output)
-            os.close(input_)
+            os.close(streams.output)
+            os.close(streams.input)
         self._collecting = asyncio.create_task(self._collect())
 
     @property
@@ -72,18 +77,13 @@ class Job:
     def state(self) -> str:
         return "running" if self.exit_code is None else describe_exit(self._child.exited.result())
 
-    def take(self, limit: int | None) -> str:
-        """The oldest unread output, after a note on any that was dropped."""
-        note = f"[{self._dropped:,} earlier characters were dropped]\n" if self._dropped else ""
-        text = self.unread[:limit]
-        self.unread, self._dropped = self.unread[len(text) :], 0
-        return note + text
-
     def next_change(self) -> asyncio.Event:
         """An event that is set when more is printed, or the command ends."""
         return self._changed
 
     async def write(self, data: bytes, *, close: bool) -> None:
+        if self._tty:
+            data = self._as_typed(data, close=close)
         rest = memoryview(data)
         try:
             async with asyncio.timeout(_WRITE_TIMEOUT), self._writing:
@@ -95,15 +95,26 @@ class Job:
                 f"The process is not reading its input: it took {len(data) - len(rest):,} "
                 f"of {len(data):,} bytes in {_WRITE_TIMEOUT} s."
             ) from None
-        except (BrokenPipeError, ValueError):
+        except (OSError, ValueError):
             raise ToolError("The input of this process is closed. Start another.") from None
-        if close:
+        if close and not self._tty:
             self._inlet.close()
 
     async def stop(self) -> None:
         """End it and all that it started, even if the caller is cancelled meanwhile."""
         self._stopping = self._stopping or asyncio.create_task(self._stop())
         await asyncio.shield(self._stopping)
+
+    def _as_typed(self, data: bytes, *, close: bool) -> bytes:
+        """The keys for this text. Enter sends a carriage return, and some programs insist on it."""
+        keys = data.replace(b"\r\n", b"\r").replace(b"\n", b"\r")
+        if keys:
+            self._in_line = not keys.endswith(b"\r")
+        if close:
+            # Within a line, the first Ctrl-D only hands that line over.
+            keys += _END_OF_INPUT * (2 if self._in_line else 1)
+            self._in_line = False
+        return keys
 
     async def _stop(self) -> None:
         await self._family.aclose()
@@ -114,18 +125,19 @@ class Job:
     async def _collect(self) -> None:
         try:
             while chunk := await self._read():
-                self._add(self._redactor.feed(self._decoder.decode(chunk)))
+                self.unread.add(chunk)
+                self._announce_change()
                 await asyncio.sleep(_PAUSE)
             await asyncio.shield(self._child.exited)
         finally:
-            last = self._redactor.feed(self._decoder.decode(b"", final=True))
-            self._add(last + self._redactor.flush())
+            self.unread.finish()
+            self._announce_change()
             self._outlet.close()
             self._inlet.close()
 
     async def _read(self) -> bytes:
         loop, readable = asyncio.get_running_loop(), asyncio.Event()
-        while (chunk := self._outlet.read(_CHUNK)) is None:
+        while (chunk := self._read_now()) is None:
             loop.add_reader(self._outlet, readable.set)
             try:
                 await readable.wait()
@@ -134,8 +146,14 @@ class Job:
             readable.clear()
         return chunk
 
-    def _add(self, text: str) -> None:
-        self._dropped += max(len(self.unread) + len(text) - _MOST_UNREAD, 0)
-        self.unread = (self.unread + text)[-_MOST_UNREAD:]
+    def _read_now(self) -> bytes | None:
+        try:
+            return self._outlet.read(_CHUNK)
+        except OSError as error:
+            if error.errno == errno.EIO:  # This is how Linux reports the end of a terminal.
+                return b""
+            raise
+
+    def _announce_change(self) -> None:
         self._changed.set()
         self._changed = asyncio.Event()

@@ -121,7 +121,13 @@ class Browser(Extension):
     def _tools(self) -> list[Tool]:
         return [
             _Stateful(
-                tool(getattr(self, f"_{name}"), name=f"browser_{name}", family="browser"), self
+                tool(
+                    getattr(self, f"_{name}"),
+                    name=f"browser_{name}",
+                    family="browser",
+                    has_timeout=True,
+                ),
+                self,
             )
             for name in _ACTIONS
         ]

@@ -6,17 +6,19 @@ import json
 import re
 import socket
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from generalist.core import Image, PermissionDenied, Tool, ToolContext, ToolError
+from generalist.core import Image, PermissionDenied, Tool, ToolContext, ToolError, ToolSpec
 from generalist.tools._guest import wire
 from generalist.tools._guest.command_output import CommandOutput
 
 _MOST_CONNECTIONS = 512
 _MISSING_MODULE = re.compile(r"No module named '?([\w.]+)")
 _SEARCHED_ENDING = 4_000
+# The start of every call is on the script's clock, so that an endless loop of calls times out.
+_SECONDS_COUNTED = 0.1
 
 
 class Bridge:
@@ -141,11 +143,25 @@ class Bridge:
     async def _call(self, request: Any) -> object:
         match request:
             case {"name": str(name), "arguments": dict(arguments)} if name in self._tools:
-                return await self._context.call(self._tools[name], arguments)
+                return await self._run(self._tools[name], arguments)
             case {"name": str(name), "image": str(data)}:
                 self._context.show(await asyncio.to_thread(_image, data, name))
                 return None
         raise ToolError("That tool is no longer offered, or never was. dir(tools) lists them.")
+
+    async def _run(self, tool: Tool, arguments: dict[str, Any]) -> object:
+        """Call a tool, with the script's clock stopped if the tool limits its own time."""
+        with ExitStack() as stack:
+            if _has_timeout(tool.spec):
+                waiting = self._context.waiting()
+                stop_clock = self._loop.call_later(_SECONDS_COUNTED, stack.enter_context, waiting)
+                stack.callback(stop_clock.cancel)
+            return await self._context.call(tool, arguments)
+
+
+def _has_timeout(spec: ToolSpec) -> bool:
+    properties = spec.parameters.get("properties")
+    return spec.has_timeout or (isinstance(properties, dict) and "timeout" in properties)
 
 
 def _image(data: str, name: str) -> Image:

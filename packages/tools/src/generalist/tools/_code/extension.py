@@ -4,11 +4,14 @@ import asyncio
 from collections.abc import Sequence
 from functools import cached_property
 
-from generalist.core import Extension, SlashCommand, TableShown, Tool, ToolError
+from generalist.core import Extension, SlashCommand, TableShown, Tool, ToolError, one_line
 from generalist.tools._code.installer import Installer
 from generalist.tools._code.mode import CodeMode
 from generalist.tools._processes.family import Child
 from generalist.tools._surroundings import Surroundings
+
+_MOST_RECALLED = 40
+_LONGEST_RECALLED = 60
 
 
 class Kernel(Extension):
@@ -35,6 +38,25 @@ class Kernel(Extension):
                 "/kernel restart", "Start Python afresh, with no variables", self._restart
             ),
         )
+
+    async def after_compaction(self) -> str:
+        python = self._python
+        if python.turn.locked() or not python.settings.persistent:
+            return ""
+        async with python.turn:
+            worker = python.worker
+            if not (worker and worker.scripts and worker.process.running):
+                return "Python has no variables now."
+            try:
+                variables = await worker.variables()
+            except OSError:  # A thread that a script left running may keep Python from answering.
+                return "Python still has its variables. dir() lists them."
+        if not variables:
+            return "Python has no variables now."
+        shown = [one_line(each, _LONGEST_RECALLED) for each in variables[:_MOST_RECALLED]]
+        if len(variables) > len(shown):
+            shown.append("and more, which dir() lists")
+        return f"Python variables that are still there, newest first: {', '.join(shown)}"
 
     @cached_property
     def _installer(self) -> Installer:

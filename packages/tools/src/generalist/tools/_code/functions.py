@@ -17,16 +17,14 @@ _TYPES = {
     "object": "dict",
     "null": "None",
 }
-_FOLLOW_CWD = {
-    "bash",
-    "read_file",
-    "view_image",
-    "write_file",
-    "edit_file",
-    "patch_file",
-    "list_directory",
-    "grep",
-    "glob",
+_FILE_TOOLS = "read_file view_image write_file edit_file patch_file list_directory grep glob"
+# For each family and name, the argument that must follow a script's `os.chdir`.
+_PATH_ARGUMENTS = {
+    **{("", name): "path" for name in _FILE_TOOLS.split()},
+    **{("git", name): "folder" for name in ("git_status", "git_diff", "git_log")},
+    ("", "bash"): "cwd",
+    ("process", "process_start"): "cwd",
+    ("kernel", "install"): "package",
 }
 _DEEPEST = 4
 # With any of these, `properties` may not name every argument.
@@ -51,6 +49,8 @@ def entry(name: str, spec: ToolSpec) -> dict[str, Any]:
     """What the process that runs scripts needs to make a function for a tool."""
     schema = _resolved(spec.parameters, spec.parameters)
     closed = isinstance(schema.get("properties"), dict) and schema.keys().isdisjoint(_OPEN_ENDED)
+    properties = _dict(schema.get("properties"))
+    path_argument = _PATH_ARGUMENTS.get((spec.family, name))
     return {
         "name": name,
         "tool": spec.name,
@@ -60,7 +60,8 @@ def entry(name: str, spec: ToolSpec) -> dict[str, Any]:
         "parameters": _parameters(schema, spec.parameters),
         "takes_more": schema.get("additionalProperties", not closed) is not False,
         "returns": spec.returns,
-        "follows_cwd": name in _FOLLOW_CWD and not spec.family,
+        "path_argument": path_argument if path_argument in properties else None,
+        "takes_environment": path_argument == "cwd" and "env" in properties,
     }
 
 

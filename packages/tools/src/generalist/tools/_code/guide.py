@@ -25,6 +25,8 @@ def describe(catalogue: Catalogue, settings: KernelSettings) -> str:
         "Run a Python script in the project folder. You see only what it prints or displays, "
         f"so print what you need. {state} "
         f"It has no input, and {settings.timeout:g} s to finish. "
+        "os.chdir and os.environ hold for tools' paths and commands until the script ends; "
+        "cd and export, for one command. "
         "Put file text in raw strings: r'''...'''."
     ]
     if catalogue.functions:

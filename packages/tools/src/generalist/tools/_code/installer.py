@@ -34,7 +34,7 @@ class Installer:
         self._python, self._overlays = python, overlays
         self._cwd, self._environment = cwd, environment
         self._one_at_a_time = asyncio.Lock()
-        self._tool = tool(self._install, name="install", family="kernel")
+        self._tool = tool(self._install, name="install", family="kernel", has_timeout=True)
         self.spec = self._tool.spec
 
     @cached_property

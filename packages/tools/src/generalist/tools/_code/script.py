@@ -49,7 +49,7 @@ class Script:
             left = deadline + self._context.seconds_waited - time.monotonic()
             if left <= 0:
                 return f"The script timed out after {timeout:g} s ([kernel] timeout)."
-            # While the user is being asked, `left` stands still, perhaps just above zero.
+            # While the clock is stopped, `left` stands still, perhaps just above zero.
             await asyncio.wait(endings, timeout=max(left, 0.05), return_when="FIRST_COMPLETED")
         if not running.done():
             await asyncio.wait([running], timeout=_GRACE)

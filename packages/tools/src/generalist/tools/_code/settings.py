@@ -22,5 +22,6 @@ class KernelSettings(Settings):
         default=600,
         gt=0,
         allow_inf_nan=False,
-        description="The seconds that one script may run, not counting waits for the user.",
+        description="The seconds that one script may run, not counting waits for the user, "
+        "a subagent or a tool with its own timeout.",
     )

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _PROGRAM = Path(wire.__file__).with_name("__main__.py")
 _START_TIMEOUT = 60
+_LISTING_TIMEOUT = 5
+_LONGEST_LISTING = 16_384
 
 
 class Worker:
@@ -97,6 +99,21 @@ class Worker:
         await asyncio.shield(self.process.exited)
         return _verdict(self._last_word())
 
+    async def variables(self) -> list[str]:
+        """`NAME: TYPE` for the newest variables. Ask between scripts. Raises `OSError`."""
+        ours, theirs = socket.socketpair()
+        listing = b""
+        with ours:
+            with theirs:
+                socket.send_fds(self._control, [wire.LIST_VARIABLES], [theirs.fileno()])
+            ours.setblocking(False)
+            async with asyncio.timeout(_LISTING_TIMEOUT):
+                while len(listing) < _LONGEST_LISTING and (
+                    piece := await self._loop.sock_recv(ours, _LONGEST_LISTING)
+                ):
+                    listing += piece
+        return listing.decode(errors="replace").split("\n")[:-1]
+
     async def aclose(self) -> None:
         """Hang up. Ending the process is the family's job."""
         self._starting.cancel()
@@ -121,7 +138,7 @@ class Worker:
     async def _exchange(self, code: str, output: int, bridge: Path | int) -> bytes:
         try:
             descriptors = [output, bridge] if isinstance(bridge, int) else [output]
-            socket.send_fds(self._control, [b"."], descriptors)
+            socket.send_fds(self._control, [wire.RUN], descriptors)
             job, self._news = {"bridge": str(bridge), "catalogue": self._news}, None
             await self._send(job, "" if self._kernel else code)
             if self._kernel:

@@ -49,6 +49,9 @@ class Desk(Extension):
     def startup(self) -> None:
         self._list.announce()
 
+    async def after_compaction(self) -> str:
+        return await self._list.reminder()
+
     async def _ask_user(
         self, context: ToolContext, question: str, choices: list[str] | None = None
     ) -> str:

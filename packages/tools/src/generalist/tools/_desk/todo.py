@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
-from generalist.core import Event, Notice, TableShown, TodoChanged, TodoItem, ToolError
+from generalist.core import Event, Notice, TableShown, TodoChanged, TodoItem, ToolError, one_line
 from generalist.tools._desk.ledger import Ledger
 
 Status: TypeAlias = Literal["pending", "doing", "done"]
 
 _MOST_TASKS, _LONGEST_TASK = 200, 500
+_MOST_RECALLED = 12
+_LONGEST_RECALLED = 100
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,18 @@ class TodoList:
             return "The to-do list is empty."
         rows = tuple((str(task.id), task.status, task.text) for task in tasks)
         return TableShown("To do", ("Id", "Status", "Task"), rows, "/todo clear empties it.")
+
+    async def reminder(self) -> str:
+        """The first open tasks, for a model that has lost the messages about them."""
+        tasks = [task for task in await self._load() if task.status != "done"]
+        tasks.sort(key=lambda task: task.status != "doing")
+        lines = [
+            f"{task.id} ({task.status}): {one_line(task.text, _LONGEST_RECALLED)}"
+            for task in tasks[:_MOST_RECALLED]
+        ]
+        if left_out := len(tasks) - len(lines):
+            lines.append(f"and {left_out} more, which todo() lists")
+        return "\n".join(["Open tasks on the to-do list, by id:", *lines]) if lines else ""
 
     async def _load(self, edit: Callable[[list[Task]], list[Task]] | None = None) -> list[Task]:
         async with self._in_order:

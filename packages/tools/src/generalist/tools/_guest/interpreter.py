@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any
 from . import display, last_value
 from .line import LINE, Line, hand_lines_down
 from .module import Functions
+from .place import Place
 from .project import Project
 from .streams import attach_streams, detach_streams
 from .tracebacks import SCRIPT_PREFIX, format_failure
@@ -39,6 +40,7 @@ class Interpreter:
         sys.modules.update(__main__=self._main, tools=self._tools)
         self._tools_contents: dict[str, Any] = {}
         display.install()
+        self._place = Place(cwd)
         # What the kernel and the bridge depend on, and a script may have patched.
         tables = [sys.modules, *map(vars, (builtins, json, os, time))]
         self._originals = [(table, dict(table)) for table in tables]
@@ -53,7 +55,17 @@ class Interpreter:
 
     def offer(self, catalogue: dict[str, Any]) -> None:
         """Give later scripts these tools."""
-        self._tools_contents = Functions(self._cwd, **catalogue).module_contents()
+        self._tools_contents = Functions(self._place, **catalogue).module_contents()
+
+    def variables(self) -> str:
+        """A line `NAME: TYPE` for each variable, the newest first. No script's code runs."""
+        name_of = vars(type)["__name__"].__get__  # A metaclass cannot override this.
+        return "".join(
+            f"{name}: {name_of(type(value))}\n"
+            for name, value in reversed([*vars(self._main).items()])
+            if type(name) is str and name.isidentifier() and not name.startswith("__")
+            if value is not self._tools
+        )
 
     def run(self, code: str, output: int, bridge: str | socket.socket) -> bool:
         """Run a script that prints to the descriptor `output`. Returns whether it succeeded."""
@@ -101,7 +113,7 @@ class Interpreter:
         return ""
 
     def _set_scene(self) -> None:
-        os.chdir(self._cwd)
+        self._place.reset()
         self._project.enter()
         vars(self._tools).clear()
         vars(self._tools).update(self._tools_contents)

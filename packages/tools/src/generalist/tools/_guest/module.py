@@ -2,15 +2,13 @@
 
 import importlib
 import json
-import os
-import shlex
 import sys
 from collections.abc import Callable
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .line import BadArguments, PermissionDenied, ToolError, current_line
+from .place import Place
 from .signatures import signature_of
 
 if TYPE_CHECKING:
@@ -36,8 +34,9 @@ _OTHER_NAMES = {other: name for name, others in _SYNONYMS.items() for other in o
 class Functions:
     """Makes a tool's function when a script first names it."""
 
-    def __init__(self, project: str, entries: list[dict[str, Any]], finder: str) -> None:
-        self._project, self._finder = project, finder
+    def __init__(self, place: Place, entries: list[dict[str, Any]], finder: str) -> None:
+        self._place = place
+        self._finder = finder
         self._entries = {entry["name"]: entry for entry in entries}
         self._made: dict[str, Callable[..., object]] = {}
 
@@ -73,7 +72,7 @@ class Functions:
             # With a name of None, Python adds no suggestion of its own.
             raise AttributeError(self._missing(name), name=None)
         if name not in self._made:
-            self._made[name] = _function(self._entries[name], self._project)
+            self._made[name] = _function(self._entries[name], self._place)
         return self._made[name]
 
     def _missing(self, name: str) -> str:
@@ -108,7 +107,7 @@ class _Listing(str):
         return str(self)
 
 
-def _function(entry: dict[str, Any], project: str) -> Callable[..., object]:
+def _function(entry: dict[str, Any], place: Place) -> Callable[..., object]:
     name, signature = entry["name"], signature_of(entry)
     keys = {parameter: facts["key"] for parameter, facts in entry["parameters"].items()}
     spellings = {key: parameter for parameter, key in keys.items()}
@@ -123,9 +122,7 @@ def _function(entry: dict[str, Any], project: str) -> Callable[..., object]:
             raise BadArguments(f"{problem}. Call it as tools.{name}{signature}") from None
         more = given.pop("_more", {})
         arguments = {keys[parameter]: value for parameter, value in given.items()}
-        if entry["follows_cwd"] and (here := _moved_to(project)):
-            arguments |= _from_folder(here, name, arguments)
-        value = current_line().call(entry["tool"], more | arguments)
+        value = current_line().call(entry["tool"], place.follow(entry, more | arguments))
         if name == "install":
             importlib.invalidate_caches()
         return value
@@ -136,20 +133,3 @@ def _function(entry: dict[str, Any], project: str) -> Callable[..., object]:
     call.__doc__ = f"{entry['description']}\n\nJSON schema of the arguments:\n{schema}".strip()
     vars(call)["__signature__"] = signature
     return call
-
-
-def _moved_to(project: str) -> Path | None:
-    try:
-        return None if Path().samefile(project) else Path.cwd()
-    except OSError:
-        return None
-
-
-def _from_folder(here: Path, name: str, arguments: dict[str, Any]) -> dict[str, str]:
-    """After `os.chdir`, a tool must mean the same file as `open` does, and show the user so."""
-    if name == "bash":
-        return {"command": f"cd {shlex.quote(str(here))} || exit\n{arguments['command']}"}
-    path = arguments.get("path", ".")
-    if not isinstance(path, str | os.PathLike) or os.fspath(path).startswith("~"):
-        return {}
-    return {"path": str(here / path)}

@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+from contextlib import suppress
 
 from . import wire
 from .interpreter import Interpreter
@@ -40,7 +41,14 @@ def _next_job(
     control: socket.socket, interpreter: Interpreter
 ) -> tuple[int, str | socket.socket, str]:
     """The descriptor to print to, the way to the bridge, and the code unless a kernel has it."""
-    output, *door = socket.recv_fds(control, 1, 2)[1]
+    while True:
+        request, descriptors, _, _ = socket.recv_fds(control, 1, 2)
+        if request != wire.LIST_VARIABLES:
+            break
+        # The agent hangs up once it has read enough.
+        with suppress(OSError), socket.socket(fileno=descriptors[0]) as asker:
+            asker.sendall(interpreter.variables().encode(errors="replace"))
+    output, *door = descriptors
     for descriptor in (output, *door):
         os.set_inheritable(descriptor, False)
     job, code = wire.receive(control)

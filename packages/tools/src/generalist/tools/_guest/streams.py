@@ -3,9 +3,12 @@
 import io
 import os
 import sys
+import threading
 from contextlib import suppress
 
 from .line import any_left_over, is_left_over
+
+_EAGER_WRITES = 2_000
 
 
 class _Guarded(io.TextIOWrapper):
@@ -27,6 +30,8 @@ def attach_streams(output: int) -> None:
     for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
         raw = os.fdopen(descriptor, "wb" if descriptor else "rb", closefd=False)
         stream = kind(raw, "utf-8", "backslashreplace", line_buffering=True)
+        if descriptor:
+            _flush_first_writes(stream)
         vars(sys).update({name: stream, f"__{name}__": stream})
 
 
@@ -36,6 +41,29 @@ def detach_streams() -> None:
     # New streams, so that a thread left running is guarded before the next output is attached.
     attach_streams(nowhere)
     os.close(nowhere)
+
+
+def _flush_first_writes(stream: io.TextIOWrapper) -> None:
+    """Pass on unfinished lines too, which a script that is killed would otherwise lose.
+
+    That is slow, so it stops after a while. Threads and forks keep to whole lines, or they would
+    print into each other's.
+    """
+    write = stream.write
+    owner = (os.getpid(), threading.get_ident())
+    count = 0
+
+    def write_and_flush(text: str) -> int:
+        nonlocal count
+        count += 1
+        length = write(text)
+        if count > _EAGER_WRITES:
+            vars(stream).pop("write", None)
+        elif owner == (os.getpid(), threading.get_ident()):
+            stream.flush()
+        return length
+
+    vars(stream)["write"] = write_and_flush
 
 
 def _point_at(output: int) -> None:

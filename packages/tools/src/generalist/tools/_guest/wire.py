@@ -14,6 +14,10 @@ READY, SUCCEEDED, FAILED = b"r", b"s", b"f"
 Three bytes follow `READY`, which are its version of Python.
 """
 
+RUN = b"."
+LIST_VARIABLES = b"?"
+"""What the agent asks for there. The answer goes to the descriptor that comes with the request."""
+
 
 def pack(fields: dict[str, Any], text: str = "") -> tuple[bytes, bytes]:
     """The two parts of a frame. They are not joined, since the text may be large."""

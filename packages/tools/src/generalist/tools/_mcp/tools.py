@@ -67,7 +67,8 @@ def _spec(name: str, offer: JsonObject, server: Server) -> ToolSpec:
         output = {**inner, "$defs": shared} if shared and isinstance(inner, dict) else inner
     if output:
         description += f"\n\nIts result has this schema: {clip(json.dumps(output), _LONGEST_TEXT)}"
-    return ToolSpec(name, description, _parameters(offer["inputSchema"]), family=server.name)
+    parameters = _parameters(offer["inputSchema"])
+    return ToolSpec(name, description, parameters, family=server.name, has_timeout=True)
 
 
 def _parameters(schema: JsonObject) -> JsonObject:

@@ -97,6 +97,7 @@ class WasmTool:
             manifest.parameters,
             returns="str",
             family="plugins",
+            has_timeout=True,
         )
 
     def validate(self, arguments: JsonObject) -> None:

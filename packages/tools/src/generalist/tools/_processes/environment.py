@@ -28,6 +28,8 @@ def child_environment(user: Mapping[str, str] | None) -> dict[str, str]:
         environment.pop("UV", None)
     if sys.prefix != sys.base_prefix:
         _deactivate(environment, Path(sys.prefix))
+    # On a pipe, Python would hold its output back, and lose it if it were ended at a timeout.
+    environment.setdefault("PYTHONUNBUFFERED", "1")
     return environment | _NON_INTERACTIVE
 
 

@@ -31,7 +31,10 @@ class Git:
 
     def tools(self) -> list[Tool]:
         confined = confinement(self._runner.sandbox)
-        return [tool(getattr(self, name), family="git", confined=confined) for name in self.NAMES]
+        return [
+            tool(getattr(self, name), family="git", has_timeout=True, confined=confined)
+            for name in self.NAMES
+        ]
 
     async def git_status(self, folder: str = ".") -> str:
         """Show the git branch, and the files that are changed, staged or untracked.
