@@ -106,7 +106,9 @@ async def test_what_the_provider_counted_outranks_the_estimate(make_agent):
 
 
 async def test_a_long_turn_keeps_its_request_and_loses_its_signatures(make_agent):
-    agent = make_agent(*[filling(1_500)] * 10, "Done.", past=[UserMessage("First this.")])
+    agent = make_agent(
+        *map(filling, range(1_500, 1_510)), "Done.", past=[UserMessage("First this.")]
+    )
     await agent.run("Do exactly this.")
 
     ordinary = (request for request in agent.provider.requests if not is_summary(request))
@@ -221,8 +223,10 @@ def pokes(events):
 
 
 async def test_an_empty_wrap_up_gets_two_pokes_of_three_rounds(make_agent, events):
+    sizes = iter(range(1, 50))
+
     def answer(request):
-        return filling(1) if request.tools else "<tool_call>{}</tool_call>"
+        return filling(next(sizes)) if request.tools else "<tool_call>{}</tool_call>"
 
     agent = make_agent(*[answer] * 50, budget=Budget(2))
     end = await agent.run("go", events)

@@ -117,7 +117,7 @@ async def test_a_dead_stream_is_shown_as_uncommitted_and_retried(make_agent, eve
     ("reply", "explanation"),
     [
         (AssistantMessage((note("a"), note("b")), "length"), "output limit"),
-        (ToolCall("c", "tools.note", {"text": "a"}), "no tool called 'tools.note'"),
+        (ToolCall("c", "tools.bash", {"text": "a"}), "no tool called 'tools.bash'"),
         (ToolCall("c", "note", {"text": "a"}, malformed="bad JSON"), "bad JSON"),
         (ToolCall("c", "note", {"txt": "a"}), "It takes: text"),
     ],
@@ -179,11 +179,10 @@ async def test_a_paused_reply_goes_back_with_nothing_added(make_agent):
     [
         (AssistantMessage((Text("a"),), "other", stop_detail="sunspots"), "sunspots"),
         (AssistantMessage((Text("a"),), "length"), "cut off"),
-        (AssistantMessage(()), "without saying anything"),
     ],
 )
 async def test_an_odd_ending_is_pointed_out(make_agent, events, reply, warning):
-    await make_agent(reply).run("go", events)
+    await make_agent(reply, "b").run("go", events)
     assert warning in events.of(Notice)[0].text
 
 

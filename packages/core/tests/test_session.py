@@ -504,4 +504,4 @@ async def test_clearing_the_goal_also_drops_one_that_is_waiting(sit, release):
 async def test_a_goal_pauses_when_the_model_keeps_saying_nothing(sit):
     desk = sit(*[""] * 9)
     await desk.send("/goal do it")
-    assert (len(desk.provider.requests), desk.session.status.goal_paused) == (3, True)
+    assert (len(desk.provider.requests), desk.session.status.goal_paused) == (4, True)

@@ -85,6 +85,7 @@ from generalist.core._log.entries import (
 )
 from generalist.core._log.storage import Archive, Journal, Match, Resumed, Stored
 from generalist.core._log.transcript import as_document
+from generalist.core._loop.adviser import Adviser, Report
 from generalist.core._loop.agent import Agent
 from generalist.core._loop.delegation import delegate
 from generalist.core._loop.limits import Budget, ContextPolicy
@@ -150,6 +151,7 @@ from generalist.core._tools.tool import StatefulTool, Tool, ToolContext, ToolSpe
 __all__ = [
     "DECISION_KEYS",
     "KEY_VARIABLES",
+    "Adviser",
     "Agent",
     "AgentSettings",
     "AlwaysAllow",
@@ -246,6 +248,7 @@ __all__ = [
     "ReplyLimits",
     "ReplyMeter",
     "ReplyTooLarge",
+    "Report",
     "Request",
     "RequestStarted",
     "Resumed",

@@ -165,13 +165,22 @@ class AssistantMessage:
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
-    """The one answer to a `ToolCall`. `text` is never blank."""
+    """The one answer to a `ToolCall`. `text` is never blank.
+
+    `note` is what the host adds for the model alone, such as which files the call changed.
+    """
 
     call_id: str
     text: str
     outcome: ToolOutcome = "ok"
     images: tuple[Image, ...] = field(default=(), metadata=_RARE)
+    note: str = field(default="", metadata=_RARE)
     type: Literal["tool_result"] = field(default="tool_result", repr=False, kw_only=True)
+
+    @property
+    def model_text(self) -> str:
+        """The result as the model reads it."""
+        return f"{self.text.rstrip()}\n{self.note}" if self.note else self.text
 
 
 Message: TypeAlias = UserMessage | AssistantMessage | ToolResult

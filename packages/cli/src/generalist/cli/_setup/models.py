@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from generalist.cli._setup.config import Config
+from generalist.cli._setup.fenced_models import FencedModels
 from generalist.cli._setup.place import Place
 from generalist.cli._setup.profile import Environment
 from generalist.cli._setup.project import read_notes
-from generalist.cli._setup.prompt import system_prompt
+from generalist.cli._setup.prompt import is_small, parameters_in_name, system_prompt
 from generalist.core import (
     Agent,
     AgentSettings,
@@ -53,6 +55,7 @@ class Models:
         self, config: Config, environment: Environment, place: Place, warn: Callable[[str], None]
     ) -> None:
         self._config, self._environment, self._place, self._warn = config, environment, place, warn
+        self._fenced_models = FencedModels(place.profile.folder)
         hide = config[PolicySettings].hide
         self._notes = read_notes(
             place.root, place.cwd, lambda p: place.sandbox(hide).hides(p), warn
@@ -101,25 +104,50 @@ class Models:
         settings = self._config.agent
         return settings.model_copy(update={"tool_format": "fenced"}) if fenced else settings
 
-    def _embedded(self, engine: EmbeddedProvider, settings: AgentSettings) -> Model:
+    def _embedded(
+        self, engine: EmbeddedProvider, settings: AgentSettings, window: int = 0
+    ) -> Model:
         async def discover(emit: EventListener, wait: bool) -> Model:
-            return self._fitted(engine, settings, await engine.load(emit))
+            return self._embedded(engine, settings, await engine.load(emit))
 
-        return replace(self._fitted(engine, settings), discover=discover)
+        model = replace(
+            self._fitted(engine, settings, window), discover=None if window else discover
+        )
+        return self._with_fenced_form(model, partial(self._embedded, engine, window=window))
 
     def _remote(self, provider: RemoteProvider, settings: AgentSettings, known: int = 0) -> Model:
+        name = provider.model
+
         async def discover(emit: EventListener, wait: bool) -> Model:
             window = await _window_of(provider, emit, wait)
-            if window is None or window.tokens == known:
+            tokens = window.tokens if window else known
+            # A server with one model may have told us its name only now.
+            if tokens == known and provider.model == name:
                 return model
-            if window.tokens < _SMALLEST_USEFUL_WINDOW:
-                size = f"{provider.model} has a window of only {window.tokens:,} tokens"
+            if window and tokens < _SMALLEST_USEFUL_WINDOW:
+                size = f"{provider.model} has a window of only {tokens:,} tokens"
                 emit(Notice(f"{size}, too few to work in. {window.remedy}", "warning"))
-            return self._remote(provider, settings, window.tokens)
+            return self._remote(provider, settings, tokens)
 
-        fitted = self._fitted(provider, settings, known)
-        model = replace(fitted, discover=discover, list_models=provider.list_models)
+        fitted = self._fitted(provider, settings, known, provider.parameters)
+        model = self._with_fenced_form(
+            replace(fitted, discover=discover, list_models=provider.list_models),
+            partial(self._remote, provider, known=known),
+        )
         return model
+
+    def _with_fenced_form(self, model: Model, refit: Callable[[AgentSettings], Model]) -> Model:
+        """Let a model move to the fenced format, unless the user has chosen a format for it."""
+        if isinstance(model.provider, FencedProvider):
+            remember = partial(self._fenced_models.add, model.provider)
+            return replace(model, remember_format=remember)
+        if not self._may_choose_format():
+            return model
+        return replace(model, fenced=lambda: refit(self._settings(fenced=True)))
+
+    def _may_choose_format(self) -> bool:
+        settings = self._config.agent
+        return settings.code_mode and "tool_format" not in settings.model_fields_set
 
     def _engine(self, model: str | None) -> EmbeddedProvider:
         return EmbeddedProvider(
@@ -129,8 +157,18 @@ class Models:
             environment=self._environment.merged,
         )
 
-    def _fitted(self, provider: Provider, settings: AgentSettings, window: int = 0) -> Model:
+    def _fitted(
+        self,
+        provider: Provider,
+        settings: AgentSettings,
+        window: int = 0,
+        parameters: int | None = None,
+    ) -> Model:
         """`window` is the most that the model can take, if that is known."""
+        if self._may_choose_format() and provider in self._fenced_models:
+            settings = self._settings(fenced=True)
+        elif settings.tool_format == "native" and "tool_format" in settings.model_fields_set:
+            self._fenced_models.discard(provider)
         if provider.name in ("local", "ollama", "embedded") and provider.model.lower().startswith(
             "qwen3.8"
         ):
@@ -141,8 +179,10 @@ class Models:
             settings = settings.model_copy(update={"context_window": window})
         if settings.tool_format == "fenced":
             provider = FencedProvider(provider, window=settings.context_window)
-        system = system_prompt(settings, self._place.cwd, self._notes, self._warn)
-        return Model(provider, Redactor(self._environment.secrets).mask(system), settings.context)
+        small = is_small(settings, parameters or parameters_in_name(provider.model))
+        system = system_prompt(settings, self._place.cwd, self._notes, self._warn, is_small=small)
+        system = Redactor(self._environment.secrets).mask(system)
+        return Model(provider, system, settings.context, is_small=small)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from generalist.core._events import Event, TurnEnded
 from generalist.core._gate.permissions import Policy
+from generalist.core._loop.adviser import Adviser
 from generalist.core._messages import Message, ToolCall, ToolResult, UserMessage
 from generalist.core._tools.tool import Tool
 
@@ -62,7 +63,7 @@ class Host(Protocol):
         ...
 
 
-class Extension:
+class Extension(Adviser):
     """Override what you need. Making one must be quick, and must start and contact nothing."""
 
     host: Host | None = None
@@ -100,10 +101,6 @@ class Extension:
 
     async def turn_ended(self, end: TurnEnded, messages: Sequence[Message]) -> None:
         """However it ended. `messages` are all that the turn added, its prompt first."""
-
-    async def after_compaction(self) -> str:
-        """What the model must still know now that older messages are summarised, in a few lines."""
-        return ""
 
     async def before_tool(self, call: ToolCall) -> str | None:
         """Return a reason to veto the call. To raise is a veto too."""

@@ -1,16 +1,18 @@
 """Telling extensions of turns and calls. One that fails is reported, and the turn goes on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 from generalist.core._errors import GeneralistError
 from generalist.core._events import EventListener, Notice, TurnEnded
 from generalist.core._extensions.extension import Extension
+from generalist.core._loop.adviser import Adviser, Report
+from generalist.core._loop.model import Model
 from generalist.core._messages import Message, ToolCall, ToolResult, UserMessage
 
 
-class Lifecycle:
+class Lifecycle(Adviser):
     def __init__(self, extensions: Sequence[Extension], emit: EventListener) -> None:
         self._extensions, self._emit = extensions, emit
 
@@ -49,6 +51,43 @@ class Lifecycle:
                 await extension.after_tool(call, result)
             except Exception as error:
                 self._emit(Notice(_failure(extension, "after_tool", error), "warning"))
+
+    async def briefing(self, model: Model, view: Sequence[Message]) -> UserMessage | None:
+        notes: list[UserMessage] = []
+        for extension in self._extensions:
+            with self._reporting(extension, "briefing"):
+                notes += filter(None, [await extension.briefing(model, view)])
+        text = "\n".join(note.text for note in notes)
+        attachments = tuple(each for note in notes for each in note.attachments)
+        return UserMessage(text, attachments=attachments) if notes else None
+
+    async def watch(self, call: ToolCall, model: Model) -> Report | None:
+        reports: dict[int, Report] = {}
+        watchers = [each for each in self._extensions if type(each).watch is not Adviser.watch]
+        for extension in watchers:
+            with self._reporting(extension, "watch"):
+                if report := await extension.watch(call, model):
+                    reports[id(extension)] = report
+        reporters = [each for each in watchers if id(each) in reports]
+        return lambda: self._collect("watch", lambda each: reports[id(each)](), reporters)
+
+    async def reminder(self) -> str:
+        return await self._collect("reminder", lambda each: each.reminder())
+
+    async def after_compaction(self) -> str:
+        return await self._collect("after_compaction", lambda each: each.after_compaction())
+
+    async def _collect(
+        self,
+        step: str,
+        ask: Callable[[Extension], Awaitable[str]],
+        extensions: Sequence[Extension] | None = None,
+    ) -> str:
+        texts = []
+        for extension in self._extensions if extensions is None else extensions:
+            with self._reporting(extension, step):
+                texts.append(await ask(extension))
+        return "\n".join(filter(None, texts))
 
     @contextmanager
     def _reporting(self, extension: Extension, step: str) -> Iterator[None]:

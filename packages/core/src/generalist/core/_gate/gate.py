@@ -136,6 +136,11 @@ class Gate:
         standing.covers_calls |= bool(spec.bridges) and decision is Decision.ALLOW_SCRIPT
         return decision.allows, "handler"
 
+    def allows_unasked(self, spec: ToolSpec, call: ToolCall) -> bool:
+        """Whether the policy, rules and remembered answers let this call run with no question."""
+        verdict = self._by_rule(spec, call, Standing())
+        return verdict is not None and verdict[0]
+
     def _by_rule(self, spec: ToolSpec, call: ToolCall, standing: Standing) -> Verdict | None:
         if standing.denial:
             return False, "script"

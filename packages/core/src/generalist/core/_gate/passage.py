@@ -3,8 +3,10 @@
 import asyncio
 import itertools
 import json
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from typing import TypeAlias
 
 from generalist.core._errors import PermissionDenied, ToolError
 from generalist.core._events import (
@@ -18,6 +20,7 @@ from generalist.core._events import (
 from generalist.core._gate.gate import Gate, Standing
 from generalist.core._gate.permissions import digest
 from generalist.core._images import LIMITS, fits
+from generalist.core._loop.adviser import Report
 from generalist.core._loop.spending import Spending
 from generalist.core._messages import Image, JsonObject, ToolCall, ToolOutcome, ToolResult
 from generalist.core._text.display import one_line
@@ -38,6 +41,9 @@ _PRINTED_NOTHING = (
 _PRINTED_BLANKS = "[The script printed only blank space: the values that it printed were empty.]"
 
 
+Watch: TypeAlias = Callable[[ToolCall], Awaitable[Report | None]]
+
+
 class Passage:
     """Takes a call through the gate, and is the `ToolContext` of the tool that it runs."""
 
@@ -51,7 +57,10 @@ class Passage:
         parent: "Passage | None" = None,
         standing: Standing | None = None,
         spending: Spending | None = None,
+        watch: Watch | None = None,
     ) -> None:
+        self._watch = watch
+        self._report = ""
         self.result_limit = result_limit
         self.gate, self._call, self.emit, self._parent = gate, call, emit, parent
         self.standing: Standing = parent.standing if parent else standing or Standing()
@@ -135,11 +144,10 @@ class Passage:
             # A grant is for the input that was asked about, whatever becomes of that meanwhile.
             asked = (self._call.name, digest(self._call.arguments)) if tool.spec.sensitive else None
             await self._authorise(tool.spec)
-            if self.gate.before_change and not (tool.spec.reads or tool.spec.harmless):
-                await self.gate.before_change()
+            report = await self._prepare_for_changes(tool.spec)
             self._started, self._granted = True, asked
             self.emit(ToolStarted(self._call, self._parent_id))
-            value = await tool.run(self._call.arguments, self)
+            value = await self._run_and_report(tool, report)
             text = str(value) if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         except asyncio.CancelledError:
             self._finish(self._interruption(), "interrupted")
@@ -153,6 +161,21 @@ class Passage:
             raise failure from error
         self._finish(text, "ok")
         return value
+
+    async def _prepare_for_changes(self, spec: ToolSpec) -> Report | None:
+        if spec.reads or spec.harmless:
+            return None
+        if self.gate.before_change:
+            await self.gate.before_change()
+        return await self._watch(self._call) if self._watch else None
+
+    async def _run_and_report(self, tool: Tool, report: Report | None) -> object:
+        try:
+            return await tool.run(self._call.arguments, self)
+        finally:
+            # An interrupted call must end at once.
+            if report and not (self._task and self._task.cancelling()):
+                self._report = well_formed(self.redactor().mask(await report()))
 
     async def _tell_hooks(self) -> None:
         if self._started and self._result and self.gate.after_tool:
@@ -213,5 +236,5 @@ class Passage:
             text = f"{text.rstrip()}\n[Images left out: {count:,}. A result holds {LIMITS}.]"
         for remark in self._remarks:
             text = f"{text.rstrip()}\n[{remark}]"
-        self._result = ToolResult(self._call.id, text, outcome, tuple(self._images))
+        self._result = ToolResult(self._call.id, text, outcome, tuple(self._images), self._report)
         self.emit(ToolFinished(self._call, self._result, self._parent_id))

@@ -237,6 +237,8 @@ class _View:
         self._measurement = (0, 0)
 
     def extend(self, message: Message) -> None:
+        if isinstance(message, ToolResult) and message.note:
+            message = replace(message, text=message.model_text, note="")
         self.messages.append(message)
 
     def reshape(self, entry: ViewChange) -> None:

@@ -8,6 +8,7 @@ from typing import Any, Self
 from generalist.core._events import Event, EventListener, TurnEnded, TurnStarted
 from generalist.core._gate.gate import Gate
 from generalist.core._log.conversation import Conversation
+from generalist.core._loop.adviser import Adviser
 from generalist.core._loop.limits import Budget, ContextPolicy
 from generalist.core._loop.model import Model
 from generalist.core._loop.toolbox import check_names
@@ -67,6 +68,7 @@ class Agent:
         self.effort = effort
         self.fallbacks = tuple(fallbacks)
         self.price = price
+        self.adviser = Adviser()
         self._model = Model(provider, system, self.context)
         self._busy = False
         check_names(self.tools)

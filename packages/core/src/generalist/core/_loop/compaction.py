@@ -11,6 +11,7 @@ from generalist.core._log.conversation import CHARACTERS_PER_TOKEN, Conversation
 from generalist.core._log.entries import Compaction
 from generalist.core._loop.limits import ContextPolicy
 from generalist.core._messages import AssistantMessage, Message, ToolResult, UserMessage
+from generalist.core._text.dates import today
 from generalist.core._text.shaping import clip
 
 _INSTRUCTIONS = """\
@@ -27,7 +28,10 @@ Summariser = Callable[[str, str], Awaitable[AssistantMessage]]
 
 
 class Compactor:
-    """Keeps one turn's requests under the caps. `overhead` is the system text and tools."""
+    """Keeps one turn's requests under the caps. `overhead` is the system text and tools.
+
+    `what_remains` says what outlives the older messages, and is added to each summary.
+    """
 
     def __init__(
         self,
@@ -35,8 +39,10 @@ class Compactor:
         policy: ContextPolicy,
         overhead: int,
         summarise: Summariser,
+        what_remains: Callable[[], Awaitable[str]],
         emit: EventListener,
     ) -> None:
+        self._what_remains = what_remains
         self._conversation, self._policy, self._overhead = conversation, policy, overhead
         self._summarise, self._emit = summarise, emit
         roomy = min(policy.soft_cap, policy.window)
@@ -99,9 +105,9 @@ class Compactor:
         self._emit(CompactionStarted())
         try:
             summary = f"{_HEADING}\n\n{await self._summary_of(view[:cut])}"
-            self._conversation.add(
-                Compaction(summary + self._reminder(view[cut:]), len(view) - cut)
-            )
+            remains = clip(await self._what_remains(), self._longest_summary // 2)
+            summary += f"\n\n{today()}\n{remains}".rstrip() + self._reminder(view[cut:])
+            self._conversation.add(Compaction(summary, len(view) - cut))
         finally:
             self._emit(CompactionEnded(before, self.tokens))
         return True

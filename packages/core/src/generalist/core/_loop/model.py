@@ -8,6 +8,10 @@ from generalist.core._loop.limits import ContextPolicy
 from generalist.core._model.provider import Provider
 
 
+def _nothing() -> None:
+    pass
+
+
 @dataclass(frozen=True, slots=True)
 class Model:
     """A provider, with the settings that go with its model."""
@@ -21,3 +25,9 @@ class Model:
     second argument says that the conversation seems too long, so the answer is worth a wait."""
     list_models: Callable[[], Awaitable[Sequence[str]]] | None = None
     """Asks the server what models it has. Raises `ProviderError`."""
+    is_small: bool = False
+    """It has few parameters or a small window, so it gets more guidance and fewer words."""
+    fenced: Callable[[], "Model"] | None = None
+    """Gives this model in the fenced format, for when it keeps failing at native calls."""
+    remember_format: Callable[[], None] = _nothing
+    """Called on what `fenced` gave, once that has worked, so that it is used from the start."""

@@ -2,10 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
 
-from generalist.core._errors import ContextOverflow, ImageRejected, ProviderError
+from generalist.core._errors import (
+    CallUnreadable,
+    ContextOverflow,
+    ImageRejected,
+    ProviderError,
+    ToolsUnsupported,
+)
 from generalist.core._events import (
     Event,
     EventListener,
@@ -16,11 +22,13 @@ from generalist.core._events import (
     UsageReported,
 )
 from generalist.core._log.conversation import CHARACTERS_PER_TOKEN, without_images
+from generalist.core._loop.call_format import CallFormat
 from generalist.core._loop.compaction import Compactor
 from generalist.core._loop.fallbacks import Fallbacks
-from generalist.core._messages import AssistantMessage, Message, UserMessage
+from generalist.core._messages import AssistantMessage, Message, ToolCall, UserMessage
 from generalist.core._model.provider import Request
 from generalist.core._model.replies import fetch_reply
+from generalist.core._text.shaping import well_formed
 from generalist.core._tools.tool import ToolSpec
 
 if TYPE_CHECKING:
@@ -38,7 +46,11 @@ class Requester:
         system: Callable[["Agent"], str],
         tools: tuple[ToolSpec, ...],
         emit: EventListener,
+        brief: Callable[[], Awaitable[None]],
     ) -> None:
+        """`brief` is awaited before the first request, once the model's window is known."""
+        self._brief: Callable[[], Awaitable[None]] | None = brief
+        self.call_format = CallFormat(agent, emit)
         self._agent, self._system_of, self._tools, self._emit = agent, system, tools, emit
         self._window_filled = False
         self._fallbacks = Fallbacks(agent, emit)
@@ -56,11 +68,17 @@ class Requester:
         return self.compactor
 
     async def reply(self, *, with_tools: bool = True) -> AssistantMessage:
+        tools = self._tools if with_tools else ()
+        if tools and self.call_format.move_if_due():
+            self.refit()
         while True:
             try:
-                reply = await self._reply(self._tools if with_tools else ())
+                reply = await self._reply(tools)
             except ProviderError as error:
-                if not await self._fallbacks.take_over(error):
+                if tools and isinstance(error, CallUnreadable):
+                    reason = "the server could not read the call"
+                    return AssistantMessage((ToolCall("", tools[0].name, {}, reason),))
+                if not await self._change_model(error):
                     raise
                 self.refit()
             else:
@@ -69,11 +87,20 @@ class Requester:
 
     async def aclose(self) -> None:
         await self._fallbacks.hand_back()
+        self.call_format.end_turn()
+
+    async def _change_model(self, error: ProviderError) -> bool:
+        if isinstance(error, ToolsUnsupported) and self.call_format.move("takes no tools here"):
+            return True
+        return await self._fallbacks.take_over(error)
 
     async def _reply(self, tools: tuple[ToolSpec, ...]) -> AssistantMessage:
         conversation = self._agent.conversation
         await self.prepare()
         tools = tuple(spec.with_limit(self._agent.context.result_limit) for spec in tools)
+        if brief := self._brief:
+            self._brief = None
+            await brief()
         conversation.enter_epoch(self._fingerprint(tools))
         if self._fallbacks.must_leave_unchanged(self.compactor.tokens):
             return await self._reply_as_it_is(tools)
@@ -126,8 +153,12 @@ class Requester:
         self._system = self._system_of(agent)
         fixed = overhead(self._system, self._tools)
         self.compactor = Compactor(
-            agent.conversation, agent.context, fixed, self._aside, self._emit
+            agent.conversation, agent.context, fixed, self._aside, self._what_remains, self._emit
         )
+
+    async def _what_remains(self) -> str:
+        agent = self._agent
+        return agent.gate.redactor().mask(well_formed(await agent.adviser.after_compaction()))
 
     def _fingerprint(self, tools: Sequence[ToolSpec]) -> str:
         provider = self._agent.provider

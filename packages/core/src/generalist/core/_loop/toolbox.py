@@ -8,7 +8,7 @@ from contextlib import suppress
 from generalist.core._errors import ToolError
 from generalist.core._events import EventListener, ToolFinished
 from generalist.core._gate.gate import Gate, Standing
-from generalist.core._gate.passage import Passage
+from generalist.core._gate.passage import Passage, Watch
 from generalist.core._loop.spending import Spending
 from generalist.core._messages import StopReason, ToolCall, ToolResult
 from generalist.core._tools.tool import StatefulTool, Tool, ToolSpec
@@ -46,8 +46,18 @@ class Toolbox:
         if isinstance(tool := self._tools.get(name), StatefulTool):
             tool.prepare()
 
+    def is_fit(self, call: ToolCall) -> bool:
+        """Whether the call could be read, and names a tool that is offered."""
+        return call.name in self._tools and not call.malformed
+
     async def answer(
-        self, call: ToolCall, stop: StopReason, gate: Gate, emit: EventListener, result_limit: int
+        self,
+        call: ToolCall,
+        stop: StopReason,
+        gate: Gate,
+        emit: EventListener,
+        result_limit: int,
+        watch: Watch | None = None,
     ) -> None:
         """Run the call if it is fit to run. Either way, its result comes as a `ToolFinished`."""
         if problem := self._problem(call, stop):
@@ -55,6 +65,7 @@ class Toolbox:
             return
         if call.name in self._controls:
             gate = gate.without_questions()
+            watch = None
         with suppress(ToolError):
             standing = Standing(self._within.standing if self._within else None)
             passage = Passage(
@@ -64,6 +75,7 @@ class Toolbox:
                 result_limit=result_limit,
                 standing=standing,
                 spending=self._spending,
+                watch=watch,
             )
             await passage.run(self._tools[call.name])
 

@@ -2,8 +2,10 @@
 
 import asyncio
 import re
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from generalist.core._errors import ContextExhausted, ProviderError
@@ -16,16 +18,20 @@ from generalist.core._events import (
     PromptCommitted,
     ReplyCommitted,
     ReplyDiscarded,
+    TextDelta,
     ToolFinished,
     TurnEnded,
     UsageReported,
 )
 from generalist.core._gate.passage import Passage
 from generalist.core._log.conversation import CHARACTERS_PER_TOKEN, characters_in
+from generalist.core._loop.repeats import Repeats
 from generalist.core._loop.requests import Requester
 from generalist.core._loop.spending import Spending
 from generalist.core._loop.toolbox import Toolbox
 from generalist.core._messages import AssistantMessage, ToolCall, ToolResult, Usage, UserMessage
+from generalist.core._model.written_calls import Intent, Reading, read_reply
+from generalist.core._text.shaping import well_formed
 from generalist.core._tools.tool import Tool
 
 if TYPE_CHECKING:
@@ -34,7 +40,7 @@ if TYPE_CHECKING:
 _MOST_CUTS = 4
 _MOST_POKES, _ITERATIONS_PER_POKE = 2, 3
 _WRAP_UP = UserMessage(
-    "This turn's budget is spent, and no more tools can run. Tell the user what you did, "
+    "This turn must end, and no more tools can run. Tell the user what you did, "
     "what you found and what remains.",
     "host",
     label="Wrap-up",
@@ -44,10 +50,28 @@ _POKE = UserMessage(
     "host",
     label="Auto-poke",
 )
-_NOT_HEALED = (
-    "The model keeps writing calls that cannot run ([agent] max_healing_attempts). "
-    "Try another model, or --tool-format fenced."
+_GO_ON = UserMessage(
+    "Your reply was cut off at the output limit. Go on from exactly where it stopped, and repeat "
+    "nothing.",
+    "host",
 )
+_EMPTY = UserMessage(
+    "Your reply was empty. Make a call if there is work left, or else answer the user.",
+    "host",
+    label="The reply was empty, so the model is asked again",
+)
+_NOT_RUN = UserMessage(
+    "Nothing ran, because your call was written as text. To run it, make a real tool call and end "
+    "your reply there. If it was only for the user to read, answer again and call it an example.",
+    "host",
+    label="A call came as text and did not run, so the model is asked again",
+)
+_REMINDER_LABEL = "The model is reminded to check its work"
+_NOT_HEALED = (
+    "The model keeps giving empty replies, or calls that cannot run ([agent] "
+    "max_healing_attempts). Try another model."
+)
+_STUCK = "Stopped, because the model kept making the same call and getting the same result."
 _MARKUP_ALONE = re.compile(r"\s*(<(think|tool_call|function|\|)|</think>\s*$|$)")
 
 
@@ -90,8 +114,15 @@ class Turn:
         self._within = within = guidance.within
         self._spending = (within and within.spending) or Spending(agent.budget, agent.price)
         self._toolbox = Toolbox(agent.tools, guidance.controls, self._spending, within)
-        self.requester = Requester(agent, guidance.system, self._toolbox.specs, self._emit)
-        self._cuts = self._unfit_replies = 0
+        self.requester = Requester(
+            agent, guidance.system, self._toolbox.specs, self._emit, self._brief
+        )
+        self._repeats = Repeats()
+        self._call_started = time.monotonic()
+        self._cuts = 0
+        self._unfit_replies = 0
+        self._cut_answer = ""
+        self._was_reminded = False
         self._made_progress = False
 
     async def run(self, prompts: Sequence[UserMessage]) -> TurnEnded:
@@ -101,8 +132,8 @@ class Turn:
         while not (spent := self._spending.spent):
             if end := await self._round():
                 return end
-        if self._within or not self._agent.budget.wrap_up:
-            return TurnEnded("out_of_budget", reason=f"Stopped after {spent}.")
+        if self._cut_answer or not self._may_wrap_up():
+            return TurnEnded("out_of_budget", self._cut_answer, f"Stopped after {spent}.")
         return await self._wind_down(f"Stopped after {spent}.")
 
     async def _round(self) -> TurnEnded | None:
@@ -111,25 +142,77 @@ class Turn:
         reply = await self.requester.reply()
         if reply.stop == "refusal":
             return TurnEnded("refused", reason=f"The model refused. {reply.stop_detail}".strip())
-        reply = self._commit_reply(reply)
+        reading = self._read(reply)
+        reply = self._commit_reply(reading.reply)
         self._cuts = self._cuts + 1 if reply.stop == "length" else 0
+        answer = self._cut_answer + reply.text
+        self._cut_answer = ""
         if self._cuts == _MOST_CUTS or (self._cuts and not reply.calls and not reply.text.strip()):
             self._skip_open_calls("Not run: the reply hit the output limit.")
-            return TurnEnded("out_of_budget", reason="The output limit left no room to answer.")
+            reason = "The output limit left no room to answer. A larger --max-tokens may help."
+            return TurnEnded("out_of_budget", "" if reply.calls else answer, reason)
         if reply.calls or reply.stop == "pause":
             return await self._answer_calls(reply)
+        if reading.intent is Intent.UNCLEAR or not answer.strip():
+            return self._ask_again(_NOT_RUN if answer.strip() else _EMPTY)
+        self.requester.call_format.note_success(is_call=False)
+        if self._cuts:
+            self._cut_answer = answer
+            self._commit([_GO_ON])
+            return None
+        return await self._end_with(answer)
+
+    def _read(self, reply: AssistantMessage) -> Reading:
+        """Take a call that came as text for a call, and keep count of how well calls are going."""
+        history = self._conversation.view()
+        is_small = self._agent.model.is_small
+        reading = read_reply(reply, self._toolbox.specs, history, is_small=is_small)
+        call_format = self.requester.call_format
+        if reading.intent is Intent.RUN:
+            self._emit(ReplyDiscarded("it is a call, written as text"))
+            if reading.reply.text:
+                self._emit(TextDelta(reading.reply.text))
+            call_format.note_failure()
+        elif any(map(self._toolbox.is_fit, reading.reply.calls)):
+            call_format.note_success(is_call=True)
+        elif reply.calls and reply.stop != "length":
+            call_format.note_failure()
+        return reading
+
+    def _ask_again(self, correction: UserMessage) -> TurnEnded | None:
+        self.requester.call_format.note_failure()
+        self._unfit_replies += 1
+        if self._unfit_replies > self._agent.budget.healing_attempts:
+            return TurnEnded("failed", reason=_NOT_HEALED)
+        self._commit([correction])
+        return None
+
+    async def _end_with(self, answer: str) -> TurnEnded | None:
+        """The turn is done, unless the user has more to say or the model needs its reminder."""
         # With the budget spent, waiting steers are better off starting a turn of their own.
-        steers = () if self._spending.spent else await self._guidance.steers()
-        self._commit(steers)
-        return None if steers else TurnEnded("done", reply.text)
+        if self._spending.spent:
+            return TurnEnded("done", answer)
+        reminder = "" if self._was_reminded else await self._agent.adviser.reminder()
+        if steers := await self._guidance.steers():
+            self._commit(steers)
+        elif reminder:
+            self._was_reminded = True
+            self._commit_note(UserMessage(reminder, label=_REMINDER_LABEL))
+        else:
+            return TurnEnded("done", answer)
+        return None
 
     async def _answer_calls(self, reply: AssistantMessage) -> TurnEnded | None:
-        limit = self._agent.context.result_limit
+        agent = self._agent
+        limit = agent.context.result_limit
+        watch = partial(agent.adviser.watch, model=agent.model)
+        was_warned = self._repeats.has_warned
         self._unfit_replies += bool(reply.calls) and reply.stop != "length"
         try:
             for call in reply.calls:
                 await self._conversation.saved()
-                await self._toolbox.answer(call, reply.stop, self._agent.gate, self._emit, limit)
+                self._call_started = time.monotonic()
+                await self._toolbox.answer(call, reply.stop, agent.gate, self._emit, limit, watch)
                 result = self._conversation.messages[-1]
                 if isinstance(result, ToolResult) and result.outcome == "denied":
                     self._skip_open_calls("Not run: an earlier call was denied.")
@@ -139,7 +222,13 @@ class Turn:
             raise
         if self._unfit_replies > self._agent.budget.healing_attempts:
             return TurnEnded("failed", reason=_NOT_HEALED)
+        if was_warned and self._repeats.is_stuck:
+            summary = (await self._wrap_up())[0] if self._may_wrap_up() else ""
+            return TurnEnded("out_of_budget", summary, _STUCK)
         return None
+
+    def _may_wrap_up(self) -> bool:
+        return self._agent.budget.wrap_up and not self._within
 
     async def _wind_down(self, reason: str) -> TurnEnded:
         """Get the user a partial answer. If none comes, allow a few more steps, twice at most."""
@@ -169,6 +258,18 @@ class Turn:
         said = tuple(block for block in reply.content if not isinstance(block, ToolCall))
         return self._commit_reply(replace(reply, content=said)).text, False
 
+    async def _brief(self) -> None:
+        agent = self._agent
+        if briefing := await agent.adviser.briefing(agent.model, self._conversation.view()):
+            self._commit_note(briefing)
+
+    def _commit_note(self, note: UserMessage) -> None:
+        def safe(text: str) -> str:
+            return self._agent.gate.redactor().mask(well_formed(text))
+
+        files = tuple(replace(each, text=safe(each.text)) for each in note.attachments)
+        self._commit([UserMessage(safe(note.text), "host", files, note.label)])
+
     def _commit(self, prompts: Sequence[UserMessage]) -> None:
         for message in prompts:
             self._conversation.add(message)
@@ -194,6 +295,7 @@ class Turn:
 
     def _emit(self, event: Event) -> None:
         if isinstance(event, ToolFinished) and event.parent_id is None:
+            event = self._with_repeat_warning(event)
             self._conversation.add(event.result)
             self._made_progress |= event.result.outcome == "ok"
         elif isinstance(event, UsageReported) and not self._within:  # or else it is relayed
@@ -204,12 +306,18 @@ class Turn:
             self._toolbox.prepare(event.name)
         self._listener(event)
 
+    def _with_repeat_warning(self, event: ToolFinished) -> ToolFinished:
+        seconds = time.monotonic() - self._call_started
+        warning = self._repeats.count(event.call, event.result, seconds)
+        if not warning or event.result.outcome not in ("ok", "error"):
+            return event
+        note = f"{event.result.note}\n{warning}".lstrip()
+        return replace(event, result=replace(event.result, note=note))
+
 
 def _warning(reply: AssistantMessage) -> str:
     if reply.stop == "other":
         return f"The model stopped for an unfamiliar reason: {reply.stop_detail}"
     if reply.stop == "length":
-        return "The reply was cut off at the output limit. A larger --max-tokens may help."
-    if reply.stop == "end" and not reply.calls and not reply.text.strip():
-        return "The model ended its turn without saying anything."
+        return "The reply was cut off at the output limit."
     return ""

@@ -87,6 +87,7 @@ class Session:
         )
         if toolset:
             agent.tools, agent.gate.shape = toolset.offered(), toolset.shape
+            agent.adviser = self._controls.lifecycle
             agent.gate.before_tool = self._controls.lifecycle.before_tool
             agent.gate.after_tool = self._controls.lifecycle.after_tool
         self._dispatcher = Dispatcher(self._controls)

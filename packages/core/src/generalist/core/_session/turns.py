@@ -1,7 +1,6 @@
 """Turning the user's input into messages and turns."""
 
 import asyncio
-import time
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
@@ -33,9 +32,9 @@ from generalist.core._session.lines import prompt_text
 from generalist.core._session.policies import Policies
 from generalist.core._session.queue import Queue
 from generalist.core._session.snapshots import Snapshots
+from generalist.core._text.dates import today
 from generalist.core._tools.tool import Tool
 
-_MOST_SILENT_TURNS = 3
 _SHELL_SECONDS = 3_600
 _STATE_LOST = "The program was restarted. Variables and processes from earlier calls are gone."
 
@@ -56,7 +55,6 @@ class Turns:
         self._agent, self._goal, self._cwd, self._shell, self._emit = agent, goal, cwd, shell, emit
         self._queue, self._policies, self._snapshots = queue, policies, snapshots
         self._lifecycle = lifecycle
-        self._silent_turns = 0
         self.failed_prompt = ""
         self.acts_for_owner = True
         self.tools_were_reset = self.running = self.went_wrong = False
@@ -98,14 +96,13 @@ class Turns:
             async with self._snapshots.around(prompt):
                 end = await self._agent.run(prompt, emit, guidance=guidance)
             answered = end.outcome == "done"
-            self._silent_turns = 0 if end.answer.strip() else self._silent_turns + 1
             return end
         finally:
             self.running = False
             self.went_wrong = not answered
             if answered or (prompt and prompt.author == "user"):
                 self.failed_prompt = prompt.text if prompt and not answered else ""
-            if not answered or self._silent_turns >= _MOST_SILENT_TURNS:
+            if not answered:
                 self._goal.pause()
             if ends:
                 await self._lifecycle.turn_ended(ends[0], self._agent.conversation.messages[first:])
@@ -163,7 +160,7 @@ class Turns:
         if self.tools_were_reset and any(getattr(message, "calls", ()) for message in view):
             conversation.add(UserMessage(_STATE_LOST, "host"))
         self.tools_were_reset = False
-        date = UserMessage(time.strftime("Today is %A, %Y-%m-%d."), "host")
+        date = UserMessage(today(), "host")
         if date not in view:
             conversation.add(date)
         self._policies.tell_model()

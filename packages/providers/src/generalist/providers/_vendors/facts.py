@@ -30,6 +30,7 @@ class Facts:
     sees: bool | None = None
     provisional: bool = False
     """There will be more to learn after a request."""
+    parameters: int | None = None
 
 
 def window_at(document: object, *path: str, remedy: str = _ANOTHER_MODEL) -> Window | None:

@@ -4,7 +4,7 @@ import asyncio
 
 from generalist.providers._vendors.facts import Facts, flag_at, list_at, read_entry, window_at
 from generalist.providers._vendors.server import Server, escaped
-from generalist.providers._wire.fields import find, find_text
+from generalist.providers._wire.fields import find, find_count, find_text
 
 _OLLAMA_REMEDY = (
     "Restart Ollama with a larger one, as in `OLLAMA_CONTEXT_LENGTH=32768 ollama serve`, "
@@ -25,7 +25,11 @@ async def probe(server: Server, model: str) -> Facts:
         props = await server.probe(f"/props?model={escaped(model)}", seconds=server.silence)
     if find(props, "default_generation_settings"):
         window = window_at(props, "default_generation_settings", "n_ctx", remedy=_LLAMACPP_REMEDY)
-        return Facts(window, flag_at(props, "modalities", "vision"))
+        # This server answers to any name with the one model that it has.
+        entries = list(listed.values())
+        entry = entries[0] if len(entries) == 1 else find(listed, model)
+        parameters = find_count(entry, "meta", "n_params")
+        return Facts(window, flag_at(props, "modalities", "vision"), parameters=parameters)
     if isinstance(running, dict) and "models" in running:
         return await _ollama(server, model)
     for entry in list_at(studio, "models"):
@@ -52,7 +56,9 @@ async def _ollama(server: Server, model: str) -> Facts:
     sees = "vision" in abilities if abilities else None
     for entry in list_at(await server.probe("/api/ps"), "models"):
         if _tagged(model) in (_tagged(find_text(entry, key)) for key in ("name", "model")):
-            return Facts(window_at(entry, "context_length", remedy=_OLLAMA_REMEDY), sees)
+            window = window_at(entry, "context_length", remedy=_OLLAMA_REMEDY)
+            parameters = find_count(shown, "model_info", "general.parameter_count")
+            return Facts(window, sees, parameters=parameters)
     return Facts(None, sees, provisional=True)
 
 

@@ -36,6 +36,11 @@ _WHICHEVER_IS_LOADED = "auto"
 class RemoteProvider(Provider, Protocol):
     """A model behind an HTTP API, whose server can be asked about it."""
 
+    @property
+    def parameters(self) -> int | None:
+        """The model's size, if its server said so when `window` asked."""
+        return self._discovery.facts.parameters
+
     async def list_models(self) -> list[str]:
         """The ids that the server reports. Raises `ProviderError`."""
         ...

@@ -1,0 +1,69 @@
+"""Moving a model that keeps failing at native tool calls to the fenced format."""
+
+from typing import TYPE_CHECKING
+
+from generalist.core._events import EventListener, Notice
+from generalist.core._loop.model import Model
+
+if TYPE_CHECKING:
+    from generalist.core._loop.agent import Agent
+
+_FAILURES_BEFORE_MOVING = 3
+_FAILURES_BEFORE_MOVING_SMALL = 2
+
+
+class CallFormat:
+    """Follows one turn. A move is remembered only once the new format has given a usable reply."""
+
+    def __init__(self, agent: "Agent", emit: EventListener) -> None:
+        self._agent = agent
+        self._emit = emit
+        self._failures = 0
+        self._native_calls_work = False
+        self._moved_from: Model | None = None
+
+    def note_success(self, *, is_call: bool) -> None:
+        """The model gave an answer, or a call in the format that it was asked for."""
+        self._native_calls_work |= is_call
+        if self._moved_from and self._is_on_trial():
+            self._moved_from = None
+            self._agent.model.remember_format()
+
+    def note_failure(self) -> None:
+        """The model's reply was empty, or its call was unreadable, misnamed or written as text."""
+        self._failures += 1
+
+    def move_if_due(self) -> bool:
+        """Returns whether the agent's model was replaced."""
+        is_small = self._agent.model.is_small
+        allowed = _FAILURES_BEFORE_MOVING_SMALL if is_small else _FAILURES_BEFORE_MOVING
+        if self._failures < allowed or self._native_calls_work:
+            return False
+        return self.move("keeps failing at native tool calls")
+
+    def move(self, reason: str) -> bool:
+        """Returns false if the model has no fenced format to move to."""
+        model = self._agent.model
+        if model.fenced is None:
+            return False
+        self._moved_from = model
+        self._agent.use(model.fenced())
+        self._emit(
+            Notice(
+                f"{model.provider.model} {reason}, so from now on it uses the fenced format, in "
+                "which a Python block in its reply is a call. --tool-format native undoes this.",
+                "warning",
+            )
+        )
+        return True
+
+    def end_turn(self) -> None:
+        """If the fenced format did no better, the format was not the trouble."""
+        if self._moved_from and self._is_on_trial():
+            self._agent.use(self._moved_from)
+
+    def _is_on_trial(self) -> bool:
+        """It is not while a fallback model stands in."""
+        now = self._agent.provider
+        before = self._moved_from and self._moved_from.provider
+        return before is not None and (now.name, now.model) == (before.name, before.model)
