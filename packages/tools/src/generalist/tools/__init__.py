@@ -31,10 +31,13 @@ from generalist.tools._subagents import Role, Subagents, SubagentSettings
 from generalist.tools._surroundings import Surroundings
 from generalist.tools._web.extension import Web
 from generalist.tools._web.settings import FetchSettings, SearchSettings
+from generalist.tools._workspace.extension import Workspace
+from generalist.tools._workspace.settings import CheckSettings
 
 __all__ = [
     "Browser",
     "BrowserSettings",
+    "CheckSettings",
     "CodeMode",
     "CompressionSettings",
     "Desk",
@@ -65,6 +68,7 @@ __all__ = [
     "Subagents",
     "Surroundings",
     "Web",
+    "Workspace",
     "builtin_tools",
     "calculator",
     "installed_extensions",

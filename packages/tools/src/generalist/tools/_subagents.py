@@ -11,16 +11,21 @@ from typing import Any, NamedTuple
 from pydantic import Field
 
 from generalist.core import (
+    Adviser,
     Agent,
     ConfigError,
     Extension,
     GeneralistError,
     JsonObject,
+    Message,
     Model,
+    Report,
     Settings,
     Tool,
+    ToolCall,
     ToolContext,
     ToolError,
+    UserMessage,
     delegate,
     one_line,
     tool,
@@ -149,7 +154,21 @@ class Subagents(Extension):
             effort=None if name else parent.effort,
         )
         child.use(model)
+        child.adviser = _SharedFolder(parent.adviser)
         return child
+
+
+class _SharedFolder(Adviser):
+    """A subagent shares its parent's files, but not its variables, to-dos or reminder."""
+
+    def __init__(self, parent: Adviser) -> None:
+        self._parent = parent
+
+    async def briefing(self, model: Model, view: Sequence[Message]) -> UserMessage | None:
+        return await self._parent.briefing(model, view)
+
+    async def watch(self, call: ToolCall, model: Model) -> Report | None:
+        return await self._parent.watch(call, model)
 
 
 def _subset(available: Sequence[Tool], names: list[str] | None) -> list[Tool]:

@@ -19,6 +19,7 @@ from generalist.providers import ProviderSettings
 from generalist.repl import ReplSettings
 from generalist.tools import (
     BrowserSettings,
+    CheckSettings,
     CompressionSettings,
     FetchSettings,
     KernelSettings,
@@ -35,6 +36,7 @@ SECTIONS: dict[str, type[Settings]] = {
     "agent": AgentSettings,
     "policy": PolicySettings,
     "kernel": KernelSettings,
+    "checks": CheckSettings,
     "tools": ToolsSettings,
     "tools.http_fetch": FetchSettings,
     "tools.web_search": SearchSettings,

@@ -45,6 +45,14 @@ def equip(
         *filter(None, [sandbox]),
         # Ahead of any hook, so that an interrupt during a slow one cannot cost an episode.
         Memory(place.profile.folder, place.scope, config[MemorySettings]),
+        tools.Workspace(
+            surroundings,
+            place.root,
+            lambda: agent().gate,
+            lambda: toolset.enabled(),
+            checks=config[tools.CheckSettings],
+            kernel=config[tools.KernelSettings].python if config.agent.code_mode else None,
+        ),
         tools.Processes(surroundings),
         tools.Programs(surroundings),
         tools.Desk(surroundings),

@@ -5,6 +5,7 @@ import json
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from generalist.core import (
     CommandError,
@@ -12,8 +13,10 @@ from generalist.core import (
     Extension,
     JsonObject,
     Message,
+    Model,
     Notice,
     Policy,
+    Report,
     SlashCommand,
     StatefulTool,
     Tool,
@@ -101,6 +104,23 @@ class Guarded(Extension):
         with self._step("after_tool"):
             await self._inner.after_tool(call, result)
 
+    async def briefing(self, model: Model, view: Sequence[Message]) -> UserMessage | None:
+        with self._step("briefing"):
+            return await self._inner.briefing(model, view)
+        return None
+
+    async def watch(self, call: ToolCall, model: Model) -> Report | None:
+        with self._step("watch"):
+            if report := await self._inner.watch(call, model):
+                return partial(self._text_of, "watch", report)
+        return None
+
+    async def reminder(self) -> str:
+        return await self._text_of("reminder", lambda: self._inner.reminder())
+
+    async def after_compaction(self) -> str:
+        return await self._text_of("after_compaction", lambda: self._inner.after_compaction())
+
     def shape(self, call: ToolCall, text: str) -> str:
         with self._step("shape"):
             if not isinstance(shaped := self._inner.shape(call, text), str):
@@ -112,6 +132,11 @@ class Guarded(Extension):
         with self._step("aclose"):
             async with asyncio.timeout(_SECONDS_TO_CLOSE):
                 await self._inner.aclose()
+
+    async def _text_of(self, step: str, ask: Callable[[], Awaitable[str]]) -> str:
+        with self._step(step):
+            return str(await ask() or "")
+        return ""
 
     async def _finish_startup(self, work: Awaitable[None]) -> None:
         with self._step("startup"):

@@ -76,6 +76,10 @@ class Git:
             folder, "log", *_PLAIN_LOG, f"--max-count={limit}", *_selection(revision, path)
         )
 
+    async def staged_content(self, path: str) -> bytes:
+        """A file as the index has it, with no filter run on it."""
+        return (await self._run(".", ["cat-file", "blob", f":./{path}"])).output
+
     async def _read(self, folder: str, *arguments: str) -> str:
         await self._run(folder, ["rev-parse", "--git-dir"])
         return (await self._run(folder, [*await self._without_filters(folder), *arguments])).text

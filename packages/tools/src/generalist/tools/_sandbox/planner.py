@@ -32,6 +32,7 @@ class Planner:
         anchored = [each for each in hide if each.startswith(("/", "~"))]
         self._globs = [os.path.expanduser(each) for each in anchored]  # noqa: PTH111
         self._survey = Survey(self.project, [each for each in hide if each not in anchored])
+        self._hides_in_project = len(anchored) < len(hide)
         home = Path.home()
         config = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config")
         self._credentials = credential_paths(home, config)
@@ -66,6 +67,10 @@ class Planner:
             if step in layout.readable or step == self.project:
                 break
         return False
+
+    def hidden_paths(self) -> frozenset[Path]:
+        found = self._survey.take().hidden if self._hides_in_project else ()
+        return frozenset(map(real, (*self._credentials, *found, *self._matches(), *self._private)))
 
     def repositories(self) -> set[Path]:
         """Each `.git` below the project's own."""

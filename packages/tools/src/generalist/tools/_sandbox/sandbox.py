@@ -75,6 +75,11 @@ class Sandbox(Extension):
         with self._lock:
             return self._planner.hides(real(path))
 
+    def hidden_paths(self) -> frozenset[Path]:
+        """The credentials, private paths and matches of `hide`. What is in them is hidden too."""
+        with self._lock:
+            return self._planner.hidden_paths()
+
     def on_change(self, callback: Callable[[], Awaitable[object]]) -> None:
         """Have `callback` end what was started under the last fence, whenever that changes."""
         self._callbacks.append(callback)
