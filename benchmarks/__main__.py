@@ -12,7 +12,6 @@ import generalist
 from . import cases, isolation, report
 from .agents import PI, install_peers
 from .figures import Figure, table
-from .tasks.attempt import FORMATS
 from .trial import TrialFailed
 
 CASES = {
@@ -23,7 +22,8 @@ CASES = {
 
 def main() -> int:
     options = parse_arguments()
-    if options.peers and not options.isolated:
+    # The tasks need the model's server, so they confine pi in their own way.
+    if options.peers and not options.isolated and "tasks" not in options.names:
         install_peers()
         if wrapper := isolation.loopback_only():
             return subprocess.call([*wrapper, *sys.orig_argv, "--isolated"])
@@ -59,15 +59,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--model", help="for tasks, or for engine a Hugging Face name or Ollama pack"
     )
-    parser.add_argument("--provider", help="for tasks (default: SmolLM2 on a private Ollama)")
-    parser.add_argument("--format", choices=FORMATS, help="for tasks: only this one")
-    parser.add_argument("--half", choices=CASES["tasks"].HALVES, help="for tasks: only this one")
+    CASES["tasks"].add_arguments(parser.add_argument_group("options for tasks"))
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in CASES]:
         parser.error(f"no benchmark is named {unknown[0]}; choose from {', '.join(CASES)}")
-    if options.peers and "tasks" in options.names:
-        parser.error("--peers cuts off the network, which tasks may need; run them apart")
+    if options.peers and "tasks" in options.names and len(options.names) > 1:
+        parser.error("--peers cuts the others off from the network, which tasks need; run it apart")
     return options
 
 

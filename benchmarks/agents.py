@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,8 @@ from pathlib import Path
 
 from generalist.conformance import Call
 
-PEER_PACKAGES = ("@mariozechner/pi-coding-agent@0.73.1", "@openai/codex@0.177.3")
+PEER_PACKAGES = ("@earendil-works/pi-coding-agent@1.11.0", "@openai/codex@0.177.3")
+OLDEST_NODE = (22, 19)
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 PEERS = CACHE / "generalist" / "peers" / "-".join(p.rpartition("/")[2] for p in PEER_PACKAGES)
 PI_PROGRAM = PEERS / "node_modules" / ".bin" / "pi"
@@ -32,12 +34,15 @@ class Agent:
     """The call with which a model runs a shell command and sees its output."""
 
 
-def _configure_pi(home: Path, url: str) -> dict[str, str]:
+def configure_pi(
+    home: Path, url: str, model: str = "scripted", window: int = 200_000
+) -> dict[str, str]:
+    """Offer pi the model as `bench/MODEL`, and return the variables that keep it offline."""
     provider = {
         "api": "openai-completions",
         "baseUrl": url,
         "apiKey": "unused",
-        "models": [{"id": "scripted", "contextWindow": 200_000}],
+        "models": [{"id": model, "contextWindow": window}],
     }
     settings = home / ".pi" / "agent"
     settings.mkdir(parents=True, exist_ok=True)
@@ -64,14 +69,15 @@ PI = Agent(
     "pi",
     (PI_PROGRAM, "--model", "bench/scripted", "--print"),
     (PI_PROGRAM, "--model", "bench/scripted"),
-    _configure_pi,
+    configure_pi,
     lambda command: Call("bash", {"command": command}),
 )
 
 
 def install_peers() -> None:
-    if not (shutil.which("npm") and shutil.which("node")):
-        sys.exit("--peers needs `node` and `npm` on PATH. Install Node.js, or leave the flag out.")
+    if not (shutil.which("npm") and shutil.which("node") and _node_version() >= OLDEST_NODE):
+        oldest = ".".join(map(str, OLDEST_NODE))
+        sys.exit(f"pi needs Node.js {oldest} or newer. Put its `node` and `npm` first on PATH.")
     # npm writes its lock file last, so an install that was cut short is done again.
     if PI_PROGRAM.exists() and (PEERS / "package-lock.json").exists():
         return
@@ -80,3 +86,8 @@ def install_peers() -> None:
     command = ["npm", "install", *options, *PEER_PACKAGES]
     if subprocess.call(command, stdout=sys.stderr) != 0:
         sys.exit(f"npm could not install the peers into {PEERS}. Its reason is above.")
+
+
+def _node_version() -> tuple[int, ...]:
+    printed = subprocess.check_output(["node", "--version"], text=True)
+    return tuple(map(int, re.findall(r"\d+", printed)))

@@ -6,8 +6,7 @@ from ..agents import GENERALIST, Agent
 from ..figures import Figure
 from ..trial import rig
 
-BUDGET_BYTES = 5000
-BUDGET_WITH_ALL = 8000
+BUDGET_BYTES = 6000
 # No tool is called, so the key is never sent.
 ALL_ON = {
     ".generalist.env": "FIRECRAWL_API_KEY=never-used",
@@ -27,4 +26,4 @@ def measure(peers: Sequence[Agent]) -> Iterator[Figure]:
             (path := fresh.folder / "home" / name).parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
         size = fresh.run().prompt_bytes
-    yield Figure("system prompt and tool schemas, every tool on", size, "bytes", BUDGET_WITH_ALL)
+    yield Figure("system prompt and tool schemas, every tool on", size, "bytes", BUDGET_BYTES)

@@ -1,52 +1,126 @@
-"""20 small terminal tasks for a real model. It runs only when named."""
+"""48 tasks for a real model, from small chores to work on real repositories. Only when named."""
 
-import shutil
+import re
 import sys
-import tempfile
-from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import ExitStack
-from pathlib import Path
+from argparse import ArgumentTypeError, Namespace, _ArgumentGroup
+from collections.abc import Iterator, Sequence
 
+import httpx
+
+from ..agents import install_peers
 from ..figures import Figure
-from ..private_ollama import private_ollama
 from ..report import FOLDER
-from ..tasks.attempt import FORMATS, Desk
-from ..tasks.held_out import HELD_OUT
-from ..tasks.practice import PRACTICE
+from ..tasks import human_eval
+from ..tasks.attempt import Result, attempt
+from ..tasks.judge import check_sandbox
+from ..tasks.runners import Generalist, Pi, Runner, check_bubblewrap
+from ..tasks.scores import HALVES, scores
+from ..tasks.task import MULTI_STEP, ONE_STEP, Task
 from ..trial import TrialFailed
 
-HALVES = {"practice": PRACTICE, "held-out": HELD_OUT}
-LIMITS = ("--max-turns=12", "--timeout=600")
-# It seldom recovers after a few rounds, and on a CPU each is slow.
-SMALL_LIMITS = ("--max-turns=4", "--max-tokens=256", "--timeout=600")
+ONE_STEP_SECONDS = 120
+OTHER_SECONDS = 240
+
+
+def add_arguments(group: _ArgumentGroup) -> None:
+    add = group.add_argument
+    add("--url", help="a running OpenAI-compatible server, such as http://127.0.0.1:8080/v1")
+    add("--provider", help="a hosted provider, in place of --url")
+    add("--agent", choices=("generalist", "pi"), help="only this agent")
+    add("--half", choices=HALVES, help="only this half")
+    add("--kind", choices=(ONE_STEP, MULTI_STEP), help="only tasks of this kind")
+    add("--task", action="append", metavar="NAME", help="only this task (repeatable)")
+    add("--human-eval", type=_positive, metavar="N", help="N problems of HumanEval instead")
+    add("--seconds", type=_positive, help="the time limit of every task (default: 120 or 240)")
+    add("--window", type=_positive, help="the server's window, for pi (default: ask llama-server)")
 
 
 def measure_chosen(options: Namespace) -> Iterator[Figure]:
-    (transcripts := FOLDER / "tasks").mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        desk = _desk(stack, options)
-        for format in [options.format] if options.format else FORMATS:
-            for half in [options.half] if options.half else HALVES:
-                results = []
-                for task in HALVES[half]:
-                    transcript = transcripts / f"{format}-{task.name.replace(' ', '-')}.jsonl"
-                    results.append(result := desk.attempt(task, format, transcript))
-                    print(f"{format}, {task.name}: {result}", file=sys.stderr)
-                label = f"{len(results)} {half} tasks, {format}"
-                for name in ("solved", "rounds", "tokens"):
-                    yield Figure(f"{label}, {name}", sum(getattr(r, name) for r in results), "")
+    runners = _runners(options)
+    tasks = _tasks(options)
+    check_sandbox()
+    for task in tasks:
+        # A download that fails should do so now, and not an hour into the run.
+        if task.repository:
+            task.repository.fetch()
+    yield from scores({runner.name: _attempt_all(runner, tasks, options) for runner in runners})
 
 
-def _desk(stack: ExitStack, options: Namespace) -> Desk:
-    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tasks", dir="/tmp")))
-    chosen = [
-        f"--{name}={value}" for name in ("provider", "model") if (value := getattr(options, name))
-    ]
-    if chosen:
-        return Desk(folder, [*chosen, *LIMITS], {})
-    if not shutil.which("ollama"):
-        raise TrialFailed("Give --provider and --model, or install Ollama to use SmolLM2.")
-    ollama = stack.enter_context(private_ollama())
-    flags = [f"--local={ollama.smollm2()}", *SMALL_LIMITS]
-    return Desk(folder, flags, {"OPENAI_BASE_URL": f"{ollama.url}/v1"})
+def _attempt_all(runner: Runner, tasks: Sequence[Task], options: Namespace) -> list[Result]:
+    model = re.sub(r"[^\w.-]", "-", options.model or options.provider)
+    transcripts = FOLDER / "tasks" / runner.name / model
+    print(f"Transcripts go to {transcripts}", file=sys.stderr)
+    results = []
+    for task in tasks:
+        limit = options.seconds or (ONE_STEP_SECONDS if task.kind == ONE_STEP else OTHER_SECONDS)
+        # With a folder for each half, a search of the practice transcripts shows no held-out task.
+        half = next((name for name in HALVES if task in HALVES[name]), task.kind)
+        (transcripts / half).mkdir(parents=True, exist_ok=True)
+        result = attempt(runner, task, limit, transcripts / half / f"{task.name}.jsonl")
+        if options.url and not result.solved:
+            # If the server has stopped, the failure is not the agent's and must not be counted.
+            _api_url(options.url)
+        print(f"{runner.name:10} {result}", file=sys.stderr)
+        results.append(result)
+    return results
+
+
+def _tasks(options: Namespace) -> list[Task]:
+    if options.human_eval:
+        if options.half or options.kind:
+            raise TrialFailed("--human-eval has no halves or kinds. Leave out --half and --kind.")
+        tasks = human_eval.sample(options.human_eval)
+    else:
+        halves = [options.half] if options.half else list(HALVES)
+        tasks = [task for half in halves for task in HALVES[half]]
+        tasks = [task for task in tasks if options.kind in (None, task.kind)]
+    names = [task.name for task in tasks]
+    for name in options.task or ():
+        if name not in names:
+            raise TrialFailed(f"No task here is named {name}. Choose from {', '.join(names)}.")
+    return [task for task in tasks if task.name in (options.task or names)]
+
+
+def _runners(options: Namespace) -> list[Runner]:
+    if options.url and (options.provider or not options.model):
+        raise TrialFailed("--url needs --model, and does not go with --provider.")
+    if not (options.url or options.provider or options.model):
+        raise TrialFailed("Name a model: --url URL --model NAME, or --provider NAME.")
+    url = _api_url(options.url) if options.url else None
+
+    runners: list[Runner] = []
+    if options.agent != "pi":
+        runners.append(Generalist(options.model, url, options.provider))
+    if options.agent == "pi" or (options.peers and not options.agent):
+        if not url:
+            raise TrialFailed("pi is only run on a server. Give --url and --model.")
+        check_bubblewrap()
+        install_peers()
+        runners.append(Pi(options.model, url, options.window or _window(url)))
+    return runners
+
+
+def _api_url(given: str) -> str:
+    """The address of the server's API, once it has answered. A bare host gets `/v1`."""
+    url = given.rstrip("/")
+    try:
+        if httpx.URL(url).path == "/":
+            url += "/v1"
+        httpx.get(f"{url}/models", trust_env=False).raise_for_status()
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise TrialFailed(f"No server is ready at {url}. Start it first. ({error})") from None
+    return url
+
+
+def _window(url: str) -> int:
+    try:
+        properties = httpx.get(f"{url.removesuffix('/v1')}/props", trust_env=False).json()
+        return int(properties["default_generation_settings"]["n_ctx"])
+    except (httpx.HTTPError, ValueError, KeyError):
+        raise TrialFailed("This server does not tell its window. Give pi --window.") from None
+
+
+def _positive(text: str) -> int:
+    if not (text.isdecimal() and int(text)):
+        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)

@@ -1,1 +1,1 @@
-"""Small terminal tasks for a real model. The tasks and their checks are model-written."""
+"""Tasks for a real model. The tasks, their checks and their solutions are model-written."""

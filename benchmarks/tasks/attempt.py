@@ -1,88 +1,106 @@
-"""Giving one task to the real command, and reading what happened from its events."""
+"""Giving one task to one agent, against the clock."""
 
-import json
+import itertools
 import os
-import shutil
+import signal
 import subprocess
-import tomllib
-from collections.abc import Mapping, Sequence
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import tomlkit
-
-from ..agents import GENERALIST
 from ..trial import TrialFailed
+from .judge import is_solved
+from .runners import Launch, Runner, read_events
 from .task import Task
 
-FORMATS = {
-    "code": {"tool_format": "native"},
-    "direct": {"tool_format": "native", "code_mode": False},
-    "fenced": {"tool_format": "fenced"},
-}
 _BAD_USAGE = 2
+_SECONDS_TO_STOP = 5
 
 
 @dataclass(frozen=True)
 class Result:
+    task: Task
     solved: bool
+    seconds: float
     rounds: int
-    tokens: int
+    status: int | None
+    """The agent's exit status, or `None` if its time ran out."""
+
+    def __str__(self) -> str:
+        verdict = "solved" if self.solved else "UNSOLVED"
+        ending = "cut" if self.status is None else f"exit {self.status}"
+        effort = f"{self.seconds:4.0f} s {self.rounds:3} rounds"
+        return f"{self.task.name:20} {verdict:8} {effort}  {ending}"
 
 
-@dataclass(frozen=True)
-class Desk:
-    """Every task is done at the same path, so that a provider can cache the system prompt."""
-
-    folder: Path
-    flags: Sequence[str]
-    variables: Mapping[str, str]
-
-    def attempt(self, task: Task, format: str, transcript: Path) -> Result:
-        project, home = self.folder / "project", self.folder / "home"
-        for each in (project, home):
-            shutil.rmtree(each, ignore_errors=True)
-            each.mkdir(mode=0o700)
+def attempt(runner: Runner, task: Task, limit_seconds: float, transcript: Path) -> Result:
+    """The events go to `transcript`, and the agent's stderr beside it, as a `.log` file."""
+    with _workplace() as folder:
+        project = folder / "project"
+        home = folder / "home"
         task.set_up(project)
-        _configure(home, format)
-        done = subprocess.run(
-            [GENERALIST.command[0], "run", "--json", "--policy=scoped", *self.flags, task.prompt],
+        home.mkdir(mode=0o700)
+        launch = runner.prepare(task.prompt, project, home)
+
+        started = time.monotonic()
+        status = _run(launch, project, limit_seconds, transcript)
+        seconds = time.monotonic() - started
+
+        events = read_events(transcript)
+        rounds = runner.rounds(events)
+        if status == _BAD_USAGE or (status and not events):
+            reason = transcript.with_suffix(".log").read_text(errors="replace")
+            raise TrialFailed(f"{runner.name} could not start (exit {status}):\n{reason}")
+        solved = is_solved(task, project, runner.answer(events))
+    return Result(task, solved, seconds, rounds, status)
+
+
+@contextmanager
+def _workplace() -> Iterator[Path]:
+    """A new folder, at the same path every time unless another run holds that path.
+
+    The path is in the prompt. If it changed, the server could not reuse its prompt cache.
+    """
+    for number in itertools.count(1):
+        folder = Path(f"/tmp/tasks-{number}")
+        with suppress(FileExistsError):
+            folder.mkdir(mode=0o700)
+            break
+    try:
+        yield folder
+    finally:
+        # Unlike `rmtree`, this also removes folders that the model made read-only.
+        with tempfile.TemporaryDirectory(dir="/tmp") as removed:
+            folder.rename(Path(removed, folder.name))
+
+
+def _run(launch: Launch, project: Path, limit_seconds: float, transcript: Path) -> int | None:
+    with transcript.open("wb") as events, transcript.with_suffix(".log").open("wb") as log:
+        process = subprocess.Popen(
+            launch.command,
             cwd=project,
-            env={**os.environ, **self.variables, "GENERALIST_HOME": str(home)},
+            env=launch.environment,
             stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            start_new_session=True,  # With no terminal, it has nobody to ask.
+            stdout=events,
+            stderr=log,
+            start_new_session=True,
         )
-        if done.returncode == _BAD_USAGE:
-            raise TrialFailed(done.stderr)
-        transcript.write_text(done.stdout)
-        events = list(map(json.loads, done.stdout.splitlines()))
-        answer = "".join(event["answer"] for event in events if event["type"] == "turn_ended")
-        rounds = sum(event["type"] == "request_started" for event in events)
-        return Result(task.is_solved(project, answer), rounds, _tokens(events))
+    try:
+        return process.wait(limit_seconds)
+    except subprocess.TimeoutExpired:
+        return None
+    finally:
+        _stop(process)
 
 
-def _configure(home: Path, format: str) -> None:
-    """Of the user's own profile, only the keys and the providers."""
-    own = Path(os.environ.get("GENERALIST_HOME") or Path.home()).expanduser()
-    keys, config = own / ".generalist.env", own / ".generalist/config.toml"
-    if keys.is_file():
-        shutil.copy(keys, home)
-    written = tomllib.loads(config.read_text("utf-8-sig")) if config.is_file() else {}
-    settings = {"agent": FORMATS[format], "providers": written.get("providers", {})}
-    (home / ".generalist").mkdir()
-    (home / ".generalist/config.toml").write_text(tomlkit.dumps(settings))
-
-
-def _tokens(events: Sequence[Any]) -> int:
-    """A reply that is cut at its fence reports nothing, and counts as the next one's input."""
-    total = unreported = 0
-    for event in events:
-        if event["type"] == "request_started":
-            unreported += 1
-        elif event["type"] == "usage_reported":
-            total += unreported * event["usage"]["input_tokens"] + event["usage"]["output_tokens"]
-            unreported = 0
-    return total
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """Let the agent end its children and tidy up, and kill it if it does not."""
+    process.terminate()
+    try:
+        process.wait(_SECONDS_TO_STOP)
+    except subprocess.TimeoutExpired:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
