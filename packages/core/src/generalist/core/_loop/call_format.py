@@ -25,7 +25,7 @@ class CallFormat:
     def note_success(self, *, is_call: bool) -> None:
         """The model gave an answer, or a call in the format that it was asked for."""
         self._native_calls_work |= is_call
-        if self._moved_from and self._is_on_trial():
+        if self._is_on_trial():
             self._moved_from = None
             self._agent.model.remember_format()
 
@@ -64,6 +64,8 @@ class CallFormat:
 
     def _is_on_trial(self) -> bool:
         """It is not while a fallback model stands in."""
+        if self._moved_from is None:
+            return False
         now = self._agent.provider
-        before = self._moved_from and self._moved_from.provider
-        return before is not None and (now.name, now.model) == (before.name, before.model)
+        before = self._moved_from.provider
+        return (now.name, now.model) == (before.name, before.model)

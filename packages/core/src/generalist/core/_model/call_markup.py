@@ -177,7 +177,7 @@ def _read_parameters(
 ) -> tuple[JsonObject, int]:
     """Qwen's form. Its strings are bare, so only the tool's schema tells them from other values."""
     schemas = (spec.parameters.get("properties", {}) for spec in tools if spec.name == name)
-    properties = next(schemas, {})
+    properties: JsonObject = next(schemas, {})
     arguments: JsonObject = {}
     while parameter := _XML_PARAMETER.match(text, position):
         closing = _XML_PARAMETER_END.search(text, parameter.end())

@@ -26,7 +26,7 @@ async def probe(server: Server, model: str) -> Facts:
     if find(props, "default_generation_settings"):
         window = window_at(props, "default_generation_settings", "n_ctx", remedy=_LLAMACPP_REMEDY)
         # This server answers to any name with the one model that it has.
-        entries = list(listed.values())
+        entries = list(listed.values()) if isinstance(listed, dict) else []
         entry = entries[0] if len(entries) == 1 else find(listed, model)
         parameters = find_count(entry, "meta", "n_params")
         return Facts(window, flag_at(props, "modalities", "vision"), parameters=parameters)

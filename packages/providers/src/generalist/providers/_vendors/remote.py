@@ -39,7 +39,7 @@ class RemoteProvider(Provider, Protocol):
     @property
     def parameters(self) -> int | None:
         """The model's size, if its server said so when `window` asked."""
-        return self._discovery.facts.parameters
+        ...
 
     async def list_models(self) -> list[str]:
         """The ids that the server reports. Raises `ProviderError`."""
@@ -63,6 +63,10 @@ class Remote:
         self._discovery = Discovery(self._server, target.vendor)
         self._pace = Pace(target.name, target.settings)
         self._wire = self._open_wire()
+
+    @property
+    def parameters(self) -> int | None:
+        return self._discovery.facts.parameters
 
     async def list_models(self) -> list[str]:
         if isinstance(self._wire, AnthropicMessages):

@@ -177,7 +177,7 @@ class FileIndex:
         most = _MOST_IGNORED_ENTRIES if folder.is_ignored else most
         room = most - self._entries[folder.is_ignored] + len(folder.files) + len(folder.subfolders)
         events.watch(path)  # First, so that nothing can happen unseen between the two.
-        entries = []
+        entries: list[tuple[os.DirEntry[str], os.stat_result]] = []
         try:
             with os.scandir(path) as listing:
                 for entry in listing:

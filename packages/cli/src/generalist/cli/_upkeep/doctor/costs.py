@@ -11,7 +11,7 @@ from generalist.cli._arguments import Options
 from generalist.cli._failure import complain
 from generalist.cli._setup.assembly import read_setup
 from generalist.cli._setup.project import read_notes
-from generalist.cli._setup.prompt import system_prompt
+from generalist.cli._setup.prompt import is_small, system_prompt
 from generalist.cli._setup.toolset import equip
 from generalist.cli._tools import no_agent
 from generalist.cli._upkeep.doctor.tools import connect_servers, extension
@@ -58,7 +58,9 @@ async def _costs(options: Options) -> list[_Cost]:
             await connect_servers(toolset)
         elif extension(toolset, Mcp).status().rows:
             complain("MCP servers were not started. To count their tools too, add --online.")
-        texts = {"system prompt": system_prompt(config.agent, place.cwd, notes, complain)}
+        small = is_small(config.agent, parameters=None)
+        prompt = system_prompt(config.agent, place.cwd, notes, complain, is_small=small)
+        texts = {"system prompt": prompt}
         for each in toolset.extensions:
             texts[type(each).__name__.lower()] = each.instructions(config.agent.context.window)
         costs = [_Cost("text", name, _size(text)) for name, text in texts.items() if text]
