@@ -114,7 +114,7 @@ def test_clear_and_fork_keep_the_old_conversation_and_say_so(user, server, scrip
     server.play(script("x = 1"), "Set.", script("print(x)"), "Kept.", script("print(x)"), "Gone.")
     done = type_in("one", "/fork", "two", "/clear", "three", "/history search kept")
 
-    assert server.requests[3].body["messages"][-1]["content"] == "1\n"
+    assert server.requests[3].printed.strip() == "1"
     assert "NameError" in user.sent["messages"][-1]["content"]
     assert user.prompts == ["three"]
     newest, fork, _ = (stored["id"] for stored in listed(user))

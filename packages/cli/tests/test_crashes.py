@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import signal
 import time
 
@@ -17,7 +18,9 @@ COMMAND = ("run", "--local", "m", "--policy", "yolo", "--json", "--continue")
 def acknowledged(event):
     match event:
         case {"type": "prompt_committed" | "reply_committed", "message": message}:
-            return json.dumps(message).split("<<")[1].split(">>")[0]
+            # The host's own notes are committed too, and carry no marker.
+            marked = re.search("<<(.*?)>>", json.dumps(message))
+            return marked and marked[1]
         case {"type": "tool_finished", "result": {"outcome": "ok", "text": text}}:
             return text.strip()
     return None

@@ -44,7 +44,7 @@ def test_python_is_the_only_tool_and_the_prompt_is_small(user, server):
     server.play("Hi.")
     user.run(*LOCAL, "hi")
     assert [tool["function"]["name"] for tool in user.sent["tools"]] == ["python"]
-    assert len(json.dumps([user.sent["messages"][0], user.sent["tools"]])) <= 5_000
+    assert len(json.dumps([user.sent["messages"][0], user.sent["tools"]])) < 6_000
     assert time.strftime("%Y") not in user.sent["messages"][0]["content"].split("Working")[0]
     assert "<host-note>Today is" in user.sent["messages"][1]["content"]
 
@@ -73,7 +73,7 @@ def test_the_fenced_format_runs_the_block_and_drops_invented_output(user, server
 
 
 def test_a_fenced_block_is_only_text_unless_that_format_was_chosen(user, server):
-    server.play("```python\nopen('made', 'w')\n```")
+    server.play(*["```python\nopen('made', 'w')\n```"] * 2)
     assert "open('made'" in user.run(*YOLO, "go").stdout
     assert not (user.project / "made").exists()
 

@@ -10,10 +10,6 @@ from generalist.conformance import Call, Reply
 YOLO = ("run", "--local", "m", "--policy", "yolo")
 
 
-def last(request):
-    return request.body["messages"][-1]["content"]
-
-
 def is_child(request):
     return "Another agent" in request.body["messages"][0]["content"]
 
@@ -31,7 +27,7 @@ def test_a_disabled_tool_is_gone_from_scripts_and_the_prompt_stays_small(user, s
     user.configure('[tools]\ndisabled = "bash"')
     server.play(script("print('bash' in dir(tools), 'weather' in dir(tools))"), "Done.")
     user.run(*YOLO, "Go")
-    assert last(server.requests[1]).strip() == "False True"
+    assert server.requests[1].printed.strip() == "False True"
     assert len(user.sent["messages"][0]["content"]) + len(json.dumps(user.sent["tools"])) < 5_000
 
 
@@ -53,7 +49,7 @@ def test_subagents_fan_out_with_fresh_contexts_up_to_the_cap(user, server, scrip
     server.play(script(fan_out), *[child] * 4, "Done.")
     done = user.run(*YOLO, "--json", "A secret of the parent")
 
-    assert (last(server.requests[-1]).strip(), max(most)) == ("['A', 'B', 'C', 'D']", 2)
+    assert (server.requests[-1].printed.strip(), max(most)) == ("['A', 'B', 'C', 'D']", 2)
     assert not any(b"A secret" in request.raw for request in server.requests[1:5])
     assert done.stdout.count('"usage_reported"') == 6
 
@@ -62,14 +58,17 @@ def test_a_child_has_its_own_python_model_and_tools_and_its_calls_are_nested(use
     server.play(
         script("x = 1; print(tools.subagent('Look', model='small', tools=['bash']), x)"),
         script("print('x' in globals(), dir(tools), tools.bash('echo hi'))"),
-        lambda request: last(request),
+        lambda request: request.printed,
         "Done.",
     )
     events = map(json.loads, user.run(*YOLO, "--json", "Go").stdout.splitlines())
 
     assert [request.body["model"] for request in server.requests] == ["m", "small", "small", "m"]
-    assert last(server.requests[-1]).startswith("False [")
-    assert ("'bash'" in last(server.requests[-1]), "grep" in last(server.requests[-1])) == (1, 0)
+    assert server.requests[-1].printed.startswith("False [")
+    assert ("'bash'" in server.requests[-1].printed, "grep" in server.requests[-1].printed) == (
+        1,
+        0,
+    )
     started = [event for event in events if event["type"] == "tool_started"]
     assert [event["call"]["name"] for event in started] == ["python", "subagent", "python", "bash"]
     assert [e["parent_id"] for e in started] == [None, *(e["call"]["id"] for e in started[:-1])]
@@ -80,8 +79,8 @@ def test_an_answer_that_misses_its_schema_is_asked_for_again(user, server, scrip
     code = f"print(tools.subagent('Count', schema={schema})['n'] + 1)"
     server.play(script(code), "Seven.", '{"n": "7"}', 'Here:\n```json\n{"n": 7}\n```', "Done.")
     user.run(*YOLO, "Go")
-    assert "$.n" in last(server.requests[3])
-    assert last(server.requests[-1]).strip() == "8"
+    assert "$.n" in server.requests[3].printed
+    assert server.requests[-1].printed.strip() == "8"
 
 
 def test_a_scripts_clock_stops_while_its_subagent_works(user, server, script):
@@ -89,14 +88,14 @@ def test_a_scripts_clock_stops_while_its_subagent_works(user, server, script):
     work = script("tools.bash('sleep 2.1')")
     server.play(script("print(tools.subagent('Build'))"), work, "Built.", "Done.")
     user.run(*YOLO, "Go")
-    assert last(server.requests[-1]).startswith("Built.")
+    assert server.requests[-1].printed.startswith("Built.")
 
 
 def test_depth_is_capped(user, server, script):
     user.configure("[tools.subagent]\nmax_depth = 1")
     server.play(script("tools.subagent('Go')"), script("print('subagent' in dir(tools))"), "A", "B")
     user.run(*YOLO, "Go")
-    assert last(server.requests[2]).strip() == "False"
+    assert server.requests[2].printed.strip() == "False"
 
 
 def test_children_spend_their_parents_budget(user, server, script):
@@ -117,7 +116,7 @@ def test_an_interrupt_stops_the_children(user, server, script):
 def test_a_wrong_argument_is_an_error_for_the_script(user, server, wrong):
     server.play(Reply(calls=[Call("python", {"code": f"tools.subagent('Go', {wrong})"})]), "Done.")
     user.run(*YOLO, "--json", "Go")
-    assert "ToolError" in last(server.requests[1])
+    assert "ToolError" in server.requests[1].printed
 
 
 @pytest.mark.parametrize(("disabled", "starts"), [("S", False), ("mcp", False), ("subagnt", True)])

@@ -19,11 +19,11 @@ def test_the_list_is_printed_once_to_a_pipe_and_stands_after_a_restart(
     launch().see("To do 0/3  ▸ Step 0")
 
 
-def test_a_question_taller_than_the_screen_is_printed_whole(server, launch, prompts):
+def test_a_question_taller_than_the_screen_is_printed_whole(server, launch):
     question = "'\\n'.join(f'Point {n}.' for n in range(60))"
     server.play(running(f"print(tools.ask_user({question}, ['red', 'blue']))"), "Thanks.")
     terminal = launch("--policy=yolo", "ask")
     terminal.see("Point 0.\nPoint 1.\n", "Point 59.", "2. blue")
     terminal.type("2\r")
     terminal.see("Thanks.")
-    assert prompts()[-1].strip() == "blue"
+    assert server.requests[-1].printed.strip() == "blue"

@@ -94,7 +94,7 @@ import json; print(json.dumps([tools.cron_list()[0]['paused'], tools.kanban_list
 """
     boss.server.play(script(code), "Planned.")
     assert boss.run("run", "go", "--policy", own).returncode == 0
-    assert json.loads(boss.sent["messages"][-1]["content"]) == [True, "doing"]
+    assert json.loads(boss.server.requests[-1].printed) == [True, "doing"]
     assert boss.json("cron")[0]["policy"] == given
 
 

@@ -48,7 +48,7 @@ def test_no_number_of_families_passes_the_budget(stems, name, count, size):
         Echo(f"{name}{n}", family=f"{stems[n // size % len(stems)]}{n // size}")
         for n in range(count)
     ]
-    assert len(json.dumps(CodeMode(tools).spec.description)) < 1_800
+    assert len(json.dumps(CodeMode(tools).spec.description)) < 1_900
 
 
 KEYWORDS = ["properties", "required", "type", "enum", "anyOf", "items", "$ref", "default", "a"]

@@ -39,6 +39,13 @@ async def test_the_last_expression_is_shown(python, project):
         assert await python.text(script) == shown, script
 
 
+async def test_a_script_that_prints_keeps_a_tools_result_to_itself(python, project):
+    (project / "a").write_text("long")
+    shown = await python.text("print('chosen')\ntools.read_file('a')")
+    assert shown == "chosen\n[The value of the last line was not printed.]\n"
+    assert await python.text("print('chosen')\n6 * 7") == "chosen\n42\n"
+
+
 async def test_a_silent_script_is_told_to_print(kernel):
     for script in (
         "",

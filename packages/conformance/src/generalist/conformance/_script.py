@@ -122,6 +122,15 @@ class Request:
         texts = (_text_of(m["content"]) for m in self.body["messages"] if m["role"] == "user")
         return [words for text in texts for words in HOST_NOTE.split(text) if words]
 
+    @property
+    def printed(self) -> str:
+        """What the script printed whose result ends a Chat Completions request.
+
+        The note that no file changed is left out, since nearly every result has it.
+        """
+        result = _text_of(self.body["messages"][-1]["content"])
+        return result.removesuffix("[No project file changed.]")
+
 
 def _text_of(content: str | list[Json]) -> str:
     if isinstance(content, str):

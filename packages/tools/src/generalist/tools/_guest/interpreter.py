@@ -18,7 +18,7 @@ from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from . import display, last_value
-from .line import LINE, Line, hand_lines_down
+from .line import LINE, Line, current_line, hand_lines_down
 from .module import Functions
 from .place import Place
 from .project import Project
@@ -27,6 +27,8 @@ from .tracebacks import SCRIPT_PREFIX, format_failure
 
 if TYPE_CHECKING:
     import asyncio
+
+_FLAGS = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 
 
 class Interpreter:
@@ -125,11 +127,14 @@ class Interpreter:
         code = code.removeprefix("\ufeff")
         lines = io.StringIO(code + "\n", newline=None).readlines()
         linecache.cache[name] = (len(code), None, lines, name)
+        tree = compile(code, name, "exec", _FLAGS | ast.PyCF_ONLY_AST)
+        last_value.keep_last_value(tree.body)
         try:
-            self._evaluate(_compile(code, name))
+            self._evaluate(compile(tree, name, "exec", _FLAGS))
         finally:
             value = vars(self._main).pop(last_value.VARIABLE, None)
-        last_value.show_value(value)
+        # A script that prints has chosen what the model reads, and a tool's result may be long.
+        last_value.show_value(value, withhold=current_line().used and last_value.prints(tree))
 
     def _evaluate(self, code: CodeType) -> None:
         coroutine = eval(code, vars(self._main))
@@ -145,14 +150,6 @@ class Interpreter:
             if issubclass(type(value), io.TextIOWrapper | io.BufferedWriter | io.BufferedRandom):
                 with suppress(Exception):
                     value.flush()
-
-
-def _compile(code: str, name: str) -> CodeType:
-    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    tree = compile(code, name, "exec", flags | ast.PyCF_ONLY_AST)
-    last_value.keep_last_value(tree.body)
-    compiled: CodeType = compile(tree, name, "exec", flags)
-    return compiled
 
 
 def _exit_report(code: object) -> str:

@@ -37,11 +37,20 @@ def keep_last_value(body: list[ast.stmt]) -> None:
                 keep_last_value(case.body)
 
 
-def show_value(value: object) -> None:
-    """Show a picture as one, a command's output or lines of text as they are, and else `repr`."""
+def prints(script: ast.AST) -> bool:
+    return any(isinstance(node, ast.Name) and node.id == "print" for node in ast.walk(script))
+
+
+def show_value(value: object, *, withhold: bool) -> None:
+    """Show a picture as one, a command's output or lines of text as they are, and else `repr`.
+
+    With `withhold`, anything but a picture is only said to be there.
+    """
     if value is None or display.show(value):
         return
-    if isinstance(value, CommandOutput):
+    if withhold:
+        text = "[The value of the last line was not printed.]"
+    elif isinstance(value, CommandOutput):
         text = str(value) if str(value).strip() else "[The command printed nothing: exit code 0]"
     elif isinstance(value, str) and "\n" in value and value.strip():
         text = value

@@ -39,6 +39,7 @@ class Line:
     def __init__(self, entrance: str | socket.socket) -> None:
         """`entrance` is the bridge's address or, in a sandbox, its door."""
         self.closed = False
+        self.used = False
         self._entrance = entrance
         self._start_in_this_process()
 
@@ -50,6 +51,7 @@ class Line:
         if len(request) > wire.LARGEST_CALL:
             limit = f"{wire.LARGEST_CALL >> 20} MiB"
             raise BadArguments(f"The arguments for {name} are over {limit}. Pass less at a time.")
+        self.used = True
         return self._ask(request)
 
     def show(self, data: str, name: str) -> None:
