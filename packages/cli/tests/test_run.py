@@ -73,9 +73,27 @@ def test_the_fenced_format_runs_the_block_and_drops_invented_output(user, server
 
 
 def test_a_fenced_block_is_only_text_unless_that_format_was_chosen(user, server):
-    server.play(*["```python\nopen('made', 'w')\n```"] * 2)
+    block = "```python\nopen('made', 'w')\n```"
+    server.play(block, f"It is only an example:\n{block}")
     assert "open('made'" in user.run(*YOLO, "go").stdout
     assert not (user.project / "made").exists()
+
+
+def test_a_move_to_the_fenced_format_is_remembered_until_the_user_undoes_it(user, server):
+    server.play("", "", "", "```python\nprint(6 * 7)\n```", "It is 42.")
+    done = user.run(*YOLO, "go")
+    assert (done.returncode, done.stdout) == (0, "It is 42.\n")
+    assert "from now on it uses the fenced format" in done.stderr
+
+    def offers_tools(*arguments):
+        server.play("Hi.")
+        user.run(*arguments, "hi")
+        return "tools" in user.sent
+
+    assert not offers_tools(*YOLO)
+    assert offers_tools("run", "--local", "another")
+    assert offers_tools(*YOLO, "--tool-format=native")
+    assert offers_tools(*YOLO)
 
 
 @pytest.mark.parametrize(
