@@ -124,7 +124,10 @@ class Planning(Extension):
             "disabled": (*seat.disabled, *_MAKE_JOBS),
         }
         if chosen := agent.conversation.model:
-            changes |= {key: getattr(chosen, key) for key in ("provider", "model", "tool_format")}
+            changes |= {"provider": chosen.provider, "model": chosen.model}
+            # Naming the native format would stop the job's model from moving out of it.
+            if chosen.tool_format == "fenced":
+                changes["tool_format"] = "fenced"
         seat = seat.model_copy(update=changes)
         return JobRequest(prompt, self._cwd, seat, timeout=self._timeout, deliver=self._deliver)
 
