@@ -121,13 +121,16 @@ class Models:
         async def discover(emit: EventListener, wait: bool) -> Model:
             window = await _window_of(provider, emit, wait)
             tokens = window.tokens if window else known
+            must_move = provider.lacks_native_calls and model.fenced is not None
             # A server with one model may have told us its name only now.
-            if tokens == known and provider.model == name:
+            if tokens == known and provider.model == name and not must_move:
                 return model
             if window and tokens < _SMALLEST_USEFUL_WINDOW:
                 size = f"{provider.model} has a window of only {tokens:,} tokens"
                 emit(Notice(f"{size}, too few to work in. {window.remedy}", "warning"))
-            return self._remote(provider, settings, tokens)
+            if must_move:
+                emit(Notice(f"{provider.model} has no tool calls, so it uses the fenced format."))
+            return self._remote(provider, self._settings(True) if must_move else settings, tokens)
 
         fitted = self._fitted(provider, settings, known, provider.parameters)
         model = self._with_fenced_form(
@@ -177,9 +180,9 @@ class Models:
         if window:
             window = min(window, settings.context_window or window)
             settings = settings.model_copy(update={"context_window": window})
-        if settings.tool_format == "fenced":
-            provider = FencedProvider(provider, window=settings.context_window)
         small = is_small(settings, parameters or parameters_in_name(provider.model))
+        if settings.tool_format == "fenced":
+            provider = FencedProvider(provider, window=settings.context_window, is_small=small)
         system = system_prompt(settings, self._place.cwd, self._notes, self._warn, is_small=small)
         system = Redactor(self._environment.secrets).mask(system)
         return Model(provider, system, settings.context, is_small=small)

@@ -1,7 +1,7 @@
 """Tool calls for models that have no native ones."""
 
 import json
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
 
@@ -9,20 +9,16 @@ from generalist.core._events import CallBegun, Notice, Progress, ReasoningDelta,
 from generalist.core._messages import (
     AssistantMessage,
     Block,
-    Message,
     Reasoning,
     Text,
     ToolCall,
-    ToolResult,
     Usage,
-    UserMessage,
 )
 from generalist.core._model import fenced_prompts as prompts
+from generalist.core._model.fenced_request import in_plain_text
 from generalist.core._model.fences import FenceReader
 from generalist.core._model.limits import ReplyMeter
 from generalist.core._model.provider import Provider, Request, StreamItem
-from generalist.core._text.fencing import in_fence
-from generalist.core._tools.tool import ToolSpec
 
 _TINY_WINDOW = 8_192
 
@@ -34,12 +30,17 @@ class FencedProvider:
     tool is called by a block that is named after it and holds its arguments as JSON.
 
     A model whose `window` is 8,192 tokens or fewer is not told of the functions that scripts have.
-    Models that small misuse them, and do better with plain Python.
+    Models that small misuse them, and do better with plain Python. One that `is_small` gets
+    example turns, and is told its task again after each script.
     """
 
-    def __init__(self, provider: Provider, *, window: int | None = None) -> None:
+    def __init__(
+        self, provider: Provider, *, window: int | None = None, is_small: bool = False
+    ) -> None:
         self._provider = provider
-        self._is_tiny = window is not None and window <= _TINY_WINDOW
+        self._style = prompts.SMALL if is_small else prompts.FULL
+        if window is not None and window <= _TINY_WINDOW:
+            self._style = prompts.TINY
 
     @property
     def name(self) -> str:
@@ -51,7 +52,7 @@ class FencedProvider:
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
         draft = _Draft(request)
-        plain = _in_plain_text(request, self._is_tiny)
+        plain = in_plain_text(request, self._style)
         async with aclosing(self._provider.stream(plain)) as stream:
             async for item in stream:
                 for shown in draft.take(item):
@@ -129,51 +130,3 @@ def _call(name: str, body: str, closed: bool) -> ToolCall:
     if isinstance(arguments, dict):
         return ToolCall("", name, arguments, unclosed)
     return ToolCall("", name, {}, "the block must hold one JSON object")
-
-
-def _in_plain_text(request: Request, is_tiny: bool) -> Request:
-    instructions = (_instructions(spec, is_tiny) for spec in request.tools)
-    system = "\n\n".join(filter(None, [request.system, *instructions]))
-    messages = tuple(_plain(message, is_tiny) for message in request.messages)
-    if is_tiny and any(spec.name == "python" for spec in request.tools):
-        messages = (*_examples(), *messages)
-    return replace(request, system=system, messages=messages, tools=())
-
-
-def _examples() -> Iterator[Message]:
-    for task, code, output, answer in prompts.TINY_EXAMPLES:
-        yield UserMessage(task)
-        yield AssistantMessage((Text(in_fence(code, "python")),))
-        yield UserMessage(prompts.WHAT_NEXT.format(output=output))
-        yield AssistantMessage((Text(answer),))
-
-
-def _instructions(spec: ToolSpec, is_tiny: bool) -> str:
-    if spec.name == "python":
-        return prompts.TINY_RULE if is_tiny else f"{spec.description}\n\n{prompts.HOW_TO_CALL}"
-    schema = json.dumps(spec.parameters)
-    return f"A ```{spec.name} block that holds JSON ({schema}) does this: {spec.description}"
-
-
-def _plain(message: Message, is_tiny: bool) -> Message:
-    if isinstance(message, ToolResult) and message.outcome in ("ok", "error") and is_tiny:
-        form = prompts.WHAT_NEXT if message.outcome == "ok" else prompts.WHAT_FAILED
-        return UserMessage(form.format(output=message.text.rstrip()), images=message.images)
-    if isinstance(message, ToolResult):
-        heading = "Output" if message.outcome == "ok" else "It did not succeed"
-        return UserMessage(f"{heading}:\n{message.text}", images=message.images)
-    if isinstance(message, UserMessage) and message.author == "host":
-        # Small models copy the usual tags into their answers.
-        return replace(message, text=f"(From the program: {message.text})", author="user")
-    if isinstance(message, AssistantMessage):
-        prose = message.text
-        if message.calls and prose and not prose.endswith("\n"):
-            prose += "\n"
-        return AssistantMessage((Text(prose + "\n".join(map(_block, message.calls))),))
-    return message
-
-
-def _block(call: ToolCall) -> str:
-    code = call.arguments.get("code")
-    body = code if call.name == "python" and isinstance(code, str) else json.dumps(call.arguments)
-    return in_fence(body, call.name)

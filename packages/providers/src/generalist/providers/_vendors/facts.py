@@ -31,6 +31,7 @@ class Facts:
     provisional: bool = False
     """There will be more to learn after a request."""
     parameters: int | None = None
+    has_native_calls: bool | None = None
 
 
 def window_at(document: object, *path: str, remedy: str = _ANOTHER_MODEL) -> Window | None:

@@ -29,7 +29,9 @@ async def probe(server: Server, model: str) -> Facts:
         entries = list(listed.values()) if isinstance(listed, dict) else []
         entry = entries[0] if len(entries) == 1 else find(listed, model)
         parameters = find_count(entry, "meta", "n_params")
-        return Facts(window, flag_at(props, "modalities", "vision"), parameters=parameters)
+        sees = flag_at(props, "modalities", "vision")
+        has_calls = flag_at(props, "chat_template_caps", "supports_tool_calls")
+        return Facts(window, sees, parameters=parameters, has_native_calls=has_calls)
     if isinstance(running, dict) and "models" in running:
         return await _ollama(server, model)
     for entry in list_at(studio, "models"):

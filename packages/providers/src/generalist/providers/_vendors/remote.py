@@ -41,6 +41,11 @@ class RemoteProvider(Provider, Protocol):
         """The model's size, if its server said so when `window` asked."""
         ...
 
+    @property
+    def lacks_native_calls(self) -> bool:
+        """Whether its server said, when `window` asked, that its template cannot hold a call."""
+        ...
+
     async def list_models(self) -> list[str]:
         """The ids that the server reports. Raises `ProviderError`."""
         ...
@@ -67,6 +72,10 @@ class Remote:
     @property
     def parameters(self) -> int | None:
         return self._discovery.facts.parameters
+
+    @property
+    def lacks_native_calls(self) -> bool:
+        return self._discovery.facts.has_native_calls is False
 
     async def list_models(self) -> list[str]:
         if isinstance(self._wire, AnthropicMessages):

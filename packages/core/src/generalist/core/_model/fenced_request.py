@@ -1,0 +1,92 @@
+"""A request in the fenced format: tools, calls and results all become plain text."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from generalist.core._messages import (
+    AssistantMessage,
+    Message,
+    Text,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+)
+from generalist.core._model.fenced_prompts import Style
+from generalist.core._model.provider import Request
+from generalist.core._text.fencing import in_fence
+from generalist.core._text.shaping import clip
+from generalist.core._tools.tool import ToolSpec
+
+_LONGEST_REPEATED_TASK = 400
+
+
+def in_plain_text(request: Request, style: Style) -> Request:
+    instructions = (_instructions(spec, style) for spec in request.tools)
+    system = "\n\n".join(filter(None, [request.system, *instructions]))
+    examples = [each for spec in request.tools for each in _examples(spec, style)]
+    messages = _plain([*examples, *_with_notes_first(request.messages)], style)
+    return replace(request, system=system, messages=tuple(messages), tools=())
+
+
+def _instructions(spec: ToolSpec, style: Style) -> str:
+    if spec.name == "python":
+        return style.rule.format(description=spec.description)
+    schema = json.dumps(spec.parameters)
+    return f"A ```{spec.name} block that holds JSON ({schema}) does this: {spec.description}"
+
+
+def _examples(spec: ToolSpec, style: Style) -> Iterator[Message]:
+    """The style's example turns, but for those that use a function which scripts lack."""
+    functions = {bridge.name for bridge in spec.bridges}
+    for example in style.examples if spec.name == "python" else ():
+        scripts = " ".join(code for code, _ in example.steps)
+        if functions.issuperset(re.findall(r"tools\.(\w+)", scripts)):
+            yield UserMessage(example.task)
+            for code, output in example.steps:
+                yield AssistantMessage((ToolCall("", "python", {"code": code}),))
+                yield ToolResult("", output)
+            yield AssistantMessage((Text(example.answer),))
+
+
+def _with_notes_first(messages: Sequence[Message]) -> Iterator[Message]:
+    """A weak model answers the last thing that it read, so that should be the user's words."""
+    for _, run in groupby(messages, type):
+        yield from sorted(run, key=_is_prompt)
+
+
+def _is_prompt(message: Message) -> bool:
+    return isinstance(message, UserMessage) and message.author == "user"
+
+
+def _plain(messages: Sequence[Message], style: Style) -> Iterator[Message]:
+    task = ""
+    for message in messages:
+        if isinstance(message, AssistantMessage):
+            yield _plain_reply(message)
+        elif isinstance(message, ToolResult):
+            forms = {"ok": style.after_success, "error": style.after_failure}
+            form = forms.get(message.outcome, "It did not succeed:\n{output}")
+            text = form.format(output=message.text.rstrip(), task=task)
+            yield UserMessage(text, images=message.images)
+        elif _is_prompt(message):
+            task = clip(message.text, _LONGEST_REPEATED_TASK)
+            yield message
+        else:
+            # Small models copy the usual tags into their answers.
+            yield replace(message, text=f"(From the program: {message.text})", author="user")
+
+
+def _plain_reply(reply: AssistantMessage) -> AssistantMessage:
+    prose = reply.text
+    if reply.calls and prose and not prose.endswith("\n"):
+        prose += "\n"
+    return AssistantMessage((Text(prose + "\n".join(map(_block, reply.calls))),))
+
+
+def _block(call: ToolCall) -> str:
+    code = call.arguments.get("code")
+    body = code if call.name == "python" and isinstance(code, str) else json.dumps(call.arguments)
+    return in_fence(body, call.name)
