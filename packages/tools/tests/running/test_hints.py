@@ -90,6 +90,8 @@ MISTAKES = {
     "tools.json.loads('1')": "import json",
     "tools.read_file(file_path='a')": "no argument 'file_path'. Call it as tools.read_file(path",
     "os.getcwd()": "import os",
+    "open('pets.csv')": "'data/pets.csv' exists",
+    "[float(line) for line in open('data/pets.csv')]": "csv.DictReader",
     "text = 'one\ntwo'": "raw string",
     r"text = 'C:\Users'": "raw string",
 }
@@ -97,6 +99,8 @@ MISTAKES = {
 
 async def test_common_mistakes_get_a_hint(hinted, project):
     (project / "a").touch()
+    (project / "data").mkdir()
+    (project / "data/pets.csv").write_text("age\n4\n")
     for script, hint in MISTAKES.items():
         result = await hinted(script)
         assert result.outcome == "error", script
@@ -104,7 +108,14 @@ async def test_common_mistakes_get_a_hint(hinted, project):
 
 
 async def test_other_errors_get_no_hint(hinted):
-    for script in ("total + 1", "test = (", "for x in", "import json.nothing", "'a'.stdout"):
+    for script in (
+        "total + 1",
+        "test = (",
+        "for x in",
+        "import json.nothing",
+        "'a'.stdout",
+        "open('x')",
+    ):
         assert "Error" in (await hinted(script)).text.splitlines()[-1], script
 
 

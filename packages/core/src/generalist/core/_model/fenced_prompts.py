@@ -4,12 +4,17 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
+class Step:
+    code: str
+    output: str
+
+
+@dataclass(frozen=True, slots=True)
 class Example:
     """A made-up turn. Weak models follow earlier turns far better than any description of them."""
 
     task: str
-    steps: tuple[tuple[str, str], ...]
-    """Each script, with its output."""
+    steps: tuple[Step, ...]
     answer: str
 
 
@@ -52,7 +57,7 @@ Once the output shows that the task is done, answer briefly with no code.""")
 _AVERAGE = Example(
     "What is the average of the age column in pets.csv?",
     (
-        (
+        Step(
             'import csv\nrows = list(csv.DictReader(open("pets.csv")))\n'
             'print(sum(float(row["age"]) for row in rows) / len(rows))',
             "4.5",
@@ -63,7 +68,7 @@ _AVERAGE = Example(
 _EMPTY_PAGES = Example(
     "Which pages in the docs folder are empty?",
     (
-        (
+        Step(
             'import glob\nfor path in glob.glob("docs/*"):\n'
             '    if open(path).read() == "":\n        print(path)',
             "docs/faq.md",
@@ -72,6 +77,8 @@ _EMPTY_PAGES = Example(
     "Only docs/faq.md is empty.",
 )
 
+# No example says anything before its block. A model that copies such words reports the work as
+# done, and stops there.
 SMALL = Style(
     f"{{description}}\n\n{_ONE_BLOCK} A block is run and not saved: to change a file, the block "
     "must write to that file. The first turns below are examples, about other files.",
@@ -81,10 +88,10 @@ SMALL = Style(
         Example(
             "Write greet.py, with a function that greets a name.",
             (
-                (
+                Step(
                     "tools.write_file(\"greet.py\", r'''def greet(name):\n"
                     "    return \"Hello \" + name\n''')\n"
-                    "print(tools.bash(\"python3 -c 'import greet'\"))",
+                    'print(tools.bash("python3 greet.py"))',
                     "[Created: greet.py.]",
                 ),
             ),
@@ -93,14 +100,15 @@ SMALL = Style(
         Example(
             "The shipping cost comes out negative. Fix that.",
             (
-                (
+                Step(
                     'print(tools.grep("shipping", context=2))',
                     "shop/cost.py:8:def shipping(weight):\n"
                     "shop/cost.py-9-    base = 4\n"
                     "shop/cost.py-10-    return base - weight * RATE",
                 ),
-                (
-                    'tools.edit_file("shop/cost.py", "base - weight", "base + weight")\n'
+                Step(
+                    'text = tools.read_file("shop/cost.py")\n'
+                    'tools.write_file("shop/cost.py", text.replace("- weight", "+ weight"))\n'
                     'print(tools.bash("python3 -m unittest"))',
                     "Ran 6 tests\nOK\n[Changed: shop/cost.py.]",
                 ),
@@ -110,7 +118,7 @@ SMALL = Style(
     ),
     "Output:\n{output}\n\nThe task: {task}\n"
     "If this shows that it is done, answer in one sentence. If not, write the next block.",
-    "It failed:\n{output}\n\nThe task: {task}\nWrite a different block.",
+    "It failed:\n{output}\n\nThe task is not done yet: {task}\nWrite a different block.",
 )
 
 TINY = Style(
@@ -120,7 +128,7 @@ TINY = Style(
         Example(
             "The greeting in hello.py is misspelt as Helo. Correct it.",
             (
-                (
+                Step(
                     'text = open("hello.py").read()\ntext = text.replace("Helo", "Hello")\n'
                     'open("hello.py", "w").write(text)\nprint(text)',
                     'print("Hello")',
@@ -132,7 +140,7 @@ TINY = Style(
         Example(
             "Run build.py.",
             (
-                (
+                Step(
                     'import subprocess\nprint(subprocess.getoutput("python3 build.py"))',
                     "built 2 pages",
                 ),

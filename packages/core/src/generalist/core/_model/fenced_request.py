@@ -21,6 +21,8 @@ from generalist.core._text.shaping import clip
 from generalist.core._tools.tool import ToolSpec
 
 _LONGEST_REPEATED_TASK = 400
+# A script can end well although its command failed, or it broke a file.
+_FAILURE_INSIDE = re.compile(r"^\[(exit code [1-9]|Syntax error in )", re.MULTILINE)
 
 
 def in_plain_text(request: Request, style: Style) -> Request:
@@ -42,12 +44,12 @@ def _examples(spec: ToolSpec, style: Style) -> Iterator[Message]:
     """The style's example turns, but for those that use a function which scripts lack."""
     functions = {bridge.name for bridge in spec.bridges}
     for example in style.examples if spec.name == "python" else ():
-        scripts = " ".join(code for code, _ in example.steps)
+        scripts = " ".join(step.code for step in example.steps)
         if functions.issuperset(re.findall(r"tools\.(\w+)", scripts)):
             yield UserMessage(example.task)
-            for code, output in example.steps:
-                yield AssistantMessage((ToolCall("", "python", {"code": code}),))
-                yield ToolResult("", output)
+            for step in example.steps:
+                yield AssistantMessage((ToolCall("", "python", {"code": step.code}),))
+                yield ToolResult("", step.output)
             yield AssistantMessage((Text(example.answer),))
 
 
@@ -67,9 +69,7 @@ def _plain(messages: Sequence[Message], style: Style) -> Iterator[Message]:
         if isinstance(message, AssistantMessage):
             yield _plain_reply(message)
         elif isinstance(message, ToolResult):
-            forms = {"ok": style.after_success, "error": style.after_failure}
-            form = forms.get(message.outcome, "It did not succeed:\n{output}")
-            text = form.format(output=message.text.rstrip(), task=task)
+            text = _form_for(message, style).format(output=message.text.rstrip(), task=task)
             yield UserMessage(text, images=message.images)
         elif _is_prompt(message):
             task = clip(message.text, _LONGEST_REPEATED_TASK)
@@ -77,6 +77,13 @@ def _plain(messages: Sequence[Message], style: Style) -> Iterator[Message]:
         else:
             # Small models copy the usual tags into their answers.
             yield replace(message, text=f"(From the program: {message.text})", author="user")
+
+
+def _form_for(result: ToolResult, style: Style) -> str:
+    if result.outcome not in ("ok", "error"):
+        return "It did not succeed:\n{output}"
+    has_failed = result.outcome == "error" or _FAILURE_INSIDE.search(result.text)
+    return style.after_failure if has_failed else style.after_success
 
 
 def _plain_reply(reply: AssistantMessage) -> AssistantMessage:

@@ -4,6 +4,7 @@ import keyword
 import re
 import shutil
 import sys
+from itertools import islice
 from pathlib import Path
 from types import ModuleType
 
@@ -11,6 +12,8 @@ from .command_output import CommandOutput
 from .libraries import hint_for_script
 
 _LONGEST_QUOTED = 200
+_MOST_FOLDERS_SEARCHED = 200
+_NOT_A_NUMBER = re.compile(r"(invalid literal for int|could not convert string to float).*: '\w")
 _PIP_INSTALL = re.compile(r"(?:uv |python3? -m )?(?:pip3?|conda) install\b(.*)")
 _SHELL_LINE = re.compile(r"([\w./-]+)(?:\s+(?![=(,:\[\s]).*)?")
 _STRING_TROUBLE = re.compile(r"unterminated .*string|unicodeescape|line continuation character")
@@ -44,6 +47,10 @@ def hint_for(error: BaseException, code: str, tools: ModuleType, project: Path) 
             return _for_bad_syntax(error, names)
         case AttributeError(obj=CommandOutput()):
             return _COMMAND_RESULT
+        case FileNotFoundError(filename=str(name)):
+            return _for_missing_file(name, project)
+        case ValueError() if _NOT_A_NUMBER.match(str(error)) and _reads_table_by_hand(code):
+            return "If that is the header line, read the rows with csv.DictReader(open(path))."
     return _for_misused_result(error, code) if "tools." in code else ""
 
 
@@ -59,6 +66,19 @@ def _for_misused_result(error: BaseException, code: str) -> str:
         case TypeError() if "string indices" in str(error) and "tools.bash(" in code:
             return _COMMAND_RESULT
     return ""
+
+
+def _reads_table_by_hand(code: str) -> bool:
+    return ".csv" in code and "DictReader" not in code
+
+
+def _for_missing_file(name: str, project: Path) -> str:
+    """A bare name, as `os.listdir` gives, is often used without its folder."""
+    if "/" in name:
+        return ""
+    folders = islice(project.iterdir(), _MOST_FOLDERS_SEARCHED)
+    found = sorted(f"{folder.name}/{name}" for folder in folders if (folder / name).exists())
+    return f"The path needs its folder: {found[0]!r} exists." if found else ""
 
 
 def _why_missing(tools: ModuleType, name: str) -> str:
