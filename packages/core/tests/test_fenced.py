@@ -15,6 +15,8 @@ from generalist.core import (
     Request,
     Text,
     TextDelta,
+    ToolCall,
+    ToolResult,
     ToolSpec,
     Usage,
     UserMessage,
@@ -121,3 +123,40 @@ async def test_a_tiny_model_hears_of_no_functions_and_none_sees_host_tags(model,
         pass
     assert ("Runs Python." in inner.requests[0].system) == told
     assert "<host-note>" not in inner.requests[0].messages[0].model_text
+
+
+async def sent_in_fences(model, *messages, **options):
+    inner = model("Fine.")
+    async for _ in FencedProvider(inner, **options).stream(Request("", messages, TOOLS)):
+        pass
+    return [message.text for message in inner.requests[0].messages]
+
+
+async def test_a_small_model_gets_examples_and_then_its_task_after_each_result(model):
+    *examples, note, prompt, _, result = await sent_in_fences(
+        model,
+        UserMessage("Count the {lines}."),
+        UserMessage("Files: a.txt", "host"),
+        AssistantMessage((ToolCall("1", "python", {"code": "run()"}),)),
+        ToolResult("1", "oops\n[exit code 2]"),
+        is_small=True,
+    )
+    assert "```python" in examples[1]
+    assert "tools." not in "".join(examples), "these scripts have no functions"
+    assert (note, prompt) == ("(From the program: Files: a.txt)", "Count the {lines}.")
+    assert result.startswith("It failed:\noops")
+    assert "The task: Count the {lines}." in result
+
+
+async def test_native_calls_that_failed_are_not_there_to_be_copied(model):
+    sent = await sent_in_fences(
+        model,
+        UserMessage("Go."),
+        AssistantMessage((ToolCall("1", "tools.read_file", {"path": "a"}),)),
+        ToolResult("1", "There is no such tool.", "error"),
+        AssistantMessage((ToolCall("2", "python", {}, "not JSON"),)),
+        ToolResult("2", "Not run.", "error"),
+        AssistantMessage((ToolCall("3", "python", {"code": "1 / 0"}),)),
+        ToolResult("3", "ZeroDivisionError", "error"),
+    )
+    assert sent == ["Go.", "```python\n1 / 0\n```", "It did not succeed:\nZeroDivisionError"]

@@ -192,6 +192,16 @@ async def test_a_call_that_is_copied_from_a_file_never_runs(model):
     assert (end.answer, harness.ran) == ("It holds some markup.", [])
 
 
+async def test_a_small_model_that_tells_of_work_it_never_did_is_corrected_once(model):
+    harness = Harness(model, "I changed a.txt.", TAGGED, "I changed a.txt.", is_small=True)
+    assert (await harness.agent.run("Change a.txt.")).outcome == "done"
+    assert harness.ran == [CODE]
+
+    harness = Harness(model, "I fixed the bike.", "I fixed the bike.", is_small=True)
+    assert (await harness.agent.run("Translate: ich habe es repariert")).outcome == "done"
+    assert (await Harness(model, "I changed it.").agent.run("Go.")).answer == "I changed it."
+
+
 async def test_a_small_model_that_describes_its_script_is_corrected_unless_asked_for_code(
     model,
 ):

@@ -30,7 +30,13 @@ from generalist.core._loop.requests import Requester
 from generalist.core._loop.spending import Spending
 from generalist.core._loop.toolbox import Toolbox
 from generalist.core._messages import AssistantMessage, ToolCall, ToolResult, Usage, UserMessage
-from generalist.core._model.written_calls import Intent, Reading, read_reply
+from generalist.core._model.fenced import FencedProvider
+from generalist.core._model.written_calls import (
+    Intent,
+    Reading,
+    read_reply,
+    tells_of_a_call_never_made,
+)
 from generalist.core._text.shaping import well_formed
 from generalist.core._tools.tool import Tool
 
@@ -65,6 +71,14 @@ _NOT_RUN = UserMessage(
     "your reply there. If it was only for the user to read, answer again and call it an example.",
     "host",
     label="A call came as text and did not run, so the model is asked again",
+)
+_NOT_A_BLOCK = replace(
+    _NOT_RUN, text="Nothing ran. To act, reply with one ```python block and nothing else."
+)
+_ONLY_TOLD = UserMessage(
+    "That has not happened: no code has run yet. Write code that does what was asked, and no more.",
+    "host",
+    label="The model told of work that it has not done, so it is asked again",
 )
 _REMINDER_LABEL = "The model is reminded to check its work"
 _NOT_HEALED = (
@@ -153,8 +167,8 @@ class Turn:
             return TurnEnded("out_of_budget", "" if reply.calls else answer, reason)
         if reply.calls or reply.stop == "pause":
             return await self._answer_calls(reply)
-        if reading.intent is Intent.UNCLEAR or not answer.strip():
-            return self._ask_again(_NOT_RUN if answer.strip() else _EMPTY)
+        if correction := self._correction(answer, reading):
+            return self._ask_again(correction)
         self.requester.call_format.note_success(is_call=False)
         if self._cuts:
             self._cut_answer = answer
@@ -178,6 +192,18 @@ class Turn:
         elif reply.calls and reply.stop != "length":
             call_format.note_failure()
         return reading
+
+    def _correction(self, answer: str, reading: Reading) -> UserMessage | None:
+        """What to tell a model whose reply is neither a call nor an answer."""
+        if not answer.strip():
+            return _EMPTY
+        if reading.intent is Intent.UNCLEAR:
+            return _NOT_A_BLOCK if isinstance(self._agent.provider, FencedProvider) else _NOT_RUN
+        # This is said once at most, since the user may have asked for those very words.
+        is_in_doubt = self._agent.model.is_small and self._toolbox.specs and not self._unfit_replies
+        if is_in_doubt and tells_of_a_call_never_made(answer, self._conversation.view()):
+            return _ONLY_TOLD
+        return None
 
     def _ask_again(self, correction: UserMessage) -> TurnEnded | None:
         self.requester.call_format.note_failure()

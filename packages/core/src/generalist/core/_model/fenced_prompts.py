@@ -118,7 +118,7 @@ SMALL = Style(
     ),
     "Output:\n{output}\n\nThe task: {task}\n"
     "If this shows that it is done, answer in one sentence. If not, write the next block.",
-    "It failed:\n{output}\n\nThe task is not done yet: {task}\nWrite a different block.",
+    "It failed:\n{output}\n\nThe task: {task}\nWrite a different block.",
 )
 
 TINY = Style(

@@ -29,7 +29,8 @@ def in_plain_text(request: Request, style: Style) -> Request:
     instructions = (_instructions(spec, style) for spec in request.tools)
     system = "\n\n".join(filter(None, [request.system, *instructions]))
     examples = [each for spec in request.tools for each in _examples(spec, style)]
-    messages = _plain([*examples, *_with_notes_first(request.messages)], style)
+    history = list(_without_failed_native_calls(request))
+    messages = _plain([*examples, *_with_notes_first(history)], style)
     return replace(request, system=system, messages=tuple(messages), tools=())
 
 
@@ -51,6 +52,26 @@ def _examples(spec: ToolSpec, style: Style) -> Iterator[Message]:
                 yield AssistantMessage((ToolCall("", "python", {"code": step.code}),))
                 yield ToolResult("", step.output)
             yield AssistantMessage((Text(example.answer),))
+
+
+def _without_failed_native_calls(request: Request) -> Iterator[Message]:
+    """Those from before a move to this format have no form as a block, and would be copied."""
+    offered = {spec.name for spec in request.tools}
+
+    def has_form(call: ToolCall) -> bool:
+        if call.name == "python":
+            return isinstance(call.arguments.get("code"), str)
+        return call.name in offered or not offered
+
+    messages = request.messages
+    failed = {m.call_id for m in messages if isinstance(m, ToolResult) and m.outcome == "error"}
+    dropped: set[str] = set()
+    for message in messages:
+        calls = message.calls if isinstance(message, AssistantMessage) else ()
+        if calls and all(call.id in failed and not has_form(call) for call in calls):
+            dropped.update(call.id for call in calls)
+        elif not (isinstance(message, ToolResult) and message.call_id in dropped):
+            yield message
 
 
 def _with_notes_first(messages: Sequence[Message]) -> Iterator[Message]:

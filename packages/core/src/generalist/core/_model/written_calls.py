@@ -42,6 +42,10 @@ _ASKS_FOR_CODE = re.compile(
 _REACHES_OUT = re.compile(r"\b(open\(|os\.|subprocess\.|shutil\.|glob\.|Path\(|read_csv\()")
 _TOOLS_FUNCTION = re.compile(r"\btools\.(\w+)\(")
 _NAMESPACE = re.compile(r"\A(?:functions?|tools?|default_api)[.:/]")
+_CLAIM = re.compile(
+    r"\s*I(['\u2019]ve| have)? (added|changed|corrected|created|deleted|edited|fixed|moved|ran"
+    r"|removed|renamed|replaced|saved|set|sorted|updated|wrote|written)\b"
+)
 # Only the words next to a call say what it is there for.
 _NEARBY = 300
 
@@ -83,6 +87,12 @@ def read_reply(
         if intent is Intent.UNCLEAR:
             break
     return Reading(reply, intent)
+
+
+def tells_of_a_call_never_made(answer: str, history: Sequence[Message]) -> bool:
+    """Whether an answer reports work, in a conversation where nothing has run."""
+    has_run = any(isinstance(each, ToolResult) and each.outcome == "ok" for each in history)
+    return not has_run and bool(_CLAIM.match(answer))
 
 
 def _with_calls(
