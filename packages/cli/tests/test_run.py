@@ -97,6 +97,22 @@ def test_a_move_to_the_fenced_format_is_remembered_until_the_user_undoes_it(user
 
 
 @pytest.mark.parametrize(
+    ("tool_calls", "flags", "is_fenced"),
+    [(False, (), True), (True, (), False), (False, ("--tool-format=native",), False)],
+)
+def test_a_template_with_no_tool_calls_starts_in_the_fenced_format(
+    user, tool_calls, flags, is_fenced
+):
+    with ScriptedServer("Hi.", vendor="llamacpp", tool_calls=tool_calls) as server:
+        user.env["OPENAI_BASE_URL"] = server.openai_url
+        done = user.run(*YOLO, *flags, "hi")
+
+    assert (done.returncode, done.stdout) == (0, "Hi.\n")
+    assert ("tools" not in server.requests[0].body) == is_fenced
+    assert ("m has no tool calls" in done.stderr) == is_fenced
+
+
+@pytest.mark.parametrize(
     ("arguments", "piped", "prompt"),
     [
         (("run", "--local", "m", "--query", "Sum"), b"1 2\n", "Sum\n\n1 2"),

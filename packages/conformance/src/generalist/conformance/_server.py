@@ -23,7 +23,8 @@ class ScriptedServer:
 
     Any key and any model will do unless `api_key` or `models` is given. Every model has the
     output cap `max_tokens` and the Anthropic `thinking` mode. With a `context_window`, a request
-    overflows at four bytes to the token. Without `vision`, every image is refused.
+    overflows at four bytes to the token. Without `vision`, every image is refused. Without
+    `tool_calls`, llama.cpp's `/props` says that the model's template has none.
 
     A model's name brings its rules: `gpt-…` reserves the function name `python`, and Mistral's
     and Gemma's templates want roles to alternate.
@@ -45,6 +46,7 @@ class ScriptedServer:
         thinking: Literal["adaptive", "enabled"] | None = "adaptive",
         vision: bool = True,
         vendor: str | None = None,
+        tool_calls: bool = True,
     ) -> None:
         if vendor is not None and vendor not in DIALECTS:
             raise ValueError(f"Unknown vendor {vendor!r}: choose from {', '.join(DIALECTS)}")
@@ -53,7 +55,9 @@ class ScriptedServer:
         self.rejections: list[str] = []
         """Why completion requests were refused. A scripted `Failure` is not a rejection."""
         names = None if models is None else list(models)
-        self._service = Service(api_key, names, max_tokens, context_window, thinking, vision)
+        self._service = Service(
+            api_key, names, max_tokens, context_window, thinking, vision, tool_calls
+        )
         self._site = Site(self._service, DIALECTS[vendor] if vendor else None)
         self._script = deque(replies)
         self._changed = threading.Condition()

@@ -30,6 +30,7 @@ class Service:
     context_window: int | None
     thinking: Literal["adaptive", "enabled"] | None
     vision: bool
+    tool_calls: bool
     memory: Memory = field(default_factory=Memory)
 
     def admits(self, key: str | None) -> bool:

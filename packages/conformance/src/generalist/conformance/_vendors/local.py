@@ -72,6 +72,7 @@ def _llamacpp_props(request: Request, service: Service) -> Json:
     return {
         "default_generation_settings": {"n_ctx": service.window},
         "modalities": {"vision": service.vision, "audio": False},
+        "chat_template_caps": {"supports_tool_calls": service.tool_calls},
     }
 
 
