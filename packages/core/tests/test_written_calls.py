@@ -87,6 +87,7 @@ class Harness:
         f"I'll read the file:\n\n```json\n{CALL}\n```",
         f"Let me look at the file first.\n{CALL}",
         f"Ich lese die Datei. {TAGGED}",
+        f"The file wasn't attached, so I'll read it.\n{TAGGED}",
         json.dumps({"name": "python", "arguments": ARGUMENTS}),
         json.dumps({"type": "function", "function": json.loads(CALL)}),
         f'<tool_call>{{"name": "python", "arguments": {{"code": """{CODE}"""}}}}</tool_call>',
@@ -137,6 +138,17 @@ async def test_a_name_with_a_prefix_or_a_stray_token_costs_no_round(model, name)
         (f"<tool_call>\n{CODE}\n</tool_call>", "it is not JSON"),
         (XML.replace("</parameter>", ""), "not closed"),
         (f"{TAGGED}\nThe file says hello.", "Nothing ran"),
+        (f"I found no problems.\n{TAGGED}\nWaiting for the result.", "Nothing ran"),
+        (f"Let me look.\n```json\n{CALL}\n```\nThis will not change anything.", "Nothing ran"),
+        (f"```json\n{CALL}\n```\nThis reads the file.", "Nothing ran"),
+        (f"Let me look.\n```python\n{CODE}\n```\nThat should do it.", "Nothing ran"),
+        (f"I'll not run this.\n{TAGGED}", "Nothing ran"),
+        (TAGGED[30:], "Nothing ran"),
+        (ARGUMENTS, "form that is not read"),
+        (f"python(code={CODE!r})", "form that is not read"),
+        (f'<invoke name="python">\n<parameter name="code">{CODE}', "form that is not read"),
+        (f"<\uff5ctool\u2581calls\u2581begin\uff5c>python{ARGUMENTS}", "form that is not read"),
+        ("<|im_end|>\n", "empty"),
         (f"A call looks like this:\n{TAGGED}", "Nothing ran"),
         (f"```python\n{CODE}\n```", "Nothing ran"),
         ('Reading it now.\n```python\nprint(tools.read_file("a.txt"))\n```', "Nothing ran"),
@@ -164,6 +176,9 @@ async def test_anything_else_gets_a_correction_and_no_question(model, text, corr
         "```python\ndef add(a, b):\n    return a + b\n```",
         f"This reads it:\n```python\n{CODE}\n```\nMind the encoding.",
         "[1, 2, 3]",
+        '{"code": "E42"}',
+        f"Let me summarise. Hermes models send this to the server:\n```json\n{CALL}\n```",
+        f"Sure, I'll give you one. Put this in your file:\n```xml\n{TAGGED}\n```",
     ],
 )
 async def test_a_call_that_is_quoted_or_discussed_is_part_of_the_answer(model, text):
@@ -173,7 +188,13 @@ async def test_a_call_that_is_quoted_or_discussed_is_part_of_the_answer(model, t
 
 
 @pytest.mark.parametrize(
-    "prompt", [f"Repeat this: {CALL}", "Write a Hermes tool call that reads a file, and no more."]
+    "prompt",
+    [
+        f"Repeat this: {CALL}",
+        "Write a Hermes tool call that reads a file, and no more.",
+        "Write a JSON fixture for my parser, with arguments.code in it.",
+        "What goes in the request? Do not run anything.",
+    ],
 )
 async def test_a_call_that_the_user_asked_to_see_never_runs(model, prompt):
     harness = Harness(model, CALL, f"For example:\n```\n{CALL}\n```")
@@ -181,10 +202,74 @@ async def test_a_call_that_the_user_asked_to_see_never_runs(model, prompt):
     assert (end.outcome, harness.ran) == ("done", [])
 
 
-async def test_a_call_that_is_copied_from_a_file_never_runs(model):
+@pytest.mark.parametrize("prompt", ["Fix the tool call parser.", "How do I start this program?"])
+async def test_a_prompt_that_only_mentions_calls_or_code_stops_no_reading(model, prompt):
+    harness = Harness(model, f"Let me look.\n{TAGGED}", "Done.")
+    await harness.agent.run(prompt)
+    assert harness.ran == [CODE]
+
+
+async def test_json_that_was_asked_for_may_have_the_keys_of_a_call(model):
+    schema = '{"name": "get_weather", "parameters": {"type": "object"}}'
+    end = await Harness(model, schema).agent.run("Write a schema for the weather, as JSON.")
+    assert (end.outcome, end.answer) == ("done", schema)
+
+
+DELETE = "```python\nimport shutil\nshutil.rmtree('data')\n```"
+
+
+async def test_an_example_that_is_insisted_on_never_comes_to_run(model):
+    example = f"{DELETE}\nThis is only an example."
+    harness = Harness(model, example, example, example, is_small=True)
+    harness.allow_fenced()
+    end = await harness.agent.run("Quel code supprime un dossier ?")
+    assert (end.answer, harness.ran, harness.remembered) == (example, [], 0)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "reply"),
+    [
+        ("How do I delete a folder in Python?", DELETE),
+        ("How can I copy a folder and delete the old one?", f"Use:\n{DELETE}\nTake care."),
+        ("What's the Python way to delete a folder?", f"{DELETE}\nOr:\n{DELETE}"),
+        ("Write a script that deletes the data folder.", DELETE),
+        ("What would read a.txt? Do not run anything.", f"```python\n{CODE}\n```"),
+        ("Is shutil any good?", f"Yes. For example:\n{DELETE}\nOr:\n{DELETE}\nThat is all."),
+    ],
+)
+async def test_in_the_fenced_format_code_to_read_is_part_of_the_answer(model, prompt, reply):
+    harness = Harness(model, reply)
+    harness.allow_fenced()
+    harness.agent.use(harness.agent.model.fenced())
+    end = await harness.agent.run(prompt)
+    assert (end.outcome, end.answer, harness.ran) == ("done", reply, [])
+
+
+@pytest.mark.parametrize(
+    ("prompt", "reply"),
+    [
+        ("Delete the data folder.", DELETE),
+        ("Tidy up, but do not run the tests.", f"I will start in examples/.\n{DELETE}"),
+        ("Write a script clean.py that tidies up, but don't run it.", DELETE),
+        ("Write a function that tidies up, in src/util.py.", DELETE),
+        ("Write a function to tidy up in the storage module.", DELETE),
+        ("I forgot how to do this. Please remove data.", DELETE),
+        ("How do I start this program?", f"```python\n{CODE}\n```"),
+    ],
+)
+async def test_in_the_fenced_format_work_that_was_asked_for_runs(model, prompt, reply):
+    harness = Harness(model, reply, "Done.")
+    harness.allow_fenced()
+    harness.agent.use(harness.agent.model.fenced())
+    await harness.agent.run(prompt)
+    assert len(harness.ran) == 1
+
+
+@pytest.mark.parametrize("content", [TAGGED, CALL])
+async def test_a_call_that_is_copied_from_a_file_never_runs(model, content):
     def cat() -> str:
         """Print the file."""
-        return TAGGED
+        return content
 
     harness = Harness(model, ToolCall("c", "cat", {}), TAGGED, "It holds some markup.")
     harness.agent.tools += (tool(cat),)
@@ -284,6 +369,13 @@ async def test_a_model_that_fails_at_native_calls_moves_to_the_fenced_format(
     assert (end.answer, harness.ran, harness.remembered) == ("It says hi.", [CODE], 1)
     assert harness.provider.requests[-1].tools == ()
     assert ["fenced format" in notice.text for notice in events.of(Notice)] == [True]
+
+
+async def test_the_correction_that_comes_with_a_move_asks_for_the_new_format(model):
+    harness = Harness(model, *[f"{TAGGED}\nIt says hi."] * 3, "I cannot.")
+    harness.allow_fenced()
+    await harness.agent.run("go")
+    assert "one ```python block" in harness.last_sent
 
 
 async def test_a_move_that_does_not_help_is_taken_back(model):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from generalist.conformance import Raw
+from generalist.conformance import Raw, Reply
 from generalist.core import (
     ProviderError,
     ReplyLimits,
@@ -25,6 +25,14 @@ def chunk(finish=None, **delta):
 
 def piece(index=None, id=None, name=None, arguments=None):
     return {"index": index, "id": id, "function": {"name": name, "arguments": arguments}}
+
+
+@pytest.mark.parametrize("reason", ["abort", "insufficient_system_resource"])
+async def test_a_reply_that_the_server_gave_up_on_is_no_answer(server, provider, ask, reason):
+    server.play(Reply("The answer is", stop=reason))
+    with pytest.raises(ProviderError, match=reason) as caught:
+        await ask(provider)
+    assert caught.value.retryable
 
 
 async def test_the_smallest_body_is_sent(server, connect, ask):

@@ -124,6 +124,8 @@ class ReplyDiscarded(Event):
     """What has streamed since the last `RequestStarted` is not part of the conversation."""
 
     reason: str
+    is_call: bool = False
+    """It was a call that came as text, and is committed next as a real one."""
 
 
 @dataclass(frozen=True, slots=True)

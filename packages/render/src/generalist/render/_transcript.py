@@ -58,6 +58,8 @@ def event_block(event: core.Event) -> Block | None:
 
 def _notice(event: core.Event) -> Notice | None:
     match event:
+        case core.ReplyDiscarded(is_call=True):
+            return Notice("The reply above is a call, written as text. It is read as follows.")
         case core.ReplyDiscarded(reason):
             text = f"The reply above is uncommitted, so the model will not see it ({reason})."
             return Notice(text, "warning")

@@ -48,8 +48,9 @@ class Requester:
         emit: EventListener,
         brief: Callable[[], Awaitable[None]],
     ) -> None:
-        """`brief` is awaited before the first request, once the model's window is known."""
-        self._brief: Callable[[], Awaitable[None]] | None = brief
+        """`brief` is awaited once the model's window is known, and after each compaction."""
+        self._brief = brief
+        self._is_briefed = False
         self.call_format = CallFormat(agent, emit)
         self._agent, self._system_of, self._tools, self._emit = agent, system, tools, emit
         self._window_filled = False
@@ -69,8 +70,8 @@ class Requester:
 
     async def reply(self, *, with_tools: bool = True) -> AssistantMessage:
         tools = self._tools if with_tools else ()
-        if tools and self.call_format.move_if_due():
-            self.refit()
+        if tools:
+            self.move_if_due()
         while True:
             try:
                 reply = await self._reply(tools)
@@ -85,6 +86,11 @@ class Requester:
                 self._window_filled = reply.stop_detail == "model_context_window_exceeded"
                 return reply
 
+    def move_if_due(self) -> None:
+        """Go over to the fenced format, if the model has failed often enough at native calls."""
+        if self._tools and self.call_format.move_if_due():
+            self.refit()
+
     async def aclose(self) -> None:
         await self._fallbacks.hand_back()
         self.call_format.end_turn()
@@ -98,9 +104,7 @@ class Requester:
         conversation = self._agent.conversation
         await self.prepare()
         tools = tuple(spec.with_limit(self._agent.context.result_limit) for spec in tools)
-        if brief := self._brief:
-            self._brief = None
-            await brief()
+        await self._brief_if_due()
         conversation.enter_epoch(self._fingerprint(tools))
         if self._fallbacks.must_leave_unchanged(self.compactor.tokens):
             return await self._reply_as_it_is(tools)
@@ -109,6 +113,9 @@ class Requester:
         overflows = 0
         while True:
             await self.compactor.make_room()
+            # After an overflow, the room that there seems to be cannot be trusted.
+            if not overflows and self.compactor.tokens < self._agent.context.soft_cap:
+                await self._brief_if_due()
             try:
                 return await self._fetch(self._system, conversation.view(), tools, self._emit)
             except ImageRejected as error:
@@ -122,6 +129,11 @@ class Requester:
                 ):
                     said = f"the provider says it is too long ({str(error).rstrip('.')})"
                     raise self.compactor.exhausted(said) from error
+
+    async def _brief_if_due(self) -> None:
+        if not self._is_briefed:
+            self._is_briefed = True
+            await self._brief()
 
     async def _reply_as_it_is(self, tools: tuple[ToolSpec, ...]) -> AssistantMessage:
         view = self._agent.conversation.view()
@@ -157,6 +169,7 @@ class Requester:
         )
 
     async def _what_remains(self) -> str:
+        self._is_briefed = False
         agent = self._agent
         return agent.gate.redactor().mask(well_formed(await agent.adviser.after_compaction()))
 

@@ -86,6 +86,8 @@ _NOT_HEALED = (
     "max_healing_attempts). Try another model."
 )
 _STUCK = "Stopped, because the model kept making the same call and getting the same result."
+# A server with the wrong template lets a model's special tokens through as text.
+_NO_WORDS = re.compile(r"(\s|<\|[\w.-]+\|>|</?(s|think|end_of_turn)>)*+")
 _MARKUP_ALONE = re.compile(r"\s*(<(think|tool_call|function|\|)|</think>\s*$|$)")
 
 
@@ -183,7 +185,7 @@ class Turn:
         reading = read_reply(reply, self._toolbox.specs, history, is_small=is_small)
         call_format = self.requester.call_format
         if reading.intent is Intent.RUN:
-            self._emit(ReplyDiscarded("it is a call, written as text"))
+            self._emit(ReplyDiscarded("it is a call, written as text", is_call=True))
             if reading.reply.text:
                 self._emit(TextDelta(reading.reply.text))
             call_format.note_failure()
@@ -195,10 +197,10 @@ class Turn:
 
     def _correction(self, answer: str, reading: Reading) -> UserMessage | None:
         """What to tell a model whose reply is neither a call nor an answer."""
-        if not answer.strip():
+        if _NO_WORDS.fullmatch(answer):
             return _EMPTY
         if reading.intent is Intent.UNCLEAR:
-            return _NOT_A_BLOCK if isinstance(self._agent.provider, FencedProvider) else _NOT_RUN
+            return _NOT_RUN
         # This is said once at most, since the user may have asked for those very words.
         is_in_doubt = self._agent.model.is_small and self._toolbox.specs and not self._unfit_replies
         if is_in_doubt and tells_of_a_call_never_made(answer, self._conversation.view()):
@@ -210,6 +212,9 @@ class Turn:
         self._unfit_replies += 1
         if self._unfit_replies > self._agent.budget.healing_attempts:
             return TurnEnded("failed", reason=_NOT_HEALED)
+        self.requester.move_if_due()
+        if correction is _NOT_RUN and isinstance(self._agent.provider, FencedProvider):
+            correction = _NOT_A_BLOCK
         self._commit([correction])
         return None
 

@@ -20,6 +20,7 @@ _OPENING = re.compile(rf"\s*(?:{_OPENING_TAG})")
 _CLOSING = re.compile(
     r"\s*(?:</(?:tool_calls?|function_calls?|tool_use|function)>|<\|(?:call|eom_id|end)\|>)"
 )
+_ANY_TAG = re.compile(rf"{_OPENING_TAG}|</(?:tool_calls?|function_calls?|tool_use)>")
 # These name the tool before its JSON arguments: Llama's form, Mistral's and that of gpt-oss.
 _NAME_FIRST = re.compile(
     r"\s*(?:<function=([^<>\n]{1,100})>|([\w.-]{1,100})\[ARGS\]"
@@ -27,9 +28,14 @@ _NAME_FIRST = re.compile(
 )
 _XML_PARAMETER = re.compile(r"\s*<parameter=([^<>\n]{1,100})>")
 _XML_PARAMETER_END = re.compile(r"</parameter>(?=\s*(?:<parameter=|</function>))")
+# These forms are not read, but they are known for calls: Anthropic's, DeepSeek's, a call in
+# Python's syntax, and a script's arguments with no name.
+_UNREAD_TAG = r"<(?:\w{1,20}:)?invoke name=|<\uff5ctool\u2581calls?\u2581begin\uff5c>"
+_UNREAD_CALL = r"""(?:functions\.|run_)?python\(code=|\{\s{0,40}"code":\s?"[^"(]{0,200}\("""
 _LANDMARK = re.compile(
     r"(?P<fence>^ {0,3}(?P<mark>`{3,}|~{3,})[ \t]*(?P<language>[\w+-]*)[^`\n]*\n)"
     r"|(?P<quotation>`[^`\n]+`|^ {0,3}>.*)"
+    rf"|(?P<unread>(?:<function_calls>\s{{0,40}})?(?:{_UNREAD_TAG})|^ {{0,3}}(?:{_UNREAD_CALL}))"
     rf"|(?P<tag>{_OPENING_TAG}|<function=|(?:<\|start\|>assistant)?<\|channel\|>)"
     r"|(?P<json>^ {0,3}(?=(?:\[\s{0,40})?\{\s{0,40}[\"']))",
     re.MULTILINE,
@@ -70,11 +76,23 @@ def find_markup(text: str, tools: Sequence[ToolSpec]) -> Iterator[Markup]:
         attempts += 1
         if found["fence"]:
             markup, position = _read_block(text, found, tools)
+        elif found["unread"]:
+            call = ToolCall("", "", {}, "the call was written as text, in a form that is not read")
+            markup = Markup(found.start(), len(text), (call,), is_tagged="<" in found["unread"])
         else:
             markup = _read_calls(text, found.start(), tools, is_tagged=bool(found["tag"]))
         if markup:
             position = markup.end
             yield markup
+
+
+def ends_like_a_call(text: str) -> bool:
+    """The rest of a call that was cut off does, although it has no beginning."""
+    return text.rstrip().endswith(("}</tool_call>", "\n</tool_call>", "\n</function>"))
+
+
+def without_tags(text: str) -> str:
+    return _ANY_TAG.sub("", text)
 
 
 def _read_block(

@@ -13,7 +13,9 @@ from generalist.core._messages import (
     Text,
     ToolCall,
     Usage,
+    UserMessage,
 )
+from generalist.core._model import examples
 from generalist.core._model import fenced_prompts as prompts
 from generalist.core._model.fenced_request import in_plain_text
 from generalist.core._model.fences import FenceReader
@@ -21,13 +23,17 @@ from generalist.core._model.limits import ReplyMeter
 from generalist.core._model.provider import Provider, Request, StreamItem
 
 _TINY_WINDOW = 8_192
+# Only the words just before a block say what it is there for.
+_INTRODUCTION = 120
+_WITHHELD = Notice("That code did not run, as you seem to want to read it. To have it run, say so.")
 
 
 class FencedProvider:
     """Wraps a provider, so that a fenced Python block in a reply is a call to `python`.
 
     The reply ends at the closing fence, because weak models go on to invent the output. Any other
-    tool is called by a block that is named after it and holds its arguments as JSON.
+    tool is called by a block that is named after it and holds its arguments as JSON. A block is
+    only text if it is called an example, or if the user asked for code to read.
 
     A model whose `window` is 8,192 tokens or fewer is not told of the functions that scripts have.
     Models that small misuse them, and do better with plain Python. One that `is_small` gets
@@ -59,6 +65,8 @@ class FencedProvider:
                     yield shown
                 if draft.complete:
                     break
+        if draft.has_withheld:
+            yield _WITHHELD
         if draft.complete:
             yield draft.reply()
 
@@ -68,7 +76,12 @@ class FencedProvider:
 
 class _Draft:
     def __init__(self, request: Request) -> None:
-        self._reader = FenceReader({spec.name for spec in request.tools})
+        self._reader = FenceReader({spec.name for spec in request.tools}, self._is_example)
+        prompts = [m for m in request.messages if isinstance(m, UserMessage) and m.author == "user"]
+        self._prompt = prompts[-1].text if prompts else ""
+        self._has_example = False
+        self.has_withheld = False
+        """Whether a block was kept from running because of what the user asked."""
         self._meter = ReplyMeter(request.limits)
         self._prose: list[str] = []
         self._thoughts: list[str] = []
@@ -83,6 +96,7 @@ class _Draft:
     def take(self, item: StreamItem) -> list[StreamItem]:
         """Returns what to show for this item."""
         had_call = self._reader.tool
+        already_said = len(self._prose)
         if isinstance(item, Progress | Notice):
             return [item]
         if isinstance(item, Usage):
@@ -92,19 +106,32 @@ class _Draft:
             return []
         if isinstance(item, AssistantMessage):
             self._whole = item
-            prose = self._reader.feed("" if self._streamed else item.text) + self._reader.finish()
+            self._feed("" if self._streamed else item.text)
+            self._prose.append(self._reader.finish())
         else:
             self._meter.count_text(item.text)
             if isinstance(item, ReasoningDelta):
                 self._thoughts.append(item.text)
                 return [item]
             self._streamed = True
-            prose = self._reader.feed(item.text)
-        self._prose.append(prose)
+            self._feed(item.text)
+        prose = "".join(self._prose[already_said:])
         shown: list[StreamItem] = [TextDelta(prose)] if prose else []
         if self._reader.tool and not had_call:
             shown.append(CallBegun(self._reader.tool))
         return shown
+
+    def _feed(self, text: str) -> None:
+        # A block is judged by the prose before it, so that must be taken in first.
+        for line in text.splitlines(keepends=True):
+            self._prose.append(self._reader.feed(line))
+
+    def _is_example(self, code: str) -> bool:
+        """What follows one example belongs to the same answer."""
+        introduction = "".join(self._prose).rstrip().rpartition("\n")[2][-_INTRODUCTION:]
+        self.has_withheld |= not examples.may_run(code, self._prompt)
+        self._has_example |= self.has_withheld or examples.is_called_an_example(introduction)
+        return self._has_example
 
     def reply(self) -> AssistantMessage:
         thought = Reasoning("".join(self._thoughts))

@@ -1,7 +1,7 @@
 """Finding the first fenced call in text that is still arriving."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 _OPENING = re.compile(r"( *)(`{3,}|~{3,})[ \t]*([^`\s]*)[^`]*")
 _COULD_OPEN = re.compile(r" *(`{0,2}|~{0,2}|(?:`{3}|~{3}).*)")
@@ -13,10 +13,13 @@ _LONGEST_OPENING = 200
 class FenceReader:
     """Splits a reply into prose and the body of its first block that is named after a tool.
 
-    `tool` is set when that block opens and `closed` when it ends. Later text is ignored.
+    `tool` is set when that block opens and `closed` when it ends. Later text is ignored. A block
+    of Python that `is_example`, going by its code, becomes prose again when it ends.
     """
 
-    def __init__(self, tools: Collection[str]) -> None:
+    def __init__(self, tools: Collection[str], is_example: Callable[[str], bool]) -> None:
+        self._is_example = is_example
+        self._written: list[str] = []
         self.tool: str | None = None
         self.closed = False
         self._tools = tools
@@ -57,11 +60,21 @@ class FenceReader:
         if self.closed:
             return ""
         if self.tool:
+            self._written.append(line + ending)
             self._take_body_line(line.removesuffix("\r"))
-            return ""
+            is_example = self.closed and self.tool == "python" and self._is_example(self.body)
+            return self._give_back_block() if is_example else ""
         if not is_prose:
             self._follow_fences(line)
+        self._written = [line + ending]
         return "" if self.tool else line + ending
+
+    def _give_back_block(self) -> str:
+        self.tool = None
+        self.closed = False
+        self._fence = ""
+        self._body = []
+        return "".join(self._written)
 
     def _follow_fences(self, line: str) -> None:
         if self._fence:

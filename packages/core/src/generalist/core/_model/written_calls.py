@@ -19,7 +19,8 @@ from generalist.core._messages import (
     ToolResult,
     UserMessage,
 )
-from generalist.core._model.call_markup import Markup, find_markup
+from generalist.core._model import examples
+from generalist.core._model.call_markup import Markup, ends_like_a_call, find_markup, without_tags
 from generalist.core._tools.tool import ToolSpec
 
 _INTENT = re.compile(
@@ -27,17 +28,19 @@ _INTENT = re.compile(
     re.IGNORECASE,
 )
 _DISCUSSION = re.compile(
-    r"\b(examples?|for instance|e\.g|like (this|so|that)|looks? like|such as|format|syntax|would"
-    r"|could|quot(e|es|ed|ing)|explain|illustrate|demonstrate|show (you|how|what)|says|said"
-    r"|contains|wrote|emit(s|ted)?|malicious|injection|never|not|cannot|\w+n['\u2019]t)\b",
+    r"\b(examples?|samples?|for instance|e\.g|like (this|so|that)|looks? like|such as|format|syntax"
+    r"|would|could|quot(e|es|ed|ing)|explain|illustrate|demonstrate|summari[sz]e|reproduce|give you"
+    r"|show (you|how|what)|says|said|contains|wrote|emit(s|ted)?|malicious|injection)\b",
     re.IGNORECASE,
 )
-_ABOUT_CALLS = re.compile(r"(tool|function)[ _-]?call|<function=", re.IGNORECASE)
+_NEGATION = re.compile(r"\b(never|not|cannot|\w+n['\u2019]t)\b", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
+_ABOUT_CALLS = re.compile(
+    r"(tool|function)[ _-]?call|<function=|\b(markup|hermes|fixture|test string)\b", re.IGNORECASE
+)
+_ABOUT_JSON = re.compile(r"(?<![.\w])json\b", re.IGNORECASE)
 _ASKS_FOR_CODE = re.compile(
-    r"\b(how (do|does|can|would|should|to)|examples?|snippet|show me|explain|one-liner"
-    r"|(write|give) (me )?(a|an|some|the) (\w+ ){0,2}(script|function|program|code|class)"
-    r"|(do not|don['\u2019]t|without) (run|execut)\w*)\b",
-    re.IGNORECASE,
+    r"\b(how does|examples?|snippet|show me|explain|one-liner|code (to|for|that))\b", re.IGNORECASE
 )
 _REACHES_OUT = re.compile(r"\b(open\(|os\.|subprocess\.|shutil\.|glob\.|Path\(|read_csv\()")
 _TOOLS_FUNCTION = re.compile(r"\btools\.(\w+)\(")
@@ -80,12 +83,14 @@ def read_reply(
         return Reading(replace(reply, content=_with_offered_names(reply.content, tools)))
     intent = None
     for markup in find_markup(reply.text, tools):
-        passage = _Passage(reply.text, markup, history, is_small)
-        intent = passage.intent_of_calls() if markup.calls else passage.intent_of_code(tools)
+        passage = _Passage(reply.text, markup, tools, history, is_small)
+        intent = passage.intent_of_calls() if markup.calls else passage.intent_of_code()
         if intent is Intent.RUN:
             return Reading(_with_calls(reply, markup, tools), intent)
         if intent is Intent.UNCLEAR:
             break
+    if intent is None and ends_like_a_call(reply.text):
+        intent = Intent.UNCLEAR
     return Reading(reply, intent)
 
 
@@ -131,53 +136,100 @@ class _Passage:
     """A piece of markup, with the words around it and the conversation that led to it."""
 
     def __init__(
-        self, text: str, markup: Markup, history: Sequence[Message], is_small: bool
+        self,
+        text: str,
+        markup: Markup,
+        tools: Sequence[ToolSpec],
+        history: Sequence[Message],
+        is_small: bool,
     ) -> None:
         self._markup = markup
         self._written = text[markup.start : markup.end]
         self._before = text[: markup.start].strip()[-_NEARBY:]
         self._after = text[markup.end :].strip()[:_NEARBY]
+        self._tools = tools
+        self._functions = {bridge.name for spec in tools for bridge in spec.bridges}
         self._history = history
         self._is_small = is_small
+        self._stands_alone = not (self._before or self._after)
+        self._is_announced = bool(_INTENT.search(_SENTENCE_END.split(self._before)[-1]))
+        self._is_discussed = bool(_DISCUSSION.search(f"{self._before}\n{self._after}"))
 
     def intent_of_calls(self) -> Intent:
-        stands_alone = not (self._before or self._after)
-        is_announced = bool(_INTENT.search(self._before))
-        is_discussed = bool(_DISCUSSION.search(f"{self._before}\n{self._after}"))
+        if self._is_data():
+            return Intent.QUOTE
         is_unquoted_ending = self._markup.is_tagged and not self._after
-        if self._is_copied() or _ABOUT_CALLS.search(self._prompt()):
-            return Intent.UNCLEAR if stands_alone or is_unquoted_ending else Intent.QUOTE
-        if not (is_discussed or self._after):
-            is_introduced = self._before.endswith(":")
-            if stands_alone or is_announced or (is_unquoted_ending and not is_introduced):
+        if self._was_asked_for():
+            is_in_doubt = self._stands_alone or is_unquoted_ending
+            return Intent.UNCLEAR if is_in_doubt and not self._was_corrected() else Intent.QUOTE
+        if self._is_copied() or not all(map(self._may_run, self._markup.calls)):
+            return Intent.UNCLEAR if self._stands_alone or is_unquoted_ending else Intent.QUOTE
+        if not (self._is_discussed or self._is_negated() or self._after):
+            is_plain_ending = is_unquoted_ending and not self._before.endswith(":")
+            if self._stands_alone or self._is_announced or is_plain_ending:
                 return Intent.RUN
+        if self._was_called_an_example():
+            return Intent.QUOTE
         if is_unquoted_ending or self._is_small:
             return Intent.UNCLEAR
-        if is_announced and not (is_discussed and self._after):
+        if self._is_announced and not (self._is_discussed and self._after):
             return Intent.UNCLEAR
-        # A model that opens with its call may go on to invent the result.
-        return Intent.UNCLEAR if self._markup.is_tagged and not self._before else Intent.QUOTE
+        # A model may go on after its call, even to invent the result. A quotation is led into.
+        is_led_into = self._before[-1:] not in ("", ".", "!") or self._is_discussed
+        opens_the_reply = self._markup.is_tagged and not self._before
+        return Intent.UNCLEAR if opens_the_reply or not is_led_into else Intent.QUOTE
 
-    def intent_of_code(self, tools: Sequence[ToolSpec]) -> Intent:
+    def intent_of_code(self) -> Intent:
         """A block of Python is never clearly a call, because so many answers hold one."""
+        prompt = self._prompt()
+        is_wanted = _ASKS_FOR_CODE.search(prompt) and not examples.orders_work(prompt)
         is_unclear = (
-            any(spec.name == "python" for spec in tools)
-            and self._seems_meant_to_run(tools)
-            and not _ASKS_FOR_CODE.search(self._prompt())
+            any(spec.name == "python" for spec in self._tools)
+            and self._seems_meant_to_run()
+            and not (is_wanted or examples.asks_for_code_to_read(prompt))
+            and not self._was_called_an_example()
             and not self._is_copied()
         )
         return Intent.UNCLEAR if is_unclear else Intent.QUOTE
 
-    def _seems_meant_to_run(self, tools: Sequence[ToolSpec]) -> bool:
-        functions = {bridge.name for spec in tools for bridge in spec.bridges}
-        uses_tools = bool(functions & set(_TOOLS_FUNCTION.findall(self._markup.code)))
-        reaches_out = bool(_REACHES_OUT.search(self._markup.code))
+    def _seems_meant_to_run(self) -> bool:
+        code = self._markup.code
+        uses_tools = bool(self._functions & set(_TOOLS_FUNCTION.findall(code)))
+        acts = uses_tools or bool(_REACHES_OUT.search(code))
         if self._is_small and (uses_tools or not self._has_acted()):
-            return uses_tools or reaches_out
-        if self._after or _DISCUSSION.search(self._before):
+            return acts or (self._stands_alone and "print(" in code)
+        if self._is_discussed or self._is_negated():
             return False
-        is_announced = bool(_INTENT.search(self._before))
-        return uses_tools or (reaches_out and (is_announced or not self._before))
+        if self._is_announced:
+            return acts
+        return not self._after and (uses_tools or (acts and not self._before))
+
+    def _is_negated(self) -> bool:
+        """In "It isn't there, so I'll create it", the denial is not about the call."""
+        words = _INTENT.split(self._before)[-1] if self._is_announced else self._before
+        return bool(_NEGATION.search(words))
+
+    def _is_data(self) -> bool:
+        """Whether it is JSON that the user asked for, and only has the keys of a call."""
+        if self._markup.is_tagged or not _ABOUT_JSON.search(self._prompt()):
+            return False
+        known = self._functions | {spec.name for spec in self._tools}
+        return not any(_offered_name(c.name, self._tools) in known for c in self._markup.calls)
+
+    def _was_asked_for(self) -> bool:
+        prompt = self._prompt()
+        return bool(_ABOUT_CALLS.search(prompt)) and not examples.orders_work(prompt)
+
+    def _may_run(self, call: ToolCall) -> bool:
+        return examples.may_run(str(call.arguments.get("code", "")), self._prompt())
+
+    def _was_corrected(self) -> bool:
+        return any(isinstance(each, AssistantMessage) and not each.calls for each in self._turn())
+
+    def _was_called_an_example(self) -> bool:
+        """A correction tells the model to say this, so then it must count."""
+        words = f"{self._before}\n{self._after}"
+        return self._was_corrected() and examples.is_called_an_example(words)
 
     def _turn(self) -> Sequence[Message]:
         """The messages from the user's latest prompt on."""
@@ -195,9 +247,10 @@ class _Passage:
 
     def _is_copied(self) -> bool:
         """Whether it repeats a file, an output or a prompt. Those are data, and must never run."""
-        wanted = _letters(self._markup.code or re.sub(r"\A\s*[`~]{3}.*", "", self._written))
+        bare = without_tags(re.sub(r"\A\s*[`~]{3}.*", "", self._written))
+        wanted = _letters(self._markup.code or bare)
         return any(
-            wanted in _letters(message.model_text)
+            wanted in _letters(without_tags(message.model_text))
             for message in self._history
             if not isinstance(message, AssistantMessage)
         )

@@ -61,7 +61,10 @@ class BinaryFilter:
     def _note(self) -> str:
         count = self._left_out
         self._left_out = 0
-        return f"\n[{count:,} characters of binary data are left out.]\n" if count else ""
+        if not count:
+            return ""
+        remedy = "If it is text in another encoding, decode it first."
+        return f"\n[{count:,} characters of binary data are left out. {remedy}]\n"
 
 
 def _is_binary(stretch: str) -> bool:

@@ -34,6 +34,8 @@ _STOPS: dict[str, StopReason] = {
     "length": "length",
     "model_length": "length",
 }
+# vLLM and DeepSeek end a reply in these ways when they stop in the middle of it.
+_SERVER_GAVE_UP = ("abort", "insufficient_system_resource")
 
 
 class ChatReader:
@@ -74,6 +76,8 @@ class ChatReader:
             if reason == "error" or choice.get("error"):
                 error = choice.get("error") or "the model stopped with an error"
                 raise ReportedError(json.dumps({"error": error}))
+            if reason in _SERVER_GAVE_UP:
+                raise ReportedError(json.dumps({"error": f"the server gave up ({reason})"}))
             if "MALFORMED_FUNCTION_CALL" in reason:  # Gemini
                 raise ReportedError(json.dumps({"error": reason}))
             self.stop_reason = reason or self.stop_reason or ("stop" if whole else "")

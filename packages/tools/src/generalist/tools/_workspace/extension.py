@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 from generalist.core import (
@@ -78,8 +79,10 @@ class Workspace(Extension):
         said = [message for message in view if isinstance(message, UserMessage)]
         is_known = any(each.author == "host" and each.text.startswith(_HEADING) for each in said)
         text = "" if is_known else await self._overview(model)
-        prompts = [each.text for each in said if each.author == "user"]
-        starts = await self._starts_of_files(prompts[-1]) if model.is_small and prompts else ()
+        # In the middle of a turn, the model has been shown them already.
+        waiting = takewhile(lambda message: isinstance(message, UserMessage), reversed(view))
+        prompts = [m.text for m in waiting if isinstance(m, UserMessage) and m.author == "user"]
+        starts = await self._starts_of_files(prompts[0]) if model.is_small and prompts else ()
         if starts:
             text = f"{text}\nThe files that the user named start like this:".lstrip()
         if self._first_reading is None:

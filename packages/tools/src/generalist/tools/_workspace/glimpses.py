@@ -21,7 +21,9 @@ _SECRET_NAME = re.compile(
 )
 _SECRET_TEXT = re.compile(
     r"PRIVATE KEY|://[^/\s:@]*:[^/\s@]+@|\b(sk|pk|rk|ghp|gho|xox\w|glpat)[-_][\w-]{16}|\bAKIA\w{16}"
-    r"""|(secret|passw(or)?d|token|api_?key|access_?key)\w{0,20}["']?\s{0,5}[:=]\s{0,5}\S{4}""",
+    # Leaving a file out costs the model one call, so a mere mention is enough.
+    r"|secret|passw|passphrase|credential|authorization|bearer |(api|access|auth)[_ -]?key"
+    r"""|(pass|pwd|_pw|token|_key)\w{0,20}["']?[ \t]{0,5}[:=,]|\s-u\s?\S{1,64}:\S|\s-p\S{6}""",
     re.IGNORECASE,
 )
 

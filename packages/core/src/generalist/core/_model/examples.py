@@ -1,0 +1,95 @@
+"""Telling code that is there to be read from code that is there to be run.
+
+Only the words around it can say which, and only English ones are known. So this is never a reason
+to skip the gate: it can keep code from running, and nothing more.
+"""
+
+import ast
+import re
+
+_ASKS_TO_READ = re.compile(
+    r"\b(how (do|can|could|would|should|might) (I|you|one|we)|how to|(the|a)( \w+){0,2} way to"
+    r"|(show|tell) me how|just (tell|show) me|(code|json) only|only (the )?(code|json)"
+    r"|(write|give me|show me)( me)? (a|an|some|the) ([\w-]+ ){0,2}"
+    r"(script|function|program|code|class|example|sample|snippet|one-liner|regex|command)"
+    r"|(do not|don['\u2019]t|without|never) (run|execut)\w* (it|this|them|anything|any code))\b",
+    re.IGNORECASE,
+)
+_ORDERS_WORK = re.compile(
+    r"(^|[.!?:;]\s+|\b(and|then|please|can you|could you)\s+)"
+    r"(add|append|apply|build|bump|change|check|commit|convert|copy|correct|count|create|delete"
+    r"|do it|edit|execute|figure out|find|fix|implement|install|make|move|refactor|remove|rename"
+    r"|replace|run|save|set|sort|test|update|work out)\b"
+    # To write code is work only if there is a place to put it.
+    r"|\b(write|put)\b(.{0,200}?\b(in|into|to|as|called|named|script|program|module|file))?"
+    r",? (`?[\w./-]{1,200}\.[a-z]{1,5}\b"
+    r"|(the|this|my|our) (\w+ )?(package|module|repo|repository|project)\b)",
+    re.IGNORECASE | re.MULTILINE,
+)
+# What follows "how do I" is the subject of the question, whatever verbs it holds.
+_QUESTION = re.compile(r"\b(how|what|that|which)\b([^.?!\n]|\.(?=\S))*", re.IGNORECASE)
+_DOES_NOT_RUN = re.compile(
+    r"\b(do not|don['\u2019]t|without|never) (run|execut)\w* (anything|any code)\b", re.IGNORECASE
+)
+_CALLS_IT_AN_EXAMPLE = re.compile(
+    r"\b(examples?|for instance|like (this|so)|(do not|don['\u2019]t) run)\b(?![./]\w|/)",
+    re.IGNORECASE,
+)
+_FUNCTIONS_THAT_ONLY_READ = {"read", "read_file", "grep", "glob", "list_directory", "listdir"}
+_HARMLESS_FUNCTIONS = {"print", "len", "sorted", "join", "splitlines", "strip"}
+# A pasted log says nothing of what the user wants, and their own words are at one end of it.
+_LONGEST_PROMPT = 2_000
+
+
+def orders_work(prompt: str) -> bool:
+    """Whether the user asks for something to be changed or run."""
+    words = _ends_of(prompt)
+    in_questions = [question.span() for question in _QUESTION.finditer(words)]
+    return any(
+        not any(start <= order.start() < end for start, end in in_questions)
+        for order in _ORDERS_WORK.finditer(words)
+    )
+
+
+def asks_for_code_to_read(prompt: str) -> bool:
+    """Whether the user asks how something is done, or for code, and not for it to be done."""
+    return bool(_ASKS_TO_READ.search(_ends_of(prompt))) and not orders_work(prompt)
+
+
+def is_called_an_example(words: str) -> bool:
+    return bool(_CALLS_IT_AN_EXAMPLE.search(words))
+
+
+def may_run(code: str, prompt: str) -> bool:
+    """A model may have to look at the project to answer a question, but it need do no more."""
+    if not asks_for_code_to_read(prompt):
+        return True
+    return _only_reads(code) and not _DOES_NOT_RUN.search(prompt)
+
+
+def _only_reads(code: str) -> bool:
+    try:
+        calls = [node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Call)]
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    names = {_name_of(call) for call in calls if not _opens_for_reading(call)}
+    others = names - _HARMLESS_FUNCTIONS
+    return bool(others) and others <= _FUNCTIONS_THAT_ONLY_READ
+
+
+def _opens_for_reading(call: ast.Call) -> bool:
+    has_mode = len(call.args) != 1 or any(each.arg != "encoding" for each in call.keywords)
+    return isinstance(call.func, ast.Name) and call.func.id == "open" and not has_mode
+
+
+def _name_of(call: ast.Call) -> str:
+    if isinstance(call.func, ast.Attribute):
+        return call.func.attr
+    return call.func.id if isinstance(call.func, ast.Name) else ""
+
+
+def _ends_of(prompt: str) -> str:
+    if len(prompt) <= _LONGEST_PROMPT:
+        return prompt
+    half = _LONGEST_PROMPT // 2
+    return f"{prompt[:half]}\n{prompt[-half:]}"
