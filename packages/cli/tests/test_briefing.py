@@ -97,7 +97,7 @@ def test_hidden_and_secret_files_are_never_shown_unasked(user, server, name, tex
     write(user.project, {name: text, ".gitignore": "ignored.txt"})
     (user.project / "link.txt").symlink_to(name)
     server.play("Hi.")
-    user.run(*SMALL, f"Look at {name} and link.txt")
+    user.run(*SMALL, f"Describe {name} and link.txt")
     assert b"marker" not in server.requests[0].raw
 
 

@@ -111,6 +111,13 @@ def test_one_reminder_comes_when_code_was_edited_and_not_run(user, results, scri
     assert json.dumps(user.sent).count("You edited app.py, and nothing has run") == reminders
 
 
+def test_a_small_model_is_not_invited_to_answer_after_a_block_that_did_nothing(user, server):
+    server.play("```python\nx = 1\n```", "```python\nopen('a', 'w').close()\n```", "Done.")
+    user.run("run", "--local", "m-3b", "--policy", "yolo", "--tool-format", "fenced", "go")
+    told = [request.body["messages"][-1]["content"] for request in server.requests[1:]]
+    assert ["Write a different block" in text for text in told] == [True, False]
+
+
 def test_a_small_model_is_shown_its_edit(user, results):
     (user.project / "a.txt").write_text("one\ntwo\n")
     small = ("run", "--local", "m-3b", "--policy=yolo", "--tool-format=native")

@@ -287,6 +287,25 @@ async def test_a_small_model_that_tells_of_work_it_never_did_is_corrected_once(m
     assert (await Harness(model, "I changed it.").agent.run("Go.")).answer == "I changed it."
 
 
+@pytest.mark.parametrize(
+    ("prompt", "reply", "is_corrected"),
+    [
+        ("How many lines has a.txt?", "Twelve.", True),
+        ("Tidy up the notes folder.", "It is tidy now.", True),
+        ("Delete the old files.", "Which ones are old?", False),
+        ("What went wrong?\n\nFile a.py, line 3", "A typo.", False),
+        ("Explain a.py.", "It adds numbers.", False),
+        ("How do I list the files in a folder?", "With ls.", False),
+        ("How many planets are there?", "Eight.", False),
+    ],
+)
+async def test_a_small_model_that_guesses_about_files_is_asked_once_to_look(
+    model, prompt, reply, is_corrected
+):
+    harness = Harness(model, reply, "I insist.", is_small=True)
+    assert (await harness.agent.run(prompt)).answer == ("I insist." if is_corrected else reply)
+
+
 async def test_a_small_model_that_describes_its_script_is_corrected_unless_asked_for_code(
     model,
 ):

@@ -91,7 +91,7 @@ def test_the_macos_profile_denies_by_default_and_lets_the_narrower_rule_win(tmp_
 @integration
 async def test_a_failure_is_explained_and_outside_has_no_fence(bash, project):
     assert "The sandbox may be the cause" in await bash.text("echo a > ../file")
-    assert "sandbox" not in await bash.text("echo wrong; false")
+    assert "sandbox" not in await bash.text("echo FileNotFoundError; false")
     await bash.text("echo a > ../file", outside=True)
     assert (project.parent / "file").exists()
     answers = [{}, {"outside": True}, {"outside": "true"}, {"outside": 1}]

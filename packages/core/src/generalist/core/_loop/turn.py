@@ -31,13 +31,9 @@ from generalist.core._loop.spending import Spending
 from generalist.core._loop.toolbox import Toolbox
 from generalist.core._messages import AssistantMessage, ToolCall, ToolResult, Usage, UserMessage
 from generalist.core._model.fenced import FencedProvider
-from generalist.core._model.written_calls import (
-    Intent,
-    Reading,
-    read_reply,
-    tells_of_a_call_never_made,
-)
-from generalist.core._text.shaping import well_formed
+from generalist.core._model.guesses import is_a_guess
+from generalist.core._model.written_calls import Intent, Reading, latest_turn, read_reply
+from generalist.core._text.shaping import clip, well_formed
 from generalist.core._tools.tool import Tool
 
 if TYPE_CHECKING:
@@ -75,11 +71,9 @@ _NOT_RUN = UserMessage(
 _NOT_A_BLOCK = replace(
     _NOT_RUN, text="Nothing ran. To act, reply with one ```python block and nothing else."
 )
-_ONLY_TOLD = UserMessage(
-    "That has not happened: no code has run yet. Write code that does what was asked, and no more.",
-    "host",
-    label="The model told of work that it has not done, so it is asked again",
-)
+_GUESSED = "Nothing has run yet, so that is only a guess. Use Python for this task: {task}"
+_GUESSED_LABEL = "The model answered without running anything, so it is asked again"
+_LONGEST_REPEATED_TASK = 400
 _REMINDER_LABEL = "The model is reminded to check its work"
 _NOT_HEALED = (
     "The model keeps giving empty replies, or calls that cannot run ([agent] "
@@ -201,10 +195,12 @@ class Turn:
             return _EMPTY
         if reading.intent is Intent.UNCLEAR:
             return _NOT_RUN
-        # This is said once at most, since the user may have asked for those very words.
+        # This is said once at most, since the model may have been right to run nothing.
         is_in_doubt = self._agent.model.is_small and self._toolbox.specs and not self._unfit_replies
-        if is_in_doubt and tells_of_a_call_never_made(answer, self._conversation.view()):
-            return _ONLY_TOLD
+        history = self._conversation.view()
+        if is_in_doubt and is_a_guess(answer, history):
+            task = clip(latest_turn(history)[0].text, _LONGEST_REPEATED_TASK)
+            return UserMessage(_GUESSED.format(task=task), "host", label=_GUESSED_LABEL)
         return None
 
     def _ask_again(self, correction: UserMessage) -> TurnEnded | None:

@@ -26,6 +26,8 @@ class Style:
     after_success: str = "Output:\n{output}"
     """How a script's `{output}` is given. It may also hold the user's `{task}`."""
     after_failure: str = "It did not succeed:\n{output}"
+    after_nothing: str = ""
+    """Takes the place of `after_success` if the script neither printed nor changed anything."""
 
 
 _ONE_BLOCK = """\
@@ -119,6 +121,8 @@ SMALL = Style(
     "Output:\n{output}\n\nThe task: {task}\n"
     "If this shows that it is done, answer in one sentence. If not, write the next block.",
     "It failed:\n{output}\n\nThe task: {task}\nWrite a different block.",
+    "That block printed nothing and changed no file in this folder.\n\nThe task: {task}\n"
+    "Write a different block, which prints what it does.",
 )
 
 TINY = Style(

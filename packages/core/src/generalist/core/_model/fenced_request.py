@@ -23,6 +23,7 @@ from generalist.core._tools.tool import ToolSpec
 _LONGEST_REPEATED_TASK = 400
 # A script can end well although its command failed, or it broke a file.
 _FAILURE_INSIDE = re.compile(r"^\[(exit code [1-9]|Syntax error in )", re.MULTILINE)
+_NOTHING_HAPPENED = re.compile(r"\[The script printed nothing.*\]\n\[No project file changed\.\]")
 
 
 def in_plain_text(request: Request, style: Style) -> Request:
@@ -104,7 +105,11 @@ def _form_for(result: ToolResult, style: Style) -> str:
     if result.outcome not in ("ok", "error"):
         return "It did not succeed:\n{output}"
     has_failed = result.outcome == "error" or _FAILURE_INSIDE.search(result.text)
-    return style.after_failure if has_failed else style.after_success
+    if has_failed:
+        return style.after_failure
+    if style.after_nothing and _NOTHING_HAPPENED.fullmatch(result.model_text):
+        return style.after_nothing
+    return style.after_success
 
 
 def _plain_reply(reply: AssistantMessage) -> AssistantMessage:

@@ -45,10 +45,6 @@ _ASKS_FOR_CODE = re.compile(
 _REACHES_OUT = re.compile(r"\b(open\(|os\.|subprocess\.|shutil\.|glob\.|Path\(|read_csv\()")
 _TOOLS_FUNCTION = re.compile(r"\btools\.(\w+)\(")
 _NAMESPACE = re.compile(r"\A(?:functions?|tools?|default_api)[.:/]")
-_CLAIM = re.compile(
-    r"\s*I(['\u2019]ve| have)? (added|changed|corrected|created|deleted|edited|fixed|moved|ran"
-    r"|removed|renamed|replaced|saved|set|sorted|updated|wrote|written)\b"
-)
 # Only the words next to a call say what it is there for.
 _NEARBY = 300
 
@@ -94,10 +90,13 @@ def read_reply(
     return Reading(reply, intent)
 
 
-def tells_of_a_call_never_made(answer: str, history: Sequence[Message]) -> bool:
-    """Whether an answer reports work, in a conversation where nothing has run."""
-    has_run = any(isinstance(each, ToolResult) and each.outcome == "ok" for each in history)
-    return not has_run and bool(_CLAIM.match(answer))
+def latest_turn(history: Sequence[Message]) -> Sequence[Message]:
+    """The messages from the user's latest prompt on."""
+    for index in reversed(range(len(history))):
+        message = history[index]
+        if isinstance(message, UserMessage) and message.author == "user":
+            return history[index:]
+    return history
 
 
 def _with_calls(
@@ -224,26 +223,24 @@ class _Passage:
         return examples.may_run(str(call.arguments.get("code", "")), self._prompt())
 
     def _was_corrected(self) -> bool:
-        return any(isinstance(each, AssistantMessage) and not each.calls for each in self._turn())
+        return any(
+            isinstance(each, AssistantMessage) and not each.calls
+            for each in latest_turn(self._history)
+        )
 
     def _was_called_an_example(self) -> bool:
         """A correction tells the model to say this, so then it must count."""
         words = f"{self._before}\n{self._after}"
         return self._was_corrected() and examples.is_called_an_example(words)
 
-    def _turn(self) -> Sequence[Message]:
-        """The messages from the user's latest prompt on."""
-        for index in reversed(range(len(self._history))):
-            message = self._history[index]
-            if isinstance(message, UserMessage) and message.author == "user":
-                return self._history[index:]
-        return self._history
-
     def _prompt(self) -> str:
-        return "".join(message.text for message in self._turn()[:1])
+        return "".join(message.text for message in latest_turn(self._history)[:1])
 
     def _has_acted(self) -> bool:
-        return any(isinstance(each, ToolResult) and each.outcome == "ok" for each in self._turn())
+        return any(
+            isinstance(each, ToolResult) and each.outcome == "ok"
+            for each in latest_turn(self._history)
+        )
 
     def _is_copied(self) -> bool:
         """Whether it repeats a file, an output or a prompt. Those are data, and must never run."""

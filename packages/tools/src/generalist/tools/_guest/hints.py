@@ -78,7 +78,10 @@ def _for_missing_file(name: str, project: Path) -> str:
         return ""
     folders = islice(project.iterdir(), _MOST_FOLDERS_SEARCHED)
     found = sorted(f"{folder.name}/{name}" for folder in folders if (folder / name).exists())
-    return f"The path needs its folder: {found[0]!r} exists." if found else ""
+    if not found:
+        return ""
+    folder = found[0].partition("/")[0]
+    return f"The path needs its folder: {found[0]!r} exists. Use os.path.join({folder!r}, name)."
 
 
 def _why_missing(tools: ModuleType, name: str) -> str:

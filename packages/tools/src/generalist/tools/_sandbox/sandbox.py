@@ -33,7 +33,8 @@ _SYMPTOMS = {
         "it can write only to {writable}"
     ),
     "network is unreachable|name resolution|resolve host|service not known|nodename nor servname"
-    "|connection refused|(could not|couldn't|failed to) connect|dns error|EAI_AGAIN|ENOTFOUND": (
+    "|connection refused|(could not|couldn't|failed to) connect|dns error|EAI_AGAIN"
+    r"|\bENOTFOUND": (
         "it has no network, and a server can be reached only from the command that started it"
     ),
     "permission denied|operation not permitted": (

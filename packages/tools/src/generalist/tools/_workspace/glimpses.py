@@ -63,7 +63,9 @@ def start_of(path: Path) -> str:
     text = decode(data) if data else None
     if not text or _SECRET_TEXT.search(text):
         return ""
-    return _first_lines(text.splitlines(), "[The file goes on. Read it to see the rest.]")
+    start = _first_lines(text.splitlines(), "[The file goes on. Read it to see the rest.]")
+    # A model that appends to the file must know whether its last line is ended.
+    return text if start + "\n" == text else start
 
 
 def difference(change: Change) -> str:
