@@ -65,7 +65,7 @@ def test_a_small_model_sees_the_start_of_files_that_the_prompt_names(user, serve
     rows = "".join(f"row-{number}\n" for number in range(500))
     write(user.project, {"data.csv": rows, "my notes.txt": "remember", "other.txt": "unnamed"})
     server.play("Hi.")
-    user.run(*SMALL, "Compare 'my notes.txt' with data.csv.")
+    user.run(*SMALL, "Describe 'my notes.txt' and data.csv.")
 
     assert "remember" in opening(user)
     assert "row-0\nrow-1\n" in opening(user)
