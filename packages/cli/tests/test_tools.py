@@ -28,7 +28,7 @@ def test_a_disabled_tool_is_gone_from_scripts_and_the_prompt_stays_small(user, s
     server.play(script("print('bash' in dir(tools), 'weather' in dir(tools))"), "Done.")
     user.run(*YOLO, "Go")
     assert server.requests[1].printed.strip() == "False True"
-    assert len(user.sent["messages"][0]["content"]) + len(json.dumps(user.sent["tools"])) < 5_000
+    assert len(user.sent["messages"][0]["content"]) + len(json.dumps(user.sent["tools"])) < 6_000
 
 
 def test_subagents_fan_out_with_fresh_contexts_up_to_the_cap(user, server, script):

@@ -87,7 +87,11 @@ async def test_every_request_alternates_and_extends(server, connect, ask, model,
 
     assert server.rejections == []
     sent = requests[-1].raw.decode()
-    places = [sent.index(message.text) for message in history if message.text.strip()]
+    said = [message for message in history if message.text.strip()]
+    assert all(message.text in sent for message in said)
+    # The fenced format puts the host's notes before the prompt that they come with.
+    in_order = [each for each in said if not (fenced and getattr(each, "author", "") == "host")]
+    places = [sent.index(message.text) for message in in_order]
     assert places == sorted(places)
     # Only a last user message, which no reply has followed, can grow or give way.
     for old, new in pairwise(map(turns, requests)):
