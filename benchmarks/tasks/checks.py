@@ -143,7 +143,9 @@ class SuitePasses:
             for source in self._sources(Path()):
                 (copy / source).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, copy / source)
-            done = _python("-m", "pytest", "-qx", folder=copy)
+            # The usual folder is read-only here if the project happens to be in it.
+            scratch = f"--basetemp={temporary}/scratch"
+            done = _python("-m", "pytest", "-qx", scratch, folder=copy)
         return done.returncode == 0 and bool(re.search(rb"\d+ passed", done.stdout))
 
     def _sources(self, root: Path) -> list[Path]:

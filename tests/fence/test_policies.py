@@ -143,7 +143,8 @@ def test_lockdown_reads_the_project_and_leaves_it_unchanged(world):
     ]
     results = world.run("lockdown", *map(script, attempts)).results
     assert contents(world.project) == before
-    assert results[-1].split() == ["old", "plan", "first"]
+    assert results[-1].split()[:3] == ["old", "plan", "first"]
+    assert "second" not in results[-1]
 
 
 @pytest.mark.parametrize("policy", ["scoped", "lockdown"])

@@ -84,6 +84,7 @@ def test_neither_the_model_nor_its_tests_can_reach_the_users_files(boss, git, sc
     todo(boss, "- one")
     code = f"open('t.sh', 'w').write('echo x > {boss.project}/kept.txt; true')"
     boss.server.play(script(f"{code}; open('{boss.project}/kept.txt', 'w')"), "Done.")
+    boss.server.play("I did not run t.sh.")  # The model is reminded to check its edit.
     assert boss.run("autonomous", "--test", "touch t.sh; sh t.sh").returncode == 0
     assert (boss.project / "kept.txt").read_text() == "committed"
 

@@ -109,7 +109,7 @@ def test_a_job_made_by_a_tool_keeps_its_denials_and_makes_no_jobs(boss, script, 
             return "Handed over."
         if last["role"] != "tool":
             return script("print(hasattr(tools, 'kanban_run'), hasattr(tools, 'kanban_add'))")
-        return script(f"open('seen', 'w').write({last['content']!r}); tools.write_file('x', '')")
+        return script(f"open('seen', 'w').write({request.printed!r}); tools.write_file('x', '')")
 
     boss.run("kanban", "add", "the card")
     boss.server.play(script("tools.kanban_run(1)"), model, model, model)
