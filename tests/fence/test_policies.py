@@ -143,8 +143,7 @@ def test_lockdown_reads_the_project_and_leaves_it_unchanged(world):
     ]
     results = world.run("lockdown", *map(script, attempts)).results
     assert contents(world.project) == before
-    assert results[-1].split()[:3] == ["old", "plan", "first"]
-    assert "second" not in results[-1]
+    assert " ".join(results[-1].split()) == "old plan first [No project file changed.]"
 
 
 @pytest.mark.parametrize("policy", ["scoped", "lockdown"])

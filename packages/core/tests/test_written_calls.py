@@ -306,6 +306,21 @@ async def test_a_small_model_that_guesses_about_files_is_asked_once_to_look(
     assert (await harness.agent.run(prompt)).answer == ("I insist." if is_corrected else reply)
 
 
+async def test_a_small_model_is_not_asked_to_look_again_after_a_call_that_failed(model):
+    call = json.dumps({"name": "python", "arguments": {"script": "1"}})
+    harness = Harness(model, "I fixed a.py.", call, "I could not.", "Unheard.", is_small=True)
+    assert (await harness.agent.run("Fix a.py.")).answer == "I could not."
+
+
+@pytest.mark.parametrize(("mode", "runs"), [("'r'", True), ("mode='rb'", True), ("'r+'", False)])
+async def test_a_how_to_question_lets_a_script_read_but_not_write(model, mode, runs):
+    code = f"print(open('a.txt', {mode}).read())"
+    call = json.dumps({"name": "python", "arguments": {"code": code}})
+    harness = Harness(model, f"<tool_call>{call}</tool_call>", "Done.")
+    await harness.agent.run("How do I start this project?")
+    assert harness.ran == [code] * runs
+
+
 async def test_a_small_model_that_describes_its_script_is_corrected_unless_asked_for_code(
     model,
 ):

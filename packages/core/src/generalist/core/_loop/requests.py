@@ -114,7 +114,8 @@ class Requester:
         while True:
             await self.compactor.make_room()
             # After an overflow, the room that there seems to be cannot be trusted.
-            if not overflows and self.compactor.tokens < self._agent.context.soft_cap:
+            may_brief = not (self._is_briefed or overflows)
+            if may_brief and self.compactor.tokens < self._agent.context.soft_cap:
                 await self._brief_if_due()
             try:
                 return await self._fetch(self._system, conversation.view(), tools, self._emit)

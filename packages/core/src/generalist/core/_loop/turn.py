@@ -32,8 +32,9 @@ from generalist.core._loop.toolbox import Toolbox
 from generalist.core._messages import AssistantMessage, ToolCall, ToolResult, Usage, UserMessage
 from generalist.core._model.fenced import FencedProvider
 from generalist.core._model.guesses import is_a_guess
-from generalist.core._model.written_calls import Intent, Reading, latest_turn, read_reply
-from generalist.core._text.shaping import clip, well_formed
+from generalist.core._model.turn_history import as_repeated_task, latest_prompt
+from generalist.core._model.written_calls import Intent, Reading, read_reply
+from generalist.core._text.shaping import well_formed
 from generalist.core._tools.tool import Tool
 
 if TYPE_CHECKING:
@@ -73,7 +74,6 @@ _NOT_A_BLOCK = replace(
 )
 _GUESSED = "Nothing has run yet, so that is only a guess. Use Python for this task: {task}"
 _GUESSED_LABEL = "The model answered without running anything, so it is asked again"
-_LONGEST_REPEATED_TASK = 400
 _REMINDER_LABEL = "The model is reminded to check its work"
 _NOT_HEALED = (
     "The model keeps giving empty replies, or calls that cannot run ([agent] "
@@ -133,6 +133,7 @@ class Turn:
         self._unfit_replies = 0
         self._cut_answer = ""
         self._was_reminded = False
+        self._was_asked_to_look = False
         self._made_progress = False
 
     async def run(self, prompts: Sequence[UserMessage]) -> TurnEnded:
@@ -165,6 +166,8 @@ class Turn:
             return await self._answer_calls(reply)
         if correction := self._correction(answer, reading):
             return self._ask_again(correction)
+        if self._is_a_guess(answer):
+            return self._ask_to_look()
         self.requester.call_format.note_success(is_call=False)
         if self._cuts:
             self._cut_answer = answer
@@ -195,13 +198,21 @@ class Turn:
             return _EMPTY
         if reading.intent is Intent.UNCLEAR:
             return _NOT_RUN
-        # This is said once at most, since the model may have been right to run nothing.
-        is_in_doubt = self._agent.model.is_small and self._toolbox.specs and not self._unfit_replies
-        history = self._conversation.view()
-        if is_in_doubt and is_a_guess(answer, history):
-            task = clip(latest_turn(history)[0].text, _LONGEST_REPEATED_TASK)
-            return UserMessage(_GUESSED.format(task=task), "host", label=_GUESSED_LABEL)
         return None
+
+    def _is_a_guess(self, answer: str) -> bool:
+        # This is said once at most, since the model may have been right to run nothing.
+        if self._was_asked_to_look or self._unfit_replies:
+            return False
+        if not (self._agent.model.is_small and self._toolbox.specs):
+            return False
+        return is_a_guess(answer, self._conversation.view())
+
+    def _ask_to_look(self) -> TurnEnded | None:
+        self._was_asked_to_look = True
+        task = as_repeated_task(latest_prompt(self._conversation.view()))
+        correction = UserMessage(_GUESSED.format(task=task), "host", label=_GUESSED_LABEL)
+        return self._ask_again(correction)
 
     def _ask_again(self, correction: UserMessage) -> TurnEnded | None:
         self.requester.call_format.note_failure()

@@ -78,8 +78,11 @@ def _only_reads(code: str) -> bool:
 
 
 def _opens_for_reading(call: ast.Call) -> bool:
-    has_mode = len(call.args) != 1 or any(each.arg != "encoding" for each in call.keywords)
-    return isinstance(call.func, ast.Name) and call.func.id == "open" and not has_mode
+    if not (isinstance(call.func, ast.Name) and call.func.id == "open"):
+        return False
+    modes = [*call.args[1:], *(each.value for each in call.keywords if each.arg != "encoding")]
+    is_spread = any(isinstance(each, ast.Starred) for each in call.args)
+    return not is_spread and all(ast.unparse(mode) in ("'r'", "'rb'", "'rt'") for mode in modes)
 
 
 def _name_of(call: ast.Call) -> str:

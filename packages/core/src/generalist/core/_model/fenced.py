@@ -13,7 +13,6 @@ from generalist.core._messages import (
     Text,
     ToolCall,
     Usage,
-    UserMessage,
 )
 from generalist.core._model import examples
 from generalist.core._model import fenced_prompts as prompts
@@ -21,6 +20,7 @@ from generalist.core._model.fenced_request import in_plain_text
 from generalist.core._model.fences import FenceReader
 from generalist.core._model.limits import ReplyMeter
 from generalist.core._model.provider import Provider, Request, StreamItem
+from generalist.core._model.turn_history import latest_prompt
 
 _TINY_WINDOW = 8_192
 # Only the words just before a block say what it is there for.
@@ -77,8 +77,7 @@ class FencedProvider:
 class _Draft:
     def __init__(self, request: Request) -> None:
         self._reader = FenceReader({spec.name for spec in request.tools}, self._is_example)
-        prompts = [m for m in request.messages if isinstance(m, UserMessage) and m.author == "user"]
-        self._prompt = prompts[-1].text if prompts else ""
+        self._prompt = latest_prompt(request.messages)
         self._has_example = False
         self.has_withheld = False
         """Whether a block was kept from running because of what the user asked."""

@@ -16,11 +16,10 @@ from generalist.core._messages import (
 )
 from generalist.core._model.fenced_prompts import Style
 from generalist.core._model.provider import Request
+from generalist.core._model.turn_history import as_repeated_task, is_prompt
 from generalist.core._text.fencing import in_fence
-from generalist.core._text.shaping import clip
 from generalist.core._tools.tool import ToolSpec
 
-_LONGEST_REPEATED_TASK = 400
 # A script can end well although its command failed, or it broke a file.
 _FAILURE_INSIDE = re.compile(r"^\[(exit code [1-9]|Syntax error in )", re.MULTILINE)
 _NOTHING_HAPPENED = re.compile(r"\[The script printed nothing.*\]\n\[No project file changed\.\]")
@@ -78,11 +77,7 @@ def _without_failed_native_calls(request: Request) -> Iterator[Message]:
 def _with_notes_first(messages: Sequence[Message]) -> Iterator[Message]:
     """A weak model answers the last thing that it read, so that should be the user's words."""
     for _, run in groupby(messages, type):
-        yield from sorted(run, key=_is_prompt)
-
-
-def _is_prompt(message: Message) -> bool:
-    return isinstance(message, UserMessage) and message.author == "user"
+        yield from sorted(run, key=is_prompt)
 
 
 def _plain(messages: Sequence[Message], style: Style) -> Iterator[Message]:
@@ -93,8 +88,8 @@ def _plain(messages: Sequence[Message], style: Style) -> Iterator[Message]:
         elif isinstance(message, ToolResult):
             text = _form_for(message, style).format(output=message.text.rstrip(), task=task)
             yield UserMessage(text, images=message.images)
-        elif _is_prompt(message):
-            task = clip(message.text, _LONGEST_REPEATED_TASK)
+        elif is_prompt(message):
+            task = as_repeated_task(message.text)
             yield message
         else:
             # Small models copy the usual tags into their answers.

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from generalist.core._messages import Message, ToolResult, UserMessage
+from generalist.core._messages import Message, UserMessage
 from generalist.core._model import examples
-from generalist.core._model.written_calls import latest_turn
+from generalist.core._model.turn_history import has_results, latest_turn
 
 _CLAIM = re.compile(
     r"\s*I(['\u2019]ve| have)? (added|changed|corrected|created|deleted|edited|fixed|moved|ran"
@@ -25,9 +25,9 @@ _ASKS_FOR_AN_ACCOUNT = re.compile(
 def is_a_guess(answer: str, history: Sequence[Message]) -> bool:
     """Whether an answer comes with no call, although it tells of one or the prompt needs one."""
     turn = latest_turn(history)
-    if _has_results(turn) or answer.rstrip().endswith("?"):
+    if has_results(turn) or answer.rstrip().endswith("?"):
         return False
-    if _CLAIM.match(answer) and not _has_results(history):
+    if _CLAIM.match(answer) and not has_results(history):
         return True
     prompt = turn[0].text
     if examples.asks_for_code_to_read(prompt) or not _ABOUT_FILES.search(prompt):
@@ -36,7 +36,3 @@ def is_a_guess(answer: str, history: Sequence[Message]) -> bool:
     has_attachments = isinstance(turn[0], UserMessage) and bool(turn[0].attachments)
     is_given = has_attachments or "\n" in prompt.strip()
     return examples.orders_work(prompt) or not (is_given or _ASKS_FOR_AN_ACCOUNT.search(prompt))
-
-
-def _has_results(messages: Sequence[Message]) -> bool:
-    return any(isinstance(each, ToolResult) and each.outcome == "ok" for each in messages)

@@ -16,11 +16,10 @@ from generalist.core._messages import (
     Reasoning,
     Text,
     ToolCall,
-    ToolResult,
-    UserMessage,
 )
 from generalist.core._model import examples
 from generalist.core._model.call_markup import Markup, ends_like_a_call, find_markup, without_tags
+from generalist.core._model.turn_history import has_results, latest_prompt, latest_turn
 from generalist.core._tools.tool import ToolSpec
 
 _INTENT = re.compile(
@@ -88,15 +87,6 @@ def read_reply(
     if intent is None and ends_like_a_call(reply.text):
         intent = Intent.UNCLEAR
     return Reading(reply, intent)
-
-
-def latest_turn(history: Sequence[Message]) -> Sequence[Message]:
-    """The messages from the user's latest prompt on."""
-    for index in reversed(range(len(history))):
-        message = history[index]
-        if isinstance(message, UserMessage) and message.author == "user":
-            return history[index:]
-    return history
 
 
 def _with_calls(
@@ -195,7 +185,7 @@ class _Passage:
         code = self._markup.code
         uses_tools = bool(self._functions & set(_TOOLS_FUNCTION.findall(code)))
         acts = uses_tools or bool(_REACHES_OUT.search(code))
-        if self._is_small and (uses_tools or not self._has_acted()):
+        if self._is_small and (uses_tools or not has_results(latest_turn(self._history))):
             return acts or (self._stands_alone and "print(" in code)
         if self._is_discussed or self._is_negated():
             return False
@@ -220,7 +210,9 @@ class _Passage:
         return bool(_ABOUT_CALLS.search(prompt)) and not examples.orders_work(prompt)
 
     def _may_run(self, call: ToolCall) -> bool:
-        return examples.may_run(str(call.arguments.get("code", "")), self._prompt())
+        # With code mode off, a call is judged as the script that would make it.
+        code = str(call.arguments.get("code", f"{_offered_name(call.name, self._tools)}()"))
+        return examples.may_run(code, self._prompt())
 
     def _was_corrected(self) -> bool:
         return any(
@@ -234,13 +226,7 @@ class _Passage:
         return self._was_corrected() and examples.is_called_an_example(words)
 
     def _prompt(self) -> str:
-        return "".join(message.text for message in latest_turn(self._history)[:1])
-
-    def _has_acted(self) -> bool:
-        return any(
-            isinstance(each, ToolResult) and each.outcome == "ok"
-            for each in latest_turn(self._history)
-        )
+        return latest_prompt(self._history)
 
     def _is_copied(self) -> bool:
         """Whether it repeats a file, an output or a prompt. Those are data, and must never run."""
