@@ -1,4 +1,4 @@
-"""Time to snapshot a project of 20,000 files for /undo."""
+"""Time to record a call for /undo, in a project of 20,000 files."""
 
 import asyncio
 import time
@@ -23,8 +23,8 @@ BUDGET = 300
 def measure(peers: Sequence[Agent]) -> Iterator[Figure]:
     with TemporaryDirectory(prefix="bench", dir="/tmp") as folder:
         first, later = asyncio.run(_first_and_later(Path(folder)))
-    yield Figure(f"first snapshot of {FILES:,} files", first, "ms")
-    yield Figure(f"snapshot of {FILES:,} files after a small change", later, "ms", BUDGET)
+    yield Figure(f"first copy of {FILES:,} files", first, "ms")
+    yield Figure(f"recording a small change among {FILES:,} files", later, "ms", BUDGET)
 
 
 async def _first_and_later(folder: Path) -> tuple[float, float]:
@@ -34,12 +34,16 @@ async def _first_and_later(folder: Path) -> tuple[float, float]:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"value = {number}\n" * 100)
     (project / ".gitignore").write_text("__pycache__/\n*.pyc\n.venv/\nbuild/\n")
-    store, ids, times = GitCheckpoints(project, folder / "profile/checkpoints/scope"), [], []
+    store = GitCheckpoints(project, folder / "profile/checkpoints/scope")
+    times = []
     for run in range(RUNS + 1):
-        paths[run * 1000].write_text("changed\n")
         started = time.perf_counter()
-        ids.append(await store.take())
+        await store.begin(f"turn{run}")
+        paths[run * 1000].write_text("changed\n")
+        await store.end()
         times.append((time.perf_counter() - started) * 1000)
-    if "+changed" not in await store.diff([Checkpoint(0, *ids[-2:])]):
-        raise TrialFailed("the snapshot missed the change")
+    diff = await store.diff([Checkpoint(0, f"turn{RUNS}")])
+    await store.aclose()
+    if "+changed" not in diff:
+        raise TrialFailed("the checkpoint missed the change")
     return times[0], median(times[1:])

@@ -1,8 +1,6 @@
 """Undo and `generalist checkpoints`, through the real commands."""
 
 import re
-import shlex
-import subprocess
 
 import pytest
 
@@ -32,19 +30,38 @@ def test_what_a_shell_command_did_is_shown_and_undone_by_a_later_process(user):
 
 @pytest.mark.usefixtures("changed")
 def test_checkpoints_are_listed_and_pruned_after_asking(user):
-    assert len(user.run("checkpoints").stdout.splitlines()) == 2
+    assert "before a turn  kept.txt, made.txt" in user.run("checkpoints").stdout
     assert user.run("checkpoints", "prune", piped=b"n\n").returncode == 3
-    assert len(user.run("checkpoints", "list").stdout.splitlines()) == 2
-    assert "Deleted 2 snapshots" in user.run("checkpoints", "prune", "--yes").stderr
-    assert "no snapshots" in user.run("checkpoints", "list").stderr
+    assert len(user.run("checkpoints", "list").stdout.splitlines()) == 1
+    assert "Deleted 1 checkpoint " in user.run("checkpoints", "prune", "--yes").stderr
+    assert "no checkpoints" in user.run("checkpoints", "list").stderr
 
 
 @pytest.mark.usefixtures("changed")
-def test_the_listing_says_what_each_is_and_how_to_get_a_file_out(user):
-    user.run(*OPTIONS, "--continue", program="generalist-repl", piped=b"/undo\n")
-    done = user.run("checkpoints")
-    ids = {line.split("  ")[2]: line.split()[0] for line in done.stdout.splitlines()}
-    assert set(ids) == {"before a turn, after a restore", "after a turn, before a restore"}
-    show = shlex.split(re.search("git --git-dir.* show", done.stderr)[0])
-    name = f"{ids['after a turn, before a restore']}:files/made.txt"
-    assert subprocess.check_output([*show, name]) == b"1\n"
+def test_what_an_undo_replaced_can_be_had_back_after_the_next_prompt(user, server):
+    server.play("Hello.")
+    done = user.run(*OPTIONS, "--continue", program="generalist-repl", piped=b"/undo\nhello\n")
+    id = re.search(r"checkpoints\s+show\s+(\w+)", done.stdout + done.stderr)[1]
+    assert "-new" in user.run("checkpoints", "show", id).stdout
+    assert user.run("checkpoints", "show", id, "made.txt").stdout == "1\n"
+    (user.project / "kept.txt").write_text("mine")
+    asked = user.run("checkpoints", "restore", id, piped=b"n\n")
+    assert (asked.returncode, "Changed again since: kept.txt" in asked.stderr) == (3, True)
+    assert [(user.project / name).read_text() for name in ("kept.txt", "made.txt")] == [
+        "mine",
+        "1\n",
+    ]
+    assert user.run("checkpoints", "restore", "--yes", id, "kept.txt").returncode == 0
+    assert (user.project / "kept.txt").read_text() == "new\n"
+
+
+@pytest.mark.parametrize("policy", ["yolo", "scoped"])
+def test_an_ignored_file_that_a_file_tool_overwrote_goes_back(user, server, script, policy):
+    options = ("--local", "m", "--policy", policy)
+    (user.project / ".gitignore").write_text("local.cfg\n")
+    (user.project / "local.cfg").write_text("mine")
+    server.play(script("tools.write_file('local.cfg', 'theirs')"), "Done.")
+    user.run("run", *options, "Change it")
+    done = user.run(*options, "--continue", program="generalist-repl", piped=b"/undo\n")
+    assert "Restored: local.cfg. What this" in " ".join((done.stdout + done.stderr).split())
+    assert (user.project / "local.cfg").read_text() == "mine"

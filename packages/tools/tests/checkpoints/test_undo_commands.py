@@ -1,8 +1,6 @@
 import asyncio
+import errno
 import os
-import re
-import shlex
-import subprocess
 
 import pytest
 
@@ -10,7 +8,6 @@ from generalist.core import (
     Agent,
     AssistantMessage,
     CallBegun,
-    Checkpoint,
     ChoiceAsked,
     Conversation,
     ConversationOpened,
@@ -42,6 +39,7 @@ class Writer:
             yield AssistantMessage((Text("Done."),))
             return
         yield CallBegun("put")
+        await asyncio.sleep(0)
         while self.may_finish and not self.may_finish():
             await asyncio.sleep(0.01)
         name, text = last.text.split()
@@ -93,13 +91,26 @@ class Desk:
 
 
 @pytest.fixture
-async def desk(tmp_path):
-    return Desk(tmp_path)
+async def open_desk(tmp_path):
+    desks = []
+
+    def open_desk(*arguments, **options):
+        desks.append(Desk(tmp_path, *arguments, **options))
+        return desks[-1]
+
+    yield open_desk
+    for desk in desks:
+        await desk.session.aclose()
+
+
+@pytest.fixture
+async def desk(open_desk):
+    return open_desk()
 
 
 async def test_undo_and_redo_walk_through_the_turns(desk):
     assert "nothing to undo" in await desk.send("/undo")
-    assert "Not covered: ignored files" in await desk.send("a 1", "hello", "a 2", "/undo")
+    assert "Restored: a." in await desk.send("a 1", "hello", "a 2", "/undo")
     assert desk.state == ({"a": "1"}, ["a 1", "hello"])
     assert desk.of(DraftRestored) == [DraftRestored("a 2")]
     assert desk.of(ConversationOpened)[-1].messages == tuple(desk.log.messages)
@@ -112,16 +123,16 @@ async def test_undo_and_redo_walk_through_the_turns(desk):
     assert "a 2" not in desk.model.seen
 
 
-async def test_the_snapshot_overlaps_the_reply_and_a_chat_takes_none(desk):
+async def test_the_store_is_filled_during_the_reply_and_a_chat_needs_none(desk):
     await desk.send("hello")
-    assert not desk.store.listing()
-    desk.model.may_finish = desk.store.listing
+    assert not desk.store.size()
+    desk.model.may_finish = desk.store.folder.exists
     await asyncio.wait_for(desk.send("a 1"), 60)
-    assert len(desk.store.listing()) == 2
+    assert len(desk.store.listing()) == 1
 
 
 async def test_diff_shows_the_last_change_or_all(desk):
-    assert "changed no file" in await desk.send("/diff")
+    assert "No change by the agent" in await desk.send("/diff")
     last = await desk.send("a one", "b two", "b two", "hello", "/diff")
     assert ("+one" in last, "+two" in last) == (False, True)
     assert "+one" in await desk.send("/diff all")
@@ -144,12 +155,53 @@ async def test_rewinding_the_conversation_alone_leaves_files_to_an_earlier_turn(
     assert desk.state == ({}, [])
 
 
-async def test_redo_brings_back_the_users_own_edit(desk):
+@pytest.mark.parametrize(
+    ("answer", "state"),
+    [
+        ("leave", ({"a": "mine"}, [])),
+        ("all", ({}, [])),
+        ("cancel", ({"a": "mine", "b": "1"}, ["a 1"])),
+        (None, ({"a": "mine", "b": "1"}, ["a 1"])),
+    ],
+)
+async def test_a_file_that_changed_since_is_shown_and_asked_about(desk, answer, state):
+    desk.meanwhile = lambda: (desk.root / "b").write_text("1")
     await desk.send("a 1")
     (desk.root / "a").write_text("mine")
-    assert "Later edits to a were replaced." in await desk.send("/undo")
+    desk.answers = [answer]
+    await desk.send("/undo")
+    assert "Changed again since: a." in desk.of(Notice)[0].text
+    assert desk.state == state
     await desk.send("/redo")
-    assert desk.state[0] == {"a": "mine"}
+    assert desk.state == ({"a": "mine", "b": "1"}, ["a 1"])
+
+
+async def test_with_nobody_to_ask_files_in_doubt_stay(open_desk):
+    desk = open_desk(attended=False)
+    desk.meanwhile = lambda: (desk.root / "b").write_text("1")
+    await desk.send("a 1")
+    (desk.root / "a").write_text("mine")
+    assert "Left as they are, being in doubt: a." in await desk.send("/undo")
+    assert desk.state == ({"a": "mine"}, [])
+
+
+async def test_what_the_user_saves_while_the_model_replies_is_theirs(desk):
+    desk.model.may_finish = lambda: desk.store.folder.exists() and (desk.root / "b").write_text("2")
+    assert "Deleted: a." in await desk.send("a 1", "/undo")
+    assert desk.state == ({"b": "2"}, [])
+
+
+async def test_an_undo_that_meets_a_full_disk_can_be_tried_again(desk, monkeypatch):
+    def full(*arguments):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    await desk.send("a 1", "a 2")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fchmod", full)
+        assert "(No space left on device): a." in await desk.send("/undo")
+    assert desk.state == ({"a": "2"}, ["a 1", "a 2"])
+    await desk.send("/undo")
+    assert desk.state == ({"a": "1"}, ["a 1"])
 
 
 async def test_an_interrupted_turn_has_an_end(desk):
@@ -160,19 +212,27 @@ async def test_an_interrupted_turn_has_an_end(desk):
 
 
 @pytest.fixture
-async def crashed(desk, tmp_path):
-    await desk.send("a 1", "a 2")
-    entries = desk.log.snapshot()
-    opened = max(i for i, e in enumerate(entries) if isinstance(e, Checkpoint) and not e.after)
+async def crashed_entries(desk):
+    """The log of a session that died in the middle of its second turn's call."""
+    await desk.send("a 1")
+    entries = []
+
+    async def never_ends(*arguments, **options):
+        entries[:] = entries or desk.log.snapshot()
+        await desk.store.aclose()
+
+    desk.store.end = never_ends
+    await desk.send("a 2")
     (desk.root / "notes").write_text("mine")
-    return Desk(tmp_path, entries[: opened + 1])
+    return entries
 
 
 @pytest.mark.parametrize("since", [(), ("b 3", "/undo")])
 @pytest.mark.parametrize("command", ["/undo", "/rewind 2 both"])
-async def test_after_a_crash_it_asks_first_and_names_the_files(crashed, since, command):
+async def test_after_a_crash_it_asks_first(crashed_entries, open_desk, since, command):
+    crashed = open_desk(crashed_entries)
     await crashed.send(*since)
-    crashed.answers = ["no", "yes"]
+    crashed.answers = ["cancel", "all"]
     assert "Nothing went back" in await crashed.send(command)
     assert "a, notes" in crashed.of(ChoiceAsked)[0].title
     assert crashed.state == ({"a": "2", "notes": "mine"}, ["a 1", "a 2"])
@@ -180,55 +240,26 @@ async def test_after_a_crash_it_asks_first_and_names_the_files(crashed, since, c
     assert crashed.state == ({"a": "1"}, ["a 1"])
 
 
-async def test_after_a_crash_with_nobody_to_ask_nothing_goes_back(crashed, tmp_path):
-    alone = Desk(tmp_path, crashed.log.snapshot(), attended=False)
+async def test_after_a_crash_with_nobody_to_ask_nothing_goes_back(crashed_entries, open_desk):
+    alone = open_desk(crashed_entries, attended=False)
     assert "nobody to ask" in await alone.send("/undo")
     assert alone.state == ({"a": "2", "notes": "mine"}, ["a 1", "a 2"])
 
 
-async def test_where_it_declines_there_is_one_notice_and_files_stay(desk, monkeypatch):
-    monkeypatch.setenv("HOME", str(desk.root))
-    await desk.send("a 1", "a 2")
-    assert len(desk.of(Notice)) == 1
+async def test_while_the_store_fails_files_stay_and_nothing_denies_that_they_changed(desk):
+    blocker = desk.root.with_name("profile")
+    blocker.touch()
+    assert "cannot be undone" in await desk.send("a 1")
+    assert "could not be recorded" in await desk.send("/diff")
+    assert "could not be recorded" in await desk.send("/diff all")
+    blocker.unlink()
+    await desk.send("a 2", "/undo")
     assert "Only the conversation" in await desk.send("/undo")
-    assert desk.state == ({"a": "2"}, ["a 1"])
+    assert desk.state == ({"a": "1"}, [])
 
 
-async def test_pruned_snapshots_leave_the_files_alone(desk):
+async def test_pruned_checkpoints_leave_the_files_alone(desk):
     await desk.send("a 1")
     await desk.store.clear()
     assert "pruned" in await desk.send("/undo")
     assert desk.state == ({"a": "1"}, [])
-
-
-async def test_a_deleted_file_is_named_apart_and_can_be_had_back_after_the_next_prompt(desk):
-    await desk.send("a 1")
-    desk.meanwhile = lambda: (desk.root / "notes").write_text("mine")
-    report = await desk.send("a 2", "/undo")
-    assert "Restored: a.\nDeleted: notes.\n" in report
-    desk.meanwhile = lambda: None
-    await desk.send("b 3")
-    rescue = shlex.split(re.search("git --git-dir.*/", report)[0] + "notes")
-    assert await asyncio.to_thread(subprocess.check_output, rescue) == b"mine"
-
-
-async def test_ignored_files_that_a_turn_deleted_are_named_as_not_recoverable(desk):
-    def sh(script):
-        return lambda: subprocess.run(["sh", "-ec", script], cwd=desk.root, check=True)
-
-    sh("printf '.env\\ndata/\\nkept/\\n' > .gitignore; mkdir data kept; touch .env data/x kept/y")()
-    desk.meanwhile = sh("rm -r .env data; echo 'kept/*' > .gitignore")
-    assert "not recoverable (ignored or too large): .env, data/]" in await desk.send("a 1", "/diff")
-    assert "not recoverable (ignored or too large): .env, data/." in await desk.send("/undo")
-
-
-async def test_diff_names_a_file_that_grew_too_large(desk):
-    (desk.root / "a").write_text("small")
-    desk.meanwhile = lambda: os.truncate(desk.root / "a", 11 << 20)
-    assert "over 10 MiB or unreadable: a]" in await desk.send("a 1", "/diff")
-    assert "over 10 MiB or unreadable: a]" in await desk.send("/diff all")
-
-
-async def test_diff_all_says_that_it_holds_the_users_edits_too(desk):
-    await desk.send("a 1", "/diff all")
-    assert "edits of yours" in desk.of(TextShown)[-1].title

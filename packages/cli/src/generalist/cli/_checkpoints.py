@@ -1,40 +1,121 @@
-"""`generalist checkpoints`: this project's snapshots, from the shell. No model is needed."""
+"""`generalist checkpoints`: this project's checkpoints, from the shell. No model is needed."""
 
 import asyncio
 import json
 import shlex
+import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from generalist.cli import _exit
 from generalist.cli._arguments import Options
 from generalist.cli._failure import complain
 from generalist.cli._sessions import confirmed
 from generalist.cli._setup.place import Place
-from generalist.core import byte_size
+from generalist.core import Checkpoint, ConfigError, NotStored, byte_size, one_line, sanitise
+from generalist.tools import GitCheckpoints
 
 
-def manage(options: Options) -> int:
-    store = Place.find(options, complain).checkpoints()
-    listing, size = store.listing(), store.size()
-    held = f"{len(listing):,} snapshot{'s' * (len(listing) != 1)} ({byte_size(size)})"
-    if options.command == "checkpoints prune" and size:
+def list_all(options: Options) -> int:
+    with _opened(options) as store:
+        listing = store.listing()
+    if options.json:
+        rows = [
+            {"id": each.id, "taken": each.taken, "occasions": each.occasions, "paths": each.paths}
+            for each in listing
+        ]
+        print(json.dumps(rows, indent=2))
+        return _exit.DONE
+    for each in listing:
+        when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(each.taken))
+        files = one_line(", ".join(each.paths or ["(the whole project)"]), 60)
+        print(each.id[:12], when, ", ".join(each.occasions), files, sep="  ")
+    if not listing:
+        complain("This project has no checkpoints.")
+        return _exit.DONE
+    complain(f"This project has {_amount(len(listing), store)} in {store.folder}.")
+    complain("`generalist checkpoints show ID [PATH]` shows one, and `restore` puts files back.")
+    if any(each.paths is None for each in listing):
+        git = shlex.join(["git", f"--git-dir={store.folder / 'v1'}"])
+        complain(f"To print a file from one of the whole project: {git} show ID:files/PATH")
+    return _exit.DONE
+
+
+def show(options: Options) -> int:
+    with _opened(options) as store:
+        checkpoint, paths = _named(options)
+        if len(paths) > 1:
+            raise ConfigError("Give one path at most.")
+        if paths:
+            store.write_out(checkpoint.before, paths[0], sys.stdout.buffer)
+        else:
+            print(sanitise(asyncio.run(store.diff([checkpoint], whole=True))), end="")
+    return _exit.DONE
+
+
+def restore(options: Options) -> int:
+    with _opened(options) as store:
+        checkpoint, wanted = _named(options)
+        paths = _paths_under(wanted, store.paths(checkpoint.before))
+        plan = asyncio.run(store.plan([checkpoint], paths))
+        if plan.doubts:
+            _tell(plan.describe_doubts())
+        agrees = plan.doubts and (options.yes or confirmed("Put these back too?"))
+        done = asyncio.run(store.revert([checkpoint], plan.doubts if agrees else (), paths))
+    _tell(done.describe() or "No file had to change.")
+    if done.failed or done.blocked or done.lost:
+        return _exit.FAILED
+    return _exit.STOPPED if done.left else _exit.DONE
+
+
+def prune(options: Options) -> int:
+    with _opened(options) as store:
+        held = _amount(len(store.listing()), store)
+        if orphans := store.orphans():
+            held += f", and those of projects that are gone ({len(orphans):,})"
+        elif not store.size():
+            complain("This project has no checkpoints.")
+            return _exit.DONE
         if not (options.yes or confirmed(f"Delete {held}? /undo will not restore their files.")):
             complain("They are kept. To delete them without being asked, add --yes.")
             return _exit.STOPPED
         asyncio.run(store.clear())
-        complain(f"Deleted {held}.")
-    elif options.json:
-        rows = [{"id": id, "taken": at, "occasions": store.occasions(id)} for id, at in listing]
-        print(json.dumps(rows, indent=2))
-    elif listing:
-        for id, taken in listing:
-            when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(taken))
-            print(id[:12], when, ", ".join(store.occasions(id)), sep="  ")
-        git = shlex.join(["git", f"--git-dir={store.folder}"])
-        complain(f"This project has {held} in {store.folder}.")
-        complain(f"To list the files of one: {git} ls-tree -r --name-only ID:files")
-        complain(f"To print a file: {git} show ID:files/PATH")
-        complain("`generalist checkpoints prune` deletes them all.")
-    else:
-        complain("This project has no snapshots.")
+    complain(f"Deleted {held}.")
     return _exit.DONE
+
+
+@contextmanager
+def _opened(options: Options) -> Iterator[GitCheckpoints]:
+    store = Place.find(options, complain).checkpoints()
+    try:
+        yield store
+    finally:
+        asyncio.run(store.aclose())
+
+
+def _named(options: Options) -> tuple[Checkpoint, list[str]]:
+    if not options.prompt:
+        raise ConfigError("Give the id of a checkpoint. `generalist checkpoints` lists them.")
+    id, *paths = options.prompt
+    return Checkpoint(0, id, id), [path.removeprefix("./") for path in paths]
+
+
+def _paths_under(wanted: list[str], changed: list[str]) -> set[str]:
+    """The changed paths that are named, or are in a folder that is. No names means all."""
+    paths = set() if wanted else set(changed)
+    for name in wanted:
+        found = {path for path in changed if f"{path}/".startswith(name.rstrip("/") + "/")}
+        if not found:
+            raise NotStored(f"That checkpoint has no change to {one_line(name, 200)}.")
+        paths |= found
+    return paths
+
+
+def _tell(lines: str) -> None:
+    print(sanitise(lines), file=sys.stderr)
+
+
+def _amount(count: int, store: GitCheckpoints) -> str:
+    noun = "checkpoint" if count == 1 else "checkpoints"
+    return f"{count:,} {noun} ({byte_size(store.size())})"

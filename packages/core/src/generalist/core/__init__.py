@@ -64,7 +64,7 @@ from generalist.core._gate.handlers import (
 from generalist.core._gate.permissions import Decision, PermissionHandler, PermissionRequest, Policy
 from generalist.core._gate.preview import Preview, summarise_call
 from generalist.core._gate.rules import Rules
-from generalist.core._log.checkpoints import Checkpoints, Reverted
+from generalist.core._log.checkpoints import Checkpoints, Doubt, Plan, Reverted
 from generalist.core._log.conversation import Conversation
 from generalist.core._log.entries import (
     Checkpoint,
@@ -183,6 +183,7 @@ __all__ = [
     "ConversationOpened",
     "CopyRequested",
     "Decision",
+    "Doubt",
     "DraftRestored",
     "Effort",
     "Entry",
@@ -224,6 +225,7 @@ __all__ = [
     "PermissionHandler",
     "PermissionRequest",
     "PermissionsSet",
+    "Plan",
     "Policy",
     "PolicySettings",
     "Preview",

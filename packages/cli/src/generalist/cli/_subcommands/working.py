@@ -85,15 +85,28 @@ SUBCOMMANDS = (
     ),
     Subcommand(
         "checkpoints list",
-        "List this project's snapshots.",
-        "_checkpoints:manage",
+        "List the turns and restores that changed this project's files.",
+        "_checkpoints:list_all",
         flags=[JSON],
         is_default=True,
     ),
     Subcommand(
+        "checkpoints show",
+        "Show a checkpoint's changes, or print one file as it was before them.",
+        "_checkpoints:show",
+        ("ID [PATH]", "an id from `checkpoints list`, and a path from the project's root"),
+    ),
+    Subcommand(
+        "checkpoints restore",
+        "Put files back as they were before a checkpoint's changes.",
+        "_checkpoints:restore",
+        ("ID [PATH...]", "an id from `checkpoints list`, and paths from the project's root"),
+        [YES],
+    ),
+    Subcommand(
         "checkpoints prune",
-        "Delete all of this project's snapshots, after asking.",
-        "_checkpoints:manage",
+        "Delete the checkpoints of this project and of those that are gone, after asking.",
+        "_checkpoints:prune",
         flags=[YES],
     ),
     Subcommand(

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Coroutine, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from generalist.core._commands.command import Answer, Command
 from generalist.core._errors import CommandError, NotStored, StorageError
-from generalist.core._log.checkpoints import Checkpoints, Reverted
+from generalist.core._events import Notice
+from generalist.core._log.checkpoints import Checkpoints, Doubt, names
 from generalist.core._log.entries import Checkpoint, Redo, Rewind
 from generalist.core._messages import Message, UserMessage
 from generalist.core._session.controls import Controls
@@ -15,20 +16,30 @@ from generalist.core._session.lines import kind_of
 from generalist.core._text.display import one_line
 from generalist.core._text.fencing import in_fence
 
+_T = TypeVar("_T")
 _MOST_TURNS = 100
-_MOST_NAMES = 8
+_MOST_NAMES_IN_TITLE = 5
 _WHAT = {
     "both": "The files and the conversation",
     "files": "The files only",
     "conversation": "The conversation only",
 }
-_NO_SNAPSHOT = "No snapshot was taken, so changes to files stay"
+_ANSWERS_TO_DOUBT = (
+    Option("leave", "Leave them as they are, and go on with the rest"),
+    Option("all", "Put them back too"),
+    Option("cancel", "Cancel"),
+)
+_IN_DOUBT = "To put these files back could lose work that is not the agent's."
+_NOT_RECORDED = "Changes to files could not be recorded"
+_TRY_AGAIN = "The conversation has not moved. Put that right, and give the command again."
 _CONVERSATION_ALONE = "/rewind can take back the conversation alone."
 
 
 async def _diff(controls: Controls, _: str) -> Answer:
     store, changes = _recorded(controls)
     for change in reversed(changes):
+        if not change.before:
+            raise CommandError(f"{_NOT_RECORDED}, so there is nothing to compare.")
         if text := await store.diff([change]):
             return _shown(controls, "What the agent changed last", text)
     return _no_change(store)
@@ -36,20 +47,21 @@ async def _diff(controls: Controls, _: str) -> Answer:
 
 async def _diff_all(controls: Controls, _: str) -> Answer:
     store, changes = _recorded(controls)
-    text = await store.diff(changes) if changes else ""
-    title = "All that the agent changed, with any edits of yours to those files between turns"
-    return _shown(controls, title, text) if text else _no_change(store)
+    covered = _covered(changes)
+    text = await store.diff(covered) if covered else ""
+    if covered != changes:
+        text += f"[{_NOT_RECORDED} in some turns.]"
+    return _shown(controls, "All that the agent changed", text) if text else _no_change(store)
 
 
 def _recorded(controls: Controls) -> tuple[Checkpoints, list[Checkpoint]]:
-    store, changes = controls.snapshots.store, controls.conversation.timeline.changes()
-    if store is None or (changes and not any(change.before for change in changes)):
-        raise CommandError("No snapshot was taken, so there is nothing to compare.")
-    return store, _covered(changes)
+    if controls.snapshots.store is None:
+        raise CommandError(f"{_NOT_RECORDED}, so there is nothing to compare.")
+    return controls.snapshots.store, controls.conversation.timeline.changes()
 
 
 def _covered(changes: Sequence[Checkpoint]) -> list[Checkpoint]:
-    return [change for change in changes if change.before not in ("", change.after)]
+    return [change for change in changes if change.before]
 
 
 def _shown(controls: Controls, title: str, diff: str) -> TextShown:
@@ -57,14 +69,13 @@ def _shown(controls: Controls, title: str, diff: str) -> TextShown:
 
 
 def _no_change(store: Checkpoints) -> str:
-    return f"The agent has changed no file. Not covered: {store.not_covered}."
+    return f"No change by the agent was seen. Not covered: {store.not_covered}."
 
 
 async def _undo(controls: Controls, _: str) -> Answer:
     if not (turns := controls.conversation.timeline.turns):
         raise CommandError("There is nothing to undo.")
-    await _confirm_if_unended(controls, turns[-1])
-    return await _to_the_end(_go_back(controls, turns[-1], "both"))
+    return await _go_back(controls, turns[-1], "both")
 
 
 async def _rewind(controls: Controls, argument: str) -> Answer:
@@ -82,9 +93,7 @@ async def _rewind(controls: Controls, argument: str) -> Answer:
         what = await controls.ask.choose("What goes back?", options) or ""
     if not what:
         return "Nothing went back. /rewind TURN files, conversation or both asks no question."
-    if what != "conversation":
-        await _confirm_if_unended(controls, turns[number])
-    return await _to_the_end(_go_back(controls, turns[number], what))
+    return await _go_back(controls, turns[number], what)
 
 
 async def _turns(controls: Controls) -> list[tuple[str, str]]:
@@ -93,35 +102,25 @@ async def _turns(controls: Controls) -> list[tuple[str, str]]:
     return [(str(number), _label(timeline.messages[turn])) for number, turn in latest]
 
 
-async def _confirm_if_unended(controls: Controls, turn: int) -> None:
-    """After a crash, the turn's changes cannot be told from what the user has done since."""
-    store, changes = controls.snapshots.store, controls.conversation.timeline.unended(turn)
-    if not (store and (changes := _covered(changes))):
-        return
-    try:
-        paths = await store.touched(changes)
-    except NotStored:
-        return  # so no file can go back, as the revert will say
-    except StorageError as error:
-        raise CommandError(f"{error} {_CONVERSATION_ALONE}") from None
-    doubt = f"A turn's end was never recorded, so these may hold your own work: {_names(paths)}."
-    if paths and not await controls.ask.confirm(f"{doubt} Take them back?", "Restore or delete"):
-        why = "" if controls.ask.attended else ", as there is nobody to ask"
-        raise CommandError(f"Nothing went back{why}. {doubt} {_CONVERSATION_ALONE}")
-
-
 async def _go_back(controls: Controls, turn: int, what: str) -> str:
+    changes = controls.conversation.timeline.changes(turn)
+    agreed = [] if what == "conversation" else await _settle_doubts(controls, changes)
+    return await _to_the_end(_rewind_to(controls, turn, what, agreed))
+
+
+async def _rewind_to(controls: Controls, turn: int, what: str, agreed: Sequence[Doubt]) -> str:
     conversation = controls.conversation
-    prompt, changes = conversation.messages[turn], conversation.timeline.changes(turn)
+    prompt = conversation.messages[turn]
+    changes = conversation.timeline.changes(turn)
     controls.goal.pause()
-    reverted, report = None, "The files are left as they are."
+    id = ""
+    report = "The files are left as they are."
     if what != "conversation":
-        reverted, report = await _revert(controls, changes)
-    if what == "files" and not reverted:
+        id, report = await _revert(controls, changes, agreed)
+    if what == "files" and not id:
         raise CommandError(f"Nothing went back. {report}")
-    files = what != "conversation" and bool(reverted or not changes or _is_idle(changes))
-    snapshots = (reverted.before, reverted.after) if reverted else ("", "")
-    conversation.add(Rewind(turn, what != "files", files, *snapshots))
+    files = what != "conversation" and bool(id or not changes)
+    conversation.add(Rewind(turn, what != "files", files, id, id))
     controls.shelf.announce()
     if what != "files" and (draft := _as_typed(prompt)):
         controls.emit(DraftRestored(draft))
@@ -129,59 +128,86 @@ async def _go_back(controls: Controls, turn: int, what: str) -> str:
     return f"{went} back to before “{_label(prompt)}”. /redo takes that back.\n{report}"
 
 
-def _is_idle(changes: Sequence[Checkpoint]) -> bool:
-    return all(change.before and change.before == change.after for change in changes)
-
-
 async def _redo(controls: Controls, _: str) -> Answer:
-    if not (rewinds := controls.conversation.timeline.rewinds):
-        raise CommandError("There is nothing to redo. It works until the next prompt.")
-    return await _to_the_end(_go_forward(controls, rewinds[-1]))
+    timeline = controls.conversation.timeline
+    store = controls.snapshots.store
+    standing = _covered(timeline.changes())
+    if store and standing and (id := await store.unfinished(standing[-1])):
+        cut_short = [Checkpoint(0, id, id)]
+        agreed = await _settle_doubts(controls, cut_short)
+        report = (await _to_the_end(_revert(controls, cut_short, agreed)))[1]
+        return f"Took back an undo that had not finished.\n{report}"
+    if not timeline.rewinds:
+        raise CommandError(
+            "There is nothing to redo. It works until the next prompt. After that, "
+            "`generalist checkpoints` has the files that an undo replaced."
+        )
+    rewind = timeline.rewinds[-1]
+    changes = _covered([Checkpoint(rewind.turn, rewind.before, rewind.after)])
+    agreed = await _settle_doubts(controls, changes)
+    return await _to_the_end(_go_forward(controls, changes, agreed))
 
 
-async def _go_forward(controls: Controls, rewind: Rewind) -> str:
-    report = ""
-    if rewind.before:
-        change = Checkpoint(rewind.turn, rewind.before, rewind.after)
-        _, report = await _revert(controls, [change])
+async def _go_forward(
+    controls: Controls, changes: Sequence[Checkpoint], agreed: Sequence[Doubt]
+) -> str:
+    report = (await _revert(controls, changes, agreed))[1] if changes else ""
     controls.conversation.add(Redo())
     controls.shelf.announce()
-    return f"Redone. {report}".strip()
+    return f"Redone.\n{report}".strip()
 
 
-async def _revert(controls: Controls, changes: Sequence[Checkpoint]) -> tuple[Reverted | None, str]:
-    if not (store := controls.snapshots.store):
-        return None, f"{_NO_SNAPSHOT}."
-    gap = "" if all(change.before for change in changes) else _NO_SNAPSHOT
-    if not (covered := _covered(changes)):
-        return None, f"{gap}." if gap else _no_change(store).replace("has changed", "had changed")
+async def _settle_doubts(controls: Controls, changes: Sequence[Checkpoint]) -> Sequence[Doubt]:
+    """Show the files that may hold somebody else's work, and return those that may go back."""
+    store = controls.snapshots.store
+    if not (store and _covered(changes)):
+        return ()
     try:
-        done = await store.revert(covered)
-    except NotStored as error:
-        return None, str(error)
+        plan = await store.plan(_covered(changes))
+    except NotStored:
+        return ()  # No file can go back, as the revert will say.
     except StorageError as error:
-        raise CommandError(f"{error} {_CONVERSATION_ALONE}") from None
-    lines = _report(done)
-    if gap:
-        lines.append(f"{gap} for some of those turns.")
-    return done, "\n".join([*lines, f"Not covered: {store.not_covered}."])
+        raise CommandError(f"Nothing went back. {error} {_CONVERSATION_ALONE}") from None
+    if not plan.doubts:
+        return ()
+    controls.emit(Notice(f"{_IN_DOUBT}\n{plan.describe_doubts()}", "warning"))
+    if not controls.ask.attended:
+        if plan.certain:
+            return ()
+        raise CommandError(f"Nothing went back, as there is nobody to ask. {_CONVERSATION_ALONE}")
+    files = names([doubt.path for doubt in plan.doubts], _MOST_NAMES_IN_TITLE)
+    answer = await controls.ask.choose(f"What about {files}?", _ANSWERS_TO_DOUBT)
+    if answer not in ("leave", "all"):
+        raise CommandError("Nothing went back.")
+    return plan.doubts if answer == "all" else ()
 
 
-def _report(done: Reverted) -> list[str]:
-    groups = {
-        "Restored: {}.": done.restored,
-        "Deleted: {}.": done.deleted,
-        "Later edits to {} were replaced.": done.edited_since,
-        "Could not be put back: {}.": done.skipped,
-        "Deleted earlier, and not recoverable (ignored or too large): {}.": done.lost,
-    }
-    lines = [sentence.format(_names(paths)) for sentence, paths in groups.items() if paths]
-    if done.restored or done.deleted:
-        lines.append(f"To see a file as it was before this: {done.rescue}")
-    return lines or ["No file had to change."]
+async def _revert(
+    controls: Controls, changes: Sequence[Checkpoint], agreed: Sequence[Doubt]
+) -> tuple[str, str]:
+    """Returns the id of the restore, if there was one, and what to tell the user."""
+    store = controls.snapshots.store
+    covered = _covered(changes)
+    if not store or (changes and not covered):
+        return "", f"{_NOT_RECORDED}, so they stay."
+    if not covered:
+        return "", _no_change(store)
+    try:
+        done = await store.revert(covered, agreed)
+    except NotStored as error:
+        return "", str(error)
+    except StorageError as error:
+        raise CommandError(f"{error} {_TRY_AGAIN}") from None
+    if done.failed:
+        raise CommandError(f"{done.describe()}\n{_TRY_AGAIN}")
+    lines = [done.describe()] if done.describe() else []
+    if len(covered) < len(changes):
+        lines.append(f"{_NOT_RECORDED} in some of those turns, so they stay.")
+    report = "\n".join(lines) or "No file had to change."
+    return done.id, f"{report}\nNot covered: {store.not_covered}."
 
 
-async def _to_the_end(work: Coroutine[Any, Any, str]) -> str:
+async def _to_the_end(work: Coroutine[Any, Any, _T]) -> _T:
     """An interrupt must not part the files from the log."""
     task = asyncio.create_task(work)
     while not task.done():
@@ -190,11 +216,6 @@ async def _to_the_end(work: Coroutine[Any, Any, str]) -> str:
         except asyncio.CancelledError:
             continue
     return task.result()
-
-
-def _names(paths: Sequence[str]) -> str:
-    more = f" and {len(paths) - _MOST_NAMES:,} more" if len(paths) > _MOST_NAMES else ""
-    return ", ".join(one_line(path, 80) for path in paths[:_MOST_NAMES]) + more
 
 
 def _label(prompt: Message) -> str:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager
 from pathlib import Path
 from typing import TypeAlias, get_args
 
@@ -23,6 +23,7 @@ from generalist.core._text.secrets import Redactor
 from generalist.core._tools.tool import ToolSpec
 
 Verdict: TypeAlias = tuple[bool, PermissionSource]
+AroundChange: TypeAlias = Callable[[ToolSpec, ToolCall], AbstractAsyncContextManager[None]]
 
 
 class Standing:
@@ -92,8 +93,8 @@ class Gate:
         self.permissions = Permissions()
         self.shape: Callable[[ToolCall, str], str] = lambda call, text: text
         """Has the last word on what the model reads of a successful result."""
-        self.before_change: Callable[[], Awaitable[None]] | None = None
-        """Awaited before an allowed call runs, unless that call can change no file."""
+        self.around_change: AroundChange | None = None
+        """An allowed call runs inside this, unless that call can change no file."""
         self.before_tool: Callable[[ToolCall], Awaitable[str]] | None = None
         """Asked before anybody else. Any text that it returns is a veto, and the reason for it."""
         self.after_tool: Callable[[ToolCall, ToolResult], Awaitable[None]] | None = None

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import json
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, AsyncExitStack
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -61,6 +61,7 @@ class Passage:
     ) -> None:
         self._watch = watch
         self._report = ""
+        self._until_done = AsyncExitStack()
         self.result_limit = result_limit
         self.gate, self._call, self.emit, self._parent = gate, call, emit, parent
         self.standing: Standing = parent.standing if parent else standing or Standing()
@@ -130,12 +131,14 @@ class Passage:
 
     async def run(self, tool: Tool) -> object:
         """Return the tool's value or raise `ToolError`, after exactly one `ToolFinished`."""
-        try:
-            value = await self._attempt(tool)
-        except ToolError:
+        # What a hook does to the files, such as formatting them, counts as part of the call.
+        async with self._until_done:
+            try:
+                value = await self._attempt(tool)
+            except ToolError:
+                await self._tell_hooks()
+                raise
             await self._tell_hooks()
-            raise
-        await self._tell_hooks()
         return value
 
     async def _attempt(self, tool: Tool) -> object:
@@ -165,8 +168,8 @@ class Passage:
     async def _prepare_for_changes(self, spec: ToolSpec) -> Report | None:
         if spec.reads or spec.harmless:
             return None
-        if self.gate.before_change:
-            await self.gate.before_change()
+        if self.gate.around_change:
+            await self._until_done.enter_async_context(self.gate.around_change(spec, self._call))
         return await self._watch(self._call) if self._watch else None
 
     async def _run_and_report(self, tool: Tool, report: Report | None) -> object:

@@ -1,59 +1,129 @@
 """What the controller needs in order to take back changes to files."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol
 
 from generalist.core._log.entries import Checkpoint
+from generalist.core._text.display import one_line
+
+_MOST_NAMES = 20
+_MOST_NAMES_IN_QUESTION = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    """A file that goes back only if the user says so."""
+
+    path: str
+    reason: str
+    state: str
+    """The file as it is now. An agreement does not hold for a file that has changed since."""
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """What a revert would put back."""
+
+    certain: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
+
+    def describe_doubts(self) -> str:
+        """A line for each reason, with its files."""
+        groups: dict[str, list[str]] = {}
+        for doubt in self.doubts:
+            groups.setdefault(doubt.reason, []).append(doubt.path)
+        most = _MOST_NAMES_IN_QUESTION
+        return "\n".join(f"{reason}: {names(paths, most)}." for reason, paths in groups.items())
 
 
 @dataclass(frozen=True, slots=True)
 class Reverted:
-    """What a revert did. Reverting from `before` to `after` takes it back."""
+    """What a revert did. It is the checkpoint `id`, which can be reverted in its turn."""
 
-    before: str
-    after: str
+    id: str
     restored: tuple[str, ...] = ()
+    moved: tuple[str, ...] = ()
     deleted: tuple[str, ...] = ()
-    edited_since: tuple[str, ...] = ()
-    """Those of either that somebody had changed again. `before` holds what they had."""
-    skipped: tuple[str, ...] = ()
-    """Files that could not go back without harm to something that no snapshot holds."""
+    left: tuple[str, ...] = ()
+    """Files in doubt, to which the user did not agree."""
+    blocked: tuple[str, ...] = ()
+    """Files that something else is in the way of, or whose copy is damaged."""
+    failed: Mapping[str, str] = field(default_factory=dict)
+    """Files that could not be written, and why. The revert can be tried again."""
     lost: tuple[str, ...] = ()
-    """What the changes deleted and no snapshot holds, such as ignored files and folders."""
-    rescue: str = ""
-    """A shell command that prints the file PATH as `before` holds it."""
+    """What was changed or deleted, and has no copy, such as an ignored file."""
+    ignored: tuple[str, ...] = ()
+    """What was made, and stays because Git ignores it."""
+
+    def describe(self) -> str:
+        why = next(iter(self.failed.values()), "")
+        groups = [
+            ("Restored", self.restored),
+            ("Moved back", self.moved),
+            ("Deleted", self.deleted),
+            ("Left as they are, being in doubt", self.left),
+            ("Could not be put back, as something is in the way or the copy is bad", self.blocked),
+            (f"Could not be put back ({why})", tuple(self.failed)),
+            ("Changed or deleted for good, as no copy was kept (ignored or too large)", self.lost),
+            ("Made and left, being ignored by Git or installed", self.ignored),
+        ]
+        lines = [f"{what}: {names(paths)}." for what, paths in groups if paths]
+        if self.restored or self.deleted:
+            lines.append(f"What this replaced is kept: generalist checkpoints show {self.id}")
+        return "\n".join(lines)
 
 
 class Checkpoints(Protocol):
-    """Snapshots of one project's files. Every failure, and every refusal, is a `StorageError`.
+    """What one session's calls have changed in a project. Every failure is a `StorageError`.
 
-    Changes are given oldest first. One with no `after` reaches to the files as they are now.
+    Changes are given oldest first. If one of them is no longer stored, the error is `NotStored`.
     """
 
     @property
     def not_covered(self) -> str:
-        """What no snapshot holds, as a phrase for the user."""
+        """The changes that would not be seen, as a phrase for the user."""
         ...
 
-    async def take(self, *, closing: bool = False) -> str:
-        """Snapshot the files, and return an id. A `closing` one covers all that the last did."""
+    async def prepare(self) -> None:
+        """A call may come soon. Do now whatever `begin` would otherwise have to wait for."""
+        ...
+
+    async def begin(self, id: str) -> None:
+        """Until `end`, add what changes to the checkpoint `id`, which is made if it is new."""
+        ...
+
+    async def keep(self, path: Path) -> None:
+        """A tool is about to write this file. Cover it, even if it is ignored, large or outside.
+
+        Raises `ToolError` if it is too large for that.
+        """
+        ...
+
+    async def end(self, words: str = "", *, user_was_asked: bool = False) -> None:
+        """`words` are the calls' arguments. If the user had time to edit, they tell files apart."""
         ...
 
     async def diff(self, changes: Sequence[Checkpoint]) -> str:
-        """What they did to the files, as a unified diff of bounded length.
-
-        Notes at its end name the files that they changed or deleted, and that it cannot show.
-        """
+        """A unified diff of bounded length. It is empty only if nothing changed."""
         ...
 
-    async def touched(self, changes: Sequence[Checkpoint]) -> list[str]:
-        """The files that they changed, made or deleted, in order of name."""
+    async def plan(self, changes: Sequence[Checkpoint]) -> Plan: ...
+
+    async def revert(
+        self, changes: Sequence[Checkpoint], agreed: Collection[Doubt] = ()
+    ) -> Reverted:
+        """Keep a copy of what will be replaced, then put back what is certain or `agreed` to."""
         ...
 
-    async def revert(self, changes: Sequence[Checkpoint]) -> Reverted:
-        """Take a snapshot, then put back the files that they touched, and no others.
-
-        Raises `NotStored`, and changes nothing, if one of their snapshots is gone.
-        """
+    async def unfinished(self, change: Checkpoint) -> str:
+        """The id of a revert that ended with this change and has not been taken back, if any."""
         ...
+
+    async def aclose(self) -> None: ...
+
+
+def names(paths: Sequence[str], most: int = _MOST_NAMES) -> str:
+    more = f" and {len(paths) - most:,} more" if len(paths) > most else ""
+    return ", ".join(one_line(path, 80) for path in paths[:most]) + more

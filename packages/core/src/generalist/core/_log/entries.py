@@ -96,10 +96,11 @@ class QueueMoved:
 
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
-    """Snapshots of the files around the turn whose prompt is message number `turn`, from 0.
+    """Where the store has the changes of the turn whose prompt is message number `turn`, from 0.
 
-    It is logged before the first change with no `after`, and again at the end with one.
-    An empty `before` means that no snapshot could be taken.
+    It is logged before the first change with no `after`, and again at the end with one. Both are
+    the id of the turn's checkpoint or, from version 1 of the store, those of two snapshots.
+    An empty `before` means that changes could not be recorded.
     """
 
     turn: int
@@ -112,7 +113,7 @@ class Checkpoint:
 class Rewind:
     """The `conversation`, the `files` or both go back to before a turn.
 
-    If files were restored, `before` and `after` are the snapshots on either side of that.
+    If files were restored, `before` and `after` name that restore as they do a `Checkpoint`.
     """
 
     turn: int

@@ -11,7 +11,6 @@ class _Change:
     checkpoint: Checkpoint
     sequence: int
     """When it began, on the count that `_Step.sequence` uses."""
-    ended: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,11 +52,6 @@ class Timeline:
         start = 0 if turn is None else self._step_of(turn).sequence
         return [change.checkpoint for change in self._changes if change.sequence >= start]
 
-    def unended(self, turn: int) -> list[Checkpoint]:
-        """The changes from a turn on whose end was never recorded, so they take in later edits."""
-        start = self._step_of(turn).sequence
-        return [c.checkpoint for c in self._changes if c.sequence >= start and not c.ended]
-
     def extend(self, entry: Message | ViewChange) -> None:
         self._sequence += 1
         if not isinstance(entry, ViewChange):
@@ -75,7 +69,7 @@ class Timeline:
         if self._changes and not (last := self._changes[-1].checkpoint).after:
             # Either this closes it, or a crash left it open and it ends where this begins.
             closed = replace(last, after=checkpoint.after or checkpoint.before)
-            self._changes[-1] = _Change(closed, self._changes[-1].sequence, bool(checkpoint.after))
+            self._changes[-1] = _Change(closed, self._changes[-1].sequence)
         if not checkpoint.after:
             self._changes.append(_Change(checkpoint, self._sequence))
 

@@ -43,14 +43,14 @@ class Controls:
         self.outbox = Outbox(lambda: agent.conversation)
         self.usage = UsageLedger()
         self.only_commands: Collection[str] | None = None
-        self.ask = Questions(self.emit)
+        self.snapshots = Snapshots(agent, checkpoints, self.emit)
+        self.ask = Questions(self.emit, self.snapshots.around_question)
         self.hosting = Hosting(toolset, agent, self.ask, self.emit)
         self.lifecycle = Lifecycle(toolset.extensions, self.emit)
         self.policies = Policies(agent, toolset, self.emit)
         self.shelf = Shelf(agent, archive, self.emit)
         self.queue = Queue(lambda: agent.conversation, self.clean, self.emit, wake)
         self.goal = Goal(lambda: agent.conversation, self.emit)
-        self.snapshots = Snapshots(agent, checkpoints, self.emit)
         self.turns = Turns(
             agent,
             self.goal,

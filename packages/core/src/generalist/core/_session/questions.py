@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import Callable, Iterable
+from contextlib import AbstractAsyncContextManager
 
 from generalist.core._events import EventListener
 from generalist.core._gate.permissions import Decision, PermissionRequest
@@ -19,9 +20,12 @@ from generalist.core._session.events import (
 class Questions:
     """Until `attended` is set there is nobody to ask, so each question is declined."""
 
-    def __init__(self, emit: EventListener) -> None:
+    def __init__(
+        self, emit: EventListener, while_open: Callable[[], AbstractAsyncContextManager[None]]
+    ) -> None:
         self.attended = False
         self._emit = emit
+        self._while_open = while_open
         self._ids = itertools.count(1)
         self._one_at_a_time = asyncio.Lock()
         self._open: tuple[Question, asyncio.Future[str | None]] | None = None
@@ -51,7 +55,7 @@ class Questions:
     async def _ask(self, make: Callable[[int], Question]) -> str | None:
         if not self.attended:
             return None
-        async with self._one_at_a_time:
+        async with self._one_at_a_time, self._while_open():
             question = make(next(self._ids))
             self._open = question, asyncio.get_running_loop().create_future()
             try:

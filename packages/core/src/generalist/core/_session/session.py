@@ -277,6 +277,7 @@ class Session:
             for tool in self._user_tools.values():
                 if isinstance(tool, StatefulTool):
                     closing.push_async_callback(tool.aclose)
+            closing.push_async_callback(self._controls.snapshots.aclose)
             closing.push_async_callback(self._toolset.aclose)
             closing.push_async_callback(self._agent.aclose)
             closing.push_async_callback(self._controls.shelf.aclose)

@@ -23,6 +23,8 @@ class ToolSpec:
     """The result's type, as a Python annotation."""
     reads: Callable[[JsonObject], Path] | None = None
     """For a tool that does nothing but read files: the file or folder that a call stays within."""
+    writes: Callable[[JsonObject], Path] | None = None
+    """For a tool that changes one file: its real path. Undo then covers it, wherever it is."""
     bridges: tuple["ToolSpec", ...] = ()
     """For a tool that runs scripts: the tools that they can call."""
     sensitive: bool = False

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
@@ -43,7 +44,11 @@ class Router:
         return bool(self._sandbox and self._sandbox.is_on)
 
     def tool(
-        self, function: Callable[..., Any], *, reads: Callable[[JsonObject], Path] | None
+        self,
+        function: Callable[..., Any],
+        *,
+        reads: Callable[[JsonObject], Path] | None,
+        writes: Callable[[JsonObject], Path] | None,
     ) -> Tool:
         """A tool with the name, signature and docstring of `function`."""
 
@@ -60,7 +65,9 @@ class Router:
             return value, remarks
 
         confined = (lambda arguments: self.is_sandboxed) if self._sandbox else None
-        return _RoutedTool(self, tool(here, reads=reads, confined=confined), tool(inside))
+        routed = _RoutedTool(self, tool(here, reads=reads, confined=confined), tool(inside))
+        routed.spec = replace(routed.spec, writes=writes)
+        return routed
 
     def fenced(self) -> "FencedFiles":
         from generalist.tools._sandbox.files import FencedFiles

@@ -32,7 +32,10 @@ def file_tools(
         files.view_image: files.named_path,
     }
     router = Router(cwd.resolve(), environment, sandbox, perform)
-    return [router.tool(function, reads=place) for function, place in reads.items()]
+    return [
+        router.tool(function, reads=place, writes=None if place else files.named_path)
+        for function, place in reads.items()
+    ]
 
 
 def perform(cwd: Path, name: str, arguments: JsonObject) -> tuple[object, list[str]]:

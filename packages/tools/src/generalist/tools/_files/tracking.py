@@ -3,6 +3,7 @@
 import os
 import subprocess
 from bisect import bisect_left
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -27,6 +28,10 @@ class TrackedPaths:
         name = os.fsencode(path[self._folder_length :])
         as_folder = name + b"/"
         return self._first_from(name) == name or self._first_from(as_folder).startswith(as_folder)
+
+    def __iter__(self) -> Iterator[str]:
+        """The tracked files, by their paths from the folder."""
+        return map(os.fsdecode, self._names)
 
     def _first_from(self, name: bytes) -> bytes:
         index = bisect_left(self._names, name)

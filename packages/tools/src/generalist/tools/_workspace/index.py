@@ -65,6 +65,7 @@ class _Folder:
     files: dict[str, FileState] = field(default_factory=dict)
     subfolders: dict[str, int] = field(default_factory=dict)
     """The inode of each, by name."""
+    subfolder_modes: dict[str, int] = field(default_factory=dict)
 
 
 class FileIndex:
@@ -74,7 +75,8 @@ class FileIndex:
     before deep ones, and those that Git ignores come last.
     """
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, keeps_content: bool = True) -> None:
+        self._keeps_content = keeps_content
         self._root = os.path.realpath(root)
         self._events: FolderEvents | None = None
         self._folders: dict[str, _Folder] = {}
@@ -92,6 +94,15 @@ class FileIndex:
     def unwatched(self) -> list[str]:
         with self._lock:
             return sorted(self._unwatched)
+
+    def watches(self, path: str) -> bool:
+        """Whether a change at this absolute path would be found."""
+        folder, _, name = path.rstrip("/").rpartition("/")
+        if name in NEVER_MENTIONED or not path.startswith(f"{self._root}/"):
+            return False
+        if folder in self._folders or folder in self._unwatched or folder == self._root:
+            return folder in self._folders
+        return self.watches(folder)  # The folder would be watched if it were made.
 
     def is_current(self) -> bool:
         """A quick test that `refresh` has nothing to do."""
@@ -148,6 +159,7 @@ class FileIndex:
                 subfolders[entry.name] = status.st_ino
             else:
                 files[entry.name] = self._state(entry, status, folder)
+        self._note_modes(path, folder, entries)
         old = folder.subfolders
         for name in old.keys() - subfolders.keys():
             self._note(f"{path}/{name}/", FileState(), None)
@@ -165,6 +177,15 @@ class FileIndex:
             ignored = folder.is_ignored or is_ignored(rules, child, is_folder=True)
             self._folders[child] = _Folder(rules, ignored)
         return [f"{path}/{name}" for name, _ in new]
+
+    def _note_modes(
+        self, path: str, folder: _Folder, entries: list[tuple[os.DirEntry[str], os.stat_result]]
+    ) -> None:
+        modes = {e.name: status.st_mode for e, status in entries if stat.S_ISDIR(status.st_mode)}
+        for name, old in folder.subfolder_modes.items():
+            if modes.get(name, old) != old:
+                self._note(f"{path}/{name}/", FileState((old,)), FileState((modes[name],)))
+        folder.subfolder_modes = modes
 
     def _list(
         self, path: str, folder: _Folder, events: FolderEvents
@@ -203,7 +224,8 @@ class FileIndex:
         if known and known.signature == signature:
             return known
         fits = status.st_size <= min(_LARGEST_CONTENT, self._content_limit - self._content_bytes)
-        if not (fits and stat.S_ISREG(status.st_mode)) or folder.is_ignored or self._is_home:
+        is_wanted = self._keeps_content and not (folder.is_ignored or self._is_home)
+        if not (is_wanted and fits and stat.S_ISREG(status.st_mode)):
             return FileState(signature)
         content = read_start(entry.path, _LARGEST_CONTENT)
         self._content_bytes += len(content or b"")
@@ -237,7 +259,10 @@ class FileIndex:
             self._unwatched.discard(path)
             events.forget(path)
             if folder := self._folders.pop(path, None):
-                pending += (f"{path}/{name}" for name in folder.subfolders)
+                subfolders = [f"{path}/{name}" for name in folder.subfolders]
+                pending += subfolders
+                for subfolder in subfolders if is_deleted else ():
+                    self._note(f"{subfolder}/", FileState(), None)
                 self._replace_entries(path, folder, {}, {}, is_news=is_deleted)
 
     def _note(self, path: str, before: FileState | None, after: FileState | None) -> None:

@@ -1,0 +1,168 @@
+"""Deciding whose each change is. It is a call's only if it was made while that call ran."""
+
+import fcntl
+import os
+import time
+import uuid
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cache
+from typing import BinaryIO
+
+from generalist.tools._checkpoints.birth import birth_time
+from generalist.tools._checkpoints.database import Database
+from generalist.tools._checkpoints.mirror import Mirror, clock_step
+from generalist.tools._checkpoints.records import TURN, Records
+from generalist.tools._checkpoints.versions import Change
+from generalist.tools._checkpoints.watching import Watcher
+
+_CRASH = "Changed during a call whose end was never recorded, or since then"
+_OTHER_SESSION = "Changed while another session was at work too"
+_FROM_ELSEWHERE = "Older than the call, so perhaps moved here with no other copy"
+_LONG_CALL = "Changed during a long call that does not name them, so perhaps by you"
+_QUESTION = "Changed while you were being asked a question"
+_LONG_CALL_NANOSECONDS = 5_000_000_000
+
+
+class Recorder:
+    """Records for one session, one call at a time. Call its methods inside a transaction."""
+
+    def __init__(
+        self, database: Database, records: Records, mirror: Mirror, watcher: Watcher
+    ) -> None:
+        self._database = database
+        self._records = records
+        self._mirror = mirror
+        self._watcher = watcher
+        self._session = uuid.uuid4().hex
+        self._sign_of_life: BinaryIO | None = None
+        self._started = 0
+        self._record = ""
+        self._kept: set[str] = set()
+
+    def update(self, wanted: Collection[str] = (), needed: Collection[str] = ()) -> None:
+        """Bring the mirror up to date, and give what has changed to every call that is running."""
+        changes, versions = self._mirror.look({*wanted, *self._kept}, needed)
+        calls = self._database.rows("SELECT started, session, record FROM running_calls")
+        for started, session, record in calls:
+            doubt = _OTHER_SESSION if len(calls) > 1 else ""
+            if not self._is_running(started, session):
+                doubt = _CRASH
+                self._forget_call(started, session)
+            if record and changes:
+                self._records.add_changes(record, self._judged(changes, started, doubt), started)
+        self._mirror.save(versions)
+        self._mirror.skip_to_end()
+
+    def begin(self, record: str) -> None:
+        """With no `record`, this only tells other sessions that this one is at work."""
+        self.abandon()
+        self.update()
+        self._show_life()
+        if record:
+            self._records.add(record, TURN, self._watcher.branch())
+        self._started = time.time_ns()
+        self._record = record
+        query = "INSERT INTO running_calls VALUES (?, ?, ?)"
+        self._database.rows(query, self._started, self._session, record)
+
+    def keep(self, path: str) -> bool:
+        """Cover a file until the call ends. Returns false if it is there and has no copy."""
+        if path not in self._kept:
+            self.refresh_unwatched([path])
+            self._kept.add(path)
+        self.update()
+        version = self._mirror.version(path)
+        return version is None or version.copy is not None
+
+    def refresh_unwatched(self, paths: Collection[str], needed: Collection[str] = ()) -> None:
+        """What is known of these may be out of date, so a difference is no call's doing."""
+        self.update(needed=needed)
+        unwatched = {path for path in paths if not self._watcher.watches(path)}
+        self._mirror.save(self._mirror.look_at(unwatched, unwatched, needed)[1])
+
+    def end(self, words: str = "", *, user_was_asked: bool = False) -> None:
+        """`words` are the call's arguments, in which the files that it meant are likely named."""
+        self.update()
+        was_long = time.time_ns() - self._started > _LONG_CALL_NANOSECONDS
+        doubt = _LONG_CALL if was_long else ""
+        self._compare_with_words(words, _QUESTION if user_was_asked else doubt)
+        self._records.note_branch(self._record, self._watcher.branch())
+        self._forget_call(self._started, self._session)
+        self._mirror.save({path: None for path in self._kept if not self._watcher.watches(path)})
+        self.abandon()
+
+    def abandon(self) -> None:
+        """If a call's end has not been stored, the next update takes it for a crash."""
+        self._started = 0
+        self._kept = set()
+
+    def close(self) -> None:
+        if self._sign_of_life:
+            (self._database.folder / f"{self._session}.session").unlink(missing_ok=True)
+            self._sign_of_life.close()
+        self._sign_of_life = None
+
+    def _judged(self, changes: list[Change], started: int, doubt: str) -> list[Change]:
+        were_here = {change.before.identity for change in changes if change.before}
+        inodes = {change.before.inode for change in changes if change.before}
+
+        def is_from_elsewhere(change: Change) -> bool:
+            after = change.after
+            if after is None or change.is_folder or after.identity in were_here:
+                return False
+            if change.before is None and self._mirror.holds(after.copy):
+                return False
+            place = self._watcher.place_of(change.path)
+            born = None if after.inode in inodes else birth_time(place)
+            oldest = min(after.modified, born or after.modified)
+            return oldest < started - clock_step(oldest)
+
+        return [
+            replace(change, doubt=doubt or (_FROM_ELSEWHERE if is_from_elsewhere(change) else ""))
+            for change in changes
+        ]
+
+    def _compare_with_words(self, words: str, doubt_if_unnamed: str) -> None:
+        is_mentioned = cache(lambda name: name in words)
+        query = "SELECT rowid, path, doubt FROM changes WHERE record = ? AND call = ?"
+        for row, stored_path, doubt in self._database.rows(query, self._record, self._started):
+            path = os.fsdecode(stored_path)
+            names = path.strip("/").split("/")
+            # To mention a folder, as `pytest tests` does, is not to mean each file in it.
+            is_meant = path in self._kept or is_mentioned(names[-1])
+            self._database.rows(
+                "UPDATE changes SET doubt = ?, is_named = ? WHERE rowid = ?",
+                doubt or ("" if is_meant else doubt_if_unnamed),
+                any(map(is_mentioned, names)),
+                row,
+            )
+
+    def _forget_call(self, started: int, session: str) -> None:
+        query = "DELETE FROM running_calls WHERE started = ? AND session = ?"
+        self._database.rows(query, started, session)
+
+    def _show_life(self) -> None:
+        """Hold a lock, which the system lets go of however this process ends."""
+        path = self._database.folder / f"{self._session}.session"
+        if self._sign_of_life and path.exists():
+            return
+        self.close()
+        for other in self._database.folder.glob("*.session"):
+            if not self._is_alive(other.stem):
+                other.unlink(missing_ok=True)
+        self._sign_of_life = path.open("wb")
+        fcntl.flock(self._sign_of_life, fcntl.LOCK_EX)
+
+    def _is_running(self, started: int, session: str) -> bool:
+        return started == self._started if session == self._session else self._is_alive(session)
+
+    def _is_alive(self, session: str) -> bool:
+        try:
+            with (self._database.folder / f"{session}.session").open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False

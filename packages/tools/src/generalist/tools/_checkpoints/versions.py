@@ -1,0 +1,106 @@
+"""What a file was like at one moment, and how it changed.
+
+A path is relative to the project, or absolute if it is outside. A folder's path ends in `/`.
+"""
+
+import json
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+
+class Version(NamedTuple):
+    """Of a file, a link or a folder. Where nothing is at a path, its version is `None`."""
+
+    mode: int
+    size: int = 0
+    modified: int = 0
+    touched: int = 0
+    """The `ctime`, or 0 if that was too recent to prove that the file has not changed since."""
+    inode: int = 0
+    copy: str | None = None
+    """The hash of the stored content. For a folder, it is empty if its files are all known."""
+    is_ignored: bool = False
+    """Whether it has no copy because Git ignores it, and not because none could be made."""
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Version":
+        if stat.S_ISDIR(status.st_mode):
+            return cls(status.st_mode)
+        times = status.st_mtime_ns, status.st_ctime_ns
+        return cls(status.st_mode, status.st_size, *times, status.st_ino)
+
+    @property
+    def identity(self) -> tuple[int, int, int]:
+        """What stays the same when a file is moved, and not when it is written to."""
+        return self.inode, self.size, self.modified
+
+    @property
+    def signature(self) -> tuple[int, ...]:
+        """All that is known without reading the file."""
+        return *self.identity, self.mode, self.touched
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    path: str
+    before: Version | None
+    after: Version | None
+    doubt: str = ""
+    """Why it may not be safe to take this back."""
+    is_named: bool = False
+    """Whether the call that made it mentions the file, or a folder that holds it."""
+
+    @property
+    def is_folder(self) -> bool:
+        return self.path.endswith("/")
+
+
+EDITED_BETWEEN = "Changed by somebody else between the agent's calls"
+
+
+def is_same(one: Version | None, other: Version | None) -> bool:
+    if one is None or other is None:
+        return one is other
+    if stat.S_ISDIR(one.mode):
+        return True
+    if one.copy and other.copy:
+        return (one.copy, one.mode) == (other.copy, other.mode)
+    return (one.identity, one.mode) == (other.identity, other.mode)
+
+
+def net_changes(changes: Iterable[Change]) -> list[Change]:
+    """One change for each path that did not end as it began, in order of path."""
+    merged: dict[str, Change] = {}
+    for change in changes:
+        if (earlier := merged.get(change.path)) is None:
+            merged[change.path] = change
+            continue
+        doubt = earlier.doubt or change.doubt
+        if not (is_same(change.before, earlier.after) or is_same(change.before, earlier.before)):
+            doubt = doubt or EDITED_BETWEEN
+        merged[change.path] = replace(earlier, after=change.after, doubt=doubt)
+    return [each for _, each in sorted(merged.items()) if not is_same(each.before, each.after)]
+
+
+def to_text(version: Version | None) -> str | None:
+    return json.dumps(version) if version else None
+
+
+def from_text(text: str | None) -> Version | None:
+    return Version(*json.loads(text)) if text else None
+
+
+def folders_of(path: str) -> Iterator[str]:
+    """`a/` and then `a/b/`, for `a/b/c`."""
+    return (path[: slash.end()] for slash in re.finditer("/", path.rstrip("/")))
+
+
+def without_holders(paths: Iterable[str]) -> tuple[str, ...]:
+    """In order, for the user. A folder is worth naming only when nothing in it is named."""
+    named = set(paths)
+    holders = {folder for path in named for folder in folders_of(path)}
+    return tuple(sorted(named - holders))
