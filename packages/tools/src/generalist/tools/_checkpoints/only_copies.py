@@ -57,11 +57,11 @@ def _holders_of_doubtful(steps: Sequence[Step], also_in_doubt: set[str]) -> set[
     for step in steps:
         if step.now and step.now.copy and step.now.size:
             by_content[step.now.copy].append(step)
-    found = set()
+    found: set[str] = set()
     pending = [step for step in steps if step.doubt or step.path in also_in_doubt]
     while pending:
         target = pending.pop().target
-        if target and target.copy in by_content:
+        if target and target.copy and target.copy in by_content:
             more = by_content.pop(target.copy)
             found.update(step.path for step in more)
             pending += more
