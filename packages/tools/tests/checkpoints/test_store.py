@@ -159,6 +159,8 @@ async def test_ignored_files_that_were_moved_are_moved_back(project):
     state = project.state()
     change = await project.turn("mkdir config; mv .env config/app.env; mv data datasets")
     moved = project.state()
+    diff = await project.store.diff([change])
+    assert diff == "[Moved: .env → config/app.env, data/x/big → datasets/x/big]\n"
     done = await project.store.revert([change])
     assert (project.state(), done.moved, done.deleted) == (state, (".env", "data/x/big"), ())
     await project.store.revert([Checkpoint(0, done.id)])

@@ -176,7 +176,9 @@ async def _settle_doubts(controls: Controls, changes: Sequence[Checkpoint]) -> S
             return ()
         raise CommandError(f"Nothing went back, as there is nobody to ask. {_CONVERSATION_ALONE}")
     files = names([doubt.path for doubt in plan.doubts], _MOST_NAMES_IN_TITLE)
-    answer = await controls.ask.choose(f"What about {files}?", _ANSWERS_TO_DOUBT)
+    reasons = {doubt.reason for doubt in plan.doubts}
+    title = f"{reasons.pop() if len(reasons) == 1 else 'In doubt'}: {files}"
+    answer = await controls.ask.choose(title, _ANSWERS_TO_DOUBT)
     if answer not in ("leave", "all"):
         raise CommandError("Nothing went back.")
     return plan.doubts if answer == "all" else ()

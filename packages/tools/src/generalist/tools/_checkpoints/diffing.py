@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from generalist.core import decode, one_line
 from generalist.tools._checkpoints.copies import Copies, CopyDamaged
-from generalist.tools._checkpoints.versions import Change, Version, without_holders
+from generalist.tools._checkpoints.versions import Change, Version, is_same, without_holders
 
 _MOST_NAMES = 50
 _LARGEST_SHOWN = 2 * 1024 * 1024
@@ -22,6 +22,9 @@ def describe(changes: Sequence[Change], copies: Copies, most_characters: int | N
     shown: list[str] = []
     length = 0
     notes: dict[str, list[str]] = {}
+    for old_path, new_path in _moves(changes):
+        notes.setdefault("Moved", []).append(f"{old_path} → {new_path}")
+        named -= {old_path, new_path}
     for change in changes:
         if change.path not in named:
             continue
@@ -39,10 +42,19 @@ def describe(changes: Sequence[Change], copies: Copies, most_characters: int | N
     return text + "".join(_note(reason, paths) for reason, paths in notes.items())
 
 
+def _moves(changes: Sequence[Change]) -> Iterator[tuple[str, str]]:
+    files = [change for change in changes if not change.is_folder]
+    gone = {each.before.identity: each for each in files if each.before and not each.after}
+    for change in files:
+        source = gone.get(change.after.identity) if change.after and not change.before else None
+        if source and is_same(source.before, change.after):
+            yield source.path, change.path
+
+
 def _why_not_shown(change: Change) -> str:
     versions = [version for version in (change.before, change.after) if version]
     if change.before and change.before.copy is None:
-        verb = "Changed" if change.after else "Deleted or moved"
+        verb = "Changed" if change.after else "Deleted"
         return f"{verb}, with no copy kept (ignored or too large)"
     if change.is_folder:
         return "Folders made" if change.after else "Folders deleted"
