@@ -184,6 +184,7 @@ class ProjectStore:
         branch = self.watcher.branch()
         is_other_branch = bool(branch) and any(each.branch not in ("", branch) for each in records)
         files = {path: self._mirror.version(path) for path in paths}
+        self._recorder.forget_unwatched(paths)
         plan = planning.work_out(changes, files, is_other_branch=is_other_branch)
         holders = only_copies.holders(plan.steps, self._history_of(records), self._copies)
         plan.steps = [

@@ -81,6 +81,10 @@ class Recorder:
         unwatched = {path for path in paths if not self._watcher.watches(path)}
         self._mirror.save(self._mirror.look_at(unwatched, unwatched, needed)[1])
 
+    def forget_unwatched(self, paths: Collection[str]) -> None:
+        """Nothing would keep these up to date, or ever drop their copies."""
+        self._mirror.save({path: None for path in paths if not self._watcher.watches(path)})
+
     def end(self, words: str = "", *, user_was_asked: bool = False) -> None:
         """`words` are the call's arguments, in which the files that it meant are likely named."""
         self.update()
@@ -89,7 +93,7 @@ class Recorder:
         self._compare_with_words(words, _QUESTION if user_was_asked else doubt)
         self._records.note_branch(self._record, self._watcher.branch())
         self._forget_call(self._started, self._session)
-        self._mirror.save({path: None for path in self._kept if not self._watcher.watches(path)})
+        self.forget_unwatched(self._kept)
         self.abandon()
 
     def abandon(self) -> None:
