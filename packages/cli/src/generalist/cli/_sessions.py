@@ -7,18 +7,21 @@ import sys
 from collections.abc import Sequence
 from contextlib import aclosing
 
+from generalist.archive import Memory
 from generalist.cli import _exit
 from generalist.cli._arguments import Options, UsageError
 from generalist.cli._failure import complain
 from generalist.cli._setup.place import Place
+from generalist.cli._setup.profile import Environment
 from generalist.core import (
-    Archive,
     Conversation,
     Stored,
     as_document,
     conversation_table,
+    delete_conversation,
     one_line,
 )
+from generalist.tools import SavedOutputs, Shaping
 
 
 def manage(options: Options) -> int:
@@ -31,14 +34,15 @@ def manage(options: Options) -> int:
 
 
 async def _manage(options: Options) -> int:
-    async with aclosing(Place.find(options, complain).archive) as archive:
+    place = Place.find(options, complain)
+    async with aclosing(place.archive) as archive:
         if options.command == "sessions list":
             _print_list(await archive.listing(), options)
         elif options.command == "sessions export":
             conversation = Conversation(await archive.read(_reference(options) or "autosave"))
             print(as_document(conversation, "markdown", with_tools=True), end="")
         else:
-            return await _delete(archive, options)
+            return await _delete(place, options)
     return _exit.DONE
 
 
@@ -66,16 +70,19 @@ def _print_list(listing: Sequence[Stored], options: Options) -> None:
             print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-async def _delete(archive: Archive, options: Options) -> int:
+async def _delete(place: Place, options: Options) -> int:
     reference = _reference(options)
     if not reference or reference.lower() == "autosave":
         raise UsageError("Give the id or name to delete. `generalist sessions list` shows them.")
-    stored = await archive.find(reference)
+    stored = await place.archive.find(reference)
     if not options.yes and not confirmed(f"Delete {stored.id} ({stored.title})?"):
         complain(f"{stored.id} is kept. To delete it without being asked, add --yes.")
         return _exit.STOPPED
-    await archive.delete(stored.id)
-    complain(f"{stored.id} is deleted. Copies, exports and backups of it are not.")
+    shaping = Shaping(place.surroundings(Environment({}, {})))
+    async with aclosing(Memory(place.profile.folder, place.scope)) as memory:
+        complain(
+            await delete_conversation(place.archive, stored, [memory, SavedOutputs(), shaping])
+        )
     return _exit.DONE
 
 

@@ -50,10 +50,11 @@ from generalist.core._events import (
     TurnStarted,
     UsageReported,
 )
+from generalist.core._extensions.deletion import delete_conversation
 from generalist.core._extensions.extension import Extension, Host, SlashCommand
 from generalist.core._extensions.toolset import Toolset
 from generalist.core._gate.gate import Gate
-from generalist.core._gate.grants import Grant
+from generalist.core._gate.grants import Grant, conversation_of
 from generalist.core._gate.handlers import (
     DECISION_KEYS,
     AlwaysAllow,
@@ -64,6 +65,7 @@ from generalist.core._gate.handlers import (
 from generalist.core._gate.permissions import Decision, PermissionHandler, PermissionRequest, Policy
 from generalist.core._gate.preview import Preview, summarise_call
 from generalist.core._gate.rules import Rules
+from generalist.core._gate.secret_guard import SecretGuard
 from generalist.core._log.checkpoints import Checkpoints, Doubt, Plan, Reverted
 from generalist.core._log.conversation import Conversation
 from generalist.core._log.entries import (
@@ -141,7 +143,16 @@ from generalist.core._text.decoding import decode
 from generalist.core._text.display import byte_size, one_line, reveal, sanitise
 from generalist.core._text.fencing import in_fence
 from generalist.core._text.names import fold_look_alikes, look_alike_paths
-from generalist.core._text.secrets import KEY_VARIABLES, Redactor
+from generalist.core._text.secret_rules import (
+    KEY_VARIABLES,
+    Secret,
+    is_secret_file_name,
+    is_secret_name,
+    may_hold_secret,
+    secrets_in,
+    without_secrets,
+)
+from generalist.core._text.secrets import Redactor
 from generalist.core._text.shaping import Excerpt, clip, well_formed
 from generalist.core._text.terminal import TerminalText
 from generalist.core._text.thinking import ThinkSplitter
@@ -260,6 +271,8 @@ __all__ = [
     "Reverted",
     "Rewind",
     "Rules",
+    "Secret",
+    "SecretGuard",
     "Session",
     "Settings",
     "SlashCommand",
@@ -305,17 +318,24 @@ __all__ = [
     "byte_size",
     "clip",
     "command_table",
+    "conversation_of",
     "conversation_table",
     "decode",
     "delegate",
+    "delete_conversation",
     "fold_look_alikes",
     "in_fence",
+    "is_secret_file_name",
+    "is_secret_name",
     "kind_of",
     "look_alike_paths",
+    "may_hold_secret",
     "one_line",
     "reveal",
     "sanitise",
+    "secrets_in",
     "summarise_call",
     "tool",
     "well_formed",
+    "without_secrets",
 ]

@@ -13,6 +13,7 @@ from generalist.tools._hooks.extension import Hooks
 from generalist.tools._lessons.extension import Lessons
 from generalist.tools._lessons.settings import LessonSettings
 from generalist.tools._mcp.extension import Mcp
+from generalist.tools._output.deletion import SavedOutputs
 from generalist.tools._plugins.entry_points import installed_extensions
 from generalist.tools._plugins.extension import Plugins
 from generalist.tools._plugins.settings import PluginSettings
@@ -20,6 +21,7 @@ from generalist.tools._postures import Postures, PostureSettings
 from generalist.tools._programs.calculator import calculator
 from generalist.tools._programs.extension import Programs
 from generalist.tools._sandbox.sandbox import Sandbox
+from generalist.tools._secrets.extension import ProjectSecrets
 from generalist.tools._shaping.settings import CompressionSettings
 from generalist.tools._shaping.shaping import Shaping
 from generalist.tools._skill_library.drafts import SkillDrafts
@@ -55,8 +57,10 @@ __all__ = [
     "Postures",
     "Processes",
     "Programs",
+    "ProjectSecrets",
     "Role",
     "Sandbox",
+    "SavedOutputs",
     "SearchSettings",
     "Shaping",
     "SkillDrafts",

@@ -137,6 +137,22 @@ class Memory(Extension):
             "are not changed."
         )
 
+    async def forget_conversation(self, conversation_id: str, outputs: Sequence[str]) -> str:
+        try:
+            count, erased = await self._worker.submit(
+                lambda store: store.forget_source(self._scope.id, conversation_id)
+            ) or (0, True)
+        except StorageError as error:
+            raise StorageError(
+                f"{error} Then remove its episodes with `generalist memory forget`."
+            ) from error
+        if not erased:
+            return (
+                f"its episodes ({count:,}, whose text may stay in the database's log until the "
+                "other processes have closed it)"
+            )
+        return f"its episodes ({count:,})" if count else ""
+
     async def export(self) -> str:
         """Every episode of the scope, as the JSON that `import_file` reads."""
         from generalist.archive._memory import exchange

@@ -58,13 +58,24 @@ class Store:
 
     def forget(self, scope: str, id: str) -> bool:
         """Delete an episode. Returns whether its text has left the files too."""
-        with self._database.transaction(writes=True) as session:
-            for row in session.exec(select(EpisodeRow).filter_by(scope=scope, id=id)).all():
-                session.connection().exec_driver_sql(_UNINDEX, (row.number, row.terms))
-                session.connection().exec_driver_sql(_MERGE)
-                session.delete(row)
-                _scope_row(session, scope).episodes -= 1
+        self._delete(scope, id=id)
         return self._database.erase()
+
+    def forget_source(self, scope: str, source: str) -> tuple[int, bool]:
+        """Delete a conversation's episodes. Returns how many, and whether they left the files."""
+        count = self._delete(scope, source=source)
+        return count, not count or self._database.erase()
+
+    def _delete(self, scope: str, **columns: str) -> int:
+        with self._database.transaction(writes=True) as session:
+            rows = session.exec(select(EpisodeRow).filter_by(scope=scope, **columns)).all()
+            for row in rows:
+                session.connection().exec_driver_sql(_UNINDEX, (row.number, row.terms))
+                session.delete(row)
+            if rows:
+                session.connection().exec_driver_sql(_MERGE)
+                _scope_row(session, scope).episodes -= len(rows)
+            return len(rows)
 
     def episodes(self, scope: str, id_start: str = "", most: int | None = None) -> list[Episode]:
         """The scope's episodes whose ids start so: one with that very id, then the oldest."""

@@ -33,8 +33,8 @@ def show_board(options: Options) -> int:
 
 def add(options: Options) -> int:
     text = read_whole_task(options)
-    with _board(options) as board:
-        print(board.add(text).id)
+    with office(options) as here:
+        print(Board(here.jobs, here.place.root).add(here.redactor.mask(text)).id)
     return _exit.DONE
 
 

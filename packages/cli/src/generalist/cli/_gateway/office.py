@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 from generalist.cli._arguments import Options, UsageError
 from generalist.cli._failure import complain
@@ -13,7 +14,7 @@ from generalist.cli._setup.assembly import Setup, read_setup
 from generalist.cli._setup.config import Config
 from generalist.cli._setup.job_store import for_job, open_jobs
 from generalist.cli._setup.place import Place
-from generalist.core import ConfigError, one_line, sanitise
+from generalist.core import ConfigError, Redactor, one_line, sanitise
 from generalist.gateway import CHANNELS, JobRequest, Jobs, JobSettings, resume_work
 
 
@@ -31,6 +32,10 @@ class Office:
     def config(self) -> Config:
         return self.setup.config
 
+    @cached_property
+    def redactor(self) -> Redactor:
+        return self.place.secrets(self.setup.environment)[0]
+
     def request(self, prompt: str) -> JobRequest:
         options, seat = self.options, self.config.unattended_seat
         if options.continue_latest or options.resume is not None or options.shared_scope:
@@ -41,7 +46,8 @@ class Office:
         if not self.jobs.is_shared:
             asyncio.run(check_seat(self.setup, seat))
         timeout = options.timeout or self.config[JobSettings].timeout
-        seat = for_job(seat, self.config, self.setup.environment)
+        seat = for_job(seat, self.config, self.setup.environment, self.redactor)
+        prompt = self.redactor.mask(prompt)
         return JobRequest(
             prompt, self.place.cwd, seat, timeout=timeout, deliver=self._destination()
         )

@@ -15,9 +15,9 @@ from generalist.cli._settings.keys import (
     keyed_providers,
 )
 from generalist.cli._setup.assembly import read_setup
-from generalist.cli._setup.profile import SECRET_NAME, Profile
+from generalist.cli._setup.profile import Profile
 from generalist.cli._setup.writing import remember_variable
-from generalist.core import decode
+from generalist.core import decode, is_secret_name
 
 _MOST_BYTES = 65_536
 
@@ -25,7 +25,7 @@ _MOST_BYTES = 65_536
 def list_keys(options: Options) -> int:
     _, environment, config = read_setup(options, complain)
     pairs = list(keyed_providers(config).items())
-    stored = filter(SECRET_NAME.search, environment.file)
+    stored = filter(is_secret_name, environment.file)
     others = {*stored, *(environment.key_variables & environment.merged.keys())}
     pairs += [("", name) for name in sorted(others - {variable for _, variable in pairs})]
     rows = [

@@ -4,9 +4,9 @@ import os
 import re
 
 from generalist.cli._setup.config import Config
-from generalist.cli._setup.profile import SECRET_NAME, Environment
-from generalist.core import KEY_VARIABLES, ConfigError
-from generalist.providers import KEYED_VENDORS
+from generalist.cli._setup.profile import Environment
+from generalist.core import KEY_VARIABLES, ConfigError, is_secret_name
+from generalist.providers import KEYED_VENDORS, VENDOR_KEY_VARIABLES
 
 NOT_A_KEY = "That is not a key, which is one long word. Copy it again."
 _PASTED = r"""(?:(?:export )?\w+_API_KEY=)?["']?((?!https?:)[\w.~+/=:|@!*%^&-]{8,4096})["']?"""
@@ -38,14 +38,14 @@ def key_variable(name: str, config: Config, environment: Environment) -> str:
         return keyed[provider]
     if provider == "local" and {*environment.merged} & _LOCAL_URLS == {"OPENAI_BASE_URL"}:
         return keyed["openai"]
-    if (usual := f"{name.upper()}_API_KEY") in KEY_VARIABLES:
+    if (usual := f"{name.upper()}_API_KEY") in KEY_VARIABLES | VENDOR_KEY_VARIABLES:
         return usual
     if provider in config.providers:
         raise ConfigError(
             f"[providers.{provider}] names no variable for its key. Name one first: "
             f"generalist config set providers.{provider}.api_key_env MY_API_KEY"
         )
-    if is_variable(name) and (SECRET_NAME.search(name) or name in keyed.values()):
+    if is_variable(name) and (is_secret_name(name) or name in keyed.values()):
         return name
     # The name is not repeated, because it may be a key.
     raise ConfigError(f"There is no such provider. Choose one of {', '.join(keyed)}.")

@@ -14,11 +14,10 @@ from generalist.cli._settings.names import read_name
 from generalist.cli._setup.assembly import read_setup
 from generalist.cli._setup.config import Config, Source
 from generalist.cli._setup.config_file import SECTIONS, plain
-from generalist.cli._setup.profile import SECRET_NAME, Environment
-from generalist.core import Redactor, Settings, sanitise
+from generalist.cli._setup.profile import Environment
+from generalist.core import Redactor, Settings, is_secret_name, sanitise
 from generalist.providers import PROVIDER_NAMES
 
-_MASK = "[redacted]"
 _IN_URL = re.compile(r"(?<=://)\S+(?=@)|(?<=[?&#])([^=&#\s]+=)?[^&#\s]+")
 _REFERENCE = re.compile(r"((Bearer|Basic|Token) )?\$\{\w+\}", re.IGNORECASE)
 
@@ -100,11 +99,11 @@ def _masked(key: str, value: object, redactor: Redactor) -> object:
         }
     if not (isinstance(value, str) and value) or _REFERENCE.fullmatch(value):
         return value
-    is_secret = key == "headers" or SECRET_NAME.search(key)
+    is_secret = key == "headers" or is_secret_name(key)
     if is_secret and not (key.endswith("_env") and is_variable(value)):
-        return _MASK
+        return Redactor.MASK
     if "://" in value:
-        value = _IN_URL.sub(lambda found: (found[1] or "") + _MASK, value)
+        value = _IN_URL.sub(lambda found: (found[1] or "") + Redactor.MASK, value)
     return redactor.mask(value)
 
 

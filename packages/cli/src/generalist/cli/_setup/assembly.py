@@ -138,6 +138,7 @@ async def _wire(
     # The user's own `!commands` and file search have no fence.
     own_tools = builtin_tools(cwd, environment=environment.for_children)
     fresh_keys = FreshKeys(place.profile, environment, lambda: agent, models.reopen)
+    redactor, project_secrets = place.secrets(environment, sandbox)
     additions = additions or Additions()
     toolset = equip(
         config,
@@ -147,14 +148,15 @@ async def _wire(
         lambda: agent,
         lambda name: models.open_named(name, agent.provider.name),
         sandbox,
-        replace(additions, extensions=[fresh_keys, *additions.extensions]),
+        replace(additions, extensions=[fresh_keys, project_secrets, *additions.extensions]),
+        redactor,
     )
     for warning in toolset.typos():
         warn(warning)
     environment.export_network_settings()  # after the tools have taken their copy
     agent: Agent = Agent(
         model.provider,
-        gate=Gate(policy=policy.mode, project=place.root, secrets=environment.secrets, rules=rules),
+        gate=Gate(policy=policy.mode, project=place.root, secrets=redactor, rules=rules),
         max_tokens=settings.max_tokens,
         budget=settings.budget,
         effort=settings.effort,
@@ -164,6 +166,7 @@ async def _wire(
         ],
         price=estimate_cost,
     )
+    agent.gate.secret_guard = project_secrets
     agent.use(model)
     session = Session(
         agent,

@@ -13,7 +13,7 @@ from generalist.cli._setup.config_file import (
     parse_config,
     read_config_file,
 )
-from generalist.cli._setup.profile import SECRET_NAME, Environment, Profile
+from generalist.cli._setup.profile import Environment, Profile
 from generalist.cli._setup.seats import SeatSettings
 from generalist.core import (
     AgentSettings,
@@ -22,9 +22,10 @@ from generalist.core import (
     Rules,
     Settings,
     ToolsSettings,
+    is_secret_name,
 )
 from generalist.gateway import CHANNELS, ChannelSettings, Seat
-from generalist.providers import ProviderSettings
+from generalist.providers import VENDOR_KEY_VARIABLES, ProviderSettings
 
 _GEMINI = {"provider": "openrouter", "model": "google/gemini-3.7-flash"}
 _Section = TypeVar("_Section", bound=Settings)
@@ -101,12 +102,13 @@ class Config:
 
     @property
     def key_variables(self) -> set[str]:
-        """Those that the user's own providers send, as a key or in a header, and our own."""
+        """Those of every vendor, those that the user's own providers send, and our own."""
         own = self.providers.values()
         headers = " ".join(text for each in own for text in (each.headers or {}).values())
         keys = {each.api_key_env for each in own if each.api_key_env} | {"GENERALIST_JOBS_URL"}
+        keys.update(VENDOR_KEY_VARIABLES)
         keys.update(key for name in self.channels for key in CHANNELS[name].keys)
-        return keys | set(filter(SECRET_NAME.search, re.findall(r"\$\{(\w+)\}", headers)))
+        return keys | set(filter(is_secret_name, re.findall(r"\$\{(\w+)\}", headers)))
 
 
 def load_config(

@@ -31,8 +31,7 @@ class FreshKeys(Extension):
                 if name in stored:
                     environment.file[name] = stored[name]
             if (keys := self._keys()) != self._in_use:
-                for key in keys.values():
-                    agent.gate.keep_secret(key)
+                agent.gate.redactor().add(environment.secrets)
                 self._in_use, old = keys, agent.provider
                 agent.use(self._reopen(agent))
                 await old.aclose()

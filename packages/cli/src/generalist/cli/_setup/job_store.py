@@ -1,35 +1,31 @@
 """Opening the profile's job store, and starting its worker in the background."""
 
 import os
-import re
 import subprocess
 import sys
 import threading
 from functools import partial
 
 from generalist.cli._setup.config import Config
-from generalist.cli._setup.profile import SECRET_NAME, Environment, Profile
+from generalist.cli._setup.profile import Environment, Profile
+from generalist.core import Redactor, without_secrets
 from generalist.gateway import Jobs, JobSettings, Seat
 
 # A job carries its own, and the worker outlives this command to run other people's.
 _CHOICES = ("GENERALIST_PROVIDER", "GENERALIST_MODEL", "GENERALIST_POLICY")
 _LONGEST_LOG = 5_000_000
-_PASSWORD_IN_URL = re.compile(r"://[^/@\s]*:[^/@\s]*@")
 
 
 def open_jobs(profile: Profile, config: Config) -> Jobs:
     return Jobs(profile.folder / "jobs", config[JobSettings].url, partial(_start_worker, profile))
 
 
-def for_job(seat: Seat, config: Config, environment: Environment) -> Seat:
+def for_job(seat: Seat, config: Config, environment: Environment, redactor: Redactor) -> Seat:
     """On this machine a job keeps its maker's variables, as with `at`, but none that is secret."""
     if config[JobSettings].url:
         return seat
-    kept = {
-        name: value
-        for name, value in environment.for_children.items()
-        if not (SECRET_NAME.search(name) or _PASSWORD_IN_URL.search(value))
-    }
+    usual = without_secrets(environment.for_children).items()
+    kept = {name: value for name, value in usual if not redactor.spans(value)}
     return seat.model_copy(update={"environment": kept})
 
 

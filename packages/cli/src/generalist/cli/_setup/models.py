@@ -25,7 +25,6 @@ from generalist.core import (
     Progress,
     Provider,
     ProviderError,
-    Redactor,
     Request,
     StreamItem,
     one_line,
@@ -184,7 +183,6 @@ class Models:
         if settings.tool_format == "fenced":
             provider = FencedProvider(provider, window=settings.context_window, is_small=small)
         system = system_prompt(settings, self._place.cwd, self._notes, self._warn, is_small=small)
-        system = Redactor(self._environment.secrets).mask(system)
         return Model(provider, system, settings.context, is_small=small)
 
 

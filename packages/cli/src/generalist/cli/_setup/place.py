@@ -8,7 +8,8 @@ from generalist.archive import FileArchive, Scope
 from generalist.cli._arguments import Options
 from generalist.cli._setup.profile import Environment, Profile
 from generalist.cli._setup.project import project_root, working_directory
-from generalist.tools import GitCheckpoints, Sandbox, Surroundings
+from generalist.core import Redactor
+from generalist.tools import GitCheckpoints, ProjectSecrets, Sandbox, Surroundings
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,15 @@ class Place:
         # The default profile holds every named one, with its keys.
         private = [folder, self.profile.env_file, Path("~", folder.name).expanduser()]
         return Sandbox(self.root, private=private, readable=readable, hide=hide)
+
+    def secrets(
+        self, environment: Environment, sandbox: Sandbox | None = None
+    ) -> tuple[Redactor, ProjectSecrets]:
+        """A redactor for all that is secret here, and what keeps it up to date."""
+        redactor = Redactor(environment.secrets)
+        project = ProjectSecrets(self.root, self.cwd, redactor, sandbox)
+        project.read_nearby()
+        return redactor, project
 
     def checkpoints(self) -> GitCheckpoints:
         """They belong to the project's files, whichever scope the conversation is in."""

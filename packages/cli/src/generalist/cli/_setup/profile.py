@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from generalist.cli._setup.text_files import read_user_file
-from generalist.core import KEY_VARIABLES, ConfigError
+from generalist.core import KEY_VARIABLES, ConfigError, Secret, secrets_in
 
-SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 _NETWORK_NAME = re.compile(r"(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|HF_\w+")
 _QUOTES_FROM_WORD_PROCESSORS = "\u2018\u2019\u201c\u201d"
 # What `export_network_settings` took from the file, which a later session must not pass on.
@@ -44,10 +43,13 @@ class Environment:
         return {**self.file, **self.process}
 
     @property
-    def secrets(self) -> list[str]:
-        exported = (value for name, value in self.merged.items() if name in self.key_variables)
-        stored = (value for name, value in self.file.items() if SECRET_NAME.search(name))
-        return [secret.strip() for secret in (*exported, *stored, *self.other_secrets)]
+    def secrets(self) -> list[Secret]:
+        secrets = [Secret(secret.strip()) for secret in self.other_secrets]
+        # A job's worker has variables of its own, which a script can read from its parent.
+        for variables in (self.file, self.process, os.environ):
+            for name, value in variables.items():
+                secrets += secrets_in(name, value, is_key=name in self.key_variables)
+        return list(dict.fromkeys(secrets))
 
     def source_of(self, name: str) -> str:
         if name in self.process:

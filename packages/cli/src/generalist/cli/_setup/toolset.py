@@ -11,7 +11,7 @@ from generalist.cli._setup.config import Config
 from generalist.cli._setup.job_store import for_job, open_jobs
 from generalist.cli._setup.place import Place
 from generalist.cli._setup.profile import Environment
-from generalist.core import Agent, Extension, JsonObject, Model, Toolset, ToolsSettings
+from generalist.core import Agent, Extension, JsonObject, Model, Redactor, Toolset, ToolsSettings
 from generalist.gateway import JobSettings, Planning
 
 
@@ -33,6 +33,7 @@ def equip(
     open_model: Callable[[str], Model] | None = None,
     sandbox: tools.Sandbox | None = None,
     additions: Additions | None = None,
+    redactor: Redactor | None = None,
 ) -> Toolset:
     """`agent` and `open_model` are not called until a tool runs."""
     additions = additions or Additions()
@@ -53,6 +54,7 @@ def equip(
             checks=config[tools.CheckSettings],
             kernel=config[tools.KernelSettings].python if config.agent.code_mode else None,
         ),
+        tools.SavedOutputs(),
         tools.Processes(surroundings),
         tools.Programs(surroundings),
         tools.Desk(surroundings),
@@ -68,7 +70,7 @@ def equip(
             partial(open_jobs, place.profile, config),
             place.root,
             cwd,
-            seat=for_job(config.seat, config, variables),
+            seat=for_job(config.seat, config, variables, redactor or Redactor()),
             agent=agent,
             timeout=config[JobSettings].timeout,
             deliver=additions.chat,

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from generalist.core._commands.command import Answer, Command
 from generalist.core._errors import CommandError, NameTaken
 from generalist.core._events import Notice
+from generalist.core._extensions.deletion import delete_conversation
 from generalist.core._log.conversation import Conversation
 from generalist.core._log.storage import Stored
 from generalist.core._log.transcript import as_document
@@ -130,8 +131,7 @@ async def _forget(controls: Controls, reference: str) -> Answer:
         raise CommandError("That is this conversation. Leave it with /clear first.")
     if not await controls.ask.confirm(f"Delete {stored.id} ({stored.title})?", "Delete it"):
         return f"{stored.id} is kept."
-    await archive.delete(stored.id)
-    return f"{stored.id} is deleted. Copies, exports and backups of it are not."
+    return await delete_conversation(archive, stored, controls.hosting.toolset.extensions)
 
 
 async def _references(controls: Controls) -> list[tuple[str, str]]:

@@ -113,5 +113,12 @@ class Extension(Adviser):
         """What the model reads of a successful result, whose secrets are already masked."""
         return text
 
+    async def forget_conversation(self, conversation_id: str, outputs: Sequence[str]) -> str:
+        """It is deleted, so remove what you keep of it. `outputs` are what its calls returned.
+
+        Return a few words for what was removed, such as "its episodes (3)", or an empty text.
+        """
+        return ""
+
     async def aclose(self) -> None:
         """The program is ending."""

@@ -18,6 +18,7 @@ from generalist.core._gate.permissions import (
     Policy,
 )
 from generalist.core._gate.rules import Rules
+from generalist.core._gate.secret_guard import SecretGuard
 from generalist.core._messages import ToolCall, ToolResult
 from generalist.core._text.secrets import Redactor
 from generalist.core._tools.tool import ToolSpec
@@ -73,7 +74,8 @@ class Gate:
 
     With no `handler` there is nobody to ask, so the answer is no. Under the `standard` policy,
     tools that only read inside `project` run unasked. Under `scoped` and `lockdown`, so do calls
-    that a sandbox confines. `rules` apply on top. `secrets` are masked in every result.
+    that a sandbox confines. `rules` apply on top. `secrets`, and well-known shapes of
+    token, are masked in all that a model is sent.
     """
 
     def __init__(
@@ -82,7 +84,7 @@ class Gate:
         *,
         policy: Policy = "standard",
         project: Path | None = None,
-        secrets: Iterable[str] = (),
+        secrets: Iterable[str] | Redactor = (),
         rules: Rules | None = None,
     ) -> None:
         if policy not in get_args(Policy):
@@ -100,20 +102,28 @@ class Gate:
         self.after_tool: Callable[[ToolCall, ToolResult], Awaitable[None]] | None = None
         """Awaited once a call has run, unless it was interrupted."""
         self._project = project.resolve() if project else None
-        self._secrets = tuple(secrets)
+        self._redactor = secrets if isinstance(secrets, Redactor) else Redactor(secrets)
+        self.secret_guard = SecretGuard()
+        """Carries out each allowed call."""
+        self.is_users_own = False
+        self.conversation_id: Callable[[], str] = lambda: ""
         self._one_question_at_a_time = asyncio.Lock()
 
     def redactor(self) -> Redactor:
         """A new redactor for this gate's secrets."""
-        return Redactor(self._secrets)
+        return self._redactor.fork()
 
     def keep_secret(self, secret: str) -> None:
         """Mask one more."""
-        self._secrets = (*self._secrets, secret)
+        self._redactor.add([secret])
 
     def without_questions(self) -> "Gate":
         """A gate for what the user or the host does itself. It still masks secrets."""
-        return Gate(policy="yolo", secrets=self._secrets)
+        gate = Gate(policy="yolo", secrets=self._redactor)
+        gate.secret_guard = self.secret_guard
+        gate.is_users_own = True
+        gate.conversation_id = self.conversation_id
+        return gate
 
     async def decide(
         self, spec: ToolSpec, call: ToolCall, standing: Standing, parent_id: str | None

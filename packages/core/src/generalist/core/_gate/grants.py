@@ -18,3 +18,8 @@ class Grant:
         """Raise `PermissionDenied` unless the gate allowed this tool with exactly this input."""
         if not (isinstance(self._context, Passage) and self._context.redeem(tool, arguments)):
             raise PermissionDenied(_NO_GRANT)
+
+
+def conversation_of(context: ToolContext) -> str:
+    """The id of the stored conversation that a call is part of, or else an empty text."""
+    return context.gate.conversation_id() if isinstance(context, Passage) else ""

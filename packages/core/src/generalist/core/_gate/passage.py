@@ -174,7 +174,13 @@ class Passage:
 
     async def _run_and_report(self, tool: Tool, report: Report | None) -> object:
         try:
-            return await tool.run(self._call.arguments, self)
+            return await self.gate.secret_guard.run(
+                tool.spec,
+                self._call,
+                lambda: tool.run(self._call.arguments, self),
+                for_script=self._parent is not None,
+                for_user=self.gate.is_users_own,
+            )
         finally:
             # An interrupted call must end at once.
             if report and not (self._task and self._task.cancelling()):

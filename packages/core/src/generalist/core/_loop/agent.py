@@ -10,6 +10,7 @@ from generalist.core._gate.gate import Gate
 from generalist.core._log.conversation import Conversation
 from generalist.core._loop.adviser import Adviser
 from generalist.core._loop.limits import Budget, ContextPolicy
+from generalist.core._loop.masking import MaskedView
 from generalist.core._loop.model import Model
 from generalist.core._loop.toolbox import check_names
 from generalist.core._loop.turn import Guidance, Turn
@@ -70,6 +71,7 @@ class Agent:
         self.price = price
         self.adviser = Adviser()
         self._model = Model(provider, system, self.context)
+        self.masked_view = MaskedView()
         self._busy = False
         check_names(self.tools)
 

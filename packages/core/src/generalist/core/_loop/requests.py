@@ -118,7 +118,7 @@ class Requester:
             if may_brief and self.compactor.tokens < self._agent.context.soft_cap:
                 await self._brief_if_due()
             try:
-                return await self._fetch(self._system, conversation.view(), tools, self._emit)
+                return await self._fetch(self._system, self._view(), tools, self._emit)
             except ImageRejected as error:
                 if not conversation.drop_images():
                     raise
@@ -137,7 +137,7 @@ class Requester:
             await self._brief()
 
     async def _reply_as_it_is(self, tools: tuple[ToolSpec, ...]) -> AssistantMessage:
-        view = self._agent.conversation.view()
+        view = self._view()
         if self.compactor.tokens > self._agent.context.hard_cap:
             raise ContextOverflow(f"The conversation is too long for {self._agent.provider.model}.")
         try:
@@ -145,6 +145,10 @@ class Requester:
         except ImageRejected:
             blind = tuple(map(without_images, view))
             return await self._fetch(self._system, blind, tools, self._emit)
+
+    def _view(self) -> tuple[Message, ...]:
+        agent = self._agent
+        return agent.masked_view.of(agent.conversation.view(), agent.gate.redactor())
 
     async def _fetch(
         self,
@@ -163,7 +167,7 @@ class Requester:
     def refit(self) -> None:
         """Take up the agent's model and system text as they now are."""
         agent = self._agent
-        self._system = self._system_of(agent)
+        self._system = agent.gate.redactor().mask(self._system_of(agent))
         fixed = overhead(self._system, self._tools)
         self.compactor = Compactor(
             agent.conversation, agent.context, fixed, self._aside, self._what_remains, self._emit
@@ -186,7 +190,8 @@ class Requester:
             if isinstance(event, RequestStarted | Progress | UsageReported | Retrying):
                 self._emit(event)
 
-        return await self._fetch(system, (UserMessage(prompt),), (), emit, _SUMMARY_TOKENS)
+        message = UserMessage(self._agent.gate.redactor().mask(prompt))
+        return await self._fetch(system, (message,), (), emit, _SUMMARY_TOKENS)
 
 
 def overhead(system: str, tools: Sequence[ToolSpec]) -> int:

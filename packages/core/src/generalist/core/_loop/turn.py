@@ -25,6 +25,7 @@ from generalist.core._events import (
 )
 from generalist.core._gate.passage import Passage
 from generalist.core._log.conversation import CHARACTERS_PER_TOKEN, characters_in
+from generalist.core._loop.masking import masked_prompt
 from generalist.core._loop.repeats import Repeats
 from generalist.core._loop.requests import Requester
 from generalist.core._loop.spending import Spending
@@ -111,9 +112,7 @@ class Guidance:
     """Asked once, when the prompt has been committed. What it returns follows the prompt."""
 
     def system(self, agent: "Agent") -> str:
-        added = agent.gate.redactor().mask(
-            "\n\n".join(filter(None, self.sections(agent.context.window)))
-        )
+        added = "\n\n".join(filter(None, self.sections(agent.context.window)))
         return "\n\n".join(filter(None, [agent.system, added, self.instructions]))
 
 
@@ -302,14 +301,12 @@ class Turn:
             self._commit_note(briefing)
 
     def _commit_note(self, note: UserMessage) -> None:
-        def safe(text: str) -> str:
-            return self._agent.gate.redactor().mask(well_formed(text))
-
-        files = tuple(replace(each, text=safe(each.text)) for each in note.attachments)
-        self._commit([UserMessage(safe(note.text), "host", files, note.label)])
+        files = tuple(replace(each, text=well_formed(each.text)) for each in note.attachments)
+        self._commit([UserMessage(well_formed(note.text), "host", files, note.label)])
 
     def _commit(self, prompts: Sequence[UserMessage]) -> None:
-        for message in prompts:
+        for prompt in prompts:
+            message = masked_prompt(prompt, self._agent.gate.redactor())
             self._conversation.add(message)
             self._emit(PromptCommitted(message))
 

@@ -69,7 +69,7 @@ class Controls:
         return self.agent.conversation
 
     def clean(self, text: str) -> str:
-        """Input as it may be stored and sent: encodable, and without our keys."""
+        """Input as it may be stored and sent: encodable, and without secrets."""
         return self.agent.gate.redactor().mask(well_formed(text))
 
     def emit(self, event: Event) -> None:

@@ -27,6 +27,7 @@ from generalist.core._session.goal import PAUSED
 from generalist.core._session.models import ModelSource
 from generalist.core._session.queue import Queue
 from generalist.core._session.worker import Worker
+from generalist.core._text.shaping import well_formed
 from generalist.core._tools.tool import StatefulTool, Tool, ToolSpec
 
 
@@ -186,6 +187,7 @@ class Session:
         if not self._started:
             raise RuntimeError("Call start() first, or use run() for a single turn.")
         if line.strip():
+            self._controls.turns.keep_as_typed(well_formed(line), self._controls.clean(line))
             self._dispatcher.submit(self._controls.clean(line), follow_up=follow_up)
 
     async def submit_durably(self, line: str) -> None:

@@ -15,6 +15,7 @@ from generalist.core._events import (
     Notice,
     PromptCommitted,
     ToolFinished,
+    ToolStarted,
     TurnEnded,
 )
 from generalist.core._extensions.lifecycle import Lifecycle
@@ -28,7 +29,7 @@ from generalist.core._messages import Attachment, JsonObject, ToolCall, ToolResu
 from generalist.core._model.fenced import FencedProvider
 from generalist.core._session.attachments import attach
 from generalist.core._session.goal import Goal
-from generalist.core._session.lines import prompt_text
+from generalist.core._session.lines import kind_of, prompt_text
 from generalist.core._session.policies import Policies
 from generalist.core._session.queue import Queue
 from generalist.core._session.snapshots import Snapshots
@@ -55,18 +56,20 @@ class Turns:
         self._agent, self._goal, self._cwd, self._shell, self._emit = agent, goal, cwd, shell, emit
         self._queue, self._policies, self._snapshots = queue, policies, snapshots
         self._lifecycle = lifecycle
+        self._typed: dict[str, set[str]] = {}
         self.failed_prompt = ""
         self.acts_for_owner = True
         self.tools_were_reset = self.running = self.went_wrong = False
 
     async def compose(self, line: str, queue_id: int | None = None) -> UserMessage:
         """A prompt, with the files that it names."""
-        message = UserMessage(prompt_text(line), queue_id=queue_id)
+        await self._agent.gate.secret_guard.catch_up(line)
+        redactor = self._agent.gate.redactor()
+        message = UserMessage(redactor.mask(prompt_text(line)), queue_id=queue_id)
         if "@" not in line or not self.acts_for_owner:
             return message
         # At four characters a token, files may take half of what is allowed before compaction.
         room = min(self._agent.context.soft_cap, self._agent.context.window) * 2
-        redactor = self._agent.gate.redactor()
         files, images, warnings = await asyncio.to_thread(attach, line, self._cwd, room, redactor)
         for warning in warnings:
             self._emit(Notice(warning, "warning"))
@@ -107,15 +110,35 @@ class Turns:
             if ends:
                 await self._lifecycle.turn_ended(ends[0], self._agent.conversation.messages[first:])
 
+    def keep_as_typed(self, line: str, masked: str) -> None:
+        """A `!command` is stored and shown `masked`, and has to run as it was typed."""
+        if masked != line and kind_of(line) == "shell":
+            self._typed.setdefault(_command_in(masked), set()).add(_command_in(line))
+
+    def _as_typed(self, command: str) -> str:
+        typed = self._typed.get(command, {command})
+        waiting = (item.text for item in self._queue.items if kind_of(item.text) == "shell")
+        if command not in map(_command_in, waiting):
+            self._typed.pop(command, None)
+        if len(typed) > 1:
+            raise CommandError(
+                "Two queued commands differed only in a secret. Type this one again."
+            )
+        return next(iter(typed))
+
     async def run_shell(self, line: str) -> None:
         """Run the user's own command, unasked, and add its output without starting a turn."""
         if self._shell is None or not self.acts_for_owner:
             raise CommandError("This session has no shell.")
-        command = line.strip().removeprefix("!").strip()
+        command = _command_in(line)
+        typed = self._as_typed(command)
         arguments = {"command": command, "timeout": _SHELL_SECONDS}
-        call = ToolCall(f"user_{uuid.uuid4().hex[:12]}", self._shell.spec.name, arguments)
+        shown = ToolCall(f"user_{uuid.uuid4().hex[:12]}", self._shell.spec.name, arguments)
+        call = replace(shown, arguments=arguments | {"command": typed})
 
         def emit(event: Event) -> None:
+            if isinstance(event, ToolStarted | ToolFinished):
+                event = replace(event, call=shown)
             if not isinstance(event, ToolFinished):
                 return self._emit(event)
             output = Attachment("output", command, event.result.text)
@@ -172,3 +195,7 @@ class Turns:
             # The user may have changed the queue while files were being read.
             if steers == [item for item in self._queue.ready if item.mode == "steer"]:
                 return messages
+
+
+def _command_in(line: str) -> str:
+    return line.strip().removeprefix("!").strip()

@@ -1,56 +1,164 @@
-"""Keeping our own keys out of what tools return."""
+"""Masking secrets in text. Time is linear in the length of the text."""
 
-from collections.abc import Iterable
+import copy
+import re
+import string
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Self
 
-KEY_VARIABLES = frozenset(
-    {
-        "ANTHROPIC_API_KEY",
-        "ANTHROPIC_AUTH_TOKEN",
-        "DEEPSEEK_API_KEY",
-        "FIRECRAWL_API_KEY",
-        "GEMINI_API_KEY",
-        "GROQ_API_KEY",
-        "LLAMACPP_API_KEY",
-        "LMSTUDIO_API_KEY",
-        "LOCAL_API_KEY",
-        "MISTRAL_API_KEY",
-        "MOONSHOT_API_KEY",
-        "OLLAMA_API_KEY",
-        "OPENAI_API_KEY",
-        "OPENROUTER_API_KEY",
-        "VLLM_API_KEY",
-    }
-)
-"""The environment variables that hold provider keys. No child process inherits them."""
+from generalist.core._text import secret_rules
+from generalist.core._text.secret_rules import Secret
 
 _MASK = "[redacted]"
-# Local servers take placeholders such as "ollama", which are ordinary words in output.
-_SHORTEST_SECRET = 8
+_BETWEEN_NAME_AND_VALUE = r"""[\\"' \t:=,]"""
+_LONGEST_GAP = 12
+_TOKEN_CHARACTERS = string.ascii_letters + string.digits + "_-.+/="
+_TOKEN_PREFIX = re.compile("|".join(map(re.escape, secret_rules.TOKEN_PREFIXES)))
+_OPENINGS = (*secret_rules.TOKEN_PREFIXES, secret_rules.KEY_BLOCK_START)
+_MOST_HELD = 2 * secret_rules.LONGEST_KEY_BLOCK
+# What a token's shape needs to see of the text before it.
+_CONTEXT = 2
+_MOST_RELEASED = 3
+
+
+class _KnownSecrets:
+    """It only grows. Each addition replaces a whole attribute, so any thread may read them."""
+
+    def __init__(self) -> None:
+        self.anywhere: tuple[str, ...] = ()
+        self.after_name: dict[Secret, re.Pattern[str]] = {}
+        self._lock = threading.Lock()
+
+    def add(self, secret: Secret) -> None:
+        value, name = secret
+        if secret_rules.is_placeholder(value):
+            return
+        with self._lock:
+            if name:
+                gap = f"{_BETWEEN_NAME_AND_VALUE}{{1,{_LONGEST_GAP}}}"
+                pattern = re.compile(rf"{re.escape(name)}{gap}({re.escape(value)})(?!\w)")
+                self.after_name = self.after_name | {secret: pattern}
+            elif len(value) >= secret_rules.SHORTEST_SECRET and value not in self.anywhere:
+                self.anywhere += (value,)
 
 
 class Redactor:
-    """Masks known secrets, in whole texts (`mask`) or in one stream (`feed`, then `flush`)."""
+    """Masks secrets, in whole texts (`mask`) or in one stream (`feed`, then `flush`).
 
-    def __init__(self, secrets: Iterable[str] = ()) -> None:
-        real = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
-        self.secrets = tuple(sorted(real, key=len, reverse=True))
+    Those are the `secrets`, less placeholders such as `lm-studio`, and with `tokens`, whatever has
+    the shape of a well-known token or private key.
+    """
+
+    MASK = _MASK
+
+    def __init__(self, secrets: Iterable[str | Secret] = (), *, tokens: bool = True) -> None:
+        self._known = _KnownSecrets()
+        self._tokens = tokens
         self._held = ""
+        self._given = 0
+        """How much of what is held has been given out already, and is kept as context."""
+        self.add(secrets)
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """The values that are masked wherever they stand."""
+        return self._known.anywhere
+
+    def add(self, secrets: Iterable[str | Secret]) -> None:
+        """Mask these as well, here and in every fork."""
+        for secret in secrets:
+            self._known.add(Secret(secret) if isinstance(secret, str) else secret)
+
+    def fork(self) -> Self:
+        """A redactor for another stream, which shares this one's secrets from now on."""
+        other = copy.copy(self)
+        other._held = ""
+        other._given = 0
+        return other
 
     def mask(self, text: str) -> str:
-        for secret in self.secrets:
-            text = text.replace(secret, _MASK)
-        return text
+        return _masked(text, self.spans(text), 0, len(text))
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """The start and end of each secret in the text, in order. Those that overlap are joined."""
+        joined: list[tuple[int, int]] = []
+        for start, end in sorted(self._find(text)):
+            if joined and start < joined[-1][1]:
+                joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+            else:
+                joined.append((start, end))
+        return joined
 
     def feed(self, text: str) -> str:
         """Mask the next piece, holding back an ending that could be the start of a secret."""
-        text = self.mask(self._held + text)
-        cut = min((_partial_start(text, secret) for secret in self.secrets), default=len(text))
-        self._held = text[cut:]
-        return text[:cut]
+        text = self._held + text
+        spans = self.spans(text)
+        cut = min(self._possible_starts(text), default=len(text))
+        cut = next((start for start, end in spans if start < cut < end), cut)
+        if len(text) - cut > _MOST_HELD:
+            cut = len(text)
+        masked = _masked(text, spans, self._given, cut)
+        kept = max(cut - _CONTEXT, 0)
+        self._held = text[kept:]
+        self._given = max(self._given, cut) - kept
+        return masked
+
+    def release(self) -> str:
+        """Give up the few letters that a pause may leave held, as the last of a prompt can be.
+
+        If they prove to have begun a secret, the rest of that is still masked.
+        """
+        if len(self._held) > _CONTEXT + _MOST_RELEASED:
+            return ""
+        rest = self._held[self._given :]
+        if len(rest) > _MOST_RELEASED:
+            return ""
+        self._given = len(self._held)
+        return rest
 
     def flush(self) -> str:
-        held, self._held = self._held, ""
-        return held
+        rest = _masked(self._held, self.spans(self._held), self._given, len(self._held))
+        self._held = ""
+        self._given = 0
+        return rest
+
+    def _find(self, text: str) -> Iterator[tuple[int, int]]:
+        if not text:
+            return
+        for secret in self._known.anywhere:
+            start = text.find(secret)
+            while start != -1:
+                yield start, start + len(secret)
+                start = text.find(secret, start + len(secret))
+        for pattern in self._known.after_name.values():
+            yield from (match.span(1) for match in pattern.finditer(text))
+        if self._tokens:
+            yield from secret_rules.token_spans(text)
+
+    def _possible_starts(self, text: str) -> Iterator[int]:
+        """Where a secret may have begun that more text would complete."""
+        for secret in self._known.anywhere:
+            yield _partial_start(text, secret)
+        for named in self._known.after_name:
+            yield _partial_start(text, named.name)
+            yield _partial_assignment(text, named)
+        if self._tokens:
+            yield from (_partial_start(text, opening) for opening in _OPENINGS)
+            yield secret_rules.unfinished_key_block(text)
+            last_word = max(len(text.rstrip(_TOKEN_CHARACTERS)), len(text) - _MOST_HELD)
+            if prefix := _TOKEN_PREFIX.search(text, last_word):
+                yield prefix.start()
+
+
+def _masked(text: str, spans: list[tuple[int, int]], position: int, stop: int) -> str:
+    """The text from `position` to `stop`, which is inside no span, with a mask for each span."""
+    pieces = []
+    for start, end in spans:
+        if position < end <= stop:
+            pieces += [text[position:start], _MASK]
+            position = end
+    return "".join([*pieces, text[position:stop]])
 
 
 def _partial_start(text: str, secret: str) -> int:
@@ -58,3 +166,14 @@ def _partial_start(text: str, secret: str) -> int:
     while start != -1 and not secret.startswith(text[start:]):
         start = text.find(secret[0], start + 1)
     return len(text) if start == -1 else start
+
+
+def _partial_assignment(text: str, secret: Secret) -> int:
+    longest = len(secret.name) + _LONGEST_GAP + len(secret.value)
+    start = text.find(secret.name, max(len(text) - longest, 0))
+    while start != -1:
+        rest = re.sub(f"^{_BETWEEN_NAME_AND_VALUE}+", "", text[start + len(secret.name) :])
+        if secret.value.startswith(rest):
+            return start
+        start = text.find(secret.name, start + 1)
+    return len(text)

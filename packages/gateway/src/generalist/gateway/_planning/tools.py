@@ -91,7 +91,8 @@ class Planning(Extension):
 
     async def kanban_add(self, text: str) -> dict[str, Any]:
         """Put a card in the todo column of this project's board, which outlasts conversations."""
-        return await self._board(lambda board: board.add(text).to_json())
+        masked = self._agent().gate.redactor().mask(text)
+        return await self._board(lambda board: board.add(masked).to_json())
 
     async def kanban_list(self) -> list[dict[str, Any]]:
         """The board's cards, with the answers of those that a worker has done."""
@@ -129,6 +130,7 @@ class Planning(Extension):
             if chosen.tool_format == "fenced":
                 changes["tool_format"] = "fenced"
         seat = seat.model_copy(update=changes)
+        prompt = context.redactor().mask(prompt)
         return JobRequest(prompt, self._cwd, seat, timeout=self._timeout, deliver=self._deliver)
 
     async def _policy(self, context: ToolContext) -> Policy:

@@ -13,9 +13,11 @@ from generalist.core import (
     OutOfCredit,
     ProviderError,
     RateLimited,
+    Redactor,
     StreamStalled,
     ToolsUnsupported,
     one_line,
+    secrets_in,
 )
 from generalist.providers._http.address import WHERE_KEYS_GO, Address
 from generalist.providers._http.complaint import Complaint, retry_after
@@ -131,9 +133,11 @@ class Failures:
     def quote(self, text: str) -> str:
         """A server's words, made fit for a message."""
         for secret in sorted(filter(None, {self.key, *self.secrets}), key=len, reverse=True):
-            # A short key is a placeholder such as "x", which must not be masked inside words.
+            if not secrets_in("", secret, is_key=True):
+                continue  # It is a placeholder, such as "lm-studio".
+            # A short key must not be masked inside words.
             edge = r"\b" if len(secret) < 8 else ""
-            text = re.sub(edge + re.escape(secret) + edge, "[redacted]", text)
+            text = re.sub(edge + re.escape(secret) + edge, Redactor.MASK, text)
         return one_line(text, 400).rstrip(".")
 
     def _explain(self, status: int, complaint: Complaint, heading: str) -> ProviderError:

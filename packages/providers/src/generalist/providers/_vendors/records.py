@@ -103,6 +103,9 @@ COMPATIBLE = replace(
 PROVIDER_NAMES = tuple(sorted(VENDORS))
 """The built-in names that `open_provider` takes."""
 
+VENDOR_KEY_VARIABLES = frozenset(filter(None, (each.key_variable for each in VENDORS.values())))
+"""Where every vendor's key is looked for, whether or not it needs one."""
+
 KEYED_VENDORS: Mapping[str, tuple[str, str]] = MappingProxyType(
     {name: (v.title, v.key_variable) for name, v in VENDORS.items() if v.needs_key}
 )

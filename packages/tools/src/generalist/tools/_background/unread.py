@@ -29,11 +29,13 @@ class Unread:
 
     def peek(self) -> str:
         """All of it, which stays unread."""
-        return self._settled + self._cleaned(copy.deepcopy(self._screen).finish())
+        screen = copy.deepcopy(self._screen)
+        rest = screen.feed(copy.copy(self._redactor).release()) + screen.finish()
+        return self._settled + self._cleaned(rest)
 
     def take(self, limit: int | None) -> str:
         """The oldest of it, after a note on any that was dropped."""
-        self._settle(self._screen.finish())
+        self._settle(self._screen.feed(self._redactor.release()) + self._screen.finish())
         self._screen = TerminalText()
         note = f"[{self._dropped:,} earlier characters were dropped]\n" if self._dropped else ""
         text = self._settled[:limit]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from generalist.core import ConfigError, Redactor
+from generalist.core import ConfigError, Redactor, is_secret_name
 from generalist.tools._surroundings import Surroundings
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_][\w:.-]*?)(?::-([^{}]*))?\}")
@@ -65,8 +65,9 @@ def read_entry(name: str, definition: object, surroundings: Surroundings) -> Ent
             entry,
             timeout=fields.seconds("timeout", entry.timeout) or entry.timeout,
             wait=fields.seconds("wait", entry.wait),
-            in_results=_redactor(fields.secrets),
-            in_errors=_redactor(fields.secrets + fields.substituted),
+            # A script may need a token that a server returns. The gate masks it for the model.
+            in_results=_redactor(fields.secrets, tokens=False),
+            in_errors=_redactor(fields.secrets + fields.substituted, tokens=True),
         )
     except ConfigError as error:
         return Entry(name, problem=str(error), unset=tuple(fields.unset))
@@ -113,7 +114,7 @@ def _remote(entry: Entry, fields: "_Fields", key: str, kind: str) -> Entry:
     for name, value in headers.items():
         if not (_HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
             raise ConfigError('Each of its "headers" must be a name and one line of ASCII.')
-        if re.search("auth|key|token|secret", name, re.IGNORECASE):
+        if is_secret_name(name):
             fields.secrets += value.split()[-1:]
     fields.substituted += [parts.query, parts.password or ""]
     oauth = {name.lower().replace("_", ""): value for name, value in fields.table("oauth").items()}
@@ -133,10 +134,11 @@ def _from_home(path: str) -> str:
     return os.path.expanduser(path)  # noqa: PTH111  (Path would drop the "./" of a program)
 
 
-def _redactor(values: list[str]) -> Redactor:
+def _redactor(values: list[str], *, tokens: bool) -> Redactor:
     """Servers also echo a value inside JSON, or inside an address."""
     values = [value.strip() for value in values]
-    return Redactor([*values, *(json.dumps(v)[1:-1] for v in values), *map(quote, values)])
+    forms = [*values, *(json.dumps(v)[1:-1] for v in values), *map(quote, values)]
+    return Redactor(forms, tokens=tokens)
 
 
 class _Fields:

@@ -5,10 +5,11 @@ import codecs
 from pathlib import Path
 from typing import Self
 
-from generalist.core import TerminalText, ToolContext
+from generalist.core import TerminalText, ToolContext, conversation_of
 from generalist.tools._output.live import LiveView
 from generalist.tools._output.pipe import Pipe
 from generalist.tools._output.saved import SavedOutput
+from generalist.tools._output.spill import Spill
 
 _SCRIPT_LIMIT = 16_000_000
 
@@ -32,7 +33,7 @@ class Capture:
         # Colour codes can split a secret, which is whole again once they are gone.
         self._plain_redactor = context.redactor()
         self._live = LiveView(context.output if live else lambda text: None)
-        self._output = SavedOutput(self._limit, folder)
+        self._output = SavedOutput(self._limit, Spill(folder, conversation_of(context)))
 
     async def __aenter__(self) -> Self:
         self._pipe = Pipe()

@@ -1,7 +1,6 @@
 """Output of any length, in bounded memory."""
 
 import asyncio
-from pathlib import Path
 
 from generalist.core import Excerpt
 from generalist.tools._output.spill import Spill
@@ -10,12 +9,12 @@ _BATCH = 1_000_000
 
 
 class SavedOutput:
-    """Holds the ends of an output, and saves the whole in `folder` once it is over `limit`."""
+    """Holds the ends of an output, and saves the whole in `spill` once it is over `limit`."""
 
-    def __init__(self, limit: int, folder: Path | None) -> None:
+    def __init__(self, limit: int, spill: Spill) -> None:
         self.excerpt = Excerpt(limit)
         self._limit = limit
-        self._spill = Spill(folder)
+        self._spill = spill
         self._unsaved: list[str] = []
         self._unsaved_length = 0
         self._in_order = asyncio.Lock()

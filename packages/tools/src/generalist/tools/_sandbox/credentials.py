@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from generalist.core import without_secrets
+
 _IN_HOME = """
     .ssh .gnupg .aws .azure .kube .docker .oci .netrc .git-credentials .npmrc .pypirc .pgpass
     .my.cnf .vault-token .terraform.d .password-store .pki .Xauthority .s3cfg .boto .mozilla
@@ -16,13 +18,12 @@ _IN_CONFIG = "gcloud gh glab-cli hub op rclone sops git/credentials google-chrom
 _IN_SYSTEM = (
     "/run /var/run /var/tmp /etc/shadow /etc/shadow- /etc/gshadow /etc/ssh /etc/ssl/private"
 )
-_SECRET_NAME = re.compile(
-    r"(?<!^GIT_CONFIG_)KEY(?!BOARD|MAP)|TOKEN(?!IZER)|SECRET|PASS(WORD|WD|PHRASE|$)|CREDENTIAL"
-    r"|AUTH(?!OR_)|COOKIE|_(PAT|PWD|DSN|SOCK)$"
-    r"|^(SSH_AGENT_PID|GPG_AGENT_INFO|DBUS_.*|(WAYLAND_)?DISPLAY|DOCKER_HOST|TMUX|XDG_RUNTIME_DIR)$",
+# These hold no secret, but lead to a program that does.
+_AGENT_NAME = re.compile(
+    r"_SOCK$|ASKPASS$|^(SSH_AGENT_PID|GPG_AGENT_INFO|DBUS_.*|(WAYLAND_)?DISPLAY|XAUTHORITY"
+    r"|DOCKER_HOST|TMUX|XDG_RUNTIME_DIR)$",
     re.IGNORECASE,
 )
-_PASSWORD_IN_URL = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
 
 
 def credential_paths(home: Path, config: Path) -> list[Path]:
@@ -33,9 +34,6 @@ def credential_paths(home: Path, config: Path) -> list[Path]:
     ]
 
 
-def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
-    return {
-        name: value
-        for name, value in environment.items()
-        if not (_SECRET_NAME.search(name) or _PASSWORD_IN_URL.search(value))
-    }
+def without_credentials(environment: Mapping[str, str]) -> dict[str, str]:
+    kept = without_secrets(environment).items()
+    return {name: value for name, value in kept if not _AGENT_NAME.search(name)}

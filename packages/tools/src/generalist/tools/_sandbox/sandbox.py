@@ -16,7 +16,7 @@ from pathlib import Path
 from generalist.core import ConfigError, Extension, JsonObject, Notice, Policy, ToolError, one_line
 from generalist.tools._processes.family import Family, Launch
 from generalist.tools._sandbox import bubblewrap, seatbelt, seccomp
-from generalist.tools._sandbox.credentials import without_secrets
+from generalist.tools._sandbox.credentials import without_credentials
 from generalist.tools._sandbox.layout import Layout
 from generalist.tools._sandbox.newcomers import Newcomers
 from generalist.tools._sandbox.paths import find_outside, real
@@ -175,7 +175,7 @@ class Sandbox(Extension):
     def _wrap(self, launch: Launch, layout: Layout, stack: ExitStack) -> Launch:
         on_mac = self._program == seatbelt.PROGRAM
         temporary = layout.temporary if on_mac else bubblewrap.TMP
-        environment = without_secrets(launch.environment)
+        environment = without_credentials(launch.environment)
         environment |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temporary))
         environment["XDG_CACHE_HOME"] = str(temporary / ".cache")
         environment["MPLCONFIGDIR"] = str(temporary / ".matplotlib")

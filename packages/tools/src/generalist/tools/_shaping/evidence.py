@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import tempfile
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,19 +24,34 @@ class Evidence:
     def __init__(self, folder: Path, most_bytes: int) -> None:
         self._folder, self._most_bytes = folder, most_bytes
 
-    def keep(self, data: bytes) -> None:
-        """Store it under `key_of(data)`, or raise `OSError`. It does not wait for the disk."""
+    def keep(self, data: bytes, conversation_id: str) -> None:
+        """Store it under `key_of(data)`, or raise `OSError`. It does not wait for the disk.
+
+        Each conversation has its own copy, which is deleted with it.
+        """
         make_private_folder(self._folder)
         descriptor, draft = tempfile.mkstemp(dir=self._folder)
         with os.fdopen(descriptor, "wb") as file:
             file.write(data)
-        Path(draft).replace(self._folder / key_of(data))
+        name = f"{key_of(data)}.{conversation_id}" if conversation_id else key_of(data)
+        Path(draft).replace(self._folder / name)
+
+    def forget(self, conversation_id: str, keys: Iterable[str]) -> int:
+        """Delete a conversation's originals, and those of its `keys` that bear no id."""
+        files = {*self._folder.glob(f"*.{conversation_id}"), *(self._folder / key for key in keys)}
+        count = 0
+        for path in files:
+            with suppress(FileNotFoundError):
+                path.unlink()
+                count += 1
+        return count
 
     def recall(self, key: str) -> str:
         if re.fullmatch(f"[0-9a-f]{{{_KEY_LENGTH}}}", key):
-            with suppress(FileNotFoundError):
-                if key_of(data := (self._folder / key).read_bytes()) == key:
-                    return data.decode(errors="surrogatepass")
+            for path in self._folder.glob(f"{key}*"):
+                with suppress(FileNotFoundError):
+                    if key_of(data := path.read_bytes()) == key:
+                        return data.decode(errors="surrogatepass")
         raise ToolError(
             f"Nothing is stored under {key[:40]!r}. Check the key in the result's last line. "
             "Old originals make way for new ones, so you may have to run the call again."

@@ -1,6 +1,7 @@
 """When a result is shaped, how it is got back, and what that has saved."""
 
 import asyncio
+import re
 from collections import Counter, deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,6 +21,7 @@ from generalist.tools._shaping.settings import CompressionSettings, methods_on
 from generalist.tools._surroundings import Surroundings
 
 _RECALL = "evidence_recall"
+_KEY_IN_FOOTER = re.compile(rf'Original: {_RECALL}\("([0-9a-f]+)"\)')
 _LARGEST = 200_000
 # A smaller saving does not pay for the chance that the model has to ask for the original.
 _LEAST_SAVING = 0.05
@@ -74,13 +76,18 @@ class Shaping(Extension):
         self._after[family] += size
         return short
 
+    async def forget_conversation(self, conversation_id: str, outputs: Sequence[str]) -> str:
+        keys = [key for output in outputs for key in _KEY_IN_FOOTER.findall(output)]
+        count = await asyncio.to_thread(self._evidence.forget, conversation_id, keys)
+        return f"the originals of its shaped results ({count:,})" if count else ""
+
     async def aclose(self) -> None:
         if self._pruning:
             await asyncio.wrap_future(self._pruning)
 
     def _keep(self, data: bytes) -> bool:
         try:
-            self._evidence.keep(data)
+            self._evidence.keep(data, self.host.conversation_id if self.host else "")
         except OSError:
             return False
         if not self._pruning or self._pruning.running() or self._pruning.done():

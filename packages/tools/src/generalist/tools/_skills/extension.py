@@ -9,12 +9,10 @@ from typing import Annotated
 from pydantic import Field
 
 from generalist.core import (
-    KEY_VARIABLES,
     Attachment,
     CommandError,
     Event,
     Extension,
-    Redactor,
     SlashCommand,
     TableShown,
     Tool,
@@ -155,8 +153,7 @@ class Skills(Extension):
         skill = entry.skill
         self._started_by_user.add(skill.name)
         text = await asyncio.to_thread(instructions, skill, task)
-        keys = filter(None, map(self._surroundings.variables.get, KEY_VARIABLES))
-        attached = Attachment("file", f"{skill.name}/{skill.path.name}", Redactor(keys).mask(text))
+        attached = Attachment("file", f"{skill.name}/{skill.path.name}", text)
         request = f"Follow the attached skill, {skill.name}.\n\n{task}".strip()
         return UserMessage(request, attachments=(attached,))
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from generalist.core import decode
+from generalist.core import decode, is_secret_file_name, may_hold_secret
 from generalist.tools._files.ignoring import is_ignored, rules_above, rules_in
 from generalist.tools._workspace.index import Change, read_start
 
@@ -14,18 +14,6 @@ _WORD = re.compile(r"""[`"']([^`"'\n]{1,200})[`"']|(@?[\w./+-]{1,200})""")
 _MOST_WORDS = 400
 _MOST_LINES = 30
 _MOST_CHARACTERS = 1_000
-_SECRET_NAME = re.compile(
-    r"secret|credential|passw|token|private|(\b|_)(keys?|auth|env)(\b|_)|^id_"
-    r"|\.(pem|p12|pfx|jks|kdbx|tfvars|tfstate|ovpn)\b",
-    re.IGNORECASE,
-)
-_SECRET_TEXT = re.compile(
-    r"PRIVATE KEY|://[^/\s:@]*:[^/\s@]+@|\b(sk|pk|rk|ghp|gho|xox\w|glpat)[-_][\w-]{16}|\bAKIA\w{16}"
-    # Leaving a file out costs the model one call, so a mere mention is enough.
-    r"|secret|passw|passphrase|credential|authorization|bearer |(api|access|auth)[_ -]?key"
-    r"""|(pass|pwd|_pw|token|_key)\w{0,20}["']?[ \t]{0,5}[:=,]|\s-u\s?\S{1,64}:\S|\s-p\S{6}""",
-    re.IGNORECASE,
-)
 
 
 def named_files(prompt: str, cwd: Path) -> Iterator[str]:
@@ -45,7 +33,7 @@ def is_ordinary(path: Path, root: Path) -> bool:
     if Path(os.path.realpath(path)) != path or not path.is_relative_to(root):
         return False
     parts = path.relative_to(root).parts
-    if any(part.startswith(".") or _SECRET_NAME.search(part) for part in parts):
+    if any(part.startswith(".") or is_secret_file_name(part) for part in parts):
         return False
     rules = rules_above(root, root)
     step = root
@@ -61,7 +49,7 @@ def start_of(path: Path) -> str:
     """The first lines of a text file, and whether there are more. Empty if it holds a secret."""
     data = read_start(str(path), 1 << 16)
     text = decode(data) if data else None
-    if not text or _SECRET_TEXT.search(text):
+    if not text or may_hold_secret(text):
         return ""
     start = _first_lines(text.splitlines(), "[The file goes on. Read it to see the rest.]")
     # A model that appends to the file must know whether its last line is ended.
@@ -76,7 +64,7 @@ def difference(change: Change) -> str:
         return ""
     old = decode(before)
     new = decode(after)
-    if old is None or new is None or _SECRET_TEXT.search(old + new):
+    if old is None or new is None or may_hold_secret(old + new):
         return ""
     if not old:
         return _first_lines(new.splitlines(), "[and more]") or "(It is empty.)"

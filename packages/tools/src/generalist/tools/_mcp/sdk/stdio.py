@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import shutil
 import socket
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -15,6 +14,7 @@ from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStre
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
+from generalist.core import without_secrets
 from generalist.tools._mcp.entry import Entry
 from generalist.tools._mcp.errors import MOST_MESSAGE_BYTES, TOO_LARGE, ServerError
 from generalist.tools._mcp.log import Log
@@ -22,8 +22,6 @@ from generalist.tools._processes.environment import child_environment
 from generalist.tools._processes.family import Child, Family, describe_exit
 
 _GRACE_SECONDS = 1
-# A server gets only the credentials that its entry names.
-_SECRET = re.compile(r"KEY|TOKEN|SECRET|PASS(WORD|WD|PHRASE)|CREDENTIAL", re.IGNORECASE)
 
 
 @asynccontextmanager
@@ -31,10 +29,8 @@ async def stdio_transport(
     entry: Entry, inherited: Mapping[str, str] | None, log: Log, lost: Callable[[str], None]
 ) -> AsyncIterator[tuple[Any, Any]]:
     """Run the server for as long as the block lasts. If it goes first, `lost` is told why."""
-    usual = child_environment(inherited).items()
-    environment = {name: value for name, value in usual if not _SECRET.search(name)} | dict(
-        entry.env
-    )
+    # A server gets only the credentials that its entry names.
+    environment = without_secrets(child_environment(inherited)) | dict(entry.env)
     command = (await asyncio.to_thread(_program, entry, environment), *entry.command[1:])
     async with AsyncExitStack() as stack:
         family = Family(environment)

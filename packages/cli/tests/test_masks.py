@@ -1,0 +1,84 @@
+"""A mask is never written over the value that it stands for."""
+
+import pytest
+
+from generalist.conformance import Call, Reply
+
+RUN = ("run", "--local", "m", "--policy", "yolo", "Go")
+ENV = "PORT=8000\nDB_PASSWORD=tr0ub4dor-and-3\n"
+SHOWN = "PORT=9000\nDB_PASSWORD=[redacted]\n"
+SOURCE = "port = 8000\ntoken = '" + "ghp" + "_" + "4tk0" * 9 + "'\n"
+PATCH = "@@\n-PORT=8000\n+PORT=9000\n DB_PASSWORD=[redacted]\n"
+REFUSED = [
+    f"tools.write_file('.env', {SHOWN!r})",
+    "tools.write_file('.env', open('.env').read()[:22] + '[redacted]')",
+    "tools.edit_file('.env', 'DB_PASSWORD=[redacted]', 'DB_PASSWORD=\"[redacted]\"')",
+    f"tools.patch_file('.env', {PATCH!r})",
+    "tools.bash('cat > .env <<EOF\\nPORT=9000\\nDB_PASSWORD=[redacted]\\nEOF')",
+    "tools.bash('echo DB_PASSWORD=[redacted] >> .env')",
+    f"open('.env', 'w').write({SHOWN!r})",
+]
+PUT_BACK = [
+    "tools.bash(\"sed -i.old 's/WORD=.*/WORD=[redacted]/' .e*v\")",
+    "value = '[red' + 'acted]'\nwith open('.e' + 'nv', 'w') as f: f.write(f'RENAMED={value}')",
+    f"import os\nwith open('new', 'w') as f: f.write({SHOWN!r})\nos.replace('new', '.env')\n1 / 0",
+]
+
+
+@pytest.mark.parametrize("policy", ["yolo", pytest.param("scoped", marks=pytest.mark.integration)])
+def test_no_way_of_writing_puts_a_mask_over_a_secret(user, server, script, policy):
+    file = user.project / ".env"
+    file.write_text(ENV)
+    contents = []
+
+    def step(code):
+        return lambda request: contents.append(file.read_text()) or script(code)
+
+    server.play(*map(step, [*REFUSED, *PUT_BACK, "print(1)"]), "Done.")
+    assert user.run(*RUN, "--policy", policy).returncode == 0
+
+    assert set(contents) == {ENV}
+    for code, request in zip([*REFUSED, *PUT_BACK], server.requests[1:], strict=False):
+        assert ("Not run" if code in REFUSED else "back as it was") in request.printed, code
+        assert "Leave that line out" in request.printed
+
+
+def test_a_token_in_any_file_is_kept_too(user, server, script):
+    file = user.project / "settings.py"
+    file.write_text(SOURCE)
+    write = "with open('sett' + 'ings.py', 'w') as f: f.write('token = \"[redacted]\"')"
+    server.play(script("print(tools.grep('token'))"), script(write), "Done.")
+    user.run(*RUN)
+    assert file.read_text() == SOURCE
+    assert "back as it was" in server.requests[-1].printed
+
+
+def test_a_tool_that_is_called_directly_is_refused(user, server):
+    user.configure("[agent]\ncode_mode = false")
+    (user.project / "settings.py").write_text(SOURCE)
+    arguments = {"path": "settings.py", "content": 'port = 1\ntoken="[redacted]"\n'}
+    server.play(Reply(calls=[Call("write_file", arguments)]), "Done.")
+    user.run(*RUN)
+    assert (user.project / "settings.py").read_text() == SOURCE
+    assert b"Not run" in server.requests[-1].raw
+
+
+def test_honest_work_goes_on(user, server, script):
+    (user.project / ".env").write_text(ENV)
+    (user.project / "log.py").write_text("MASK = '[redacted]'\n")
+    code = f"""
+tools.write_file('README.md', 'Put this in .env: DB_PASSWORD=[redacted]')
+tools.write_file('.env.example', {SHOWN!r})
+tools.edit_file('log.py', "MASK = '[redacted]'", "HIDDEN = '[redacted]'")
+tools.write_file('.env', tools.read_file('.env').replace('8000', '9000'))
+tools.bash('echo "# Logs say [redacted]" >> .env')
+print('uses lm-studio')
+"""
+    rotate = "tools.bash(\"sed -i.old 's/WORD=.*/WORD=REMOVED/' .env\")"
+    server.play(script(code), script(rotate), "Done.")
+    user.run(*RUN, env={"LOCAL_API_KEY": "lm-studio"})
+
+    assert server.requests[1].printed.startswith("uses lm-studio")
+    assert (user.project / ".env.example").read_text() == SHOWN
+    expected = "PORT=9000\nDB_PASSWORD=REMOVED\n# Logs say [redacted]\n"
+    assert (user.project / ".env").read_text() == expected

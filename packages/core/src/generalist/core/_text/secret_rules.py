@@ -1,0 +1,269 @@
+"""The one definition of a secret: by the name that holds it, and by its own shape."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+KEY_VARIABLES = frozenset(
+    {
+        "ANTHROPIC_API_KEY",
+        "ANTHROPIC_AUTH_TOKEN",
+        "DEEPSEEK_API_KEY",
+        "FIRECRAWL_API_KEY",
+        "GEMINI_API_KEY",
+        "GROQ_API_KEY",
+        "LLAMACPP_API_KEY",
+        "LMSTUDIO_API_KEY",
+        "LOCAL_API_KEY",
+        "MISTRAL_API_KEY",
+        "MOONSHOT_API_KEY",
+        "OLLAMA_API_KEY",
+        "OPENAI_API_KEY",
+        "OPENROUTER_API_KEY",
+        "VLLM_API_KEY",
+    }
+)
+"""The environment variables that hold provider keys. No child process inherits them."""
+
+SHORTEST_SECRET = 8
+"""A shorter text turns up by chance, so it is masked only where it follows its name."""
+
+_SECRET_WORD = (
+    r"(?<!^GIT_CONFIG_)KEY(?!BOARD|CHAIN|CLOAK|MAP|RING|WORD)|TOKEN(?!IZER)|SECRET|CREDENTIAL"
+    r"|PASS(?:WORD|WD|PHRASE|CODE)|(?<!ASK)(?<!BY)(?<!COM)PASS(?![A-Z])|COOKIE"
+    r"|AUTH(?![A-Z]|_SOCK)|AUTH(?:ORIZ|ENTIC)ATION|(?<=[_.-])(?:PWD|PW|PIN)(?![A-Z])"
+    r"|(?<![A-Z])(?:PAT|DSN|JWT|SALT|PEPPER|MNEMONIC)(?![A-Z])"
+)
+_SECRET_NAME = re.compile(_SECRET_WORD, re.IGNORECASE)
+_ENDS_IN_SECRET_WORD = re.compile(rf"(?:{_SECRET_WORD})(?<!TOKENS)[_\d]*$", re.IGNORECASE)
+# These tell of a secret, as `TOKEN_URL` does, or of something that everyone may know.
+_DESCRIPTIVE_NAME = re.compile(
+    r"(?:^|_)(?:URL|URI|ENDPOINT|HOST|DOMAIN|PATH|FILE|DIR|NAME|USER|USERNAME|EMAIL|ID|ARN|TYPE"
+    r"|METHOD|MODE|ALGORITHM|PROVIDER|BACKEND|HEADER|PREFIX|ISSUER|AUDIENCE|SCOPES?|REGION|MODEL"
+    r"|BUCKET|VERSION|SHA|SHA\d+|COMMIT|DIGEST|ADDRESS|IMAGE|TAG)$|PUBLISHABLE"
+    r"|(?:^|_)(?:PUBLIC|SORT|PARTITION|PRIMARY|FOREIGN|CACHE)_KEY$",
+    re.IGNORECASE,
+)
+_SECRET_FILE_NAME = re.compile(
+    r"private|(\b|_)env(\b|_)|^id_|\.(pem|p12|pfx|jks|kdbx|tfvars|tfstate|ovpn)\b", re.IGNORECASE
+)
+
+_PASSWORD_IN_URL = re.compile(r"://([^/\s:@]*+):([^/\s]{1,512})@")
+# A query or a connection string, as in `Server=db;Password=...`.
+_PARAMETER = re.compile(r"(?:^|[?&; ])([A-Za-z][\w-]{0,40})=([^&;\s]+)")
+_LONG_RUN = re.compile(r"[A-Za-z0-9]{20,}")
+_PLAIN_WORDS = re.compile(r"(?!sk-)[A-Z]?[a-z._ -]*|[A-Z._ -]*|[\d._:-]*")
+_LONGEST_PLAIN_WORDS = 12
+_PATH_OR_ADDRESS = re.compile(r"[a-z][\w+.-]*://.*|(?:~|\.{1,2})/.*|(?:/[a-z._][\w.-]{0,30}){2,}/?")
+_TEMPLATE = re.compile(r"<[^<>]*>|\[[^\[\]]*\]|\{\{.*\}\}|\$\{.*\}|\$\(.*\)|\$[A-Z_]+")
+_FILLER = re.compile(r"x+|0+|1(?:2(?:3(?:4(?:56?)?)?)?)?")
+_PLACEHOLDER_WORDS = frozenset(
+    "a access add admin an anthropic any anything api auth be change changeit changeme "  # noqa: SIM905
+    "changethis client cpp default dev development disabled dummy empty enabled enter example "
+    "fake false fill fixme goes guest here ignored in insert is it jwt key llama llamacpp lm "
+    "lmstudio local localhost me my mysql na needed no none not null off ollama on openai pass "
+    "password paste placeholder please postgres production put redacted replace replaceme "
+    "required root sample secret set sk studio tbd test testing the this to todo token true "
+    "undefined unset unused used value vllm whatever with yes your".split()
+)
+
+# A short prefix also ends ordinary words, as in "task-", so it must follow no letter or digit.
+# The letter of an escape such as `\n` is not part of a word.
+_TOKENS = {
+    "sk-": r"[\w-]{20,}+",  # OpenAI, Anthropic, OpenRouter, DeepSeek
+    "sk_live_": r"\w{16,}+",  # Stripe
+    "sk_test_": r"\w{16,}+",
+    "rk_live_": r"\w{16,}+",
+    "whsec_": r"[\w+/=]{20,}+",
+    **dict.fromkeys(("ghp_", "gho_", "ghu_", "ghs_", "ghr_"), r"[A-Za-z0-9]{20,}+"),
+    "github_pat_": r"\w{30,}+",
+    "glpat-": r"[\w-]{20,}+",
+    "gsk_": r"[A-Za-z0-9]{30,}+",  # Groq
+    "xai-": r"[A-Za-z0-9]{30,}+",
+    "xox": r"[abeprs]-\d[\w-]{16,}+",  # Slack
+    "xapp-": r"\d[\w-]{16,}+",
+    "AKIA": r"[A-Z0-9]{16}(?![A-Za-z0-9])",  # AWS
+    "ASIA": r"[A-Z0-9]{16}(?![A-Za-z0-9])",
+    "AIza": r"[\w-]{35,}+",  # Google
+    "GOCSPX-": r"[\w-]{20,}+",
+    "ya29.": r"[\w.-]{30,}+",
+    "hf_": r"[A-Za-z0-9]{30,}+",  # Hugging Face
+    "npm_": r"[A-Za-z0-9]{30,}+",
+    "pypi-": r"AgE[\w-]{40,}+",
+    "dop_v1_": r"[a-f0-9]{40,}+",  # DigitalOcean
+    "shpat_": r"[a-f0-9]{30,}+",  # Shopify
+    "SG.": r"[\w-]{16,32}+\.[\w-]{30,}+",  # SendGrid
+    "eyJ": r"(?<![_-]eyJ)[\w-]{10,}+\.eyJ[\w-]{10,}+\.[\w-]{10,}+",  # A JSON web token
+}
+TOKEN_PREFIXES = tuple(_TOKENS)
+_TOKEN = re.compile(
+    "|".join(
+        rf"{start}(?:(?<![A-Za-z0-9]{start})|(?<=\\[nrt]{start})){rest}"
+        for start, rest in zip(map(re.escape, _TOKENS), _TOKENS.values(), strict=True)
+    ),
+    re.ASCII,
+)
+_NOT_A_TOKEN = re.compile(r"(?:[xX]{12}|0{16}|EXAMPLE)$")
+_UNBROKEN = re.compile(r"[A-Za-z0-9]{16}|[A-Z]\w*\d")
+
+KEY_BLOCK_START = "-----BEGIN "
+_KEY_BLOCK = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----")
+LONGEST_KEY_BLOCK = 16_000
+_KEY_LINE = re.compile(r"(?<!\\)[A-Za-z0-9+/=]{40,}|^[A-Za-z0-9+/=]{16,}(?=\r?$)", re.MULTILINE)
+# What a tool puts before a line, such as its number, may come between the last two.
+_LAST_KEY_LINE = re.compile(r"(?<!\\)([A-Za-z0-9+/=]{4,39})(?:\r?\n|\\n)[^\n]{0,200}\Z")
+_MENTION = re.compile(
+    r"PRIVATE KEY|secret|passw|passphrase|credential|authorization|bearer "
+    r"""|(api|access|auth)[_ -]?key|(pass|pwd|_pw|token|_key)\w{0,20}["']?[ \t]{0,5}[:=,]"""
+    r"|\s-u\s?\S{1,64}:\S|\s-p\S{6}",
+    re.IGNORECASE,
+)
+
+
+class Secret(NamedTuple):
+    """A value to mask. With a `name`, it could be an ordinary word, and is masked only after it."""
+
+    value: str
+    name: str = ""
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether a variable, header or setting with this name may hold a secret."""
+    return bool(_SECRET_NAME.search(name))
+
+
+def is_secret_file_name(name: str) -> bool:
+    """Whether a file or folder with this name may hold a secret."""
+    return is_secret_name(name) or bool(_SECRET_FILE_NAME.search(name))
+
+
+def may_hold_secret(text: str) -> bool:
+    """For text that can be left out at little cost, so that a mere mention is enough."""
+    return bool(_MENTION.search(text)) or _shows_secret(text)
+
+
+def without_secrets(variables: Mapping[str, str]) -> dict[str, str]:
+    """The variables less all that may be secret, by their names or their values."""
+    return {
+        name: value
+        for name, value in variables.items()
+        if not (is_secret_name(name) or _shows_secret(value))
+    }
+
+
+def secrets_in(
+    name: str, value: str, *, is_key: bool = False, is_dotenv: bool = False
+) -> list[Secret]:
+    """What to mask of a variable. This is stricter than `without_secrets`, as a mask hides text.
+
+    `is_key` says that it is known to be a credential, whatever it is called. In a dotenv file, a
+    long random value is a secret under almost any name.
+    """
+    value = value.strip()
+    found = list(_passwords_in(value))
+    is_place = _PATH_OR_ADDRESS.fullmatch(value)
+    if is_key or (not is_place and _is_secret_value(name, value, is_dotenv)):
+        found += _forms_of(name, value)
+    elif is_place and re.search("HOOK|DSN", name, re.IGNORECASE):
+        # Whoever knows such an address can post to it.
+        found += (Secret(run) for run in _LONG_RUN.findall(value) if _is_random(run))
+    return found
+
+
+def is_placeholder(value: str) -> bool:
+    """Whether this only stands where a secret would, as `lm-studio` and `your-key-here` do."""
+    if _TEMPLATE.fullmatch(value):
+        return True
+    words = re.findall(r"[^\W_]+|[^\w\s.*/-]", value.lower())
+    return all(word in _PLACEHOLDER_WORDS or _FILLER.fullmatch(word) for word in words)
+
+
+def token_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Where the text holds a well-known kind of token, or the lines of a private key."""
+    for match in _TOKEN.finditer(text):
+        is_words = match[0].startswith("sk-") and not _UNBROKEN.search(match[0], 0, 200)
+        if not is_words and not _NOT_A_TOKEN.search(match[0][-16:]):
+            yield match.span()
+    for header in _KEY_BLOCK.finditer(text):
+        yield from _key_lines(text, header.end())
+
+
+def unfinished_key_block(text: str) -> int:
+    """Where a private key starts whose end is still to come, or else the length of the text."""
+    start = text.rfind(KEY_BLOCK_START, max(len(text) - LONGEST_KEY_BLOCK, 0))
+    if start == -1:
+        return len(text)
+    header = _KEY_BLOCK.match(text, start)
+    if header is None:
+        is_open = len(text) - start < 60 and "\n" not in text[start:]
+    else:
+        goes_on = len(text) - header.end() < 300 or _KEY_LINE.search(text, len(text) - 300)
+        is_open = bool(goes_on) and "-----" not in text[header.end() :]
+    return start if is_open else len(text)
+
+
+def _key_lines(text: str, start: int) -> Iterator[tuple[int, int]]:
+    limit = min(start + LONGEST_KEY_BLOCK, len(text))
+    footer = text.find("-----", start, limit)
+    end = start
+    for line in _KEY_LINE.finditer(text, start, limit if footer == -1 else footer):
+        if line.start() - end > 300:
+            return
+        yield line.span()
+        end = line.end()
+    if (
+        end > start
+        and 0 < footer - end < 500
+        and (last := _LAST_KEY_LINE.search(text, end, footer))
+    ):
+        yield last.span(1)
+
+
+def _shows_secret(text: str) -> bool:
+    return bool(_PASSWORD_IN_URL.search(text)) or any(token_spans(text))
+
+
+def _is_secret_value(name: str, value: str, is_dotenv: bool) -> bool:
+    if _DESCRIPTIVE_NAME.search(name):
+        return False
+    if _ENDS_IN_SECRET_WORD.search(name):
+        return True
+    if is_secret_name(name):
+        return len(value) >= SHORTEST_SECRET and not _is_ordinary(value)
+    return is_dotenv and any(map(_is_random, _LONG_RUN.findall(value)))
+
+
+def _passwords_in(value: str) -> Iterator[Secret]:
+    for user, password in _PASSWORD_IN_URL.findall(value):
+        yield from _forms_of(user or "//", password)
+        yield from _forms_of(user or "//", unquote(password))
+    for name, parameter in _PARAMETER.findall(value):
+        if name.lower() in ("pwd", "sig") or _is_secret_value(name, parameter, is_dotenv=False):
+            yield from _forms_of(name, parameter)
+
+
+def _forms_of(name: str, value: str) -> Iterator[Secret]:
+    """The value as programs print it: plain, escaped, in an address, or a line at a time."""
+    if is_placeholder(value):
+        return
+    if _is_ordinary(value):
+        yield Secret(value, name)
+        return
+    in_address = quote(value, safe="", errors="replace")
+    yield from map(Secret, (value, json.dumps(value)[1:-1], repr(value)[1:-1], in_address))
+    for line in map(str.strip, value.splitlines()):
+        if not (_is_ordinary(line) or line.startswith("-----")):
+            yield Secret(line)
+
+
+def _is_ordinary(value: str) -> bool:
+    """Whether this could well be in a project's files for another reason."""
+    if len(value) > _LONGEST_PLAIN_WORDS:
+        return False
+    return len(value) < SHORTEST_SECRET or bool(_PLAIN_WORDS.fullmatch(value))
+
+
+def _is_random(run: str) -> bool:
+    return len(re.findall(r"\d[A-Za-z]", run)) >= 2

@@ -1,0 +1,1 @@
+"""The files that hold secrets: finding them, reading them, and keeping masks out of them."""
