@@ -23,8 +23,8 @@ def talk(user, server, script, tmp_path):
 
     def talk(topic):
         """Its long output is saved, also that of a subagent, and its repeated lines are shaped."""
-        flood = script(f"for n in range(20000): print('{topic}', n)")
-        repeats = script(f"print('{topic} is the same again\\n' * 300)")
+        flood = script(f"print(*range(9000), sep=' {topic} ')")
+        repeats = script(f"print('INFO {topic} is the same again\\n' * 300)")
         subagent = script("tools.subagent('Look')")
         server.play(flood, repeats, subagent, flood, "Seen.", "Noted.")
         assert user.run("run", *RUN, topic).returncode == 0

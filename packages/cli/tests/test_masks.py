@@ -35,7 +35,7 @@ def test_no_way_of_writing_puts_a_mask_over_a_secret(user, server, script, polic
         return lambda request: contents.append(file.read_text()) or script(code)
 
     server.play(*map(step, [*REFUSED, *PUT_BACK, "print(1)"]), "Done.")
-    assert user.run(*RUN, "--policy", policy).returncode == 0
+    assert user.run(*RUN, "--policy", policy, "--json").returncode == 0
 
     assert set(contents) == {ENV}
     for code, request in zip([*REFUSED, *PUT_BACK], server.requests[1:], strict=False):
@@ -75,7 +75,7 @@ tools.bash('echo "# Logs say [redacted]" >> .env')
 print('uses lm-studio')
 """
     rotate = "tools.bash(\"sed -i.old 's/WORD=.*/WORD=REMOVED/' .env\")"
-    server.play(script(code), script(rotate), "Done.")
+    server.play(script(code), script(rotate), "Done.", "Nothing needs a check.")
     user.run(*RUN, env={"LOCAL_API_KEY": "lm-studio"})
 
     assert server.requests[1].printed.startswith("uses lm-studio")

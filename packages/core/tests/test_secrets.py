@@ -20,6 +20,8 @@ BODY = "aB3dE5gH7jK9mN1pQ2sT4vW6yZ8cF0iL3oR5"
 TOKENS = [
     *(start + BODY for start in ("sk-", "sk-proj-", "sk-ant-api03-", "sk_live_", "ghp_", "hf_")),
     *(start + BODY for start in ("github_pat_", "glpat-", "xoxb-12-", "AIza", "npm_", "gsk_")),
+    "ya29." + BODY,
+    ".".join(["SG", BODY[:22], BODY]),
     "AKIA" + "Q3EGRW5T7YUIOP2A",
     ".".join(["eyJ" + BODY, "eyJ" + BODY, BODY]),
 ]
@@ -93,6 +95,7 @@ def test_an_ordinary_setting_is_no_secret(line):
     ("line", "masked"),
     [
         ("DB_PASSWD=tr0ub4dor&3", "DB_PASSWD=[redacted]"),
+        ("TOKEN=my-secret-token", "TOKEN=[redacted]"),
         ("SECRET_KEY_BASE=0f3c9d2e77", "SECRET_KEY_BASE=[redacted]"),
         (f"MAILER={BODY}", "MAILER=[redacted]"),
         ("DB=mysql://app:p%40ss-w0rd@db/app", "DB=mysql://app:[redacted]@db/app"),

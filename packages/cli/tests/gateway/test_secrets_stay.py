@@ -48,7 +48,6 @@ def owner(boss, tmp_path):
     (tmp_path / "tmp").mkdir()
     boss.env |= EXPORTED | {"TMPDIR": str(tmp_path / "tmp")}
     boss.configure(LOCAL + ALLOW)
-    boss.run("memory", "resume")
     yield boss
     assert boss.server.requests
     for request in boss.server.requests:
@@ -66,7 +65,7 @@ def test_a_run_with_attachments_cut_output_and_a_subagent(owner, server, script,
         *(script(READ_ALL), script(FLOOD), script(delegate), script(READ_ALL), "Seen.", "Done.")
     )
     prompt = f"Use {TOKEN} with @.env and @deploy.py"
-    trajectory = ("--trajectory", owner.home / "trajectory.jsonl")
+    trajectory = ("--record-trajectory", owner.home / "trajectory.jsonl")
     done = owner.run("run", "--policy", policy, *trajectory, prompt, piped=FILES[".env"].encode())
 
     assert (done.returncode, len(server.requests)) == (0, 6)
@@ -81,6 +80,7 @@ def test_a_run_with_attachments_cut_output_and_a_subagent(owner, server, script,
 def test_line_mode_with_commands_and_a_compaction(owner, server, script, policy):
     server.play(script(READ_ALL), "Seen.", "Again.", "A summary.", "Done.")
     lines = [
+        "/memory resume",
         "!cat .env services/api/.env.production",
         f"!echo {TOKEN} > typed.txt",
         f"Read @deploy.py, and note {MARK}-nested-6",
@@ -88,7 +88,8 @@ def test_line_mode_with_commands_and_a_compaction(owner, server, script, policy)
         "/compact",
         "Go on",
     ]
-    done = owner.run("--classic", "--policy", policy, piped="\n".join([*lines, ""]).encode())
+    typed = "\n".join(lines).encode()
+    done = owner.run("--policy", policy, piped=typed, program="generalist-repl")
 
     assert (done.returncode, len(server.requests)) == (0, 5)
     assert (owner.project / "typed.txt").read_text() == f"{TOKEN}\n"

@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from generalist.core._errors import PermissionDenied, ToolError
 from generalist.core._events import (
+    Event,
     EventListener,
     Notice,
     PermissionDecided,
@@ -21,6 +22,7 @@ from generalist.core._gate.gate import Gate, Standing
 from generalist.core._gate.permissions import digest
 from generalist.core._images import LIMITS, fits
 from generalist.core._loop.adviser import Report
+from generalist.core._loop.masking import masked_call
 from generalist.core._loop.spending import Spending
 from generalist.core._messages import Image, JsonObject, ToolCall, ToolOutcome, ToolResult
 from generalist.core._text.display import one_line
@@ -122,7 +124,13 @@ class Passage:
         if self._finished:
             raise ToolError(_SCRIPT_ENDED)
         call = ToolCall(f"{self._call.id}.{next(self._child_numbers)}", tool.spec.name, arguments)
-        return await Passage(self.gate, call, self.emit, parent=self).run(tool)
+        return await Passage(self.gate, call, self._emit_masked, parent=self).run(tool)
+
+    def _emit_masked(self, event: Event) -> None:
+        """A script may pass on a secret that it read, and events are shown, sent and logged."""
+        if isinstance(event, ToolStarted | ToolFinished):
+            event = replace(event, call=masked_call(event.call, self._output_redactor))
+        self.emit(event)
 
     def redeem(self, tool: str, arguments: JsonObject) -> bool:
         """Whether just this was allowed, and is running. It is true once at most."""

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
-from generalist.core._messages import Message, ToolResult, UserMessage
+from generalist.core._messages import Message, ToolCall, ToolResult, UserMessage
 from generalist.core._text.secrets import Redactor
+
+_DEEPEST_SHOWN = 50
 
 
 def masked_prompt(message: UserMessage, redactor: Redactor) -> UserMessage:
@@ -15,6 +18,21 @@ def masked_prompt(message: UserMessage, redactor: Redactor) -> UserMessage:
     )
     masked = replace(message, text=redactor.mask(message.text), attachments=attachments)
     return message if masked == message else masked
+
+
+def masked_call(call: ToolCall, redactor: Redactor) -> ToolCall:
+    """The call as it may be shown."""
+    return replace(call, arguments=_masked_json(call.arguments, redactor))
+
+
+def _masked_json(value: Any, redactor: Redactor, depth: int = 0) -> Any:
+    if depth > _DEEPEST_SHOWN:
+        return "..."
+    if isinstance(value, dict):
+        return {key: _masked_json(item, redactor, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked_json(item, redactor, depth + 1) for item in value]
+    return redactor.mask(value) if isinstance(value, str) else value
 
 
 class MaskedView:

@@ -2,7 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+import string
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
@@ -27,6 +29,12 @@ KEY_VARIABLES = frozenset(
 )
 """The environment variables that hold provider keys. No child process inherits them."""
 
+
+def _pattern(source: str, flags: int = 0) -> Callable[[], re.Pattern[str]]:
+    """It is compiled when it is first needed. To compile them all would slow every start."""
+    return cache(lambda: re.compile(source, flags))
+
+
 SHORTEST_SECRET = 8
 """A shorter text turns up by chance, so it is masked only where it follows its name."""
 
@@ -36,29 +44,31 @@ _SECRET_WORD = (
     r"|AUTH(?![A-Z]|_SOCK)|AUTH(?:ORIZ|ENTIC)ATION|(?<=[_.-])(?:PWD|PW|PIN)(?![A-Z])"
     r"|(?<![A-Z])(?:PAT|DSN|JWT|SALT|PEPPER|MNEMONIC)(?![A-Z])"
 )
-_SECRET_NAME = re.compile(_SECRET_WORD, re.IGNORECASE)
-_ENDS_IN_SECRET_WORD = re.compile(rf"(?:{_SECRET_WORD})(?<!TOKENS)[_\d]*$", re.IGNORECASE)
+_SECRET_NAME = _pattern(_SECRET_WORD, re.IGNORECASE)
+_ENDS_IN_SECRET_WORD = _pattern(rf"(?:{_SECRET_WORD})(?<!TOKENS)[_\d]*$", re.IGNORECASE)
 # These tell of a secret, as `TOKEN_URL` does, or of something that everyone may know.
-_DESCRIPTIVE_NAME = re.compile(
+_DESCRIPTIVE_NAME = _pattern(
     r"(?:^|_)(?:URL|URI|ENDPOINT|HOST|DOMAIN|PATH|FILE|DIR|NAME|USER|USERNAME|EMAIL|ID|ARN|TYPE"
     r"|METHOD|MODE|ALGORITHM|PROVIDER|BACKEND|HEADER|PREFIX|ISSUER|AUDIENCE|SCOPES?|REGION|MODEL"
     r"|BUCKET|VERSION|SHA|SHA\d+|COMMIT|DIGEST|ADDRESS|IMAGE|TAG)$|PUBLISHABLE"
     r"|(?:^|_)(?:PUBLIC|SORT|PARTITION|PRIMARY|FOREIGN|CACHE)_KEY$",
     re.IGNORECASE,
 )
-_SECRET_FILE_NAME = re.compile(
+_SECRET_FILE_NAME = _pattern(
     r"private|(\b|_)env(\b|_)|^id_|\.(pem|p12|pfx|jks|kdbx|tfvars|tfstate|ovpn)\b", re.IGNORECASE
 )
 
-_PASSWORD_IN_URL = re.compile(r"://([^/\s:@]*+):([^/\s]{1,512})@")
+_PASSWORD_IN_URL = _pattern(r"://([^/\s:@]*+):([^/\s]{1,512})@")
 # A query or a connection string, as in `Server=db;Password=...`.
-_PARAMETER = re.compile(r"(?:^|[?&; ])([A-Za-z][\w-]{0,40})=([^&;\s]+)")
-_LONG_RUN = re.compile(r"[A-Za-z0-9]{20,}")
-_PLAIN_WORDS = re.compile(r"(?!sk-)[A-Z]?[a-z._ -]*|[A-Z._ -]*|[\d._:-]*")
+_PARAMETER = _pattern(r"(?:^|[?&; ])([A-Za-z][\w-]{0,40})=([^&;\s]+)")
+_LONG_RUN = _pattern(r"[A-Za-z0-9]{20,}")
+_PLAIN_WORDS = _pattern(r"(?!sk-)[A-Z]?[a-z._ -]*|[A-Z._ -]*|[\d._:-]*")
 _LONGEST_PLAIN_WORDS = 12
-_PATH_OR_ADDRESS = re.compile(r"[a-z][\w+.-]*://.*|(?:~|\.{1,2})/.*|(?:/[a-z._][\w.-]{0,30}){2,}/?")
-_TEMPLATE = re.compile(r"<[^<>]*>|\[[^\[\]]*\]|\{\{.*\}\}|\$\{.*\}|\$\(.*\)|\$[A-Z_]+")
-_FILLER = re.compile(r"x+|0+|1(?:2(?:3(?:4(?:56?)?)?)?)?")
+_PATH_OR_ADDRESS = _pattern(r"[a-z][\w+.-]*://.*|(?:~|\.{1,2})/.*|(?:/[a-z._][\w.-]{0,30}){2,}/?")
+_TEMPLATE = _pattern(r"<[^<>]*>|\[[^\[\]]*\]|\{\{.*\}\}|\$\{.*\}|\$\(.*\)|\$[A-Z_]+")
+_FILLER = _pattern(r"x+|0+|1234")
+_ASKS_FOR_A_VALUE = _pattern(r"(?:sk-)?your[a-z_ -]+|[a-z_ -]+[_ -]here")
+_PLACEHOLDER_SIGNS = frozenset({"change", "changeme", "no", "not", "placeholder", "replace"})
 _PLACEHOLDER_WORDS = frozenset(
     "a access add admin an anthropic any anything api auth be change changeit changeme "  # noqa: SIM905
     "changethis client cpp default dev development disabled dummy empty enabled enter example "
@@ -69,8 +79,7 @@ _PLACEHOLDER_WORDS = frozenset(
     "undefined unset unused used value vllm whatever with yes your".split()
 )
 
-# A short prefix also ends ordinary words, as in "task-", so it must follow no letter or digit.
-# The letter of an escape such as `\n` is not part of a word.
+# Each kind of token, by its prefix, with a pattern for the rest.
 _TOKENS = {
     "sk-": r"[\w-]{20,}+",  # OpenAI, Anthropic, OpenRouter, DeepSeek
     "sk_live_": r"\w{16,}+",  # Stripe
@@ -94,27 +103,24 @@ _TOKENS = {
     "pypi-": r"AgE[\w-]{40,}+",
     "dop_v1_": r"[a-f0-9]{40,}+",  # DigitalOcean
     "shpat_": r"[a-f0-9]{30,}+",  # Shopify
-    "SG.": r"[\w-]{16,32}+\.[\w-]{30,}+",  # SendGrid
+    "SG.": r"[\w-]{20,32}+\.[\w-]{30,}+",  # SendGrid
     "eyJ": r"(?<![_-]eyJ)[\w-]{10,}+\.eyJ[\w-]{10,}+\.[\w-]{10,}+",  # A JSON web token
 }
 TOKEN_PREFIXES = tuple(_TOKENS)
-_TOKEN = re.compile(
-    "|".join(
-        rf"{start}(?:(?<![A-Za-z0-9]{start})|(?<=\\[nrt]{start})){rest}"
-        for start, rest in zip(map(re.escape, _TOKENS), _TOKENS.values(), strict=True)
-    ),
-    re.ASCII,
-)
-_NOT_A_TOKEN = re.compile(r"(?:[xX]{12}|0{16}|EXAMPLE)$")
-_UNBROKEN = re.compile(r"[A-Za-z0-9]{16}|[A-Z]\w*\d")
+_WORD_BYTES = (string.ascii_letters + string.digits + "_-+/=").encode()
+_OUTLINE = bytes(ord("w" if byte in _WORD_BYTES else " ") for byte in range(256))
+_LONG_WORD = b"w" * 20
+_LONGEST_DOTTED_PREFIX = len("ya29.")
+_NOT_A_TOKEN = _pattern(r"(?:[xX]{12}|0{16}|EXAMPLE)$")
+_UNBROKEN = _pattern(r"[A-Za-z0-9]{16}|[A-Z]\w*\d")
 
 KEY_BLOCK_START = "-----BEGIN "
-_KEY_BLOCK = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----")
+_KEY_BLOCK = _pattern(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----")
 LONGEST_KEY_BLOCK = 16_000
-_KEY_LINE = re.compile(r"(?<!\\)[A-Za-z0-9+/=]{40,}|^[A-Za-z0-9+/=]{16,}(?=\r?$)", re.MULTILINE)
+_KEY_LINE = _pattern(r"(?<!\\)[A-Za-z0-9+/=]{40,}|^[A-Za-z0-9+/=]{16,}(?=\r?$)", re.MULTILINE)
 # What a tool puts before a line, such as its number, may come between the last two.
-_LAST_KEY_LINE = re.compile(r"(?<!\\)([A-Za-z0-9+/=]{4,39})(?:\r?\n|\\n)[^\n]{0,200}\Z")
-_MENTION = re.compile(
+_LAST_KEY_LINE = _pattern(r"(?<!\\)([A-Za-z0-9+/=]{4,39})(?:\r?\n|\\n)[^\n]{0,200}\Z")
+_MENTION = _pattern(
     r"PRIVATE KEY|secret|passw|passphrase|credential|authorization|bearer "
     r"""|(api|access|auth)[_ -]?key|(pass|pwd|_pw|token|_key)\w{0,20}["']?[ \t]{0,5}[:=,]"""
     r"|\s-u\s?\S{1,64}:\S|\s-p\S{6}",
@@ -131,17 +137,17 @@ class Secret(NamedTuple):
 
 def is_secret_name(name: str) -> bool:
     """Whether a variable, header or setting with this name may hold a secret."""
-    return bool(_SECRET_NAME.search(name))
+    return bool(_SECRET_NAME().search(name))
 
 
 def is_secret_file_name(name: str) -> bool:
     """Whether a file or folder with this name may hold a secret."""
-    return is_secret_name(name) or bool(_SECRET_FILE_NAME.search(name))
+    return is_secret_name(name) or bool(_SECRET_FILE_NAME().search(name))
 
 
 def may_hold_secret(text: str) -> bool:
     """For text that can be left out at little cost, so that a mere mention is enough."""
-    return bool(_MENTION.search(text)) or _shows_secret(text)
+    return bool(_MENTION().search(text)) or _shows_secret(text)
 
 
 def without_secrets(variables: Mapping[str, str]) -> dict[str, str]:
@@ -162,32 +168,39 @@ def secrets_in(
     long random value is a secret under almost any name.
     """
     value = value.strip()
+    if not (is_key or is_dotenv or is_secret_name(name) or "://" in value or "=" in value):
+        return []
     found = list(_passwords_in(value))
-    is_place = _PATH_OR_ADDRESS.fullmatch(value)
+    is_place = _PATH_OR_ADDRESS().fullmatch(value)
     if is_key or (not is_place and _is_secret_value(name, value, is_dotenv)):
         found += _forms_of(name, value)
     elif is_place and re.search("HOOK|DSN", name, re.IGNORECASE):
         # Whoever knows such an address can post to it.
-        found += (Secret(run) for run in _LONG_RUN.findall(value) if _is_random(run))
+        found += (Secret(run) for run in _LONG_RUN().findall(value) if _is_random(run))
     return found
 
 
 def is_placeholder(value: str) -> bool:
     """Whether this only stands where a secret would, as `lm-studio` and `your-key-here` do."""
-    if _TEMPLATE.fullmatch(value):
+    if _TEMPLATE().fullmatch(value) or _ASKS_FOR_A_VALUE().fullmatch(value.lower()):
         return True
     words = re.findall(r"[^\W_]+|[^\w\s.*/-]", value.lower())
-    return all(word in _PLACEHOLDER_WORDS or _FILLER.fullmatch(word) for word in words)
+    words = [word for word in words if not _FILLER().fullmatch(word)]
+    # A longer phrase, such as "my-local-admin-password", may well be the real thing.
+    is_brief = len(words) <= 2 or not _PLACEHOLDER_SIGNS.isdisjoint(words)
+    return is_brief and _PLACEHOLDER_WORDS.issuperset(words)
 
 
 def token_spans(text: str) -> Iterator[tuple[int, int]]:
     """Where the text holds a well-known kind of token, or the lines of a private key."""
-    for match in _TOKEN.finditer(text):
-        is_words = match[0].startswith("sk-") and not _UNBROKEN.search(match[0], 0, 200)
-        if not is_words and not _NOT_A_TOKEN.search(match[0][-16:]):
-            yield match.span()
-    for header in _KEY_BLOCK.finditer(text):
-        yield from _key_lines(text, header.end())
+    for prefix in _prefixes_in_long_words(text):
+        for match in _token_pattern(prefix).finditer(text):
+            is_words = prefix == "sk-" and not _UNBROKEN().search(match[0], 0, 200)
+            if not is_words and not _NOT_A_TOKEN().search(match[0][-16:]):
+                yield match.span()
+    if KEY_BLOCK_START in text:
+        for header in _KEY_BLOCK().finditer(text):
+            yield from _key_lines(text, header.end())
 
 
 def unfinished_key_block(text: str) -> int:
@@ -195,20 +208,41 @@ def unfinished_key_block(text: str) -> int:
     start = text.rfind(KEY_BLOCK_START, max(len(text) - LONGEST_KEY_BLOCK, 0))
     if start == -1:
         return len(text)
-    header = _KEY_BLOCK.match(text, start)
+    header = _KEY_BLOCK().match(text, start)
     if header is None:
         is_open = len(text) - start < 60 and "\n" not in text[start:]
     else:
-        goes_on = len(text) - header.end() < 300 or _KEY_LINE.search(text, len(text) - 300)
+        goes_on = len(text) - header.end() < 300 or _KEY_LINE().search(text, len(text) - 300)
         is_open = bool(goes_on) and "-----" not in text[header.end() :]
     return start if is_open else len(text)
+
+
+def _prefixes_in_long_words(text: str) -> list[str]:
+    """Every token has a long unbroken part. Finding those first is several times as fast."""
+    outline = text.encode("ascii", "replace").translate(_OUTLINE) + b" "
+    words = []
+    end = 0
+    while (start := outline.find(_LONG_WORD, end)) != -1:
+        end = outline.find(b" ", start)
+        words.append(text[max(start - _LONGEST_DOTTED_PREFIX, 0) : end])
+    joined = " ".join(words)
+    return [prefix for prefix in TOKEN_PREFIXES if prefix in joined] if words else []
+
+
+@cache
+def _token_pattern(prefix: str) -> re.Pattern[str]:
+    # A short prefix also ends ordinary words, as in "task-", so it must follow no letter or digit.
+    # The letter of an escape such as `\n` is not part of a word.
+    start = re.escape(prefix)
+    edge = rf"(?:(?<![A-Za-z0-9]{start})|(?<=\\[nrt]{start}))"
+    return re.compile(start + edge + _TOKENS[prefix], re.ASCII)
 
 
 def _key_lines(text: str, start: int) -> Iterator[tuple[int, int]]:
     limit = min(start + LONGEST_KEY_BLOCK, len(text))
     footer = text.find("-----", start, limit)
     end = start
-    for line in _KEY_LINE.finditer(text, start, limit if footer == -1 else footer):
+    for line in _KEY_LINE().finditer(text, start, limit if footer == -1 else footer):
         if line.start() - end > 300:
             return
         yield line.span()
@@ -216,30 +250,28 @@ def _key_lines(text: str, start: int) -> Iterator[tuple[int, int]]:
     if (
         end > start
         and 0 < footer - end < 500
-        and (last := _LAST_KEY_LINE.search(text, end, footer))
+        and (last := _LAST_KEY_LINE().search(text, end, footer))
     ):
         yield last.span(1)
 
 
 def _shows_secret(text: str) -> bool:
-    return bool(_PASSWORD_IN_URL.search(text)) or any(token_spans(text))
+    return bool(_PASSWORD_IN_URL().search(text)) or any(token_spans(text))
 
 
 def _is_secret_value(name: str, value: str, is_dotenv: bool) -> bool:
-    if _DESCRIPTIVE_NAME.search(name):
-        return False
-    if _ENDS_IN_SECRET_WORD.search(name):
-        return True
     if is_secret_name(name):
-        return len(value) >= SHORTEST_SECRET and not _is_ordinary(value)
-    return is_dotenv and any(map(_is_random, _LONG_RUN.findall(value)))
+        is_secret = not _is_ordinary(value) or bool(_ENDS_IN_SECRET_WORD().search(name))
+    else:
+        is_secret = is_dotenv and any(map(_is_random, _LONG_RUN().findall(value)))
+    return is_secret and not _DESCRIPTIVE_NAME().search(name)
 
 
 def _passwords_in(value: str) -> Iterator[Secret]:
-    for user, password in _PASSWORD_IN_URL.findall(value):
+    for user, password in _PASSWORD_IN_URL().findall(value):
         yield from _forms_of(user or "//", password)
         yield from _forms_of(user or "//", unquote(password))
-    for name, parameter in _PARAMETER.findall(value):
+    for name, parameter in _PARAMETER().findall(value):
         if name.lower() in ("pwd", "sig") or _is_secret_value(name, parameter, is_dotenv=False):
             yield from _forms_of(name, parameter)
 
@@ -262,7 +294,7 @@ def _is_ordinary(value: str) -> bool:
     """Whether this could well be in a project's files for another reason."""
     if len(value) > _LONGEST_PLAIN_WORDS:
         return False
-    return len(value) < SHORTEST_SECRET or bool(_PLAIN_WORDS.fullmatch(value))
+    return len(value) < SHORTEST_SECRET or bool(_PLAIN_WORDS().fullmatch(value))
 
 
 def _is_random(run: str) -> bool:

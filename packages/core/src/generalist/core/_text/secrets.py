@@ -14,7 +14,6 @@ _MASK = "[redacted]"
 _BETWEEN_NAME_AND_VALUE = r"""[\\"' \t:=,]"""
 _LONGEST_GAP = 12
 _TOKEN_CHARACTERS = string.ascii_letters + string.digits + "_-.+/="
-_TOKEN_PREFIX = re.compile("|".join(map(re.escape, secret_rules.TOKEN_PREFIXES)))
 _OPENINGS = (*secret_rules.TOKEN_PREFIXES, secret_rules.KEY_BLOCK_START)
 _MOST_HELD = 2 * secret_rules.LONGEST_KEY_BLOCK
 # What a token's shape needs to see of the text before it.
@@ -138,6 +137,11 @@ class Redactor:
 
     def _possible_starts(self, text: str) -> Iterator[int]:
         """Where a secret may have begun that more text would complete."""
+        if self._tokens:
+            yield secret_rules.unfinished_key_block(text)
+        if text.endswith("\n"):  # Most output does, and most secrets cannot go on past it.
+            yield from (_partial_start(text, each) for each in self.secrets if "\n" in each)
+            return
         for secret in self._known.anywhere:
             yield _partial_start(text, secret)
         for named in self._known.after_name:
@@ -145,10 +149,9 @@ class Redactor:
             yield _partial_assignment(text, named)
         if self._tokens:
             yield from (_partial_start(text, opening) for opening in _OPENINGS)
-            yield secret_rules.unfinished_key_block(text)
             last_word = max(len(text.rstrip(_TOKEN_CHARACTERS)), len(text) - _MOST_HELD)
-            if prefix := _TOKEN_PREFIX.search(text, last_word):
-                yield prefix.start()
+            starts = (text.find(prefix, last_word) for prefix in secret_rules.TOKEN_PREFIXES)
+            yield from (start for start in starts if start != -1)
 
 
 def _masked(text: str, spans: list[tuple[int, int]], position: int, stop: int) -> str:

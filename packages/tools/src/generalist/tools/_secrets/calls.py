@@ -7,10 +7,10 @@ from generalist.core import ToolCall
 
 _WORD = re.compile(r"[\w.~/@+-]{1,300}")
 _MOST_CHARACTERS = 100_000
-_SHELL_TARGET = re.compile(
+_SHELL_TARGET = (
     r"""(?:>\|?|\btee(?: -\w+)*\s)[ \t]*(?:"([^"\n]{1,300})"|'([^'\n]{1,300})'|([\w.~/@+-]+))"""
 )
-_PYTHON_TARGET = re.compile(
+_PYTHON_TARGET = (
     r"""\bopen\(\s*["']([^"'\n]{1,300})["']\s*,\s*(?:mode\s*=\s*)?["'][wa]"""
     r"""|\bPath\(\s*["']([^"'\n]{1,300})["']\s*\)\.write_(?:text|bytes)\("""
 )
@@ -39,11 +39,11 @@ def plain_targets(call: ToolCall) -> Iterator[str]:
         yield path
     if isinstance(command := arguments.get("command"), str) and not _moves(command):
         folder = arguments.get("cwd", ".")
-        for groups in _SHELL_TARGET.findall(command):
+        for groups in re.findall(_SHELL_TARGET, command):
             name = "".join(groups)
             yield name if name.startswith(("/", "~")) else f"{folder}/{name}"
     if isinstance(code := arguments.get("code"), str) and not _moves(code):
-        yield from map("".join, _PYTHON_TARGET.findall(code))
+        yield from map("".join, re.findall(_PYTHON_TARGET, code))
 
 
 def _moves(program: str) -> bool:

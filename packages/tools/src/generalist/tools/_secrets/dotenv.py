@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 from generalist.core import Secret, secrets_in
 
-_FILE_NAME = re.compile(r"(^|\.)env(rc)?($|[._~-])|^\.(flaskenv|dev\.vars)$", re.IGNORECASE)
-_EXAMPLE_OR_CODE = re.compile(
-    r"(^|[._-])(example|sample|template|tmpl|tpl|dist|schema)s?($|[._-])"
-    r"|\.([cm]?[jt]sx?|pyc?|pyi|rb|go|rs|java|php|c|h|cpp|md|rst|html|map)$",
-    re.IGNORECASE,
+_FILE_NAME = re.compile(r"(^|\.)env(rc)?($|[._~-])|^\.flaskenv$", re.IGNORECASE)
+_EXAMPLE_OR_CODE = (
+    r"(?i)(^|[._-])(example|sample|template|tmpl|tpl|dist|schema)s?($|[._-])"
+    r"|\.([cm]?[jt]sx?|pyc?|pyi|rb|go|rs|java|php|c|h|cpp|md|rst|html|map)$"
 )
 # A line that is commented out often holds the key of another environment.
 _ASSIGNMENT = re.compile(
@@ -26,7 +25,9 @@ _DEFAULT = re.compile(r"\$\{\w+:?-([^{}]*)\}")
 
 def is_dotenv(name: str) -> bool:
     """Whether a file with this name holds real settings, as `.env.local` and `prod.env` do."""
-    return bool(_FILE_NAME.search(name)) and not _EXAMPLE_OR_CODE.search(name)
+    if "env" not in name.lower():
+        return name == ".dev.vars"
+    return bool(_FILE_NAME.search(name)) and not re.search(_EXAMPLE_OR_CODE, name)
 
 
 def dotenv_secrets(text: str) -> Iterator[Secret]:
