@@ -2,7 +2,7 @@
 
 import pytest
 
-from generalist.conformance import Call, Reply
+from generalist.conformance import Call, Failure, Reply
 
 RUN = ("run", "--local", "m", "--policy", "yolo", "Go")
 ENV = "PORT=8000\nDB_PASSWORD=tr0ub4dor-and-3\n"
@@ -82,3 +82,8 @@ print('uses lm-studio')
     assert (user.project / ".env.example").read_text() == SHOWN
     expected = "PORT=9000\nDB_PASSWORD=REMOVED\n# Logs say [redacted]\n"
     assert (user.project / ".env").read_text() == expected
+
+
+def test_a_placeholder_key_is_not_masked_in_a_servers_complaint(user, server):
+    server.play(Failure(400, "lm-studio has no model loaded"))
+    assert "lm-studio has" in user.run(*RUN, env={"LOCAL_API_KEY": "lm-studio"}).stderr

@@ -64,6 +64,11 @@ async def test_a_secret_is_masked_across_reads(call):
     assert first["output"] + second["output"] == "key [redacted]\n"
 
 
+async def test_a_prompt_that_ends_as_a_token_begins_is_read_whole(call):
+    id = await call("start", command="printf 'Name the files'; read")
+    assert (await call("read", id=id, wait_for="files"))["output"] == "Name the files"
+
+
 async def test_a_flood_is_bounded(call):
     id = await call("start", command="yes | head -c 1200000; echo end")
     part = await call("read", id=id, wait_for="end", limit=1_000)

@@ -20,7 +20,7 @@ from generalist.cli._setup.config import Config, load_config
 from generalist.cli._setup.place import Place
 from generalist.cli._setup.profile import Environment
 from generalist.cli._setup.writing import remember_variable, set_settings
-from generalist.core import GeneralistError, MissingKey, PolicySettings, Redactor
+from generalist.core import GeneralistError, MissingKey, PolicySettings, Redactor, Secret
 from generalist.gateway import CHANNELS
 from generalist.inference_mlx import EmbeddedProvider
 from generalist.providers import PROVIDER_NAMES, open_provider, suggested_models
@@ -114,7 +114,7 @@ def _is_accepted(plan: Plan, provider: str, model: str) -> bool:
         opened = open_provider(provider, model, plan.variables, plan.config.providers)
         asyncio.run(try_model(opened))
     except GeneralistError as error:
-        secrets = [*plan.environment.secrets, *plan.keys.values()]
+        secrets = [*plan.environment.secrets, *map(Secret, plan.keys.values())]
         refuse(Redactor(secrets).mask(f"The test call failed. {error}"))
         return agree("Keep these choices anyway?", default=False)
     say(f"{opened.model} answers.")
