@@ -21,7 +21,7 @@ VARIABLES
     log,     \* the conversation in memory
     disk,    \* the conversation as the journal's file has it
     job,     \* the one thing that the worker is doing
-    paused,  \* whether the goal is paused
+    paused,  \* what waits for the user: the goal, and lines of the queue
     gate,    \* the questions asked, the answers that still count, and where the current call stands
     story    \* what has happened so far: read only by the bounds, the properties and Show
 
@@ -65,15 +65,23 @@ Open == OpenCalls(log.history)
 
 Ids(items) == {item.id : item \in Range(items)}
 Without(id) == SelectSeq(log.queue, LAMBDA item : item.id # id)
-Steers == SelectSeq(log.queue, LAMBDA item : item.steer)
+
+\* Newer lines pass the paused `lines`. Those that are `inherited` were found there at the start.
+NothingPaused == [goal |-> FALSE, lines |-> {}, inherited |-> {}]
+WithGoalPaused(value) == [paused EXCEPT !.goal = value]
+WithQueuePaused == [paused EXCEPT !.lines = Ids(log.queue)]
+WithQueueResumed == [paused EXCEPT !.lines = {}, !.inherited = {}]
+PausedLines == paused.lines \cap Ids(log.queue)
+Unpaused == SelectSeq(log.queue, LAMBDA item : item.id \notin paused.lines)
+Steers == SelectSeq(Unpaused, LAMBDA item : item.steer)
 
 \* A prompt leaves the queue and enters history in one entry, so no crash can fall in between.
 Hear(id) ==
     [Add(log, Message("prompt", <<id>>)) EXCEPT !.queue = Without(id), !.heard = Append(@, id)]
 
 HistoryIsSaved == disk.history = log.history /\ disk.calls = log.calls
-GoalIsActive == log.goal /\ ~paused
-WorkWaits == log.queue # <<>> \/ GoalIsActive
+GoalIsActive == log.goal /\ ~paused.goal
+WorkWaits == Unpaused # <<>> \/ (GoalIsActive /\ log.queue = <<>>)
 
 -----------------------------------------------------------------------------
 (* The worker *)
@@ -92,6 +100,7 @@ Job(line, queued, phase) == [
     due         |-> {},      \* the steers that were waiting when the boundary was reached
     retries     |-> 0,
     interrupted |-> FALSE,
+    stopped     |-> FALSE,   \* whether an interrupt, and not only an exit, has come
     quitting    |-> FALSE,
     diskError   |-> FALSE]
 
@@ -102,14 +111,14 @@ Listening == job.phase \notin {"quit", "down"} /\ ~job.quitting
 Busy == job.phase \notin {"idle", "quit", "down"}
 InTurn == job.phase \in {"boundary", "asking", "backoff", "tools", "stopping", "answered"}
 StillWanted ==
-    IF job.line.kind = "continue" THEN GoalIsActive ELSE job.queued => job.line \in Range(log.queue)
+    IF job.line.kind = "continue" THEN GoalIsActive ELSE job.queued => job.line \in Range(Unpaused)
 SteersAreDue == job.due \cap Ids(Steers) # {}
 
 Enter(phase) == job' = [job EXCEPT !.phase = phase]
 \* Reach a point where steers are looked for, given the conversation as it then is.
 Reach(phase, l) ==
     job' = [job EXCEPT !.phase = phase, !.retries = 0,
-                       !.due = {item.id : item \in {i \in Range(l.queue) : i.steer}}]
+                       !.due = {item.id : item \in {i \in Range(l.queue) : i.steer}} \ paused.lines]
 
 \* The current call goes from "new", perhaps through "asked" and "closed", to "denied" or to
 \* "allowed" and "running". A running script may make an inner call, which goes the same way,
@@ -128,12 +137,13 @@ Question == IF gate.stage = "asked" THEN Len(gate.asked) ELSE 0
 
 Init ==
     /\ log = EmptyLog /\ disk = EmptyLog
-    /\ job = NoJob("idle") /\ paused = FALSE /\ gate = FreshGate
+    /\ job = NoJob("idle") /\ paused = NothingPaused /\ gate = FreshGate
     /\ story = [
         lines |-> 0, replies |-> 0, upsets |-> 0,
         owed      |-> {},    \* prompts that the user typed, and does not have back
         stored    |-> {},    \* lines that have been on disk, and so may be shown as accepted
         followUps |-> {},    \* prompts that were queued as follow-ups
+        overtaken |-> {},    \* lines that were paused when another was typed
         approved  |-> {},    \* calls that the user said yes to
         trusted   |-> {},    \* tools that the user said "always" to
         ran       |-> <<>>]  \* calls that ran, in this process or an earlier one
@@ -145,20 +155,24 @@ Upset(s) == story.upsets < MaxUpsets /\ story' = [s EXCEPT !.upsets = @ + 1]
 
 \* A line runs at once if nothing is running or waiting. Otherwise it is queued, and is a steer
 \* only if it is a prompt, meant for the running turn, with no command ahead of it.
+\* Paused lines do not count, except that a follow-up with nothing else to follow joins them.
 Submit(kind, followUp) ==
     LET id == story.lines + 1
         prompt == IF kind = "prompt" THEN {id} ELSE {}
-        queued == Busy \/ log.queue # <<>>
+        joins == kind = "prompt" /\ followUp /\ ~Busy /\ PausedLines # {}
+        queued == Busy \/ Unpaused # <<>> \/ joins
         steer == /\ kind = "prompt" /\ ~followUp
                  /\ InTurn \/ job.line.kind \in {"prompt", "continue"}
-                 /\ \A item \in Range(log.queue) : item.kind = "prompt"
+                 /\ \A item \in Range(Unpaused) : item.kind = "prompt"
         phase == IF kind = "prompt" THEN "picked" ELSE "command"
     IN  /\ Listening /\ story.lines < MaxLines
         /\ IF queued
            THEN log' = [log EXCEPT !.queue = Append(@, Line(id, kind, steer))] /\ job' = job
            ELSE log' = log /\ job' = Job(Line(id, kind, FALSE), FALSE, phase)
-        /\ paused' = (paused /\ kind # "prompt")
+        /\ paused' = [paused EXCEPT !.goal = (@ /\ kind # "prompt"),
+                                    !.lines = IF joins THEN @ \cup {id} ELSE @]
         /\ story' = [story EXCEPT !.lines = id, !.owed = @ \cup prompt,
+                                  !.overtaken = @ \cup PausedLines,
                                   !.followUps = IF queued /\ ~steer THEN @ \cup prompt ELSE @]
         /\ UNCHANGED <<disk, gate>>
 
@@ -171,10 +185,15 @@ Withdraw(id) ==
 \* This only asks the job to stop. It may take a few more steps before it notices.
 Interrupt ==
     /\ Busy
-    /\ job' = [job EXCEPT !.interrupted = TRUE]
-    /\ paused' = (paused \/ log.goal)
+    /\ job' = [job EXCEPT !.interrupted = TRUE, !.stopped = TRUE]
+    /\ paused' = [WithQueuePaused EXCEPT !.goal = (@ \/ log.goal)]
     /\ Upset(story)
     /\ UNCHANGED <<log, disk, gate>>
+
+ResumeQueue ==
+    /\ Up /\ PausedLines # {}
+    /\ paused' = WithQueueResumed
+    /\ UNCHANGED <<log, disk, job, gate, story>>
 
 \* The job is interrupted and no other starts. The queue and goal wait for the next start.
 Quit ==
@@ -185,7 +204,7 @@ Quit ==
 
 ClearGoal ==
     /\ Up /\ log.goal
-    /\ log' = [log EXCEPT !.goal = FALSE] /\ paused' = FALSE
+    /\ log' = [log EXCEPT !.goal = FALSE] /\ paused' = WithGoalPaused(FALSE)
     /\ Upset(story)
     /\ UNCHANGED <<disk, job, gate>>
 
@@ -230,7 +249,7 @@ NextJob ==
     /\ JobMayEnd \/ job.phase = "idle"
     /\ WorkWaits /\ ~job.quitting
     /\ job' = IF Steers # <<>> THEN Job(Head(Steers), TRUE, "picked")
-              ELSE IF log.queue # <<>> THEN Job(Head(log.queue), TRUE, "picked")
+              ELSE IF Unpaused # <<>> THEN Job(Head(Unpaused), TRUE, "picked")
               ELSE Job(Line(0, "continue", FALSE), FALSE, "picked")
     /\ UNCHANGED <<log, disk, paused, gate, story>>
 
@@ -258,7 +277,7 @@ PutBack ==
 Note ==
     /\ Picked({"prompt", "continue"}) \/ ReadyToRetry
     /\ log' = Add(log, Message("note", <<>>))
-    /\ paused' = (paused /\ ~ReadyToRetry)
+    /\ paused' = WithGoalPaused(paused.goal /\ ~ReadyToRetry)
     /\ Upset(story)
     /\ UNCHANGED <<disk, job, gate>>
 
@@ -280,8 +299,14 @@ TakeCommand ==
 
 SetGoal ==
     /\ Told("goal")
-    /\ log' = [log EXCEPT !.goal = TRUE] /\ paused' = FALSE /\ Enter("over")
+    /\ log' = [log EXCEPT !.goal = TRUE] /\ paused' = WithGoalPaused(FALSE) /\ Enter("over")
     /\ UNCHANGED <<disk, gate, story>>
+
+\* What is queued behind a command may count on it, so a failure pauses that too.
+FailCommand ==
+    /\ Told("compact") \/ (Told("retry") /\ NothingToRetry)
+    /\ paused' = WithQueuePaused /\ Enter("over")
+    /\ UNCHANGED <<log, disk, gate, story>>
 
 \* /retry takes back an answer that ends the history, and then runs a turn with no new prompt.
 Retract ==
@@ -291,7 +316,7 @@ Retract ==
 
 CarryOn ==
     /\ ReadyToRetry
-    /\ paused' = FALSE /\ Reach("boundary", log)
+    /\ paused' = WithGoalPaused(FALSE) /\ Reach("boundary", log)
     /\ UNCHANGED <<log, disk, gate, story>>
 
 -----------------------------------------------------------------------------
@@ -351,16 +376,21 @@ MayEnd(outcome) ==
       [] outcome = "failed"        -> job.phase \in {"asking", "boundary"} \/ job.diskError
 
 \* Any ending but an answer leads to a pause of the goal. So does an interrupt, if it is noticed.
+\* It pauses the queue too, unless an interrupt has. An answer resumes what this run paused.
 EndTurn(outcome) ==
     /\ InTurn /\ Open = <<>> /\ MayEnd(outcome)
     /\ \E cutShort \in {outcome # "done", outcome # "done" \/ job.interrupted} :
         LET phase == IF cutShort /\ GoalIsActive THEN "pausing" ELSE "over"
         IN  job' = [Job(job.line, FALSE, phase) EXCEPT !.quitting = job.quitting]
-    /\ UNCHANGED <<log, disk, paused, gate, story>>
+    /\ paused' = IF outcome \notin {"done", "interrupted"} THEN WithQueuePaused
+                 ELSE IF outcome = "done" /\ ~job.stopped /\ paused.inherited \cap Ids(log.queue) = {}
+                 THEN WithQueueResumed
+                 ELSE paused
+    /\ UNCHANGED <<log, disk, gate, story>>
 
 PauseGoal ==
     /\ job.phase = "pausing"
-    /\ paused' = log.goal /\ Enter("over")
+    /\ paused' = WithGoalPaused(log.goal) /\ Enter("over")
     /\ UNCHANGED <<log, disk, gate, story>>
 
 -----------------------------------------------------------------------------
@@ -420,7 +450,7 @@ ReturnToScript ==
 
 CompleteGoal ==
     /\ CallIs("running") /\ gate.tool = "goal" /\ log.goal
-    /\ log' = [log EXCEPT !.goal = FALSE] /\ paused' = FALSE
+    /\ log' = [log EXCEPT !.goal = FALSE] /\ paused' = WithGoalPaused(FALSE)
     /\ UNCHANGED <<disk, job, gate, story>>
 
 Close(kind) ==
@@ -464,7 +494,7 @@ FailToSave ==
 
 \* Only what is on disk is left. The model takes it that any "always" answer may be there.
 GoDown ==
-    /\ log' = disk /\ job' = NoJob("down") /\ paused' = FALSE
+    /\ log' = disk /\ job' = NoJob("down") /\ paused' = NothingPaused
     /\ gate' = [FreshGate EXCEPT !.always = gate.always]
     /\ UNCHANGED disk
 
@@ -477,7 +507,8 @@ Crash == Up /\ GoDown /\ Upset([story EXCEPT !.owed = @ \cap story.stored])
 Recover ==
     /\ ~Up
     /\ log' = [log EXCEPT !.history = @ \o [i \in DOMAIN Open |-> Message("result", <<Open[i]>>)]]
-    /\ paused' = (log.goal /\ (log.denied \/ log.history = <<>>))
+    /\ paused' = [goal |-> log.goal /\ (log.denied \/ log.history = <<>>),
+                  lines |-> Ids(log.queue), inherited |-> Ids(log.queue)]
     /\ job' = NoJob("idle")
     /\ UNCHANGED <<disk, gate, story>>
 
@@ -492,12 +523,12 @@ User ==
     \/ \E followUp \in BOOLEAN : Submit("prompt", followUp)
     \/ \E command \in Commands : Submit(command, TRUE)
     \/ \E id \in Ids(log.queue) : Withdraw(id)
-    \/ Interrupt \/ Quit \/ ClearGoal \/ Answers
+    \/ Interrupt \/ ResumeQueue \/ Quit \/ ClearGoal \/ Answers
     \/ \E question \in DOMAIN gate.asked : AnswerLate(question)
 
 Work ==
     \/ NextJob \/ Settle \/ HandBack \/ PutBack \/ Note \/ StartPrompt \/ ContinueGoal
-    \/ TakeCommand \/ SetGoal \/ Retract \/ CarryOn
+    \/ TakeCommand \/ SetGoal \/ FailCommand \/ Retract \/ CarryOn
     \/ Steer \/ Request \/ BackOff \/ Overflow \/ PauseGoal
     \/ \E count \in 0..MaxCalls : Reply(count)
     \/ \E kept \in 0..Len(log.history) : Compact(kept)
@@ -533,10 +564,10 @@ NoPromptIsLost ==
 
 NoPromptIsRepeated == NoRepeats(log.heard) /\ Range(log.heard) \cap Ids(log.queue) = {}
 
-\* A prompt passes an earlier one only as a steer passes a follow-up.
+\* A prompt passes an earlier one only if that was paused, or as a steer passes a follow-up.
 NoPromptIsReordered ==
     \A i \in DOMAIN log.heard :
-        \A earlier \in story.owed \ Range(First(log.heard, i)) :
+        \A earlier \in story.owed \ (Range(First(log.heard, i)) \cup story.overtaken) :
             LET later == log.heard[i]
             IN  earlier < later => earlier \in story.followUps /\ later \notin story.followUps
 
@@ -551,7 +582,7 @@ TurnOwnsItsCalls ==
     /\ gate.stage # "new" => job.phase = "tools"
     /\ Open # <<>> => job.phase \in {"tools", "stopping", "down"}
 
-(* These two are about steps, and not states. *)
+(* These three are about steps, and not states. *)
 
 \* An answer takes effect only while its question is open, and only for the call that it showed.
 LateAnswersGrantNothing ==
@@ -566,6 +597,16 @@ SteersEnterAtBoundaries ==
     [][Len(log'.heard) > Len(log.heard)
         => /\ Open = <<>> /\ job.phase \notin {"asking", "backoff"}
            /\ InTurn => Last(log'.heard) \in Ids(Steers)]_vars
+
+\* An interrupt, a restart or a turn that ends unanswered pauses all that is queued, and no paused
+\* line is heard or carried out.
+QueueWaitsForTheUser ==
+    [][/\ (\/ job'.stopped /\ ~job.stopped
+           \/ Up' /\ ~Up
+           \/ InTurn /\ ~InTurn' /\ Up' /\ job.phase # "answered" /\ ~job.interrupted)
+          => Unpaused' = <<>>
+       /\ Len(log'.heard) > Len(log.heard) => Last(log'.heard) \notin paused.lines
+       /\ job'.phase = "command" /\ job.phase # "command" => job'.line.id \notin paused.lines]_vars
 
 (* What must happen in the end *)
 

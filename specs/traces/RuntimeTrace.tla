@@ -9,6 +9,7 @@ Act ==
     CASE Is("Submit")         -> Submit(Argument(1), Argument(2))
       [] Is("Withdraw")       -> Withdraw(Argument(1))
       [] Is("Interrupt")      -> Interrupt
+      [] Is("ResumeQueue")    -> ResumeQueue
       [] Is("Quit")           -> Quit
       [] Is("ClearGoal")      -> ClearGoal
       [] Is("Answer")         -> Answer(Argument(1), Argument(2))
@@ -22,6 +23,7 @@ Act ==
       [] Is("ContinueGoal")   -> ContinueGoal
       [] Is("TakeCommand")    -> TakeCommand
       [] Is("SetGoal")        -> SetGoal
+      [] Is("FailCommand")    -> FailCommand
       [] Is("Retract")        -> Retract
       [] Is("CarryOn")        -> CarryOn
       [] Is("Steer")          -> Steer
@@ -55,8 +57,8 @@ Act ==
 Seen ==
     IF Up
     THEN [queue |-> log.queue, history |-> log.history, heard |-> log.heard,
-          goal |-> log.goal, paused |-> paused, busy |-> Busy, inTurn |-> InTurn,
-          question |-> Question, ran |-> story.ran]
+          goal |-> log.goal, paused |-> paused.goal, pausedLines |-> PausedLines,
+          busy |-> Busy, inTurn |-> InTurn, question |-> Question, ran |-> story.ran]
     ELSE [ran |-> story.ran]
 
 TraceInit == Init /\ Start

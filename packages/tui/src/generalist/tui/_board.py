@@ -150,7 +150,7 @@ class Board(Screen[None], inherit_bindings=False):
     def _hints(self) -> Sequence[tuple[str, str]]:
         draft, queued = self.composer.draft, [("F2", "queue")] * bool(self._overview.queue)
         paste = [("Ctrl+X", "expand paste")] * draft.has_collapsed
-        stop = ("Esc", "skip" if queued else "stop")  # the queue goes on after an interrupt
+        stop = ("Esc", "stop")
         if not self.is_active:
             return []
         if self.selecting:
@@ -164,7 +164,8 @@ class Board(Screen[None], inherit_bindings=False):
         if draft.text:
             return [("Enter", "send"), *paste, ("Ctrl+J", "new line"), ("Ctrl+G", "editor")]
         retry = [("F5", "last prompt")] * bool(self._session.failed_prompt)
-        return [*retry, ("F1", "help"), ("Ctrl+C", "exit"), ("Ctrl+R", "history")]
+        resume = [("/queue resume", "go on"), *queued] * bool(self._overview.paused)
+        return [*resume, *retry, ("F1", "help"), ("Ctrl+C", "exit"), ("Ctrl+R", "history")]
 
     def _draw_in(self, seconds: float | None) -> None:
         if self._frame:

@@ -4,6 +4,7 @@ Nothing here says what should have happened. TLC judges. A step's queue, history
 `busy` were read from the session. The rest of its state is worked out here from the facts.
 """
 
+from dataclasses import replace
 from itertools import takewhile
 
 from generalist.conformance._checking.subject import Step, Trace, Value
@@ -100,6 +101,7 @@ class _Reader:
             "heard": self._terms.heard,
             "goal": bool(state.goal),
             "paused": state.goal_paused,
+            "pausedLines": frozenset(map(self._terms.line, state.paused)),
             "busy": state.busy,
             "inTurn": self._in_turn,
             "question": self._questions if self._asking else 0,
@@ -113,11 +115,13 @@ class _Reader:
         self._read_world(fact)
 
     def _read_change(self) -> None:
-        """These two have no fact of their own."""
+        """These three have no fact of their own."""
         if self._last.busy and not self._now.busy:
             self._end_job("Settle")
         elif self._now.goal_paused and not self._last.goal_paused:
             self._step("PauseGoal")
+        elif set(self._now.paused) - set(self._last.paused):
+            self._step("FailCommand")
 
     def _show(self, texts: list[str]) -> None:
         """Only the first time that a prompt is shown as accepted counts."""
@@ -138,7 +142,9 @@ class _Reader:
             case facts.Deleted(item):
                 self._deleted = item
             case facts.Interrupted() if now.busy:
-                self._step("Interrupt", state=self._next if _is_active(now) else now)
+                self._step("Interrupt", state=self._next if _has_work_to_pause(now) else now)
+            case facts.QueueResumed():
+                self._step("ResumeQueue", state=replace(now, paused=()))
             case facts.Exiting():
                 self._step("Quit")
             case facts.Answered(question, _, decision):
@@ -274,7 +280,7 @@ class _Reader:
                 self._step("ReturnToScript")
             case TurnEnded(outcome):
                 self._in_turn = False
-                self._step("EndTurn", outcome)
+                self._step("EndTurn", outcome, state=replace(self._now, paused=self._next.paused))
 
     def _reach_gate(self, call_id: str) -> None:
         if self._terms.is_inner(call_id) and not self._in_script:
@@ -316,5 +322,5 @@ class _Reader:
                 self._steps_at_entry[entry] += 1
 
 
-def _is_active(state: State) -> bool:
-    return bool(state.goal) and not state.goal_paused
+def _has_work_to_pause(state: State) -> bool:
+    return state.queue != state.paused or (bool(state.goal) and not state.goal_paused)

@@ -29,6 +29,12 @@ FAULTS = (
         "sorted(self._queue.ready[::-1],",
     ),
     Fault(
+        "a queue that goes on after a failure",
+        "generalist.core._session.turns",
+        "            self._queue.pause()\n",
+        "            pass\n",
+    ),
+    Fault(
         "a stale permission answer",
         "generalist.core._session.questions",
         " and self._open[0].id == question_id",

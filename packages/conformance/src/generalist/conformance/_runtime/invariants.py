@@ -218,6 +218,7 @@ _INVARIANTS: dict[str, Callable[[Record], Problems]] = {
     "NoPromptRepeated": prompting.repeated,
     "NoPromptLost": prompting.lost,
     "NoPromptReordered": prompting.reordered,
+    "QueueWaitsForTheUser": prompting.run_unasked,
     "SteersAtBoundary": prompting.misplaced_steers,
     "SteersAreTaken": prompting.ignored_steers,
     "OneTurnAtATime": _one_turn_at_a_time,

@@ -165,8 +165,16 @@ class Process:
 
     def _state(self) -> State:
         status, view = self.session.status, self._agent.conversation.view()
-        queue = self.session.queue.items
-        return State(queue, view, status.goal, status.goal_paused, status.busy, self._durable)
+        queue = self.session.queue
+        return State(
+            queue.items,
+            queue.paused,
+            view,
+            status.goal,
+            status.goal_paused,
+            status.busy,
+            self._durable,
+        )
 
     def _on_event(self, event: Event) -> None:
         if isinstance(event, PermissionAsked):

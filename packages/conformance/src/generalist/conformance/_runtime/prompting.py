@@ -14,6 +14,8 @@ from generalist.conformance._runtime.record import (
     Exited,
     Interrupted,
     Opened,
+    Picked,
+    QueueResumed,
     Record,
     Requested,
     Shown,
@@ -110,7 +112,8 @@ def _being_handed_back(record: Record) -> set[str]:
 
 
 def reordered(record: Record) -> Iterator[str]:
-    """Prompts enter as they were typed, except that a steer may pass a waiting follow-up."""
+    """Prompts enter as typed, but any may pass a paused one, and a steer may pass a follow-up."""
+    paused = {item.text for seen in record for item in seen.state.paused}
     typed: list[str] = []
     entered: list[str] = []
     steers, immediate, acknowledged = set[str](), set[str](), set[str]()
@@ -130,9 +133,35 @@ def reordered(record: Record) -> Iterator[str]:
                 may_be_passed = text not in steers and text not in immediate
                 for other in entered:
                     passed = typed.index(other) > typed.index(text)
-                    if passed and not (other in steers and may_be_passed):
+                    if passed and text not in paused and not (other in steers and may_be_passed):
                         yield f"{other!r} entered before {text!r}"
                 entered.append(text)
+
+
+def run_unasked(record: Record) -> Iterator[str]:
+    """What was behind unfinished work waits until the user resumes it, or has a turn answered."""
+    waiting: set[str] = set()
+    inherited: set[str] = set()
+    interrupted = False
+    for seen in record:
+        match seen.fact:
+            case Opened():
+                waiting = _waiting(seen.state)
+                inherited = set(waiting)
+            case Interrupted() if seen.state.busy:
+                waiting |= _waiting(seen.state)
+                interrupted = True
+            case Picked():
+                interrupted = False
+            case Emitted(TurnEnded("done")) if not interrupted:
+                waiting &= inherited
+            case Emitted(TurnEnded(outcome)) if outcome not in ("done", "interrupted"):
+                waiting |= _waiting(seen.state)
+            case QueueResumed():
+                waiting.clear()
+                inherited.clear()
+            case Appended(UserMessage(text, "user")) if text in waiting:
+                yield f"{text!r} entered, though the work ahead of it did not finish"
 
 
 def misplaced_steers(record: Record) -> Iterator[str]:
@@ -171,7 +200,7 @@ def ignored_steers(record: Record) -> Iterator[str]:
 
 
 def _steers(state: State) -> set[str]:
-    return {item.text for item in state.queue if item.mode == "steer"}
+    return {item.text for item in state.queue if item.mode == "steer" and item not in state.paused}
 
 
 def _delivered(entries: Iterable[Entry]) -> set[str]:

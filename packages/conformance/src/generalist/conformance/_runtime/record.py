@@ -11,6 +11,7 @@ class State:
     """Read from the live session and its conversation, except `durable`."""
 
     queue: tuple[QueueItem, ...]
+    paused: tuple[QueueItem, ...]
     view: tuple[Message, ...]
     goal: str
     goal_paused: bool
@@ -42,6 +43,11 @@ class Answered:
     question_id: int
     call_id: str
     decision: Decision | None
+
+
+@dataclass(frozen=True, slots=True)
+class QueueResumed:
+    pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -192,7 +198,7 @@ class Drained:
 
 
 Fact: TypeAlias = (
-    (Submitted | Deleted | Answered | Interrupted | Exiting)
+    (Submitted | Deleted | Answered | QueueResumed | Interrupted | Exiting)
     | (Shown | Emitted | Picked | Began | Ended | Appended | Requested | Asked | Decided | Ran)
     | (Changed | Strayed | Replied | Written | WriteFailed | Crashed | Exited | Opened | Drained)
 )

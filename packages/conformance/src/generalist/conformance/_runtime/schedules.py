@@ -17,7 +17,7 @@ _COMMANDS = ("/retry", "/compact") * 2 + ("/goal clear",)
 
 MOVES = {
     **dict.fromkeys(("prompt", "follow_up", "mention", "goal"), Move()),
-    **dict.fromkeys(("interrupt", "exit", "tick", "crash"), Move()),
+    **dict.fromkeys(("interrupt", "resume", "exit", "tick", "crash"), Move()),
     "command": Move(tuple(dict.fromkeys(_COMMANDS))),
     "delete": Move(NUMBER),
     "answer": Move(tuple(dict.fromkeys(_ANSWERS)), NUMBER, optional=1),
@@ -48,16 +48,24 @@ def _second_thoughts(dice: Random) -> _Steps:
     return [["mention"], *behind, ["callbacks", dice.randrange(3)], [stop]]
 
 
+def _failing_command(dice: Random) -> _Steps:
+    """Fail a command that has a prompt behind it, which chance alone seldom does."""
+    failure = ["reply", dice.choice(FAILURES)]
+    return [["command", "/compact"], ["follow_up"], ["settle"], failure, ["settle"], failure]
+
+
 _SURPRISES: tuple[tuple[int, Callable[[Random], _Steps]], ...] = (
     (6, lambda dice: [["prompt"]]),
     (3, lambda dice: [["follow_up"]]),
     (1, lambda dice: [["mention"]]),
     (1, _second_thoughts),
+    (1, _failing_command),
     (1, lambda dice: [["goal"]]),
     (3, lambda dice: [["command", dice.choice(_COMMANDS)]]),
     (1, lambda dice: [["delete", dice.randrange(3)]]),
     (3, lambda dice: [["answer", dice.choice(_ANSWERS), dice.randrange(3)]]),
     (3, lambda dice: [["interrupt"]]),
+    (2, lambda dice: [["resume"]]),
     (1, lambda dice: [["exit"]]),
     (3, lambda dice: [["reply", dice.choice(FAILURES)]]),
     (1, lambda dice: [["write", dice.choice(ERRORS)]]),

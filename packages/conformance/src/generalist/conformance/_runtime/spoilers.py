@@ -38,6 +38,12 @@ def _reorder_the_queue(trace: Trace) -> Trace | None:
     return _ending_in(trace, at, _seen(trace[at], queue=_sequence(trace[at], "queue")[::-1]))
 
 
+def _leave_the_queue_unpaused(trace: Trace) -> Trace | None:
+    """Only the state is wrong."""
+    at = _first(trace, lambda step: bool(step.state.get("pausedLines")))
+    return None if at is None else _ending_in(trace, at, _seen(trace[at], pausedLines=frozenset()))
+
+
 def _leave_a_call_unpaired(trace: Trace) -> Trace | None:
     """Only the state is wrong."""
     at = _first(trace, lambda step: step.action == "Abandon")
@@ -79,6 +85,7 @@ def _request_before_saving(trace: Trace) -> Trace | None:
 SPOILERS = {
     "the queue is lost in a crash": _lose_the_queue_in_a_crash,
     "the queue is reordered": _reorder_the_queue,
+    "the queue is not paused": _leave_the_queue_unpaused,
     "a call gets no result": _leave_a_call_unpaired,
     "a call runs without a grant": _run_without_a_grant,
     "a call runs twice": _run_twice,

@@ -17,6 +17,7 @@ from generalist.conformance._runtime.record import (
     Deleted,
     Drained,
     Interrupted,
+    QueueResumed,
     Record,
     Submitted,
 )
@@ -120,6 +121,15 @@ class World:
             self._process.session.interrupt()
             self._process.look()
 
+    def resume(self) -> bool:
+        process = self._process
+        if not process.session.queue.paused or process.exit:
+            return False
+        process.note(QueueResumed())
+        process.session.queue.resume()
+        process.look()
+        return True
+
     def exit(self) -> None:
         self._process.begin_exit()
 
@@ -195,4 +205,4 @@ class World:
             self.answer(Decision.ALLOW_ONCE)
             return True
         wanted = "goal_met" if process.session.status.goal else "text"
-        return self.reply(wanted) or self.finish(True) or self.tick()
+        return self.reply(wanted) or self.finish(True) or self.tick() or self.resume()

@@ -9,8 +9,14 @@ from generalist.core._text.display import one_line
 
 
 async def _list(controls: Controls, _: str) -> Answer:
-    rows = tuple((str(i.id), _mode(i), one_line(i.text, 200)) for i in controls.queue.items)
+    paused = controls.queue.paused
+    rows = tuple(
+        (str(item.id), "paused" if item in paused else _mode(item), one_line(item.text, 200))
+        for item in controls.queue.items
+    )
     note = "Change one with /queue edit, delete, move, switch or restore, and its id."
+    if paused:
+        note += " /queue resume runs those that are paused."
     return (
         TableShown("Queue", ("Id", "Mode", "Text"), rows, note) if rows else "The queue is empty."
     )
@@ -34,6 +40,13 @@ async def _clear(controls: Controls, _: str) -> Answer:
     for item in controls.queue.items:
         controls.queue.delete(item.id)
     return "The queue is empty."
+
+
+async def _resume(controls: Controls, _: str) -> Answer:
+    if not controls.queue.paused:
+        return "Nothing in the queue is paused."
+    controls.queue.resume()
+    return "The queue goes on."
 
 
 async def _move(controls: Controls, argument: str) -> Answer:
@@ -90,5 +103,6 @@ COMMANDS = (
             ("/queue restore [ID]", "Take an item back into the prompt", _restore),
         )
     ),
+    Command("/queue resume", "Run what an interrupt or a failure paused", _resume, immediate=True),
     Command("/queue clear", "Drop every item", _clear, immediate=True),
 )

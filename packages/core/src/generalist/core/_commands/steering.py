@@ -16,6 +16,8 @@ async def _goal(controls: Controls, objective: str) -> Answer:
     if not objective:
         return await _show_goal(controls, "")
     controls.goal.set(objective)
+    if controls.queue.paused:
+        return "Goal set. The paused queue goes first: /queue resume runs it, /queue clear drops it."
     return "Goal set. The agent keeps at it until it is complete; an interrupt pauses it."
 
 
@@ -34,11 +36,11 @@ async def _show_goal(controls: Controls, _: str) -> Answer:
 
 async def _clear_goal(controls: Controls, _: str) -> Answer:
     waiting = [i for i in controls.queue.items if i.text.lower().split()[0] == "/goal"]
-    for item in waiting:
-        controls.queue.delete(item.id)
     if not controls.goal.objective and not waiting:
         return _NO_GOAL
     controls.goal.set("")
+    for item in waiting:
+        controls.queue.delete(item.id)
     return "Goal cleared."
 
 

@@ -10,7 +10,6 @@ from generalist.core._log.checkpoints import Checkpoints
 from generalist.core._log.conversation import Conversation
 from generalist.core._log.storage import Archive, Resumed
 from generalist.core._loop.agent import Agent
-from generalist.core._session.events import QueueChanged
 from generalist.core._session.files import FileSearch
 from generalist.core._session.goal import PAUSED, Goal
 from generalist.core._session.hosting import Hosting
@@ -48,8 +47,8 @@ class Controls:
         self.hosting = Hosting(toolset, agent, self.ask, self.emit)
         self.lifecycle = Lifecycle(toolset.extensions, self.emit)
         self.policies = Policies(agent, toolset, self.emit)
-        self.shelf = Shelf(agent, archive, self.emit)
         self.queue = Queue(lambda: agent.conversation, self.clean, self.emit, wake)
+        self.shelf = Shelf(agent, archive, self.queue, self.emit)
         self.goal = Goal(lambda: agent.conversation, self.emit)
         self.turns = Turns(
             agent,
@@ -87,13 +86,12 @@ class Controls:
                 why = f"That call to {name} is ruled out by a deny rule in config.toml{fence}."
                 self.outbox.emit(Notice(why, "warning"))
             case PromptCommitted(message) if message.queue_id:
-                self.outbox.emit(QueueChanged(self.queue.items))
+                self.queue.announce()
 
     def adopt(self, resumed: Resumed) -> None:
         """Take on what the conversation that was just resumed remembers."""
         self.agent.gate.permissions.replace(self.conversation.permissions)
         self.turns.tools_were_reset = True
-        self.turns.went_wrong = bool(self.queue.items)  # they were behind a turn that never ended
         # A goal goes on by itself, but not in a copy, after /clear or /undo, or over the user's no.
         cleared = not self.conversation.messages or bool(self.conversation.timeline.rewinds)
         self.goal.paused = bool(resumed.copy_of) or cleared or self.conversation.ends_in_denial

@@ -17,7 +17,6 @@ from generalist.core._session.lines import kind_of
 from generalist.core._session.worker import Job, Worker
 
 _NOT_QUEUED = 0
-_HELD_BACK = Notice("The turn did not finish, so the !command behind it was not run.", "warning")
 
 
 class Dispatcher:
@@ -28,21 +27,33 @@ class Dispatcher:
         self.worker = Worker(self._next_job, lambda busy: self._emit(BusyChanged(busy)))
         self._unqueued: QueueItem | None = None
         self._turn_is_next = False
+        self._is_starting_up = False
 
     def submit(self, line: str, *, follow_up: bool, queued: bool = False) -> None:
         if kind_of(line) == "command" and self._settle_command(line):
             return
         if kind_of(line) == "prompt":
             self._goal.resume()
-        if queued or self.worker.busy or self.worker.stopped or self._queue.items:
+        if follow_up and kind_of(line) == "prompt" and self._queue.paused and not self.worker.busy:
+            # It may have been written while the turn still ran, to come after what is now paused.
+            self._queue.add(line, "follow_up", paused=True)
+            self._queue.explain_pause()
+        elif queued or self.worker.busy or self.worker.stopped or self._queue.unpaused:
             # What is typed after /clear or /model is meant for the state that they leave.
-            follow_up |= any(kind_of(item.text) != "prompt" for item in self._queue.items)
+            follow_up |= any(kind_of(item.text) != "prompt" for item in self._queue.unpaused)
             in_turn = self._turn_is_next or self._turns.running
             self._queue.add(line, "steer" if in_turn and not follow_up else "follow_up")
         else:
-            self._turns.went_wrong = False
             self._unqueued = QueueItem(_NOT_QUEUED, line, "follow_up")
         self.worker.wake()
+
+    def interrupt(self) -> None:
+        if self.worker.busy:
+            self._goal.pause()
+            # To interrupt the start is to stop waiting for slow servers, and get to the prompt.
+            if not self._is_starting_up:
+                self._queue.pause()
+        self.worker.interrupt()
 
     def _settle_command(self, line: str) -> bool:
         """Deal with a command that is mistyped or need not wait. Returns whether it was one."""
@@ -52,7 +63,7 @@ class Dispatcher:
             self._emit(Notice(str(error), "error"))
             return True
         if command.immediate:
-            self.worker.aside(self._reporting(self._run_command(line)))
+            self.worker.aside(self._reporting(self._run_command(line), pauses_queue=False))
         return command.immediate
 
     def _parse(self, line: str) -> tuple[Command, str]:
@@ -62,8 +73,11 @@ class Dispatcher:
         return command, argument
 
     def _next_job(self) -> Job | None:
-        if startup := self._controls.hosting.startup():
-            return self._reporting(startup)
+        self._queue.job_began()
+        startup = self._controls.hosting.startup()
+        self._is_starting_up = startup is not None
+        if startup:
+            return self._reporting(startup, pauses_queue=False)
         # Steers that outlived their turn go first, and so still enter together.
         waiting = sorted(self._queue.ready, key=lambda item: item.mode != "steer")
         item, self._unqueued = self._unqueued or next(iter(waiting), None), None
@@ -106,10 +120,6 @@ class Dispatcher:
                 await self._controls.conversation.saved()
         if kind_of(item.text) == "command":
             await self._run_command(item.text)
-        elif self._turns.went_wrong:
-            # The model can see what went wrong before a follow-up. A shell command cannot.
-            self._emit(_HELD_BACK)
-            self._emit(DraftRestored(item.text))
         else:
             await self._turns.run_shell(item.text)
 
@@ -129,7 +139,7 @@ class Dispatcher:
             self._emit(answer if isinstance(answer, Event) else Notice(answer))
         self.worker.wake()
 
-    async def _reporting(self, work: Awaitable[object]) -> None:
+    async def _reporting(self, work: Awaitable[object], *, pauses_queue: bool = True) -> None:
         try:
             await work
         except GeneralistError as error:
@@ -139,3 +149,7 @@ class Dispatcher:
             self._emit(Notice(f"That failed unexpectedly: {error!r}", "error"))
             problem = {"message": "A session's job failed", "exception": error}
             asyncio.get_running_loop().call_exception_handler(problem)
+        else:
+            return
+        if pauses_queue:
+            self._queue.pause()

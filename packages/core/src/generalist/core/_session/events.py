@@ -34,6 +34,8 @@ class QueueChanged(Event):
     """The whole queue, as it now is on disk."""
 
     items: tuple[QueueItem, ...]
+    paused: frozenset[int] = frozenset()
+    """The ids of those that wait for the user."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,21 +1,29 @@
 """Input that waits its turn."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 
-from generalist.core._events import EventListener
+from generalist.core._events import EventListener, Notice
 from generalist.core._log.conversation import Conversation
 from generalist.core._log.entries import QueueEntry, QueueItem, QueueMode, QueueMoved, Unqueued
-from generalist.core._session.events import QueueChanged
+from generalist.core._session.events import DraftRestored, QueueChanged
 from generalist.core._session.lines import kind_of
+
+# These start no work, and the user's next prompt must not overtake a stricter policy.
+_SETTINGS = ("/policy", "/permissions", "/model")
+_HANDED_BACK = Notice("The work ahead of a !command did not finish, so it was not run.", "warning")
 
 
 class Queue:
     """Steers enter a running turn together. Follow-ups start one at a time, once it has ended.
 
     An id stays with its item. Each change returns false if the item has already left the queue.
+
+    Items that were behind work that did not finish are paused, and newer input passes them. They
+    go on once a later turn is answered, or by `resume`. While any is left from an earlier run,
+    only `resume` will do, since the first prompt of a run may have been written without a look.
     """
 
     def __init__(
@@ -27,25 +35,37 @@ class Queue:
     ) -> None:
         self._conversation, self._clean, self._emit = conversation, clean, emit
         self._on_release = on_release
-        self._held: list[int] = []
+        self._being_edited: list[int] = []
+        self._paused: set[int] = set()
+        self._inherited: set[int] = set()
+        self._job_was_stopped = False
 
     @property
     def items(self) -> tuple[QueueItem, ...]:
         return self._conversation().queue
 
     @property
+    def paused(self) -> tuple[QueueItem, ...]:
+        """The items that wait for the user."""
+        return tuple(item for item in self.items if item.id in self._paused)
+
+    @property
+    def unpaused(self) -> tuple[QueueItem, ...]:
+        return tuple(item for item in self.items if item.id not in self._paused)
+
+    @property
     def ready(self) -> tuple[QueueItem, ...]:
         """The items that may be delivered: those ahead of any that is being edited."""
-        return tuple(takewhile(lambda item: item.id not in self._held, self.items))
+        return tuple(takewhile(lambda item: item.id not in self._being_edited, self.unpaused))
 
     @contextmanager
     def editing(self, item_id: int) -> Iterator[None]:
         """Keep an item, and those behind it, from being delivered while the user changes it."""
-        self._held.append(item_id)
+        self._being_edited.append(item_id)
         try:
             yield
         finally:
-            self._held.remove(item_id)
+            self._being_edited.remove(item_id)
             self._on_release()
 
     def get(self, item_id: int) -> QueueItem | None:
@@ -69,16 +89,97 @@ class Queue:
         return bool(self.get(item_id) and self._record(QueueMoved(item_id, max(position, 0))))
 
     def delete(self, item_id: int) -> bool:
-        return bool(self.get(item_id) and self._record(Unqueued(item_id)))
+        if not self.get(item_id):
+            return False
+        self._record(Unqueued(item_id))
+        if item_id in self._paused:
+            self._on_release()  # A goal may have been waiting behind it.
+        return True
 
     def restore(self, item_id: int) -> str | None:
         """Take the item off the queue, and return its text for the composer."""
         item = self.get(item_id)
         return item.text if item and self.delete(item_id) else None
 
-    def add(self, text: str, mode: QueueMode) -> None:
+    def add(self, text: str, mode: QueueMode, *, paused: bool = False) -> None:
         """Only queue it. `Session.submit` also sees that it runs."""
-        self._put(QueueItem(self._conversation().next_queue_id, self._clean(text), mode))
+        item = QueueItem(self._conversation().next_queue_id, self._clean(text), mode)
+        if paused:
+            self._paused.add(item.id)
+        self._put(item)
+
+    def resume(self, items: Iterable[QueueItem] | None = None) -> None:
+        """Let these paused items go on, or else all of them."""
+        ids = {item.id for item in (self.paused if items is None else items)}
+        self._paused -= ids
+        self._inherited -= ids
+        self.announce()
+        self._on_release()
+
+    # The rest is for the session's own parts.
+
+    def pause(self) -> None:
+        """Have all that is queued wait for the user, because the work ahead did not finish."""
+        self._job_was_stopped = True
+        if items := list(dropwhile(_is_setting, self.unpaused)):
+            self._paused.update(item.id for item in items)
+            self.announce()
+            self.explain_pause()
+
+    def job_began(self) -> None:
+        self._job_was_stopped = False
+
+    def turn_answered(self) -> None:
+        """An answer that only beat an interrupt to the finish resumes nothing."""
+        if self._job_was_stopped or not self.paused:
+            return
+        if self._has_inherited_items:
+            self.explain_pause()
+        else:
+            self.resume()
+
+    def inherit(self) -> None:
+        """Pause what the conversation that was just opened had been left with."""
+        self._paused = {item.id for item in self.items}
+        self._inherited = set(self._paused)
+
+    def take_along(self, items: Iterable[QueueItem]) -> None:
+        """Put the items of the conversation that was just left behind those of the new one."""
+        paused = self._paused
+        inherited = self._inherited
+        self.inherit()
+        conversation = self._conversation()
+        for item in items:
+            new_id = max(item.id, conversation.next_queue_id)
+            if item.id in paused:
+                self._paused.add(new_id)
+            if item.id in inherited:
+                self._inherited.add(new_id)
+            conversation.add(replace(item, id=new_id))
+
+    def announce(self) -> None:
+        self._emit(QueueChanged(self.items, frozenset(item.id for item in self.paused)))
+
+    def explain_pause(self) -> None:
+        """Say what is paused and what can be done about it. Shell commands are handed back."""
+        for item in self.paused:
+            # The model can see what went wrong before a follow-up. A shell command cannot.
+            if kind_of(item.text) == "shell":
+                self._record(Unqueued(item.id))
+                self._emit(_HANDED_BACK)
+                self._emit(DraftRestored(item.text))
+        if count := len(self.paused):
+            items = "1 item" if count == 1 else f"{count} items"
+            text = f"The queue is paused, with {items}. /queue resume runs it, /queue clear drops it"
+            if self._has_inherited_items:
+                text += ", and /queue lists it."
+            else:
+                text += ", and it goes on by itself once your next prompt is answered."
+            self._emit(Notice(text, "warning"))
+
+    @property
+    def _has_inherited_items(self) -> bool:
+        return any(item.id in self._inherited for item in self.items)
 
     def _put(self, item: QueueItem) -> bool:
         is_prompt = kind_of(item.text) == "prompt"
@@ -86,5 +187,9 @@ class Queue:
 
     def _record(self, entry: QueueEntry) -> bool:
         self._conversation().add(entry)
-        self._emit(QueueChanged(self.items))
+        self.announce()
         return True
+
+
+def _is_setting(item: QueueItem) -> bool:
+    return item.text.lower().split()[0] in _SETTINGS

@@ -82,7 +82,7 @@ class Session:
             models,
             self._user_tools,
             cwd or Path.cwd(),
-            lambda: self._worker.wake(),
+            self._wake,
             self._toolset,
             checkpoints,
         )
@@ -102,6 +102,7 @@ class Session:
             self._controls.adopt(resumed)
         elif archive:
             agent.conversation = self._controls.shelf.new(agent.conversation.snapshot())
+        self.queue.inherit()
 
     @property
     def queue(self) -> Queue:
@@ -158,7 +159,7 @@ class Session:
         self._controls.turns.acts_for_owner = False
 
     def start(self, *, attended: bool = True, pause_goal: bool = False) -> None:
-        """Announce the conversation, and take up its queue and goal.
+        """Announce the conversation, and take up its goal. A queue that it had is paused.
 
         If `attended`, the gate's questions and those of commands come as events, to `answer`.
         Otherwise the gate keeps its handler, and commands take their questions as cancelled.
@@ -172,9 +173,8 @@ class Session:
         self._controls.shelf.announce(self._resumed)
         for text in self._early_warnings:
             self.warn(text)
-        if self.queue.items or self._controls.goal.active:
-            work = "queue" if self.queue.items else "goal"
-            self._emit(Notice(f"Taking up the {work} that this conversation was left with."))
+        if self._controls.goal.active and not self.queue.items:
+            self._emit(Notice("Taking up the goal that this conversation was left with."))
         elif self.status.goal_paused:
             self._emit(Notice(PAUSED))
         self._worker.wake()
@@ -237,10 +237,8 @@ class Session:
             await self._controls.outbox.drain()
 
     def interrupt(self) -> None:
-        """Stop the running turn or command, and pause the goal. The queue then goes on."""
-        if self._worker.busy:
-            self._controls.goal.pause()
-        self._worker.interrupt()
+        """Stop the running turn or command, and pause the goal and the queue."""
+        self._dispatcher.interrupt()
 
     def warn(self, text: str) -> None:
         """Tell the user of something that happened outside the session, once it has started."""
@@ -268,7 +266,7 @@ class Session:
             self._archive.remember_input(self._controls.clean(line), journal.id)
 
     async def settled(self) -> None:
-        """Wait until nothing is running, the queue is empty and the goal is done or paused."""
+        """Wait until nothing is running, and nothing more will run without the user."""
         await self._worker.settled()
         await self._controls.outbox.drain()
 
@@ -284,6 +282,10 @@ class Session:
             closing.push_async_callback(self._agent.aclose)
             closing.push_async_callback(self._controls.shelf.aclose)
             await self.settled()
+
+    def _wake(self) -> None:
+        if self._started:
+            self._worker.wake()
 
     async def _start_up(self) -> None:
         async with self._starting:

@@ -1,7 +1,6 @@
 """Which conversation a session is on, and moving from one to another."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from generalist.core._errors import CommandError
 from generalist.core._events import EventListener, Notice
@@ -9,12 +8,18 @@ from generalist.core._log.conversation import Conversation
 from generalist.core._log.entries import Entry, GoalSet, PermissionsSet, Unqueued
 from generalist.core._log.storage import Archive, Resumed
 from generalist.core._loop.agent import Agent
-from generalist.core._session.events import ConversationOpened, QueueChanged, StatusChanged
+from generalist.core._session.events import ConversationOpened, StatusChanged
+from generalist.core._session.queue import Queue
 
 
 class Shelf:
-    def __init__(self, agent: Agent, archive: Archive | None, emit: EventListener) -> None:
-        self._agent, self._archive, self._emit = agent, archive, emit
+    def __init__(
+        self, agent: Agent, archive: Archive | None, queue: Queue, emit: EventListener
+    ) -> None:
+        self._agent = agent
+        self._archive = archive
+        self._queue = queue
+        self._emit = emit
 
     @property
     def archive(self) -> Archive:
@@ -41,7 +46,8 @@ class Shelf:
         conversation = self._agent.conversation
         self._emit(ConversationOpened(self.id, tuple(conversation.messages)))
         self.mention_copy(resumed)
-        self._emit(QueueChanged(conversation.queue))
+        self._queue.announce()
+        self._queue.explain_pause()
         self._emit(StatusChanged())
 
     def mention_copy(self, resumed: Resumed | None) -> None:
@@ -52,9 +58,7 @@ class Shelf:
         """Move to another conversation, and take the queue along."""
         old = self._agent.conversation
         self._agent.conversation = new
-        for item in old.queue:
-            taken = item.id < new.next_queue_id
-            new.add(replace(item, id=new.next_queue_id) if taken else item)
+        self._queue.take_along(old.queue)
         try:
             await new.saved()
             for item in old.queue:

@@ -59,7 +59,7 @@ class Turns:
         self._typed: dict[str, set[str]] = {}
         self.failed_prompt = ""
         self.acts_for_owner = True
-        self.tools_were_reset = self.running = self.went_wrong = False
+        self.tools_were_reset = self.running = False
 
     async def compose(self, line: str, queue_id: int | None = None) -> UserMessage:
         """A prompt, with the files that it names."""
@@ -76,7 +76,7 @@ class Turns:
         return replace(message, attachments=files, images=images)
 
     async def take(self, prompt: UserMessage | None, *, steerable: bool = True) -> TurnEnded:
-        """Run a turn. Any ending but an answer pauses the goal."""
+        """Run a turn. Any ending but an answer pauses the goal and the queue."""
         self.note_model()
         self._add_host_notes()
         guidance = Guidance(
@@ -94,6 +94,8 @@ class Turns:
             if isinstance(event, TurnEnded):
                 ends.append(event)
             self._emit(event)
+            if isinstance(event, TurnEnded) and steerable:
+                self._tell_queue(event)
 
         try:
             async with self._snapshots.around(prompt):
@@ -102,7 +104,6 @@ class Turns:
             return end
         finally:
             self.running = False
-            self.went_wrong = not answered
             if answered or (prompt and prompt.author == "user"):
                 self.failed_prompt = prompt.text if prompt and not answered else ""
             if not answered:
@@ -125,6 +126,13 @@ class Turns:
                 "Two queued commands differed only in a secret. Type this one again."
             )
         return next(iter(typed))
+
+    def _tell_queue(self, end: TurnEnded) -> None:
+        """This cannot wait for hooks and snapshots, or it would pause the user's reaction too."""
+        if end.outcome == "done":
+            self._queue.turn_answered()
+        elif end.outcome != "interrupted":  # The interrupt itself has paused what came before it.
+            self._queue.pause()
 
     async def run_shell(self, line: str) -> None:
         """Run the user's own command, unasked, and add its output without starting a turn."""

@@ -31,7 +31,7 @@ _STOP_REASONS: dict[str, StopReason] = {
     "out_of_budget": "max_turn_requests",
     "interrupted": "cancelled",
 }
-_FOR_TERMINALS = {"exit", "hotkeys", "thinking-display", "copy", "queue"}
+_FOR_TERMINALS = {"exit", "hotkeys", "thinking-display", "copy"}
 _NO_SECRETS = "An editor cannot hide what is typed. Use `generalist auth set` in a terminal."
 # An editor drops updates for a session until it has read the reply that names it.
 _REPLY_SECONDS = 0.05

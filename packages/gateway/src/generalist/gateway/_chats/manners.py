@@ -7,7 +7,8 @@ from generalist.core import Extension, Session, SlashCommand, UserMessage
 # By name, so that a new command, or an extension's, is out until somebody decides otherwise.
 COMMANDS = (
     *("/help", "/status", "/stop", "/later", "/retry", "/compact"),
-    *("/goal", "/goal show", "/goal clear", "/queue", "/queue delete", "/queue clear"),
+    *("/goal", "/goal show", "/goal clear"),
+    *("/queue", "/queue delete", "/queue resume", "/queue clear"),
     *("/sessions", "/clear", "/resume", "/fork", "/save", "/load"),
     *("/history", "/history list", "/history search", "/history show", "/history forget"),
     *("/context", "/usage", "/usage show", "/cost", "/tools", "/tools search", "/tools show"),

@@ -44,13 +44,21 @@ class Record:
         conversation, queue = self.opened.agent.conversation, self.opened.session.queue
         last = next(filter(_is_spoken, reversed(conversation.messages)), None)
         is_same = state["conversation"] == self.opened.conversation_id
-        if state["stopped"] or not (state["busy"] and last and is_same):
+        if state["stopped"] or not state["busy"]:
             return "", []
-        if isinstance(last, AssistantMessage) and not last.calls:
+        is_answered = isinstance(last, AssistantMessage) and not last.calls
+        if is_answered or not last:
+            queue.resume()  # No turn was cut short, and every message comes by way of the queue.
+        if not (last and is_same):
+            return "", []
+        if is_answered:
             return last.text * (self._replies != state["replies"]), []
         if state["busy"] > _MOST_RESTARTS:
             return _GIVING_UP, [self.noting(stopped=True)]
-        if not any(item.mode == "steer" or item.text == "/retry" for item in queue.items):
+        # The turn goes on with its steers. What was to follow it stays paused.
+        if of_turn := [i for i in queue.items if i.mode == "steer" or i.text == "/retry"]:
+            queue.resume(of_turn)
+        else:
             queue.add("/retry", "follow_up")
             queue.move(queue.items[-1].id, 0)
         return _RESUMING, [self.noting(busy=state["busy"] + 1)]

@@ -45,7 +45,7 @@ class LineMode:
         self.asking = Asking(session, self.composer, self._transcript.remark, self._draw_soon)
         self._region = Region(self.composer.buffer, self._theme)
         self._status: core.Status | None = None
-        self._queue: tuple[core.QueueItem, ...] = ()
+        self._queue = core.QueueChanged(())
         self._todo: tuple[core.TodoItem, ...] = ()
         self._printed_question = ""
         self._frame: asyncio.TimerHandle | None = None
@@ -181,8 +181,8 @@ class LineMode:
 
     def _note(self, event: Event) -> None:
         match event:
-            case core.QueueChanged(items):
-                self._queue = items
+            case core.QueueChanged():
+                self._queue = event
             case core.TodoChanged(tasks):
                 self._todo = tasks
             case core.ToolFinished():

@@ -6,7 +6,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.segment import Segment
 from rich.style import Style
 
-from generalist.core import QueueItem, Status, one_line
+from generalist.core import QueueChanged, Status, one_line
 from generalist.render import Line, Theme, fit
 
 BOLD = Style(bold=True)
@@ -17,14 +17,13 @@ _FULL = 0.8
 _LEAST_GOAL = 16
 
 
-def queue_rows(items: Sequence[QueueItem], width: int, theme: Theme) -> list[Line]:
-    rows = [
-        [
-            Segment(f"  {item.id} {item.mode.replace('_', '-')}: ", theme.muted),
-            Segment(one_line(item.text, width)),
-        ]
-        for item in items[:_QUEUE_ROWS]
-    ]
+def queue_rows(queue: QueueChanged, width: int, theme: Theme) -> list[Line]:
+    items = queue.items
+    rows = []
+    for item in items[:_QUEUE_ROWS]:
+        state = "paused" if item.id in queue.paused else item.mode.replace("_", "-")
+        label = Segment(f"  {item.id} {state}: ", theme.muted)
+        rows.append([label, Segment(one_line(item.text, width))])
     if len(items) > _QUEUE_ROWS:
         rows.append([Segment(f"  … {len(items) - _QUEUE_ROWS} more in /queue", theme.muted)])
     return [fit(row, width) for row in rows]

@@ -48,6 +48,8 @@ class QueueDialog(Dialog[str]):
     def hints(self) -> Hints:
         actions = [("e", "edit"), ("d", "delete"), ("s", "mode"), ("r", "restore")]
         actions.append(("Shift+↑↓", "reorder"))
+        if self._queue.paused:
+            actions.insert(0, ("g", "go on"))
         return [*(actions if self._list.items else ()), ("Esc", "close")]
 
     async def pressed(self, event: events.Key) -> None:
@@ -69,6 +71,8 @@ class QueueDialog(Dialog[str]):
     def _describe(self, item: QueueItem, width: int) -> Line:
         steers, theme = item.mode == "steer", self.palette
         mode = "steer      " if steers else "follow-up  "
+        if item in self._queue.paused:
+            mode = "paused     "
         text = one_line(item.text, width)
         return [Segment(mode, theme.accent if steers else theme.muted), Segment(text)]
 
@@ -85,6 +89,9 @@ class QueueDialog(Dialog[str]):
                 self.app.push_screen(editor, partial(self._save, item))
             case "d" | "delete":
                 self._queue.delete(item.id)
+            case "g" if self._queue.paused:
+                self._queue.resume()
+                self.finish(None)
             case "s":
                 self._queue.switch(item.id)
                 if self._queue.get(item.id) == item:

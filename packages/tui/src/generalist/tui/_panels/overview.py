@@ -36,6 +36,7 @@ class _Call:
 class Overview:
     def __init__(self) -> None:
         self.queue: tuple[QueueItem, ...] = ()
+        self.paused: frozenset[int] = frozenset()
         self._calls: dict[str, _Call] = {}
         self._running: dict[str, _Call] = {}
         self._numbers = itertools.count()
@@ -43,7 +44,8 @@ class Overview:
 
     def feed(self, event: Event) -> None:
         match event:
-            case core.QueueChanged(items):
+            case core.QueueChanged(items, paused):
+                self.paused = paused
                 self.queue = items
             case core.TodoChanged(tasks):
                 self._todo = tasks
@@ -105,6 +107,8 @@ class Overview:
         lines = []
         for number, item in enumerate(self.queue[:rows], 1):
             mode = "steer" if item.mode == "steer" else "follow-up"
+            if item.id in self.paused:
+                mode = "paused"
             left = [Segment(f"{mode:<10}", theme.warning), Segment(one_line(item.text, width))]
             more = len(self.queue) - rows if number == rows else 0
             lines.append(spread(left, [Segment(f"{more} more", theme.muted)] * bool(more), width))
