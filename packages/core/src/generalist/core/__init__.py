@@ -136,7 +136,7 @@ from generalist.core._session.events import (
     ViewRequested,
 )
 from generalist.core._session.files import FileMatch
-from generalist.core._session.lines import kind_of
+from generalist.core._session.lines import as_edit_of, as_prompt, kind_of
 from generalist.core._session.models import ModelSource
 from generalist.core._session.session import Session, Status
 from generalist.core._text.decoding import decode
@@ -314,6 +314,8 @@ __all__ = [
     "UserMessage",
     "ViewRequested",
     "as_document",
+    "as_edit_of",
+    "as_prompt",
     "as_tool",
     "byte_size",
     "clip",

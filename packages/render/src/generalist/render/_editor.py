@@ -6,7 +6,7 @@ import shlex
 import tempfile
 from pathlib import Path
 
-from generalist.core import CommandError, decode
+from generalist.core import CommandError, as_edit_of, decode
 
 
 async def edit_text(text: str) -> str:
@@ -27,6 +27,14 @@ async def edit_text(text: str) -> str:
         problem = f"exited with {status}" if status else "did not save text"
         raise CommandError(f"{command} {problem}, so the draft is unchanged.")
     return saved.replace("\r\n", "\n").rstrip("\n")
+
+
+async def edit_line(line: str) -> str:
+    """As `edit_text`. There is no telling what was pasted there, so no prompt becomes a command."""
+    edited = await edit_text(line)
+    if line.strip() == "!":  # It is a shell command that has only been begun.
+        return edited
+    return as_edit_of(line, edited)
 
 
 async def _run(command: list[str]) -> int:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from generalist import core
 from generalist.core import CommandError, Event, Notice, Session, TableShown, one_line
-from generalist.render import edit_text
+from generalist.render import edit_line
 from generalist.tui._board import Board
 from generalist.tui._composer.composer import Composer
 from generalist.tui._dialogs.reasoning_log import ReasoningLog
@@ -191,7 +191,7 @@ class Actions:
         terminal = self._app.terminal
         try:
             with terminal.lent() if terminal else ExitStack():
-                self.composer.replace(await edit_text(self.composer.draft.whole))
+                self.composer.replace(await edit_line(self.composer.draft.whole))
         except CommandError as error:
             self._transcript.feed(Notice(str(error), "error"))
         self.in_editor = False

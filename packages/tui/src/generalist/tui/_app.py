@@ -13,7 +13,7 @@ from textual import events, work
 
 from generalist import core
 from generalist.core import Event, Session
-from generalist.render import DARK, MarkdownBlock
+from generalist.render import DARK, MarkdownBlock, mark_pasted
 from generalist.tui._actions import Actions
 from generalist.tui._board import Board
 from generalist.tui._keys import ACTS, KEYS
@@ -107,7 +107,7 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
             self.board.say("To select text, press F3, or hold Shift as you drag.")
         elif isinstance(event, events.Paste):
             self.questions.last_key_at = time.monotonic()
-            self.board.composer.paste(event.text)
+            self.board.composer.paste(mark_pasted(event.text))
         elif isinstance(event, events.Key):
             await self._press(event)
 

@@ -7,7 +7,16 @@ from generalist.conformance._runtime.faults import FAULTS
 from generalist.conformance._runtime.spoilers import SPOILERS
 
 _ACTIONS = (
-    *("Submit", "Withdraw", "Interrupt", "ResumeQueue", "Quit", "ClearGoal", "Answer", "AnswerLate"),
+    *(
+        "Submit",
+        "Withdraw",
+        "Interrupt",
+        "ResumeQueue",
+        "Quit",
+        "ClearGoal",
+        "Answer",
+        "AnswerLate",
+    ),
     *("NextJob", "Settle", "HandBack", "PutBack", "Note", "StartPrompt", "ContinueGoal"),
     *("TakeCommand", "SetGoal", "FailCommand", "Retract", "CarryOn"),
     *("Steer", "Request", "BackOff", "Reply", "Overflow", "Compact", "EndTurn", "PauseGoal"),

@@ -5,6 +5,7 @@ from generalist.core._errors import CommandError
 from generalist.core._log.entries import QueueItem
 from generalist.core._session.controls import Controls
 from generalist.core._session.events import DraftRestored, TableShown
+from generalist.core._session.lines import as_edit_of
 from generalist.core._text.display import one_line
 
 
@@ -25,7 +26,10 @@ async def _list(controls: Controls, _: str) -> Answer:
 async def _edit(controls: Controls, argument: str) -> Answer:
     item, text = _item(controls, argument)
     with controls.queue.editing(item.id):
-        new = text or await controls.ask.text(f"Queued item {item.id}", item.text)
+        if text:
+            new: str | None = as_edit_of(item.text, text)
+        else:
+            new = await controls.ask.line(f"Queued item {item.id}", item.text)
         changed = new is not None and controls.queue.edit(item.id, new)
     return f"Item {item.id} is {'changed' if changed else 'unchanged'}."
 

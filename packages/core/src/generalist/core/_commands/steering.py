@@ -17,7 +17,9 @@ async def _goal(controls: Controls, objective: str) -> Answer:
         return await _show_goal(controls, "")
     controls.goal.set(objective)
     if controls.queue.paused:
-        return "Goal set. The paused queue goes first: /queue resume runs it, /queue clear drops it."
+        return (
+            "Goal set. The paused queue goes first: /queue resume runs it, /queue clear drops it."
+        )
     return "Goal set. The agent keeps at it until it is complete; an interrupt pauses it."
 
 

@@ -142,6 +142,8 @@ class TextAsked(Event):
     initial: str = ""
     secret: bool = False
     """Do not show what is typed, or keep it in any history."""
+    is_line: bool = False
+    """The answer is read as a submitted line is, so what is pasted must not make it a command."""
 
 
 Question: TypeAlias = PermissionAsked | ChoiceAsked | TextAsked

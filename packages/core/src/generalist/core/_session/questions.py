@@ -47,6 +47,11 @@ class Questions:
         answer = await self._ask(lambda number: TextAsked(number, title, initial, secret))
         return None if answer is None else answer.strip()
 
+    async def line(self, title: str, initial: str) -> str | None:
+        """Text that will be taken as a prompt or a command."""
+        answer = await self._ask(lambda number: TextAsked(number, title, initial, is_line=True))
+        return None if answer is None else answer.strip()
+
     def answer(self, question_id: int, answer: str | None) -> None:
         """An answer to a question that is no longer open changes nothing."""
         if self._open and self._open[0].id == question_id and not self._open[1].done():

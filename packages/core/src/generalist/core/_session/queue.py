@@ -170,7 +170,9 @@ class Queue:
                 self._emit(DraftRestored(item.text))
         if count := len(self.paused):
             items = "1 item" if count == 1 else f"{count} items"
-            text = f"The queue is paused, with {items}. /queue resume runs it, /queue clear drops it"
+            text = (
+                f"The queue is paused, with {items}. /queue resume runs it, /queue clear drops it"
+            )
             if self._has_inherited_items:
                 text += ", and /queue lists it."
             else:

@@ -24,6 +24,7 @@ from generalist.core._session.dispatch import Dispatcher
 from generalist.core._session.events import TableShown
 from generalist.core._session.files import FileSearch
 from generalist.core._session.goal import PAUSED
+from generalist.core._session.lines import as_prompt
 from generalist.core._session.models import ModelSource
 from generalist.core._session.queue import Queue
 from generalist.core._session.worker import Worker
@@ -119,8 +120,8 @@ class Session:
 
     @property
     def failed_prompt(self) -> str:
-        """The prompt of the latest turn, if that turn did not reach an answer."""
-        return self._controls.turns.failed_prompt
+        """The prompt of the latest turn, if that did not reach an answer, as a line to submit."""
+        return as_prompt(self._controls.turns.failed_prompt)
 
     @property
     def status(self) -> Status:

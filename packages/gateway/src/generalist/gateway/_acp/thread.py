@@ -11,7 +11,7 @@ import acp
 from acp import schema
 
 from generalist import core
-from generalist.core import CommandError, Event, Notice, kind_of
+from generalist.core import CommandError, Event, Notice, as_prompt, kind_of
 from generalist.gateway._acp import questions
 from generalist.gateway._acp.editor import Editor
 from generalist.gateway._acp.prompts import read_prompt
@@ -84,6 +84,9 @@ class Thread:
         self._end = None
         if self._wants_text.done():
             self._answer_with(line)
+        elif kind_of(line) == "shell" and "\n" in line:
+            # An editor does not say what was pasted, and several lines most likely were.
+            self._submit(as_prompt(line))
         else:
             self._submit(line)
         settled = asyncio.create_task(self._session.settled())

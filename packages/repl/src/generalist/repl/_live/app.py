@@ -13,7 +13,7 @@ from rich.segment import Segment
 
 from generalist import core
 from generalist.core import CommandError, Event, Notice, Session
-from generalist.render import Line, TodoBlock, edit_text, fit
+from generalist.render import Line, TodoBlock, edit_line, fit
 from generalist.repl import _look
 from generalist.repl._live import rows
 from generalist.repl._live.activity import TICK, Activity
@@ -117,7 +117,7 @@ class LineMode:
         if self._session.status.busy:
             self._session.interrupt()
         elif self.composer.buffer.text:
-            self.composer.buffer.append_to_history()
+            self.composer.add_to_history()
             self.composer.clear()
         elif may_exit:
             self.leave()
@@ -127,7 +127,7 @@ class LineMode:
             async with in_terminal():
                 try:
                     with self._screen.lend():
-                        self.composer.replace(await edit_text(self.composer.text))
+                        self.composer.replace(await edit_line(self.composer.line))
                 except CommandError as error:
                     self._transcript.remark(Notice(str(error), "error"))
             if isinstance(self.asking.question, core.PermissionAsked):
@@ -147,7 +147,7 @@ class LineMode:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        self._session.remember_input(self.composer.text)
+        self._session.remember_input(self.composer.line)
         self._transcript.close()
         running.cancel()
         try:

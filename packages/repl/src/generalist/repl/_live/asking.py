@@ -111,6 +111,8 @@ class Asking:
                 self._answer(self.decisions[self.letter.lower()])
             case core.ChoiceAsked(_, _, options):
                 self._answer(options[self._chosen].value if options else None)
+            case core.TextAsked(is_line=True):
+                self._answer(self._composer.line)
             case core.TextAsked():
                 self._answer(self.secret if self.is_secret else self._composer.text)
 

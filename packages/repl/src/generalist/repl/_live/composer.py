@@ -10,6 +10,7 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.history import InMemoryHistory
 
 from generalist.core import Completion, Session
+from generalist.render import line_of, mark_pasted, unmarked
 
 _MOST_CHARACTERS, _MOST_LINES = 4_000, 50
 _FOLDED = re.compile(r"\[paste \d+: [\d,]+ \w+\]")
@@ -31,6 +32,15 @@ class Composer:
     @property
     def text(self) -> str:
         """The draft, with every long paste in its place."""
+        return unmarked(self._unfolded)
+
+    @property
+    def line(self) -> str:
+        """The same as a line to submit, in which no paste begins a command."""
+        return line_of(self._unfolded)
+
+    @property
+    def _unfolded(self) -> str:
         return _FOLDED.sub(lambda label: self._folded.get(label[0], label[0]), self.buffer.text)
 
     def recall(self, lines: Iterable[str]) -> None:
@@ -42,7 +52,7 @@ class Composer:
         self.buffer.document = Document(self._fold(text))
 
     def paste(self, text: str) -> None:
-        self.buffer.insert_text(self._fold(text))
+        self.buffer.insert_text(self._fold(mark_pasted(text)))
 
     def keep(self, text: str) -> None:
         """Put `text` in the history, where Up finds it."""
@@ -50,15 +60,23 @@ class Composer:
         self._history.append_string(self._fold(text))
         self.buffer.reset(self.buffer.document)
 
+    def add_to_history(self) -> None:
+        """Without the marks of pastes, which a search of the history would not match."""
+        entry = unmarked(self.buffer.text)
+        if self.line != self.text:
+            entry = self._fold(self.line)
+        if self._history.get_strings()[-1:] != [entry]:
+            self._history.append_string(entry)
+
     def clear(self) -> None:
         self.replace("")
         self.buffer.reset()
 
     def send(self, *, follow_up: bool) -> None:
-        text = self.text
+        text = self.line
         if text.strip():
             self._session.remember_input(text)
-            self.buffer.append_to_history()
+            self.add_to_history()
         self.clear()
         self._session.submit(text.rstrip().lstrip("\n"), follow_up=follow_up)
 
@@ -88,7 +106,7 @@ class Composer:
     async def complete(self) -> bool:
         """Go as far as is certain, or else along the menu. Returns false if nothing completes."""
         before = self.buffer.document
-        found = await self._session.complete(before.text_before_cursor)
+        found = await self._completions(before.text_before_cursor)
         if not found or self.buffer.document != before:
             return self.buffer.document != before
         self.note_place()
@@ -110,8 +128,13 @@ class Composer:
         self.buffer.delete_before_cursor(self.buffer.cursor_position - start)
         self.buffer.insert_text(text)
 
+    async def _completions(self, text: str) -> list[Completion]:
+        found = await self._session.complete(unmarked(text))
+        may_be_command = text.lstrip().startswith("/")
+        return [item for item in found if may_be_command or item.text.startswith("@")]
+
     async def _fill_menu(self) -> None:
-        found = await self._session.complete(self.buffer.document.text_before_cursor)
+        found = await self._completions(self.buffer.document.text_before_cursor)
         if found or self.menu:
             self.menu, self.chosen = found, None
             self._redraw()

@@ -114,9 +114,14 @@ def _burst(text: str) -> list[KeyPress]:
     body = text.rstrip("\r\n\t")
     if "\r" in body:
         return [_paste(text)]
-    if "\t" in body or len(body) > _LONGEST_TYPED:
-        return [_paste(body), *map(_key, text[len(body) :].replace("\r\n", "\r"))]
-    return list(map(_key, text.replace("\r\n", "\r")))
+    ending = map(_key, text[len(body) :].replace("\r\n", "\r"))
+    if "\t" in body or "\n" in body:
+        return [_paste(body), *ending]
+    if len(body) <= _LONGEST_TYPED:
+        return [*map(_key, body), *ending]
+    # One line with its Enter is what `tmux send-keys` writes, so it may begin a command.
+    typed = 1 if text.endswith("\r") and body[0] in "!/\\" else 0
+    return [*map(_key, body[:typed]), _paste(body[typed:]), *ending]
 
 
 def _paste(text: str) -> KeyPress:

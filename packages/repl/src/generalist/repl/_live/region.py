@@ -14,18 +14,27 @@ from prompt_toolkit.layout import (
 from prompt_toolkit.layout.processors import (
     HighlightIncrementalSearchProcessor,
     HighlightSelectionProcessor,
+    Processor,
     TabsProcessor,
+    Transformation,
+    TransformationInput,
 )
 from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 from rich.segment import Segment
 
-from generalist.render import Line, Theme
+from generalist.render import Line, Theme, unmarked
 from generalist.repl import _look
 from generalist.repl._live.rows import BOLD, POINTER
 from generalist.repl._live.screen import fragments, style_name
 
 STYLE = Style.from_dict({"incsearch.current": "reverse", "selected": "reverse"})
+
+
+class _PastesAsTheyWere(Processor):
+    def apply_transformation(self, transformation_input: TransformationInput) -> Transformation:
+        pieces = transformation_input.fragments
+        return Transformation([(piece[0], unmarked(piece[1])) for piece in pieces])
 
 
 class Region:
@@ -43,6 +52,7 @@ class Region:
         control = BufferControl(
             buffer,
             input_processors=[
+                _PastesAsTheyWere(),
                 HighlightIncrementalSearchProcessor(),
                 HighlightSelectionProcessor(),
                 TabsProcessor(char1=" ", char2=" "),

@@ -5,7 +5,7 @@ import time
 from contextlib import ExitStack
 
 from generalist import core
-from generalist.core import DECISION_KEYS, Event, Notice, Question, Session, sanitise
+from generalist.core import DECISION_KEYS, Event, Notice, Question, Session, as_prompt, sanitise
 from generalist.repl._plain.printer import Printer
 from generalist.repl._plain.stdin import typed_text, without_echo
 from generalist.repl._signals import on_sigint
@@ -47,8 +47,8 @@ class Teletype:
             self._scrollback.end_line(echoed=True)
             if not self._answer(text):
                 waiting = len(self._session.queue.items)
-                self._session.remember_input(text)
-                self._session.submit(text)
+                self._session.remember_input(_line(text))
+                self._session.submit(_line(text))
                 if len(self._session.queue.items) > waiting:
                     self._printer.feed(Notice("Queued. /queue lists what is waiting."))
             self._cue_after(0.05)
@@ -60,7 +60,7 @@ class Teletype:
             return False
         answers = _answers(question)
         if isinstance(question, core.TextAsked):
-            self._session.answer(question.id, text or None)
+            self._session.answer(question.id, (_line(text) if question.is_line else text) or None)
         elif (word := _WORDS.get(word, word)) in answers:
             self._session.answer(question.id, answers[word])
         else:
@@ -109,6 +109,11 @@ class Teletype:
         if not self._left.is_set() and (self._question or not self._session.status.busy):
             self._scrollback.write(sanitise(_cue(self._question)), object())
             self._printer.flush()
+
+
+def _line(text: str) -> str:
+    """Nothing marks a paste here, but only a paste has several lines."""
+    return as_prompt(text) if "\n" in text else text
 
 
 def _answers(question: Question) -> dict[str, str]:

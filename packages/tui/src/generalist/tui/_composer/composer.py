@@ -9,6 +9,7 @@ from textual import work
 from textual.geometry import Offset
 
 from generalist.core import Completion, Session, kind_of
+from generalist.render import unmarked
 from generalist.tui._composer.draft import Draft
 from generalist.tui._composer.history import History
 from generalist.tui._composer.menu import Menu
@@ -161,8 +162,9 @@ class Composer(Panel):
 
     async def _completions(self) -> list[Completion]:
         text, caret = self.draft.text, self.draft.caret
-        found = await self._session.complete(text[:caret])
-        return [item for item in found if caret == len(text) or item.text.startswith("@")]
+        found = await self._session.complete(unmarked(text[:caret]))
+        may_be_command = caret == len(text) and text.lstrip().startswith("/")
+        return [item for item in found if may_be_command or item.text.startswith("@")]
 
     @work(group=_GROUP, exclusive=True)
     async def _fill_menu(self) -> None:

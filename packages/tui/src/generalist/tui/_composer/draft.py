@@ -5,6 +5,7 @@ import re
 from rich.cells import get_character_cell_size
 
 from generalist.core import sanitise
+from generalist.render import line_of, unmarked
 
 _MOST_CHARACTERS, _MOST_LINES = 2_000, 12
 # A collapsed paste stands in the text as one surrogate, which no real text holds. So the caret
@@ -23,8 +24,8 @@ class Draft:
 
     @property
     def whole(self) -> str:
-        """The text with every collapsed paste in its place."""
-        return self._expanded(self.text)
+        """The text with every collapsed paste in its place, as a line to submit."""
+        return line_of(self._expanded(self.text))
 
     @property
     def has_collapsed(self) -> bool:
@@ -38,7 +39,7 @@ class Draft:
     def shown(self, character: str) -> str:
         if " " <= character <= "~":
             return character
-        return self.label(character) or _BLANKS.get(character) or sanitise(character)
+        return self.label(character) or _BLANKS.get(character) or sanitise(unmarked(character))
 
     def insert(self, text: str) -> None:
         self._put(_MARK.sub("\ufffd", text))
@@ -54,7 +55,8 @@ class Draft:
         return None
 
     def expand(self) -> None:
-        self.text, self.caret = self.whole, len(self._expanded(self.text[: self.caret]))
+        self.caret = len(self._expanded(self.text[: self.caret]))
+        self.text = self._expanded(self.text)
         self._pastes = []
 
     def cut(self, place: int) -> str:

@@ -5,7 +5,7 @@ from rich.segment import Segment
 from textual import events
 
 from generalist.core import ChoiceAsked, Option, reveal
-from generalist.render import Line
+from generalist.render import Line, mark_pasted
 from generalist.tui._dialogs.chooser import Chooser
 from generalist.tui._dialogs.field import printed
 from generalist.tui._dialogs.frame import Dialog, Hints
@@ -90,7 +90,7 @@ class ConfirmDialog(Dialog[str]):
             self.typed += printed(event)
 
     def pasted(self, text: str) -> None:
-        self.typed += text
+        self.typed += mark_pasted(text)
 
     def clicked(self, index: int) -> None:
         self.finish(self._options.items[index].value)

@@ -12,7 +12,7 @@ from textual import events
 from textual.timer import Timer
 
 from generalist.core import DECISION_KEYS, Decision, PermissionRequest, Preview, reveal
-from generalist.render import Line, PreviewBlock, fit
+from generalist.render import Line, PreviewBlock, fit, mark_pasted
 from generalist.tui._dialogs.chooser import Chooser
 from generalist.tui._dialogs.field import printed
 from generalist.tui._dialogs.frame import Dialog, Hints
@@ -104,7 +104,7 @@ class PermissionDialog(Dialog[str]):
             self._choices.press(event.key)
 
     def pasted(self, text: str) -> None:
-        self._keep(text)
+        self._keep(mark_pasted(text))
 
     def wheeled(self, step: int) -> None:
         self._input.wheel(step)

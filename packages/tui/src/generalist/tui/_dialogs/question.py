@@ -21,7 +21,7 @@ def question_dialog(question: Question, last_key_at: Callable[[], float]) -> Dia
         case TextAsked(secret=True):
             return SecretDialog(question.title)
         case TextAsked(_, title, initial):
-            return TextDialog(title, initial)
+            return TextDialog(title, initial, is_line=question.is_line)
         case ChoiceAsked(is_confirmation=True):
             return ConfirmDialog(question)
         case _:

@@ -85,7 +85,7 @@ class QueueDialog(Dialog[str]):
         match key:
             case "e" | "enter":
                 self._editing.enter_context(self._queue.editing(item.id))
-                editor = TextDialog("Edit the queued message", item.text)
+                editor = TextDialog("Edit the queued message", item.text, is_line=True)
                 self.app.push_screen(editor, partial(self._save, item))
             case "d" | "delete":
                 self._queue.delete(item.id)

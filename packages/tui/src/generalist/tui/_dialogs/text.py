@@ -7,7 +7,7 @@ from textual.binding import Binding
 from textual.widgets import TextArea
 
 from generalist.core import sanitise
-from generalist.render import Line
+from generalist.render import Line, line_of, mark_pasted, unmarked
 from generalist.tui._dialogs.field import printed
 from generalist.tui._dialogs.frame import Dialog, Hints
 from generalist.tui._dialogs.preamble import Preamble
@@ -24,7 +24,8 @@ class Editor(TextArea):
     """Keeps control characters, and shows pictures of them. Its dialog hands it each key."""
 
     def get_line(self, line_index: int) -> Text:
-        return Text(sanitise(self.document.get_line(line_index)), end="", no_wrap=True)
+        shown = sanitise(unmarked(self.document.get_line(line_index)))
+        return Text(shown, end="", no_wrap=True)
 
     def on_key(self, event: events.Key) -> None:
         event.prevent_default()
@@ -37,7 +38,7 @@ class Editor(TextArea):
 
 
 class TextDialog(Dialog[str]):
-    """Gives the text as edited."""
+    """Gives the text as edited. If it `is_line`, no paste makes it a command."""
 
     AUTO_FOCUS = "Editor"
     DEFAULT_CSS = """
@@ -51,10 +52,11 @@ class TextDialog(Dialog[str]):
     }
     """
 
-    def __init__(self, title: str, initial: str) -> None:
+    def __init__(self, title: str, initial: str, *, is_line: bool = False) -> None:
         self._preamble = Preamble(title)
         super().__init__(self._preamble.title)
         self._initial = initial
+        self._is_line = is_line
 
     def widgets(self) -> ComposeResult:
         self._editor = Editor(self._initial, highlight_cursor_line=False)
@@ -77,11 +79,11 @@ class TextDialog(Dialog[str]):
 
     async def pressed(self, event: events.Key) -> None:
         if event.key == "enter":
-            self.finish(self._editor.text)
+            self.finish(line_of(self._editor.text))
         elif text := "\n" if event.key in _NEW_LINE else printed(event):
             self._editor.write(text)
         elif not self._preamble.press(event.key) and event.key in _ACTIONS:
             await self._editor.run_action(_ACTIONS[event.key])
 
     def pasted(self, text: str) -> None:
-        self._editor.write(text)
+        self._editor.write(mark_pasted(text) if self._is_line else text)

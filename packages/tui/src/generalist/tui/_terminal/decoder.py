@@ -74,8 +74,13 @@ def _burst(text: str) -> list[events.Event]:
     if "\r" in body:
         return [_paste(text)]
     ending = _keys(text[len(body) :].replace("\r\n", "\r"))
-    pasted = "\t" in body or len(body) > _LONGEST_TYPED
-    return [_paste(body), *ending] if pasted else _keys(body) + ending
+    if "\t" in body or "\n" in body:
+        return [_paste(body), *ending]
+    if len(body) <= _LONGEST_TYPED:
+        return _keys(body) + ending
+    # One line with its Enter is what `tmux send-keys` writes, so it may begin a command.
+    typed = 1 if text.endswith("\r") and body[0] in "!/\\" else 0
+    return [*_keys(body[:typed]), _paste(body[typed:]), *ending]
 
 
 def _keys(text: str) -> list[events.Event]:
