@@ -168,6 +168,7 @@ async def _wire(
     )
     agent.gate.secret_guard = project_secrets
     agent.use(model)
+    agent.gate.permissions.scope = Denials(place.desk, warn)
     session = Session(
         agent,
         archive=place.archive,
@@ -178,10 +179,6 @@ async def _wire(
         toolset=toolset,
         checkpoints=place.checkpoints(),
     )
-    denials = Denials(place.desk, agent.gate)
-    if not resumed:
-        denials.apply()
-    session.subscribe(denials)
     await toolset.change_policy(policy.mode)
     return Assembled(session, agent, config, sandbox, is_first)
 

@@ -1,45 +1,87 @@
-"""An "always deny" holds for the whole scope, and not only for its conversation."""
+"""An "always deny" belongs to the scope, and not to the conversation in which it was said."""
 
+import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from generalist.core import ConversationOpened, Event, Gate, StatusChanged
+from generalist.core import StorageError
 
-_VERSION = 1
+# No tool's file has this name, since an @ is quoted in those.
+_EVERY_TOOL = "@all"
 
 
 class Denials:
-    """Each is an empty file, so that two terminals never overwrite each other's."""
+    """Each is an empty file, so that two terminals never overwrite each other's.
 
-    def __init__(self, desk: Path, gate: Gate) -> None:
-        self._folder, self._gate = desk / f"denied-v{_VERSION}", gate
-        self._known = self._current()
+    Journals hold denials too, and an old one may hold the only copy. So what the user clears
+    leaves a file as well, which tells a denial that is out of date from one that is missing.
+    """
 
-    def apply(self) -> None:
-        """For a new conversation. One that is resumed has its own."""
-        permissions = self._gate.permissions
-        with suppress(FileNotFoundError):
-            if missing := {unquote(path.name) for path in self._folder.iterdir()} - self._current():
-                permissions.replace(permissions.by_name | dict.fromkeys(missing, False))
-        self._known = self._current()
+    def __init__(self, desk: Path, warn: Callable[[str], None]) -> None:
+        self._denied = desk / "denied-v1"
+        self._cleared = desk / "cleared-v1"
+        self._warn = warn
+        self._stored: set[str] = set()
+        self._unsaved: set[str] = set()
 
-    def __call__(self, event: Event) -> None:
-        if isinstance(event, ConversationOpened) and not event.messages:
-            self.apply()
-        if isinstance(event, StatusChanged) and (now := self._current()) != self._known:
-            with suppress(OSError):  # The journal reports a full disk, and has the decision too.
-                self._store(now)
-        if isinstance(event, StatusChanged | ConversationOpened):
-            self._known = self._current()
+    def names(self) -> set[str]:
+        # If the folder cannot be read for now, what it last held still holds.
+        with suppress(OSError):
+            self._stored = _names_in(self._denied)
+        return self._stored | self._unsaved
 
-    def _store(self, now: set[str]) -> None:
-        for folder in reversed([self._folder, *self._folder.parents[:2]]):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for name in now - self._known:
-            (self._folder / quote(name, safe="")).touch(0o600)
-        for name in self._known - now:
-            (self._folder / quote(name, safe="")).unlink(missing_ok=True)
+    def add(self, name: str) -> None:
+        try:
+            _touch(self._denied / _file_name(name))
+        except OSError as error:
+            self._unsaved.add(name)
+            self._warn(
+                f"{name} is denied in this session, but others cannot be told: "
+                f"{self._denied} cannot be written ({error.strerror})."
+            )
 
-    def _current(self) -> set[str]:
-        return {name for name, allowed in self._gate.permissions.by_name.items() if not allowed}
+    def adopt(self, name: str) -> None:
+        marks = (self._cleared / _file_name(name), self._cleared / _EVERY_TOOL)
+        if name not in self.names() and not any(map(os.path.exists, marks)):
+            self.add(name)
+            self._warn(
+                f"You chose to always deny {name} in this conversation. That now holds in all of "
+                f"this scope's, until /permissions reset {name}."
+            )
+
+    def remove(self, name: str) -> None:
+        self._forget({name}, _file_name(name))
+
+    def clear(self) -> None:
+        self._forget(self.names(), _EVERY_TOOL)
+
+    def _forget(self, names: set[str], mark: str) -> None:
+        try:
+            _touch(self._cleared / mark)
+            for name in names:
+                (self._denied / _file_name(name)).unlink(missing_ok=True)
+        except OSError as error:
+            raise StorageError(
+                f"The denials in {self._denied} cannot be changed ({error.strerror})."
+            ) from error
+        self._unsaved -= names
+
+
+def _file_name(tool: str) -> str:
+    return quote(tool, safe="")
+
+
+def _names_in(folder: Path) -> set[str]:
+    try:
+        return {unquote(path.name) for path in folder.iterdir() if path.name != ".DS_Store"}
+    except FileNotFoundError:
+        return set()
+
+
+def _touch(file: Path) -> None:
+    # One by one, because `mkdir` gives only the last folder its mode.
+    for folder in reversed(file.parents[:4]):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    file.touch(0o600)

@@ -135,7 +135,7 @@ async def _reset_permission(controls: Controls, name: str) -> Answer:
 
 
 async def _clear_permissions(controls: Controls, _: str) -> Answer:
-    controls.agent.gate.permissions.replace({})
+    controls.agent.gate.permissions.clear()
     controls.shelf.save_permissions()
     controls.emit(StatusChanged())
     return "Every remembered decision is forgotten."

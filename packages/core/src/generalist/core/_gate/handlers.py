@@ -74,7 +74,11 @@ class Interactive:
         answer = await self._read(f"{_question(request)}\n{prompt}")
         while answer not in answers:
             answer = await self._read(prompt)
-        return answers[answer]
+        decision = answers[answer]
+        doubt = request.confirmation(decision)
+        if doubt and await self._read(f"{doubt} [y/N] ") not in ("y", "yes"):
+            return Decision.DENY_ONCE
+        return decision
 
     async def _read(self, prompt: str) -> str:
         try:

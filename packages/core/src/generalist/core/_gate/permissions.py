@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal, Protocol, TypeAlias
@@ -64,6 +64,15 @@ class PermissionRequest:
             Decision.DENY_ALWAYS: f"always deny {name}",
         }[decision]
 
+    def confirmation(self, decision: Decision) -> str:
+        """What to ask before this answer counts, if it does more than it seems to."""
+        if decision is Decision.DENY_ALWAYS and self.call.name == "python":
+            return (
+                "Always deny python? The agent works through it, so it could do nothing in any "
+                "conversation here until you type /permissions reset python."
+            )
+        return ""
+
 
 class PermissionHandler(Protocol):
     """Answers the gate's questions, which come one at a time. An async function will do."""
@@ -71,17 +80,44 @@ class PermissionHandler(Protocol):
     async def __call__(self, request: PermissionRequest, /) -> Decision: ...
 
 
+class ScopeDenials(Protocol):
+    """The tools that are always denied in every conversation of a scope, open or not."""
+
+    def names(self) -> Collection[str]:
+        """As they are now, whichever process changed them."""
+        ...
+
+    def add(self, name: str) -> None: ...
+
+    def adopt(self, name: str) -> None:
+        """Add a denial that a conversation had saved, unless the user has cleared it."""
+        ...
+
+    def remove(self, name: str) -> None:
+        """Raises `StorageError`."""
+        ...
+
+    def clear(self) -> None:
+        """Raises `StorageError`."""
+        ...
+
+
 class Permissions:
-    """The "always" answers. Those by name can be saved; those by exact input never are."""
+    """The "always" answers. Those by name can be saved; those by exact input never are.
+
+    With a `scope`, denials are kept there, and outrank all that this conversation has allowed.
+    """
 
     def __init__(self) -> None:
+        self.scope: ScopeDenials | None = None
         self._by_name: dict[str, bool] = {}
         self._by_input: dict[str, set[bytes]] = {}
 
     @property
     def by_name(self) -> dict[str, bool]:
         """Whether each remembered tool is allowed, in name order."""
-        return dict(sorted(self._by_name.items()))
+        denied = dict.fromkeys(self.scope.names(), False) if self.scope else {}
+        return dict(sorted((self._by_name | denied).items()))
 
     @property
     def exact_input_counts(self) -> dict[str, int]:
@@ -89,6 +125,8 @@ class Permissions:
 
     def recall(self, call: ToolCall) -> bool | None:
         """Whether the call is allowed, or `None` if no answer covers it."""
+        if self.scope and call.name in self.scope.names():
+            return False
         if call.name in self._by_name:
             return self._by_name[call.name]
         if call.name in self._by_input and digest(call.arguments) in self._by_input[call.name]:
@@ -98,25 +136,38 @@ class Permissions:
     def remember(self, call: ToolCall, decision: Decision) -> None:
         if decision is Decision.ALLOW_ALWAYS and call.name in RUNS_CODE:
             self._by_input.setdefault(call.name, set()).add(digest(call.arguments))
+        elif decision is Decision.DENY_ALWAYS and self.scope:
+            self._by_input.pop(call.name, None)
+            self._by_name.pop(call.name, None)
+            self.scope.add(call.name)
         elif decision in (Decision.ALLOW_ALWAYS, Decision.DENY_ALWAYS):
             self._by_input.pop(call.name, None)
             self._by_name[call.name] = decision.allows
 
     def forget(self, name: str) -> bool:
         """Ask about this tool again. Returns whether anything was remembered."""
-        known = name in self._by_name or name in self._by_input
+        known = name in self.by_name or name in self._by_input
+        if self.scope and known:
+            self.scope.remove(name)
         self._by_name.pop(name, None)
         self._by_input.pop(name, None)
         return known
 
+    def clear(self) -> None:
+        """Ask about every tool again."""
+        if self.scope:
+            self.scope.clear()
+        self.replace({})
+
     def replace(self, by_name: Mapping[str, bool]) -> None:
         """Take on saved answers, and drop every exact-input grant."""
         self._by_input.clear()
-        self._by_name = {
-            name: allowed
-            for name, allowed in by_name.items()
-            if not allowed or name not in RUNS_CODE
-        }
+        self._by_name = {}
+        for name, allowed in by_name.items():
+            if self.scope and not allowed:
+                self.scope.adopt(name)
+            elif not allowed or name not in RUNS_CODE:
+                self._by_name[name] = allowed
 
 
 def digest(arguments: JsonObject) -> bytes:

@@ -32,7 +32,12 @@ class Questions:
 
     async def permit(self, request: PermissionRequest) -> Decision:
         answer = await self._ask(lambda number: PermissionAsked(number, request))
-        return Decision(answer) if answer in request.choices else Decision.DENY_ONCE
+        decision = Decision(answer) if answer in request.choices else Decision.DENY_ONCE
+        if title := request.confirmation(decision):
+            options = (Option("no", "Deny only this call"), Option("yes", "Always deny"))
+            if await self._ask(lambda number: ChoiceAsked(number, title, options, True)) != "yes":
+                return Decision.DENY_ONCE
+        return decision
 
     async def choose(self, title: str, options: Iterable[Option]) -> str | None:
         offered = tuple(options)
