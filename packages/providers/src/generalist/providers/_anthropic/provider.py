@@ -46,7 +46,7 @@ class AnthropicMessages:
         base_url: str = OFFICIAL_URL,
         name: str = "anthropic",
         key_source: str = "the API key",
-        silence_timeout: float = 300.0,
+        silence_timeout: float | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> None:
         self.name, self.model = name, model

@@ -25,8 +25,9 @@ class ChatCompletions:
 
     `base_url` is what comes before `/chat/completions`. Requests follow the rules of the vendor
     that owns its host, or else of the one called `name`. A request fails once the server has sent
-    nothing for `silence_timeout` seconds. Errors about the key call it `key_source`. `headers` are
-    added to ours, or replace them. A malformed URL, key or header raises `ConfigError`.
+    nothing, or only keep-alives, for `silence_timeout` seconds: by default 300 and 1,800. Errors
+    about the key call it `key_source`. `headers` are added to ours, or replace them. A malformed
+    URL, key or header raises `ConfigError`.
     """
 
     def __init__(
@@ -37,7 +38,7 @@ class ChatCompletions:
         api_key: str | None = None,
         name: str = "openai",
         key_source: str = "the API key",
-        silence_timeout: float = 300.0,
+        silence_timeout: float | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> None:
         self.name, self.model = name, model

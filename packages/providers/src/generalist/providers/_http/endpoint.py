@@ -4,6 +4,7 @@ import asyncio
 import importlib
 import re
 import sys
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
@@ -20,6 +21,9 @@ from generalist.providers._wire.reading import Reader, Reading, ReportedError
 if TYPE_CHECKING:
     from generalist.providers._http.connection import Connection
 
+_USUAL_SILENCE = 300.0
+# Vendors send only keep-alives while a request is queued, or its model thinks unseen.
+_USUAL_KEEP_ALIVE = 1_800.0
 _LOOKUP_SECONDS = 5.0
 _DRAIN_SECONDS = 0.25
 _LONGEST_DOCUMENT = 32 * 1024 * 1024
@@ -28,10 +32,15 @@ _HEADERS = {"content-type": "application/json", "user-agent": "generalist"}
 
 
 class Endpoint:
-    def __init__(self, failures: Failures, headers: Mapping[str, str], silence: float) -> None:
+    """Keep-alives count as `silence`. If that is left open, they earn a longer wait."""
+
+    def __init__(
+        self, failures: Failures, headers: Mapping[str, str], silence: float | None
+    ) -> None:
         self._headers = _HEADERS | checked_headers(headers)
         self._failures = replace(failures, secrets=secrets_in(self._headers))
-        self._silence = silence
+        self._silence = silence or _USUAL_SILENCE
+        self._keep_alive = silence or _USUAL_KEEP_ALIVE
         self._connection: Connection | None = None
 
     @property
@@ -92,10 +101,15 @@ class Endpoint:
 
     async def _read(self, response: Response, reading: Reading) -> AsyncGenerator[None, None]:
         """Read a body to the end of its reply, pausing after each chunk."""
+        last_news = time.monotonic()
         try:
             async for chunk in response.chunks:
-                reading.feed(chunk)
+                has_news = reading.feed(chunk)
                 yield
+                if has_news:
+                    last_news = time.monotonic()
+                elif time.monotonic() - last_news > self._keep_alive:
+                    raise self._failures.only_keep_alives(self._keep_alive)
                 if reading.ended:
                     # Only a body that was read to its end leaves the connection fit for reuse.
                     await response.read_short(_DRAIN_SECONDS)

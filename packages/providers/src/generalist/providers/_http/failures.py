@@ -117,6 +117,13 @@ class Failures:
             retryable=True,
         )
 
+    def only_keep_alives(self, seconds: float) -> ProviderError:
+        return StreamStalled(
+            f"{self.address} sent nothing but keep-alives for {seconds:g} s. Check that the "
+            "server is working. If the model needs longer, raise the provider's silence_timeout.",
+            retryable=True,
+        )
+
     def unreadable(self, detail: str) -> ProviderError:
         return ProviderError(
             f"{self.address} sent a malformed reply{self._aside(detail)}. "

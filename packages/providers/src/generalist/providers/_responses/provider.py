@@ -47,7 +47,7 @@ class Responses:
         api_key: str | None = None,
         name: str = "openai",
         key_source: str = "the API key",
-        silence_timeout: float = 300.0,
+        silence_timeout: float | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> None:
         self.name, self.model = name, model

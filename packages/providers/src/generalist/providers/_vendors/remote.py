@@ -126,7 +126,7 @@ class Remote:
             api_key=target.key,
             name=target.name,
             key_source=target.key_source,
-            silence_timeout=target.silence,
+            silence_timeout=target.stream_silence,
             headers=target.headers,
         )
 

@@ -28,5 +28,7 @@ class ProviderSettings(Settings):
         default=None, description="Wait rather than use more input and output tokens."
     )
     silence_timeout: PositiveFloat | None = Field(
-        default=None, allow_inf_nan=False, description="Seconds that the server may send nothing."
+        default=None,
+        allow_inf_nan=False,
+        description="Seconds that the server may send nothing but keep-alives.",
     )

@@ -37,6 +37,11 @@ class Target:
         return self.settings.silence_timeout or usual
 
     @property
+    def stream_silence(self) -> float | None:
+        """`None` leaves it to the wire, which waits longer for a server that sends keep-alives."""
+        return self.silence if self.vendor.is_local else self.settings.silence_timeout
+
+    @property
     def models(self) -> tuple[str, ...]:
         """Those worth suggesting, with the default first."""
         chosen = (self.settings.model or "").strip()

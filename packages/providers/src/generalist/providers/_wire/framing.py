@@ -21,6 +21,10 @@ class Framer:
         self._name = b""
         self._data: list[bytes] = []
 
+    @property
+    def is_json(self) -> bool:
+        return bool(self._is_json)
+
     def feed(self, chunk: bytes) -> list[Frame]:
         if self._is_json is None:
             # Content types are often wrong, so the first character decides.

@@ -8,6 +8,8 @@ from generalist.providers._wire.draft import Draft
 from generalist.providers._wire.fields import Unreadable, parse
 from generalist.providers._wire.framing import Framer
 
+_KEEP_ALIVES = ("ping", "keepalive")
+
 
 class ReportedError(Exception):
     """A server answered with HTTP 200, and then reported this error."""
@@ -53,17 +55,23 @@ class Reading:
     def complete(self) -> bool:
         return self.ended or bool(self._reader.stop_reason)
 
-    def feed(self, chunk: bytes) -> None:
+    def feed(self, chunk: bytes) -> bool:
+        """Returns whether the chunk did more than keep the connection alive."""
         size = self._reader.draft.size
-        for name, data in self._framer.feed(chunk):
+        frames = self._framer.feed(chunk)
+        has_news = self._framer.is_json and not chunk.isspace()
+        for name, data in frames:
             if not self.ended:
-                self._take(name, data, parse(data))
+                event = parse(data)
+                self._take(name, data, event)
+                has_news = has_news or not _is_keep_alive(name, event)
         self._idle_bytes = self._idle_bytes + len(chunk) if self._reader.draft.size == size else 0
         if self._idle_bytes > self._most_idle_bytes:
             raise ReplyTooLarge(
                 f"The server sent over {self._most_idle_bytes:,} bytes that added nothing to the "
                 "reply, which was dropped. Try again, or use another server."
             )
+        return has_news
 
     def finish(self) -> None:
         """Take a last event that lacks its blank line, unless it was cut short."""
@@ -87,3 +95,7 @@ class Reading:
                 raise Unreadable("an event is nested too deeply") from None
         elif not self.ended and (not name or name in self._reader.event_names):
             raise Unreadable("an event is not a JSON object")
+
+
+def _is_keep_alive(name: str, event: object) -> bool:
+    return name in _KEEP_ALIVES or (isinstance(event, dict) and event.get("type") in _KEEP_ALIVES)
