@@ -302,9 +302,10 @@ SetGoal ==
     /\ log' = [log EXCEPT !.goal = TRUE] /\ paused' = WithGoalPaused(FALSE) /\ Enter("over")
     /\ UNCHANGED <<disk, gate, story>>
 
-\* What is queued behind a command may count on it, so a failure pauses that too.
+\* A prompt that is queued behind a command may count on it, so a failure pauses the queue.
 FailCommand ==
     /\ Told("compact") \/ (Told("retry") /\ NothingToRetry)
+    /\ \E item \in Range(Unpaused) : item.kind = "prompt"
     /\ paused' = WithQueuePaused /\ Enter("over")
     /\ UNCHANGED <<log, disk, gate, story>>
 

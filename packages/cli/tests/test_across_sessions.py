@@ -44,6 +44,8 @@ def test_deny_always_holds_in_new_conversations_until_it_is_reset(user, script):
         terminal.see("always deny")
         time.sleep(1)  # Keys that follow a question at once do not answer it.
         terminal.type("d")
+        terminal.see("Deny only this call")
+        terminal.type("2\r")
         terminal.see("denied")
 
     assert user.run("run", "--local=m", "--policy=yolo", "go").returncode == 3

@@ -255,3 +255,10 @@ async def test_the_interactive_handler_shows_numbered_source_and_reads_a_key(typ
     call = ToolCall("c", "bash", {"command": "ls\n\x1b[2Jrm \u202ex", "timeout": 5})
     assert await Interactive(ask)(PermissionRequest(call, (ONCE, ALWAYS, DENY, NEVER))) is decision
     assert "timeout=5\n   1 | ls\n   2 | ␛[2Jrm <U+202E>x\n" in shown[0]
+
+
+@pytest.mark.parametrize(("reply", "decision"), [("y", "deny_always"), ("", "deny_once")])
+async def test_a_plain_question_confirms_always_denying_python(reply, decision):
+    replies = iter(["d", reply])
+    request = PermissionRequest(ToolCall("1", "python", {"code": "1"}), tuple(Decision))
+    assert await Interactive(lambda _: next(replies))(request) == decision

@@ -47,6 +47,7 @@ async def test_exit_keeps_a_prompt_whose_files_are_being_read_ahead_of_its_steer
         session.submit("and be brief")
     async with Session(agent, cwd=tmp_path) as session:
         session.start()
+        session.submit("/queue resume")
         await session.settled()
     assert prompts(agent) == ["read @notes.txt", "and be brief"]
 
@@ -57,8 +58,10 @@ async def test_a_prompt_put_back_at_exit_stays_ahead_of_a_steer_typed_next_time(
     for line in ("read @notes.txt", "and be brief"):
         async with Session(agent, cwd=tmp_path) as session:
             session.start()
+            session.queue.resume()
             session.submit(line)
     async with Session(agent, cwd=tmp_path) as session:
         session.start()
+        session.submit("/queue resume")
         await session.settled()
     assert prompts(agent) == ["read @notes.txt", "and be brief"]

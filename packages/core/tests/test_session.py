@@ -21,6 +21,7 @@ from generalist.core import (
     PermissionAsked,
     ProviderError,
     QuestionClosed,
+    QueueChanged,
     Reasoning,
     RetryPolicy,
     Session,
@@ -215,10 +216,13 @@ def test_whatever_the_user_does_each_prompt_arrives_once(model, tmp_path_factory
         for question in desk.of(PermissionAsked):
             session.answer(question.id, None)
         await session.settled()
+        paused = {i.text for e in desk.of(QueueChanged) for i in e.items if i.id in e.paused}
+        while session.queue.items:
+            await desk.send("/queue resume")
 
         assert sorted(desk.prompts()) == sorted(expected)
-        in_order = [prompt for prompt in follow_ups if prompt in expected]
-        assert [prompt for prompt in desk.prompts() if prompt in follow_ups] == in_order
+        in_order = [prompt for prompt in follow_ups if prompt in expected and prompt not in paused]
+        assert [prompt for prompt in desk.prompts() if prompt in in_order] == in_order
         assert len(desk.of(QuestionClosed)) == len(desk.of(PermissionAsked))
         assert not [notice for notice in desk.of(Notice) if notice.level == "error"]
         assert {end.reason for end in desk.of(TurnEnded) if end.outcome == "failed"} <= {"No."}
@@ -505,3 +509,113 @@ async def test_a_goal_pauses_when_the_model_keeps_saying_nothing(sit):
     desk = sit(*[""] * 9)
     await desk.send("/goal do it")
     assert (len(desk.provider.requests), desk.session.status.goal_paused) == (4, True)
+
+
+async def stop_with_a_queue(sit, release, trouble, *lines, steps=()):
+    """Begin a turn, queue follow-ups behind it, and have it end in that trouble."""
+    step = held(release, NOTE) if trouble in ("interrupt", "denial") else [release, trouble]
+    desk = sit(step, *steps, policy="standard")
+    desk.answers.append(None)
+    await desk.begin("copy")
+    for line in lines:
+        desk.session.submit(line, follow_up=not line.startswith("steer"))
+    if trouble == "interrupt":
+        desk.session.interrupt()
+    else:
+        release.set()
+    await desk.session.settled()
+    return desk
+
+
+TROUBLES = ["interrupt", "denial", ProviderError("No."), AssistantMessage((), "refusal")]
+
+
+@pytest.mark.parametrize("trouble", TROUBLES)
+async def test_trouble_pauses_the_queue_until_it_is_resumed(sit, release, trouble):
+    lines = ("delete", "steer", "/compact")
+    desk = await stop_with_a_queue(sit, release, trouble, *lines, steps=["Ok."] * 3)
+    assert desk.prompts() == ["copy"]
+    assert "/queue resume runs it, /queue clear drops it" in desk.of(Notice)[-1].text
+    assert [row[1] for row in (await desk.send("/queue")).rows] == ["paused"] * 3
+    await desk.send("/queue resume")
+    assert desk.prompts() == ["copy", "steer", "delete"]
+
+
+async def test_new_input_passes_a_paused_queue_and_only_an_answer_resumes_it(sit, release):
+    steps = [ProviderError("No."), "Ok.", "Ok.", "Ok."]
+    desk = await stop_with_a_queue(sit, release, "interrupt", "delete", steps=steps)
+    for line in ("!ls", "/clear", "fails"):
+        await desk.send(line)
+    desk.session.submit("tidy", follow_up=True)
+    await desk.session.settled()
+    assert desk.prompts() == ["fails"]
+    await desk.send("copy again")
+    assert desk.prompts() == ["fails", "copy again", "delete", "tidy"]
+
+
+async def test_a_prompt_typed_straight_after_an_interrupt_is_not_paused(sit, release):
+    desk = sit(held(release, "Never."), "Ok.")
+    await desk.begin("first")
+    desk.session.interrupt()
+    await desk.send("this instead")
+    assert desk.prompts() == ["first", "this instead"]
+
+
+async def test_a_stricter_policy_is_not_left_waiting_by_an_interrupt(sit, release):
+    desk = sit(held(release, "Never."))
+    await desk.begin("first")
+    desk.session.submit("/policy standard")
+    desk.session.submit("delete")
+    desk.session.interrupt()
+    await desk.session.settled()
+    assert (desk.session.status.policy, desk.prompts()) == ("standard", ["first"])
+
+
+async def test_a_command_that_fails_pauses_what_is_behind_it(sit, release):
+    desk = sit(held(release, "Ok."))
+    await desk.begin("first")
+    for line in ("/resume another", "meant for the other conversation"):
+        desk.session.submit(line)
+    release.set()
+    await desk.session.settled()
+    assert (desk.prompts(), len(desk.session.queue.paused)) == (["first"], 1)
+
+
+async def test_no_prompt_resumes_a_queue_from_an_earlier_run(model, release):
+    provider = model(held(release, "Never."), "Ok.")
+    agent = Agent(provider)
+    async with Session(agent) as session:
+        session.start()
+        session.submit("copy")
+        session.submit("delete", follow_up=True)
+        await asyncio.sleep(0.05)
+    async with Session(agent) as session:
+        session.start()
+        session.submit("something else")
+        await session.settled()
+        assert [item.text for item in session.queue.paused] == ["delete"]
+
+
+async def test_a_failed_prompt_comes_back_as_a_prompt(sit):
+    desk = sit(ProviderError("No."), "Ok.")
+    await desk.send("\\! Undefined control sequence.")
+    await desk.send(desk.session.failed_prompt)
+    assert [bool(m.attachments) for m in desk.agent.conversation.messages[1:3]] == [False, False]
+    assert desk.prompts() == ["! Undefined control sequence."] * 2
+
+
+async def test_an_edit_in_one_line_does_not_make_a_prompt_a_command(sit, release):
+    desk = await stop_with_a_queue(sit, release, "interrupt", "fix this", steps=["Ok."])
+    await desk.send("/queue edit 1 ! LaTeX Error")
+    await desk.send("/queue resume")
+    assert desk.prompts(desk.provider.requests[1]) == ["copy", "! LaTeX Error"]
+
+
+@pytest.mark.parametrize(("answer", "kept"), [("yes", {"python": False}), ("no", {}), (None, {})])
+async def test_to_always_deny_python_must_be_confirmed(sit, answer, kept):
+    desk = sit(ToolCall("", "python", {"text": "a"}), policy="standard")
+    desk.agent.tools = [tool(note, name="python")]
+    await desk.send("go", Decision.DENY_ALWAYS, answer)
+    assert "/permissions reset python" in desk.of(ChoiceAsked)[0].title
+    assert desk.of(TurnEnded)[0].outcome == "denied"
+    assert desk.agent.gate.permissions.by_name == kept

@@ -147,6 +147,29 @@ async def test_cancel_stops_a_question_and_a_script_and_the_thread_goes_on(conne
         assert editor.text().endswith("Still here.")
 
 
+async def test_several_lines_are_never_a_shell_command(connect, user):
+    user.server.play("Read.")
+    async with connect() as editor:
+        await editor.open()
+        await editor.say("! touch ran\nl.12")
+    assert user.prompts == ["! touch ran\nl.12"]
+
+
+async def test_a_queue_that_was_left_waits_in_a_loaded_thread(connect, user):
+    user.server.play("Hello.", "Unrelated.", "Deleted.")
+    user.run("run", "--local=m", "hello")
+    (journal,) = user.home.glob(".generalist/history/scopes/*/*-*.jsonl")
+    with journal.open("a") as file:
+        file.write('{"type":"queued","id":1,"text":"delete","mode":"follow_up"}\n')
+    async with connect() as editor:
+        editor.id = journal.stem
+        await editor.agent.load_session(cwd=str(user.project), session_id=editor.id, mcp_servers=[])
+        assert await editor.say("something else") == "end_turn"
+        assert ("/queue resume" in editor.text(), user.prompts[-1]) == (True, "something else")
+        await editor.say("/queue resume")
+        assert user.prompts[-1] == "delete"
+
+
 async def test_commands_modes_and_their_questions(connect, user):
     async with connect() as editor:
         await editor.open()

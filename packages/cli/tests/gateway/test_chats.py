@@ -90,6 +90,22 @@ def test_messages_in_a_turn_steer_or_queue_and_it_can_be_stopped(boss, gateway, 
     assert "nterrupted" in hook.ask("/stop")
 
 
+def test_a_stop_pauses_the_queue_even_while_the_chat_is_closed(boss, gateway, hook, until):
+    gateway(hook, more="[gateway]\nidle_seconds = 0")
+    boss.server.play(Reply("…", stall_after=1), "Deleted.")
+    hook.say("copy")
+    boss.server.wait_for_requests(1)
+    hook.say("/later delete")
+    assert "/queue resume" in hook.ask("/stop")
+    until(lambda: "nterrupted" in hook.sent[-1].text)
+    time.sleep(0.3)
+    hook.say("/queue")
+    until(lambda: "paused · /later delete" in hook.sent[-1].text)
+    assert len(boss.server.requests) == 1
+    hook.say("/queue resume")
+    until(lambda: hook.sent[-1].text == "Deleted.")
+
+
 def test_only_the_person_asked_can_allow_a_call(boss, gateway, hook, script):
     gateway(hook, flags=ASKING)
     boss.server.play(script("tools.write_file('made', 'x')"), "Made.")
@@ -142,7 +158,7 @@ def test_silence_is_no(boss, gateway, hook, script):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
-def test_what_was_accepted_survives_a_restart(boss, gateway, hook, script, ending):
+def test_what_was_accepted_survives_a_restart(boss, gateway, hook, script, until, ending):
     process = gateway(hook)
     boss.server.play(
         "Undelivered.", script("open('ran', 'a').write('x')"), Reply("…", stall_after=1)
@@ -153,6 +169,8 @@ def test_what_was_accepted_survives_a_restart(boss, gateway, hook, script, endin
     hook.say("work", id="one")
     boss.server.wait_for_requests(3)
     assert hook.say("/later next") == 202
+    journals = boss.home / ".generalist/history"
+    until(lambda: any("/later next" in path.read_text() for path in journals.rglob("*.jsonl")))
     process.send_signal(ending)
     process.wait()
 
@@ -162,7 +180,10 @@ def test_what_was_accepted_survives_a_restart(boss, gateway, hook, script, endin
     assert hook.say("work", id="one") == 200
     hook.wait(4)
     assert [sent.text for sent in hook.sent if sent.chat == "other"] == ["Undelivered."]
-    assert [sent.text for sent in hook.sent if sent.chat == "c"][1:] == ["Worked.", "Next."]
+    worked, paused = [sent.text for sent in hook.sent if sent.chat == "c"][1:]
+    assert (worked, "/queue resume" in paused) == ("Worked.", True)
+    hook.say("/queue resume")
+    until(lambda: hook.sent[-1].text == "Next.")
     assert (boss.prompts, (boss.project / "ran").read_text()) == (["work", "next"], "x")
 
 

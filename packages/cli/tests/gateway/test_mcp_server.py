@@ -63,6 +63,13 @@ async def test_a_change_needs_the_users_yes(user, connect, answer):
     assert "new.txt" in connect.questions[0] if answer else "--policy scoped" in text(result)
 
 
+async def test_to_always_deny_python_is_confirmed(connect):
+    async with connect(answer="deny_always") as client:
+        for _ in range(2):
+            assert (await client.call_tool("python", {"code": "1"})).is_error
+    assert ["Always deny python?" in text for text in connect.questions] == [False, True]
+
+
 async def test_a_task_asks_reports_and_can_be_followed_up(user, connect, script):
     user.server.play(script("tools.write_file('out', 'x')"), "Written.", "You asked for out.")
     news = []

@@ -87,6 +87,9 @@ class User:
         await self.pilot.pause(0)
 
     async def say(self, text, *expected, key="enter"):
+        if text.startswith(("/", "!")):  # A command has to be begun by hand.
+            self.app.post_message(events.Key(text[0], text[0]))
+            text = text[1:]
         await self.paste(text)
         await self.press(key)
         await self.see(*expected)

@@ -17,9 +17,7 @@ async def _goal(controls: Controls, objective: str) -> Answer:
         return await _show_goal(controls, "")
     controls.goal.set(objective)
     if controls.queue.paused:
-        return (
-            "Goal set. The paused queue goes first: /queue resume runs it, /queue clear drops it."
-        )
+        return "Goal set. It waits for the paused queue: use /queue resume or /queue clear."
     return "Goal set. The agent keeps at it until it is complete; an interrupt pauses it."
 
 

@@ -151,5 +151,6 @@ class Dispatcher:
             asyncio.get_running_loop().call_exception_handler(problem)
         else:
             return
-        if pauses_queue:
+        # A prompt may count on the policy or the conversation that this was to bring about.
+        if pauses_queue and any(kind_of(item.text) != "command" for item in self._queue.unpaused):
             self._queue.pause()

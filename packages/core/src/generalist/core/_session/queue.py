@@ -13,6 +13,7 @@ from generalist.core._session.lines import kind_of
 
 # These start no work, and the user's next prompt must not overtake a stricter policy.
 _SETTINGS = ("/policy", "/permissions", "/model")
+_WAYS_ON = "/queue resume runs it, /queue clear drops it"
 _HANDED_BACK = Notice("The work ahead of a !command did not finish, so it was not run.", "warning")
 
 
@@ -170,13 +171,10 @@ class Queue:
                 self._emit(DraftRestored(item.text))
         if count := len(self.paused):
             items = "1 item" if count == 1 else f"{count} items"
-            text = (
-                f"The queue is paused, with {items}. /queue resume runs it, /queue clear drops it"
-            )
+            ending = "it goes on by itself once your next prompt is answered"
             if self._has_inherited_items:
-                text += ", and /queue lists it."
-            else:
-                text += ", and it goes on by itself once your next prompt is answered."
+                ending = "/queue lists it"
+            text = f"The queue is paused, with {items}. {_WAYS_ON}, and {ending}."
             self._emit(Notice(text, "warning"))
 
     @property

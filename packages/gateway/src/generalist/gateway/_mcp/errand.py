@@ -64,11 +64,18 @@ class Errand:
         if forms.shows_forms(self._client.client_capabilities):
             try:
                 answer, obstacle = await self._ask(forms.form(request)), ""
+                chosen = forms.decision(request, answer)
+                if request.confirmation(chosen):
+                    return await self._confirm(request, chosen)
             except (MCPError, ValueError) as error:
                 obstacle = f"this client failed to ask for it ({one_line(str(error), 200)})"
         if obstacle:
             self._remark = f"{request.call.name} needs permission, and {obstacle}. {_HOW_TO_ALLOW}"
         return forms.decision(request, answer)
+
+    async def _confirm(self, request: PermissionRequest, chosen: Decision) -> Decision:
+        answer = await self._ask(forms.confirmation(request, chosen))
+        return chosen if forms.decision(request, answer) is chosen else Decision.DENY_ONCE
 
     def take_answer(self, client: ServerSession, answers: types.InputResponses | None) -> None:
         self._client, self.ticket = client, ""

@@ -1,5 +1,7 @@
 """The gate's questions, as forms for the client's user."""
 
+from dataclasses import replace
+
 from mcp import types
 
 from generalist.core import Decision, PermissionRequest, Preview
@@ -27,6 +29,12 @@ def form(request: PermissionRequest) -> types.ElicitRequestFormParams:
             "required": ["decision"],
         },
     )
+
+
+def confirmation(request: PermissionRequest, chosen: Decision) -> types.ElicitRequestFormParams:
+    """A second form, for a denial that does more than it seems to."""
+    narrowed = form(replace(request, choices=(Decision.DENY_ONCE, chosen)))
+    return narrowed.model_copy(update={"message": request.confirmation(chosen)})
 
 
 def decision(request: PermissionRequest, answer: object) -> Decision:

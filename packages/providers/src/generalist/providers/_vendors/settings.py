@@ -30,5 +30,5 @@ class ProviderSettings(Settings):
     silence_timeout: PositiveFloat | None = Field(
         default=None,
         allow_inf_nan=False,
-        description="Seconds that the server may send nothing but keep-alives.",
+        description="Seconds that the server may send nothing, or only keep-alives.",
     )
