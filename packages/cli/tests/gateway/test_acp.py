@@ -158,7 +158,8 @@ async def test_several_lines_are_never_a_shell_command(connect, user):
 async def test_a_queue_that_was_left_waits_in_a_loaded_thread(connect, user):
     user.server.play("Hello.", "Unrelated.", "Deleted.")
     user.run("run", "--local=m", "hello")
-    (journal,) = user.home.glob(".generalist/history/scopes/*/*-*.jsonl")
+    id = json.loads(user.run("sessions", "list", "--json").stdout)[0]["id"]
+    (journal,) = user.home.glob(f".generalist/history/scopes/*/{id}.jsonl")
     with journal.open("a") as file:
         file.write('{"type":"queued","id":1,"text":"delete","mode":"follow_up"}\n')
     async with connect() as editor:

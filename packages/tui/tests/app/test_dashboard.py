@@ -288,7 +288,7 @@ async def test_sending_from_far_back_shows_the_answer(dashboard):
 
 async def test_enter_takes_the_only_command_that_matches_and_tab_indents_a_new_line(dashboard):
     async with dashboard() as user:
-        await user.paste("/usa")
+        await user.press(*"/usa")
         await user.see("requests and tokens")
         await user.press("enter")
         await user.see("No requests yet")

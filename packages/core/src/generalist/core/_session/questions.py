@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 
-from generalist.core._events import EventListener
+from generalist.core._events import EventListener, Notice
 from generalist.core._gate.permissions import Decision, PermissionRequest
 from generalist.core._session.events import (
     ChoiceAsked,
@@ -36,6 +36,7 @@ class Questions:
         if title := request.confirmation(decision):
             options = (Option("no", "Deny only this call"), Option("yes", "Always deny"))
             if await self._ask(lambda number: ChoiceAsked(number, title, options, True)) != "yes":
+                self._emit(Notice("Only this call is denied, and nothing is remembered."))
                 return Decision.DENY_ONCE
         return decision
 
