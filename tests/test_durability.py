@@ -71,6 +71,7 @@ async def test_each_acknowledged_prompt_is_delivered_once_after_a_crash(server, 
         _, restarted = await open_session(server, folder)
         async with restarted:
             restarted.start()
+            restarted.queue.resume()
             await restarted.settled()
         archive = FileArchive(folder, Scope.shared())
         delivered = prompts(Conversation(await archive.read("autosave")))
@@ -96,6 +97,7 @@ async def test_leaving_keeps_the_queue_and_decisions_and_clear_takes_them_along(
     agent, session = await open_session(server, tmp_path)
     async with session:
         session.start(attended=False)
+        session.queue.resume()
         await session.settled()
     assert prompts(agent.conversation) == ["later"]
     assert agent.conversation.messages[-2].text == "noted"
