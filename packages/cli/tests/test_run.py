@@ -222,6 +222,11 @@ def test_an_interrupt_ends_the_script_and_exits_130(user, server, script, number
         os.kill(int((user.project / "pid").read_text()), 0)
 
 
+def test_an_answer_that_stays_cut_exits_3(user, server):
+    server.play(*[Reply("la", stop="length")] * 4)
+    assert user.run(*YOLO, "go").returncode == 3
+
+
 def test_a_refusal_and_a_spent_budget_exit_3(user, server, script):
     user.configure("[agent]\nmax_iterations = 1")
     server.play(Reply("No.", stop="refusal"))

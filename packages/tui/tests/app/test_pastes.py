@@ -53,6 +53,7 @@ async def test_a_paste_comes_back_as_a_prompt(dashboard):
 async def test_a_paste_is_a_prompt_in_the_queue(dashboard):
     async with dashboard([asyncio.Event()]) as user:
         await user.say("first")
+        await user.until(lambda: user.prompts)
         await user.say("other", key="alt+enter")
         await user.paste(SHELL)
         await user.press("alt+enter", "escape")
