@@ -12,7 +12,7 @@ from generalist.core._log.entries import Checkpoint, Redo, Rewind
 from generalist.core._messages import Message, UserMessage
 from generalist.core._session.controls import Controls
 from generalist.core._session.events import DraftRestored, Option, TextShown
-from generalist.core._session.lines import kind_of
+from generalist.core._session.lines import as_prompt
 from generalist.core._text.display import one_line
 from generalist.core._text.fencing import in_fence
 
@@ -228,7 +228,7 @@ def _as_typed(prompt: Message) -> str:
     if not isinstance(prompt, UserMessage) or prompt.author != "user":
         return ""
     ran = any(attachment.kind == "output" for attachment in prompt.attachments)
-    return prompt.text if ran or kind_of(prompt.text) == "prompt" else f"\\{prompt.text}"
+    return prompt.text if ran else as_prompt(prompt.text)
 
 
 COMMANDS = (
