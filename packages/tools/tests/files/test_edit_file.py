@@ -18,8 +18,8 @@ from generalist.core import ToolError
         (b"a", "a", "x\r\ny", b"x\r\ny"),
         (b"\xef\xbb\xbfa\n", "a", "x", b"\xef\xbb\xbfx\n"),
         (b"\xef\xbb\xbfa\n", "\ufeffa", "x", b"\xef\xbb\xbfx\n"),
-        (b"caf\xe9 = 1\n\xff\n", "caf\ufffd = 1", "caf\ufffd = 2", b"caf\xe9 = 2\n\xff\n"),
-        (b"\xe9 = 1\n", "\udce9 = 1", "x\udce9 = 2", b"x\xe9 = 2\n"),
+        (b"\xc3\xa9\xff = 1\n", "é\ufffd = 1", "é\ufffd = 2", b"\xc3\xa9\xff = 2\n"),
+        (b"\xc3\xa9\xff = 1\n", "\udcff = 1", "x\udcff = 2", b"\xc3\xa9x\xff = 2\n"),
         ("a\r\nb".encode("utf-16"), "a\n", "é\n\n", "é\r\n\r\nb".encode("utf-16")),
     ],
 )

@@ -45,7 +45,7 @@ def test_diffs_as_models_write_them(project, diff):
         (b"b\nb\n", f"-b\n+x\n{NO_NEWLINE}", b"b\nx"),
         (b"\xef\xbb\xbfa\n", "-a\n+x\n", b"\xef\xbb\xbfx\n"),
         (b"\xef\xbb\xbfa\n", "-\ufeffa\n+\ufeffx\n", b"\xef\xbb\xbfx\n"),
-        (b"caf\xe9\na\n", " caf\ufffd\n-a\n+x\n", b"caf\xe9\nx\n"),
+        (b"\xc3\xa9\xff\na\n", " é\ufffd\n-a\n+x\n", b"\xc3\xa9\xff\nx\n"),
         ("a\r\n".encode("utf-16"), "-a\n+é\n", "é\r\n".encode("utf-16")),
         (b"a\x0cb\nc\n", " a\x0cb\n-c\n", b"a\x0cb\n"),
         (b"-- a\nb\nc\n", "--- a\n+++ x\n@@\n-c\n", b"++ x\nb\n"),

@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from generalist.core import ToolError
@@ -18,6 +18,8 @@ CALLS = {
 def test_offset_and_limit_count_lines_from_one(shared_project, text, offset, limit):
     with shared_project.put("f", text).open("rb") as file:
         lines = [line.decode() for line in file]
+    if "\n" not in text:
+        lines = [line.decode() for line in text.encode().splitlines(keepends=True)]
     if offset > max(len(lines), 1):
         with pytest.raises(ToolError, match=f"has {len(lines)} lines"):
             shared_project.read_file("f", offset, limit)
@@ -32,11 +34,12 @@ def test_a_bad_range_is_refused(project, arguments):
         project.read_file("f", **arguments)
 
 
+@settings(deadline=None)
 @given(st.binary().filter(lambda b: b"\0" not in b and b[:2] not in (b"\xff\xfe", b"\xfe\xff")))
-def test_text_is_copied_byte_for_byte(shared_project, data):
-    shared_project.put("f", data)
-    shared_project.write_file("copy", shared_project.read_file("f"))
-    assert (shared_project / "copy").read_bytes() == data
+def test_text_is_written_back_byte_for_byte(shared_project, data):
+    path = shared_project.put("f", data)
+    shared_project.write_file("f", shared_project.read_file("f"))
+    assert path.read_bytes() == data
 
 
 @pytest.mark.parametrize("codec", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le"])

@@ -139,7 +139,7 @@ from generalist.core._session.files import FileMatch
 from generalist.core._session.lines import as_edit_of, as_prompt, kind_of
 from generalist.core._session.models import ModelSource
 from generalist.core._session.session import Session, Status
-from generalist.core._text.decoding import decode
+from generalist.core._text.decoding import Encoding, decode, detect_encoding
 from generalist.core._text.display import byte_size, one_line, reveal, sanitise
 from generalist.core._text.fencing import in_fence
 from generalist.core._text.names import fold_look_alikes, look_alike_paths
@@ -197,6 +197,7 @@ __all__ = [
     "Doubt",
     "DraftRestored",
     "Effort",
+    "Encoding",
     "Entry",
     "Epoch",
     "Event",
@@ -325,6 +326,7 @@ __all__ = [
     "decode",
     "delegate",
     "delete_conversation",
+    "detect_encoding",
     "fold_look_alikes",
     "in_fence",
     "is_secret_file_name",

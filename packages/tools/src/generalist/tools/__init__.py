@@ -9,6 +9,7 @@ from generalist.tools._code.extension import Kernel
 from generalist.tools._code.mode import CodeMode
 from generalist.tools._code.settings import KernelSettings
 from generalist.tools._desk.desk import Desk
+from generalist.tools._files.seen import SeenFiles
 from generalist.tools._hooks.extension import Hooks
 from generalist.tools._lessons.extension import Lessons
 from generalist.tools._lessons.settings import LessonSettings
@@ -62,6 +63,7 @@ __all__ = [
     "Sandbox",
     "SavedOutputs",
     "SearchSettings",
+    "SeenFiles",
     "Shaping",
     "SkillDrafts",
     "SkillLibrary",

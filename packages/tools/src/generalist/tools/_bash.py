@@ -14,6 +14,7 @@ from typing import Annotated
 from pydantic import Field
 
 from generalist.core import JsonObject, ToolContext, ToolError, tool
+from generalist.tools._files.seen import SeenFiles
 from generalist.tools._guest.command_output import CommandOutput, with_note
 from generalist.tools._output.capture import Capture
 from generalist.tools._processes.environment import child_environment
@@ -44,8 +45,13 @@ class Bash:
     """Runs each command in a new shell. Background jobs last until `aclose`."""
 
     def __init__(
-        self, cwd: Path, environment: Mapping[str, str] | None, sandbox: Sandbox | None = None
+        self,
+        cwd: Path,
+        environment: Mapping[str, str] | None,
+        sandbox: Sandbox | None,
+        seen: SeenFiles,
     ) -> None:
+        self._seen = seen
         self._cwd, self._sandbox = cwd, sandbox
         self._environment = child_environment(environment)
         self._family: Family | None = None
@@ -98,7 +104,10 @@ class Bash:
         In a sandbox, `outside` asks the user to let this one command run without it.
         """
         shell = shell_launcher(self._shell, self._cwd, cwd, env)
-        async with Capture(context, folder=shared_folder(self._sandbox)) as capture:
+        async with (
+            self._seen.during_command(command, cwd),
+            Capture(context, folder=shared_folder(self._sandbox)) as capture,
+        ):
             with watch(self._sandbox, outside=outside) as defused:
                 status = await self._execute(
                     shell, command, timeout, capture.inlet, outside=outside

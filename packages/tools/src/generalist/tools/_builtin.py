@@ -6,6 +6,7 @@ from pathlib import Path
 from generalist.core import Tool
 from generalist.tools._bash import Bash
 from generalist.tools._files import file_tools
+from generalist.tools._files.seen import SeenFiles
 from generalist.tools._sandbox.sandbox import Sandbox
 
 
@@ -14,11 +15,14 @@ def builtin_tools(
     *,
     environment: Mapping[str, str] | None = None,
     sandbox: Sandbox | None = None,
+    seen: SeenFiles | None = None,
 ) -> list[Tool]:
     """`bash` and the file tools, working in `cwd` (by default, the current folder).
 
     Commands get `environment` (by default, ours) without provider keys or our own virtualenv.
-    While `sandbox` is on, they all work inside it.
+    While `sandbox` is on, they all work inside it. `seen` records what the model has read.
     """
     folder = Path(cwd or ".").absolute()
-    return [Bash(folder, environment, sandbox), *file_tools(folder, environment, sandbox)]
+    seen = seen or SeenFiles(folder)
+    bash = Bash(folder, environment, sandbox, seen)
+    return [bash, *file_tools(folder, environment, sandbox, seen)]

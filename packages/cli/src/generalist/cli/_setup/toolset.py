@@ -41,7 +41,8 @@ def equip(
     cwd, environment = surroundings.cwd, surroundings.environment
     lessons = tools.Lessons(surroundings, config[tools.LessonSettings])
     fetch = config[tools.FetchSettings]
-    builtins = tools.builtin_tools(cwd, environment=environment, sandbox=sandbox)
+    seen = tools.SeenFiles(cwd, surroundings.scope / "seen")
+    builtins = tools.builtin_tools(cwd, environment=environment, sandbox=sandbox, seen=seen)
     extensions: list[Extension] = [
         *filter(None, [sandbox]),
         # Ahead of any hook, so that an interrupt during a slow one cannot cost an episode.
@@ -55,6 +56,7 @@ def equip(
             kernel=config[tools.KernelSettings].python if config.agent.code_mode else None,
         ),
         tools.SavedOutputs(),
+        seen,
         tools.Processes(surroundings),
         tools.Programs(surroundings),
         tools.Desk(surroundings),

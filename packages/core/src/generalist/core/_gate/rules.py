@@ -5,8 +5,9 @@ import os
 import re
 import shlex
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from fnmatch import fnmatchcase, translate
 from pathlib import Path
 
 from generalist.core._errors import ConfigError
@@ -17,6 +18,15 @@ from generalist.core._tools.tool import ToolSpec
 
 _FORM = re.compile(r"(?:tools\.)?([\w*?-]+)\s*(?::\s*(\S.*))?", re.DOTALL)
 _SHELLS = ("bash", "process_start")
+# These tools show or change what is in a file, so a path that is denied to the others is to them.
+_STANDS_IN_FOR = {
+    "grep": ("read_file",),
+    "git_diff": ("read_file",),
+    "view_image": ("read_file",),
+    "edit_file": ("read_file", "write_file"),
+    "patch_file": ("read_file", "write_file"),
+}
+_WILDCARD = re.compile(r"[*?\[]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,11 +70,15 @@ class Rules:
 
     def denies(self, spec: ToolSpec, call: ToolCall) -> bool:
         """Whether a rule matches any reading of the call."""
+        if not self._deny:
+            return False
         names = (spec.name, spec.family, *(_SHELLS if spec.name in _SHELLS else ()))
         rules = [rule for rule in self._deny if rule.is_about(*names)]
+        key, subject = _subject(spec, call)
+        if key == "path" and self._is_denied_path(spec, subject):
+            return True
         if not rules:
             return False
-        key, subject = _subject(spec, call)
         readings = [subject]
         if key == "command":
             readings += possible_commands(_as_one_line(subject, call))
@@ -75,6 +89,37 @@ class Rules:
             for rule in rules
             for reading in readings
         )
+
+    def denied_paths(self, spec: ToolSpec) -> str:
+        """A regular expression for the absolute paths that are denied to a tool, or "" for none.
+
+        The gate judges the path that a call names. A tool that walks a folder must skip these.
+        """
+        names = (spec.name, spec.family, *_STANDS_IN_FOR.get(spec.name, ()))
+        globs = [rule.glob for rule in self._deny if rule.glob and rule.is_about(*names)]
+        forms = [form for glob in globs for form in self._absolute_forms(glob)]
+        return f"(?i:{'|'.join(dict.fromkeys(forms))})" if forms else ""
+
+    def _is_denied_path(self, spec: ToolSpec, path: str) -> bool:
+        if not (denied := self.denied_paths(spec)):
+            return False
+        names = self._names_of(path, real=True)[:1] + self._names_of(path, real=False)[:1]
+        return any(re.match(denied, name) for name in names)
+
+    def _absolute_forms(self, glob: str) -> list[str]:
+        """Expressions for what a glob names, where its links lead, and all that is inside."""
+        glob = glob.rstrip("/") or "/"
+        wildcard = _WILDCARD.search(glob)
+        cut = glob.rfind("/", 0, wildcard.start()) + 1 if wildcard else len(glob)
+        start = self._project / os.path.expanduser(glob[:cut])  # noqa: PTH111
+        rest = f"/{glob[cut:]}" if wildcard else ""
+        # One that starts with `*` reaches outside the project too.
+        forms = [translate(glob)]
+        with suppress(OSError, ValueError):
+            for resolve in (os.path.abspath, os.path.realpath):
+                folder = re.escape(resolve(start).rstrip("/"))
+                forms += [folder + translate(rest), folder + translate(f"{rest}/*")]
+        return forms
 
     def allows(self, spec: ToolSpec, call: ToolCall) -> bool:
         """Whether rules cover all that the call would do."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from generalist.core._images import LIMITS, fits
 from generalist.core._messages import Attachment, Image
-from generalist.core._text.decoding import decode
+from generalist.core._text.decoding import detect_encoding
 from generalist.core._text.display import reveal
 from generalist.core._text.names import look_alike_paths
 from generalist.core._text.notebooks import notebook_text
@@ -44,7 +44,7 @@ def attach(
     images: list[Image] = []
     for path, name in list(found.items())[:_MOST_FILES]:
         try:
-            content = _read(path, name, redactor)
+            content = _read(path, name, redactor, warnings)
         except (OSError, ValueError) as error:
             warnings.append(f"@{name} is not attached: {getattr(error, 'strerror', error)}.")
             continue
@@ -107,7 +107,7 @@ def _readings(word: str) -> list[str]:
     return [name for name in dict.fromkeys(readings) if name.strip(_PUNCTUATION) or name == word]
 
 
-def _read(path: Path, name: str, redactor: Redactor) -> str | Image:
+def _read(path: Path, name: str, redactor: Redactor, warnings: list[str]) -> str | Image:
     if path.is_dir():
         return "\n".join(sorted(item.name + "/" * item.is_dir() for item in path.iterdir()))
     if not path.is_file():
@@ -122,8 +122,11 @@ def _read(path: Path, name: str, redactor: Redactor) -> str | Image:
         raise ValueError(
             f"it is over {mebibytes} MiB, so ask the model to read the parts that it needs"
         )
-    if (text := decode(data)) is None:
+    if (encoding := detect_encoding(data)) is None:
         raise ValueError("it is not text")
+    if encoding.is_assumed:
+        warnings.append(f"@{name} is not UTF-8, and was read as {encoding.name}.")
+    text = data.decode(encoding.codec, "replace").removeprefix("\ufeff")
     if is_notebook:
         text = notebook_text(text, redactor.mask)
-    return text.replace("\r\n", "\n")
+    return text.replace("\r\n" if "\n" in text else "\r", "\n")

@@ -1,25 +1,171 @@
-"""Bytes from a user's file or pipe, as text."""
+"""Bytes from a user's file or pipe as text, and text as those bytes again."""
 
 import codecs
+import io
+import re
+from dataclasses import dataclass
 
 # The UTF-32 marks come first because one of them begins with a UTF-16 mark.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+# A short text fits many encodings equally well, so the order matters: the likeliest come first.
+_LATIN = {
+    "cp1252": "Windows-1252",
+    "cp1250": "Windows-1250",
+    "cp1254": "Windows-1254",
+    "iso8859_2": "ISO-8859-2",
+    "cp1257": "Windows-1257",
+}
+_OTHER_SCRIPTS = {
+    "cp932": "Shift-JIS",
+    "gb18030": "GB18030",
+    "cp1251": "Windows-1251",
+    "cp949": "EUC-KR",
+    "euc_jp": "EUC-JP",
+    "cp950": "Big5",
+    "koi8_r": "KOI8-R",
+    "cp866": "IBM866",
+    "cp1253": "Windows-1253",
+    "cp1255": "Windows-1255",
+    "cp1256": "Windows-1256",
+    "cp874": "Windows-874",
+}
+_LEGACY = _LATIN | _OTHER_SCRIPTS
+# Accents and quotes stand alone or in pairs among ASCII, while other scripts come in longer runs.
+# Shift-JIS mixes ASCII into its runs, but starts its pairs with bytes that Latin text hardly has.
+_OTHER_SCRIPT = re.compile(
+    rb"(?![\xc4\xd6\xdc\xdf\xe4\xf6\xfc]{3})[\x80-\xff]{3,}|(?:[\x88-\x9f][\x40-\xff]){2,}"
+    rb"|[\x81-\x83\x86-\x89\x8b\x8d\x8f\x90\x98][\x40-\xff][\x80-\xff]*|\x94[A-Za-z]"
 )
+# As Windows-1252, these are a sign inside a word, or a letter that few Western languages have.
+_NOT_WESTERN = re.compile(
+    rb"[a-z][\xa3\xa5\xaf\xb1\xb3\xb6\xb9\xbe\xbf][a-z]|[\x8a\x8e\x9a\x9d-\x9f\xf0\xfd\xfe]"
+)
+# A ruled line and an ellipsis before a closing quote are the runs that Western text does have.
+_WESTERN_RUN = re.compile(rb"([\x80-\xff])\1{2,}|\x85[\x92\x94]")
+_ASCII = bytes(range(0x80))
+_SHIFT_JIS_STARTS = bytes(range(0x81, 0xA0))
+_BYTES_TO_TELL_BINARY = 8_000
+_SAMPLE_BYTES = 2**15
+
+
+@dataclass(frozen=True, slots=True)
+class Encoding:
+    """How a text is stored. A byte-order mark stays in the text, as U+FEFF."""
+
+    codec: str = "utf-8"
+
+    @property
+    def name(self) -> str:
+        """What people call it, such as Shift-JIS."""
+        return _LEGACY.get(self.codec) or self.codec.upper()
+
+    @property
+    def is_assumed(self) -> bool:
+        """Whether it is a legacy encoding, which can only be guessed."""
+        return self.codec in _LEGACY
+
+    @property
+    def errors(self) -> str:
+        """The error handler with which bytes that are not text survive a round trip."""
+        is_wide = self.codec.startswith(("utf-16", "utf-32"))
+        return "surrogatepass" if is_wide else "surrogateescape"
+
+    def encode(self, text: str, original: bytes = b"") -> bytes:
+        """Encode a new version of `original`. Raises `UnicodeError` rather than lose anything.
+
+        Shift-JIS and Big5 have two spellings of some characters. Those of `original` are kept.
+        """
+        if self.is_assumed:
+            text = text.translate(self._spellings(original))
+        return text.encode(self.codec, self.errors)
+
+    def _spellings(self, original: bytes) -> dict[int, str]:
+        """The bytes of each character in `original`, as escapes, if they are not all the usual."""
+        if original.decode(self.codec, self.errors).encode(self.codec, self.errors) == original:
+            return {}
+        decoder = codecs.getincrementaldecoder(self.codec)(self.errors)
+        spellings: dict[int, str] = {}
+        start = 0
+        for end in range(1, len(original) + 1):
+            if not (character := decoder.decode(original[end - 1 : end])):
+                continue
+            spelling = original[start:end].decode("ascii", "surrogateescape")
+            start = end
+            if len(character) == 1 and spellings.setdefault(ord(character), spelling) != spelling:
+                raise UnicodeError(f"it spells {character} in two ways, and one would be lost")
+        return spellings
+
+
+def detect_encoding(data: bytes) -> Encoding | None:
+    """By the byte-order mark, or UTF-8, or the likeliest legacy encoding. `None` means binary."""
+    for mark, codec in _MARKS.items():
+        if data.startswith(mark):
+            return Encoding(codec)
+    if b"\0" in data[:_BYTES_TO_TELL_BINARY]:
+        return None
+    if data.startswith(codecs.BOM_UTF8) or _is_utf8(data):
+        return Encoding()
+    return Encoding(_guess(_sample(data)))
 
 
 def decode(data: bytes) -> str | None:
-    """Decode by the byte-order mark, or as UTF-8, or as Windows-1252. `None` means binary."""
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding, "replace")
-    if b"\0" in data:
+    """The text, without its byte-order mark and with U+FFFD for damage. `None` means binary."""
+    encoding = detect_encoding(data)
+    if encoding is None or (b"\0" in data and not data.startswith(tuple(_MARKS))):
         return None
-    text = data.decode("utf-8-sig", "replace")
-    # UTF-8 with a few damaged bytes still has whole multi-byte characters. Legacy text has none.
-    if not text.isascii() and data.decode("utf-8", "ignore").isascii():
-        return data.decode("cp1252", "replace")
-    return text
+    return data.decode(encoding.codec, "replace").removeprefix("\ufeff")
+
+
+def _is_utf8(data: bytes) -> bool:
+    """Damaged UTF-8 still has more whole characters than stray bytes. Legacy text has few."""
+    if data.isascii():
+        return True
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        text = data.decode(errors="ignore")
+        whole_characters = len(text) - len(text.encode("ascii", "ignore"))
+        return whole_characters >= len(data) - len(text.encode())
+    return True
+
+
+def _sample(data: bytes) -> bytes:
+    """The first lines that are not ASCII. In source code, the others would drown them."""
+    sample = bytearray()
+    for line in io.BytesIO(data):
+        if not line.isascii():
+            sample += line
+        if len(sample) > _SAMPLE_BYTES:
+            break
+    return bytes(sample)
+
+
+def _guess(sample: bytes) -> str:
+    # The import takes a tenth of a second, which UTF-8 files must not pay.
+    from charset_normalizer import from_bytes
+
+    candidates = _candidates(sample)
+    matches = from_bytes(sample, cp_isolation=candidates, preemptive_behaviour=False)
+    scores = {
+        codec: match.coherence / 2 - match.chaos
+        for match in matches
+        for codec in match.could_be_from_charset
+    }
+    return max(candidates, key=lambda codec: scores.get(codec, -1))
+
+
+def _candidates(sample: bytes) -> list[str]:
+    """Given every encoding, the library takes `it's` with a curly quote for Japanese."""
+    sample = _WESTERN_RUN.sub(b" ", sample)
+    high = sample.translate(None, _ASCII)
+    in_runs = b"".join(_OTHER_SCRIPT.findall(sample)).translate(None, _ASCII)
+    if len(in_runs) * 2 <= len(high):
+        return list(_LATIN) if _NOT_WESTERN.search(sample) else ["cp1252"]
+    if len(high.translate(None, _SHIFT_JIS_STARTS)) * 2 <= len(high):
+        return ["cp932", "cp1252", "cp866"]
+    return list(_OTHER_SCRIPTS | _LATIN)

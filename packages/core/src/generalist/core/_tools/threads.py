@@ -1,6 +1,7 @@
 """Blocking work that nobody need wait for at exit."""
 
 import asyncio
+import contextvars
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -19,5 +20,5 @@ async def in_daemon_thread(function: Callable[[], object]) -> object:
         except BaseException as error:  # such as `sys.exit`, which must end only this call
             result.set_exception(RuntimeError(f"It ended with {error!r}"))
 
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
     return await asyncio.wrap_future(result)

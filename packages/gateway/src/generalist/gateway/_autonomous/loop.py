@@ -50,7 +50,8 @@ class Autonomous:
         with workshop.occupied():
             await asyncio.to_thread(workshop.prepare)
             if workshop.is_continuing:
-                todo.tick_those_done_in(TodoList(await asyncio.to_thread(workshop.read, name)))
+                earlier = await asyncio.to_thread(workshop.read, name)
+                todo.tick_those_done_in(TodoList.from_bytes(earlier))
             self.say(f"Working on the branch {self.branch}, in a copy at {self.folder}.")
             if workshop.commits_lacking:
                 self.say(
@@ -109,7 +110,7 @@ def _record(workshop: Workshop, name: str, todo: TodoList, item: Item, verdict: 
             "Rolled back, and noted in {}:",
         )
     message = f"{one_line(subject, 72)}\n\n{sanitise(verdict.details or verdict.reason)}\n"
-    commit = workshop.commit(verdict.tree, name, str(todo), message)
+    commit = workshop.commit(verdict.tree, name, bytes(todo), message)
     (workshop.settle if verdict.tree else workshop.roll_back)()
     return f"{outcome.format(commit)} {item.note}".strip()
 
@@ -128,8 +129,12 @@ def _read_list(project: Path) -> tuple[str, TodoList]:
     path = found[0]
     if not path.resolve().is_relative_to(project):
         raise ConfigError(f"{path} is a link that leads out of the project. Make it a file.")
-    if path.stat().st_size > _LARGEST_LIST or (text := decode(path.read_bytes())) is None:
+    if path.stat().st_size > _LARGEST_LIST or decode(data := path.read_bytes()) is None:
         raise ConfigError(f"{path} must be text, of at most 1 MB.")
-    if not (todo := TodoList(text)).items:
+    try:
+        todo = TodoList.from_bytes(data)
+    except UnicodeError as error:
+        raise ConfigError(f"{path} is damaged ({error}). Save it again.") from None
+    if not todo.items:
         raise ConfigError(f"{path} has no items. Write each as a line like: - [ ] the task")
     return path.name, todo

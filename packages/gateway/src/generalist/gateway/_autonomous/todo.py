@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from textwrap import dedent
 
+from generalist.core import Encoding, detect_encoding, well_formed
+
+_BOM = "\ufeff"
 _ENTRY = re.compile(r"(\s*(?:[-*+]|\d{1,9}[.)])\s+)(\[\s?[xX-]?\s?\](?:\s+|$))?(.*)")
 _RULE = re.compile(r"\s*([-*_])(\s*\1){2,}\s*")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})")
@@ -34,8 +37,11 @@ class TodoList:
     """Its items are the outermost checkboxes, or the outermost bullets if there is no checkbox."""
 
     def __init__(self, text: str) -> None:
-        self._newline = "\r\n" if "\r\n" in text else "\n"
-        self._lines = re.split(r"\r\n|\r|\n", text)
+        self._original = b""
+        self._encoding = Encoding()
+        self._mark = _BOM if text.startswith(_BOM) else ""
+        self._newline = next((end for end in ("\r\n", "\n", "\r") if end in text), "\n")
+        self._lines = re.split(r"\r\n|\r|\n", text.removeprefix(_BOM))
         entries = list(self._entries())
         self.items: list[Item] = []
         for entry in [each for each in entries if each.has_box] or entries:
@@ -43,10 +49,19 @@ class TodoList:
                 entry.end = self._end_of(entry)
                 self.items.append(entry)
 
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "TodoList":
+        """The list in a file, whose encoding `bytes` will keep."""
+        encoding = detect_encoding(data) or Encoding()
+        todo = cls(data.decode(encoding.codec, encoding.errors))
+        todo._original = data
+        todo._encoding = encoding
+        return todo
+
     def task(self, item: Item) -> str:
         """Its title and what is indented beneath it."""
         details = dedent("\n".join(self._lines[item.line + 1 : item.end]))
-        return f"{item.title}\n{details}".strip()
+        return well_formed(f"{item.title}\n{details}".strip())
 
     def tick(self, item: Item) -> None:
         item.is_done = item.is_ticked_here = True
@@ -71,8 +86,18 @@ class TodoList:
                         lines[number] = None
             if item.note:
                 note = f"{' ' * len(item.bullet.expandtabs(4))}{_NOTE}{item.note}"
+                # A note quotes the model or a test, which may use any character.
+                note = note.encode(self._encoding.codec, "replace").decode(self._encoding.codec)
                 lines[item.end - 1] = self._newline.join(filter(None, [lines[item.end - 1], note]))
-        return self._newline.join(line for line in lines if line is not None)
+        return self._mark + self._newline.join(line for line in lines if line is not None)
+
+    def __bytes__(self) -> bytes:
+        text = str(self)
+        try:
+            return self._encoding.encode(text, self._original)
+        except UnicodeError:
+            # The file spells one character in two ways. Either of them reads the same.
+            return self._encoding.encode(text)
 
     def _entries(self) -> Iterator[Item]:
         finished_at = 0  # the level of the heading, such as "Done", that this is beneath

@@ -78,9 +78,12 @@ class Workshop:
         excluded.write_bytes(b"__pycache__/\n" + (own.read_bytes() if own.is_file() else b""))
         self._reset()
 
-    def read(self, path: str) -> str:
+    def read(self, path: str) -> bytes:
         """A file as the branch has it, or nothing."""
-        return _ask(self.folder, "cat-file", "blob", f"{self._tip}:{path}") or ""
+        try:
+            return _git_bytes(self.folder, "cat-file", "blob", f"{self._tip}:{path}")
+        except StorageError:
+            return b""
 
     def snapshot(self) -> str:
         """The tree of the files as they are now."""
@@ -93,10 +96,10 @@ class Workshop:
         )
         return bool(set(names) - {"", besides})
 
-    def commit(self, tree: str | None, path: str, text: str, message: str) -> str:
-        """Commit `tree`, or no change, with `text` at `path`. Returns the commit's short id."""
+    def commit(self, tree: str | None, path: str, content: bytes, message: str) -> str:
+        """Commit `tree`, or no change, with `content` at `path`. Returns the short id."""
         message = f"{message.strip()}\n\n{self._trailer}\n"
-        blob = _git(self.folder, "hash-object", "-w", "--stdin", f"--path={path}", feed=text)
+        blob = _git(self.folder, "hash-object", "-w", "--stdin", f"--path={path}", feed=content)
         _git(self.folder, "read-tree", tree or self._tip)
         _git(self.folder, "update-index", "--add", "--replace", "--cacheinfo", "100644", blob, path)
         tree = _git(self.folder, "write-tree")
@@ -143,17 +146,23 @@ class Workshop:
             yield from ("-c", f"{key}={_ask(self.project, 'config', key) or stand_in}")
 
 
-def _git(folder: Path, *arguments: str, feed: str = "") -> str:
+def _git(folder: Path, *arguments: str, feed: str | bytes = "") -> str:
+    data = feed.encode(errors="replace") if isinstance(feed, str) else feed
+    output = _git_bytes(folder, *arguments, feed=data)
+    return output.decode(errors="replace").removeprefix("\ufeff").strip()
+
+
+def _git_bytes(folder: Path, *arguments: str, feed: bytes = b"") -> bytes:
     done = subprocess.run(
         ["git", *_INERT, "-C", folder, *arguments],
-        input=feed.encode(errors="replace"),
+        input=feed,
         capture_output=True,
         env={name: value for name, value in os.environ.items() if name not in _REDIRECTING},
         start_new_session=True,  # Ctrl+C must not leave the user's repository half written.
     )
     if done.returncode:
         raise StorageError(f"Git failed in {folder}: {one_line(decode(done.stderr) or '', 500)}")
-    return done.stdout.decode(errors="replace").removeprefix("\ufeff").strip()
+    return done.stdout
 
 
 def _ask(folder: Path, *arguments: str) -> str | None:

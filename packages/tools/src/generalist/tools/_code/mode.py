@@ -27,6 +27,7 @@ from generalist.tools._guest.command_output import with_note
 from generalist.tools._guest.libraries import hint_for_command
 from generalist.tools._output.capture import Capture
 from generalist.tools._processes.environment import child_environment
+from generalist.tools._project_folder import require_project
 from generalist.tools._sandbox.sandbox import (
     Sandbox,
     confinement,
@@ -144,7 +145,8 @@ class CodeMode:
 
     async def _run(self, code: str, context: ToolContext) -> str:
         python, catalogue = self._python, self._catalogue
-        notes = self._restore_cwd()
+        require_project(python.cwd)
+        notes: list[str] = []
         family, folder, worker = await python.ready()
         await worker.offer(catalogue)
         if python.loss_untold:  # A script that was interrupted had no result to say it in.
@@ -177,9 +179,3 @@ class CodeMode:
         if ending.failed:
             raise ToolError(text)
         return text
-
-    def _restore_cwd(self) -> list[str]:
-        if self._python.cwd.is_dir():
-            return []
-        self._python.cwd.mkdir(parents=True)
-        return ["The project folder was missing, and has been created empty."]

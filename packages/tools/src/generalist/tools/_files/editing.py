@@ -9,33 +9,43 @@ from pathlib import Path
 from generalist.core import ToolError
 from generalist.tools._files.escapes import damage_warnings
 from generalist.tools._files.nearest import name_lines, nearest_match
-from generalist.tools._files.reading import read_whole
+from generalist.tools._files.reading import TextFile
 from generalist.tools._files.text import BOM, as_seen, shared_length, split_mark, usual_end
-from generalist.tools._files.writing import changing, save
+from generalist.tools._files.writing import encode, save
 
 _MOST_LINES_NAMED = 11
 
 
-def edit(path: Path, old: str, new: str, remarks: list[str], *, everywhere: bool) -> str:
-    """Replace `old` in a file, and say where."""
+def edit(
+    file: TextFile, old: str, new: str, remarks: list[str], *, everywhere: bool
+) -> tuple[str, bytes]:
+    """Replace `old` in a file. Returns where, and the new content."""
     if not old.removeprefix(BOM):
         raise ToolError("old is empty. Give the text to replace, or use write_file.")
     if old == new:
         raise ToolError("old and new are the same, so there is nothing to change.")
-    with changing:
-        content, encoding = read_whole(path)
-        mark, text = split_mark(content)
-        if old.startswith(BOM) and mark:
-            old, new = old[1:], new.removeprefix(BOM)
-        # An edit that is about carriage returns, or stray bytes, has to see them.
-        literal = as_seen(old) == as_seen(new) or old.endswith("\r")
-        seen, sought = (text, old) if literal else (as_seen(text), as_seen(old))
-        starts = _find(seen, sought, everywhere)
-        edited = text.replace(old, new) if literal else _substitute(text, starts, sought, new)
-        save(path, (mark + edited).encode(*encoding))
+    mark, text = split_mark(file.text())
+    if old.startswith(BOM) and mark:
+        old, new = old[1:], new.removeprefix(BOM)
+    # A file whose lines end in CR is edited as if they were LF, unless the edit is about those.
+    as_if_lf = file.has_cr_ends and _with_lf(old) != _with_lf(new)
+    if as_if_lf:
+        text, old, new = map(_with_lf, (text, old, new))
+    # An edit that is about carriage returns, or stray bytes, has to see them.
+    literal = as_seen(old) == as_seen(new) or old.endswith("\r")
+    seen, sought = (text, old) if literal else (as_seen(text), as_seen(old))
+    starts = _find(seen, sought, everywhere)
+    edited = text.replace(old, new) if literal else _substitute(text, starts, sought, new)
+    data = encode(file, mark + (edited.replace("\n", "\r") if as_if_lf else edited))
+    path = Path(file.path)
+    save(path, data)
     remarks += damage_warnings(path.name, text, edited)
     count = "1 match" if len(starts) == 1 else f"{len(starts):,} matches"
-    return f"replaced {count}, at {_lines_of(seen, starts)}."
+    return f"replaced {count}, at {_lines_of(seen, starts)}.", data
+
+
+def _with_lf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _find(text: str, old: str, everywhere: bool) -> list[int]:

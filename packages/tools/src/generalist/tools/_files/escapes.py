@@ -49,11 +49,6 @@ def damage_warnings(name: str, before: str, after: str) -> list[str]:
     return warnings
 
 
-def may_be_damaged(text: str) -> bool:
-    """Whether `text` would get a warning as the content of a new file."""
-    return has_controls(text) or bool(_NUMBERED_BY_READ_FILE.search(text))
-
-
 def without_line_numbers(lines: Sequence[str]) -> list[str] | None:
     """The lines less their numbers, if each starts with one and they count upwards."""
     matches = [match for line in lines if (match := _LINE_NUMBER.match(line))]

@@ -1,5 +1,6 @@
 """Which paths Git would ignore."""
 
+import os
 import re
 from dataclasses import dataclass
 from itertools import groupby
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from generalist.core import ToolError
-from generalist.tools._files.reading import read_lines
+from generalist.tools._files.reading import TextFile
 from generalist.tools._files.text import BOM
 from generalist.tools._files.wildcards import subject, translate
 
@@ -73,7 +74,10 @@ def _git_folder(root: Path) -> Path:
 def _read(path: Path) -> str:
     """Like Git, follow no link, and carry on without a file that cannot be read."""
     try:
-        return "" if path.is_symlink() else read_lines(path, None, None).removeprefix(BOM)
+        file = TextFile(path) if path.is_symlink() else TextFile.read(path)
+        # Git compares bytes, so a legacy encoding must be read as names on disk are.
+        text = os.fsdecode(file.data) if file.encoding.is_assumed else file.text()
+        return text.removeprefix(BOM)
     except (OSError, ValueError, ToolError):
         return ""
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from generalist.core import ToolError, fold_look_alikes
 from generalist.tools._files.paths import locate, look_alike_hint, shown
+from generalist.tools._files.screen import Screen
 from generalist.tools._files.spelling import spelled_out
 from generalist.tools._files.walking import Walk, slash
 from generalist.tools._files.wildcards import compile_choices, expand_braces, subject
@@ -17,10 +18,10 @@ _LONGEST_PATTERN = 4_096
 _WILDCARD = re.compile(r"[*?\[{\\]")
 
 
-def list_names(folder: Path, remarks: list[str]) -> list[str]:
+def list_names(folder: Path, screen: Screen, remarks: list[str]) -> list[str]:
     """The names in a folder. If some are left out, that is added to `remarks`."""
     with os.scandir(folder) as entries:
-        names = sorted(entry.name + slash(entry) for entry in entries)
+        names = sorted(e.name + slash(e) for e in entries if screen.lets_through(e.path))
     if len(names) > _MOST_PATHS:
         remarks.append(
             f"list_directory was cut at {_MOST_PATHS:,} of {len(names):,} names. "
@@ -36,11 +37,15 @@ def split_pattern(folder: Path, pattern: str) -> tuple[Path, str]:
     return locate(folder, pattern[:cut]), pattern[cut:]
 
 
-def find_paths(cwd: Path, folder: Path, pattern: str, remarks: list[str]) -> list[str]:
+def find_paths(
+    cwd: Path, folder: Path, pattern: str, screen: Screen, remarks: list[str]
+) -> list[str]:
     """The paths that match. Whatever may be missing from them is added to `remarks`."""
     if not 0 < len(pattern) <= _LONGEST_PATTERN:
         raise ToolError(f"Give a pattern of 1 to {_LONGEST_PATTERN:,} characters, such as **/*.py.")
     base, rest = split_pattern(folder, pattern)
+    if not screen.lets_through(base):
+        return []
     if not base.exists() or (rest and not base.is_dir()):
         if base.is_relative_to(folder):
             # A pattern may match nothing, but a wrong `path` is an error.
@@ -51,7 +56,9 @@ def find_paths(cwd: Path, folder: Path, pattern: str, remarks: list[str]) -> lis
     if not rest:
         return [shown(cwd, base).rstrip("/") + "/" * base.is_dir()]
     choices = [_checked(choice) for choice in expand_braces(rest)]
-    walk = Walk(cwd, base, max(math.inf if "**" in c else c.count("/") + 1 for c in choices))
+    walk = Walk(
+        cwd, base, screen, max(math.inf if "**" in c else c.count("/") + 1 for c in choices)
+    )
     paths, look_alikes = _sort_out(walk, choices)
     remarks += walk.warnings()
     if len(paths) > _MOST_PATHS:

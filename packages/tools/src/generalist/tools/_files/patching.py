@@ -7,41 +7,41 @@ from generalist.tools._files.diffs import Hunk, parse
 from generalist.tools._files.escapes import damage_warnings
 from generalist.tools._files.nearest import name_lines
 from generalist.tools._files.placing import Placer
-from generalist.tools._files.reading import read_whole
+from generalist.tools._files.reading import TextFile
 from generalist.tools._files.text import (
     BOM,
-    UTF8,
     as_seen,
     split_lines,
     split_mark,
     usual_end,
     without_end,
 )
-from generalist.tools._files.writing import changing, save
+from generalist.tools._files.writing import encode, save
 
 
-def patch(path: Path, diff: str, remarks: list[str]) -> str:
-    """Apply every hunk or none, and say where they went."""
-    with changing:
-        exists = path.exists()
-        content, encoding = read_whole(path) if exists else ("", UTF8)
-        mark, text = split_mark(content)
-        seen = [line.removesuffix("\n") for line in split_lines(as_seen(text))]
-        parsed = parse(diff, set(seen))
-        if parsed.creates and text:
-            raise ToolError(f"The diff creates a file, but {path} exists. Use write_file.")
-        if not (exists or parsed.creates or all(hunk.only_inserts for hunk in parsed.hunks)):
-            raise FileNotFoundError(path)
-        draft = _Draft(text, usual_end(text) or usual_end(diff) or "\n")
-        note = _apply(parsed.hunks, Placer(seen), draft)
-        patched = mark + draft.text().removeprefix(BOM) if mark else draft.text()
-        if exists and patched == content:
-            raise ToolError(
-                "The diff leaves the file as it is. To change line ends, use edit_file."
-            )
-        save(path, patched.encode(*encoding))
+def patch(file: TextFile, diff: str, remarks: list[str]) -> tuple[str, bytes]:
+    """Apply every hunk or none. Returns where they went, and the new content."""
+    path = Path(file.path)
+    exists = path.exists()
+    content = file.text()
+    if file.has_cr_ends:
+        content = content.replace("\r", "\n")
+    mark, text = split_mark(content)
+    seen = [line.removesuffix("\n") for line in split_lines(as_seen(text))]
+    parsed = parse(diff, set(seen))
+    if parsed.creates and text:
+        raise ToolError(f"The diff creates a file, but {path} exists. Use write_file.")
+    if not (exists or parsed.creates or all(hunk.only_inserts for hunk in parsed.hunks)):
+        raise FileNotFoundError(path)
+    draft = _Draft(text, usual_end(text) or usual_end(diff) or "\n")
+    note = _apply(parsed.hunks, Placer(seen), draft)
+    patched = mark + draft.text().removeprefix(BOM) if mark else draft.text()
+    if exists and patched == content:
+        raise ToolError("The diff leaves the file as it is. To change line ends, use edit_file.")
+    data = encode(file, patched.replace("\n", "\r") if file.has_cr_ends else patched)
+    save(path, data)
     remarks += damage_warnings(path.name, content, patched)
-    return note if exists else "created it."
+    return note if exists else "created it.", data
 
 
 class _Draft:

@@ -1,12 +1,14 @@
 """Reading text files, in bounded memory and without ever waiting on a pipe or device."""
 
+import hashlib
 import io
 import os
 import stat
+from dataclasses import dataclass
 from pathlib import Path
 
-from generalist.core import Image, ToolError
-from generalist.tools._files.text import BOM, Encoding, encoding_of, split_lines
+from generalist.core import Encoding, Image, ToolError, detect_encoding
+from generalist.tools._files.text import BOM, has_cr_ends, split_lines
 
 MOST_TEXT = 32 * 2**20
 _SAMPLE = 8_000
@@ -26,17 +28,77 @@ def open_bytes(path: str | Path) -> io.BufferedReader:
     return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
 
 
-def open_text(path: str | Path) -> io.TextIOWrapper:
-    """Open a file in its own encoding, with line ends left alone. Refuses a binary file."""
-    file = open_bytes(path)
-    try:
-        start = os.pread(file.fileno(), _SAMPLE, 0)
-        if not (encoding := encoding_of(start)):
+def version_of(data: bytes) -> str:
+    """What tells one content of a file from another."""
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def current_version(path: Path) -> str:
+    """That of a file too large to edit is its size and time, so that it need not all be read."""
+    with open_bytes(path) as file:
+        status = os.fstat(file.fileno())
+        if status.st_size > MOST_TEXT:
+            return f"{status.st_size}@{status.st_mtime_ns}"
+        return version_of(_read_start(file))
+
+
+@dataclass(frozen=True, slots=True)
+class TextFile:
+    """The bytes of a text file, up to 32 MiB of them. Every tool judges its encoding by those."""
+
+    path: str | Path
+    data: bytes = b""
+    encoding: Encoding = Encoding()  # noqa: RUF009 (it is frozen)
+
+    @classmethod
+    def read(cls, path: str | Path) -> "TextFile":
+        """Refuses a binary file."""
+        with open_bytes(path) as file:
+            start = file.peek(_SAMPLE)[:_SAMPLE]
+            is_binary = b"\0" in start and not detect_encoding(start)
+            data = start if is_binary else _read_start(file)
+        # The start of a larger file may end in the middle of a character.
+        end = data.rfind(b"\n") + 1 if len(data) > MOST_TEXT else 0
+        if not (encoding := detect_encoding(data[: end or None])):
             raise ToolError(f"{path} is a binary file. {_remedy(start)}")
-        return io.TextIOWrapper(file, *encoding, newline="\n")
-    except BaseException:
-        file.close()
-        raise
+        return cls(path, data, encoding)
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.data) <= MOST_TEXT
+
+    @property
+    def version(self) -> str:
+        return version_of(self.data) if self.is_whole else current_version(Path(self.path))
+
+    @property
+    def has_cr_ends(self) -> bool:
+        if self.encoding.errors == "surrogateescape":
+            return b"\n" not in self.data and b"\r" in self.data
+        return has_cr_ends(self.data.decode(self.encoding.codec, "replace"))
+
+    def text(self) -> str:
+        """All of a file that is about to be changed, exactly."""
+        if not self.is_whole:
+            raise ToolError(f"{self.path} is over 32 MiB, too large to edit. Stream it in Python.")
+        return self.data.decode(self.encoding.codec, self.encoding.errors)
+
+    def open(self) -> io.TextIOWrapper:
+        """All of its text. Line ends are left alone, but if each is a CR they come as LF."""
+        source = io.BytesIO(self.data) if self.is_whole else open_bytes(self.path)
+        newline = None if self.has_cr_ends else "\n"
+        return io.TextIOWrapper(source, self.encoding.codec, self.encoding.errors, newline)
+
+    def remarks(self, name: str) -> list[str]:
+        if not self.encoding.is_assumed:
+            return []
+        return [f"{name} is not UTF-8. It was taken to be {self.encoding.name}, and stays so."]
+
+
+def _read_start(file: io.BufferedReader) -> bytes:
+    """One byte more than can be edited. Asking for that much at once would allocate it all."""
+    data = file.read(_BLOCK)
+    return data + file.read(MOST_TEXT + 1 - _BLOCK) if len(data) == _BLOCK else data
 
 
 def _remedy(start: bytes) -> str:
@@ -56,34 +118,29 @@ def read_image(path: Path, name: str) -> Image:
         raise ToolError(f"Cannot show {name}: {error}.") from None
 
 
-def read_whole(path: Path) -> tuple[str, Encoding]:
-    """All of a file that is about to be changed."""
-    with open_text(path) as file:
-        if path.stat().st_size > MOST_TEXT:
-            raise ToolError(f"{path} is over 32 MiB, too large to edit. Stream it in Python.")
-        return file.read(), Encoding(file.encoding, str(file.errors))
-
-
-def read_lines(path: Path, offset: int | None, limit: int | None) -> str:
+def read_lines(source: TextFile, offset: int | None, limit: int | None) -> tuple[str, bool]:
+    """The lines, as `TextFile.open` gives them, and whether they are the whole file."""
     if offset is not None and offset < 1:
         raise ToolError(f"offset is a line number, and the first line is 1, not {offset}.")
     if limit is not None and limit < 1:
         raise ToolError(f"limit is a number of lines, and must be 1 or more, not {limit}.")
-    with open_text(path) as file:
+    with source.open() as file:
         text = _skip_to(file, offset or 1)
         ends = text.count("\n")
         blocks, size = [text], len(text)
         while size <= MOST_TEXT and not (limit and ends >= limit) and (block := file.read(_BLOCK)):
             blocks.append(block)
             size, ends = size + len(block), ends + block.count("\n")
+        is_whole = (offset or 1) == 1 and not file.read(1)
     text = "".join(blocks)
     if limit and ends >= limit:
         text = text[: _after_line(text, limit)]
     if len(text) > MOST_TEXT:
         raise ToolError(
-            f"That is over 32 MiB of {path}. Read fewer lines with offset and limit, or use grep."
+            f"That is over 32 MiB of {source.path}. "
+            "Read fewer lines with offset and limit, or use grep."
         )
-    return text
+    return text, is_whole and len(text) == size
 
 
 def numbered(text: str, first: int) -> str:

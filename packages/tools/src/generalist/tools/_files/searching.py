@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 
 from generalist.core import ToolError
 from generalist.tools._files.paths import shown
-from generalist.tools._files.reading import MOST_TEXT, open_text
+from generalist.tools._files.reading import MOST_TEXT, TextFile
+from generalist.tools._files.screen import Screen
 from generalist.tools._files.text import BOM, as_seen
 from generalist.tools._files.walking import Entry, Walk
 from generalist.tools._files.wildcards import compile_choices, expand_braces, subject
@@ -24,6 +25,7 @@ _MOST_LINES = 50_000
 _MOST_CONTEXT = 1_000
 _LONGEST_GLOB = 4_096
 _WIDTH = 500
+_MOST_ENCODINGS_NAMED = 3
 _BLOCK = 2**16
 _SECONDS_A_MATCH = 2
 _MOST_REPEATS = 100_000
@@ -44,6 +46,7 @@ def search(
     cwd: Path,
     target: Path,
     pattern: str,
+    screen: Screen,
     remarks: list[str],
     *,
     glob: str,
@@ -53,7 +56,7 @@ def search(
     """The lines that match. Whatever may be missing from them is added to `remarks`."""
     if not 0 <= context <= _MOST_CONTEXT:
         raise ToolError(f"context is a number of lines from 0 to {_MOST_CONTEXT:,}, not {context}.")
-    walk = Walk(cwd, target)
+    walk = Walk(cwd, target, screen)
     report = _Report(context)
     searcher = _Searcher(_compile(pattern, ignore_case), walk, report)
     try:
@@ -72,6 +75,10 @@ def search(
             "Remove nested repeats such as (a+)+ and any leading .*, or search another path."
         ) from None
     remarks += walk.warnings()
+    if searcher.assumed:
+        named = ", ".join(searcher.assumed[:_MOST_ENCODINGS_NAMED])
+        more = ", and others" if len(searcher.assumed) > _MOST_ENCODINGS_NAMED else ""
+        remarks.append(f"grep read files that are not UTF-8: {named}{more}.")
     if report.has_shortened_lines:
         remarks.append(f"grep cut each line of over {_WIDTH} characters, where it shows [...].")
     return "\n".join(report.lines)
@@ -148,6 +155,8 @@ class _Searcher:
         self._walk = walk
         self._report = report
         self._line_by_line = bool(_SEES_PAST_LINE.search(regex.pattern))
+        self.assumed: list[str] = []
+        """Each file whose encoding was guessed, with the guess. Those that matched come first."""
 
     def search_files(self, files: Iterator[Entry]) -> int:
         """Returns how many there were."""
@@ -161,14 +170,20 @@ class _Searcher:
 
     def search_file(self, path: str | Path, name: str) -> None:
         self._report.start_file()
-        with open_text(path) as file:
-            try:
+        source = TextFile.read(path)
+        matches_before = self._report.matches
+        try:
+            with source.open() as file:
                 for first, block in _blocks(file):
                     self._search_block(name, first, block)
                     if self._walk.out_of_time:
                         return
-            except TimeoutError:
-                raise _TooSlow(name) from None
+        except TimeoutError:
+            raise _TooSlow(name) from None
+        finally:
+            if source.encoding.is_assumed:
+                place = 0 if self._report.matches > matches_before else len(self.assumed)
+                self.assumed.insert(place, f"{name} as {source.encoding.name}")
 
     def _search_block(self, name: str, first: int, block: str) -> None:
         report = self._report

@@ -1,38 +1,11 @@
-"""Bytes as text and back, with nothing lost on the way."""
+"""Lines, line ends and byte-order marks."""
 
-import codecs
 import re
 from itertools import takewhile
-from typing import NamedTuple
 
 BOM = "\ufeff"
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
-
-
-class Encoding(NamedTuple):
-    """Arguments for `encode` and `decode`. A byte-order mark stays in the text, as U+FEFF."""
-
-    codec: str
-    errors: str
-
-
-UTF8 = Encoding("utf-8", "surrogateescape")
-# UTF-32 comes first because its little-endian mark begins with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
-
-
-def encoding_of(head: bytes) -> Encoding | None:
-    """The encoding of a file that begins with `head`, or `None` if it is binary."""
-    for mark, codec in _MARKS.items():
-        if head.startswith(mark):
-            return Encoding(codec, "surrogatepass")
-    return None if b"\0" in head else UTF8
 
 
 def split_mark(text: str) -> tuple[str, str]:
@@ -56,12 +29,17 @@ def usual_end(text: str) -> str:
     return "\r\n" if text.count("\r\n") * 2 > ends else "\n"
 
 
+def has_cr_ends(text: str) -> bool:
+    """Whether its lines end in a carriage return alone, as on old Macs and in some CSV exports."""
+    return "\n" not in text and "\r" in text
+
+
 def shared_length(first: str, second: str) -> int:
     """How many characters two texts have in common at their start."""
     return sum(takewhile(bool, map(str.__eq__, first, second)))
 
 
 def as_seen(text: str) -> str:
-    """Text as a model sees and quotes it: LF line ends, and U+FFFD for a byte that is not UTF-8."""
+    """Text as a model sees and quotes it: LF line ends, and U+FFFD for a byte that is not text."""
     text = text.replace("\r\n", "\n")
     return text if text.isascii() else _STRAY_BYTE.sub("\ufffd", text)

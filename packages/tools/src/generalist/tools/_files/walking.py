@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from generalist.tools._files.ignoring import Rules, is_ignored, rules_above, rules_in
 from generalist.tools._files.paths import shown
+from generalist.tools._files.screen import Screen
 from generalist.tools._files.tracking import TrackedPaths
 
 Entry: TypeAlias = os.DirEntry[str]
@@ -36,10 +37,11 @@ class _Filter:
 class Walk:
     """What is under `root`, by name, less `.git` and what is ignored but not tracked by Git.
 
-    No link is followed.
+    No link is followed, and nothing that `screen` holds back is entered or given.
     """
 
-    def __init__(self, cwd: Path, root: Path, depth: float = math.inf) -> None:
+    def __init__(self, cwd: Path, root: Path, screen: Screen, depth: float = math.inf) -> None:
+        self._screen = screen
         self._cwd = cwd
         self._root = root
         self._depth = depth
@@ -82,6 +84,8 @@ class Walk:
             entries, outer = stack[-1]
             if (entry := next(entries, None)) is None:
                 stack.pop()
+                continue
+            if not self._screen.lets_through(entry.path):
                 continue
             yield entry
             if entry.is_dir(follow_symlinks=False) and len(stack) < self._depth:

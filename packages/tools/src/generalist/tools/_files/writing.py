@@ -4,47 +4,94 @@ import errno
 import os
 import stat
 import sys
-import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from generalist.core import ToolError
-from generalist.tools._files.escapes import damage_warnings, may_be_damaged
-from generalist.tools._files.reading import open_bytes, read_whole, require_regular
-from generalist.tools._files.text import BOM, UTF8, encoding_of
+from generalist.tools._files.drafts import draft_beside
+from generalist.tools._files.escapes import damage_warnings
+from generalist.tools._files.reading import (
+    TextFile,
+    current_version,
+    require_regular,
+    version_of,
+)
+from generalist.tools._files.text import BOM, usual_end
 
-# Held from reading a file to saving it. One lock for all, since a file can have many names.
-changing = threading.Lock()
 # The folder is closed to us, the owner cannot be kept, or the file is a mount point.
 _CANNOT_REPLACE = (errno.EACCES, errno.EPERM, errno.EINVAL, errno.EBUSY, errno.EROFS)
 
 
-def write_text(path: Path, content: str, remarks: list[str], *, named: str) -> int:
-    """Write `content` and return its size. Text that came from a UTF-16 file goes back as such."""
+def write_text(path: Path, content: str, remarks: list[str], *, named: str, expected: str) -> bytes:
+    """Write `content` in the encoding and line ends of the file that it replaces, and return that.
+
+    A file that no longer has the `expected` version is refused.
+    """
     if named.endswith("/"):
         raise ToolError(f"{named} names a folder. Add the name of the file.")
-    with changing:
-        encoding = UTF8
-        if content.startswith(BOM) and path.is_file():
-            with open_bytes(path) as file:
-                encoding = encoding_of(file.read(4)) or UTF8
-        data = content.encode(*encoding)
-        before = _old_text(path) if may_be_damaged(content) else ""
-        save(path, data)
+    old = _old_file(path)
+    before = old.data.decode(old.encoding.codec, "replace")
+    content, kept = _in_style_of(before, content, has_cr_ends=old.has_cr_ends)
+    data = encode(old, content)
+    if expected and path.is_file() and current_version(path) not in (expected, version_of(data)):
+        raise ToolError(
+            f"Nothing was written, because {named} has changed since you read it. "
+            "Read all of it again with read_file and keep that change, or use edit_file."
+        )
+    save(path, data)
+    remarks += old.remarks(named)
+    if kept:
+        remarks.append(f"{named} keeps its {' and its '.join(kept)}.")
+    if old.has_cr_ends and "\n" not in content:
+        before, content = (text.replace("\r", "\n") for text in (before, content))
     remarks += damage_warnings(path.name, before, content)
-    return len(data)
+    return data
 
 
-def _old_text(path: Path) -> str:
+def _old_file(path: Path) -> TextFile:
+    """One that is missing, unreadable or binary has no style to keep."""
     try:
-        return read_whole(path)[0]
-    except (OSError, UnicodeError, ToolError):
-        return ""
+        return TextFile.read(path)
+    except (OSError, ToolError):
+        return TextFile(path)
+
+
+def _in_style_of(before: str, content: str, *, has_cr_ends: bool) -> tuple[str, list[str]]:
+    """`content` with the line ends and the mark of `before`, and which of those it lacked."""
+    kept = []
+    # Where both mix their line ends, the content is the file's own text with a change in it.
+    is_mixed = "\r\n" in content and before.count("\n") != before.count("\r\n")
+    end = "\r" if has_cr_ends else usual_end(before)
+    if end.startswith("\r") and not is_mixed and content.count("\n") > content.count("\r\n"):
+        content = content.replace("\r\n", "\n").replace("\n", end)
+        kept.append("CR line ends" if has_cr_ends else "CRLF line ends")
+    if before.startswith(BOM) and content and not content.startswith(BOM):
+        content = BOM + content
+        kept.append("byte-order mark")
+    return content, kept
+
+
+def encode(old: TextFile, text: str) -> bytes:
+    """The bytes for a new text of a file. Raises `ToolError` if its encoding cannot hold that."""
+    try:
+        return old.encoding.encode(text, old.data)
+    except UnicodeError as error:
+        if not old.encoding.is_assumed:
+            raise
+        problem = str(error)
+        if isinstance(error, UnicodeEncodeError):
+            character = error.object[error.start]
+            problem = f"that has no {character!r} (U+{ord(character):04X})"
+        raise ToolError(
+            f"Nothing was changed. {Path(old.path).name} was taken to be {old.encoding.name}, and "
+            f"{problem}. Use other characters or an escape. If the user wants the file in UTF-8, "
+            f"convert it first, as with iconv -f {old.encoding.codec} -t utf-8."
+        ) from None
 
 
 def save(path: Path, data: bytes) -> None:
-    """Make `data` the content of the file at a real path. Hold `changing` around this."""
+    """Make `data` the content of the file at a real path."""
     try:
         status = path.stat()
     except FileNotFoundError:
@@ -64,18 +111,13 @@ def save(path: Path, data: bytes) -> None:
 
 
 def _replace(path: Path, data: bytes, status: os.stat_result | None) -> None:
-    draft = path.with_name(f".generalist-{os.urandom(8).hex()}.tmp")
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if status else 0o666)
-    try:
-        with os.fdopen(descriptor, "wb", buffering=0) as file:
+    with draft_beside(path, 0o600 if status else 0o666) as (draft, descriptor):
+        with os.fdopen(descriptor, "wb", buffering=0, closefd=False) as file:
             _write_at(file, 0, data)
-            if status:
-                _copy_attributes(path, status, descriptor)
-            os.fsync(descriptor)
+        if status:
+            _copy_attributes(path, status, descriptor)
+        os.fsync(descriptor)
         draft.replace(path)
-    except BaseException:
-        draft.unlink(missing_ok=True)
-        raise
 
 
 def _copy_attributes(path: Path, status: os.stat_result, descriptor: int) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from generalist.core import ToolError
+from generalist.tools._project_folder import require_project
 
 Variables: TypeAlias = dict[str, str | None]
 """Changes to the environment. `None` removes a variable."""
@@ -23,8 +24,7 @@ def shell_launcher(shell: str, project: Path, cwd: str, env: Variables | None) -
     Programs make both changes as they start, which is inside any sandbox. So a path means what it
     does to scripts, and no variable reaches the sandbox's own program.
     """
-    if not project.is_dir():
-        raise ToolError(f"The project folder {project} does not exist. Create it again.")
+    require_project(project)
     if "\0" in cwd:
         raise ToolError("cwd cannot hold a NUL character. Take it out.")
     words = [*_with_variables(env), shell] if env else [shell]

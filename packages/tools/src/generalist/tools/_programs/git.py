@@ -1,15 +1,17 @@
 """Reading a repository without letting it run anything."""
 
+import asyncio
 import os
 from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import Field
 
-from generalist.core import Tool, ToolError, clip, tool
+from generalist.core import Tool, ToolContext, ToolError, ToolSpec, clip, tool
+from generalist.tools._files.screen import Screen, denied_paths
 from generalist.tools._git_command import git_command
 from generalist.tools._programs.runner import Finished, Runner
-from generalist.tools._sandbox.sandbox import confinement
+from generalist.tools._sandbox.sandbox import confinement, hide_pattern
 
 _TIMEOUT = 60
 # To look inside a submodule is to run git there, under that repository's own configuration.
@@ -45,6 +47,7 @@ class Git:
 
     async def git_diff(
         self,
+        context: ToolContext,
         revision: str = "",
         path: str = "",
         staged: bool = False,
@@ -59,6 +62,7 @@ class Git:
         flags = [flag for flag, on in (("--cached", staged), ("--stat=200", stat)) if on]
         # With no path, git may take the revision and the `--` for two files to compare.
         selection = _selection(revision, path or ":/")
+        selection += await self._exclusions(context, folder, staged, selection)
         return await self._read(folder, "diff", *_PLAIN_DIFF, *flags, *selection)
 
     async def git_log(
@@ -79,6 +83,27 @@ class Git:
     async def staged_content(self, path: str) -> bytes:
         """A file as the index has it, with no filter run on it."""
         return (await self._run(".", ["cat-file", "blob", f":./{path}"])).output
+
+    async def _exclusions(
+        self, context: ToolContext, folder: str, staged: bool, selection: list[str]
+    ) -> list[str]:
+        """What keeps the files that the user has hidden or denied out of a diff."""
+        hidden = await asyncio.to_thread(hide_pattern, self._runner.sandbox)
+        denied = denied_paths(context, ToolSpec("git_diff", "", {}, family="git"))
+        if not (hidden or denied):
+            return []
+        screen = Screen(hidden, denied)
+        root = os.fsdecode((await self._run(folder, ["rev-parse", "--show-toplevel"])).output)
+        listing = ["diff", *_PLAIN_DIFF, "--name-only", "-z", "--no-renames", "--no-relative"]
+        listing += ["--cached", *selection] if staged else selection
+        found = await self._run(folder, [*await self._without_filters(folder), *listing])
+        if found.cut:
+            raise ToolError("Too many files have changed to check. Narrow it to a path.")
+        names = os.fsdecode(found.output).split("\0")[:-1]
+        left_out = [name for name in names if not screen.lets_through(f"{root[:-1]}/{name}")]
+        for remark in screen.remarks:
+            context.remark(remark)
+        return [f":(top,exclude,literal){name}" for name in left_out]
 
     async def _read(self, folder: str, *arguments: str) -> str:
         await self._run(folder, ["rev-parse", "--git-dir"])

@@ -1,7 +1,8 @@
 """The program that runs the file tools inside the sandbox, and the frames that it speaks.
 
-A frame is a line of JSON. A request has a `name` and `arguments`. A reply has a `value` with
-`remarks`, an `image` in base64, or an `error`. Its `place` is the real path, as seen here.
+A frame is a line of JSON. A request has a `name`, `arguments` and `terms`. A reply has a `value`
+with `remarks` and a `version`, an `image` in base64, or an `error`. Its `place` is the real path,
+as seen here.
 """
 
 import importlib
@@ -22,18 +23,19 @@ def _serve(line: socket.socket, cwd: Path) -> None:
     # The import is slow, so it is done while the model is still writing its first call.
     importlib.import_module("generalist.tools._files.tools")
     for request in map(json.loads, line.makefile("rb")):
-        line.sendall(encode(_answer(cwd, request["name"], request["arguments"])))
+        line.sendall(encode(_answer(cwd, **request)))
 
 
-def _answer(cwd: Path, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+def _answer(cwd: Path, name: str, arguments: dict[str, Any], terms: list[str]) -> dict[str, Any]:
     from generalist.core import Image, ToolError
+    from generalist.tools._files.terms import Terms
     from generalist.tools._files.tools import Files, perform
 
-    files = Files(cwd)
+    files = Files(cwd, Terms())
     place = ""
     try:
         place = str((files.glob_base if name == "glob" else files.named_path)(arguments))
-        value, remarks = perform(cwd, name, arguments)
+        value, remarks, version = perform(cwd, name, arguments, Terms(*terms))
     except Exception as error:
         return {
             "error": str(error) if isinstance(error, ToolError) else repr(error),
@@ -41,7 +43,7 @@ def _answer(cwd: Path, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         }
     if isinstance(value, Image):
         return {"image": value.data, "name": value.name}
-    return {"value": value, "remarks": remarks, "place": place}
+    return {"value": value, "remarks": remarks, "version": version, "place": place}
 
 
 def _skip_other_tools() -> None:

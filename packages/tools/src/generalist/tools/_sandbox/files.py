@@ -10,12 +10,12 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
 from generalist.core import Image, JsonObject, ToolError
-from generalist.tools._files.writing import changing
+from generalist.tools._files.terms import Outcome, Terms, Work
 from generalist.tools._processes.environment import child_environment
 from generalist.tools._sandbox.file_process import FileProcess
 from generalist.tools._sandbox.file_refusals import why_failed, why_unseen
@@ -26,6 +26,7 @@ _SEARCHES = ("grep", "glob")
 _CHANGES = ("write_file", "edit_file", "patch_file")
 _SECONDS_TO_FINISH = 5
 _Answer: TypeAlias = tuple[object, list[str]]
+_Supervise: TypeAlias = Callable[[Work], _Answer]
 
 
 class FencedFiles:
@@ -38,9 +39,12 @@ class FencedFiles:
     def prepare(self, name: str) -> None:
         self._worker(name).prepare()
 
-    async def call(self, name: str, arguments: JsonObject) -> _Answer:
-        """What the tool returns, and its remarks. The arguments must be valid."""
-        return await self._worker(name).ask(name, arguments)
+    async def call(self, name: str, arguments: JsonObject, supervise: _Supervise) -> _Answer:
+        """What the tool returns, and its remarks. The arguments must be valid.
+
+        `supervise` is called in another thread, and is given the work to run.
+        """
+        return await self._worker(name).ask(name, arguments, supervise)
 
     async def aclose(self) -> None:
         await asyncio.gather(self._searcher.aclose(), self._other.aclose())
@@ -64,7 +68,7 @@ class _Worker:
     def prepare(self) -> None:
         self._thread.submit(self._connect)
 
-    async def ask(self, name: str, arguments: JsonObject) -> _Answer:
+    async def ask(self, name: str, arguments: JsonObject, supervise: _Supervise) -> _Answer:
         """Cancelling this ends a read or search at once, but lets a change finish."""
         changes, cancelled = name in _CHANGES, threading.Event()
 
@@ -74,7 +78,7 @@ class _Worker:
             return cancelled.is_set() and not changes
 
         try:
-            job = self._thread.submit(self._exchange, name, arguments, unwanted)
+            job = self._thread.submit(supervise, partial(self._exchange, name, arguments, unwanted))
             return await asyncio.wrap_future(job)
         finally:
             cancelled.set()
@@ -83,12 +87,14 @@ class _Worker:
         self._closing_since = time.monotonic()
         await asyncio.shield(asyncio.wrap_future(self._thread.submit(self._close)))
 
-    def _exchange(self, name: str, arguments: JsonObject, unwanted: Callable[[], bool]) -> _Answer:
+    def _exchange(
+        self, name: str, arguments: JsonObject, unwanted: Callable[[], bool], terms: Terms
+    ) -> Outcome:
         changes = name in _CHANGES
         try:
-            with changing if changes else nullcontext():
-                process = self._connect()
-                reply = process.exchange({"name": name, "arguments": arguments}, unwanted)
+            process = self._connect()
+            request: JsonObject = {"name": name, "arguments": arguments, "terms": list(terms)}
+            reply = process.exchange(request, unwanted)
             return _result(reply, process.layout, arguments.get("path"), changes=changes)
         except (OSError, ValueError, RecursionError) as error:
             last_words = self._end() or error
@@ -114,7 +120,7 @@ class _Worker:
         self._end()
 
 
-def _result(reply: object, layout: Layout, named: object, *, changes: bool) -> _Answer:
+def _result(reply: object, layout: Layout, named: object, *, changes: bool) -> Outcome:
     """What a reply comes to. Raises `ValueError` for one that the worker would not have sent."""
     match reply:
         case {"error": str(error), "place": str(place)}:
@@ -123,12 +129,14 @@ def _result(reply: object, layout: Layout, named: object, *, changes: bool) -> _
             layout, Path(place), place
         ):
             raise ToolError(why)
-        case {"value": str(text), "remarks": list(remarks)} if _are_strings(remarks):
-            return text, remarks
+        case {"value": str(text), "remarks": list(remarks), "version": str(version)} if (
+            _are_strings(remarks)
+        ):
+            return Outcome(text, remarks, version)
         case {"value": list(names), "remarks": list(remarks)} if _are_strings(names + remarks):
-            return names, remarks
+            return Outcome(names, remarks)
         case {"image": str(data), "name": str(name)}:
-            return Image.from_bytes(base64.b64decode(data), name), []
+            return Outcome(Image.from_bytes(base64.b64decode(data), name), [])
     raise ValueError("its answer made no sense")
 
 

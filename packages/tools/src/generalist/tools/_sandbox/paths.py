@@ -12,12 +12,15 @@ def real(path: Path | str) -> Path:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[int]:
-    """A descriptor for `path`. Raises `OSError` if a link is on the way to it."""
+def opened(path: Path, within: int | None = None) -> Iterator[int]:
+    """A descriptor for `path`. Raises `OSError` if a link is on the way to it.
+
+    A relative path starts at the open folder `within`.
+    """
     flags = getattr(os, "O_PATH", os.O_RDONLY) | os.O_NOFOLLOW
-    descriptor = os.open("/", flags)
+    descriptor = os.open(path.anchor or ".", flags, dir_fd=within)
     try:
-        for part in path.parts[1:]:
+        for part in path.relative_to(path.anchor).parts:
             descriptor, above = os.open(part, flags, dir_fd=descriptor), descriptor
             os.close(above)
         yield descriptor

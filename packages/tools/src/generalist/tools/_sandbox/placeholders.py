@@ -61,7 +61,9 @@ class Placeholders:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             while self._made:
                 path, content = self._made.popitem()
-                with suppress(OSError), opened(path.parent) as folder:
+                # The project may have been renamed since, so its descriptor is the way there.
+                inside = path.parent.relative_to(self._project)
+                with suppress(OSError), opened(inside, lock) as folder:
                     _remove(path.name, folder, content)
         os.close(lock)
 

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -71,6 +72,16 @@ class Planner:
     def hidden_paths(self) -> frozenset[Path]:
         found = self._survey.take().hidden if self._hides_in_project else ()
         return frozenset(map(real, (*self._credentials, *found, *self._matches(), *self._private)))
+
+    def hide_pattern(self) -> str:
+        """A regular expression for the absolute paths that `hide` covers, or "" if it is empty."""
+        found = self._survey.take().hidden if self._hides_in_project else ()
+        # A path that is hidden may be a link, and then so is the file that it leads to.
+        links = [path for path in found if os.path.islink(path)]  # noqa: PTH114
+        places = sorted({str(real(path)) for path in (*links, *self._globs, *self._matches())})
+        patterns = self._survey.patterns() + [f"{re.escape(place)}(?:/|$)" for place in places]
+        flags = "i" if sys.platform == "darwin" else ""
+        return f"(?{flags}:{'|'.join(patterns)})" if patterns else ""
 
     def repositories(self) -> set[Path]:
         """Each `.git` below the project's own."""

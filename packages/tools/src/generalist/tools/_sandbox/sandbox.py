@@ -1,6 +1,7 @@
 """The sandbox, as the tools and the session see it."""
 
 import asyncio
+import math
 import os
 import platform
 import re
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -23,6 +25,7 @@ from generalist.tools._sandbox.paths import find_outside, real
 from generalist.tools._sandbox.planner import Planner
 
 _TRIAL_TIMEOUT = 20
+_SECONDS_A_SURVEY_LASTS = 1  # Surveying a large project costs far more than reading a file.
 _PLACEHOLDERS = (
     "it keeps empty, read-only placeholders in the project's root (.git, .generalist and "
     ".generalist.env), so `git init` and `git clone URL .` cannot work there"
@@ -49,6 +52,7 @@ class Sandbox(Extension):
     Inside, only `project` and a temporary folder can be changed, and there is no network.
     `private` paths cannot be read, but for the `readable` ones in them. Nor can the usual
     credentials, or what a `hide` glob matches: from the project, unless it begins with `/` or `~`.
+    The file tools respect `hide` while the fence is off too.
     """
 
     def __init__(
@@ -65,6 +69,7 @@ class Sandbox(Extension):
         self._callbacks: list[Callable[[], Awaitable[object]]] = []
         self._home: tuple[Family, Path] | None = None
         self._program = ""
+        self._hide_pattern = -math.inf, ""
         self._lock = threading.RLock()  # The file tools start their workers from threads.
 
     @property
@@ -221,6 +226,23 @@ def watch(sandbox: Sandbox | None, *, outside: bool = False) -> AbstractContextM
     if sandbox and sandbox._fence == "scoped":
         return sandbox._newcomers.watch(outside=outside)
     return nullcontext([])
+
+
+def hide_pattern(sandbox: Sandbox | None) -> str:
+    """A regular expression for the absolute paths that `hide` covers, on or not. This blocks."""
+    if not sandbox:
+        return ""
+    with sandbox._lock:
+        made, pattern = sandbox._hide_pattern
+        if time.monotonic() > made + _SECONDS_A_SURVEY_LASTS:
+            pattern = sandbox._planner.hide_pattern()
+            sandbox._hide_pattern = time.monotonic(), pattern
+        return pattern
+
+
+def is_shared(sandbox: Sandbox | None, path: Path) -> bool:
+    """Whether a file that the tools can change is the one that we see at the same real path."""
+    return not (sandbox and sandbox.is_on) or path.is_relative_to(sandbox._planner.project)
 
 
 def protect(sandbox: Sandbox | None, folder: Path) -> None:

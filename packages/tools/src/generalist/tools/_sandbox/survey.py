@@ -27,7 +27,18 @@ class Survey:
         self._project = str(project)
         patterns = [fnmatch.translate(form) for glob in globs for form in _forms(glob)]
         self._hides = re.compile("|".join(patterns) or "(?!)").match
+        self._globs = globs
         self._known: dict[str, tuple[tuple[int, int], Findings]] = {}
+
+    def patterns(self) -> list[str]:
+        """Regular expressions for each absolute path that is hidden, whether or not it exists."""
+        project = re.escape(self._project)
+        forms = (form for glob in self._globs for form in sorted(_forms(glob)))
+        return [
+            f"{project}(?=/){fnmatch.translate(form + inside)}"
+            for form in forms
+            for inside in ("", "/*")
+        ]
 
     def take(self) -> Findings:
         found = Findings(folders=[self._project])

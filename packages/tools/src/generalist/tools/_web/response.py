@@ -4,13 +4,11 @@ import codecs
 import re
 from dataclasses import dataclass
 
+from generalist.core import Encoding, detect_encoding
+
 MOST_BYTES = 20 * 1024 * 1024
 
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _IN_HEADER = re.compile(r"""charset\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
 _IN_MARKUP = re.compile(
     r"""<(?:meta[^>]+charset|\?xml[^>]+encoding)\s*=\s*["']?([\w-]+)""", re.IGNORECASE
@@ -53,21 +51,18 @@ class Response:
 
     def text(self) -> str | None:
         """The body in the charset that it declares, or `None` if it is not text."""
-        charset = self._charset()
-        wide = charset is not None and charset.startswith(("utf-16", "utf-32"))
-        if self.is_pdf or (b"\0" in self.body[:4096] and not wide):
+        detected = detect_encoding(self.body)
+        is_marked = self.body.startswith(_MARKS)
+        charset = None if is_marked else self._declared_charset()
+        is_wide = charset is not None and charset.startswith(("utf-16", "utf-32"))
+        if self.is_pdf or not (detected or is_wide):
             return None
         if charset:
             return self.body.decode(charset, "replace")
-        try:
-            return codecs.getincrementaldecoder("utf-8")().decode(self.body, not self.truncated)
-        except UnicodeDecodeError:
-            return self.body.decode("cp1252", "replace")
+        decoder = codecs.getincrementaldecoder((detected or Encoding()).codec)("replace")
+        return decoder.decode(self.body, not self.truncated).removeprefix("\ufeff")
 
-    def _charset(self) -> str | None:
-        for mark, charset in _MARKS.items():
-            if self.body.startswith(mark):
-                return charset
+    def _declared_charset(self) -> str | None:
         if declared := _known(_IN_HEADER.search(self.headers.get("content-type", ""))):
             return declared
         if self.media_type and not self.media_type.endswith("ml"):

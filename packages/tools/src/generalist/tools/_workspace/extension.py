@@ -21,9 +21,12 @@ from generalist.core import (
     ToolSpec,
     UserMessage,
 )
+from generalist.tools._files.drafts import remove_abandoned_drafts
+from generalist.tools._files.screen import Screen
 from generalist.tools._processes.environment import child_environment
 from generalist.tools._programs.git import Git
 from generalist.tools._programs.runner import Runner
+from generalist.tools._sandbox.sandbox import hide_pattern
 from generalist.tools._surroundings import Surroundings
 from generalist.tools._workspace import glimpses, overview
 from generalist.tools._workspace.checking import Checker
@@ -70,10 +73,14 @@ class Workspace(Extension):
         )
         self._index = FileIndex(self._root)
         self._first_reading: asyncio.Future[None] | None = None
+        self._clearing: asyncio.Future[None] | None = None
         self._edits = UntriedEdits()
 
     async def turn_started(self, prompt: UserMessage | None) -> None:
         self._edits = UntriedEdits()
+        if self._clearing is None:
+            loop = asyncio.get_running_loop()
+            self._clearing = loop.run_in_executor(None, remove_abandoned_drafts, self._root)
 
     async def briefing(self, model: Model, view: Sequence[Message]) -> UserMessage | None:
         said = [message for message in view if isinstance(message, UserMessage)]
@@ -93,6 +100,8 @@ class Workspace(Extension):
 
     async def watch(self, call: ToolCall, model: Model) -> Report:
         self._edits.begin_call()
+        if self._clearing:
+            await asyncio.shield(self._clearing)
         await self._refresh()  # What the user has changed up to now is not the call's doing.
         return partial(self._report, call, model, self._index.record())
 
@@ -125,7 +134,7 @@ class Workspace(Extension):
         room = _SMALL_LISTING_CHARACTERS if model.is_small else _LISTING_CHARACTERS
 
         def list_files() -> str:
-            is_hidden = self._hiding()
+            is_hidden = self._hiding("list_directory")
             return overview.list_files(self._cwd, room, is_hidden)
 
         return f"Files: {await asyncio.to_thread(list_files)}"
@@ -137,9 +146,11 @@ class Workspace(Extension):
             return "It is not in a Git repository."
         try:
             async with asyncio.timeout(_GIT_SECONDS):
-                return overview.describe_git(await Git(self._runner).git_status())
+                status = await Git(self._runner).git_status()
         except (TimeoutError, ToolError):
             return "It is in a Git repository."
+        is_hidden = await asyncio.to_thread(self._hiding, "list_directory")
+        return overview.describe_git(status, lambda name: is_hidden(self._cwd / name))
 
     async def _starts_of_files(self, prompt: str) -> tuple[Attachment, ...]:
         starts = []
@@ -158,7 +169,11 @@ class Workspace(Extension):
         lines = [f"[{summarise(changes, self._index.unwatched, str(self._cwd))}]"]
         if model.is_small and len(changes) <= _MOST_GLIMPSES:
             lines += [await self._show_change(change) for change in changes]
-        lines += (f"[{problem}]" for problem in await self._checker.new_problems(changes))
+        if changes:
+            # What a check says of a file may quote it.
+            is_hidden = await asyncio.to_thread(self._screening, "read_file")
+            shown = [change for change in changes if not is_hidden(Path(change.path))]
+            lines += (f"[{problem}]" for problem in await self._checker.new_problems(shown))
         return "\n".join(filter(None, lines))
 
     async def _show_change(self, change: Change) -> str:
@@ -177,7 +192,7 @@ class Workspace(Extension):
         call = self._allowed_call("read_file", str(path))
         if call is None or not glimpses.is_ordinary(path, self._root):
             return False
-        if await asyncio.to_thread(lambda: self._hiding()(path.resolve())):
+        if await asyncio.to_thread(lambda: self._hiding("read_file")(path.resolve())):
             return False
         veto = self._gate().before_tool
         return not (veto and await veto(call))
@@ -191,7 +206,15 @@ class Workspace(Extension):
     def _spec(self, name: str) -> ToolSpec | None:
         return next((tool.spec for tool in self._available() if tool.spec.name == name), None)
 
-    def _hiding(self) -> Callable[[Path], bool]:
+    def _screening(self, tool: str) -> Callable[[Path], bool]:
+        """Whether `hide` or a deny rule keeps a path from this tool."""
+        spec = ToolSpec(tool, "", {})
+        screen = Screen(hide_pattern(self._sandbox), self._gate().rules.denied_paths(spec))
+        return lambda path: not screen.lets_through(os.path.normpath(path))
+
+    def _hiding(self, tool: str) -> Callable[[Path], bool]:
+        """The same, or it is one of the private files that the sandbox would hide."""
+        is_screened = self._screening(tool)
         anywhere = self._sandbox.hidden_paths() if self._sandbox else ()
         hidden = {path for path in anywhere if self._root in path.parents}
-        return lambda path: path in hidden or not hidden.isdisjoint(path.parents)
+        return lambda path: is_screened(path) or not hidden.isdisjoint((path, *path.parents))

@@ -75,12 +75,19 @@ def _entries(
     return names, rules_in(folder, outer)
 
 
-def describe_git(status: str) -> str:
+def describe_git(status: str, is_hidden: Callable[[str], bool]) -> str:
     """One line from the output of `git status --short --branch`."""
     head, *changed = status.splitlines() or [""]
     branch = quoted(head.removeprefix("## ").replace("...", " tracking ").replace(",", " and"))
     if not changed:
         return f"Git: {branch}, with nothing uncommitted."
+    changed = [
+        line
+        for line in changed
+        if not any(is_hidden(name.strip('"')) for name in line[3:].split(" -> "))
+    ]
+    if not changed:
+        return f"Git: {branch}."
     files = [" ".join(line.split()).replace("??", "new", 1).replace("->", "to") for line in changed]
     return f"Git: {branch}. Uncommitted before you began: {some_of(files, _MOST_CHANGED_FILES)}"
 
