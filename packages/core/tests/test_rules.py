@@ -177,3 +177,26 @@ async def test_leaving_the_sandbox_is_asked_about_each_time_and_never_under_lock
 async def test_a_folder_or_variables_are_judged_with_the_command(model, arguments, expected):
     rules = Rules(["bash: make", "bash: cd web"], ["bash: cd vault"])
     assert await fate(model, "bash", rules=rules, command="make", **arguments) == expected
+
+
+@pytest.mark.parametrize(
+    ("rule", "name", "path", "is_denied"),
+    [
+        ("*: vault", "read_file", "vault/deep/a", True),
+        ("*: vault/", "read_file", "vault/a", True),
+        ("*: vault", "read_file", "vaults/a", False),
+        ("read_file: *.pem", "grep", "a.PEM", True),
+        ("read_file: *.pem", "view_image", "a.pem", True),
+        ("read_file: *.pem", "edit_file", "a.pem", True),
+        ("read_file: *.pem", "write_file", "a.pem", False),
+        ("write_file: docs/*", "patch_file", "docs/a", True),
+        ("write_file: docs/*", "read_file", "docs/a", False),
+        ("read_file", "grep", "a", False),
+    ],
+)
+def test_a_denied_path_covers_what_is_inside_and_tools_that_do_the_same(
+    tmp_path, rule, name, path, is_denied
+):
+    spec = tool(write_file, name=name).spec
+    rules = Rules(deny=[rule], project=tmp_path)
+    assert rules.denies(spec, ToolCall("1", name, {"path": path})) == is_denied

@@ -157,6 +157,16 @@ def test_a_list_is_read_however_it_is_written(boss, git, write, text):
     assert boss.run("autonomous", *TEST).stdout == "Every item is done already.\n"
 
 
+@pytest.mark.parametrize(("codec", "title"), [("cp1252", "café"), ("cp932", "修正する")])
+def test_the_list_keeps_its_encoding(boss, git, write, codec, title):
+    todo(boss, f"- [ ] {title}\r\n".encode(codec))
+    boss.server.play(*write("1.txt"))
+    assert boss.run("autonomous", *TEST).stdout == "Done: 1 of 1.\n"
+    committed = subprocess.check_output(["git", "show", f"{BRANCH}:TODO.md"], cwd=boss.project)
+    assert committed == f"- [x] {title}\r\n".encode(codec)
+    assert boss.run("autonomous", *TEST).stdout == "Every item is done already.\n"
+
+
 def test_what_is_missing_is_named(boss, git):
     assert "--test" in boss.run("autonomous").stderr
     assert "has no TODO.md" in boss.run("autonomous", *TEST).stderr

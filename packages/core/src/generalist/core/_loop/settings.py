@@ -112,7 +112,9 @@ class PolicySettings(Settings):
         default=(), description="Calls that run unasked, as in `bash: git status*`."
     )
     deny: tuple[str, ...] = Field(default=(), description="Calls that never run, under any policy.")
-    hide: tuple[str, ...] = Field(default=(), description="Globs that the sandbox cannot read.")
+    hide: tuple[str, ...] = Field(
+        default=(), description="Globs that the file tools and the sandbox cannot read."
+    )
 
 
 class ToolsSettings(Settings):

@@ -41,9 +41,10 @@ _OTHER_SCRIPT = re.compile(
     rb"(?![\xc4\xd6\xdc\xdf\xe4\xf6\xfc]{3})[\x80-\xff]{3,}|(?:[\x88-\x9f][\x40-\xff]){2,}"
     rb"|[\x81-\x83\x86-\x89\x8b\x8d\x8f\x90\x98][\x40-\xff][\x80-\xff]*|\x94[A-Za-z]"
 )
-# As Windows-1252, these are a sign inside a word, or a letter that few Western languages have.
+# As Windows-1252, these are a sign inside a word, or a letter where Western words seldom have it.
 _NOT_WESTERN = re.compile(
-    rb"[a-z][\xa3\xa5\xaf\xb1\xb3\xb6\xb9\xbe\xbf][a-z]|[\x8a\x8e\x9a\x9d-\x9f\xf0\xfd\xfe]"
+    rb"[a-z][\xa3\xa5\xaf\xb1\xb6\xbe\xbf][a-z]|[a-z]{2}[\xb3\xb9]|[\xb3\xb9\xec][a-z]|\xf5[^e]"
+    rb"|[\x8a\x8e\x9a\x9d-\x9f\xf0\xfd\xfe]|\x9c[^iu]"
 )
 # A ruled line and an ellipsis before a closing quote are the runs that Western text does have.
 _WESTERN_RUN = re.compile(rb"([\x80-\xff])\1{2,}|\x85[\x92\x94]")

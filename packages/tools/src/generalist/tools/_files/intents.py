@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 
 _SIMPLE_COMMAND = re.compile(r"""(?:'[^'\n]*'|"[^"\n]*"|[^;|&\n])+""")
 _WORD = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s'"<>()]+)""")
-_REDIRECTION = re.compile(r""">\|?\s*('[^']*'|"[^"]*"|[^\s;|&)]+)""")
+_REDIRECTION = re.compile(r""">+\|?\s*('[^']*'|"[^"]*"|[^\s;|&)]+)""")
 _EDITOR = re.compile(
     r"\s*(?:(?:sed|perl)\b.*\s(?:-\w*i|--in-place)"
     r"|(?:tee|mv|cp|patch|truncate|dos2unix|unix2dos|git\s+(?:checkout|restore|mv))\s)"
@@ -51,7 +51,8 @@ def of_command(command: str, cwd: Path) -> Intent:
             named = [word for word in _words(part[formatter.end() :]) if PurePath(word).suffix]
             targets += named or ["*"]
         elif _EDITOR.match(part):
-            targets += _words(part)[1:]
+            words = _words(part)
+            targets += words[-1:] if words[0] == "cp" else words[1:]
         elif _VIEWER.match(part) and ">" not in part:
             viewed += _words(part)[1:]
     return _intent(command, cwd, targets, viewed)
@@ -60,7 +61,9 @@ def of_command(command: str, cwd: Path) -> Intent:
 def of_script(code: str, cwd: Path) -> Intent:
     """What it does in plain Python. Its calls to tools are judged one by one."""
     plain = _TOOL_CALL.sub("", code)
-    targets = _matches(_STRING, plain) if _PYTHON_WRITES.search(plain) else []
+    strings = _matches(_STRING, plain) if _PYTHON_WRITES.search(plain) else []
+    # A star in a script's string is more often a regular expression than a glob.
+    targets = [string for string in strings if "*" not in string]
     return _intent(code, cwd, targets, _matches(_PYTHON_READS, plain))
 
 
