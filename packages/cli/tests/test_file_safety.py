@@ -152,7 +152,8 @@ def test_no_file_tool_uses_a_hidden_path(run, user, server, script, guarded):
     user.configure('[policy]\nhide = ["ledger.txt", "vault/", "*.pem"]')
     code = """
 for name, *arguments in [
-    ("read_file", "alias"), ("read_file", "door/vault/deep/inner.txt"), ("view_image", "ledger.txt"),
+    ("read_file", "alias"), ("read_file", "door/vault/deep/inner.txt"),
+    ("view_image", "ledger.txt"),
     ("edit_file", "ledger.txt", "dummy-valeu", "x"), ("patch_file", "alias", "@@\\n+x\\n"),
     ("write_file", "ledger.txt", "x"), ("write_file", "sub/new.pem", "x"),
     ("list_directory", "vault"), ("grep", "dummy", "vault"),

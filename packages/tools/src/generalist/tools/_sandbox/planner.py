@@ -77,7 +77,7 @@ class Planner:
         """A regular expression for the absolute paths that `hide` covers, or "" if it is empty."""
         found = self._survey.take().hidden if self._hides_in_project else ()
         # A path that is hidden may be a link, and then so is the file that it leads to.
-        links = [path for path in found if os.path.islink(path)]  # noqa: PTH114
+        links = [str(path) for path in found if os.path.islink(path)]  # noqa: PTH114
         places = sorted({str(real(path)) for path in (*links, *self._globs, *self._matches())})
         patterns = self._survey.patterns() + [f"{re.escape(place)}(?:/|$)" for place in places]
         flags = "i" if sys.platform == "darwin" else ""
