@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from generalist.core import ContextPolicy, Model, ToolCall
+from generalist.core import ContextPolicy, Gate, Model, ToolCall
 from generalist.tools import Surroundings, Workspace
 
 FOLDERS = st.sampled_from(["a", "b", "a/c"])
@@ -50,7 +50,7 @@ def named(report, verb):
 
 
 async def check(root, calls):
-    workspace = Workspace(Surroundings(root, root, root), root, gate=None, available=list)
+    workspace = Workspace(Surroundings(root, root, root), root, gate=Gate, available=list)
     model = Model(None, "", ContextPolicy())
     for steps in calls:
         before = contents(root)
