@@ -43,6 +43,15 @@ def test_no_way_of_writing_puts_a_mask_over_a_secret(user, server, script, polic
         assert "Leave that line out" in request.printed
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+def test_a_secret_is_masked_whatever_its_files_encoding(user, server, script, encoding):
+    (user.project / ".env").write_text("DB_PASSWORD=gr\xfcn-7-zq81x\r\n", encoding)
+    server.play(script("print(tools.read_file('.env'), tools.bash('cat .env'))"), "Done.")
+    user.run(*RUN)
+    assert "DB_PASSWORD=[redacted]" in server.requests[1].printed
+    assert "zq81x" not in server.requests[1].printed
+
+
 def test_a_token_in_any_file_is_kept_too(user, server, script):
     file = user.project / "settings.py"
     file.write_text(SOURCE)

@@ -202,7 +202,8 @@ class ProjectSecrets(Extension, SecretGuard):
         file = SecretFile.read(path)
         self._files[path] = file
         if file and is_dotenv(Path(path).name):
-            self._redactor.add(set(dotenv_secrets(file.text)))
+            for text in {file.text, file.printed_text}:
+                self._redactor.add(set(dotenv_secrets(text)))
 
     async def _search_soon(self) -> None:
         await asyncio.sleep(_SEARCH_DELAY)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from generalist.core import Redactor
+from generalist.core import Redactor, decode
 
 _LARGEST = 1 << 20
 _LAST_WORD = re.compile(r"(\w+)\W*\Z")
@@ -35,8 +35,11 @@ class SecretFile:
 
     @property
     def text(self) -> str:
-        if self.content.startswith((b"\xff\xfe", b"\xfe\xff")):
-            return self.content.decode("utf-16", "replace")
+        return decode(self.content) or self.printed_text
+
+    @property
+    def printed_text(self) -> str:
+        """As the output of `cat` is read. It differs from `text` for a legacy encoding."""
         return self.content.decode(errors="replace")
 
     def is_masked_in(self, text: str, redactor: Redactor) -> bool:
