@@ -69,6 +69,7 @@ def write_at(file: FileIO, offset: int, data: bytes) -> None:
 
 def publish(path: Path, data: bytes, *, replace: bool = False) -> FileIO:
     """Make a file appear at once, whole and locked. Raises `FileExistsError` unless `replace`."""
+    _remove_abandoned_drafts(path.parent)
     descriptor, name = tempfile.mkstemp(prefix=DRAFT_PREFIX, dir=path.parent)
     draft, file = Path(name), FileIO(descriptor, "r+")
     try:
@@ -85,6 +86,14 @@ def publish(path: Path, data: bytes, *, replace: bool = False) -> FileIO:
     finally:
         draft.unlink(missing_ok=True)
     return file
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    for draft in folder.glob(f"{DRAFT_PREFIX}*"):
+        with suppress(OSError), open_plain(draft) as file:
+            # A draft is locked before it is written to, so an empty one may be just beginning.
+            if os.fstat(file.fileno()).st_size and not is_owned(file):
+                draft.unlink()
 
 
 def claim(path: Path, flags: int = os.O_RDONLY) -> FileIO | None:

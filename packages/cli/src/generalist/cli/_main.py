@@ -54,6 +54,9 @@ def _dispatch(program: str, argv: Sequence[str]) -> int:
         command = _import_command(options)
     from asyncio import CancelledError
 
+    from generalist.cli._setup.litter import remove_litter
+
+    remove_litter()
     try:
         return command(options)
     except CancelledError:

@@ -3,6 +3,7 @@
 from generalist.core._commands.catalogue import command_table
 from generalist.core._commands.completion import Completion
 from generalist.core._commands.conversations import conversation_table
+from generalist.core._drafts import draft_folder, remove_abandoned_drafts
 from generalist.core._errors import (
     AuthFailed,
     CallUnreadable,
@@ -327,6 +328,7 @@ __all__ = [
     "delegate",
     "delete_conversation",
     "detect_encoding",
+    "draft_folder",
     "fold_look_alikes",
     "in_fence",
     "is_secret_file_name",
@@ -335,6 +337,7 @@ __all__ = [
     "look_alike_paths",
     "may_hold_secret",
     "one_line",
+    "remove_abandoned_drafts",
     "reveal",
     "sanitise",
     "secrets_in",

@@ -5,7 +5,6 @@ import fcntl
 import io
 import os
 import re
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,7 +17,7 @@ from generalist.cli._setup.config_file import parse_config
 from generalist.cli._setup.document import Changes, changed
 from generalist.cli._setup.profile import Profile, parse_variables
 from generalist.cli._setup.text_files import read_user_file, user_text
-from generalist.core import ConfigError, decode
+from generalist.core import ConfigError, decode, draft_folder
 
 
 def write_config(
@@ -129,8 +128,8 @@ def _replace(path: Path, data: bytes, backup: Callable[[], None] = lambda: None)
     """Atomic, owner-only, and through a link. `backup` is called once the data is on disk."""
     target = path.resolve()
     target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        draft = Path(folder, target.name)
+    with draft_folder(target.parent) as folder:
+        draft = folder / target.name
         draft.touch(0o600)
         with draft.open("wb") as file:
             file.write(data)

@@ -1,14 +1,13 @@
 """TOML that people write by hand: the hooks file, and plugins' manifests."""
 
 import os
-import tempfile
 import tomllib
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from generalist.core import ConfigError, decode
+from generalist.core import ConfigError, decode, draft_folder
 
 FORMAT = 1
 _MOST_BYTES = 1_000_000
@@ -67,8 +66,8 @@ def write_text(path: Path, text: str) -> None:
     target = path.resolve()
     try:
         target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as folder:
-            draft = Path(folder, target.name)
+        with draft_folder(target.parent) as folder:
+            draft = folder / target.name
             draft.touch(0o600)
             with draft.open("w", encoding="utf-8") as file:
                 file.write(text)

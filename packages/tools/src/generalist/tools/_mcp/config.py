@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from generalist.core import ConfigError, JsonObject, decode
+from generalist.core import ConfigError, JsonObject, decode, draft_folder
 from generalist.tools._mcp import document
 from generalist.tools._mcp.entry import Entry, check_name, read_entry
 from generalist.tools._surroundings import Surroundings
@@ -91,13 +91,11 @@ class Config:
 
 
 def _replace(target: Path, text: str) -> None:
-    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
-    try:
-        draft.touch(0o600, exist_ok=False)
+    with draft_folder(target.parent) as folder:
+        draft = folder / target.name
+        draft.touch(0o600)
         with draft.open("wb") as file:
             file.write(text.encode())
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -2,13 +2,12 @@
 
 import json
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from generalist.core import ConfigError
+from generalist.core import ConfigError, draft_folder
 from generalist.tools._hooks.documents import FORMAT, read_text, write_text
 from generalist.tools._plugins.grants import Grants
 from generalist.tools._plugins.manifest import MANIFEST, Manifest, read_manifest
@@ -50,8 +49,8 @@ class Store:
             raise ConfigError(f"{source} must be there, and under 200 MB. Build the module first.")
         self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self._folder, prefix=".") as scratch:
-            draft, target = Path(scratch, "new"), self._folder / manifest.name
+        with draft_folder(self._folder) as scratch:
+            draft, target = scratch / "new", self._folder / manifest.name
             write_text(draft / MANIFEST, manifest.text)
             copy = read_manifest(draft)
             copy.module.parent.mkdir(parents=True, exist_ok=True)
@@ -60,7 +59,7 @@ class Store:
             # In this order, a crash never leaves one module with the grants of another.
             self._grants_file(manifest.name).unlink(missing_ok=True)
             if target.exists():
-                target.rename(Path(scratch, "old"))
+                target.rename(scratch / "old")
             draft.rename(target)
         record = {"format": FORMAT, "grants": grants.as_json()}
         write_text(self._grants_file(manifest.name), json.dumps(record, indent=2) + "\n")
@@ -68,8 +67,8 @@ class Store:
     def remove(self, name: str) -> None:
         self._grants_file(name).unlink(missing_ok=True)
         self._cache(name).unlink(missing_ok=True)
-        with tempfile.TemporaryDirectory(dir=self._folder, prefix=".") as scratch:
-            (self._folder / name).rename(Path(scratch, "old"))
+        with draft_folder(self._folder) as scratch:
+            (self._folder / name).rename(scratch / "old")
 
     def _grants_file(self, name: str) -> Path:
         """It is beside the plugin's folder, so that one copied in by hand brings no grants."""

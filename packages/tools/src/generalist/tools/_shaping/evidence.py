@@ -1,14 +1,12 @@
 """The originals of shaped results, each in a private file that is named for its content."""
 
 import hashlib
-import os
 import re
-import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from generalist.core import ToolError
+from generalist.core import ToolError, draft_folder, remove_abandoned_drafts
 from generalist.tools._desk.ledger import make_private_folder
 
 _KEY_LENGTH = 12
@@ -30,11 +28,12 @@ class Evidence:
         Each conversation has its own copy, which is deleted with it.
         """
         make_private_folder(self._folder)
-        descriptor, draft = tempfile.mkstemp(dir=self._folder)
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(data)
         name = f"{key_of(data)}.{conversation_id}" if conversation_id else key_of(data)
-        Path(draft).replace(self._folder / name)
+        with draft_folder(self._folder) as scratch:
+            draft = scratch / "evidence"
+            draft.touch(0o600)
+            draft.write_bytes(data)
+            draft.replace(self._folder / name)
 
     def forget(self, conversation_id: str, keys: Iterable[str]) -> int:
         """Delete a conversation's originals, and those of its `keys` that bear no id."""
@@ -59,6 +58,7 @@ class Evidence:
 
     def prune(self) -> None:
         """Remove the oldest, until the rest fit."""
+        remove_abandoned_drafts(self._folder)
         files = []
         with suppress(OSError):
             for path in self._folder.iterdir():

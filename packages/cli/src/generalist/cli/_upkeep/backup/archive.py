@@ -7,7 +7,6 @@ import os
 import shutil
 import sqlite3
 import tarfile
-import tempfile
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -17,7 +16,7 @@ from pathlib import Path
 
 from generalist.cli._setup.profile import Profile
 from generalist.cli._upkeep.backup import contents
-from generalist.core import ConfigError, JsonObject, one_line
+from generalist.core import ConfigError, JsonObject, draft_folder, one_line
 
 _MANIFEST = "manifest.json"
 _FORMAT, _VERSION = "generalist-backup", 1
@@ -31,15 +30,15 @@ def write(profile: Profile, target: Path, *, keys: bool, warn: Callable[[str], N
     created = datetime.now(UTC).isoformat(timespec="seconds")
     manifest = {"format": _FORMAT, "version": _VERSION, "created": created}
     text = json.dumps({**manifest, "keys": keys, "files": len(names)}).encode()
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".draft-") as scratch:
-        draft = Path(scratch, "backup")
+    with draft_folder(target.parent) as scratch:
+        draft = scratch / "backup"
         draft.touch(0o600)
         with draft.open("wb") as file:
             with tarfile.open(fileobj=file, mode="w:gz", compresslevel=6) as tar:
                 tar.addfile(_header(_MANIFEST, len(text), time.time(), 0), io.BytesIO(text))
                 for name in names:
                     with suppress(FileNotFoundError):  # A running session has just removed it.
-                        _add(tar, name, _steady(profile.home / name, Path(scratch), warn))
+                        _add(tar, name, _steady(profile.home / name, scratch, warn))
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)

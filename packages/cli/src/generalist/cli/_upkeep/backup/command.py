@@ -1,7 +1,6 @@
 """`generalist backup`. It reads no settings, so it works when they are broken."""
 
 import os
-import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from generalist.cli._listing import print_rows
 from generalist.cli._sessions import confirmed
 from generalist.cli._setup.profile import Profile
 from generalist.cli._upkeep.backup import archive, contents, restoring
-from generalist.core import ConfigError, byte_size
+from generalist.core import ConfigError, byte_size, draft_folder
 
 _ENDING = ".tar.gz"
 _MOST_NAMED = 10
@@ -51,8 +50,8 @@ def show(options: Options) -> int:
 def restore(options: Options) -> int:
     profile = Profile.find()
     backup = _chosen(profile, "".join(options.prompt))
-    with tempfile.TemporaryDirectory(dir=_shelf(profile, make=True), prefix=".draft-") as scratch:
-        unpacked, home = Path(scratch), profile.home
+    with draft_folder(_shelf(profile, make=True)) as unpacked:
+        home = profile.home
         names = archive.unpack(backup, unpacked)
         changed = [name for name in names if restoring.differs(unpacked / name, home / name)]
         for name in changed:

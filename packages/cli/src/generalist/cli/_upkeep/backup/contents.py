@@ -19,6 +19,7 @@ _LEFT_OUT = re.compile(
         | desk/[^/]+/evidence
         | history/scopes/[^/]+/(index\.[^/]+ | [^/]+\.open)
         | .*/__pycache__
+        | (.*/)?\.draft-generalist-[^/]+
     )(/.*)?""",
     re.S | re.I | re.X,
 )

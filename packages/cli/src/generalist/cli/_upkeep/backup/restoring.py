@@ -5,20 +5,19 @@ import filecmp
 import os
 import shutil
 import sqlite3
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 from generalist.cli._setup.profile import Profile
 from generalist.cli._upkeep.backup import contents
-from generalist.core import StorageError
+from generalist.core import StorageError, draft_folder
 
 
 def differs(source: Path, target: Path) -> bool:
     if contents.is_database(source) and contents.is_database(target):
         # Its latest changes may be in a log beside it, which a copy takes in.
-        with tempfile.TemporaryDirectory(dir=source.parent) as scratch, suppress(sqlite3.Error):
-            contents.copy_database(target, copy := Path(scratch, "database"))
+        with draft_folder(source.parent) as scratch, suppress(sqlite3.Error):
+            contents.copy_database(target, copy := scratch / "database")
             return not filecmp.cmp(source, copy, shallow=False)
     return not (target.is_file() and filecmp.cmp(source, target, shallow=False))
 
@@ -50,11 +49,19 @@ def put(source: Path, target: Path) -> None:
                 return
         for ending in contents.SIDECARS:  # SQLite would replay the old log into the new file.
             Path(f"{target}{ending}").unlink(missing_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".draft-") as scratch:
-        draft = Path(shutil.copy2(source, scratch))
-        with draft.open("rb") as file:
-            os.fsync(file.fileno())
-        draft.replace(target)
+    # The source is already in a draft folder that any later command would clear away. So a second
+    # one is needed only to cross to another file system.
+    with suppress(OSError):
+        _move_durably(source, target)
+        return
+    with draft_folder(target.parent) as scratch:
+        _move_durably(Path(shutil.copy2(source, scratch)), target)
+
+
+def _move_durably(source: Path, target: Path) -> None:
+    with source.open("rb") as file:
+        os.fsync(file.fileno())
+    source.replace(target)
 
 
 def _refusal(reason: str) -> StorageError:
