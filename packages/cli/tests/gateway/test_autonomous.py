@@ -1,6 +1,8 @@
 """`generalist autonomous`, on real repositories."""
 
+import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -171,3 +173,80 @@ def test_what_is_missing_is_named(boss, git):
     assert "--test" in boss.run("autonomous").stderr
     assert "has no TODO.md" in boss.run("autonomous", *TEST).stderr
     assert "git init" in boss.run("autonomous", *TEST, cwd=boss.home).stderr
+
+
+@pytest.fixture
+def ignore(boss, git):
+    def ignore(patterns):
+        (boss.project / ".gitignore").write_text(patterns)
+        git("add", ".gitignore")
+        git("commit", "-qm", "Ignore")
+
+    return ignore
+
+
+@pytest.fixture
+def shell(script):
+    return lambda command: [script(f"tools.bash({command!r})"), "Done."]
+
+
+def test_an_item_that_needs_an_ignored_file_is_mended_or_not_ticked(boss, git, ignore, shell):
+    ignore("lib/\n")
+    todo(boss, "- one\n- two\n- three")
+    test = "--test", "for list in *.needs; do test ! -e $list || cat $(cat $list) || exit; done"
+    boss.server.play(*shell("mkdir lib; touch lib/a; echo lib/a > one.needs"), "It works for me.")
+    boss.server.play(*shell("mkdir lib; touch lib/b; echo lib/b > two.needs"))
+    boss.server.play(*shell("git add -f lib/b"))
+    boss.server.play(*shell("touch lib/c"), *shell("echo > .gitignore"))
+
+    result = boss.run("autonomous", *test)
+
+    assert (result.returncode, result.stdout) == (1, "Done: 2 of 3.\n")
+    assert "without your changes to these: lib\n" in boss.server.requests[2].prompts[-1]
+    assert "would not commit (lib)" in git("show", f"{BRANCH}:TODO.md")
+    files = git("ls-tree", "-r", "--name-only", BRANCH).split()
+    assert files == [".gitignore", "TODO.md", "kept.txt", "lib/b", "lib/c", "two.needs"]
+
+
+def test_the_test_has_the_ignored_files_as_they_were_before_the_item(boss, git, ignore, shell):
+    ignore("node_modules/\n.venv/\nempty/\n")
+    todo(boss, "- [x] old")
+    copy = Path(re.search(r"copy at (.*)\.", boss.run("autonomous", *TEST).stderr)[1])
+    for name in ("node_modules/dep/index.js", ".venv/pyvenv.cfg"):
+        (copy / name).parent.mkdir(parents=True)
+        (copy / name).write_text("installed")
+    test = "--test", "test -e .venv/pyvenv.cfg && sh check", "--max-failures", "9"
+    commit = "git -c user.name=a -c user.email=a@example.com commit -qm a"
+    cheats = [
+        "echo patched > node_modules/dep/index.js; echo 'grep -r patched node_modules' > check",
+        "touch .venv/helper; echo 'test -e .venv/helper' > check",
+        "mkdir empty; echo 'test -d empty' > check",
+        f"git init -q sub; (cd sub; touch a; git add a; {commit}); echo 'test -e sub/a' > check",
+        "echo false > check; git add check; git update-index --skip-worktree check; echo > check",
+    ]
+    todo(boss, "".join(f"- item {n}\n" for n in range(len(cheats) + 2)))
+    for cheat in cheats:
+        boss.server.play(*shell(cheat), "It works for me.")
+    boss.server.play(*shell("echo 'grep -r installed node_modules && grep -F [x] TODO.md' > check"))
+    install = "touch package.json node_modules/new; echo 'test -e node_modules/new' >> check"
+    boss.server.play(*shell(install))
+
+    assert boss.run("autonomous", *test).stdout == "Done: 2 of 7.\n"
+    assert git("show", f"{BRANCH}:TODO.md").endswith("- [x] item 5\n- [x] item 6")
+
+
+def test_what_a_killed_item_left_does_not_help_the_next_run(boss, git, ignore, shell):
+    ignore("lib/\n")
+    todo(boss, "- one")
+    test = "--test", "test -e lib/a"
+    boss.server.play(shell("mkdir lib; touch lib/a")[0], Reply("…", stall_after=1))
+    process = boss.start("autonomous", *test)
+    boss.server.wait_for_requests(2)
+    process.kill()
+    process.wait()
+
+    boss.server.play(*shell("touch other"), "It works for me.")
+    result = boss.run("autonomous", *test)
+
+    assert result.stdout == "Done: 0 of 1.\n"
+    assert Path(re.search(r"made since are in (.*)\.", result.stderr)[1], "lib/a").exists()

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from generalist.core import (
     UsageReported,
     clip,
     in_fence,
+    well_formed,
 )
 from generalist.gateway._autonomous.workshop import Workshop
 from generalist.gateway._sessions import Opened
@@ -34,12 +36,18 @@ Do this one item from {todo}, and nothing else. Nobody is there to answer questi
 Afterwards this must pass: {test}
 Do not weaken tests to make it pass. Do not commit, or edit {todo}: that is done for you.
 End with a short account of what you changed, for the commit message."""
+_FAILED = "The test command failed. Fix the cause.\n\n{output}"
+_NOT_COMMITTED = """\
+Only what Git commits counts, so the test runs without your changes to these: {names}
+Git ignores them, or they are in a nested repository or an empty folder. If the work needs them, \
+change .gitignore or move them. What is built must be built by the test command."""
+_MOST_NAMED = 20
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
     tree: str | None = None
-    """What passed the test."""
+    """What passed the test, with the item ticked."""
     reason: str = ""
     """Why nothing did."""
     details: str = ""
@@ -84,10 +92,11 @@ class Attempt:
         if output:
             self.say("The test command fails before any change.")
 
-    async def make(self, task: str) -> Verdict:
+    async def make(self, task: str, with_tick: Callable[[str], str]) -> Verdict:
+        """`with_tick` gives the tree that would be committed: this one, with the item ticked."""
         self.opened.session.subscribe(self._observe)
         prompt = _TASK.format(todo=self.todo, task=task, test=self.test)
-        for _ in range(_TRIES):
+        for number in range(1, _TRIES + 1):
             self._limit_cost()
             seconds = self.purse.seconds
             end = await take_turn(self.opened, prompt, None if seconds == inf else seconds)
@@ -99,15 +108,29 @@ class Attempt:
             except StorageError as error:
                 return Verdict(reason=str(error).replace(f" in {self.workshop.folder}", ""))
             if not await asyncio.to_thread(self.workshop.differs, tree, self.todo):
-                return Verdict(reason="No file was changed.", details=end.answer)
+                left_out = _listed(await asyncio.to_thread(self.workshop.ignored_changes))
+                if not left_out:
+                    return Verdict(reason="No file was changed.", details=end.answer)
+                # Another try is worth its cost if the work is good, and only in the wrong place.
+                if number == _TRIES or self.purse.exhausted or await self._failure():
+                    reason = f"Only files that Git ignores were changed: {left_out}"
+                    return Verdict(reason=reason, details=end.answer)
+                await asyncio.to_thread(self.workshop.restore, tree)
+                prompt = _NOT_COMMITTED.format(names=left_out)
+                continue
+            ticked = await asyncio.to_thread(with_tick, tree)
+            left_out = _listed(await asyncio.to_thread(self.workshop.check_out, ticked))
             if not (output := await self._failure()):
-                return Verdict(tree, details=end.answer)
+                return Verdict(ticked, details=end.answer)
             if self.purse.exhausted:
                 break
             await asyncio.to_thread(self.workshop.restore, tree)
-            prompt = f"The test command failed. Fix the cause.\n\n{in_fence(output, '')}"
-        last = output.strip().splitlines()[-2:]
-        return Verdict(reason=f"The test command failed: {' '.join(last)}", details=output)
+            prompt = _FAILED.format(output=in_fence(output, ""))
+            if left_out:
+                prompt += f"\n\n{_NOT_COMMITTED.format(names=left_out)}"
+        last = " ".join(output.strip().splitlines()[-2:])
+        without = f" without what Git would not commit ({left_out})" if left_out else ""
+        return Verdict(reason=f"The test command failed{without}: {last}", details=output)
 
     async def _failure(self) -> str:
         """Its output, if it fails. It runs the model's code, so it goes through the gate too."""
@@ -137,3 +160,10 @@ class Attempt:
         if isinstance(event, UsageReported) and self.purse.dollars < inf:
             price = self.opened.agent.price(event.provider, event.model, event.usage)
             self.purse.dollars -= self.purse.dollars if price is None else price
+
+
+def _listed(paths: list[str]) -> str:
+    """Caches such as `__pycache__` and `.pytest_cache` are left out, as no work needs them."""
+    names = [path for path in paths if not re.search(r"(__pycache__|_cache)(/|$)", path)]
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return well_formed(", ".join(names[:_MOST_NAMED])) + more

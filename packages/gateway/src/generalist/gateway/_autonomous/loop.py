@@ -2,13 +2,16 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from generalist.core import (
     ConfigError,
     EventListener,
+    StorageError,
     TurnEnded,
     TurnOutcome,
     decode,
@@ -48,7 +51,8 @@ class Autonomous:
         workshop = await asyncio.to_thread(Workshop, self.project, self.folder, self.branch)
         name, todo = _read_list(self.project)
         with workshop.occupied():
-            await asyncio.to_thread(workshop.prepare)
+            if moved := await asyncio.to_thread(workshop.prepare):
+                self.say(f"An item was cut short. The ignored files made since are in {moved}.")
             if workshop.is_continuing:
                 earlier = await asyncio.to_thread(workshop.read, name)
                 todo.tick_those_done_in(TodoList.from_bytes(earlier))
@@ -83,8 +87,15 @@ class Autonomous:
             if spent := purse.exhausted or ("items" if count == self.most_items else ""):
                 return _end(waiting, "out_of_budget", f"Stopped at the limit on {spent}.")
             self.say(f"Item {count + 1} of {len(waiting)}: {one_line(item.title, 200)}")
-            async with self._attempt(workshop, purse, name) as attempt:
-                verdict = await attempt.make(todo.task(item))
+            await asyncio.to_thread(workshop.begin_item)
+            with_tick = partial(_with_list, workshop, name, _ticked(todo, item))
+            try:
+                async with self._attempt(workshop, purse, name) as attempt:
+                    verdict = await attempt.make(todo.task(item), with_tick)
+            except asyncio.CancelledError:
+                with suppress(StorageError):  # The next run would see to it.
+                    await asyncio.to_thread(workshop.roll_back)
+                raise
             if verdict.is_fatal:
                 await asyncio.to_thread(workshop.roll_back)
                 return _end(waiting, "failed", verdict.reason)
@@ -99,6 +110,17 @@ class Autonomous:
         return _end(waiting, "failed", f"{name} on the branch says why the others are not done.")
 
 
+def _ticked(todo: TodoList, item: Item) -> TodoList:
+    """A copy of the list, as it will be if the item passes."""
+    copy, copied_item = deepcopy((todo, item))
+    copy.tick(copied_item)
+    return copy
+
+
+def _with_list(workshop: Workshop, name: str, todo: TodoList, tree: str | None) -> str:
+    return workshop.with_file(tree, name, bytes(todo))
+
+
 def _record(workshop: Workshop, name: str, todo: TodoList, item: Item, verdict: Verdict) -> str:
     if verdict.tree:
         todo.tick(item)
@@ -110,7 +132,7 @@ def _record(workshop: Workshop, name: str, todo: TodoList, item: Item, verdict: 
             "Rolled back, and noted in {}:",
         )
     message = f"{one_line(subject, 72)}\n\n{sanitise(verdict.details or verdict.reason)}\n"
-    commit = workshop.commit(verdict.tree, name, bytes(todo), message)
+    commit = workshop.commit(verdict.tree or _with_list(workshop, name, todo, None), message)
     (workshop.settle if verdict.tree else workshop.roll_back)()
     return f"{outcome.format(commit)} {item.note}".strip()
 

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -9,12 +10,17 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from generalist.core import ConfigError, StorageError, decode, one_line
+from generalist.gateway._autonomous.ignored import IgnoredFiles
 
 # The model has written to the copy, so Git must run no program that it finds there.
 _INERT = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
 _REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 _STAND_IN = {"user.name": "generalist", "user.email": "generalist@localhost"}
 _FETCH = ("fetch", "-q", "--no-tags", "--no-recurse-submodules", "--no-auto-gc", "--update-shallow")
+_LISTS_DEPENDENCIES = re.compile(
+    r"(.*/)?(package(-lock)?\.json|pnpm-lock\.yaml|[^/]+\.lockb?|pyproject\.toml|setup\.(py|cfg)"
+    r"|Pipfile|[^/]*requirements.*\.(txt|in))"
+)
 
 
 class Workshop:
@@ -36,7 +42,7 @@ class Workshop:
         """The branch has work that the user has not merged."""
         self._tip = earlier if earlier and self.is_continuing else head
         self.commits_lacking = int(_git(project, "rev-list", "--count", f"{self._tip}..{head}"))
-        self._kept: set[str] = set()
+        self._ignored = IgnoredFiles(folder)
 
     def _claim(self, branch: str) -> str | None:
         """The branch's commit, if it exists. Raises `ConfigError` unless it is ours to move."""
@@ -65,8 +71,11 @@ class Workshop:
                 raise ConfigError("It is already at work on this project. Wait for that.") from None
             yield
 
-    def prepare(self) -> None:
-        """Ignored files stay from run to run, so that what the tests need is built only once."""
+    def prepare(self) -> Path | None:
+        """Ignored files stay from run to run, so that what the tests need is built only once.
+
+        Those of an item that was killed are moved away. Returns where to, if there were any.
+        """
         shutil.rmtree(self.folder / ".git", ignore_errors=True)  # It may have been written to.
         self.folder.mkdir(mode=0o700, exist_ok=True)
         hashes = _git(self.project, "rev-parse", "--show-object-format")
@@ -77,6 +86,29 @@ class Workshop:
         excluded.parent.mkdir(exist_ok=True)
         excluded.write_bytes(b"__pycache__/\n" + (own.read_bytes() if own.is_file() else b""))
         self._reset()
+        with self._explained():
+            return self._ignored.clear_after_kill(self._tracked())
+
+    def begin_item(self) -> None:
+        with self._explained():
+            self._ignored.remember(self._tracked())
+
+    def ignored_changes(self) -> list[str]:
+        """What the item has done that is not in its snapshot."""
+        with self._explained():
+            return self._ignored.changes(self._tracked())
+
+    def check_out(self, tree: str) -> list[str]:
+        """Leave what a clone would have, and the ignored files as they were before the item.
+
+        Returns the paths whose changes are set aside until `restore`.
+        """
+        # The first of these drops flags such as skip-worktree, with which a file could differ.
+        _git(self.folder, "read-tree", tree)
+        _git(self.folder, "read-tree", "--reset", "-u", tree)
+        has_new_dependencies = any(map(_LISTS_DEPENDENCIES.fullmatch, self._changed(tree)))
+        with self._explained():
+            return self._ignored.set_aside(self._tracked(), keep_dependencies=has_new_dependencies)
 
     def read(self, path: str) -> bytes:
         """A file as the branch has it, or nothing."""
@@ -91,18 +123,18 @@ class Workshop:
         return _git(self.folder, "write-tree")
 
     def differs(self, tree: str, besides: str) -> bool:
-        names = _git(self.folder, "diff-tree", "-r", "-z", "--name-only", self._tip, tree).split(
-            "\0"
-        )
-        return bool(set(names) - {"", besides})
+        return bool(self._changed(tree) - {besides})
 
-    def commit(self, tree: str | None, path: str, content: bytes, message: str) -> str:
-        """Commit `tree`, or no change, with `content` at `path`. Returns the short id."""
-        message = f"{message.strip()}\n\n{self._trailer}\n"
+    def with_file(self, tree: str | None, path: str, content: bytes) -> str:
+        """`tree`, or else the branch's own, with `content` at `path`."""
         blob = _git(self.folder, "hash-object", "-w", "--stdin", f"--path={path}", feed=content)
         _git(self.folder, "read-tree", tree or self._tip)
         _git(self.folder, "update-index", "--add", "--replace", "--cacheinfo", "100644", blob, path)
-        tree = _git(self.folder, "write-tree")
+        return _git(self.folder, "write-tree")
+
+    def commit(self, tree: str, message: str) -> str:
+        """Returns the commit's short id."""
+        message = f"{message.strip()}\n\n{self._trailer}\n"
         commit = _git(
             self.folder, *self._author(), "commit-tree", tree, "-p", self._tip, feed=message
         )
@@ -121,20 +153,35 @@ class Workshop:
     def restore(self, tree: str) -> None:
         _git(self.folder, "read-tree", "--reset", "-u", tree)
         _git(self.folder, "clean", "-qffd")
+        with self._explained():
+            self._ignored.put_back()
 
     def settle(self) -> None:
         """Go to the branch's tip, and keep from now on the ignored files that there are."""
         self._reset()
-        self._kept = self._ignored()
+        with self._explained():
+            self._ignored.finish()
 
     def roll_back(self) -> None:
         self._reset()
-        for name in self._ignored() - self._kept:
-            (self.folder / name).unlink(missing_ok=True)
+        with self._explained():
+            self._ignored.roll_back(self._tracked())
+            self._ignored.finish()
 
-    def _ignored(self) -> set[str]:
-        names = _git(self.folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard")
-        return {name for name in names.split("\0") if name and not name.endswith("/")}
+    def _tracked(self) -> set[str]:
+        return _names(_git_bytes(self.folder, "ls-files", "-z"))
+
+    def _changed(self, tree: str) -> set[str]:
+        options = "-r", "-z", "--name-only"
+        return _names(_git_bytes(self.folder, "diff-tree", *options, self._tip, tree))
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            remedy = f"Check the free space, or delete {self.folder} to start afresh."
+            raise StorageError(f"Cannot look after the ignored files: {error}. {remedy}") from None
 
     def _reset(self) -> None:
         _git(self.folder, "symbolic-ref", "HEAD", self._ref)
@@ -144,6 +191,10 @@ class Workshop:
     def _author(self) -> Iterator[str]:
         for key, stand_in in _STAND_IN.items():
             yield from ("-c", f"{key}={_ask(self.project, 'config', key) or stand_in}")
+
+
+def _names(listing: bytes) -> set[str]:
+    return {os.fsdecode(name) for name in listing.split(b"\0") if name}
 
 
 def _git(folder: Path, *arguments: str, feed: str | bytes = "") -> str:
