@@ -2,7 +2,7 @@ import asyncio
 import os
 import random
 import resource
-from contextlib import contextmanager, suppress
+from contextlib import aclosing, contextmanager, suppress
 
 import pytest
 
@@ -12,6 +12,7 @@ from generalist.core import (
     Epoch,
     GoalSet,
     ModelChosen,
+    NotStored,
     PermissionsSet,
     QueueItem,
     StorageError,
@@ -225,3 +226,24 @@ async def test_closing_the_archive_finishes_its_journals(archive, history):
     other = FileArchive(history, Scope.shared())
     assert (await other.recover()).entries == [WORK]
     await other.aclose()
+
+
+async def test_unattended_work_is_neither_continued_nor_recovered(tmp_path):
+    async with aclosing(FileArchive(tmp_path, Scope.shared(), unattended=True)) as jobs:
+        journal = jobs.create([UserMessage("a job"), GoalSet("unfinished")])
+    async with aclosing(FileArchive(tmp_path, Scope.shared())) as own:
+        assert await own.recover() is None
+        with pytest.raises(NotStored):
+            await own.resume("autosave")
+        assert (await own.find(journal.id)).unattended
+        await own.delete(journal.id)
+    assert not list(tmp_path.rglob(f"{journal.id}*"))
+
+
+async def test_the_draft_of_a_killed_process_goes_with_the_next_conversation(tmp_path):
+    draft = tmp_path / "scopes/global/.draft-killed"
+    draft.parent.mkdir(parents=True)
+    draft.write_text("a prompt")
+    async with aclosing(FileArchive(tmp_path, Scope.shared())) as archive:
+        archive.create([UserMessage("next")])
+    assert not draft.exists()

@@ -170,3 +170,15 @@ def test_a_job_is_sandboxed_unless_its_maker_says_otherwise(boss, script):
     boss.server.play(script(f"open('inside', 'w'); open('{outside}', 'w')"), "Tried.")
     assert boss.json("jobs", "submit", "go", "--wait")["policy"] == "scoped"
     assert ((boss.project / "inside").exists(), outside.exists()) == (True, False)
+
+
+def test_continue_passes_over_a_jobs_conversation_until_the_user_goes_on_with_it(boss):
+    boss.server.play(*["Answered."] * 5)
+    boss.run("run", "mine")
+    job = boss.json("jobs", "submit", "the job's", "--wait", "--policy", "yolo")
+    boss.run("run", "--continue", "more")
+    assert boss.prompts == ["mine", "more"]
+
+    boss.run("run", "--resume", job["conversation"], "taken up")
+    boss.run("run", "--continue", "again")
+    assert boss.prompts == ["the job's", "taken up", "again"]

@@ -87,6 +87,7 @@ async def test_a_task_asks_reports_and_can_be_followed_up(user, connect, script)
     assert "Asking m" in news
     assert (second.is_error, user.prompts) == (False, ["write", "what?"])
     assert guess.is_error
+    assert "no conversation to continue" in user.run("sessions", "export").stderr
 
 
 async def test_cancelling_a_task_stops_it_and_not_the_server(user, connect):

@@ -39,11 +39,20 @@ class FileArchive:
 
     Nothing touches the disk until it is needed. `warn` is called on the event loop, once for each
     problem that does not stop the work in hand, such as a damaged journal that a search skipped.
+
+    With `unattended`, it is for work such as a job's. `autosave` and `recover` pass over the
+    conversations that it creates, until one gets a prompt through an archive without that.
     """
 
     def __init__(
-        self, history_folder: Path, scope: Scope, *, warn: Callable[[str], None] | None = None
+        self,
+        history_folder: Path,
+        scope: Scope,
+        *,
+        warn: Callable[[str], None] | None = None,
+        unattended: bool = False,
     ) -> None:
+        self._unattended = unattended
         self._folder = Folder(history_folder, scope)
         self._inputs = Inputs(self._folder.path)
         self._search = Search(self._folder)
@@ -56,7 +65,11 @@ class FileArchive:
 
     def create(self, entries: Sequence[Entry] = ()) -> Journal:
         journal = self._adopt(
-            JournalFile(self._folder.path / (new_id() + SUFFIX), self._folder.scope)
+            JournalFile(
+                self._folder.path / (new_id() + SUFFIX),
+                self._folder.scope,
+                unattended=self._unattended,
+            )
         )
         journal.extend(entries)
         return journal
@@ -178,11 +191,15 @@ class FileArchive:
                 raise
         has_work = bool(contents.conversation.queue or contents.conversation.goal)
         return _Claimed(
-            JournalFile(item.path, scope, file, contents.end), contents.entries, has_work
+            JournalFile(item.path, scope, file, contents.end, unattended=self._unattended),
+            contents.entries,
+            has_work,
         )
 
     def _claim_pending(self) -> _Claimed | None:
         for item in self._folder.pending():
+            if item.is_unattended:
+                continue
             try:
                 claimed = self._claim(item)
             except StorageError as error:

@@ -19,6 +19,8 @@ OPEN = ".open"
 """Marks a journal that has been written to and not closed."""
 PENDING = ".pending"
 """Marks a journal that may hold queued work or a goal."""
+UNATTENDED = ".unattended"
+"""Marks a journal that a job or another program began, and that the user has not gone on with."""
 
 _ID_LETTERS = "23456789abcdefghjkmnpqrstuvwxyz"
 _NAME_BYTES = 200
@@ -37,6 +39,10 @@ class Item:
     @property
     def path(self) -> Path:
         return self.folder / (self.id + SUFFIX)
+
+    @property
+    def is_unattended(self) -> bool:
+        return not self.is_save and self.path.with_suffix(UNATTENDED).exists()
 
 
 class Folder:
@@ -66,9 +72,10 @@ class Folder:
         wanted, items = _tidy(reference), self.items()
         conversations = [item for item in items if not item.is_save]
         if is_autosave(wanted):
-            if not conversations:
-                raise NotStored(f"There is no conversation to continue in {self.scope.label}.")
-            return conversations[0]
+            for item in conversations:
+                if not item.is_unattended:
+                    return item
+            raise NotStored(f"There is no conversation to continue in {self.scope.label}.")
         found = [item for item in items if _tidy(item.id) == wanted] or [
             item for item in conversations if wanted and item.id.startswith(wanted.lower())
         ]
@@ -109,7 +116,7 @@ class Folder:
             raise StorageError(f"The conversation {item.id} is open. Leave it, then delete it.")
         try:
             item.path.unlink()
-            for marker in (OPEN, PENDING):
+            for marker in (OPEN, PENDING, UNATTENDED):
                 item.path.with_suffix(marker).unlink(missing_ok=True)
             _remove_drafts(item)
             _disk.sync_folder(item.folder)

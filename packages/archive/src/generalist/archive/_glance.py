@@ -40,7 +40,16 @@ def glance(item: Item, scope: Scope) -> Stored:
                 interrupted = _ends_mid_turn(file, item) or item.path.with_suffix(OPEN).exists()
     except StorageError as error:
         problem = str(error)
-    return Stored(item.id, title, item.stat.st_mtime, item.is_save, live, interrupted, problem)
+    return Stored(
+        item.id,
+        title,
+        item.stat.st_mtime,
+        item.is_save,
+        live,
+        interrupted,
+        problem,
+        item.is_unattended,
+    )
 
 
 def _title(file: FileIO, item: Item, scope: Scope) -> str:

@@ -9,7 +9,7 @@ from io import FileIO
 from pathlib import Path
 
 from generalist.archive import _disk, _format
-from generalist.archive._folder import OPEN, PENDING
+from generalist.archive._folder import OPEN, PENDING, UNATTENDED
 from generalist.archive._scope import Scope
 from generalist.core import (
     Entry,
@@ -29,7 +29,16 @@ class JournalFile:
     `file` is the claimed file if there is one already, and `end` is where its whole lines end.
     """
 
-    def __init__(self, path: Path, scope: Scope, file: FileIO | None = None, end: int = 0) -> None:
+    def __init__(
+        self,
+        path: Path,
+        scope: Scope,
+        file: FileIO | None = None,
+        end: int = 0,
+        *,
+        unattended: bool = False,
+    ) -> None:
+        self._unattended = unattended
         self.path = path
         self._scope = scope
         self._file = file
@@ -49,6 +58,10 @@ class JournalFile:
         self.mark(OPEN)
         if any(map(_is_work, entries)):
             self.mark(PENDING)
+        if self._unattended and self._file is None:
+            self.mark(UNATTENDED)
+        elif not self._unattended and any(map(_is_from_user, entries)):
+            self.path.with_suffix(UNATTENDED).unlink(missing_ok=True)
         data = _format.encode(entries)
         if self._file is None:
             head = _format.header(self._scope)
@@ -156,13 +169,17 @@ class FileJournal:
         try:
             self._write()
         except BaseException:
-            self._file.close(*(() if self._file.exists else (OPEN, PENDING)))
+            self._file.close(*(() if self._file.exists else (OPEN, PENDING, UNATTENDED)))
             raise
         self._file.close(*((OPEN,) if recover else (OPEN, PENDING)))
 
 
 def _is_work(entry: Entry) -> bool:
     return isinstance(entry, QueueItem) or (isinstance(entry, GoalSet) and bool(entry.objective))
+
+
+def _is_from_user(entry: Entry) -> bool:
+    return _is_work(entry) or (isinstance(entry, UserMessage) and entry.author == "user")
 
 
 def _is_worth_keeping(entry: Entry) -> bool:

@@ -52,7 +52,8 @@ async def _to_resume(options: Options) -> str:
     if reference or not options.last:
         return reference or "autosave"
     async with aclosing(Place.find(options, complain).archive) as archive:
-        interrupted = (stored.id for stored in await archive.listing() if stored.interrupted)
+        own = [stored for stored in await archive.listing() if not stored.unattended]
+        interrupted = (stored.id for stored in own if stored.interrupted)
         return next(interrupted, "autosave")
 
 

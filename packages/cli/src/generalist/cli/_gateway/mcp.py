@@ -33,4 +33,5 @@ def serve(options: Options) -> int:
 
 async def _serve(options: Options) -> None:
     cancel_on_signals()
-    await serve_mcp(Opener(options, needs_model=False), Path.cwd(), warn=complain)
+    sessions = Opener(options, needs_model=False, unattended=True)
+    await serve_mcp(sessions, Path.cwd(), warn=complain)

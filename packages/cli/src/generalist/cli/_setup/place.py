@@ -25,7 +25,9 @@ class Place:
         cls, options: Options, warn: Callable[[str], None], cwd: Path | None = None
     ) -> "Place":
         profile, cwd = Profile.find(), cwd or working_directory()
-        root = project_root(cwd)
+        # A sender's folder is its own project, even if the home directory is a Git worktree.
+        is_a_senders = cwd.parent == (profile.folder / "gateway/senders").resolve()
+        root = cwd if is_a_senders else project_root(cwd)
         scope = Scope.shared() if options.shared_scope else Scope.project(root)
         return cls(
             profile, cwd, root, FileArchive(profile.folder / "history", scope, warn=warn), scope
@@ -35,8 +37,12 @@ class Place:
     def desk(self) -> Path:
         return self.profile.folder / "desk" / self.scope.id
 
-    def within(self, scope: Scope, warn: Callable[[str], None]) -> "Place":
-        archive = FileArchive(self.profile.folder / "history", scope, warn=warn)
+    def within(
+        self, scope: Scope, warn: Callable[[str], None], *, unattended: bool = False
+    ) -> "Place":
+        archive = FileArchive(
+            self.profile.folder / "history", scope, warn=warn, unattended=unattended
+        )
         return replace(self, archive=archive, scope=scope)
 
     def surroundings(

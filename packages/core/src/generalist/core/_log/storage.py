@@ -51,6 +51,8 @@ class Stored:
     """Its process died, or it ends in the middle of a turn."""
     problem: str = ""
     """Why it cannot be opened, if that is already known."""
+    unattended: bool = False
+    """A job or another program began it, and the user has not gone on with it."""
 
 
 @dataclass(frozen=True, slots=True)
