@@ -32,7 +32,13 @@ def test_a_request_is_written_and_read_as_version_1():
     assert JobRequest.from_json(json.dumps(STORED)) == request
 
 
-@pytest.mark.parametrize("change", [{"version": 2}, {"unknown": 1}, {"seat": {"fence": "high"}}])
+def test_a_request_from_a_chats_sender_is_version_2():
+    stored = STORED | {"version": 2, "deliver": "telegram:7", "sender": "7"}
+    request = JobRequest.from_json(json.dumps(stored))
+    assert (request.sender, json.loads(request.to_json())) == ("7", stored)
+
+
+@pytest.mark.parametrize("change", [{"version": 3}, {"unknown": 1}, {"seat": {"fence": "high"}}])
 def test_one_that_is_not_wholly_understood_is_refused(change):
     with pytest.raises(StorageError):
         JobRequest.from_json(json.dumps(STORED | change))

@@ -75,8 +75,8 @@ class Mail:
             )
         return "250 OK"
 
-    def say(self, text, sender=OWNER, answering=None, subtype="plain", **headers):
-        letter = EmailMessage()
+    def say(self, text, sender=OWNER, answering=None, subtype="plain", above="", **headers):
+        letter = EmailMessage(policy.SMTP)
         headers = {"From": sender, "To": AGENT, "Subject": "Task", **headers}
         headers.setdefault("Message_ID", make_msgid(domain="example.com"))
         if answering is not None:
@@ -85,7 +85,7 @@ class Mail:
             letter[name.replace("_", "-")] = value
         letter.set_content(text, subtype=subtype)
         with smtplib.SMTP("127.0.0.1", self.smtp, "localhost") as connection:
-            connection.send_message(letter, sender, [AGENT])
+            connection.sendmail(sender, [AGENT], above.encode() + letter.as_bytes())
 
 
 @pytest.fixture
@@ -154,3 +154,65 @@ def test_automatic_replies_never_loop(boss, gateway, mail):
     assert sum("too many messages" in sent.text for sent in mail.sent) == 1
     assert boss.server.requests == []
     assert boss.run("channel", "test", "email", env={"EMAIL_PASSWORD": "wrong"}).returncode == 1
+
+
+def results(*headers):
+    return "".join(f"Authentication-Results: {header}\r\n" for header in headers)
+
+
+FORGED_PASS = "mx.example; dkim=pass header.d=example.com; dmarc=pass header.from=example.com"
+FAILED = [
+    results("mx.example; spf=fail smtp.mailfrom=example.com; dmarc=fail"),
+    results("mx.example;\r\n\tDMARC = FAIL (p=NONE) header.from=example.com", FORGED_PASS),
+    results("mx.example; spf=softfail smtp.mailfrom=example.com", FORGED_PASS),
+    results("mx.example; dkim=fail header.d=example.com; spf=pass smtp.mailfrom=a@notexample.com"),
+    # Microsoft 365 gives no name of its own, and iCloud has a header for each check.
+    results(
+        "spf=pass (sender IP is 192.0.2.1) smtp.mailfrom=other.example; example.com; dkim=none "
+        "(message not signed) header.d=none;dmarc=none action=none header.from=example.com;"
+        "compauth=fail reason=001"
+    ),
+    results(
+        'bimi.icloud.com; bimi=skipped reason="insufficient dmarc"',
+        "dmarc.icloud.com; dmarc=fail header.from=example.com",
+        "spf.icloud.com; spf=pass smtp.mailfrom=a@other.example",
+        FORGED_PASS,
+    ),
+    results('mx.example; spf=fail (a; dmarc=pass) smtp.mailfrom="; dmarc=pass "@other.example'),
+    results('mx.example; spf=none (domain of "(("@other.example); dmarc=fail'),
+    "Received-SPF: Fail (mailfrom) identity=mailfrom\r\n" + results(FORGED_PASS),
+]
+NOT_FAILED = [
+    # Gmail, for a mail that was forwarded on its way.
+    "Received-SPF: softfail (google.com: domain of transitioning owner@example.com)\r\n"
+    + results(
+        "mx.google.com;\r\n dkim=pass header.i=@example.com header.s=s1;\r\n spf=softfail "
+        "(google.com: domain of owner@example.com) smtp.mailfrom=owner@example.com;\r\n "
+        "dmarc=pass (p=NONE sp=NONE dis=NONE) header.from=example.com"
+    ),
+    results(
+        "spf=pass (sender IP is 192.0.2.1) smtp.mailfrom=example.com; example.com; dkim=fail "
+        "header.d=list.example;dmarc=bestguesspass action=none header.from=example.com;"
+    ),
+    results("mx.example; dmarc=pass header.from=example.com", "earlier.example; dmarc=fail"),
+    results("mx.example; none"),
+]
+
+
+def test_mail_that_failed_authentication_is_not_obeyed_whatever_it_quotes(
+    boss, gateway, mail, until
+):
+    gateway(mail)
+    mail.say("hello")
+    mail.wait(1)
+    code = boss.run("channel", "pair", "email").stdout.split()[-1]
+    for headers in FAILED:
+        mail.say("/status", answering=0, above=headers)
+    mail.say(code, sender="other@example.com", above=FAILED[0])
+    until(lambda: gateway.log().count("failed authentication") > len(FAILED) or mail.sent[1:])
+    assert len(mail.sent) == 1
+
+    for headers in NOT_FAILED:
+        mail.say("/status", answering=0, above=headers)
+    mail.wait(1 + len(NOT_FAILED))
+    assert all(sent.text.startswith("Idle") for sent in mail.sent[1:])

@@ -3,11 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from pydantic import PositiveFloat, PositiveInt
 
 from generalist.core import Agent, Archive, Effort, Extension, JsonObject, Policy, Session, Settings
+
+if TYPE_CHECKING:
+    from generalist.gateway._planning.tools import Planning
 
 
 class Seat(Settings):
@@ -39,6 +42,8 @@ class Opened:
 
     session: Session
     agent: Agent
+    planning: "Planning | None" = None
+    """Its tools for jobs and schedules, which a chat tells whose request they are serving."""
 
     @property
     def conversation_id(self) -> str:

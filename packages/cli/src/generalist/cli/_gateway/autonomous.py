@@ -31,13 +31,11 @@ async def _run(options: Options) -> TurnEnded:
     place, _, config = read_setup(options, complain)
     if (seat := config.unattended_seat).policy == "lockdown":
         raise UsageError("Under lockdown no file can be changed. Give --policy scoped.")
-    # The sandbox hides the profile's own folder, so the copy cannot be there.
-    copies = place.profile.home / ".cache/generalist/autonomous"
     return await Autonomous(
-        sessions=Opener(options),
+        sessions=Opener(options, unattended=True),
         seat=seat,
         project=place.root,
-        folder=copies / f"{place.root.name[:40]}-{place.scope.id[-12:]}",
+        folder=place.profile.copies / f"{place.root.name[:40]}-{place.scope.id[-12:]}",
         test=options.test,
         branch=options.branch,
         say=complain,

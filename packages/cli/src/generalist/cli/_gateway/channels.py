@@ -8,6 +8,7 @@ from typing import TypeVar
 from generalist.cli import _exit
 from generalist.cli._arguments import Options, UsageError
 from generalist.cli._failure import complain
+from generalist.cli._gateway.store import jobs_if_any, open_gateway
 from generalist.cli._listing import print_rows
 from generalist.cli._settings.channel_form import Settings, fill_in
 from generalist.cli._settings.names import read_name, read_value
@@ -18,11 +19,6 @@ from generalist.gateway import CHANNELS, Gateway
 
 _T = TypeVar("_T")
 _SHORTEST_SECRET = 24
-
-
-def open_gateway(setup: Setup) -> Gateway:
-    folder = setup.place.profile.folder / "gateway"
-    return Gateway(folder, setup.config.channels, setup.environment.merged)
 
 
 def list_channels(options: Options) -> int:
@@ -36,7 +32,10 @@ def list_channels(options: Options) -> int:
             problem = CHANNELS[name].problem(settings, setup.environment.merged)
             if settings.seat and settings.seat.lower() not in setup.config.seats:
                 problem = f"Its seat is not defined. Add [seats.{settings.seat}]."
-            who = ", ".join(allowed + paired) or "nobody yet"
+            folders = await gateway.folders(name)
+            private = {sender: str(folder) for sender, folder in folders.items() if folder}
+            names = (f"{each} (private folder)" if each in private else each for each in folders)
+            who = ", ".join(names) or "nobody yet"
             rows.append(
                 {
                     "name": name,
@@ -44,6 +43,7 @@ def list_channels(options: Options) -> int:
                     "seat": settings.seat,
                     "allowed": allowed,
                     "paired": paired,
+                    "private": private,
                     "detail": problem or f"for {'the secret' if name == 'webhook' else who}",
                 }
             )
@@ -103,19 +103,55 @@ def remove(options: Options) -> int:
     setup, sender = _setup_with(name, options), CHANNELS[name].plain_id("".join(words))
     if words and not sender:
         raise UsageError("That is not a sender's id. `generalist channel list` shows them.")
-    was_paired = _with_gateway(setup, lambda gateway: gateway.pairing(name).unpair(sender or None))
-    if not sender:
-        set_settings(setup.place.profile, {("channels", name): None})
-        for variable in CHANNELS[name].keys:
-            remember_variable(setup.place.profile, variable, None)
-        print(f"{name} is removed. If the gateway is running, restart it.")
-    elif sender in map(CHANNELS[name].plain_id, getattr(setup.config.channels[name], "allow", ())):
-        raise ConfigError(f"Take {sender} out of [channels.{name}] allow, and restart the gateway.")
-    elif was_paired:
-        print(f"{one_line(sender, 80)} is no longer paired.")
-    else:
-        raise NotStored(f"{sender} is not paired. `generalist channel list` shows who is.")
+    outcome = _remove_sender(setup, name, sender) if sender else _remove_channel(setup, name)
+    _stop_departed(setup)
+    print(outcome)
     return _exit.DONE
+
+
+def _remove_channel(setup: Setup, name: str) -> str:
+    set_settings(setup.place.profile, {("channels", name): None})
+    _with_gateway(setup, lambda gateway: gateway.pairing(name).unpair(None))
+    for variable in CHANNELS[name].keys:
+        remember_variable(setup.place.profile, variable, None)
+    return f"{name} is removed. If the gateway is running, restart it to disconnect it."
+
+
+def _remove_sender(setup: Setup, name: str, sender: str) -> str:
+    async def unpair(gateway: Gateway) -> bool:
+        await gateway.folders(name)  # Places are settled first, so that nobody inherits this one.
+        return await gateway.pairing(name).unpair(sender)
+
+    was_paired = _with_gateway(setup, unpair)
+    allowed = getattr(setup.config.channels[name], "allow", ())
+    others = [each for each in allowed if CHANNELS[name].plain_id(each) != sender]
+    if len(others) < len(allowed):
+        set_settings(setup.place.profile, {("channels", name, "allow"): others})
+        return f"{one_line(sender, 80)} is no longer allowed."
+    if not was_paired:
+        raise NotStored(f"{sender} is not paired. `generalist channel list` shows who is.")
+    return f"{one_line(sender, 80)} is no longer paired."
+
+
+def share(options: Options) -> int:
+    name, words = _channel(options, most=1)
+    setup = _setup_with(name, options)
+    sender = CHANNELS[name].plain_id("".join(words))
+    if not CHANNELS[name].is_guarded:
+        raise UsageError("Whoever has a webhook's secret works in the project.")
+    if not sender:
+        raise UsageError("Give a sender's id. `generalist channel list` shows them.")
+    in_project = options.command == "channel share"
+    _with_gateway(setup, lambda gateway: gateway.share(name, sender, in_project=in_project))
+    _stop_departed(setup)
+    print(f"{one_line(sender, 80)} works in {'the project' if in_project else 'a private folder'}.")
+    return _exit.DONE
+
+
+def _stop_departed(setup: Setup) -> None:
+    _with_gateway(
+        setup, lambda gateway: gateway.stop_departed(lambda: jobs_if_any(setup), complain)
+    )
 
 
 def _channel(options: Options, most: int | None) -> tuple[str, list[str]]:

@@ -17,9 +17,15 @@ from generalist.gateway import Opened, Seat
 
 
 class Opener:
-    """The gateway's `Sessions`. Each session reads the configuration afresh."""
+    """The gateway's `Sessions`. Each session reads the configuration afresh.
 
-    def __init__(self, options: Options, *, needs_model: bool = True) -> None:
+    With `unattended`, its conversations are not the user's own, so `--continue` passes over them.
+    """
+
+    def __init__(
+        self, options: Options, *, needs_model: bool = True, unattended: bool = False
+    ) -> None:
+        self._unattended = unattended
         self._options, self._needs_model = options, needs_model
         self._warn = cache(complain)  # once for the process, not once for each session
 
@@ -34,8 +40,9 @@ class Opener:
         chat: str = "",
     ) -> Opened:
         setup = read_setup(self._options, self._warn, _folder(cwd), seat)
-        if chat:
-            setup = setup._replace(place=setup.place.within(Scope.named(chat), self._warn))
+        scope = Scope.named(chat) if chat else setup.place.scope
+        place = setup.place.within(scope, self._warn, unattended=self._unattended)
+        setup = setup._replace(place=place)
         assembled = await put_together(
             setup,
             None if resume is None else setup.place.archive.resume(resume),
@@ -43,7 +50,7 @@ class Opener:
             Additions(extensions, servers, chat),
             needs_model=self._needs_model,
         )
-        return Opened(assembled.session, assembled.agent)
+        return Opened(assembled.session, assembled.agent, assembled.planning)
 
     def archive(self, cwd: Path) -> Archive:
         return Place.find(self._options, self._warn, _folder(cwd)).archive

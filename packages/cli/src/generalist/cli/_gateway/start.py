@@ -5,19 +5,17 @@ import logging
 import resource
 from contextlib import aclosing, suppress
 from copy import copy
-from importlib.util import find_spec
 
 from generalist.cli import _exit
 from generalist.cli._arguments import Options, UsageError
 from generalist.cli._failure import complain
-from generalist.cli._gateway.channels import open_gateway
 from generalist.cli._gateway.opening import Opener, check_seat
+from generalist.cli._gateway.store import jobs_if_any, open_gateway
 from generalist.cli._gateway.worker import log
 from generalist.cli._setup.assembly import Setup, read_setup
-from generalist.cli._setup.job_store import open_jobs
 from generalist.cli._signals import cancel_on_signals
 from generalist.core import ConfigError
-from generalist.gateway import CHANNELS, GatewaySettings, Jobs, JobSettings, Seat
+from generalist.gateway import CHANNELS, GatewaySettings, Seat
 
 _OPEN_FILES = 10_240  # Each open chat has a journal, and each kernel a dozen sockets.
 
@@ -49,7 +47,8 @@ async def _serve(options: Options) -> None:
             seats,
             log=log,
             limits=setup.config[GatewaySettings],
-            open_jobs=lambda: _jobs_if_any(setup),
+            open_jobs=lambda: jobs_if_any(setup),
+            hidden=[setup.place.root, setup.place.profile.copies],
         )
 
 
@@ -74,9 +73,3 @@ async def _seats(options: Options, setup: Setup) -> dict[str, Seat]:
     for problem in problems:
         log(problem)
     return seats
-
-
-def _jobs_if_any(setup: Setup) -> Jobs | None:
-    profile, config = setup.place.profile, setup.config
-    is_used = config[JobSettings].url or (profile.folder / "jobs/worker.lock").exists()
-    return open_jobs(profile, config) if is_used and find_spec("dbos") else None

@@ -32,7 +32,7 @@ from generalist.core import (
     Rules,
     Session,
 )
-from generalist.gateway import Seat
+from generalist.gateway import Planning, Seat
 from generalist.providers import estimate_cost
 from generalist.tools import Sandbox, Skills, SkillSettings, builtin_tools
 
@@ -45,6 +45,7 @@ class Assembled:
     sandbox: Sandbox
     is_first: bool
     """No conversation has been stored in this profile yet."""
+    planning: Planning
 
 
 class Setup(NamedTuple):
@@ -180,7 +181,8 @@ async def _wire(
         checkpoints=place.checkpoints(),
     )
     await toolset.change_policy(policy.mode)
-    return Assembled(session, agent, config, sandbox, is_first)
+    planning = next(each for each in toolset.extensions if isinstance(each, Planning))
+    return Assembled(session, agent, config, sandbox, is_first, planning)
 
 
 def _first_model(models: Models, config: Config, resumed: Resumed | None) -> Model:

@@ -95,6 +95,11 @@ class Profile:
     def config_file(self) -> Path:
         return self.folder / "config.toml"
 
+    @property
+    def copies(self) -> Path:
+        """Where `autonomous` keeps its copies of projects."""
+        return self.home / ".cache/generalist/autonomous"
+
     def private_folder(self, name: str) -> Path:
         for path in (self.folder, self.folder / name):
             path.mkdir(mode=0o700, parents=True, exist_ok=True)

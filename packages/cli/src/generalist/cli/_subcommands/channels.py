@@ -7,7 +7,7 @@ _NAMES = "telegram, discord, slack, whatsapp, email, sms or webhook"
 SUBCOMMANDS = (
     Subcommand(
         "gateway start",
-        "Answer on every channel until stopped. Chats work in this folder.",
+        "Answer on every channel until stopped. The first sender on each works in this folder.",
         "_gateway.start:serve",
         most_words=0,
     ),
@@ -32,6 +32,18 @@ SUBCOMMANDS = (
         ("NAME", "a channel"),
     ),
     Subcommand(
+        "channel share",
+        "Let a sender work in the project.",
+        "_gateway.channels:share",
+        ("NAME SENDER", "a channel, and a sender's id"),
+    ),
+    Subcommand(
+        "channel unshare",
+        "Have a sender work in a private folder.",
+        "_gateway.channels:share",
+        ("NAME SENDER", "a channel, and a sender's id"),
+    ),
+    Subcommand(
         "channel test",
         "Try a channel's credentials, and send a line to a chat if one is named.",
         "_gateway.channels:test",
@@ -39,7 +51,7 @@ SUBCOMMANDS = (
     ),
     Subcommand(
         "channel remove",
-        "Remove a channel with its keys and pairings, or unpair one sender.",
+        "Remove a channel with its keys and pairings, or one sender, and stop their work.",
         "_gateway.channels:remove",
         ("NAME [SENDER]", "a channel, and a sender's id"),
     ),

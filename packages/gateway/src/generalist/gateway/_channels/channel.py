@@ -12,7 +12,15 @@ from generalist.core import GeneralistError
 MOST_CHARACTERS = 100_000
 
 Receipt = Literal[
-    "accepted", "repeated", "paired", "stranger", "unproven", "empty", "too_large", "too_fast"
+    "accepted",
+    "repeated",
+    "paired",
+    "stranger",
+    "forged",
+    "unproven",
+    "empty",
+    "too_large",
+    "too_fast",
 ]
 
 
@@ -25,6 +33,10 @@ class Incoming:
     text: str
     is_proven: bool = True
     """False if anybody could have put that sender's name on it."""
+    is_forged: bool = False
+    """The platform checked who sent it, and the check failed."""
+    is_group: bool = False
+    """Other senders can write in this chat."""
 
 
 Inbox: TypeAlias = Callable[[Incoming], Awaitable[Receipt]]

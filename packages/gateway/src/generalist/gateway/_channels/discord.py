@@ -53,7 +53,7 @@ class Discord(Channel):
             if me and is_for_us and not (message.author.bot or message.is_system()):
                 text = re.sub(rf"<@!?{me.id}>", "", message.content).strip()
                 chat, sender = str(message.channel.id), str(message.author.id)
-                await inbox(Incoming(str(message.id), chat, sender, text))
+                await inbox(Incoming(str(message.id), chat, sender, text, is_group=not is_direct))
 
         with _explained():
             async with client:

@@ -1,7 +1,8 @@
 """Email, over IMAP and SMTP.
 
 Anybody can write any From line. What proves a sender is a reply to a mail that we sent to that
-address: its Message-ID holds a signature that nobody else has seen.
+address: its Message-ID holds a signature that nobody else has seen. Those to whom a thread
+is forwarded do see it, so a mail must also not have failed the receiving server's own checks.
 """
 
 import asyncio
@@ -32,6 +33,7 @@ from generalist.gateway._channels.channel import (
 )
 from generalist.gateway._channels.kinds import EmailSettings
 from generalist.gateway._channels.mail import is_automatic, new_text
+from generalist.gateway._channels.mail_authentication import fails_authentication
 
 _POLL_SECONDS = 3
 _NETWORK_SECONDS = 20
@@ -134,6 +136,8 @@ class Email(Channel):
         sender = author.addr_spec.lower()
         if not _ADDRESS.fullmatch(sender) or sender == self._address or is_automatic(mail, sender):
             return None
+        if fails_authentication(mail, sender):
+            return Incoming("", sender, sender, "", is_proven=False, is_forged=True)
         subject = one_line(well_formed(str(mail.get("Subject", ""))), 200)
         id = "".join(_MESSAGE_ID.findall(str(mail.get("Message-ID", "")))[:1])
         answered = " ".join(str(mail.get(name, "")) for name in ("In-Reply-To", "References"))

@@ -111,6 +111,15 @@ class Kind:
     id_form: tuple[str, str] = (".+", "")
     """A pattern for that, and the same in words."""
 
+    @property
+    def is_guarded(self) -> bool:
+        """Whether senders are let in one by one. Otherwise a secret is the only credential."""
+        return issubclass(self.settings, _Guarded)
+
+    def member_id(self, sender: str) -> str:
+        """All who hold a channel's secret count as one, since each can claim any name."""
+        return self.plain_id(sender) if self.is_guarded else ""
+
     def problem(self, settings: ChannelSettings, variables: Mapping[str, str]) -> str:
         """Why it cannot start, and what to do about that."""
         missing = [name for name in self.required if not getattr(settings, name)]

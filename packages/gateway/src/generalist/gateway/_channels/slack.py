@@ -100,7 +100,7 @@ def _read(event: dict[str, Any], me: str) -> Incoming | None:
     chat = channel if is_direct else f"{channel}/{event.get('thread_ts', stamp)}"
     text = _LINK.sub(_link, event.get("text", "").replace(f"<@{me}>", ""))
     text = text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
-    return Incoming(f"{channel}:{stamp}", chat, event["user"], text.strip())
+    return Incoming(f"{channel}:{stamp}", chat, event["user"], text.strip(), is_group=not is_direct)
 
 
 def _link(found: re.Match[str]) -> str:

@@ -86,7 +86,8 @@ def _read(message: telegram.Message, me: telegram.User, name: re.Pattern[str]) -
     # Telegram sends /start for whoever opens the bot, with any code that their link held.
     text = re.sub(r"^/start(\s+|$)", "", name.sub(r"\1", text).strip()) or "/help" * bool(text)
     chat = str(message.chat_id)
-    return Incoming(f"{me.id}:{chat}:{message.id}", chat, str(sender.id), text)
+    is_group = message.chat.type != "private"
+    return Incoming(f"{me.id}:{chat}:{message.id}", chat, str(sender.id), text, is_group=is_group)
 
 
 def _without_mentions(text: str) -> str:

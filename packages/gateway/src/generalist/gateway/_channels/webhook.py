@@ -31,6 +31,7 @@ _FORM = 'Send a JSON object: {"chat": "a name of at most 256 characters", "text"
 _ANSWERS = {
     "accepted": (202, "Accepted."),
     "repeated": (200, "That webhook-id was accepted before."),
+    "stranger": (403, "This channel has been removed."),
     "empty": (400, _FORM),
     "too_large": (413, f"The text is over {MOST_CHARACTERS:,} characters. Send less."),
     "too_fast": (429, "Too many messages. Send it again in a minute."),

@@ -10,6 +10,7 @@ from contextlib import suppress
 from generalist import core
 from generalist.core import Event, StorageError, kind_of
 from generalist.gateway._chats.post import Post
+from generalist.gateway._chats.private import may_be_asked
 from generalist.gateway._chats.questions import Asked, code_in
 from generalist.gateway._chats.record import Record
 from generalist.gateway._chats.settings import GatewaySettings
@@ -18,6 +19,7 @@ from generalist.gateway._chats.store import Statement
 from generalist.gateway._showing import as_plain_text
 
 _MOST_QUEUED = 100
+_NOT_THEIRS_TO_ALLOW = "That call could reach beyond your folder, so you cannot allow it."
 _QUIET = (
     *(core.TextDelta, core.ReasoningDelta, core.ToolOutput, core.Progress),
     *(core.Retrying, core.CompactionEnded),
@@ -36,6 +38,8 @@ class Chat:
         self._asides: list[str] = []
         """What the model said beside its calls. It goes with the next reply or question."""
         self._settling: asyncio.Task[None] | None = None
+        if planning := record.opened.planning:
+            planning.sender = lambda: self._speakers.current
 
     def stir(self) -> None:
         self._stirred.set()
@@ -158,6 +162,9 @@ class Chat:
     async def _ask(self, question: core.Question) -> None:
         if isinstance(question, core.TextAsked) and question.secret:
             return self._session.answer(question.id, None)
+        if self._record.is_private and not may_be_asked(question):
+            await self._say(self._after_asides(_NOT_THEIRS_TO_ALLOW))
+            return self._session.answer(question.id, None)
         self._asked = Asked(question, self._speakers.current, self._limits.answer_seconds)
         self._codes.extend(self._asked.codes)
         # Apart, so that the model's words cannot pass for part of the question.
@@ -176,4 +183,4 @@ class Chat:
 
     async def _say(self, text: str, *also: Statement) -> None:
         masked = text and self._agent.gate.redactor().mask(text)
-        await self._post.send(self._record.key[1], masked, *also)
+        await self._post.send(self._record.chat, masked, *also)

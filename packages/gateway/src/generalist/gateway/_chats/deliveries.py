@@ -51,10 +51,11 @@ async def _deliver(jobs: Jobs, channel: str, post: Post, store: Store) -> None:
     since = datetime.fromtimestamp(max(latest - _OVERLAP_SECONDS, 0), UTC)
     finished = await asyncio.to_thread(jobs.list, finished_since=since)
     for job in reversed(finished):
-        name, _, chat = (job.request.deliver if job.request else "").partition(":")
+        name, _, room = (job.request.deliver if job.request else "").partition(":")
         which = mark, job.id
         known = "SELECT 1 FROM seen WHERE channel = ? AND id = ?"
         if name == channel and not await store.run((known, *which)):
+            chat = await post.members.chat_of(room)
             await post.send(chat, _result(job), ("INSERT INTO seen VALUES (?, ?)", *which))
     newest = max((job.finished.timestamp() for job in finished if job.finished), default=0)
     if newest > latest:

@@ -1,24 +1,24 @@
 """Which of a channel's messages get in."""
 
-import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
 from typing import TypeVar
 
 from generalist.gateway._channels.channel import MOST_CHARACTERS, Incoming, Receipt
-from generalist.gateway._channels.kinds import ChannelSettings, Kind
+from generalist.gateway._channels.kinds import Kind
+from generalist.gateway._chats.members import Members
 from generalist.gateway._chats.pairing import Pairing
 from generalist.gateway._chats.post import Post
 from generalist.gateway._chats.questions import code_in
-from generalist.gateway._chats.store import Store
+from generalist.gateway._chats.store import Statement, Store
 
 _K = TypeVar("_K")
 _V = TypeVar("_V")
 _MOST_WAITING = 1_000
 _QUIET_SECONDS = 600
 _MOST_REMEMBERED = 10_000
-_WELCOME = "You are paired. Now send a task, or /help."
+_WELCOME = "You are paired, and work in {}. Now send a task, or /help."
 _REFUSALS: dict[Receipt, str] = {
     "unproven": "Anybody can put your address on a mail, so nothing was done. "
     "To go ahead, write your request in a reply to this one.",
@@ -32,43 +32,45 @@ class Door:
     def __init__(
         self,
         kind: Kind,
-        settings: ChannelSettings,
+        members: Members,
         rate: tuple[int, int],
         store: Store,
         post: Post,
         log: Callable[[str], None],
     ) -> None:
         self._kind, self._rate, self._store, self._post, self._log = kind, rate, store, post, log
-        allow = getattr(settings, "allow", None)
-        self._allowed = None if allow is None else set(map(kind.plain_id, allow))
-        """`None` where the channel's secret is the credential."""
+        self._members = members
         self._pairing = Pairing(store, kind.name)
         self._recent: dict[str, deque[float]] = {}
         self._told: dict[tuple[str, Receipt], float] = {}
-        self._in_order = asyncio.Lock()
 
-    async def admit(self, message: Incoming) -> Receipt:
-        async with self._in_order:
-            receipt = await self._judge(message)
-            if receipt not in ("accepted", "repeated", "paired"):
-                await self._refuse(message, receipt)
-        return receipt
+    async def admit(self, message: Incoming) -> tuple[Receipt, str]:
+        """Returns the receipt, and the room that the message is for. Call it for one at a time."""
+        sender = self._kind.member_id(message.sender)
+        in_project = (await self._members.current()).get(sender)
+        room = _room(message, sender, in_project=bool(in_project))
+        receipt = await self._judge(message, sender, room, in_project)
+        if receipt not in ("accepted", "repeated", "paired"):
+            await self._refuse(message, receipt)
+        return receipt, room
 
-    async def _judge(self, message: Incoming) -> Receipt:
+    async def _judge(
+        self, message: Incoming, sender: str, room: str, in_project: bool | None
+    ) -> Receipt:
+        """`in_project` is `None` for somebody who is not let in."""
         name, chat = self._kind.name, message.chat
+        if message.is_forged:
+            return "forged"
         if await self._store.run(
             ("SELECT 1 FROM seen WHERE channel = ? AND id = ?", name, message.id)
         ):
             return "repeated"
         seen = "INSERT INTO seen VALUES (?, ?)", name, message.id
-        if self._allowed is not None:
-            sender = self._kind.plain_id(message.sender)
-            if await self._pairing.redeem(sender, message.text):
-                self._log(f"{sender} is paired, in chat {chat}.")
-                await self._post.send(chat, _WELCOME, seen)
-                return "paired"
-            if sender not in self._allowed and sender not in await self._pairing.senders():
-                return "stranger"
+        if self._kind.is_guarded and await self._pairing.redeem(sender, message.text):
+            await self._welcome(message, sender, seen)
+            return "paired"
+        if in_project is None:
+            return "stranger"
         if not message.is_proven:
             return "unproven"
         if len(message.text) > MOST_CHARACTERS:
@@ -80,8 +82,17 @@ class Door:
         if waiting >= _MOST_WAITING or not (is_urgent or self._is_in_time(chat)):
             return "too_fast"
         insert = "INSERT INTO inbox VALUES (NULL, ?, ?, ?, ?, NULL)"
-        await self._store.run(seen, (insert, name, chat, message.sender, message.text))
+        joining = self._members.joining(room, chat, sender, in_project=in_project)
+        await self._store.run(seen, joining, (insert, name, room, message.sender, message.text))
         return "accepted"
+
+    async def _welcome(self, message: Incoming, sender: str, seen: Statement) -> None:
+        in_project = (await self._members.current()).get(sender, False)
+        place = "the project" if in_project else "a private folder"
+        self._log(f"{sender} is paired, in chat {message.chat}, and works in {place}.")
+        room = _room(message, sender, in_project=in_project)
+        joining = self._members.joining(room, message.chat, sender, in_project=in_project)
+        await self._post.send(message.chat, _WELCOME.format(place), seen, joining)
 
     def _is_in_time(self, chat: str) -> bool:
         (count, seconds), now = self._rate, time.monotonic()
@@ -94,9 +105,13 @@ class Door:
     async def _refuse(self, message: Incoming, receipt: Receipt) -> None:
         """Seldom, and never to a stranger, so that no refusal can feed a loop or a flood."""
         key, now = (message.chat, receipt), time.monotonic()
+        if receipt == "forged":
+            # There is no answer, since it would go to somebody who did not write.
+            self._log(f"A mail from {message.sender} failed authentication, so it was not read.")
+            return
         if receipt == "unproven":
             self._log(f"A mail from {message.sender} replies to none of ours, so it was not read.")
-        if self._allowed is None or now < self._told.get(key, 0):
+        if not self._kind.is_guarded or now < self._told.get(key, 0):
             return
         _keep(self._told, key, now + _QUIET_SECONDS)
         if receipt == "stranger":
@@ -104,6 +119,10 @@ class Door:
             self._log(f"{message.sender} is not allowed, and is ignored. {remedy}.")
         else:
             await self._post.send(message.chat, _REFUSALS[receipt])
+
+
+def _room(message: Incoming, sender: str, *, in_project: bool) -> str:
+    return f"{message.chat}#{sender}" if message.is_group and not in_project else message.chat
 
 
 def _keep(latest: dict[_K, _V], key: _K, value: _V) -> _V:

@@ -45,14 +45,19 @@ class Pairing:
         )
 
     async def senders(self) -> list[str]:
-        rows = await self._store.run(("SELECT sender FROM paired WHERE channel = ?", self._channel))
+        """The first to have paired comes first."""
+        query = "SELECT sender FROM paired WHERE channel = ? ORDER BY rowid"
+        rows = await self._store.run((query, self._channel))
         return [row["sender"] for row in rows]
 
     async def unpair(self, sender: str | None) -> bool:
         """With no `sender`, all of them, and the codes that are unused. Says if there were any."""
-        codes: list[Statement] = [("DELETE FROM codes WHERE channel = ?", self._channel)]
+        changes: list[Statement] = []
+        if not sender:
+            changes.append(("DELETE FROM codes WHERE channel = ?", self._channel))
+            changes.append(("DELETE FROM senders WHERE channel = ?", self._channel))
         paired = "DELETE FROM paired WHERE channel = ? AND sender = coalesce(?, sender) RETURNING 1"
-        return bool(await self._store.run(*codes * (not sender), (paired, self._channel, sender)))
+        return bool(await self._store.run(*changes, (paired, self._channel, sender)))
 
 
 def _digest(groups: Sequence[str]) -> str:

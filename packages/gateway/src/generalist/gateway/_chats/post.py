@@ -8,6 +8,7 @@ from collections.abc import Callable
 from generalist.core import sanitise, well_formed
 from generalist.gateway._channels.channel import Channel, Undeliverable
 from generalist.gateway._chats.backoff import Backoff, describe
+from generalist.gateway._chats.members import Members
 from generalist.gateway._chats.rounds import Rounds
 from generalist.gateway._chats.splitting import split
 from generalist.gateway._chats.store import Statement, Store
@@ -20,9 +21,15 @@ class Post:
     """Each chat's messages go in order, and no chat waits for another."""
 
     def __init__(
-        self, name: str, channel: Channel, store: Store, log: Callable[[str], None]
+        self,
+        name: str,
+        channel: Channel,
+        store: Store,
+        members: Members,
+        log: Callable[[str], None],
     ) -> None:
         self._name, self._channel, self._store, self._log = name, channel, store, log
+        self.members = members
         self._rounds = Rounds(self._deliver, log)
 
     async def resume(self) -> None:
@@ -52,6 +59,8 @@ class Post:
     async def _attempt(self, chat: str, text: str, id: str, deadline: float) -> None:
         backoff = Backoff()
         while True:
+            if await self.members.is_closed(chat):
+                return self._log(f"A message to {chat} is dropped, as nobody there is let in.")
             try:
                 return await asyncio.wait_for(self._channel.send(chat, text, id), _SEND_SECONDS)
             except Exception as error:

@@ -3,7 +3,8 @@
 import sqlite3
 from dataclasses import dataclass
 
-from generalist.core import AssistantMessage, Message, UserMessage
+from generalist.core import AssistantMessage, GoalSet, Message, UserMessage
+from generalist.gateway._chats.speakers import Speakers
 from generalist.gateway._chats.store import Statement, Store
 from generalist.gateway._sessions import Opened
 
@@ -16,8 +17,12 @@ _GIVING_UP = "The gateway was restarted in the middle of this several times. /re
 class Record:
     store: Store
     key: tuple[str, str]
-    """The channel and the chat."""
+    """The channel and the room."""
     opened: Opened
+    chat: str
+    """Where its replies go."""
+    is_private: bool
+    """It works in a sender's own folder."""
 
     def noting(self, **values: object) -> Statement:
         columns, marks = ", ".join(values), ", ?" * len(values)
@@ -41,6 +46,8 @@ class Record:
     async def recover(self, state: sqlite3.Row) -> tuple[str, list[Statement]]:
         """What to tell the chat, and to store with that. No tool call is made again."""
         await self._settle_tickets()  # before anything else takes a place in the queue
+        if state["halted"]:
+            return await self._drop_work(Speakers(state["speakers"])), [self.noting(halted=False)]
         conversation, queue = self.opened.agent.conversation, self.opened.session.queue
         last = next(filter(_is_spoken, reversed(conversation.messages)), None)
         is_same = state["conversation"] == self.opened.conversation_id
@@ -62,6 +69,18 @@ class Record:
             queue.add("/retry", "follow_up")
             queue.move(queue.items[-1].id, 0)
         return _RESUMING, [self.noting(busy=state["busy"] + 1)]
+
+    async def _drop_work(self, speakers: Speakers) -> str:
+        """Clear the goal, and all of the queue that is not from somebody who is still here."""
+        conversation = self.opened.agent.conversation
+        queue = self.opened.session.queue
+        for item in queue.items:
+            if not speakers.expects(item.text):
+                queue.delete(item.id)
+        if goal := conversation.goal:
+            conversation.add(GoalSet(""))
+        await conversation.saved()
+        return goal and f"This goal was cleared when a sender's access changed: {goal}"
 
     async def _settle_tickets(self) -> None:
         """A crash may have come after the journal had a message, and before the inbox let it go."""

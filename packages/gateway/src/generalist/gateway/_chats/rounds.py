@@ -19,6 +19,16 @@ class Rounds:
         if chat not in self._tasks:
             self._tasks[chat] = asyncio.create_task(self._run(chat))
 
+    async def stop(self, chat: str) -> None:
+        """End this chat's work, and wait until it has cleaned up."""
+        self._woken.discard(chat)
+        if task := self._tasks.get(chat):
+            task.cancel()
+            await asyncio.wait([task])
+            # A task that is cancelled before its first step never gets to remove itself.
+            if self._tasks.get(chat) is task:
+                del self._tasks[chat]
+
     async def aclose(self) -> None:
         for task in (tasks := list(self._tasks.values())):
             task.cancel()

@@ -24,6 +24,13 @@ class Speakers:
         self._pending = [*self._pending[-_MOST_PENDING:], [_digest(text), sender]]
         self.current = sender if is_next else self.current
 
+    def forget(self, sender: str | None) -> None:
+        """Stop expecting this sender's messages, or with `None`, anybody's."""
+        self._pending = [each for each in self._pending if sender not in (None, each[1])]
+
+    def expects(self, text: str) -> bool:
+        return any(each[0] == _digest(text) for each in self._pending)
+
     def observe(self, event: Event) -> bool:
         """Somebody who steers a turn, or runs a command beside it, does not take it over.
 

@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from generalist.core import StorageError
+from generalist.gateway._channels.kinds import CHANNELS
 
 Statement: TypeAlias = tuple[Any, ...]
 """SQL, and then its parameters."""
 
-_VERSION = 1
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
+_VERSION_1 = """
 -- Each id that was ever taken in, so that none is handled twice.
 CREATE TABLE IF NOT EXISTS seen (channel, id, PRIMARY KEY (channel, id)) WITHOUT ROWID;
 -- `ticket` is the place in a conversation's queue that the message was about to take.
@@ -32,10 +31,30 @@ CREATE TABLE IF NOT EXISTS chats (
 CREATE TABLE IF NOT EXISTS paired (channel, sender, PRIMARY KEY (channel, sender));
 CREATE TABLE IF NOT EXISTS codes (channel, digest, expires);
 CREATE TABLE IF NOT EXISTS marks (name PRIMARY KEY, value);
-INSERT OR IGNORE INTO marks VALUES ('seal', ?SEAL);
-PRAGMA user_version = {_VERSION};
-COMMIT;
+INSERT OR IGNORE INTO marks VALUES ('seal', new_seal());
 """
+_VERSION_2 = """
+-- Everybody who has been let in, in that order, and whether they work in the project.
+CREATE TABLE senders (channel, sender, in_project, PRIMARY KEY (channel, sender));
+-- Who has written in each room, and where they worked then. Once they have been removed or moved,
+-- `state` goes from 'active' to 'halted' when the room stops, and to 'ended' when their jobs do.
+-- From this version on, the `chat` of `inbox` and of `chats` is a room.
+CREATE TABLE participants (channel, room, chat, sender, in_project, state);
+CREATE UNIQUE INDEX active_participants ON participants (channel, room, sender)
+    WHERE state = 'active';
+CREATE INDEX participants_by_chat ON participants (channel, chat);
+CREATE INDEX participants_by_room ON participants (channel, room);
+-- `halted`: its conversation may hold the goal or the queue of somebody who has left.
+ALTER TABLE chats ADD COLUMN halted DEFAULT 0;
+INSERT OR IGNORE INTO participants
+    SELECT channel, chat, chat, member_id(channel, sender), 1, 'active' FROM (
+        SELECT channel, chat, sender FROM inbox
+        UNION SELECT channel, chat, json_extract(speakers, '$[0]') FROM chats
+        UNION SELECT channel, chat, json_extract(value, '$[1]')
+            FROM chats, json_each(speakers, '$[1]')
+    ) WHERE sender != '';
+"""
+_MIGRATIONS = (_VERSION_1, _VERSION_2)
 
 
 class Store:
@@ -72,11 +91,11 @@ class Store:
         database = sqlite3.connect(self._path, timeout=10, isolation_level="IMMEDIATE")
         try:
             [(version,)] = database.execute("PRAGMA user_version")
-            if version > _VERSION:
+            if version > len(_MIGRATIONS):
                 raise StorageError(f"A newer generalist wrote {self._path}. Upgrade to use it.")
             database.executescript("PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON")
-            if not version:
-                database.executescript(_SCHEMA.replace("?SEAL", f"x'{os.urandom(32).hex()}'"))
+            if version < len(_MIGRATIONS):
+                _migrate(database)
         except BaseException:
             database.close()
             raise
@@ -86,3 +105,16 @@ class Store:
     def _close(self) -> None:
         if self._database:
             self._database.close()
+
+
+def _migrate(database: sqlite3.Connection) -> None:
+    database.create_function("new_seal", 0, lambda: os.urandom(32))
+    database.create_function("member_id", 2, lambda name, id: CHANNELS[name].member_id(id))
+    with database:
+        # Another process may have got here first, so the version is read again under the lock.
+        database.execute("BEGIN IMMEDIATE")
+        [(version,)] = database.execute("PRAGMA user_version")
+        for script in _MIGRATIONS[version:]:
+            for statement in script.split(";\n"):
+                database.execute(statement)
+        database.execute(f"PRAGMA user_version = {len(_MIGRATIONS)}")

@@ -10,7 +10,7 @@ from generalist.core import StorageError
 from generalist.gateway._jobs.settings import DEFAULT_TIMEOUT
 from generalist.gateway._sessions import Seat
 
-_VERSION = 1
+_VERSION = 2
 
 JobState = Literal[
     "queued",
@@ -39,12 +39,18 @@ class JobRequest:
     """The seconds after which it is stopped, whatever it is doing."""
     deliver: str = ""
     """The chat, as CHANNEL:ID, to which a gateway sends its result."""
+    sender: str = ""
+    """The person in that chat who asked for it, if one did."""
 
     def to_json(self) -> str:
         """The stored form. It is ASCII, so that any database takes any text or file name."""
         fields = {name: getattr(self, name) for name in self.__slots__}
         seat = self.seat.model_dump(exclude_none=True)
-        return json.dumps({"version": _VERSION, **fields, "folder": str(self.folder), "seat": seat})
+        version = _VERSION
+        if not self.sender:  # Workers that share a database are not all upgraded at once.
+            version = 1
+            del fields["sender"]
+        return json.dumps({"version": version, **fields, "folder": str(self.folder), "seat": seat})
 
     @classmethod
     def from_json(cls, text: str) -> "JobRequest":

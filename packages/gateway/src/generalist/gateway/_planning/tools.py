@@ -30,6 +30,11 @@ _KANBAN = ("kanban_add", "kanban_list", "kanban_move", "kanban_remove", "kanban_
 _MAKE_JOBS = ("cron_add", "kanban_run")
 
 
+def is_made_by_a_tool(request: JobRequest) -> bool:
+    """Unlike one from the owner's command line, such a job may not make jobs."""
+    return set(_MAKE_JOBS) <= set(request.seat.disabled)
+
+
 class Planning(Extension):
     """`seat` is the session's as it was configured, and `agent` gives what has changed since."""
 
@@ -47,6 +52,8 @@ class Planning(Extension):
         self._open_jobs, self._project, self._cwd = open_jobs, project, cwd
         self._seat, self._agent, self._timeout = seat, agent, timeout
         self._deliver = deliver
+        self.sender: Callable[[], str] = lambda: ""
+        """In a chat, gives the id of the person whose request is being worked on."""
         self._lacking = lacking("dbos", "jobs")
 
     def tools(self) -> Sequence[Tool]:
@@ -131,7 +138,14 @@ class Planning(Extension):
                 changes["tool_format"] = "fenced"
         seat = seat.model_copy(update=changes)
         prompt = context.redactor().mask(prompt)
-        return JobRequest(prompt, self._cwd, seat, timeout=self._timeout, deliver=self._deliver)
+        return JobRequest(
+            prompt,
+            self._cwd,
+            seat,
+            timeout=self._timeout,
+            deliver=self._deliver,
+            sender=self.sender(),
+        )
 
     async def _policy(self, context: ToolContext) -> Policy:
         policy = self._agent().gate.policy

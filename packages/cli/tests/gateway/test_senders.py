@@ -1,0 +1,277 @@
+"""Where each sender works, and what stops when one is removed."""
+
+import json
+import re
+import sqlite3
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import psutil
+import pytest
+
+from chat_platforms import Telegram
+from generalist.conformance import Reply
+
+FIRST, SECOND, THIRD = "1001", "2002", "3003"
+STALLED = Reply("…", stall_after=1)
+FIXTURES = Path(__file__).parents[3] / "gateway/tests/fixtures"
+
+
+@pytest.fixture
+def telegram():
+    with Telegram() as telegram:
+        yield telegram
+
+
+@pytest.fixture
+def outside_tmp(user):
+    """The sandbox hides /tmp, and so would hide a project there whether or not it was told to."""
+    cache = Path.home() / ".cache"
+    cache.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache, ignore_cleanup_errors=True) as folder:
+        user.project = Path(folder, "project [1]")
+        user.home = Path(folder, "home")
+        user.project.mkdir()
+        user.home.mkdir()
+        user.env["GENERALIST_HOME"] = str(user.home)
+        yield
+
+
+@pytest.fixture
+def pair(boss, telegram):
+    def pair(sender):
+        code = boss.run("channel", "pair", "telegram").stdout.split()[-1]
+        return telegram.ask(code, sender=sender)
+
+    return pair
+
+
+def stop(process):
+    process.terminate()
+    process.wait()
+
+
+def edit_config(boss, old, new):
+    path = boss.home / ".generalist/config.toml"
+    path.write_text(path.read_text().replace(old, new))
+
+
+def private_folders(boss):
+    return boss.json("channel")[0]["private"]
+
+
+def test_unpairing_stops_the_turn_goal_queue_and_processes_for_good(
+    boss, gateway, telegram, pair, script
+):
+    process = gateway(telegram, each="allow = []")
+    pair(FIRST)
+    boss.server.play(script("tools.process_start('sleep 600')"), STALLED)
+    telegram.say("/goal keep telling me what is in private.txt")
+    boss.server.wait_for_requests(2)
+    telegram.say("/later and then this")
+    while "and then this" not in telegram.ask("/queue"):
+        pass
+    children = psutil.Process(process.pid).children(recursive=True)
+    assert "sleep" in [child.name() for child in children]
+
+    assert boss.run("channel", "remove", "telegram", FIRST).returncode == 0
+
+    sent = len(telegram.sent)
+    boss.server.wait_for_hangup()
+    assert not psutil.wait_procs(children, timeout=10)[1]
+    process.kill()
+    process.wait()
+    gateway(telegram, each="allow = []")
+    time.sleep(1)
+    assert (len(boss.server.requests), len(telegram.sent)) == (2, sent)
+
+    pair(FIRST)
+    assert "goal was cleared" in telegram.ask("/status")
+    boss.server.play("Hello.")
+    telegram.wait(sent + 3)
+    assert telegram.ask("hello") == "Hello."
+    assert boss.prompts == ["hello"]
+
+
+def test_an_edit_of_the_allow_list_holds_at_once_and_a_broken_one_removes_nobody(
+    boss, gateway, telegram, until
+):
+    gateway(telegram, each="allow = [1001]")
+    boss.server.play(STALLED)
+    telegram.say("work")
+    boss.server.wait_for_requests(1)
+    edit_config(boss, "[1001]", "[1001")
+    assert "Working" in telegram.ask("/status")
+
+    edit_config(boss, "[1001", "[]")
+
+    boss.server.wait_for_hangup()
+    telegram.say("/status")
+    until(lambda: "1001 is not allowed" in gateway.log())
+    assert len(telegram.sent) == 1
+
+
+def test_a_sender_who_was_removed_while_it_was_down_gets_nothing(boss, gateway, telegram, until):
+    process = gateway(telegram, each="allow = [1001]")
+    telegram.throttle = 1000
+    boss.server.play("Unsent.", STALLED)
+    telegram.say("/goal go on")
+    boss.server.wait_for_requests(2)
+    until(lambda: "Cannot send" in gateway.log())
+    process.kill()
+    process.wait()
+    telegram.throttle = 0
+
+    gateway(telegram, each="allow = [2002]")
+
+    telegram.ask("/status", sender=SECOND)
+    time.sleep(0.5)
+    assert ({sent.chat for sent in telegram.sent}, len(boss.server.requests)) == ({SECOND}, 2)
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("how", ["command", "edit with no gateway"])
+def test_their_jobs_and_schedules_stop_and_the_owners_do_not(
+    boss, gateway, telegram, script, until, how
+):
+    process = gateway(telegram, each="allow = [1001]")
+    boss.run("cron", "add", "0 0 1 1 *", "owner's", "--deliver", "telegram:1001")
+    code = "tools.cron_add('0 0 1 1 *', 'theirs'); tools.kanban_add('card'); tools.kanban_run(1)"
+    boss.server.play(script(code), STALLED, STALLED)
+    telegram.say("plan")
+    boss.server.wait_for_requests(3)
+
+    if how == "command":
+        assert "no longer allowed" in boss.run("channel", "remove", "telegram", FIRST).stdout
+        assert boss.json("channel")[0]["allowed"] == []
+    else:
+        stop(process)
+        edit_config(boss, "[1001]", "[]")
+        until(lambda: boss.json("jobs", "list")[0]["state"] == "cancelled")
+        gateway(telegram, each="allow = []")
+
+    assert boss.json("jobs", "list")[0]["state"] == "cancelled"
+    paused = {each["prompt"]: each["paused"] for each in boss.json("cron")}
+    assert paused == {"owner's": False, "theirs": True}
+    until(lambda: "A message to 1001 is dropped" in gateway.log())
+    assert telegram.sent == []
+
+
+@pytest.mark.integration
+def test_in_a_group_only_the_removed_senders_queue_and_schedules_go(
+    boss, gateway, telegram, script, until
+):
+    gateway(telegram, each="allow = [1001, 2002]")
+    boss.run("channel", "share", "telegram", SECOND)
+    for sender in (FIRST, SECOND):
+        boss.server.play(script(f"tools.cron_add('0 0 1 1 *', '{sender}')"), "Planned.")
+        assert telegram.ask("@agent_bot plan", sender=sender, group=True) == "Planned."
+    boss.server.play(STALLED, "Done.", "Done.")
+    telegram.say("@agent_bot work", sender=SECOND, group=True)
+    boss.server.wait_for_requests(5)
+    telegram.say("/later theirs", sender=SECOND, group=True)
+    telegram.say("/later mine", group=True)
+    while "mine" not in (queue := telegram.ask("/queue", group=True)):
+        pass
+    assert "theirs" in queue
+
+    boss.run("channel", "remove", "telegram", SECOND)
+
+    assert "was stopped" in telegram.wait(len(telegram.sent))
+    paused = {each["prompt"]: each["paused"] for each in boss.json("cron")}
+    assert paused == {FIRST: False, SECOND: True}
+    telegram.say("@agent_bot go on", group=True)
+    until(lambda: any("mine" in prompt for prompt in boss.prompts))
+    assert not any("theirs" in prompt for prompt in boss.prompts)
+
+
+@pytest.mark.integration
+def test_each_further_sender_has_a_private_folder_until_it_is_shared(
+    outside_tmp, boss, gateway, telegram, pair, script
+):
+    gateway(telegram, each="allow = []")
+    assert "the project" in pair(FIRST)
+    assert ["private folder" in pair(sender) for sender in (SECOND, THIRD)] == [True, True]
+    (boss.project / "AGENTS.md").write_text("PROJECT-RULES")
+    for sender in (FIRST, SECOND):
+        code = f"open('mine', 'w').write('OF-{sender}'); print(tools.read_file('mine'))"
+        boss.server.play(script(code), "Saved.")
+        assert telegram.ask("save", sender=sender) == "Saved."
+        assert f"OF-{sender}" in boss.sent["messages"][-1]["content"]
+    second = Path(private_folders(boss)[SECOND])
+    assert (boss.project / "mine").read_text() == f"OF-{FIRST}"
+    assert (second / "mine").read_text() == f"OF-{SECOND}"
+
+    look = f"""
+for path in ('mine', '{boss.project}/mine', '{second}/mine'):
+    for read in (tools.read_file, lambda name: open(name).read()):
+        try:
+            print(read(path))
+        except Exception:
+            print('refused')
+"""
+    boss.server.play(script(look), "Looked.")
+    assert telegram.ask("look", sender=THIRD) == "Looked."
+    assert boss.sent["messages"][-1]["content"].count("refused") == 6
+    assert not re.search(r"OF-\d|PROJECT-RULES", json.dumps(boss.sent))
+    boss.server.play(script("tools.bash('true', outside=True)"))
+    assert "cannot allow" in telegram.ask("look again", sender=THIRD)
+    assert "denied" in telegram.wait(8)
+
+    assert "the project" in boss.run("channel", "share", "telegram", THIRD).stdout
+    boss.server.play(script("print(open('mine').read())"), "Read.")
+    telegram.say("now", sender=THIRD)
+    boss.server.wait_for_requests(9)
+    assert f"OF-{FIRST}" in boss.sent["messages"][-1]["content"]
+    boss.run("channel", "unshare", "telegram", THIRD)
+    assert set(private_folders(boss)) == {SECOND, THIRD}
+
+
+@pytest.mark.integration
+def test_a_group_is_no_way_into_the_project(boss, gateway, telegram, script):
+    # The project is not the worktree above the profile either.
+    (boss.home / ".git").mkdir()
+    (boss.home / ".git/HEAD").write_text("ref: refs/heads/main\n")
+    (boss.home / "AGENTS.md").write_text("HOME-RULES")
+    gateway(telegram, each="allow = [1001, 2002]")
+    boss.server.play(script("open('made', 'w')"), "Second's.", "First's.")
+    assert telegram.ask("@agent_bot make", sender=SECOND, group=True) == "Second's."
+    assert "HOME-RULES" not in json.dumps(boss.sent)
+    assert (telegram.ask("@agent_bot hi", group=True), boss.prompts) == ("First's.", ["hi"])
+    assert {sent.chat for sent in telegram.sent} == {"-7"}
+    assert Path(private_folders(boss)[SECOND], "made").exists()
+    assert not (boss.project / "made").exists()
+
+
+def test_nobody_inherits_the_project_from_a_first_sender(boss, gateway, telegram, pair):
+    process = gateway(telegram, each="allow = [9]")
+    assert private_folders(boss) == {}
+    edit_config(boss, "[9]", "[]")  # It was mistyped, and never wrote.
+    assert "the project" in pair(FIRST)
+    boss.run("channel", "remove", "telegram", FIRST)
+    assert "private folder" in pair(SECOND)
+    stop(process)
+    assert "not let in" in boss.run("channel", "share", "telegram", FIRST).stderr
+
+
+def test_pairings_of_version_1_keep_their_order_and_unpaired_work_stays_stopped(
+    boss, gateway, telegram, until
+):
+    folder = boss.home / ".generalist/gateway"
+    folder.mkdir(parents=True)
+    with closing(sqlite3.connect(folder / "gateway.sqlite")) as database:
+        database.executescript((FIXTURES / "gateway-version-1.sql").read_text("utf-8"))
+        database.executescript("""
+            INSERT INTO paired VALUES ('telegram', '1000');
+            INSERT INTO chats VALUES ('telegram', '7', NULL, '["7", [["ab", "7"]]]', 0, 1, 0);
+            INSERT INTO inbox VALUES (1, 'telegram', '7', '7', 'from the unpaired', NULL);
+            INSERT INTO outbox VALUES (2, 'telegram', '7', 'msg_2', 'for them', 4102444800);
+            INSERT INTO inbox VALUES (2, 'telegram', '1001', '1001', 'waiting', NULL);
+        """)
+    boss.server.play("Answered.")
+    gateway(telegram, each="allow = []")
+    assert (telegram.wait(1), boss.prompts) == ("Answered.", ["waiting"])
+    assert list(private_folders(boss)) == ["1000"]
+    assert len(telegram.sent) == 1
