@@ -182,7 +182,7 @@ def test_in_a_group_only_the_removed_senders_queue_and_schedules_go(
     assert "was stopped" in telegram.wait(len(telegram.sent))
     paused = {each["prompt"]: each["paused"] for each in boss.json("cron")}
     assert paused == {FIRST: False, SECOND: True}
-    telegram.say("@agent_bot go on", group=True)
+    telegram.say("/queue resume", group=True)
     until(lambda: any("mine" in prompt for prompt in boss.prompts))
     assert not any("theirs" in prompt for prompt in boss.prompts)
 
