@@ -119,7 +119,7 @@ class Terminal:
         goes_on = not isinstance(request.messages[-1], ToolResult) or world.chance(0.3)
         if goes_on and not self.log_at_death:
             yield AssistantMessage(
-                (ToolCall("", "script", {"names": PATHS, "n": next(world.numbers)}),)
+                (ToolCall("", "script", {"code": f"{PATHS} {next(world.numbers)}"}),)
             )
         else:
             yield AssistantMessage((Text("Done."),))

@@ -18,7 +18,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from generalist.core import Checkpoint, NotStored, StorageError, ToolError
+from generalist.core import Checkpoint, NotStored, StorageError, ToolCall, ToolError
 from generalist.tools import GitCheckpoints
 
 pytestmark = pytest.mark.integration
@@ -46,7 +46,9 @@ class Project:
         for path in writes:
             await self.store.keep(self.root / path)
         script() if callable(script) else self.sh(script)
-        await self.store.end(str(script))
+        for path in writes:
+            await self.store.note_written(self.root / path)
+        await self.store.end([ToolCall("", "bash", {"command": script})])
         return Checkpoint(0, id, id)
 
     async def doubts(self, *changes):
@@ -170,11 +172,11 @@ async def test_ignored_files_that_were_moved_are_moved_back(project):
 @pytest.mark.parametrize(
     "script",
     [
-        "cp .env copy; rm .env",
-        "gzip < .env > copy; rm .env",
-        "cp .env copy; echo other > .env",
-        "mv .env copy; echo more >> copy",
-        "cat .env >> notes; rm .env",
+        "cp data/key copy; rm data/key",
+        "gzip < data/key > copy; rm data/key",
+        "cp data/key copy; echo other > data/key",
+        "mv data/key copy; echo more >> copy",
+        "cat data/key >> notes; rm data/key",
         "mv ../outside copy",
         "mv ../outside notes",
         "mv ../outside copy; echo more >> copy",
@@ -183,7 +185,7 @@ async def test_ignored_files_that_were_moved_are_moved_back(project):
     ],
 )
 async def test_what_may_be_the_only_copy_stays_unless_agreed(project, script):
-    project.write({".gitignore": b".env\nnode_modules", ".env": b"key", "notes": b"n"})
+    project.write({".gitignore": b"data\nnode_modules", "data/key": b"key", "notes": b"n"})
     project.write({"../outside": b"mine", "node_modules/lib/patched": b"by hand"})
     project.sh("touch -t 202001010000 ../outside node_modules/lib/patched; sleep 0.05")
     change = await project.turn(script)
@@ -191,6 +193,43 @@ async def test_what_may_be_the_only_copy_stays_unless_agreed(project, script):
     assert list(await project.doubts(change)) == ["copy" if "copy" in script else "notes"]
     assert (await project.store.revert([change])).left
     assert project.state() == state
+
+
+@pytest.mark.parametrize("source", ["data", "notes"])
+async def test_a_backup_is_in_doubt_once_its_source_has_gone(project, source):
+    project.write({".gitignore": b"data", "data/x": b"1", "notes": b"mine"})
+    change = await project.turn(f"tar czf backup.tgz {source}")
+    assert not await project.doubts(change)
+    project.sh(f"rm -r {source}")
+    assert f"only copy of {source}" in (await project.doubts(change))["backup.tgz"]
+
+
+async def test_text_that_moved_out_of_a_file_in_doubt_is_in_doubt_too(project):
+    project.write({"a": b"def moved():\ndef stays():\n", "b": b"# b\n", "c": b"# c\n"})
+    change = await project.turn("head -1 a >> b; sed -i 1d a; echo other >> c")
+    project.sh("echo mine >> a")
+    assert list(await project.doubts(change)) == ["a", "b"]
+
+
+@pytest.mark.parametrize("script", ["cp example .env", "echo PORT=1 >> .env", "rm .env"])
+async def test_a_small_ignored_file_goes_back_but_a_servers_log_does_not(project, script):
+    project.write({".gitignore": b".env\n*.log", ".env": b"key", "example": b"", "a.log": b"1"})
+    project.write({"server": b"echo 2 >> a.log"})
+    done = await project.store.revert([await project.turn(f"{script}; sh server; tail a.log")])
+    assert (done.restored, done.ignored) == ((".env",), ("a.log",))
+    assert project.texts()[".env"] == "key"
+
+
+async def test_a_folder_of_libraries_that_was_moved_is_moved_back(project):
+    project.write({"node_modules/x/y.js": b"1"})
+    state = project.state()
+    done = await project.store.revert([await project.turn("mkdir web; mv node_modules web")])
+    assert (project.state(), done.moved) == (state, ("node_modules/",))
+
+
+async def test_what_a_file_tool_wrote_is_not_taken_for_a_deleted_build(project):
+    project.write({".gitignore": b"build", "build/out": b"1"})
+    assert not await project.doubts(await project.turn("echo new > a; rm -r build", writes=["a"]))
 
 
 async def test_a_build_that_rewrites_ignored_files_puts_no_edit_in_doubt(project):
@@ -235,7 +274,7 @@ async def test_what_git_tracks_goes_back_though_ignored_or_large(project):
 
 
 async def test_changes_with_no_copy_are_named(project):
-    project.write({".gitignore": b"*.log\ndata/\n", "a.log": b"1", "data/x": b"1", "large": LARGE})
+    project.write({".gitignore": b"*.log\ndata/\n", "a.log": LARGE, "data/x": b"1", "large": LARGE})
     change = await project.turn("echo 2 | tee a.log large new.log; rm -r data")
     diff = await project.store.diff([change])
     assert all(name in diff for name in ("a.log", "large", "new.log", "data/x"))
@@ -268,13 +307,19 @@ async def test_another_branch_puts_every_file_in_doubt(project):
     assert await project.doubts(change) == {"a": "The Git branch has changed"}
 
 
-async def test_a_long_call_is_sure_only_of_the_files_that_it_names(project, monkeypatch):
+async def test_a_long_call_is_sure_only_of_the_files_that_it_plainly_writes(project, monkeypatch):
     now = time.time_ns
     await project.store.begin("long")
-    project.write({"src/named.py": b"1", "saved.md": b"2"})
+    for name in ("edited.py", "written.py"):
+        await project.store.keep(project.root / name)
+        project.write({name: b"agent"})
+        await project.store.note_written(project.root / name)
+    project.write({"src/named.py": b"1", "a.txt": b"2"})
+    project.write(dict.fromkeys(["edited.py", "med.py", "test_a.py"], b"saved by the user"))
     monkeypatch.setattr(time, "time_ns", lambda: now() + 60 * 10**9)
-    await project.store.end("sed -i s/0/1/ src/named.py; pytest")
-    assert list(await project.doubts(Checkpoint(0, "long"))) == ["saved.md"]
+    command = "sed -i s/0/1/ src/named.py *.txt; pytest test_a.py"
+    await project.store.end([ToolCall("", "bash", {"command": command})])
+    assert list(await project.doubts(Checkpoint(0, "long"))) == ["edited.py", "med.py", "test_a.py"]
 
 
 async def test_a_diff_shows_only_the_agents_files_and_is_bounded(project):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from generalist.core._log.entries import Checkpoint
+from generalist.core._messages import ToolCall
 from generalist.core._text.display import one_line
 
 _MOST_NAMES = 20
@@ -55,7 +56,7 @@ class Reverted:
     lost: tuple[str, ...] = ()
     """What was changed or deleted, and has no copy, such as an ignored file."""
     ignored: tuple[str, ...] = ()
-    """What was made, and stays because Git ignores it."""
+    """Ignored files that were made, or changed in passing, and stay."""
 
     def describe(self) -> str:
         why = next(iter(self.failed.values()), "")
@@ -67,7 +68,7 @@ class Reverted:
             ("Could not be put back, as something is in the way or the copy is bad", self.blocked),
             (f"Could not be put back ({why})", tuple(self.failed)),
             ("Changed or deleted for good, as no copy was kept (ignored or too large)", self.lost),
-            ("Made and left, being ignored by Git or installed", self.ignored),
+            ("Left, being ignored by Git or installed", self.ignored),
         ]
         lines = [f"{what}: {names(paths)}." for what, paths in groups if paths]
         if self.restored or self.deleted:
@@ -101,8 +102,12 @@ class Checkpoints(Protocol):
         """
         ...
 
-    async def end(self, words: str = "", *, user_was_asked: bool = False) -> None:
-        """`words` are the calls' arguments. If the user had time to edit, they tell files apart."""
+    async def note_written(self, path: Path) -> None:
+        """The tool has written the file, so that change is certainly the agent's."""
+        ...
+
+    async def end(self, calls: Sequence[ToolCall] = (), *, user_was_asked: bool = False) -> None:
+        """If the user had time to edit, the arguments of the `calls` help to tell who did what."""
         ...
 
     async def diff(self, changes: Sequence[Checkpoint]) -> str:

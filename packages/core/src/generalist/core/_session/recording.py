@@ -1,7 +1,6 @@
 """Telling the store of checkpoints when the agent's calls run, and when they wait for the user."""
 
 import asyncio
-import json
 import uuid
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager, suppress
@@ -13,8 +12,6 @@ from generalist.core._log.entries import Checkpoint
 from generalist.core._loop.agent import Agent
 from generalist.core._messages import ToolCall
 from generalist.core._tools.tool import ToolSpec
-
-_LONGEST_ARGUMENTS = 20_000
 
 
 class TurnRecording:
@@ -34,7 +31,7 @@ class TurnRecording:
         """Those that do the work themselves. A script is idle while a call of its own waits."""
         self._is_asking = False
         self._worked_while_asking = False
-        self._words: list[str] = []
+        self._made: list[ToolCall] = []
         self._one_at_a_time = asyncio.Lock()
         self._preparing: asyncio.Task[None] | None = None
 
@@ -51,18 +48,21 @@ class TurnRecording:
         self._calls += 1
         self._calls_at_work += at_work
         self._worked_while_asking |= self._is_asking
-        self._words.append(json.dumps(call.arguments, ensure_ascii=False)[:_LONGEST_ARGUMENTS])
+        self._made.append(call)
         try:
             await self._start()
-            if spec.writes and self._is_recording:
-                await self._attempt(self._store.keep(spec.writes(call.arguments)))
+            path = spec.writes(call.arguments) if spec.writes and self._is_recording else None
+            if path:
+                await self._attempt(self._store.keep(path))
             yield
+            if path:
+                await self._attempt(self._store.note_written(path))
         finally:
             self._calls -= 1
             self._calls_at_work -= at_work
             if not self._calls:
                 await asyncio.shield(self._stop())
-                self._words = []
+                self._made = []
 
     @asynccontextmanager
     async def around_question(self) -> AsyncIterator[None]:
@@ -112,9 +112,7 @@ class TurnRecording:
                 self._is_recording = False
                 was_asked = self._worked_while_asking
                 self._worked_while_asking = False
-                await self._attempt(
-                    self._store.end(" ".join(self._words), user_was_asked=was_asked)
-                )
+                await self._attempt(self._store.end(tuple(self._made), user_was_asked=was_asked))
 
     async def _attempt(self, work: Awaitable[None]) -> bool:
         """The turn goes on without undo if it must, and the user is told once."""

@@ -18,7 +18,7 @@ _TABLES = (
     "INDEX files_by_copy ON files (copy)",
     "TABLE copies (hash TEXT, part INTEGER, data BLOB, PRIMARY KEY (hash, part))",
     "TABLE records (id TEXT PRIMARY KEY, taken REAL, occasion TEXT, branch TEXT, undoes TEXT)",
-    "TABLE changes (record TEXT, call INTEGER, path BLOB, before, after, doubt, is_named)",
+    "TABLE changes (record TEXT, call INTEGER, path BLOB, before, after, doubt, evidence)",
     "INDEX changes_by_record ON changes (record, call)",
     "TABLE running_calls (started INTEGER, session TEXT, record TEXT)",
 )

@@ -7,7 +7,13 @@ from collections.abc import Iterator, Sequence
 
 from generalist.core import decode, one_line
 from generalist.tools._checkpoints.copies import Copies, CopyDamaged
-from generalist.tools._checkpoints.versions import Change, Version, is_same, without_holders
+from generalist.tools._checkpoints.versions import (
+    Change,
+    Evidence,
+    Version,
+    is_same,
+    without_holders,
+)
 
 _MOST_NAMES = 50
 _LARGEST_SHOWN = 2 * 1024 * 1024
@@ -43,9 +49,9 @@ def describe(changes: Sequence[Change], copies: Copies, most_characters: int | N
 
 
 def _moves(changes: Sequence[Change]) -> Iterator[tuple[str, str]]:
-    files = [change for change in changes if not change.is_folder]
-    gone = {each.before.identity: each for each in files if each.before and not each.after}
-    for change in files:
+    deleted = (each for each in changes if each.before and each.before.inode and not each.after)
+    gone = {each.before.identity: each for each in deleted if each.before}
+    for change in changes:
         source = gone.get(change.after.identity) if change.after and not change.before else None
         if source and is_same(source.before, change.after):
             yield source.path, change.path
@@ -58,7 +64,8 @@ def _why_not_shown(change: Change) -> str:
         return f"{verb}, with no copy kept (ignored or too large)"
     if change.is_folder:
         return "Folders made" if change.after else "Folders deleted"
-    if any(version.copy is None or version.size > _LARGEST_SHOWN for version in versions):
+    is_ignored = change.evidence < Evidence.MEANT and any(each.is_ignored for each in versions)
+    if is_ignored or any(each.copy is None or each.size > _LARGEST_SHOWN for each in versions):
         verb = "Changed" if len(versions) == 2 else "Made" if change.after else "Deleted"
         return f"{verb}, but ignored or too large to show"
     return ""

@@ -13,6 +13,7 @@ from generalist.tools._checkpoints.versions import Change, Version, from_text, i
 from generalist.tools._checkpoints.watching import Watcher
 
 LARGEST_UNTRACKED = 10 * 1024 * 1024
+_LARGEST_IGNORED = 256 * 1024
 _SECOND = 1_000_000_000
 
 
@@ -67,7 +68,10 @@ class Mirror:
                     to_copy.append((status.st_size, path, status))
                 else:
                     found[path] = version._replace(is_ignored=self._watcher.is_ignored(path))
-        found |= self._copy(to_copy, needed)
+        for path, copied in self._copy(to_copy, needed).items():
+            is_ignored = path not in wanted and self._watcher.is_ignored(path)
+            found[path] = copied._replace(is_ignored=is_ignored)
+        # No event will tell of these: files that were just written, and folders that are unwatched.
         self._unsettled -= found.keys()
         self._unsettled |= {p for p, v in found.items() if v and v.inode and not v.touched}
         news = {path: version for path, version in found.items() if version != known[path]}
@@ -119,14 +123,19 @@ class Mirror:
             return None
         version = Version.of(status)
         if path.endswith("/"):
-            return version._replace(copy=None if path in self._watcher.unwatched else "")
+            if path in self._watcher.unwatched:
+                return version._replace(inode=status.st_ino, modified=status.st_mtime_ns)
+            return version._replace(copy="")
         return known if known and known.signature == version.signature else version
 
     def _deserves_copy(self, path: str, status: os.stat_result, *, is_wanted: bool) -> bool:
         if not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
             return False
-        if is_wanted or self._watcher.is_ignored(path):
-            return is_wanted
+        if is_wanted:
+            return True
+        if self._watcher.is_ignored(path):
+            # Outside ignored folders, such a file is often written by hand, as `.env` is.
+            return status.st_size <= _LARGEST_IGNORED and self._watcher.is_in_plain_folder(path)
         return status.st_size <= LARGEST_UNTRACKED or self._watcher.is_tracked(path)
 
     def _copy(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from generalist.tools._checkpoints.versions import Change, Version, is_same
+from generalist.tools._checkpoints.versions import Change, Evidence, Version, is_same
 
 _CHANGED_SINCE = "Changed again since"
 _OTHER_BRANCH = "The Git branch has changed"
@@ -31,15 +31,21 @@ class Steps:
     steps: list[Step] = field(default_factory=list)
     lost: list[Change] = field(default_factory=list)
     """Changes to files of which no copy was kept."""
-    ignored: list[str] = field(default_factory=list)
-    """What was made, and stays because Git ignores it."""
+    ignored: list[Change] = field(default_factory=list)
+    """Changes to ignored files that stay, such as a build's output or a server's log."""
+
+
+def is_left_alone(change: Change) -> bool:
+    """Whether it is to an ignored file, or an unwatched folder, and was made in passing."""
+    after = change.after
+    if after is None or not (after.is_ignored or (change.is_folder and after.copy is None)):
+        return False
+    return change.before is None or change.evidence < Evidence.MEANT
 
 
 def can_be_restored(change: Change) -> bool:
-    if change.before:
-        return change.before.copy is not None
-    after = change.after
-    return after is not None and not (after.copy is None and (after.is_ignored or change.is_folder))
+    has_copy = change.before is None or change.before.copy is not None
+    return has_copy and not is_left_alone(change)
 
 
 def work_out(
@@ -63,24 +69,26 @@ def work_out(
             if now and now.copy is None and not change.is_folder:
                 doubt = doubt or _NO_COPY
             result.steps.append(Step(change.path, now, change.before, doubt))
-        elif change.before:
+        elif change.before and change.before.copy is None:
             result.lost.append(change)
         else:
-            result.ignored.append(change.path)
+            result.ignored.append(change)
     return result
 
 
 def _find_moves(due: Sequence[Change], files: Mapping[str, Version | None]) -> dict[str, str]:
-    """For each path that is empty now, the path at which its file is, untouched."""
+    """For each path that is empty now, the path at which its file is, untouched.
+
+    A folder that is not watched counts as one file.
+    """
     places = {
-        now.identity: change.path
-        for change in due
-        if not change.is_folder and (now := files[change.path])
+        now.identity: change.path for change in due if (now := files[change.path]) and now.inode
     }
     sources = {}
     for change in due:
-        if change.before and files[change.path] is None and not change.is_folder:
+        if change.before and files[change.path] is None:
             source = places.get(change.before.identity)
-            if source and is_same(files[source], change.before):
+            is_same_kind = source and source.endswith("/") == change.is_folder
+            if source and is_same_kind and is_same(files[source], change.before):
                 sources[change.path] = places.pop(change.before.identity)
     return sources

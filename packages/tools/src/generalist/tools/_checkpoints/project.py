@@ -9,19 +9,28 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from generalist.core import Checkpoint, Doubt, NotStored, Plan, Reverted, ToolError, byte_size
-from generalist.tools._checkpoints import diffing, only_copies, orphans, planning, version_one
+from generalist.core import (
+    Checkpoint,
+    Doubt,
+    NotStored,
+    Plan,
+    Reverted,
+    ToolCall,
+    ToolError,
+    byte_size,
+)
+from generalist.tools._checkpoints import diffing, orphans, planning, version_one
 from generalist.tools._checkpoints.copies import Copies
 from generalist.tools._checkpoints.database import Database, locked
 from generalist.tools._checkpoints.mirror import Mirror
+from generalist.tools._checkpoints.only_copies import OnlyCopies
 from generalist.tools._checkpoints.planning import Step, Steps
 from generalist.tools._checkpoints.recorder import Recorder
 from generalist.tools._checkpoints.records import RESTORE, TURN, Record, Records
 from generalist.tools._checkpoints.restoring import Restorer
-from generalist.tools._checkpoints.versions import Change, net_changes, without_holders
+from generalist.tools._checkpoints.versions import Change, Evidence, net_changes, without_holders
 from generalist.tools._checkpoints.watching import Watcher
 
-_ONLY_COPY = "May hold the only copy of a file that cannot be put back"
 _SECONDS_BETWEEN_TIDYING = 60 * 60
 
 
@@ -37,7 +46,7 @@ class ProjectStore:
         self._copies = Copies(self.database)
         self.records = Records(self.database, self._copies, most_bytes)
         self._mirror = Mirror(self.database, self._copies, self.records, self.watcher, self._budget)
-        self._recorder = Recorder(self.database, self.records, self._mirror, self.watcher)
+        self._recorder = Recorder(project, self.database, self.records, self._mirror, self.watcher)
         self._tidied = 0.0
 
     def prepare(self) -> None:
@@ -57,10 +66,14 @@ class ProjectStore:
                 "If it is meant to be replaced for good, delete it first."
             )
 
-    def end(self, words: str, *, user_was_asked: bool) -> None:
+    def note_written(self, path: Path) -> None:
+        with self._transaction():
+            self._recorder.update(written=self.watcher.name_of(str(path)))
+
+    def end(self, calls: Sequence[ToolCall], *, user_was_asked: bool) -> None:
         try:
             with self._transaction():
-                self._recorder.end(words, user_was_asked=user_was_asked)
+                self._recorder.end(calls, user_was_asked=user_was_asked)
         finally:
             self._recorder.abandon()
 
@@ -177,25 +190,26 @@ class ProjectStore:
     ) -> tuple[list[Change], Steps]:
         needed = {record.id for record in records}
         self._recorder.update(needed=needed)
-        changes = [each for each in self._changes_in(records) if not only or each.path in only]
-        paths = [change.path for change in changes]
+        history = self._history_of(records)
+        changes = net_changes(history)
+        if only:  # The user has named these, so none was changed only in passing.
+            changes = [replace(c, evidence=Evidence.MEANT) for c in changes if c.path in only]
+        paths = {change.path for change in history}
         self._recorder.refresh_unwatched(paths, needed)
         self._recorder.update({c.path for c in changes if planning.can_be_restored(c)}, needed)
-        branch = self.watcher.branch()
-        is_other_branch = bool(branch) and any(each.branch not in ("", branch) for each in records)
         files = {path: self._mirror.version(path) for path in paths}
         self._recorder.forget_unwatched(paths)
+        branch = self.watcher.branch()
+        is_other_branch = bool(branch) and any(each.branch not in ("", branch) for each in records)
         plan = planning.work_out(changes, files, is_other_branch=is_other_branch)
-        holders = only_copies.holders(plan.steps, self._history_of(records), self._copies)
-        plan.steps = [
-            replace(step, doubt=step.doubt or _ONLY_COPY) if step.path in holders else step
-            for step in plan.steps
-        ]
+        plan.steps = OnlyCopies(history, files, self._copies).put_in_doubt(plan)
         return changes, plan
 
     def _changes_by(self, steps: Sequence[Step]) -> Iterator[Change]:
         yield from (Change(step.source, step.target, None) for step in steps if step.source)
-        yield from (Change(step.path, step.now, step.target) for step in steps)
+        for step in steps:
+            target = step.target and step.target._replace(is_ignored=False)
+            yield Change(step.path, step.now, target, evidence=Evidence.FILE_TOOL)
 
 
 def _doubt_of(step: Step) -> Doubt:
@@ -230,5 +244,5 @@ def _outcome(id: str, plan: Steps, allowed: Sequence[Step], restorer: Restorer) 
         blocked=without_holders(restorer.blocked),
         failed=restorer.failed,
         lost=without_holders(change.path for change in plan.lost),
-        ignored=without_holders(plan.ignored),
+        ignored=without_holders(change.path for change in plan.ignored),
     )

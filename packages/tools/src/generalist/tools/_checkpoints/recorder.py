@@ -1,25 +1,26 @@
 """Deciding whose each change is. It is a call's only if it was made while that call ran."""
 
 import fcntl
-import os
 import time
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import cache
+from pathlib import Path
 from typing import BinaryIO
 
+from generalist.core import ToolCall
 from generalist.tools._checkpoints.birth import birth_time
 from generalist.tools._checkpoints.database import Database
+from generalist.tools._checkpoints.evidence import Wording
 from generalist.tools._checkpoints.mirror import Mirror, clock_step
 from generalist.tools._checkpoints.records import TURN, Records
-from generalist.tools._checkpoints.versions import Change
+from generalist.tools._checkpoints.versions import Change, Evidence
 from generalist.tools._checkpoints.watching import Watcher
 
 _CRASH = "Changed during a call whose end was never recorded, or since then"
 _OTHER_SESSION = "Changed while another session was at work too"
 _FROM_ELSEWHERE = "Older than the call, so perhaps moved here with no other copy"
-_LONG_CALL = "Changed during a long call that does not name them, so perhaps by you"
+_LONG_CALL = "Changed during a long call that did not plainly write them, so perhaps by you"
 _QUESTION = "Changed while you were being asked a question"
 _LONG_CALL_NANOSECONDS = 5_000_000_000
 
@@ -28,8 +29,9 @@ class Recorder:
     """Records for one session, one call at a time. Call its methods inside a transaction."""
 
     def __init__(
-        self, database: Database, records: Records, mirror: Mirror, watcher: Watcher
+        self, project: Path, database: Database, records: Records, mirror: Mirror, watcher: Watcher
     ) -> None:
+        self._project = project
         self._database = database
         self._records = records
         self._mirror = mirror
@@ -40,9 +42,18 @@ class Recorder:
         self._record = ""
         self._kept: set[str] = set()
 
-    def update(self, wanted: Collection[str] = (), needed: Collection[str] = ()) -> None:
-        """Bring the mirror up to date, and give what has changed to every call that is running."""
+    def update(
+        self, wanted: Collection[str] = (), needed: Collection[str] = (), *, written: str = ""
+    ) -> None:
+        """Bring the mirror up to date, and give what has changed to every call that is running.
+
+        `written` is a path that a file tool has just written.
+        """
         changes, versions = self._mirror.look({*wanted, *self._kept}, needed)
+        changes = [
+            replace(change, evidence=Evidence.FILE_TOOL) if change.path == written else change
+            for change in changes
+        ]
         calls = self._database.rows("SELECT started, session, record FROM running_calls")
         for started, session, record in calls:
             doubt = _OTHER_SESSION if len(calls) > 1 else ""
@@ -85,12 +96,11 @@ class Recorder:
         """Nothing would keep these up to date, or ever drop their copies."""
         self._mirror.save({path: None for path in paths if not self._watcher.watches(path)})
 
-    def end(self, words: str = "", *, user_was_asked: bool = False) -> None:
-        """`words` are the call's arguments, in which the files that it meant are likely named."""
+    def end(self, calls: Sequence[ToolCall] = (), *, user_was_asked: bool = False) -> None:
         self.update()
         was_long = time.time_ns() - self._started > _LONG_CALL_NANOSECONDS
         doubt = _LONG_CALL if was_long else ""
-        self._compare_with_words(words, _QUESTION if user_was_asked else doubt)
+        self._weigh_evidence(calls, _QUESTION if user_was_asked else doubt)
         self._records.note_branch(self._record, self._watcher.branch())
         self._forget_call(self._started, self._session)
         self.forget_unwatched(self._kept)
@@ -127,20 +137,23 @@ class Recorder:
             for change in changes
         ]
 
-    def _compare_with_words(self, words: str, doubt_if_unnamed: str) -> None:
-        is_mentioned = cache(lambda name: name in words)
-        query = "SELECT rowid, path, doubt FROM changes WHERE record = ? AND call = ?"
-        for row, stored_path, doubt in self._database.rows(query, self._record, self._started):
-            path = os.fsdecode(stored_path)
-            names = path.strip("/").split("/")
-            # To mention a folder, as `pytest tests` does, is not to mean each file in it.
-            is_meant = path in self._kept or is_mentioned(names[-1])
-            self._database.rows(
-                "UPDATE changes SET doubt = ?, is_named = ? WHERE rowid = ?",
-                doubt or ("" if is_meant else doubt_if_unnamed),
-                any(map(is_mentioned, names)),
-                row,
-            )
+    def _weigh_evidence(self, calls: Sequence[ToolCall], doubt_if_not_meant: str) -> None:
+        changes = self._records.take_changes_of_call(self._record, self._started)
+        if not changes:
+            return
+        wording = Wording(calls, self._project)
+        weighed = []
+        for change in changes:
+            evidence = change.evidence or wording.evidence_for(change)
+            doubt = "" if evidence >= Evidence.MEANT else doubt_if_not_meant
+            weighed.append(replace(change, doubt=change.doubt or doubt, evidence=evidence))
+        # What the call made may be a copy of one of these, which the user may delete later.
+        for word in wording.paths:
+            name = self._watcher.name_of(word).removeprefix("./").rstrip("/")
+            for path in (name, f"{name}/"):
+                if version := self._mirror.version(path):
+                    weighed.append(Change(path, version, version, evidence=Evidence.MENTIONED))
+        self._records.add_changes(self._record, weighed, self._started)
 
     def _forget_call(self, started: int, session: str) -> None:
         query = "DELETE FROM running_calls WHERE started = ? AND session = ?"

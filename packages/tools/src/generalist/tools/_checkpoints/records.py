@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from generalist.core import NotStored
 from generalist.tools._checkpoints.copies import Copies
 from generalist.tools._checkpoints.database import Database
-from generalist.tools._checkpoints.versions import Change, from_text, to_text
+from generalist.tools._checkpoints.versions import Change, Evidence, from_text, to_text
 
 TURN = "before a turn"
 RESTORE = "before a restore"
@@ -39,13 +39,10 @@ class Records:
         self._database.rows(query, id, time.time(), occasion, branch, undoes)
 
     def add_changes(self, id: str, changes: Iterable[Change], call: int = 0) -> None:
-        self._database.run_many(
-            "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, 0)",
-            (
-                (id, call, os.fsencode(c.path), to_text(c.before), to_text(c.after), c.doubt)
-                for c in changes
-            ),
-        )
+        for each in changes:
+            versions = to_text(each.before), to_text(each.after)
+            row = id, call, os.fsencode(each.path), *versions, each.doubt, int(each.evidence)
+            self._database.rows("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
 
     def note_branch(self, id: str, branch: str) -> None:
         query = "UPDATE records SET branch = ? WHERE id = ? AND branch NOT IN ('', ?)"
@@ -75,11 +72,21 @@ class Records:
 
     def changes(self, id: str) -> list[Change]:
         """In the order in which they were made."""
-        columns = "path, before, after, doubt, is_named"
-        query = f"SELECT {columns} FROM changes WHERE record = ? ORDER BY rowid"
+        return self._changes_where("record = ?", id)
+
+    def take_changes_of_call(self, id: str, call: int) -> list[Change]:
+        changes = self._changes_where("record = ? AND call = ?", id, call)
+        self._database.rows("DELETE FROM changes WHERE record = ? AND call = ?", id, call)
+        return changes
+
+    def _changes_where(self, condition: str, *values: object) -> list[Change]:
+        columns = "path, before, after, doubt, evidence"
+        query = f"SELECT {columns} FROM changes WHERE {condition} ORDER BY rowid"
         return [
-            Change(os.fsdecode(path), from_text(before), from_text(after), doubt, bool(is_named))
-            for path, before, after, doubt, is_named in self._database.rows(query, id)
+            Change(
+                os.fsdecode(path), from_text(before), from_text(after), doubt, Evidence(evidence)
+            )
+            for path, before, after, doubt, evidence in self._database.rows(query, *values)
         ]
 
     def drop_old(self) -> None:

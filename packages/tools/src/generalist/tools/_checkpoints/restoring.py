@@ -51,7 +51,11 @@ class Restorer:
 
     def _take(self, step: Step) -> None:
         with self._parent(step.path, make=step.target is not None) as (folder, name):
-            if step.is_folder and step.target:
+            if step.source:
+                with self._parent(step.source) as (source_folder, source):
+                    _expect(folder, name, None)
+                    os.rename(source, name, src_dir_fd=source_folder, dst_dir_fd=folder)
+            elif step.is_folder and step.target:
                 with suppress(FileExistsError):
                     os.mkdir(name, stat.S_IMODE(step.target.mode) | 0o700, dir_fd=folder)
             elif step.is_folder:
@@ -59,10 +63,6 @@ class Restorer:
             elif step.target is None:
                 _expect(folder, name, step.now)
                 os.unlink(name, dir_fd=folder)
-            elif step.source:
-                with self._parent(step.source) as (source_folder, source):
-                    _expect(folder, name, None)
-                    os.rename(source, name, src_dir_fd=source_folder, dst_dir_fd=folder)
             else:
                 self._write(folder, name, step.target, step.now)
 

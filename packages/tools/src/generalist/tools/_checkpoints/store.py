@@ -9,7 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
-from generalist.core import Checkpoint, Doubt, NotStored, Plan, Reverted, StorageError, one_line
+from generalist.core import (
+    Checkpoint,
+    Doubt,
+    NotStored,
+    Plan,
+    Reverted,
+    StorageError,
+    ToolCall,
+    one_line,
+)
 
 if TYPE_CHECKING:
     from generalist.tools._checkpoints.project import ProjectStore
@@ -63,8 +72,11 @@ class GitCheckpoints:
     async def keep(self, path: Path) -> None:
         await self._run(lambda store: store.keep(path))
 
-    async def end(self, words: str = "", *, user_was_asked: bool = False) -> None:
-        await self._run(lambda store: store.end(words, user_was_asked=user_was_asked))
+    async def note_written(self, path: Path) -> None:
+        await self._run(lambda store: store.note_written(path))
+
+    async def end(self, calls: Sequence[ToolCall] = (), *, user_was_asked: bool = False) -> None:
+        await self._run(lambda store: store.end(calls, user_was_asked=user_was_asked))
 
     async def diff(self, changes: Sequence[Checkpoint], *, whole: bool = False) -> str:
         most = None if whole else _MOST_DIFF_CHARACTERS

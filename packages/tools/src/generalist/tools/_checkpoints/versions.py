@@ -8,7 +8,8 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from enum import IntEnum
 from typing import NamedTuple
 
 
@@ -24,7 +25,7 @@ class Version(NamedTuple):
     copy: str | None = None
     """The hash of the stored content. For a folder, it is empty if its files are all known."""
     is_ignored: bool = False
-    """Whether it has no copy because Git ignores it, and not because none could be made."""
+    """Whether Git ignores it, and no file tool wrote it."""
 
     @classmethod
     def of(cls, status: os.stat_result) -> "Version":
@@ -44,15 +45,27 @@ class Version(NamedTuple):
         return *self.identity, self.mode, self.touched
 
 
+class Evidence(IntEnum):
+    """What ties a change to a call, besides having happened while the call ran."""
+
+    NONE = 0
+    MENTIONED = 1
+    """The call mentions the file, or a folder that holds it."""
+    MEANT = 2
+    """The call plainly sets out to change the file, as `sed -i` does."""
+    FILE_TOOL = 3
+
+
 @dataclass(frozen=True, slots=True)
 class Change:
+    """With the same version on both sides, it says only that a call mentioned that file."""
+
     path: str
     before: Version | None
     after: Version | None
     doubt: str = ""
     """Why it may not be safe to take this back."""
-    is_named: bool = False
-    """Whether the call that made it mentions the file, or a folder that holds it."""
+    evidence: Evidence = Evidence.NONE
 
     @property
     def is_folder(self) -> bool:
@@ -76,13 +89,16 @@ def net_changes(changes: Iterable[Change]) -> list[Change]:
     """One change for each path that did not end as it began, in order of path."""
     merged: dict[str, Change] = {}
     for change in changes:
+        if change.before == change.after:
+            continue
         if (earlier := merged.get(change.path)) is None:
             merged[change.path] = change
             continue
         doubt = earlier.doubt or change.doubt
         if not (is_same(change.before, earlier.after) or is_same(change.before, earlier.before)):
             doubt = doubt or EDITED_BETWEEN
-        merged[change.path] = replace(earlier, after=change.after, doubt=doubt)
+        evidence = min(earlier.evidence, change.evidence)
+        merged[change.path] = Change(change.path, earlier.before, change.after, doubt, evidence)
     return [each for _, each in sorted(merged.items()) if not is_same(each.before, each.after)]
 
 

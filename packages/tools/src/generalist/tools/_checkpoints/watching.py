@@ -81,6 +81,10 @@ class Watcher:
         is_matched = rules is None or is_ignored(rules, self._prefix + path, is_folder=False)
         return is_matched and not self.is_tracked(path)
 
+    def is_in_plain_folder(self, path: str) -> bool:
+        """Whether the folder that holds a file is watched, and not ignored."""
+        return self.watches(path) and self._rules_for(path.rpartition("/")[0]) is not None
+
     def branch(self) -> str:
         head = read_start(f"{self._git_folder()}/HEAD", 1_000) or b""
         return head.decode(errors="replace").strip()
