@@ -100,7 +100,8 @@ class Terminal:
         await self.session.aclose()
         self.start(entries, attended)
 
-    async def send(self, line):
+    async def send(self, line, answers=("leave", "all", "cancel")):
+        self.answers = answers
         self.said = ""
         self.answer = None
         self.session.submit(line)
@@ -162,7 +163,7 @@ class Terminal:
                 self.world.user_acts()
             self.session.answer(event.id, "allow_once")
         elif isinstance(event, ChoiceAsked):
-            self.answer = self.world.random.choice(["leave", "all", "cancel"])
+            self.answer = self.world.random.choice(self.answers)
             self.session.answer(event.id, self.answer)
         elif isinstance(event, Notice):
             self.said += f"{event.text}\n"
@@ -251,29 +252,41 @@ class World:
         is_alone = self.chance(0.2)
         if is_alone:
             await terminal.restart(attended=False)
-        is_killed = self.chance(0.2)
+        is_killed = self.chance(0.3)
         prompts = [m.text for m in terminal.log.messages if is_prompt(m)]
         before = self.lines()
         with monkeypatch.context() as patch:
             if is_killed:
                 terminal.store.dies_after_restoring = True
-                self._kill_at(self.random.randint(0, 3), patch)
+                self._kill_at(self.random.randint(0, 2), patch)
             await terminal.send(line)
-        self.story.append(f"{terminal.owner}: {line} ({terminal.answer})\n{terminal.said}")
-        self.seen[terminal.answer] += 1
-        self.seen["kill in a restore"] += "killed" in terminal.said
-        self._check_that_nothing_is_lost(terminal, before)
+        agreed = self._note_answer(terminal, line)
+        self._check_that_copies_are_kept(terminal, before)
         if line == "/undo" and "Went back" in terminal.said:
             self._check_that_the_turn_is_gone(terminal, prompts[-1], before)
+        was_cut_short = "killed" in terminal.said
         if is_alone or is_killed:
             await terminal.restart()
+        if was_cut_short:
+            # A file may be between two places now, until the user goes on or goes back.
+            self.seen["kill in a restore"] += self.lines() != before
+            line = self.random.choice([line, "/redo"])
+            await terminal.send(line, answers=["leave", "all"])
+            agreed |= self._note_answer(terminal, line)
+        self._check_that_nothing_is_lost(terminal, before, agreed)
+
+    def _note_answer(self, terminal, line):
+        """Returns the files that the user was shown, and agreed to have put back."""
+        self.story.append(f"{terminal.owner}: {line} ({terminal.answer})\n{terminal.said}")
+        self.seen[terminal.answer] += 1
+        return terminal.shown_as_doubtful if terminal.answer == "all" else set()
 
     def _kill_at(self, step, patch):
         steps = itertools.count()
 
         def mortal(function):
             def call(*names, **folders):
-                if folders and next(steps) >= step:
+                if folders and names != (".generalist-restoring",) and next(steps) >= step:
                     raise Killed("killed")
                 return function(*names, **folders)
 
@@ -282,10 +295,8 @@ class World:
         for name in ("replace", "rename", "unlink"):
             patch.setattr(os, name, mortal(getattr(os, name)))
 
-    def _check_that_nothing_is_lost(self, terminal, before):
-        agreed = terminal.shown_as_doubtful if terminal.answer == "all" else set()
-        gone = before.keys() - self.lines().keys()
-        for line in gone:
+    def _check_that_nothing_is_lost(self, terminal, before, agreed):
+        for line in before.keys() - self.lines().keys():
             if self.writers[line][0] != terminal.owner:
                 is_given_up = (line, terminal.owner) in self.given_up
                 assert is_given_up or before[line] & agreed, "\n".join(
@@ -296,7 +307,9 @@ class World:
         for line, paths in self.lines().items():
             if paths - before.get(line, set()):
                 self.given_up.add((line, terminal.owner))
-        if gone:
+
+    def _check_that_copies_are_kept(self, terminal, before):
+        if gone := before.keys() - self.lines().keys():
             kept = self._replaced_last(terminal.store)
             assert gone <= set(kept), "\n".join(self.story)
 

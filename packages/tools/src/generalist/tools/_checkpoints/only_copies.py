@@ -1,6 +1,6 @@
 """Finding the files that may hold the last copy of something that does not come back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -34,6 +34,7 @@ class OnlyCopies:
             (step.path, step.target) for step in plan.steps if step.doubt or step.path in held
         ]
         staying += ((change.path, change.before) for change in plan.ignored)
+        staying += self._passing_versions()
         while staying:
             more = self._by_content([step for step in certain if step.path not in held], staying)
             held |= more
@@ -87,6 +88,18 @@ class OnlyCopies:
             if change.before and change.path not in made and self._files[change.path] is None:
                 losses.append((change.before, replace(change, after=None)))
         return losses
+
+    def _passing_versions(self) -> Iterator[tuple[str, Version | None]]:
+        """What somebody else may have put in a file in mid-turn. No restore brings that back."""
+        latest: dict[str, Version | None] = {}
+        for change in self._history:
+            if change.before == change.after:
+                continue
+            if not is_same(change.before, latest.get(change.path, change.before)):
+                yield change.path, change.before
+            if change.doubt:
+                yield change.path, change.after
+            latest[change.path] = change.after
 
     def _by_content(
         self, candidates: Sequence[Step], staying: Sequence[tuple[str, Version | None]]
