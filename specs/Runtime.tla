@@ -66,11 +66,11 @@ Open == OpenCalls(log.history)
 Ids(items) == {item.id : item \in Range(items)}
 Without(id) == SelectSeq(log.queue, LAMBDA item : item.id # id)
 
-\* Newer lines pass the paused `lines`. Those that are `inherited` were found there at the start.
-NothingPaused == [goal |-> FALSE, lines |-> {}, inherited |-> {}]
+\* Newer lines pass the paused `lines`.
+NothingPaused == [goal |-> FALSE, lines |-> {}]
 WithGoalPaused(value) == [paused EXCEPT !.goal = value]
 WithQueuePaused == [paused EXCEPT !.lines = Ids(log.queue)]
-WithQueueResumed == [paused EXCEPT !.lines = {}, !.inherited = {}]
+WithQueueResumed == [paused EXCEPT !.lines = {}]
 PausedLines == paused.lines \cap Ids(log.queue)
 Unpaused == SelectSeq(log.queue, LAMBDA item : item.id \notin paused.lines)
 Steers == SelectSeq(Unpaused, LAMBDA item : item.steer)
@@ -377,16 +377,13 @@ MayEnd(outcome) ==
       [] outcome = "failed"        -> job.phase \in {"asking", "boundary"} \/ job.diskError
 
 \* Any ending but an answer leads to a pause of the goal. So does an interrupt, if it is noticed.
-\* It pauses the queue too, unless an interrupt has. An answer resumes what this run paused.
+\* It pauses the queue too, unless an interrupt has. An answer resumes nothing.
 EndTurn(outcome) ==
     /\ InTurn /\ Open = <<>> /\ MayEnd(outcome)
     /\ \E cutShort \in {outcome # "done", outcome # "done" \/ job.interrupted} :
         LET phase == IF cutShort /\ GoalIsActive THEN "pausing" ELSE "over"
         IN  job' = [Job(job.line, FALSE, phase) EXCEPT !.quitting = job.quitting]
-    /\ paused' = IF outcome \notin {"done", "interrupted"} THEN WithQueuePaused
-                 ELSE IF outcome = "done" /\ ~job.stopped /\ paused.inherited \cap Ids(log.queue) = {}
-                 THEN WithQueueResumed
-                 ELSE paused
+    /\ paused' = IF outcome \notin {"done", "interrupted"} THEN WithQueuePaused ELSE paused
     /\ UNCHANGED <<log, disk, gate, story>>
 
 PauseGoal ==
@@ -509,7 +506,7 @@ Recover ==
     /\ ~Up
     /\ log' = [log EXCEPT !.history = @ \o [i \in DOMAIN Open |-> Message("result", <<Open[i]>>)]]
     /\ paused' = [goal |-> log.goal /\ (log.denied \/ log.history = <<>>),
-                  lines |-> Ids(log.queue), inherited |-> Ids(log.queue)]
+                  lines |-> Ids(log.queue)]
     /\ job' = NoJob("idle")
     /\ UNCHANGED <<disk, gate, story>>
 
@@ -600,12 +597,13 @@ SteersEnterAtBoundaries ==
            /\ InTurn => Last(log'.heard) \in Ids(Steers)]_vars
 
 \* An interrupt, a restart or a turn that ends unanswered pauses all that is queued, and no paused
-\* line is heard or carried out.
+\* line is heard or carried out. Only the user's ResumeQueue releases one.
 QueueWaitsForTheUser ==
     [][/\ (\/ job'.stopped /\ ~job.stopped
            \/ Up' /\ ~Up
            \/ InTurn /\ ~InTurn' /\ Up' /\ job.phase # "answered" /\ ~job.interrupted)
           => Unpaused' = <<>>
+       /\ Up' /\ PausedLines \cap Ids(Unpaused') # {} => ResumeQueue
        /\ Len(log'.heard) > Len(log.heard) => Last(log'.heard) \notin paused.lines
        /\ job'.phase = "command" /\ job.phase # "command" => job'.line.id \notin paused.lines]_vars
 

@@ -541,8 +541,8 @@ async def test_trouble_pauses_the_queue_until_it_is_resumed(sit, release, troubl
     assert desk.prompts() == ["copy", "steer", "delete"]
 
 
-async def test_new_input_passes_a_paused_queue_and_only_an_answer_resumes_it(sit, release):
-    steps = [ProviderError("No."), "Ok.", "Ok.", "Ok."]
+async def test_new_input_passes_a_paused_queue_and_no_answer_resumes_it(sit, release):
+    steps = [ProviderError("No."), *["Ok."] * 4]
     desk = await stop_with_a_queue(sit, release, "interrupt", "delete", steps=steps)
     for line in ("!ls", "/clear", "fails"):
         await desk.send(line)
@@ -550,7 +550,18 @@ async def test_new_input_passes_a_paused_queue_and_only_an_answer_resumes_it(sit
     await desk.session.settled()
     assert desk.prompts() == ["fails"]
     await desk.send("copy again")
+    assert desk.prompts() == ["fails", "copy again"]
+    await desk.send("/queue resume")
     assert desk.prompts() == ["fails", "copy again", "delete", "tidy"]
+
+
+@pytest.mark.parametrize("trouble", TROUBLES)
+@pytest.mark.parametrize("reaction", ["No, stop", "/retry"])
+async def test_an_answered_reaction_leaves_the_queue_paused(sit, release, trouble, reaction):
+    desk = await stop_with_a_queue(sit, release, trouble, "delete", steps=["Ok."] * 2)
+    await desk.send(reaction)
+    assert [item.text for item in desk.session.queue.paused] == ["delete"]
+    assert "delete" not in desk.prompts()
 
 
 async def test_a_prompt_typed_straight_after_an_interrupt_is_not_paused(sit, release):

@@ -35,6 +35,12 @@ FAULTS = (
         "            pass\n",
     ),
     Fault(
+        "a paused queue that an answer releases",
+        "generalist.core._session.turns",
+        "self._queue.explain_pause()",
+        "self._queue.resume()",
+    ),
+    Fault(
         "a stale permission answer",
         "generalist.core._session.questions",
         " and self._open[0].id == question_id",

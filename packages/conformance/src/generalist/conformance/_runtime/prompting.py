@@ -14,7 +14,6 @@ from generalist.conformance._runtime.record import (
     Exited,
     Interrupted,
     Opened,
-    Picked,
     QueueResumed,
     Record,
     Requested,
@@ -139,27 +138,18 @@ def reordered(record: Record) -> Iterator[str]:
 
 
 def run_unasked(record: Record) -> Iterator[str]:
-    """What was behind unfinished work waits until the user resumes it, or has a turn answered."""
+    """What was behind unfinished work waits until the user resumes it."""
     waiting: set[str] = set()
-    inherited: set[str] = set()
-    interrupted = False
     for seen in record:
         match seen.fact:
             case Opened():
                 waiting = _waiting(seen.state)
-                inherited = set(waiting)
             case Interrupted() if seen.state.busy:
                 waiting |= _waiting(seen.state)
-                interrupted = True
-            case Picked():
-                interrupted = False
-            case Emitted(TurnEnded("done")) if not interrupted:
-                waiting &= inherited
             case Emitted(TurnEnded(outcome)) if outcome not in ("done", "interrupted"):
                 waiting |= _waiting(seen.state)
             case QueueResumed():
                 waiting.clear()
-                inherited.clear()
             case Appended(UserMessage(text, "user")) if text in waiting:
                 yield f"{text!r} entered, though the work ahead of it did not finish"
 

@@ -73,7 +73,6 @@ class Dispatcher:
         return command, argument
 
     def _next_job(self) -> Job | None:
-        self._queue.job_began()
         startup = self._controls.hosting.startup()
         self._is_starting_up = startup is not None
         if startup:

@@ -13,7 +13,7 @@ from generalist.core._session.lines import kind_of
 
 # These start no work, and the user's next prompt must not overtake a stricter policy.
 _SETTINGS = ("/policy", "/permissions", "/model")
-_WAYS_ON = "/queue resume runs it, /queue clear drops it"
+_WAYS_ON = "/queue resume runs it, /queue clear drops it, and /queue lists it"
 _HANDED_BACK = Notice("The work ahead of a !command did not finish, so it was not run.", "warning")
 
 
@@ -23,8 +23,7 @@ class Queue:
     An id stays with its item. Each change returns false if the item has already left the queue.
 
     Items that were behind work that did not finish are paused, and newer input passes them. They
-    go on once a later turn is answered, or by `resume`. While any is left from an earlier run,
-    only `resume` will do, since the first prompt of a run may have been written without a look.
+    go on only by `resume`. That a later prompt was answered says nothing: it may have been "stop".
     """
 
     def __init__(
@@ -38,8 +37,6 @@ class Queue:
         self._on_release = on_release
         self._being_edited: list[int] = []
         self._paused: set[int] = set()
-        self._inherited: set[int] = set()
-        self._job_was_stopped = False
 
     @property
     def items(self) -> tuple[QueueItem, ...]:
@@ -113,7 +110,6 @@ class Queue:
         """Let these paused items go on, or else all of them."""
         ids = {item.id for item in (self.paused if items is None else items)}
         self._paused -= ids
-        self._inherited -= ids
         self.announce()
         self._on_release()
 
@@ -121,41 +117,24 @@ class Queue:
 
     def pause(self) -> None:
         """Have all that is queued wait for the user, because the work ahead did not finish."""
-        self._job_was_stopped = True
         if items := list(dropwhile(_is_setting, self.unpaused)):
             self._paused.update(item.id for item in items)
             self.announce()
             self.explain_pause()
 
-    def job_began(self) -> None:
-        self._job_was_stopped = False
-
-    def turn_answered(self) -> None:
-        """An answer that only beat an interrupt to the finish resumes nothing."""
-        if self._job_was_stopped or not self.paused:
-            return
-        if self._has_inherited_items:
-            self.explain_pause()
-        else:
-            self.resume()
-
     def inherit(self) -> None:
         """Pause what the conversation that was just opened had been left with."""
         self._paused = {item.id for item in self.items}
-        self._inherited = set(self._paused)
 
     def take_along(self, items: Iterable[QueueItem]) -> None:
         """Put the items of the conversation that was just left behind those of the new one."""
         paused = self._paused
-        inherited = self._inherited
         self.inherit()
         conversation = self._conversation()
         for item in items:
             new_id = max(item.id, conversation.next_queue_id)
             if item.id in paused:
                 self._paused.add(new_id)
-            if item.id in inherited:
-                self._inherited.add(new_id)
             conversation.add(replace(item, id=new_id))
 
     def announce(self) -> None:
@@ -171,15 +150,7 @@ class Queue:
                 self._emit(DraftRestored(item.text))
         if count := len(self.paused):
             items = "1 item" if count == 1 else f"{count} items"
-            ending = "it goes on by itself once your next prompt is answered"
-            if self._has_inherited_items:
-                ending = "/queue lists it"
-            text = f"The queue is paused, with {items}. {_WAYS_ON}, and {ending}."
-            self._emit(Notice(text, "warning"))
-
-    @property
-    def _has_inherited_items(self) -> bool:
-        return any(item.id in self._inherited for item in self.items)
+            self._emit(Notice(f"The queue is paused, with {items}. {_WAYS_ON}.", "warning"))
 
     def _put(self, item: QueueItem) -> bool:
         is_prompt = kind_of(item.text) == "prompt"

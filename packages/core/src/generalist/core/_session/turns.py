@@ -130,7 +130,7 @@ class Turns:
     def _tell_queue(self, end: TurnEnded) -> None:
         """This cannot wait for hooks and snapshots, or it would pause the user's reaction too."""
         if end.outcome == "done":
-            self._queue.turn_answered()
+            self._queue.explain_pause()  # The answer may have pushed the last notice out of sight.
         elif end.outcome != "interrupted":  # The interrupt itself has paused what came before it.
             self._queue.pause()
 
