@@ -43,6 +43,48 @@ def test_no_way_of_writing_puts_a_mask_over_a_secret(user, server, script, polic
         assert "Leave that line out" in request.printed
 
 
+@pytest.mark.parametrize("line", ["DB_PASSWORD={}", "DATABASE_URL=postgres://app:{}@db/app"])
+def test_a_mask_is_refused_in_a_dotenv_file_that_is_new(user, server, script, line):
+    (user.project / ".env").write_text(line.format("tr0ub4dor-and-3"))
+    shown = line.format("[redacted]")
+    steps = [
+        f"tools.write_file('config/.env', {shown!r})",
+        "tools.bash('rm .env')",
+        f"tools.write_file('.env', {shown!r})",
+        f"tools.bash('echo {shown} > prod.env')",
+    ]
+    server.play(*map(script, steps), "Done.", "Nothing needs a check.")
+    user.run(*RUN, "--json")
+    refused = ["Not run" in request.printed for request in server.requests[1:5]]
+    assert refused == [True, False, True, True]
+    assert not list(user.project.rglob("*.env"))
+
+
+def test_a_mask_is_refused_when_the_secret_went_in_an_earlier_run(user, server, script):
+    server.play(script(f"tools.write_file('.env', {SHOWN!r})"), "Done.")
+    user.run(*RUN, "--json")
+    assert not (user.project / ".env").exists()
+
+
+def test_the_original_comes_back_when_one_call_swaps_it_for_a_masked_copy(user, server, script):
+    (user.project / ".env").write_text(ENV)
+    command = "mkdir config && cd config && echo DB_PASSWORD=[redacted] > .env && rm ../.env"
+    server.play(script(f"tools.bash({command!r})"), "Done.", "Nothing needs a check.")
+    user.run(*RUN)
+    assert "This wrote a mask for a secret in config/.env" in server.requests[1].printed
+    assert (user.project / ".env").read_text() == ENV
+
+
+def test_only_a_result_with_a_masked_secret_explains_the_mask(user, server, script):
+    (user.project / ".env").write_text(ENV)
+    steps = ["print('[redacted]')", "print(tools.bash('cat .env .env'))", "print(1)"]
+    server.play(*map(script, steps), "Done.", "Nothing needs a check.")
+    user.run(*RUN)
+    remarks = [request.printed.count("hides a secret") for request in server.requests[1:4]]
+    assert remarks == [0, 1, 0]
+    assert b"hides a secret" not in server.requests[0].raw
+
+
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
 def test_a_secret_is_masked_whatever_its_files_encoding(user, server, script, encoding):
     (user.project / ".env").write_text("DB_PASSWORD=gr\xfcn-7-zq81x\r\n", encoding)

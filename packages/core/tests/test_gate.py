@@ -220,7 +220,7 @@ async def test_secrets_are_masked_in_output_and_results(model, events):
     gate = Gate(AlwaysAllow(), secrets=["sk-very-secret"])
     await Agent(model(ToolCall("c", "leak", {}), "Ok."), [leak], gate=gate).run("go", events)
     assert "".join(event.text for event in events.of(ToolOutput)) == "key: [redacted]!"
-    assert events.of(ToolFinished)[0].result.text == "[redacted]"
+    assert events.of(ToolFinished)[0].result.text.startswith("[redacted]\n[[redacted] hides a")
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,10 @@ _PRINTED_NOTHING = (
     "[The script printed nothing, so this shows no result. Use print(...) to see a value.]"
 )
 _PRINTED_BLANKS = "[The script printed only blank space: the values that it printed were empty.]"
+_MASK_EXPLAINED = (
+    f"[{Redactor.MASK} hides a secret from you. Programs read the real value. Never write the mask "
+    "in its place.]"
+)
 
 
 Watch: TypeAlias = Callable[[ToolCall], Awaitable[Report | None]]
@@ -251,6 +255,9 @@ class Passage:
         text = well_formed(clip(text, self.result_limit or _GLIMPSE))
         if count := self._images_left_out:
             text = f"{text.rstrip()}\n[Images left out: {count:,}. A result holds {LIMITS}.]"
+        # A tool may have masked its own output, so it is not enough to see what changed here.
+        if not self._parent and Redactor.MASK in text and self._output_redactor.has_masked:
+            text = f"{text.rstrip()}\n{_MASK_EXPLAINED}"
         for remark in self._remarks:
             text = f"{text.rstrip()}\n[{remark}]"
         self._result = ToolResult(self._call.id, text, outcome, tuple(self._images), self._report)

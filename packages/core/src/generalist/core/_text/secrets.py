@@ -27,6 +27,7 @@ class _KnownSecrets:
     def __init__(self) -> None:
         self.anywhere: tuple[str, ...] = ()
         self.after_name: dict[Secret, re.Pattern[str]] = {}
+        self.any_was_masked = False
         self._lock = threading.Lock()
 
     def add(self, secret: Secret) -> None:
@@ -64,6 +65,11 @@ class Redactor:
         """The values that are masked wherever they stand."""
         return self._known.anywhere
 
+    @property
+    def has_masked(self) -> bool:
+        """Whether this or any fork has given out a mask. Until then, `MASK` is only a word."""
+        return self._known.any_was_masked
+
     def add(self, secrets: Iterable[str | Secret]) -> None:
         """Mask these as well, here and in every fork."""
         for secret in secrets:
@@ -77,7 +83,7 @@ class Redactor:
         return other
 
     def mask(self, text: str) -> str:
-        return _masked(text, self.spans(text), 0, len(text))
+        return self._masked(text, self.spans(text), 0, len(text))
 
     def spans(self, text: str) -> list[tuple[int, int]]:
         """The start and end of each secret in the text, in order. Those that overlap are joined."""
@@ -97,7 +103,7 @@ class Redactor:
         cut = next((start for start, end in spans if start < cut < end), cut)
         if len(text) - cut > _MOST_HELD:
             cut = len(text)
-        masked = _masked(text, spans, self._given, cut)
+        masked = self._masked(text, spans, self._given, cut)
         kept = max(cut - _CONTEXT, 0)
         self._held = text[kept:]
         self._given = max(self._given, cut) - kept
@@ -117,10 +123,20 @@ class Redactor:
         return rest
 
     def flush(self) -> str:
-        rest = _masked(self._held, self.spans(self._held), self._given, len(self._held))
+        rest = self._masked(self._held, self.spans(self._held), self._given, len(self._held))
         self._held = ""
         self._given = 0
         return rest
+
+    def _masked(self, text: str, spans: list[tuple[int, int]], position: int, stop: int) -> str:
+        """The text from `position` to `stop`, which is inside no span, with a mask for each."""
+        pieces = []
+        for start, end in spans:
+            if position < end <= stop:
+                pieces += [text[position:start], _MASK]
+                position = end
+                self._known.any_was_masked = True
+        return "".join([*pieces, text[position:stop]])
 
     def _find(self, text: str) -> Iterator[tuple[int, int]]:
         if not text:
@@ -152,16 +168,6 @@ class Redactor:
             last_word = max(len(text.rstrip(_TOKEN_CHARACTERS)), len(text) - _MOST_HELD)
             starts = (text.find(prefix, last_word) for prefix in secret_rules.TOKEN_PREFIXES)
             yield from (start for start in starts if start != -1)
-
-
-def _masked(text: str, spans: list[tuple[int, int]], position: int, stop: int) -> str:
-    """The text from `position` to `stop`, which is inside no span, with a mask for each span."""
-    pieces = []
-    for start, end in spans:
-        if position < end <= stop:
-            pieces += [text[position:start], _MASK]
-            position = end
-    return "".join([*pieces, text[position:stop]])
 
 
 def _partial_start(text: str, secret: str) -> int:

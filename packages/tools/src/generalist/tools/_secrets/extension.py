@@ -18,7 +18,7 @@ from generalist.core import (
 from generalist.tools._sandbox.sandbox import Sandbox
 from generalist.tools._secrets import calls
 from generalist.tools._secrets.dotenv import dotenv_secrets, is_dotenv
-from generalist.tools._secrets.files import SecretFile, signature_of
+from generalist.tools._secrets.files import SecretFile, adds_masked_secret, signature_of
 from generalist.tools._secrets.finding import DotenvFinder
 
 _MOST_WORDS = 500
@@ -30,6 +30,11 @@ _ADVICE = (
     "read it. Leave that line out of your change: edit other lines with edit_file, append, or "
     "read, change and write the text within one script. To remove a secret on purpose, put "
     "another word there, such as REMOVED."
+)
+_COPYING_ADVICE = (
+    f"{Redactor.MASK} is only what you are shown, and would be stored in place of the real value. "
+    "Carry that over with cp, mv or a script that reads it. If no file has it any more, tell the "
+    "user. For a value that is still to be filled in, write another word, such as TODO."
 )
 
 
@@ -54,6 +59,8 @@ class ProjectSecrets(Extension, SecretGuard):
         self._files: dict[str, SecretFile | None] = {}
         """Dotenv files, and others in which the model has met a mask. Only the loop changes it."""
         self._other_files: list[str] = []
+        self._secret_labels: set[str] = set()
+        """The words that secrets have followed in dotenv files, also in those that are gone."""
         self._search: asyncio.Task[None] | None = None
 
     def read_nearby(self) -> None:
@@ -106,7 +113,7 @@ class ProjectSecrets(Extension, SecretGuard):
     async def _run_and_check(
         self, call: ToolCall, run: Callable[[], Awaitable[object]], *, may_restore: bool
     ) -> object:
-        before = dict(self._files) if may_restore else {}
+        before = dict(self._files) if may_restore else None
         try:
             value = await run()
         except ToolError as error:
@@ -114,7 +121,7 @@ class ProjectSecrets(Extension, SecretGuard):
                 raise type(error)(f"{error}\n{problem}") from error
             raise
         except BaseException:
-            self._restore(before)
+            self._restore(before or {})
             raise
         output = value if isinstance(value, str) else ""
         if problem := await self._check(call, before, output):
@@ -122,13 +129,15 @@ class ProjectSecrets(Extension, SecretGuard):
         return value
 
     async def _check(
-        self, call: ToolCall, before: Mapping[str, SecretFile | None], output: str
+        self, call: ToolCall, before: Mapping[str, SecretFile | None] | None, output: str
     ) -> str:
         """Learn what a call has changed. Returns what the model must be told of it."""
-        problem = self._restore(before)
+        problem = self._restore(before or {})
         self._follow_named_dotenvs(calls.text_of(call))
         self._read_changed()
         await self._look_for_new()
+        if before is not None and not problem:
+            problem = self._check_copies(before)
         if Redactor.MASK in (shown := self._redactor.mask(output)):
             # The lines of a search start with the names of their files.
             lines = [line[:300] for line in shown.splitlines() if Redactor.MASK in line]
@@ -143,6 +152,10 @@ class ProjectSecrets(Extension, SecretGuard):
             file = SecretFile.read(path)
             if file and file.is_masked_in(text, self._redactor):
                 raise ToolError(f"Not run: it has a mask where {name} has a secret. {_ADVICE}")
+            if _is_dotenv_path(path) and adds_masked_secret(file, text, self._secret_labels):
+                raise ToolError(
+                    f"Not run: it would put a mask for a secret in {name}. {_COPYING_ADVICE}"
+                )
         self._follow_others([*calls.plain_targets(call), *calls.possible_paths(text)])
 
     def _restore(self, before: Mapping[str, SecretFile | None]) -> str:
@@ -158,6 +171,37 @@ class ProjectSecrets(Extension, SecretGuard):
                 outcome = "and it could not be put back. Tell the user"
             problems.append(f"This wrote a mask over a secret in {name}, {outcome}.")
         return f"[{' '.join(problems)} {_ADVICE}]" if problems else ""
+
+    def _check_copies(self, before: Mapping[str, SecretFile | None]) -> str:
+        """Tell of masks in dotenv files that had no secret to lose, before the original goes.
+
+        Such a file is left as it is, because it may be the only copy of its other lines.
+        """
+        old_files = [file for file in before.values() if file]
+        # A file that was only moved or copied has no mask of the model's.
+        old_contents = {file.content for file in old_files}
+        names = [
+            os.path.relpath(path, self._cwd)
+            for path, file in self._files.items()
+            if file
+            and file.content not in old_contents
+            and is_dotenv(Path(path).name)
+            and adds_masked_secret(before.get(path), file.text, self._secret_labels)
+        ]
+        if not names:
+            return ""
+        problems = [f"This wrote a mask for a secret in {', '.join(names)}. Mend that."]
+        for old in old_files:
+            if self._held_last_copy(old) and not self._is_hidden(old) and old.recreate():
+                name = os.path.relpath(old.real_path, self._cwd)
+                problems.append(f"{name} had the real value, so it is back.")
+        return f"[{' '.join(problems)} {_COPYING_ADVICE}]"
+
+    def _held_last_copy(self, old: SecretFile) -> bool:
+        """Whether this has a secret that no followed file has now."""
+        text = old.text
+        remaining = "\n".join(file.text for file in self._files.values() if file)
+        return any(text[start:end] not in remaining for start, end in self._redactor.spans(text))
 
     def _is_hidden(self, file: SecretFile) -> bool:
         """To write a hidden file's content into a new file of its name would disclose it."""
@@ -204,6 +248,7 @@ class ProjectSecrets(Extension, SecretGuard):
         if file and is_dotenv(Path(path).name):
             for text in {file.text, file.printed_text}:
                 self._redactor.add(set(dotenv_secrets(text)))
+            self._secret_labels |= file.secret_labels(self._redactor)
 
     async def _search_soon(self) -> None:
         await asyncio.sleep(_SEARCH_DELAY)
@@ -229,3 +274,8 @@ class ProjectSecrets(Extension, SecretGuard):
         with self._finder_lock:
             self._is_closed = True
             self._finder.close()
+
+
+def _is_dotenv_path(path: str) -> bool:
+    """By its own name, or by that of the file that it links to."""
+    return is_dotenv(Path(path).name) or is_dotenv(Path(os.path.realpath(path)).name)

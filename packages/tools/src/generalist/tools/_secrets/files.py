@@ -3,12 +3,12 @@
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from generalist.core import Redactor, decode
+from generalist.core import Redactor, decode, is_secret_name
 
 _LARGEST = 1 << 20
 _LAST_WORD = re.compile(r"(\w+)\W*\Z")
@@ -44,9 +44,12 @@ class SecretFile:
 
     def is_masked_in(self, text: str, redactor: Redactor) -> bool:
         """Whether `text` has a mask after the same word that a secret follows in this file."""
+        return bool(self.secret_labels(redactor) & _added_mask_labels(self, text))
+
+    def secret_labels(self, redactor: Redactor) -> set[str]:
+        """The word that each secret follows. Most often that is its name."""
         own = self.text
-        secrets = _labels(own, (start for start, _ in redactor.spans(own)))
-        return bool((secrets - _mask_labels(own)) & _mask_labels(text))
+        return _labels(own, (start for start, _ in redactor.spans(own)))
 
     def is_damaged_in(self, newer: "SecretFile", redactor: Redactor) -> bool:
         """Whether the newer content has more masks, in the place of a secret or overriding one."""
@@ -71,6 +74,26 @@ class SecretFile:
             return True
         return False
 
+    def recreate(self) -> bool:
+        """Make this file again, if nothing has its name. Returns whether it was made."""
+        if os.path.realpath(self.real_path) != self.real_path:
+            return False  # A folder has become a link, which may lead anywhere.
+        with suppress(OSError):
+            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+            with os.fdopen(os.open(self.real_path, flags, 0o600), "wb") as file:
+                file.write(self.content)
+            return True
+        return False
+
+
+def adds_masked_secret(old: SecretFile | None, text: str, known_labels: Collection[str]) -> bool:
+    """Whether `text` gives a dotenv file a mask for a secret, which it need not hold itself.
+
+    A secret name is enough, since the file that had the value may have gone in an earlier run.
+    """
+    added = _added_mask_labels(old, text)
+    return any(label in known_labels or is_secret_name(label) for label in added)
+
 
 def signature_of(path: str) -> tuple[int, ...]:
     """It changes when the file does, and is empty for what `SecretFile` does not read."""
@@ -84,6 +107,10 @@ def _signature(status: os.stat_result) -> tuple[int, ...]:
     if not stat.S_ISREG(status.st_mode) or status.st_size > _LARGEST:
         return ()
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _added_mask_labels(old: SecretFile | None, text: str) -> set[str]:
+    return _mask_labels(text) - _mask_labels(old.text if old else "")
 
 
 def _mask_labels(text: str) -> set[str]:
