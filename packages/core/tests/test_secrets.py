@@ -17,6 +17,8 @@ from generalist.core import (
 )
 
 BODY = "aB3dE5gH7jK9mN1pQ2sT4vW6yZ8cF0iL3oR5"
+SHA = "9c478b0e6b9421f42440" + "37a81fcdda5b9da2ef00"
+UUID = "-".join(["3f2b8c1e", "7a4d", "4e9b", "b6c0", "51d8e2a7f934"])
 TOKENS = [
     *(start + BODY for start in ("sk-", "sk-proj-", "sk-ant-api03-", "sk_live_", "ghp_", "hf_")),
     *(start + BODY for start in ("github_pat_", "glpat-", "xoxb-12-", "AIza", "npm_", "gsk_")),
@@ -85,6 +87,28 @@ def test_a_placeholder_key_censors_nothing(key):
         "DATABASE_URL=postgres://user:password@localhost/app",
         "GIT_COMMIT=9c478b0e6b9421f4244037a81fcdda5b9da2ef00",
         "MODEL=Qwen2.5-Coder-32B-Instruct",
+        "LLM=Meta-Llama-3-8B-Instruct-Q4_K_M",
+        "GOOGLE_APPLICATION_CREDENTIALS=service-account.json",
+        "GOOGLE_APPLICATION_CREDENTIALS=shop-4f3a9c1b2d7e.json",
+        "SSL_KEY=certs/server.key",
+        "SSL_KEY=/Users/me/Keys/server",
+        "JWT_PRIVATE_KEY=config/jwt/private.pem",
+        "DB_PASSWORD=/run/secrets/db_password",
+        "AUTH_STRATEGY=authorization_code",
+        "AUTH_FLOW=client_credentials",
+        "PASSWORD_HASHER=argon2id",
+        "PASSWORD_HASHING=pbkdf2_sha256",
+        "AUTH_REDIRECT=/dashboard",
+        "AUTH_LANDING=/account/sign-in",
+        f"GIT_REV={SHA}",
+        f"SOURCE=https://github.com/me/shop/archive/{SHA}.zip",
+        f"AUTHORITY=https://login.test/{UUID}/v2.0",
+        f"AZURE_CLIENT_ID={UUID}",
+        "AWS_SECRET_ID=prod/shop/database-login",
+        "REGISTRY=http://localhost:4873/@shop/cart",
+        "DOCS=https://a.test/how-to-set-up-k8s-for-web3-in-2025",
+        "BASE=python:slim@sha256:9c47",
+        "CONTACT=mailto:me@a.test",
     ],
 )
 def test_an_ordinary_setting_is_no_secret(line):
@@ -112,6 +136,57 @@ def test_only_the_secret_part_of_a_setting_is_masked(line, masked):
     assert Redactor(secrets_in(*line.split("=", 1), is_dotenv=True)).mask(line) == masked
 
 
+@pytest.mark.parametrize(
+    ("line", "secret"),
+    [
+        ("DISCORD_WEBHOOK_URL=https://a.test/api/webhooks/123/{}", "-".join([BODY[:9], "x_Y"] * 4)),
+        ("SLACK_WEBHOOK_URL=https://a.test/services/T01/B02/{}", "qWeRtYuIoPaS" + "dFgHjK1LzXcV"),
+        ("RPC_URL=https://a.test/v2/{}", BODY[:32]),
+        ("NODE=wss://a.test/{}/", SHA),
+        ("PING_URL=https://a.test/{}", UUID),
+        ("DATABASE_URL=postgresql://app:{}@db/x", "Xy7/kq9" + "Lm2+w"),
+        ("GIT_REMOTE=https://{}@a.test/x.git", SHA[:32]),
+        ("DB_CONN=app:{}@tcp(db:3306)/app", "Yk49d" + "kQpw2"),
+        ("DB_CONN=app:{}@db:3306/app", "Yk49d" + "kQpw2"),
+        ("VAULT_SECRET_ID={}", UUID),
+        ("HEROKU_API={}", UUID),
+        ("AWS_SECRET_ACCESS_KEY={}", "/".join(["", "abcdEFGH1234ijkl", "mnopQRST5678uvwxYZab12"])),
+        ("MAIL_PASSWORD={}", "qwhzkxmv" + "bnrtplsd"),
+        ("PASSPHRASE={}", "correct-horse-battery-staple"),
+    ],
+)
+def test_a_real_secret_is_masked_in_its_line_and_alone(line, secret):
+    redactor = Redactor(secrets_in(*line.format(secret).split("=", 1), is_dotenv=True))
+    assert redactor.mask(line.format(secret)) == line.format("[redacted]")
+    assert redactor.mask(secret) == "[redacted]"
+
+
+@pytest.mark.parametrize(
+    ("line", "value", "source"),
+    [
+        ("POSTGRES_PASSWORD={}", "myproject_dev", "import myproject_dev.settings"),
+        ("POSTGRES_PASSWORD={}", "my-project-dev", "container_name: my-project-dev"),
+        ("DATABASE_URL=postgres://app:{}@db/app", "app", 'TestClient(app=app), {"app": app}'),
+        ("DB_CONN=app:{}@tcp(db)/app", "app", "uvicorn app:app"),
+        ("STORAGE_KEY={}", "user_preferences", "def load_user_preferences():"),
+        ("TEST_USER_PASSWORD={}", "password123", 'login("me", "password123")'),
+        ("JWT_SECRET={}", "server.signing.key", "config.server.signing.key"),
+    ],
+)
+def test_a_weak_value_is_masked_in_its_line_and_censors_no_source(line, value, source):
+    redactor = Redactor(secrets_in(*line.format(value).split("=", 1), is_dotenv=True))
+    assert redactor.mask(source) == source
+    streamed = "".join(map(redactor.feed, line.format(value))) + redactor.flush()
+    assert streamed == line.format("[redacted]")
+
+
+@pytest.mark.parametrize("start", ["", "https://a.test/", "a:", "/"])
+@pytest.mark.parametrize("unit", ["a", "aB1", "/a", "a.", "a:@", "://a:/", "Abc", "@"])
+def test_a_huge_setting_is_got_through(start, unit):
+    """Quadratic work would take minutes over this."""
+    assert secrets_in("KEY", start + unit * (200_000 // len(unit)) + "!", is_dotenv=True) is not None
+
+
 def test_a_password_that_is_a_word_is_masked_only_after_its_name():
     redactor = Redactor(secrets_in("DB_PASS", "shop"))
     text = "import shop\nDB_PASS=shop\n{'DB_PASS': 'shop'}\nDB_PASS=shopping"
@@ -122,6 +197,7 @@ def test_a_password_that_is_a_word_is_masked_only_after_its_name():
 def test_variables_are_withheld_by_name_or_by_value():
     secret = dict.fromkeys(["GITHUB_PAT", "DB_PASSWD", "MYSQL_PWD", "SMTP_PASS", "NPM_AUTH"], "1")
     secret |= {"DB": "postgres://a:b@c/d", "REMOTE": TOKENS[0]}
+    secret |= {"CONN": "a:b@tcp(c)/d", "ORIGIN": f"https://{SHA}@a.test", "PG": "pg://a:b/c@d"}
     usual = dict.fromkeys(["PATH", "PWD", "OLDPWD", "GIT_AUTHOR_NAME", "SSH_AUTH_SOCK"], "1")
     assert without_secrets(secret | usual) == usual
 

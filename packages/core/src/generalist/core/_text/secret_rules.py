@@ -50,21 +50,63 @@ _ENDS_IN_SECRET_WORD = _pattern(rf"(?:{_SECRET_WORD})(?<!TOKENS)[_\d]*$", re.IGN
 _DESCRIPTIVE_NAME = _pattern(
     r"(?:^|_)(?:URL|URI|ENDPOINT|HOST|DOMAIN|PATH|FILE|DIR|NAME|USER|USERNAME|EMAIL|ID|ARN|TYPE"
     r"|METHOD|MODE|ALGORITHM|PROVIDER|BACKEND|HEADER|PREFIX|ISSUER|AUDIENCE|SCOPES?|REGION|MODEL"
-    r"|BUCKET|VERSION|SHA|SHA\d+|COMMIT|DIGEST|ADDRESS|IMAGE|TAG)$|PUBLISHABLE"
+    r"|BUCKET|VERSION|SHA|SHA\d+|COMMIT|DIGEST|ADDRESS|IMAGE|TAG|STRATEGY|HASHER|SCHEME|REDIRECT"
+    r"|REV|REVISION|REF|RELEASE|CHECKSUM|(?:GIT|COMMIT|BUILD)_HASH|UUID|GUID|TENANT)$|PUBLISHABLE"
     r"|(?:^|_)(?:PUBLIC|SORT|PARTITION|PRIMARY|FOREIGN|CACHE)_KEY$",
     re.IGNORECASE,
 )
+# To Vault this is a password. To others it is the name of a secret.
+_SECRET_ID_NAME = _pattern(r"SECRET_ID$", re.IGNORECASE)
+_PASSWORD_NAME = _pattern(r"(?:PASS[A-Z]*|PWD?|SECRET)$", re.IGNORECASE)
 _SECRET_FILE_NAME = _pattern(
     r"private|(\b|_)env(\b|_)|^id_|\.(pem|p12|pfx|jks|kdbx|tfvars|tfstate|ovpn)\b", re.IGNORECASE
 )
 
-_PASSWORD_IN_URL = _pattern(r"://([^/\s:@]*+):([^/\s]{1,512})@")
+# A password may have a slash in it, but `host:8080/@me` has a port and a path.
+_PASSWORD_IN_URL = _pattern(
+    r"://([^/\s:@\[]*+):([^/\s]{1,512}|(?!\d{1,5}[/?]|\$)[^\s@\"']{1,512}+)@"
+)
+# As in Go's `app:password@tcp(db:3306)/app`. Unlike `image:tag@sha256:...`, it goes on to a server.
+_PASSWORD_IN_DSN = _pattern(
+    r"\A(?!mailto:|sips?:)([\w.-]++):(?!//)(\S{1,512})@(?:\w*+\(|[\w.-]*+(?:/|:\d{2,5}\b))"
+)
+_USER_IN_URL = _pattern(r"://([\w-]{20,}+)(?::[^/\s@]{0,512}+)?@")
+_WEB_ADDRESS = _pattern(r"(?:http|ws)s?://([^/?\s]*+)(.*)", re.DOTALL)
+# Whoever knows such an address can use it, so even an id in it is a secret.
+_PRIVATE_ADDRESS = _pattern(r"hook|dsn|rpc|(?<![a-z])ping", re.IGNORECASE)
+_COMMIT_IN_URL = _pattern(
+    r"(?:/(?:commits?|blob|tree|raw|archive)/|[@#]|githubusercontent\.com/[\w.-]++/[\w.-]++/)"
+    r"[0-9a-f]{40}\b"
+)
 # A query or a connection string, as in `Server=db;Password=...`.
 _PARAMETER = _pattern(r"(?:^|[?&; ])([A-Za-z][\w-]{0,40})=([^&;\s]+)")
 _LONG_RUN = _pattern(r"[A-Za-z0-9]{20,}")
+_LONG_SEGMENT = _pattern(r"[A-Za-z0-9_-]{20,}")
+_UUID = _pattern(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+# Where a word would end. In random text, that is after about every second character.
+_WORD_BREAK = _pattern(r"[a-z](?=[A-Z\d])|[A-Z](?=\d|[A-Z][a-z])|\d(?=[A-Za-z])")
+_LEAST_BREAKS_IF_RANDOM = 0.3
 _PLAIN_WORDS = _pattern(r"(?!sk-)[A-Z]?[a-z._ -]*|[A-Z._ -]*|[\d._:-]*")
 _LONGEST_PLAIN_WORDS = 12
-_PATH_OR_ADDRESS = _pattern(r"[a-z][\w+.-]*://.*|(?:~|\.{1,2})/.*|(?:/[a-z._][\w.-]{0,30}){2,}/?")
+_WORD = r"(?:[a-z]{1,13}|argon2(?:id|i|d)?|pbkdf2|sha\d{1,3}|oauth2|ed25519)"
+# Names from source code, such as `user_preferences`. A longer phrase may be a passphrase.
+_IDENTIFIER = _pattern(
+    rf"(?!sk-){_WORD}(?:[ -]{_WORD}|(?:[_./]{_WORD}){{1,2}})?"
+    r"(?:[_.-](?:dev|test|local|staging|prod|db|v\d))?"
+)
+_COMMON_PASSWORD = _pattern(
+    r"(?:test|admin|my)?[_-]?(?:password|passw0rd|pass|secret|admin|test|testing|postgres|qwerty)"
+    r"[_-]?\d{0,6}!?",
+    re.IGNORECASE,
+)
+_ADDRESS = _pattern(r"[a-z][\w+.-]*://.*")
+_ANCHORED_PATH = _pattern(r"(?:~|\.{1,2}|\$\{?(?:HOME|PWD)\}?)/.*|[A-Za-z]:\\[\w .\\-]+")
+_ABSOLUTE_PATH = _pattern(r"(?:/[\w.-]{1,64})+/?")
+_PLAIN_SEGMENT = _pattern(r"[a-z\d]{0,16}|(?:[A-Z][a-z]{2,}+)+\d*|[A-Z]{1,12}")
+_FILE_PATH = _pattern(
+    r"[\w./\\-]+\.(?:json|pem|key|pub|crt|cer|der|p8|p12|pfx|jks|keystore|keytab|gpg|asc|txt"
+    r"|ya?ml|toml|ini|conf|cfg|xml|db)"
+)
 _TEMPLATE = _pattern(r"<[^<>]*>|\[[^\[\]]*\]|\{\{.*\}\}|\$\{.*\}|\$\(.*\)|\$[A-Z_]+")
 _FILLER = _pattern(r"x+|0+|1234")
 _ASKS_FOR_A_VALUE = _pattern(r"(?:sk-)?your[a-z_ -]+|[a-z_ -]+[_ -]here")
@@ -129,10 +171,14 @@ _MENTION = _pattern(
 
 
 class Secret(NamedTuple):
-    """A value to mask. With a `name`, it could be an ordinary word, and is masked only after it."""
+    """A value to mask. With a `name`, it could be an ordinary word, and is masked only after it.
+
+    With `in_url`, the name is a user's, and the value is masked only in `name:value@`.
+    """
 
     value: str
     name: str = ""
+    in_url: bool = False
 
 
 def is_secret_name(name: str) -> bool:
@@ -168,15 +214,16 @@ def secrets_in(
     long random value is a secret under almost any name.
     """
     value = value.strip()
-    if not (is_key or is_dotenv or is_secret_name(name) or "://" in value or "=" in value):
+    may_have_parts = any(sign in value for sign in ("://", "=", "@"))
+    if not (is_key or is_dotenv or is_secret_name(name) or may_have_parts):
         return []
     found = list(_passwords_in(value))
-    is_place = _PATH_OR_ADDRESS().fullmatch(value)
-    if is_key or (not is_place and _is_secret_value(name, value, is_dotenv)):
-        found += _forms_of(name, value)
-    elif is_place and re.search("HOOK|DSN", name, re.IGNORECASE):
-        # Whoever knows such an address can post to it.
-        found += (Secret(run) for run in _LONG_RUN().findall(value) if _is_random(run))
+    if is_key:
+        found += _forms_of(name, value, is_weak=_is_short_and_plain(value))
+    elif _ADDRESS().fullmatch(value):
+        found += map(Secret, _keys_in_address(name, value))
+    elif not _is_path(name, value) and _is_secret_value(name, value, is_dotenv):
+        found += _forms_of(name, value, is_weak=_is_ordinary(value))
     return found
 
 
@@ -256,31 +303,70 @@ def _key_lines(text: str, start: int) -> Iterator[tuple[int, int]]:
 
 
 def _shows_secret(text: str) -> bool:
-    return bool(_PASSWORD_IN_URL().search(text)) or any(token_spans(text))
+    return bool(_logins_in(text)) or any(_tokens_as_users(text)) or any(token_spans(text))
 
 
 def _is_secret_value(name: str, value: str, is_dotenv: bool) -> bool:
+    if _DESCRIPTIVE_NAME().search(name):
+        return bool(_SECRET_ID_NAME().search(name)) and _has_random_part(value)
     if is_secret_name(name):
-        is_secret = not _is_ordinary(value) or bool(_ENDS_IN_SECRET_WORD().search(name))
-    else:
-        is_secret = is_dotenv and any(map(_is_random, _LONG_RUN().findall(value)))
-    return is_secret and not _DESCRIPTIVE_NAME().search(name)
+        return not _is_ordinary(value) or bool(_ENDS_IN_SECRET_WORD().search(name))
+    return is_dotenv and _has_random_part(value)
+
+
+def _is_path(name: str, value: str) -> bool:
+    if _ANCHORED_PATH().fullmatch(value):
+        return True
+    if _PASSWORD_NAME().search(name) and "/" not in value[1:]:
+        return False  # People do choose passwords such as `/hunter2` and `my.secret.key`.
+    if _FILE_PATH().fullmatch(value):
+        return True
+    if not _ABSOLUTE_PATH().fullmatch(value):
+        return False
+    # One base64 key in 64 starts with a slash. It has no dots or dashes, and is not made of words.
+    has_punctuation = value.count("/") > 1 and any(sign in value for sign in "._-")
+    return has_punctuation or all(map(_PLAIN_SEGMENT().fullmatch, re.split(r"[/._-]", value)))
+
+
+def _logins_in(value: str) -> list[tuple[str, str]]:
+    """Each user and password."""
+    return _PASSWORD_IN_URL().findall(value) + _PASSWORD_IN_DSN().findall(value)
+
+
+def _tokens_as_users(value: str) -> Iterator[str]:
+    return filter(_has_random_part, _USER_IN_URL().findall(value))
 
 
 def _passwords_in(value: str) -> Iterator[Secret]:
-    for user, password in _PASSWORD_IN_URL().findall(value):
-        yield from _forms_of(user or "//", password)
-        yield from _forms_of(user or "//", unquote(password))
+    for user, written in _logins_in(value):
+        for password in dict.fromkeys((written, unquote(written))):
+            if not _is_ordinary(password):
+                yield from _forms_of(user, password, is_weak=False)
+            elif not is_placeholder(password):
+                yield Secret(password, user or "//", in_url=True)
+    yield from map(Secret, _tokens_as_users(value))
     for name, parameter in _PARAMETER().findall(value):
-        if name.lower() in ("pwd", "sig") or _is_secret_value(name, parameter, is_dotenv=False):
-            yield from _forms_of(name, parameter)
+        is_secret = _is_secret_value(name, parameter, is_dotenv=False)
+        if name.lower() in ("pwd", "sig") or (is_secret and not _is_path(name, parameter)):
+            yield from _forms_of(name, parameter, is_weak=_is_ordinary(parameter))
 
 
-def _forms_of(name: str, value: str) -> Iterator[Secret]:
+def _keys_in_address(name: str, address: str) -> Iterator[str]:
+    """The random parts of its path and query, where webhooks and hosted nodes keep their keys."""
+    parts = _WEB_ADDRESS().fullmatch(_COMMIT_IN_URL().sub("/", address))
+    if parts is None:
+        return
+    is_private = _PRIVATE_ADDRESS().search(f"{name} {address}")
+    for segment in _LONG_SEGMENT().findall(parts[0] if is_private else parts[2]):
+        if _has_random_part(segment) and (is_private or not _UUID().search(segment)):
+            yield segment
+
+
+def _forms_of(name: str, value: str, *, is_weak: bool) -> Iterator[Secret]:
     """The value as programs print it: plain, escaped, in an address, or a line at a time."""
     if is_placeholder(value):
         return
-    if _is_ordinary(value):
+    if is_weak:
         yield Secret(value, name)
         return
     in_address = quote(value, safe="", errors="replace")
@@ -292,10 +378,23 @@ def _forms_of(name: str, value: str) -> Iterator[Secret]:
 
 def _is_ordinary(value: str) -> bool:
     """Whether this could well be in a project's files for another reason."""
+    shapes = (_IDENTIFIER, _COMMON_PASSWORD, _FILE_PATH)
+    return _is_short_and_plain(value) or any(shape().fullmatch(value) for shape in shapes)
+
+
+def _is_short_and_plain(value: str) -> bool:
     if len(value) > _LONGEST_PLAIN_WORDS:
         return False
     return len(value) < SHORTEST_SECRET or bool(_PLAIN_WORDS().fullmatch(value))
 
 
-def _is_random(run: str) -> bool:
-    return len(re.findall(r"\d[A-Za-z]", run)) >= 2
+def _has_random_part(value: str) -> bool:
+    return (
+        bool(_UUID().fullmatch(value))
+        or any(len(re.findall(r"\d[A-Za-z]", run)) >= 2 for run in _LONG_RUN().findall(value))
+        or any(map(_is_jumbled, _LONG_SEGMENT().findall(value)))
+    )
+
+
+def _is_jumbled(segment: str) -> bool:
+    return len(_WORD_BREAK().findall(segment)) >= _LEAST_BREAKS_IF_RANDOM * len(segment)

@@ -31,13 +31,14 @@ class _KnownSecrets:
         self._lock = threading.Lock()
 
     def add(self, secret: Secret) -> None:
-        value, name = secret
+        value, name, in_url = secret
         if secret_rules.is_placeholder(value):
             return
         with self._lock:
             if name:
-                gap = f"{_BETWEEN_NAME_AND_VALUE}{{1,{_LONGEST_GAP}}}"
-                pattern = re.compile(rf"{re.escape(name)}{gap}({re.escape(value)})(?!\w)")
+                gap = ":" if in_url else f"{_BETWEEN_NAME_AND_VALUE}{{1,{_LONGEST_GAP}}}"
+                end = "@" if in_url else r"(?!\w)"
+                pattern = re.compile(rf"{re.escape(name)}{gap}({re.escape(value)}){end}")
                 self.after_name = self.after_name | {secret: pattern}
             elif len(value) >= secret_rules.SHORTEST_SECRET and value not in self.anywhere:
                 self.anywhere += (value,)
