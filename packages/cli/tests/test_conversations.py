@@ -134,6 +134,14 @@ def test_delete_asks_first_and_leaves_no_trace(user, say, type_in):
     assert [path for path in files if b"unmistakable" in path.read_bytes()] == []
 
 
+def test_delete_removes_the_record_of_the_files_that_were_read(user, say):
+    (user.project / "notes.txt").write_text("one")
+    say("read @notes.txt")
+    (record,) = user.home.glob(".generalist/desk/*/seen/*.json")
+    assert user.run("sessions", "delete", record.stem, "--yes").returncode == 0
+    assert not record.exists()
+
+
 def test_a_damaged_journal_is_named_and_left_alone(user, say):
     say("one")
     (journal,) = user.home.rglob("scopes/*/????????.jsonl")

@@ -56,6 +56,32 @@ def test_a_denial_holds_in_an_older_conversation_and_stays_cleared(denier):
     assert "No decision is remembered" in listed.stdout
 
 
+def test_clearing_a_denial_does_not_bring_back_a_saved_allow(denier):
+    denier.run("--local=m", piped=b"/permissions clear\n", **REPL)
+    listed = denier.run("--local=m", "--resume=allowed", piped=b"/permissions\n", **REPL)
+    assert "No decision is remembered" in listed.stdout
+
+
+def test_a_denial_ends_the_allow_of_an_open_session_that_never_saw_it(user):
+    user.configure("[agent]\ncode_mode = false")
+    user.server.play(WRITE, "Written.", WRITE, WRITE, WRITE, "Twice more.")
+    with terminal_of(user, "go") as older:
+        answer(older, "a")
+        older.see("Written.")
+        (user.project / "ran").unlink()
+        with terminal_of(user, "go") as newer:
+            answer(newer, "d")
+            newer.see("denied")
+        user.run("--local=m", piped=b"/permissions clear\n", **REPL)
+
+        older.type("again\r")
+        older.until(lambda: len(user.server.requests) == 4)
+        time.sleep(1.5)
+        assert not (user.project / "ran").exists()
+        older.type("a\r")
+        older.see("Twice more.")
+
+
 def test_a_denial_that_only_a_journal_holds_moves_to_the_scope(denier):
     shutil.rmtree(next(denier.home.glob(".generalist/desk/*/denied-v1")))
     resumed = tries_to_write(denier, "--resume=denied")

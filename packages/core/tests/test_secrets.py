@@ -184,7 +184,9 @@ def test_a_weak_value_is_masked_in_its_line_and_censors_no_source(line, value, s
 @pytest.mark.parametrize("unit", ["a", "aB1", "/a", "a.", "a:@", "://a:/", "Abc", "@"])
 def test_a_huge_setting_is_got_through(start, unit):
     """Quadratic work would take minutes over this."""
-    assert secrets_in("KEY", start + unit * (200_000 // len(unit)) + "!", is_dotenv=True) is not None
+    assert (
+        secrets_in("KEY", start + unit * (200_000 // len(unit)) + "!", is_dotenv=True) is not None
+    )
 
 
 def test_a_password_that_is_a_word_is_masked_only_after_its_name():

@@ -21,7 +21,7 @@ from generalist.core import (
     delete_conversation,
     one_line,
 )
-from generalist.tools import SavedOutputs, Shaping
+from generalist.tools import SavedOutputs, SeenFiles, Shaping
 
 
 def manage(options: Options) -> int:
@@ -79,11 +79,11 @@ async def _delete(place: Place, options: Options) -> int:
     if not options.yes and not confirmed(f"Delete {stored.id} ({stored.title})?"):
         complain(f"{stored.id} is kept. To delete it without being asked, add --yes.")
         return _exit.STOPPED
-    shaping = Shaping(place.surroundings(Environment({}, {})))
+    surroundings = place.surroundings(Environment({}, {}))
+    seen = SeenFiles(surroundings.cwd, surroundings.scope / "seen")
     async with aclosing(Memory(place.profile.folder, place.scope)) as memory:
-        complain(
-            await delete_conversation(place.archive, stored, [memory, SavedOutputs(), shaping])
-        )
+        keepers = [memory, SavedOutputs(), Shaping(surroundings), seen]
+        complain(await delete_conversation(place.archive, stored, keepers))
     return _exit.DONE
 
 

@@ -17,11 +17,15 @@ class Denials:
 
     Journals hold denials too, and an old one may hold the only copy. So what the user clears
     leaves a file as well, which tells a denial that is out of date from one that is missing.
+
+    A lifted denial leaves one more, until the tool is always allowed again. By that, a conversation
+    that never saw the denial knows that its own "always allow" is void.
     """
 
     def __init__(self, desk: Path, warn: Callable[[str], None]) -> None:
         self._denied = desk / "denied-v1"
         self._cleared = desk / "cleared-v1"
+        self._lifted = desk / "lifted-v1"
         self._warn = warn
         self._stored: set[str] = set()
         self._unsaved: set[str] = set()
@@ -51,6 +55,21 @@ class Denials:
                 f"this scope's, until /permissions reset {name}."
             )
 
+    def lifted(self) -> set[str]:
+        try:
+            return _names_in(self._lifted)
+        except OSError:
+            return set()
+
+    def allow_again(self, name: str) -> None:
+        try:
+            (self._lifted / _file_name(name)).unlink(missing_ok=True)
+        except OSError as error:
+            self._warn(
+                f"You will be asked about {name} again: "
+                f"{self._lifted} cannot be changed ({error.strerror})."
+            )
+
     def remove(self, name: str) -> None:
         self._forget({name}, _file_name(name))
 
@@ -60,7 +79,8 @@ class Denials:
     def _forget(self, names: set[str], mark: str) -> None:
         try:
             _touch(self._cleared / mark)
-            for name in names:
+            for name in names & self.names():
+                _touch(self._lifted / _file_name(name))
                 (self._denied / _file_name(name)).unlink(missing_ok=True)
         except OSError as error:
             raise StorageError(

@@ -93,6 +93,14 @@ class ScopeDenials(Protocol):
         """Add a denial that a conversation had saved, unless the user has cleared it."""
         ...
 
+    def lifted(self) -> Collection[str]:
+        """The tools that were denied and then cleared, and have not been always allowed since."""
+        ...
+
+    def allow_again(self, name: str) -> None:
+        """Take the tool out of `lifted`."""
+        ...
+
     def remove(self, name: str) -> None:
         """Raises `StorageError`."""
         ...
@@ -105,7 +113,7 @@ class ScopeDenials(Protocol):
 class Permissions:
     """The "always" answers. Those by name can be saved; those by exact input never are.
 
-    With a `scope`, denials are kept there, and outrank all that this conversation has allowed.
+    With a `scope`, denials are kept there, and remove what this conversation has allowed.
     """
 
     def __init__(self) -> None:
@@ -116,15 +124,18 @@ class Permissions:
     @property
     def by_name(self) -> dict[str, bool]:
         """Whether each remembered tool is allowed, in name order."""
+        self._drop_overruled()
         denied = dict.fromkeys(self.scope.names(), False) if self.scope else {}
         return dict(sorted((self._by_name | denied).items()))
 
     @property
     def exact_input_counts(self) -> dict[str, int]:
+        self._drop_overruled()
         return {name: len(inputs) for name, inputs in sorted(self._by_input.items())}
 
     def recall(self, call: ToolCall) -> bool | None:
         """Whether the call is allowed, or `None` if no answer covers it."""
+        self._drop_overruled()
         if self.scope and call.name in self.scope.names():
             return False
         if call.name in self._by_name:
@@ -134,6 +145,9 @@ class Permissions:
         return None
 
     def remember(self, call: ToolCall, decision: Decision) -> None:
+        if decision is Decision.ALLOW_ALWAYS and self.scope:
+            self._drop_overruled()
+            self.scope.allow_again(call.name)
         if decision is Decision.ALLOW_ALWAYS and call.name in RUNS_CODE:
             self._by_input.setdefault(call.name, set()).add(digest(call.arguments))
         elif decision is Decision.DENY_ALWAYS and self.scope:
@@ -168,6 +182,13 @@ class Permissions:
                 self.scope.adopt(name)
             elif not allowed or name not in RUNS_CODE:
                 self._by_name[name] = allowed
+
+    def _drop_overruled(self) -> None:
+        """A denial elsewhere ends an allow here, even if it was cleared before this could look."""
+        if self.scope and (self._by_name or self._by_input):
+            for name in (*self.scope.names(), *self.scope.lifted()):
+                self._by_name.pop(name, None)
+                self._by_input.pop(name, None)
 
 
 def digest(arguments: JsonObject) -> bytes:

@@ -108,6 +108,12 @@ class SeenFiles(Extension):
         if self._versions != self._saved:
             await asyncio.to_thread(self._save)
 
+    async def forget_conversation(self, conversation_id: str, outputs: Sequence[str]) -> str:
+        if self._store:
+            record = self._store / f"{conversation_id}.json"
+            await asyncio.to_thread(record.unlink, missing_ok=True)
+        return ""
+
     async def _begin(self, intent: Intent) -> _Running:
         await self._note_as_they_are(intent.reads)
         running = _Running(intent)
