@@ -88,7 +88,9 @@ Capture ==
 \* The user may give an id from any scope. Only the active one is looked in.
 Erase(kind, note) ==
     /\ Settled
-    /\ LET found == {item \in stored : item.kind = kind /\ item.note = note /\ item.scope = active}
+    /\ LET named == stored \cap {Item(kind, active, note)}
+           \* A conversation takes its episode with it.
+           found == IF named = {} THEN {} ELSE named \cup (stored \cap {Item("episode", active, note)})
        IN /\ stored' = stored \ found
           /\ erasers' = erasers \cup {<<active, item.scope>> : item \in found}
     /\ NothingDisclosed /\ UNCHANGED <<active, origin, pending, gate>>
