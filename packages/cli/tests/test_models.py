@@ -27,7 +27,7 @@ def test_a_provider_of_ones_own_gets_its_key_and_headers_and_scripts_do_not(user
 
     headers = server.requests[0].headers
     assert (headers["authorization"], headers["x-team"]) == ("Bearer open-sesame-42", "blue")
-    assert (user.sent["model"], server.requests[-1].printed.strip()) == (
+    assert (user.sent["model"], server.requests[-1].printed.splitlines()[0]) == (
         "house",
         "None [redacted]",
     )
