@@ -142,6 +142,7 @@ def test_only_the_secret_part_of_a_setting_is_masked(line, masked):
         ("DISCORD_WEBHOOK_URL=https://a.test/api/webhooks/123/{}", "-".join([BODY[:9], "x_Y"] * 4)),
         ("SLACK_WEBHOOK_URL=https://a.test/services/T01/B02/{}", "qWeRtYuIoPaS" + "dFgHjK1LzXcV"),
         ("RPC_URL=https://a.test/v2/{}", BODY[:32]),
+        ("RPC_URL=https://a.test/v2/{}", "QWRTYPkjhgfd" + "ZXCVBNmnbvcx"),
         ("NODE=wss://a.test/{}/", SHA),
         ("PING_URL=https://a.test/{}", UUID),
         ("DATABASE_URL=postgresql://app:{}@db/x", "Xy7/kq9" + "Lm2+w"),

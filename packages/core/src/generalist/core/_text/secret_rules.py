@@ -86,6 +86,8 @@ _UUID = _pattern(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 # Where a word would end. In random text, that is after about every second character.
 _WORD_BREAK = _pattern(r"[a-z](?=[A-Z\d])|[A-Z](?=\d|[A-Z][a-z])|\d(?=[A-Za-z])")
 _LEAST_BREAKS_IF_RANDOM = 0.3
+_RUN = _pattern(r"[A-Za-z0-9]{10,}")
+_JOINED_WORDS = _pattern(r"[a-z\d]*+(?:[A-Z][a-z]++\d*+)*+|[A-Z\d]++")
 _PLAIN_WORDS = _pattern(r"(?!sk-)[A-Z]?[a-z._ -]*|[A-Z._ -]*|[\d._:-]*")
 _LONGEST_PLAIN_WORDS = 12
 _WORD = r"(?:[a-z]{1,13}|argon2(?:id|i|d)?|pbkdf2|sha\d{1,3}|oauth2|ed25519)"
@@ -358,7 +360,10 @@ def _keys_in_address(name: str, address: str) -> Iterator[str]:
         return
     is_private = _PRIVATE_ADDRESS().search(f"{name} {address}")
     for segment in _LONG_SEGMENT().findall(parts[0] if is_private else parts[2]):
-        if _has_random_part(segment) and (is_private or not _UUID().search(segment)):
+        # About one key in a hundred has too few breaks by chance. Few addresses mix case so oddly.
+        is_words = all(map(_JOINED_WORDS().fullmatch, _RUN().findall(segment)))
+        is_random = _has_random_part(segment) or not is_words
+        if is_random and (is_private or not _UUID().search(segment)):
             yield segment
 
 
