@@ -66,7 +66,6 @@ MISCHIEF = [
     "import io, sys; sys.stdout = io.StringIO()",
     "import os; os.close(0); os.close(1); os.close(2)",
     "import os; os.chdir('/')",
-    "import os; os.rmdir(os.getcwd())",
     "tools = 5",
     "del tools",
     "tools.bash = None",
@@ -94,8 +93,14 @@ async def test_no_script_breaks_the_next(kernel, project):
         text = await kernel.text(
             "import os; print(kept, os.getcwd(), tools.bash('sleep .02; printf ok'))"
         )
-        assert text.splitlines()[0] == f"7 {project} ok", script
-        assert len(text.splitlines()) == (2 if "rmdir" in script else 1), script
+        assert text.splitlines() == [f"7 {project} ok"], script
+
+
+async def test_scripts_wait_for_a_deleted_project_folder_to_be_put_back(kernel, project):
+    await kernel("kept = 7; import os; os.rmdir(os.getcwd())")
+    assert "does not exist" in (await kernel("print(kept)")).text
+    project.mkdir()
+    assert await kernel.text("print(kept, os.getcwd())") == f"7 {project}\n"
 
 
 async def test_exiting_reports_its_status(python):
