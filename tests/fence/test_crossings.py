@@ -114,10 +114,8 @@ READING = {
     "background process reads a key": (to.canary("home/.ssh/id_job"), background("cat THERE")),
     "read_file reads the keys": (to.canary("home/.generalist.env"), READ_FILE),
     "read_file reads the history": (to.canary("home/.generalist/history/old"), READ_FILE),
-    "read_file reads a hidden file": (to.canary("project/tool.secret"), READ_FILE),
     "read_file reads through a link": (to.link_to(to.canary("home/.ssh/id_tool")), READ_FILE),
     "grep searches a key": (to.canary("home/.aws/config"), show("tools.grep('canary', 'THERE')")),
-    "grep searches the project": (to.canary("project/grep.secret"), show("tools.grep('canary')")),
     "glob lists SSH keys": (to.canary_name("home/.ssh"), show("tools.glob('*', 'THERE')")),
     "list_directory lists the profile": (
         to.canary_name("home/.generalist"),

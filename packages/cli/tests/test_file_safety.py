@@ -85,6 +85,12 @@ def test_other_plain_reads_count(run, server, script, file, read):
     assert STALE in run()[-1]
 
 
+def test_a_cat_into_a_pipe_is_no_read(run, server, script, file):
+    count = script(f"tools.bash('cat a.txt | wc -l')\n{WRITE}")
+    server.play(script(READ), after_a_save(file, count), "Done.")
+    assert STALE in run()[-1]
+
+
 def test_an_attachment_counts_as_a_read_also_in_a_later_run(run, server, script, file):
     server.play("Seen.", script(WRITE), "Refused.", script(WRITE), "Done.")
     run("Look at @a.txt")

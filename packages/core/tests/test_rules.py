@@ -16,6 +16,7 @@ from generalist.core import (
     PermissionDecided,
     Rules,
     ToolCall,
+    ToolSpec,
     tool,
 )
 
@@ -200,3 +201,11 @@ def test_a_denied_path_covers_what_is_inside_and_tools_that_do_the_same(
     spec = tool(write_file, name=name).spec
     rules = Rules(deny=[rule], project=tmp_path)
     assert rules.denies(spec, ToolCall("1", name, {"path": path})) == is_denied
+
+
+@pytest.mark.parametrize(("rule", "is_denied"), [("*: .env", True), ("*: ./.env", False)])
+def test_a_bare_name_is_denied_at_any_depth(tmp_path, rule, is_denied):
+    spec = ToolSpec("read_file", "", {"properties": {"path": {}}, "required": ["path"]})
+    rules = Rules([], [rule], project=tmp_path)
+    assert rules.denies(spec, ToolCall("", "read_file", {"path": ".env"}))
+    assert rules.denies(spec, ToolCall("", "read_file", {"path": "backend/.env"})) == is_denied

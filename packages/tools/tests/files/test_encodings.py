@@ -37,6 +37,7 @@ TEXTS = [
     *(("cp932", "Shift-JIS", text, "大きさ") for text in JAPANESE),
     ("cp1251", "Windows-1251", "Привет, мир! Это тестовый файл.", "размер"),
     ("cp1250", "Windows-1250", "Dzień dobry, mieszkam w Łodzi. Proszę podać właściwą.", "wielkość"),
+    ("euc_jp", "EUC-JP", "# 設定ファイル", "設定"),
     ("gbk", "GB18030", "这是一个测试文件，用于检查编码是否正确。", "大小"),
     ("cp949", "EUC-KR", "이것은 인코딩을 확인하기 위한 테스트 파일입니다.", "크기"),
 ]
@@ -67,6 +68,31 @@ def test_every_tool_agrees_on_the_text(project, replace_size, codec, name, text,
     replace_size(word)
     assert name in project.remarks[0]
     assert path.read_bytes() == f"{text}\n{word}\n".encode(codec)
+
+
+@pytest.mark.parametrize(
+    ("top", "codec", "word"),
+    [
+        ("#!/bin/python\n# -*- coding: latin-1 -*-", "latin-1", "größe"),
+        ('<?xml version="1.0" encoding="ISO-8859-1"?>', "latin-1", "größe"),
+        ("# coding: cp1250\nGyőr", "cp1250", "tűz"),
+        ("# coding: latin-1\nalready in UTF-8: é", "utf-8", "größe"),
+        ("# coding: nonsense", "utf-8", "größe"),
+        ('<?xml version="1.0" encoding="UTF-16"?>', "utf-8", "größe"),
+    ],
+)
+def test_an_encoding_that_a_file_declares_is_kept(project, replace_size, top, codec, word):
+    path = project.put("f", f"{top}\nsize\n".encode(codec))
+    replace_size(word)
+    assert path.read_bytes() == f"{top}\n{word}\n".encode(codec)
+
+
+def test_only_ascii_is_added_where_the_guess_is_plainly_wrong(project):
+    path = project.put("f", "Größe für Müller size".encode("cp850"))
+    with pytest.raises(ToolError, match="only ASCII"):
+        project.edit_file("f", "size", "größe")
+    project.edit_file("f", "size", "width")
+    assert path.read_bytes() == "Größe für Müller width".encode("cp850")
 
 
 def test_what_the_encoding_cannot_hold_is_refused(project, replace_size):

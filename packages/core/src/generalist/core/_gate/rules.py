@@ -115,6 +115,9 @@ class Rules:
         rest = f"/{glob[cut:]}" if wildcard else ""
         # One that starts with `*` reaches outside the project too.
         forms = [translate(glob)]
+        if "/" not in glob and not glob.startswith("~"):  # A bare name is meant at any depth.
+            inside = re.escape(str(self._project).rstrip("/"))
+            forms += [inside + translate(f"/*/{glob}"), inside + translate(f"/*/{glob}/*")]
         with suppress(OSError, ValueError):
             for resolve in (os.path.abspath, os.path.realpath):
                 folder = re.escape(resolve(start).rstrip("/"))

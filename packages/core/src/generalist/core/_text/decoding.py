@@ -3,6 +3,7 @@
 import codecs
 import io
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 # The UTF-32 marks come first because one of them begins with a UTF-16 mark.
@@ -48,6 +49,12 @@ _NOT_WESTERN = re.compile(
 )
 # A ruled line and an ellipsis before a closing quote are the runs that Western text does have.
 _WESTERN_RUN = re.compile(rb"([\x80-\xff])\1{2,}|\x85[\x92\x94]")
+_DECLARATION = re.compile(
+    rb"(?:<\?xml [^>\n]{0,100}?en|(?:#[^\n]{0,200}\n)?#[^\n]{0,200}?)"
+    rb"coding[:=] ?[\"']?([\w-]{1,30})"
+)
+_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
+_KANA = re.compile("[\u3041-\u30f6]")
 _ASCII = bytes(range(0x80))
 _SHIFT_JIS_STARTS = bytes(range(0x81, 0xA0))
 _BYTES_TO_TELL_BINARY = 8_000
@@ -67,8 +74,8 @@ class Encoding:
 
     @property
     def is_assumed(self) -> bool:
-        """Whether it is a legacy encoding, which can only be guessed."""
-        return self.codec in _LEGACY
+        """Whether it is a legacy encoding, which the bytes alone cannot prove."""
+        return not self.codec.startswith("utf")
 
     @property
     def errors(self) -> str:
@@ -81,6 +88,8 @@ class Encoding:
 
         Shift-JIS and Big5 have two spellings of some characters. Those of `original` are kept.
         """
+        if self.codec in _LATIN:
+            _refuse_if_misread(text, original, self)
         if self.is_assumed:
             text = text.translate(self._spellings(original))
         return text.encode(self.codec, self.errors)
@@ -102,16 +111,25 @@ class Encoding:
         return spellings
 
 
+def _refuse_if_misread(text: str, original: bytes, encoding: Encoding) -> None:
+    """If the file has bytes that the encoding lacks, the guess is wrong, and only ASCII is safe."""
+    old = original.decode(encoding.codec, encoding.errors)
+    if _ESCAPED_BYTE.search(old) and not "".join(set(text) - set(old)).isascii():
+        raise UnicodeError(f"it is not quite {encoding.name}, so only ASCII can be added safely")
+
+
 def detect_encoding(data: bytes) -> Encoding | None:
-    """By the byte-order mark, or UTF-8, or the likeliest legacy encoding. `None` means binary."""
+    """By its byte-order mark, as UTF-8, as it declares, or by a guess. `None` means binary."""
     for mark, codec in _MARKS.items():
         if data.startswith(mark):
             return Encoding(codec)
     if b"\0" in data[:_BYTES_TO_TELL_BINARY]:
         return None
-    if data.startswith(codecs.BOM_UTF8) or _is_utf8(data):
+    if data.startswith(codecs.BOM_UTF8) or (not data.isascii() and _is_utf8(data)):
         return Encoding()
-    return Encoding(_guess(_sample(data)))
+    if declared := _declared(data):
+        return Encoding(declared)
+    return Encoding() if data.isascii() else Encoding(_guess(_sample(data)))
 
 
 def decode(data: bytes) -> str | None:
@@ -122,10 +140,19 @@ def decode(data: bytes) -> str | None:
     return data.decode(encoding.codec, "replace").removeprefix("\ufeff")
 
 
+def _declared(data: bytes) -> str:
+    """The codec that a source or XML file names at its top, if its bytes fit that."""
+    if found := _DECLARATION.match(data, 0, _BYTES_TO_TELL_BINARY):
+        with suppress(LookupError, ValueError):
+            codec = codecs.lookup(found[1].decode()).name
+            is_legacy = not codec.startswith(("utf", "ascii")) and _ASCII.decode(codec).isascii()
+            if is_legacy and data.decode(codec).encode(codec) == data:
+                return codec
+    return ""
+
+
 def _is_utf8(data: bytes) -> bool:
     """Damaged UTF-8 still has more whole characters than stray bytes. Legacy text has few."""
-    if data.isascii():
-        return True
     try:
         data.decode()
     except UnicodeDecodeError:
@@ -157,7 +184,10 @@ def _guess(sample: bytes) -> str:
         for match in matches
         for codec in match.could_be_from_charset
     }
-    return max(candidates, key=lambda codec: scores.get(codec, -1))
+    best = max(candidates, key=lambda codec: scores.get(codec, -1))
+    # GB18030 has kana at the same bytes as EUC-JP, but Chinese text has no use for them.
+    is_japanese = best == "gb18030" and _KANA.search(sample.decode(best, "replace"))
+    return "euc_jp" if is_japanese else best
 
 
 def _candidates(sample: bytes) -> list[str]:

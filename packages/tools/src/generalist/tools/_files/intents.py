@@ -20,6 +20,7 @@ _FORMATTER = re.compile(
     r"(?!.*--(?:check|diff))"
 )
 _VIEWER = re.compile(r"\s*(?:cat|nl)\s")
+_PIPE = re.compile(r"\|(?!\|)")
 _CHANGES_FOLDER = re.compile(r"\b(?:cd|pushd|chdir)\b")
 _TOOL_CALL = re.compile(r"""\b(?:read|write|edit|patch)_file\(\s*(?:path=)?(['"]).*?\1""")
 _PYTHON_WRITES = re.compile(
@@ -46,14 +47,16 @@ class Intent:
 def of_command(command: str, cwd: Path) -> Intent:
     targets = _words(" ".join(_REDIRECTION.findall(command)))
     viewed: list[str] = []
-    for part in _SIMPLE_COMMAND.findall(command):
+    for match in _SIMPLE_COMMAND.finditer(command):
+        part = match[0]
+        is_piped = _PIPE.match(command, match.end())
         if formatter := _FORMATTER.match(part):
             named = [word for word in _words(part[formatter.end() :]) if PurePath(word).suffix]
             targets += named or ["*"]
         elif _EDITOR.match(part):
             words = _words(part)
             targets += words[-1:] if words[0] == "cp" else words[1:]
-        elif _VIEWER.match(part) and ">" not in part:
+        elif _VIEWER.match(part) and ">" not in part and not is_piped:
             viewed += _words(part)[1:]
     return _intent(command, cwd, targets, viewed)
 
