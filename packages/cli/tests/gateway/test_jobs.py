@@ -128,7 +128,7 @@ def test_a_job_has_its_makers_variables_and_no_secret_is_stored(boss, script, un
     with ScriptedServer(script(code), lambda sent: sent.body["messages"][-1]["content"]) as other:
         env = {"STAGE": "test", "OPENAI_BASE_URL": other.openai_url, "MY_TOKEN": "hunter2"}
         job = boss.json("jobs", "submit", "go", "--wait", *YOLO, env=env)
-    assert job["answer"].split() == ["test", "None"]
+    assert " ".join(job["answer"].split()) == "test None [No project file changed.]"
     assert b"hunter2" not in b"".join(map(Path.read_bytes, boss.home.glob(".generalist/jobs/*")))
 
 

@@ -114,5 +114,7 @@ async def test_hand_off(link, embedded):
     agent.provider = model.provider
 
     assert (await agent.run("Hello again")).answer == "Back"
-    assert (len(said), model.server.rejections) == (16, [])
-    assert said.encode() in model.server.requests[-1].raw
+    # Each reply is cut at 16 tokens, and the turn ends at the fourth cut.
+    assert (len(said), model.server.rejections) == (64, [])
+    for start in range(0, len(said), 16):
+        assert said[start : start + 16].encode() in model.server.requests[-1].raw
