@@ -12,7 +12,8 @@ from pathlib import Path
 
 from .trial import Rig, TrialFailed
 
-ROWS, COLUMNS = 40, 120
+ROWS = 40
+COLUMNS = 120
 OVERLAP = 256
 TIMEOUT_SECONDS = 60
 
@@ -21,8 +22,10 @@ class Terminal:
     """It searches the bytes and emulates nothing, so it reads faster than any program draws."""
 
     def __init__(self, name: str, fd: int, pid: int, started: float) -> None:
-        self.pid, self.started = pid, started
-        self._name, self._fd = name, fd
+        self.pid = pid
+        self.started = started
+        self._name = name
+        self._fd = fd
         self._recent = b""
         self._watched: dict[str, float | None] = {}
         self._deadline = time.monotonic() + TIMEOUT_SECONDS
@@ -77,7 +80,8 @@ class Terminal:
             data = os.read(self._fd, 1 << 20)
         if not data:
             raise TrialFailed(f"{self._name} ended early: {self._recent[-500:]!r}")
-        now, self._recent = time.monotonic(), self._recent[-OVERLAP:] + data
+        now = time.monotonic()
+        self._recent = self._recent[-OVERLAP:] + data
         for word, when in self._watched.items():
             if when is None and word.encode() in self._recent:
                 self._watched[word] = now

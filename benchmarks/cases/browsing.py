@@ -13,14 +13,17 @@ from ..figures import Figure
 from ..terminal import Terminal, on_terminal
 from ..trial import Rig, rig
 
-FEW, MANY = 10, 10_000
-RUNS, KEYS = 5, 6
+FEW = 10
+MANY = 10_000
+RUNS = 5
+KEYS = 6
 ANSWER_LINES = 50
 BUDGETS = {"resume": 1.25, "key echo": 1.25, "page up": 1.25, "focus change": 1.25}
 GAP_SECONDS = 0.08
 FIRST_KEY = 0x4E00
 MARK = "◆"
-PAGE_UP, FOCUS_OUT_AND_IN = "\x1b[5~", "\x1b[O\x1b[I"
+PAGE_UP = "\x1b[5~"
+FOCUS_OUT_AND_IN = "\x1b[O\x1b[I"
 
 
 def measure(peers: Sequence[Agent]) -> Iterator[Figure]:

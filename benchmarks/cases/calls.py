@@ -14,8 +14,10 @@ from ..figures import Figure
 from ..terminal import on_terminal
 from ..trial import Trial, rig
 
-FEW, MANY = 1_000, 10_000
-MEDIAN_ECHO_BUDGET_MS, WORST_ECHO_BUDGET_MS = 16, 100
+FEW = 1_000
+MANY = 10_000
+MEDIAN_ECHO_BUDGET_MS = 16
+WORST_ECHO_BUDGET_MS = 100
 GROWTH_BUDGET_MB = 5
 KEY_GAP_SECONDS = 0.05
 FIRST_KEY = 0x4E00
@@ -35,9 +37,12 @@ class Run:
 
 def measure(peers: Sequence[Agent]) -> Iterator[Figure]:
     for agent in (GENERALIST, LINE_MODE):
-        few, many = _run(agent, FEW), _run(agent, MANY)
-        calls, name = f"{MANY:,} calls", agent.name
-        usual, worst = median(many.echoes), max(many.echoes)
+        few = _run(agent, FEW)
+        many = _run(agent, MANY)
+        calls = f"{MANY:,} calls"
+        name = agent.name
+        usual = median(many.echoes)
+        worst = max(many.echoes)
         growth = many.megabytes - few.megabytes
         yield Figure(f"{calls}, time, {name}", many.seconds, "s")
         yield Figure(f"{calls}, median key echo, {name}", usual, "ms", MEDIAN_ECHO_BUDGET_MS)

@@ -52,7 +52,8 @@ class _Handler(BaseHTTPRequestHandler):
 def measure(peers: Sequence[Agent]) -> Iterator[Figure]:
     with ExitStack() as stack:
         model = stack.enter_context(ScriptedServer(*[_model] * (4 * CHATS)))
-        replies, port = stack.enter_context(Replies()), free_port()
+        replies = stack.enter_context(Replies())
+        port = free_port()
         Thread(target=replies.serve_forever).start()
         stack.callback(replies.shutdown)
         gateway = _start(stack, model.openai_url, port, replies.server_port)
@@ -111,8 +112,10 @@ def _model(request: Request) -> Reply:
 
 
 def _say(port: int, code: str, number: int) -> None:
-    chat, now = f"chat-{number}", datetime.now(UTC)
-    body, id = json.dumps({"chat": chat, "text": code.format(chat)}), f"{chat}-{len(code)}"
+    chat = f"chat-{number}"
+    now = datetime.now(UTC)
+    body = json.dumps({"chat": chat, "text": code.format(chat)})
+    id = f"{chat}-{len(code)}"
     headers = {"webhook-id": id, "webhook-timestamp": str(int(now.timestamp()))}
     headers["webhook-signature"] = Webhook(SECRET).sign(id, now, body)
     connection = HTTPConnection("127.0.0.1", port)

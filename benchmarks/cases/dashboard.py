@@ -15,7 +15,8 @@ from ..turns import compared, medians
 
 RUNS = 7
 BUDGET = 0.6
-SETTLE_SECONDS, IDLE_SECONDS = 3, 5
+SETTLE_SECONDS = 3
+IDLE_SECONDS = 5
 IDLE_BUDGET_MS = 4
 ANSWER = "ZYZZYVA"
 
@@ -62,7 +63,8 @@ def _idle(rig: Rig) -> float:
         terminal.answer_time("\r", ANSWER)
         terminal.pause(SETTLE_SECONDS)
         process = psutil.Process(terminal.pid)
-        began, used = time.monotonic(), _cpu_seconds(process)
+        began = time.monotonic()
+        used = _cpu_seconds(process)
         terminal.pause(IDLE_SECONDS)
         return (_cpu_seconds(process) - used) * 1000 / (time.monotonic() - began)
 

@@ -21,7 +21,8 @@ from ..trial import TrialFailed
 
 CORPUS = Path(__file__).with_suffix(".txt")
 DAY = 86_400
-FEW, MANY = 3, 10
+FEW = 3
+MANY = 10
 STOP_WORDS = re.compile(
     r"a|an|and|are|at|be|can|did|do|does|for|from|how|i|in|is|it|my|of|on|our|s|t|that|the|there"
     r"|to|was|we|were|what|when|where|which|who|why|with"
@@ -65,7 +66,8 @@ def _read_corpus() -> tuple[list[Episode], list[Question]]:
     episodes: list[Episode] = []
     questions: list[Question] = []
     topics: dict[str, list[Episode]] = {}
-    now, days = time.time(), 0
+    now = time.time()
+    days = 0
     for line in CORPUS.read_text(encoding="utf-8").splitlines():
         if line.startswith("@"):
             days = int(line[1:])
@@ -121,7 +123,8 @@ def _scores(results: list[tuple[Question, list[str]]]) -> dict[str, float]:
 
 
 async def _speed(profile: Path) -> list[Figure]:
-    chance, words = random.Random(0), Writer().words
+    chance = random.Random(0)
+    words = Writer().words
     zipf = list(accumulate(1 / rank for rank in range(1, len(words) + 1)))
 
     def text(least: int, most: int) -> str:
@@ -133,7 +136,8 @@ async def _speed(profile: Path) -> list[Figure]:
         "long prompts": lambda: text(50, 150),
         "common words alone": lambda: " ".join(chance.sample(words[:30], chance.randint(1, 4))),
     }
-    start, step = time.time() - 365 * DAY, 365 * DAY / EPISODES
+    start = time.time() - 365 * DAY
+    step = 365 * DAY / EPISODES
     figures = []
     async with aclosing(Memory(profile, Scope.shared())) as memory:
         await memory.add(

@@ -12,7 +12,8 @@ from ..figures import Figure
 from ..trial import rig
 from ..turns import compared
 
-ROUNDS, RUNS = 500, 3
+ROUNDS = 500
+RUNS = 3
 FLATNESS = 1.25
 
 
@@ -25,7 +26,8 @@ def measure(peers: Sequence[Agent]) -> Iterator[Figure]:
 
     for agent, value in during(slice(1)).items():
         yield Figure(f"tool round 1, {agent.name}", value, "ms")
-    early, late = during(slice(10, 60)), during(slice(-50, None))
+    early = during(slice(10, 60))
+    late = during(slice(-50, None))
     yield from compared("tool rounds 11 to 60", early, "ms", PI, 1.0)
     yield from compared(f"tool rounds {ROUNDS - 49} to {ROUNDS}", late, "ms", PI, 1.0)
     growth = late[GENERALIST] / early[GENERALIST]

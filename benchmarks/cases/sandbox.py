@@ -24,7 +24,8 @@ print("milliseconds", statistics.median(times))
 
 
 def measure(peers: Sequence[Agent]) -> Iterator[Figure]:
-    bare, fenced = _median_ms("yolo"), _median_ms("scoped")
+    bare = _median_ms("yolo")
+    fenced = _median_ms("scoped")
     yield Figure("command, median, yolo", bare, "ms")
     yield Figure("command, median, scoped", fenced, "ms")
     yield Figure("command, added by the sandbox", fenced - bare, "ms", BUDGET_MS)

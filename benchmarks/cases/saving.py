@@ -14,7 +14,8 @@ from ..agents import Agent
 from ..conversations import Writer
 from ..figures import Figure
 
-EARLY, LATE = 10, 10_000
+EARLY = 10
+LATE = 10_000
 SAMPLES = 300
 BUDGET = 1.25
 

@@ -36,7 +36,8 @@ COMMANDS = {
 
 def measure(peers: Sequence[Agent]) -> Iterator[Figure]:
     unit, count = _counter()
-    before = after = 0
+    before = 0
+    after = 0
     slowest = 0.0
     with tempfile.TemporaryDirectory() as folder:
         surroundings = Surroundings(ROOT, Path(folder), Path(folder))
@@ -48,8 +49,10 @@ def measure(peers: Sequence[Agent]) -> Iterator[Figure]:
             began = time.perf_counter()
             shaped = shaping.shape(call, text)
             slowest = max(slowest, time.perf_counter() - began)
-            whole, short = count(text), count(shaped)
-            before, after = before + whole, after + short
+            whole = count(text)
+            short = count(shaped)
+            before = before + whole
+            after = after + short
             yield Figure(f"saved of {whole:,} {unit}, {name}", 100 - 100 * short / whole, "%")
         asyncio.run(shaping.aclose())
     yield Figure(f"saved of {before:,} {unit}, all of them", 100 - 100 * after / before, "%")

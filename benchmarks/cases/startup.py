@@ -27,7 +27,8 @@ def _until_request(rig: Rig) -> float:
 
 
 def _version(rig: Rig) -> float:
-    command, environment = [rig.agent.command[0], "--version"], rig.environment("")
+    command = [rig.agent.command[0], "--version"]
+    environment = rig.environment("")
     started = time.monotonic()
     subprocess.run(command, env=environment, capture_output=True, check=True)
     return (time.monotonic() - started) * 1000

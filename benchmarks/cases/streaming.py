@@ -56,7 +56,8 @@ def measure(peers: Sequence[Agent]) -> Iterator[Figure]:
     for agent, floods in zip(agents, zip(*turns, strict=True), strict=True):
         medians[agent] = median(each.milliseconds for each in floods)
         echoes = [echo for each in floods for echo in each.echoes]
-        usual, worst = MEDIAN_ECHO_BUDGETS_MS.get(agent), WORST_ECHO_BUDGETS_MS.get(agent)
+        usual = MEDIAN_ECHO_BUDGETS_MS.get(agent)
+        worst = WORST_ECHO_BUDGETS_MS.get(agent)
         yield Figure(f"{DELTAS:,} deltas on screen, {agent.name}", medians[agent], "ms")
         yield Figure(f"key echo in the flood, median, {agent.name}", median(echoes), "ms", usual)
         yield Figure(f"key echo in the flood, worst, {agent.name}", max(echoes), "ms", worst)

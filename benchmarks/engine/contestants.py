@@ -38,7 +38,8 @@ async def ours(model: str, contestant: str, checkpoints: Path) -> Sample:
                 watch.tick()
         assert isinstance(item, AssistantMessage)
         assert item.usage
-        usage, text = item.usage, item.reasoning + item.text
+        usage = item.usage
+        text = item.reasoning + item.text
         sample[name] = watch.read(usage.input_tokens, usage.output_tokens, text)
         sample[name] |= {"drafted": usage.drafted_tokens, "accepted": usage.accepted_tokens}
         sample[name] |= {"reused": usage.cache_read_tokens}
@@ -60,7 +61,8 @@ def stock(name: str) -> Sample:
     model, tokenizer = mlx_lm.load(snapshot(name))
 
     def ask(task: Task) -> dict[str, Any]:
-        watch, text = Stopwatch(), ""
+        watch = Stopwatch()
+        text = ""
         prompt = tokenizer.apply_chat_template(_messages(task), add_generation_prompt=True)
         for step in mlx_lm.stream_generate(model, tokenizer, prompt, task.most_tokens):
             watch.tick()
@@ -79,7 +81,8 @@ def ollama(model: str) -> Sample:
     def ask(url: str, task: Task) -> dict[str, Any]:
         options = {"temperature": 0, "repeat_penalty": 1, "num_predict": task.most_tokens}
         body = {"model": name, "messages": _messages(task), "options": options}
-        watch, text = Stopwatch(), ""
+        watch = Stopwatch()
+        text = ""
         with httpx.stream("POST", url, json=body, timeout=600, trust_env=False) as response:
             for step in map(json.loads, response.raise_for_status().iter_lines()):
                 watch.tick()

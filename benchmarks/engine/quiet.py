@@ -15,14 +15,16 @@ _MOST_CORES = 0.3
 
 def _cores_used_by_others() -> float:
     """CPU seconds since boot, less those of this process and the children that it has reaped."""
-    machine, own = psutil.cpu_times(), os.times()
+    machine = psutil.cpu_times()
+    own = os.times()
     busy: float = machine.user + machine.nice + machine.system + getattr(machine, "steal", 0)
     return busy - own.user - own.system - own.children_user - own.children_system
 
 
 @contextmanager
 def _watching(limit: float) -> Iterator[None]:
-    began, used = time.monotonic(), _cores_used_by_others()
+    began = time.monotonic()
+    used = _cores_used_by_others()
     yield
     cores = (_cores_used_by_others() - used) / (time.monotonic() - began)
     if cores > limit:

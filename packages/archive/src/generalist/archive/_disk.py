@@ -71,7 +71,8 @@ def publish(path: Path, data: bytes, *, replace: bool = False) -> FileIO:
     """Make a file appear at once, whole and locked. Raises `FileExistsError` unless `replace`."""
     _remove_abandoned_drafts(path.parent)
     descriptor, name = tempfile.mkstemp(prefix=DRAFT_PREFIX, dir=path.parent)
-    draft, file = Path(name), FileIO(descriptor, "r+")
+    draft = Path(name)
+    file = FileIO(descriptor, "r+")
     try:
         _restrict(descriptor, 0o600)
         fcntl.flock(file, fcntl.LOCK_EX)

@@ -69,7 +69,8 @@ class Folder:
         return _latest_first(found)
 
     def resolve(self, reference: str) -> Item:
-        wanted, items = _tidy(reference), self.items()
+        wanted = _tidy(reference)
+        items = self.items()
         conversations = [item for item in items if not item.is_save]
         if is_autosave(wanted):
             for item in conversations:

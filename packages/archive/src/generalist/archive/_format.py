@@ -33,7 +33,8 @@ class Unreadable(Exception):
     """What is wrong with a line, and what the user can do about it."""
 
     def __init__(self, reason: str, remedy: str = "Repair or remove that line") -> None:
-        self.reason, self.remedy = reason, remedy
+        self.reason = reason
+        self.remedy = remedy
 
     def at(self, path: Path, line: int | None) -> StorageError:
         place = f"line {line}" if line else "near its end"
@@ -93,7 +94,8 @@ def whole_length(data: bytes) -> int:
     """The length of `data` without padding, or a last line that a crash cut short."""
     end = len(data.rstrip(PADDING))
     start = data.rfind(b"\n", 0, end) + 1
-    last, newline = data[start:end], data.find(b"\n", end)
+    last = data[start:end]
+    newline = data.find(b"\n", end)
     if newline >= 0 and b"\0" not in data[start:newline]:
         return newline + 1
     try:

@@ -30,8 +30,10 @@ _WINDOW = 8192
 
 
 def glance(item: Item, scope: Scope) -> Stored:
-    title, problem = "", ""
-    live = interrupted = False
+    title = ""
+    problem = ""
+    live = False
+    interrupted = False
     try:
         with _disk.explained("read", item.path), _disk.open_plain(item.path) as file:
             live = not item.is_save and _disk.is_owned(file)
@@ -53,7 +55,8 @@ def glance(item: Item, scope: Scope) -> Stored:
 
 
 def _title(file: FileIO, item: Item, scope: Scope) -> str:
-    number, fallback = 1, ""
+    number = 1
+    fallback = ""
     try:
         with closing(open(file.fileno(), "rb", closefd=False)) as lines:
             numbered = enumerate((line.removeprefix(BOM_UTF8) for line in lines), 1)
@@ -106,7 +109,9 @@ def _ends_mid_turn(file: FileIO, item: Item) -> bool:
 def _last_lines(file: FileIO) -> Iterator[bytes]:
     """The whole lines after the header, from the last one backwards."""
     size = os.fstat(file.fileno()).st_size
-    start, window, given = size, _WINDOW, 0
+    start = size
+    window = _WINDOW
+    given = 0
     while start > 0:
         start = max(0, size - window)
         data = os.pread(file.fileno(), size - start, start).removeprefix(BOM_UTF8)
@@ -114,4 +119,5 @@ def _last_lines(file: FileIO) -> Iterator[bytes]:
         lines = data[: _format.whole_length(data)].lstrip().split(b"\n")[1:]
         lines = [line for line in reversed(lines) if line.strip()]
         yield from lines[given:]
-        given, window = len(lines), window * 4
+        given = len(lines)
+        window = window * 4

@@ -66,7 +66,8 @@ class JournalFile:
         if self._file is None:
             head = _format.header(self._scope)
             self._file = _disk.publish(self.path, head + data)
-            self._end, self._folder_changed = len(head), True
+            self._end = len(head)
+            self._folder_changed = True
             self._sync_folder()
             self._end += len(data)
         else:

@@ -107,10 +107,12 @@ def parse(argv: Sequence[str], program: str) -> Options:
     words = list(argv)
     command = _take_command(words) if program == "generalist" else None
     options = (command_parser(command) if command else top_parser(program)).read(words)
-    options.program, options.command = program, command
+    options.program = program
+    options.command = command
     if options.local and len(options.local.split()) > 1:
         # In `--local "do this"`, argparse took the prompt for the model. No model id has a space.
-        options.prompt, options.local = [options.local, *options.prompt], ""
+        options.prompt = [options.local, *options.prompt]
+        options.local = ""
     if options.continue_latest and options.resume is not None:
         raise UsageError("--continue and --resume each choose a conversation. Give one of them.")
     return options
@@ -118,7 +120,8 @@ def parse(argv: Sequence[str], program: str) -> Options:
 
 def _take_command(words: list[str]) -> str | None:
     """Remove and return the words that name a subcommand, unless they begin a prompt."""
-    rest, name = words.copy(), ""
+    rest = words.copy()
+    name = ""
     while word := _take_word(rest, next_words(name)):
         name = f"{name} {word}".strip()
     if not name:
@@ -142,7 +145,8 @@ def _take_command(words: list[str]) -> str | None:
 
 def _is_sentence(start: str, rest: Sequence[str]) -> bool:
     """`model this data` is a prompt. `auth login openai KEY` must never be taken for one."""
-    first, count = start.split()[0], sum(len(word.split()) for word in rest if word[:1] != "-")
+    first = start.split()[0]
+    count = sum(len(word.split()) for word in rest if word[:1] != "-")
     return first in _BEGIN_PROMPTS or (first not in ("sessions", "auth") and count > 3)
 
 

@@ -14,7 +14,8 @@ from generalist.tui import TuiSettings, ask_at_start
 
 async def offer_providers(options: Options, settings: TuiSettings) -> bool:
     """Have the user choose, and put the choice in `options`. Returns false if they leave."""
-    profile, problem = Profile.find(), ""
+    profile = Profile.find()
+    problem = ""
     while True:
         variables = profile.read_environment().merged
         local = await find_local_models(variables)
@@ -33,7 +34,8 @@ async def offer_providers(options: Options, settings: TuiSettings) -> bool:
         if choice:
             if choice[1] or (options.provider or "").lower() != choice[0]:
                 options.model = choice[1] or None
-            options.provider, options.gemini = choice[0], False
+            options.provider = choice[0]
+            options.gemini = False
             return True
         problem = ""
 

@@ -19,7 +19,8 @@ _ADD_USAGE = "generalist mcp add NAME URL, or generalist mcp add NAME -- COMMAND
 def manage(options: Options) -> int:
     place, environment, _ = read_setup(options, complain)
     environment.export_network_settings()
-    mcp, words = Mcp(place.surroundings(environment)), list(options.prompt)
+    mcp = Mcp(place.surroundings(environment))
+    words = list(options.prompt)
     match options.command, words:
         case "mcp list", []:
             return _list(mcp, options)

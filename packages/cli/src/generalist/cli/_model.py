@@ -18,7 +18,8 @@ from generalist.core import Model, ProviderError, one_line
 def manage(options: Options) -> int:
     place, environment, config = read_setup(options, complain)
     environment.export_network_settings()
-    models, named = Models(config, environment, place, complain), " ".join(options.prompt)
+    models = Models(config, environment, place, complain)
+    named = " ".join(options.prompt)
     if named and options.command == "model set":
         model = models.open_named(named, config.agent.provider)
     elif named:

@@ -173,11 +173,13 @@ def _render(
         return Response(step.status, step.content_type, [step.body], step.headers, step.fragment)
     reply = Reply(step) if isinstance(step, str) else step
     if request.body.get("stream"):
-        content_type, events = "text/event-stream", wire.stream(reply, request)
+        content_type = "text/event-stream"
+        events = wire.stream(reply, request)
     elif reply.error:
         return _failure(wire, reply.error)
     else:
-        content_type, events = "application/json", [encode(wire.whole(reply, request))]
+        content_type = "application/json"
+        events = [encode(wire.whole(reply, request))]
     return Response(
         200,
         content_type,

@@ -48,7 +48,8 @@ class Site:
         return Anthropic(self.service) if anthropic else self._chat
 
     def look_up(self, method: str, request: Request) -> Json:
-        url, models = urlsplit(request.path), f"{self.base}/models"
+        url = urlsplit(request.path)
+        models = f"{self.base}/models"
         for pattern, route in self.dialect.routes.items() if self.dialect else ():
             if fnmatchcase(f"{method} {url.path}", pattern):
                 return route(request, self.service)

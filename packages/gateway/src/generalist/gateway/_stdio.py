@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 def private_stdio() -> Iterator[tuple[int, int]]:
     """The real stdin and stdout. Everything else reads nothing, and prints to stderr."""
     # These are never closed, because an abandoned thread may still be using them.
-    incoming, outgoing = os.dup(0), os.dup(1)
+    incoming = os.dup(0)
+    outgoing = os.dup(1)
     with open(os.devnull) as nothing:  # noqa: PTH123
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)

@@ -30,12 +30,15 @@ class Engine:
                 f"The prompt has {length:,} tokens, and the model's window is {self.window:,}."
             )
         room = min(self.window - length, request.max_tokens or self.window)
-        reader, usage, stopped = self._format.reader(request, prompt), Usage(length, 0), False
+        reader = self._format.reader(request, prompt)
+        usage = Usage(length, 0)
+        stopped = False
         with closing(self._decoder.generate(prompt, room)) as steps:
             for step in steps:
                 if isinstance(step, Prefilled):
                     usage = replace(usage, cache_read_tokens=step.reused)
-                    done, total = step.done - step.reused, length - step.reused
+                    done = step.done - step.reused
+                    total = length - step.reused
                     send(Progress("Reading the prompt", done, total, "tokens"))
                     continue
                 send(usage := _counting(usage, step))

@@ -15,7 +15,8 @@ class MtpHead(nn.Module):
 
     def __init__(self, args: TextModelArgs) -> None:
         super().__init__()
-        width, eps = args.hidden_size, args.rms_norm_eps
+        width = args.hidden_size
+        eps = args.rms_norm_eps
         self.pre_fc_norm_embedding = nn.RMSNorm(width, eps=eps)
         self.pre_fc_norm_hidden = nn.RMSNorm(width, eps=eps)
         self.fc = nn.Linear(2 * width, width, bias=False)

@@ -57,14 +57,14 @@ class EmbeddedProvider:
         from generalist.inference_mlx._loading.choice import default_model
         from generalist.inference_mlx._loading.sources import find_source
 
-        self.model, self.reason = (model or "").strip(), ""
+        self.model = (model or "").strip()
+        self.reason = ""
         if not self.model:
             choice = default_model(environment)
-            self.model, self.reason = (
-                choice.name,
-                f"{byte_size(choice.size_bytes)}. {choice.reason}",
-            )
-        self._settings, self._checkpoints = settings or EngineSettings(), checkpoints
+            self.model = choice.name
+            self.reason = f"{byte_size(choice.size_bytes)}. {choice.reason}"
+        self._settings = settings or EngineSettings()
+        self._checkpoints = checkpoints
         self._source = find_source(self.model, environment)
         self._draft_source = _draft_source(self._settings, environment)
         self._worker: Worker | None = None
@@ -100,7 +100,8 @@ class EmbeddedProvider:
 
     async def aclose(self) -> None:
         """Free the model. A later request loads it again."""
-        worker, self._worker = self._worker, None
+        worker = self._worker
+        self._worker = None
         if worker:
             await worker.finish(self._unload)
 

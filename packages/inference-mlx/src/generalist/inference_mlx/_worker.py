@@ -32,7 +32,8 @@ class Worker:
         self, job: Callable[[Callable[[_Item], None]], object]
     ) -> AsyncGenerator[_Item, None]:
         """Yield what `job` sends. Once this is closed, the job ends at its next `send`."""
-        loop, abandoned = asyncio.get_running_loop(), threading.Event()
+        loop = asyncio.get_running_loop()
+        abandoned = threading.Event()
         sent: asyncio.Queue[object] = asyncio.Queue()
 
         def send(item: object) -> None:

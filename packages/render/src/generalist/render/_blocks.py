@@ -50,7 +50,8 @@ class PromptBlock(Block):
     message: UserMessage
 
     def lines(self, width: int, theme: Theme) -> list[Line]:
-        message, lines = self.message, []
+        message = self.message
+        lines = []
         if message.author == "host":
             if message.label:
                 lines = marked(Segment("· ", theme.muted), message.label, theme.muted, width)
@@ -104,7 +105,8 @@ class TextBlock(Block):
     shown: TextShown
 
     def lines(self, width: int, theme: Theme) -> list[Line]:
-        title, text = paragraph(self.shown.title, theme.accent + BOLD, width), self.shown.text
+        title = paragraph(self.shown.title, theme.accent + BOLD, width)
+        text = self.shown.text
         match self.shown.format:
             case "markdown":
                 return title + MarkdownBlock(text).lines(width, theme)

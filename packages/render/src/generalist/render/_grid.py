@@ -33,7 +33,9 @@ class Grid:
         alignments: Sequence[Alignment] = (),
         slack: int = 0,
     ) -> None:
-        self._header, self._sample, self._theme = header, sample, theme
+        self._header = header
+        self._sample = sample
+        self._theme = theme
         self._alignments = alignments or ["left"] * len(header)
         self.width = width
         self._columns = _fit(list(zip(header, *sample, strict=True)), width, slack)
@@ -56,7 +58,8 @@ class Grid:
         wrapped = [wrap(cell, column) for cell, column in zip(cells, self._columns, strict=True)]
         lines = []
         for index in range(max(map(len, wrapped))):
-            line, owed = [], 0
+            line = []
+            owed = 0
             for rows, column, side in zip(wrapped, self._columns, self._alignments, strict=True):
                 part = rows[index] if index < len(rows) else []
                 spare = column - sum(cell_len(segment.text) for segment in part)

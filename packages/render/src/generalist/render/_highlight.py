@@ -72,7 +72,8 @@ def _lex(language: str, opening: str, text: str) -> tuple[list[tuple[str, str]],
         if len(roles) >= len(source):
             still_open = spans_lines
             break
-    runs, start = [], 0
+    runs = []
+    start = 0
     for role, group in groupby(roles[len(opening) : len(source) - 1]):
         end = start + len(list(group))
         runs.append((text[start:end], role))

@@ -18,7 +18,8 @@ class TodoBlock(Block):
     rows: int
 
     def lines(self, width: int, theme: Theme) -> list[Line]:
-        items, room = self.items, self.rows - 1
+        items = self.items
+        room = self.rows - 1
         if not items or room < 0:
             return []
         statuses = [item.status for item in items]

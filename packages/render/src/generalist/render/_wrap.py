@@ -14,7 +14,8 @@ from generalist.render._lines import Line
 
 TAB = 4
 _SPACES = re.compile(" *")
-_JOINER, _EMOJI_FORM = "\u200d", "\ufe0f"
+_JOINER = "\u200d"
+_EMOJI_FORM = "\ufe0f"
 _NEVER_FIRST = "、。」』】\uff01\uff09\uff0c\uff1a\uff1b\uff1f"
 # A margin is given up before it squeezes the text beside it below this.
 _LEAST_ROOM = 4
@@ -45,7 +46,8 @@ def wrap(line: Line, width: int, *, words: bool = True) -> list[Line]:
         return [line]
     edges = range(len(text) + 1) if text.isascii() else [0, *accumulate(map(_cells, text))]
     rows: list[Line] = []
-    index = offset = 0
+    index = 0
+    offset = 0
     for start, end in _breaks(text, edges, width, words):
         row = []
         while start < end:
@@ -54,7 +56,8 @@ def wrap(line: Line, width: int, *, words: bool = True) -> list[Line]:
                 row.append(Segment(part[start - offset : end - offset], style))
                 start += len(row[-1].text)
             else:
-                index, offset = index + 1, offset + len(part)
+                index = index + 1
+                offset = offset + len(part)
         rows.append(row if width > 1 or measure(row) < 2 else [Segment("…", row[0].style)])
     return rows
 
@@ -86,7 +89,8 @@ def hang(first: Line, rest: Line, line: Line, width: int, *, words: bool = True)
 
 def marked(mark: Segment, text: str, style: Style | None, width: int) -> list[Line]:
     """Outside text after a mark, with later lines indented to match."""
-    first, rest = [mark], [Segment(" " * len(mark.text))]
+    first = [mark]
+    rest = [Segment(" " * len(mark.text))]
     lines = []
     for part in clean_lines(text.strip("\r\n")):
         lines += hang(first, rest, [Segment(part, style)], width)

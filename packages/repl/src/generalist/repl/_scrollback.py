@@ -35,7 +35,8 @@ class Scrollback:
         if self._source is not None and not self.continues(source):
             self._parts.append("\n" * (1 + self._mid_line))
         self._parts.append(text)
-        self._source, self._mid_line = source, not text.endswith("\n")
+        self._source = source
+        self._mid_line = not text.endswith("\n")
 
     def continues(self, source: object) -> bool:
         return source is self._source
@@ -47,5 +48,6 @@ class Scrollback:
         self._mid_line = False
 
     def take(self) -> str:
-        text, self._parts = "".join(self._parts), []
+        text = "".join(self._parts)
+        self._parts = []
         return text

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 
 @contextmanager
 def on_sigint(handle: Callable[[], object]) -> Iterator[None]:
-    loop, before = asyncio.get_running_loop(), signal.getsignal(signal.SIGINT)
+    loop = asyncio.get_running_loop()
+    before = signal.getsignal(signal.SIGINT)
     if before is signal.SIG_IGN:  # a background job of a script
         yield
         return

@@ -8,7 +8,8 @@ from generalist.render import Block, CallBlock, Line, MarkdownStream
 from generalist.repl import _look
 from generalist.repl._scrollback import Scrollback
 
-_RESUMED_MESSAGES, _RESUMED_LINES = 40, 200
+_RESUMED_MESSAGES = 40
+_RESUMED_LINES = 200
 _TODO_ROWS = 12
 _REMARKS = object()
 _INSTEAD = {
@@ -25,7 +26,8 @@ class Transcript:
         self._answer: MarkdownStream | None = None
         self._calls: dict[str, CallBlock] = {}
         self._thoughts: list[str] = []
-        self._in_turn = self._shows_reasoning = False
+        self._in_turn = False
+        self._shows_reasoning = False
 
     def feed(self, event: Event) -> None:
         if self._thoughts and not isinstance(event, core.ReasoningDelta):

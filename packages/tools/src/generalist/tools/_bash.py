@@ -52,7 +52,8 @@ class Bash:
         seen: SeenFiles,
     ) -> None:
         self._seen = seen
-        self._cwd, self._sandbox = cwd, sandbox
+        self._cwd = cwd
+        self._sandbox = sandbox
         self._environment = child_environment(environment)
         self._family: Family | None = None
         self._tool = tool(self._bash, name="bash", confined=self._confined if sandbox else None)
@@ -72,7 +73,8 @@ class Bash:
         """A shell starts too quickly to need warming up."""
 
     async def aclose(self) -> None:
-        family, self._family = self._family, None
+        family = self._family
+        self._family = None
         if family:
             await family.aclose()
 

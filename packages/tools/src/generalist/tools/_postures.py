@@ -81,7 +81,8 @@ class Postures(Extension):
     """`/posture`. Its choice is stored, and outranks `settings` until `/posture default`."""
 
     def __init__(self, surroundings: Surroundings, settings: PostureSettings) -> None:
-        self._profile, self._settings = surroundings.profile, settings
+        self._profile = surroundings.profile
+        self._settings = settings
         self._ledger = Ledger(self._profile / "posture.json", Pin, most_bytes=10_000)
         self._pin: Pin | None = None
         self._text: str | None = None

@@ -71,7 +71,9 @@ class Subagents(Extension):
         settings: SubagentSettings | None = None,
         roles: Callable[[], Mapping[str, Role]] = dict,
     ) -> None:
-        self._parent, self._code_mode, self._open_model = parent, code_mode, open_model
+        self._parent = parent
+        self._code_mode = code_mode
+        self._open_model = open_model
         self._roles = roles
         self._settings = settings = settings or SubagentSettings()
         # One for each depth, or parents that wait for their children could take every place.

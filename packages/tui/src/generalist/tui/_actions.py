@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from generalist.tui._dialogs.queue import QueueDialog
 
 _FAST_ROWS = 20
-_LATEST, _TOP = "Latest — following new messages.", "Top of transcript."
+_LATEST = "Latest — following new messages."
+_TOP = "Top of transcript."
 _DRAFT_IN_THE_WAY = "Send or clear your draft first."
 
 
@@ -26,7 +27,9 @@ class Actions:
         self.composer: Composer = board.composer
         self._transcript = board.transcript
         self.in_editor = False
-        self._app, self._board, self._session = app, board, session
+        self._app = app
+        self._board = board
+        self._session = session
         self._reasoning = ReasoningLog()
         self._queue_dialog: QueueDialog | None = None
         self._frozen = ExitStack()
@@ -115,7 +118,8 @@ class Actions:
     def begin_selecting(self) -> None:
         if self._board.selecting or not self._board.is_active:
             return
-        self._board.selecting = self._transcript.paused = True
+        self._board.selecting = True
+        self._transcript.paused = True
         self.composer.close_menu()
         self._app.echo()
         self._frozen.enter_context(self._app.batch_update())
@@ -125,7 +129,8 @@ class Actions:
 
     def end_selecting(self) -> None:
         self._frozen.close()
-        self._board.selecting = self._transcript.paused = False
+        self._board.selecting = False
+        self._transcript.paused = False
         self._board.refresh(layout=True)
         self._app.questions.show()
 

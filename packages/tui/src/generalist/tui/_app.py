@@ -36,8 +36,11 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
         # Without `ansi_color`, Textual answers NO_COLOR by painting in greys.
         super().__init__(driver_class=TerminalDriver, ansi_color="NO_COLOR" in os.environ or None)
         self.board = Board(session)
-        self.actions, self.questions = Actions(self, self.board, session), Questions(self, session)
-        self._session, self._settings, self._prompt = session, settings, prompt
+        self.actions = Actions(self, self.board, session)
+        self.questions = Questions(self, session)
+        self._session = session
+        self._settings = settings
+        self._prompt = prompt
         self._task_factory = asyncio.get_running_loop().get_task_factory()
         self._worth_a_bell = False
         register_themes(self, settings)
@@ -91,7 +94,8 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
 
     async def _pass_to_dialog(self, event: events.Event) -> None:
         """Wait for it to act, so that keys after the one that closes it reach the composer."""
-        dialog, handled = self.screen, asyncio.Event()
+        dialog = self.screen
+        handled = asyncio.Event()
         await super().on_event(event)
         if isinstance(event, events.Key) and dialog.call_later(handled.set):
             with suppress(TimeoutError):

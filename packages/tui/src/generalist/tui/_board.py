@@ -22,9 +22,11 @@ from generalist.tui._themes import render_theme
 from generalist.tui._transcript import TranscriptView
 
 _FRAME = 1 / 20
-_WIDE, _WIDEST_SIDE = 124, 60
+_WIDE = 124
+_WIDEST_SIDE = 60
 # The least height for the header and footer, and for each row of the strip of activity.
-_BARS_HEIGHT, _STRIP_HEIGHTS = 8, (14, 18, 22)
+_BARS_HEIGHT = 8
+_STRIP_HEIGHTS = (14, 18, 22)
 _DELTAS = (core.TextDelta, core.ReasoningDelta, core.ToolOutput)
 
 
@@ -49,10 +51,15 @@ class Board(Screen[None], inherit_bindings=False):
         self.composer = Composer(session, self.draw, self.transcript.jump_to_latest)
         self.progress = Progress()
         self.selecting = False
-        self._session, self._overview = session, Overview()
-        self._header, self._footer = Panel("header"), Panel("footer")
-        self._side, self._strip, self._state = Panel("side"), Panel("strip"), Panel("state")
-        self._status, self._status_is_stale = session.status, False
+        self._session = session
+        self._overview = Overview()
+        self._header = Panel("header")
+        self._footer = Panel("footer")
+        self._side = Panel("side")
+        self._strip = Panel("strip")
+        self._state = Panel("state")
+        self._status = session.status
+        self._status_is_stale = False
         self._branch = ""
         self._frame: Timer | None = None
         self._frame_is_soon = False
@@ -114,7 +121,8 @@ class Board(Screen[None], inherit_bindings=False):
 
     def draw(self) -> None:
         if self._status_is_stale:
-            self._status, self._status_is_stale = self._session.status, False
+            self._status = self._session.status
+            self._status_is_stale = False
         header = bars.header(self._status, self._header.full_width, render_theme(self.app))
         self._header.show(header if self.app.size.height >= _BARS_HEIGHT else [])
         self._draw_prompt()
@@ -136,7 +144,9 @@ class Board(Screen[None], inherit_bindings=False):
         self._strip.show(self._overview.strip(columns - 2, calls, theme) if below else [])
 
     def _draw_prompt(self) -> None:
-        rows, width, theme = self.app.size.height, self._footer.full_width, render_theme(self.app)
+        rows = self.app.size.height
+        width = self._footer.full_width
+        theme = render_theme(self.app)
         state = self.progress.line(
             self._status.remembered_decisions, self.transcript.following, width, theme
         )
@@ -148,7 +158,8 @@ class Board(Screen[None], inherit_bindings=False):
         self._footer.show(footer if rows >= _BARS_HEIGHT else [])
 
     def _hints(self) -> Sequence[tuple[str, str]]:
-        draft, queued = self.composer.draft, [("F2", "queue")] * bool(self._overview.queue)
+        draft = self.composer.draft
+        queued = [("F2", "queue")] * bool(self._overview.queue)
         paste = [("Ctrl+X", "expand paste")] * draft.has_collapsed
         stop = ("Esc", "stop")
         if not self.is_active:

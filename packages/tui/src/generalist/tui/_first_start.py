@@ -55,7 +55,8 @@ class _Welcome(Dialog[str]):
 
     def __init__(self, question: ChoiceAsked | TextAsked, note: str, secret: bool) -> None:
         super().__init__("Welcome to generalist")
-        self._question, self._note = question.title, note
+        self._question = question.title
+        self._note = note
         self._options = Chooser(option_row)
         self._field: Field | None = None
         if isinstance(question, ChoiceAsked):
@@ -106,7 +107,8 @@ class _Welcome(Dialog[str]):
 @contextmanager
 def _leaving_no_trace(app: FirstStart) -> Iterator[None]:
     """Hold back a fatal signal until the terminal is restored, and undo Textual's task factory."""
-    loop, received = asyncio.get_running_loop(), []
+    loop = asyncio.get_running_loop()
+    received = []
 
     def leave(number: int, frame: object) -> None:
         received.append(number)

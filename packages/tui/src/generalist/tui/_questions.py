@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 class Questions:
     def __init__(self, app: "Dashboard", session: Session) -> None:
         self.last_key_at = -math.inf
-        self._app, self._session = app, session
+        self._app = app
+        self._session = session
         self._waiting: Question | None = None
         self._dialog: Dialog[str] | None = None
 
@@ -27,7 +28,8 @@ class Questions:
             return
         from generalist.tui._dialogs.question import question_dialog
 
-        question, self._waiting = self._waiting, None
+        question = self._waiting
+        self._waiting = None
         dialog = self._dialog = question_dialog(question, lambda: self.last_key_at)
 
         def answered(answer: str | None) -> None:
@@ -37,6 +39,8 @@ class Questions:
         self._app.push_screen(dialog, answered)
 
     def close(self) -> None:
-        dialog, self._dialog, self._waiting = self._dialog, None, None
+        dialog = self._dialog
+        self._dialog = None
+        self._waiting = None
         if dialog:
             dialog.withdraw()

@@ -42,7 +42,9 @@ class Disclosure:
     """Reads across scopes. A scope's label is its id, which gives away no path."""
 
     def __init__(self, worker: Worker, history: Path, scope: Scope) -> None:
-        self._worker, self._history, self._scope = worker, history, scope
+        self._worker = worker
+        self._history = history
+        self._scope = scope
 
     def tools(self) -> list[Tool]:
         return [_ArchiveTool(each, self) for each in self._reads.values()]
@@ -73,7 +75,8 @@ class Disclosure:
     ) -> JsonObject:
         """Search remembered turns, best first. Gives `matches` and `next_offset`."""
         _check(query, offset)
-        covers, mask = partial(self._covers, scope), context.redactor().mask
+        covers = partial(self._covers, scope)
+        mask = context.redactor().mask
         found = await self._worker.submit(lambda store: store.search(covers, query, _MOST_MATCHES))
         page, rest = _cut(len(found or ()), offset, _MATCHES_A_PAGE)
         matches = await asyncio.to_thread(
@@ -143,7 +146,8 @@ class Disclosure:
         return _page(context, {"id": id, "scope_label": scope_label}, text, offset)
 
     def _covers(self, reach: Reach, label: str) -> bool:
-        is_current, is_global = label == self._scope.id, label == Scope.shared().id
+        is_current = label == self._scope.id
+        is_global = label == Scope.shared().id
         return {
             "current": is_current,
             "global": is_global,
@@ -169,7 +173,8 @@ class _ArchiveTool:
 
     def __init__(self, read: Tool, disclosure: Disclosure) -> None:
         self.spec: ToolSpec = read.spec
-        self._read, self._disclosure = read, disclosure
+        self._read = read
+        self._disclosure = disclosure
 
     def validate(self, arguments: JsonObject) -> None:
         self._read.validate(arguments)

@@ -83,7 +83,8 @@ def _exported(path: Path, text: str) -> list[Episode]:
         raise _unfit(path, f"is not valid JSON: {error}") from None
     if not isinstance(document, dict) or document.get("format") != _FORMAT:
         raise _unfit(path, f'lacks "format": "{_FORMAT}"')
-    version, listed = document.get("version"), document.get("episodes")
+    version = document.get("version")
+    listed = document.get("episodes")
     if isinstance(version, int) and version > _VERSION:
         raise ConfigError(f"{path} was exported by a newer generalist. Upgrade to import it.")
     if version != _VERSION or not isinstance(listed, list):
@@ -117,7 +118,8 @@ def _notes(text: str) -> Iterator[str]:
 
 def _blocks(lines: Sequence[str]) -> Iterator[str]:
     block: list[str] = []
-    fenced, depth = False, _NO_LIST
+    fenced = False
+    depth = _NO_LIST
     for line in map(str.rstrip, lines):
         is_fence = line.lstrip().startswith(("```", "~~~"))
         fenced ^= is_fence
@@ -131,10 +133,12 @@ def _blocks(lines: Sequence[str]) -> Iterator[str]:
         elif not line or _RULE.fullmatch(line.strip()) or _HEADING.match(line):
             yield "\n".join(block).strip()
             yield line.strip() if _HEADING.match(line) else ""
-            block, depth = [], _NO_LIST
+            block = []
+            depth = _NO_LIST
         elif bullet and len(bullet[1]) <= depth:  # A deeper item belongs to the one above it.
             yield "\n".join(block).strip()
-            block, depth = [line[bullet.end() :]], len(bullet[1])
+            block = [line[bullet.end() :]]
+            depth = len(bullet[1])
         else:
             block.append(line)
     yield "\n".join(block).strip()

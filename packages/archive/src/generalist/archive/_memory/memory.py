@@ -72,7 +72,8 @@ class Memory(Extension):
     """
 
     def __init__(self, profile: Path, scope: Scope, settings: MemorySettings | None = None) -> None:
-        self._scope, self._settings = scope, settings or MemorySettings()
+        self._scope = scope
+        self._settings = settings or MemorySettings()
         self._path = profile.absolute() / "memory" / "scoped-episodes.sqlite3"
         self._worker = Worker(self._path)
         self._disclosure = Disclosure(self._worker, profile / "history", scope)
@@ -179,7 +180,8 @@ class Memory(Extension):
     async def turn_started(self, prompt: UserMessage | None) -> UserMessage | None:
         if self._settings.recall != "auto" or not prompt or prompt.author != "user":
             return None
-        query, current = clip(prompt.text, _LONGEST_QUERY), self._conversation_id
+        query = clip(prompt.text, _LONGEST_QUERY)
+        current = self._conversation_id
         try:
             async with asyncio.timeout(_RECALL_SECONDS):
                 return await self._worker.submit(lambda store: self._recall(store, query, current))

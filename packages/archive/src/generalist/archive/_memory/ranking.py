@@ -20,7 +20,8 @@ _POSTINGS = 4_000
 """How many matches a query may read, shared between its terms."""
 _SCORED_TERMS = 12
 _CANDIDATES = 100
-_K1, _B = 1.2, 0.75
+_K1 = 1.2
+_B = 0.75
 _RECENCY_BONUS = 0.25
 _HALF_LIFE_SECONDS = 90 * 86_400
 _LATEST = """SELECT json_group_array(rowid) FROM
@@ -38,7 +39,9 @@ class Ranking:
     def __init__(
         self, session: Session, ours: Mapping[str, int], others: Mapping[str, int]
     ) -> None:
-        self._session, self._scopes, self._total = session, list(ours), sum(ours.values())
+        self._session = session
+        self._scopes = list(ours)
+        self._total = sum(ours.values())
         # A filter costs as much as the scopes that it names are large.
         operator, named = ("NOT", others) if self._total > sum(others.values()) else ("AND", ours)
         marks = " OR ".join(f'"{_mark(scope)}"' for scope in named)

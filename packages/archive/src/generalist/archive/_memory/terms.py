@@ -61,7 +61,8 @@ def wanted(query: str) -> list[str]:
 
 def excerpt(text: str, query: str, width: int) -> str:
     """One line of `text`: the stretch that holds the most of what `query` looks for."""
-    sought, line = set(wanted(query)), " ".join(text.split())
+    sought = set(wanted(query))
+    line = " ".join(text.split())
     starts = range(0, max(1, len(line) - width // 2), width // 2)
     start = max(starts, key=lambda at: len(sought.intersection(terms(line[at : at + width]))))
     return one_line("…" * (start > 0) + line[start : start + width + 1], width)

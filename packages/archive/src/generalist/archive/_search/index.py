@@ -87,7 +87,8 @@ class Index:
         items = {(_key(item), _stamp(item)): item for item in self._folder.items()}
         for stale in known.keys() - items.keys():
             _remove(session, known[stale])
-        indexed, problems = {}, []
+        indexed = {}
+        problems = []
         for state, item in items.items():
             try:
                 indexed[known.get(state) or self._add(session, item)] = item

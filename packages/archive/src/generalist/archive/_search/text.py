@@ -38,7 +38,8 @@ def expression(wanted: Sequence[str]) -> str:
 
 def snippet(text: str, wanted: Sequence[str]) -> str:
     """Part of the first line that holds the longest of the words."""
-    word, folded = max(wanted, key=len), text.casefold()
+    word = max(wanted, key=len)
+    folded = text.casefold()
     number = folded.count("\n", 0, max(0, folded.find(word)))
     line = text.split("\n", number + 1)[number]
     start = _position(word, line) - _SNIPPET_LEAD

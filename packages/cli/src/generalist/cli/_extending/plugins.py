@@ -46,7 +46,8 @@ def install(options: Options) -> int:
 def remove(options: Options) -> int:
     if not options.prompt:
         raise UsageError("Usage: generalist plugins remove NAME")
-    plugins, name = _plugins(options), options.prompt[0]
+    plugins = _plugins(options)
+    name = options.prompt[0]
     if {row["kind"] for row in plugins.installed(complain) if row["name"] == name} == {"python"}:
         raise UsageError(
             f"{name} is a Python extension. Uninstall its package, or add it to [plugins] disabled."

@@ -91,7 +91,8 @@ def pair(options: Options) -> int:
 
 def test(options: Options) -> int:
     name, words = _channel(options, most=1)
-    setup, chat = _setup_with(name, options), CHANNELS[name].plain_id("".join(words))
+    setup = _setup_with(name, options)
+    chat = CHANNELS[name].plain_id("".join(words))
     setup.environment.export_network_settings()
     identity = _with_gateway(setup, lambda gateway: gateway.test(name, chat))
     print(one_line(f"{name} works, {identity}.", 200))
@@ -100,7 +101,8 @@ def test(options: Options) -> int:
 
 def remove(options: Options) -> int:
     name, words = _channel(options, most=1)
-    setup, sender = _setup_with(name, options), CHANNELS[name].plain_id("".join(words))
+    setup = _setup_with(name, options)
+    sender = CHANNELS[name].plain_id("".join(words))
     if words and not sender:
         raise UsageError("That is not a sender's id. `generalist channel list` shows them.")
     outcome = _remove_sender(setup, name, sender) if sender else _remove_channel(setup, name)

@@ -20,7 +20,8 @@ def add(options: Options) -> int:
         )
     when, *words = options.prompt
     with office(options) as here:
-        schedules, request = Schedules(here.jobs), here.request(" ".join(words))
+        schedules = Schedules(here.jobs)
+        request = here.request(" ".join(words))
         added = schedules.describe(schedules.add(when, options.timezone, request, here.place.root))
     if options.json:
         print(json.dumps(added, indent=2))
@@ -43,7 +44,8 @@ def list_schedules(options: Options) -> int:
 
 
 def change(options: Options) -> int:
-    id, verb = one_word(options, "schedule's id"), str(options.command).split()[-1]
+    id = one_word(options, "schedule's id")
+    verb = str(options.command).split()[-1]
     with office(options) as here:
         schedules = Schedules(here.jobs)
         schedule = schedules.get(id)

@@ -62,7 +62,8 @@ def show(options: Options) -> int:
         print(json.dumps(fields, indent=2))
     else:
         fields.update(created=local_time(job.created), finished=local_time(job.finished))
-        answer, onward = fields.pop("answer"), ""
+        answer = fields.pop("answer")
+        onward = ""
         if job.conversation and job.is_finished and job.state != "done":
             onward = f"To go on with it, in its folder: generalist --resume {job.conversation}"
         print_details(fields, answer, onward)
@@ -81,11 +82,14 @@ def cancel(options: Options) -> int:
 
 
 def _wait(jobs: Jobs, job: Job) -> Job:
-    polls, heard = 0, time.monotonic()
+    polls = 0
+    heard = time.monotonic()
     while not job.is_finished:
         time.sleep(_POLL_SECONDS)
         try:
-            job, polls, heard = jobs.get(job.id), polls + 1, time.monotonic()
+            job = jobs.get(job.id)
+            polls = polls + 1
+            heard = time.monotonic()
         except StorageError:
             if time.monotonic() - heard > _OUTAGE_SECONDS:
                 raise

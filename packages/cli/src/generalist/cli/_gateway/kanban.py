@@ -63,7 +63,8 @@ def hand(options: Options) -> int:
     if not options.prompt:
         raise UsageError("Give the cards' numbers, or `todo` for that whole column.")
     with office(options) as here:
-        board, request = Board(here.jobs, here.place.root), here.request("")
+        board = Board(here.jobs, here.place.root)
+        request = here.request("")
         if [word.lower() for word in options.prompt] == ["todo"]:
             cards = [card for card in board.list() if card.column == "todo"]
         else:

@@ -37,7 +37,8 @@ class Office:
         return self.place.secrets(self.setup.environment)[0]
 
     def request(self, prompt: str) -> JobRequest:
-        options, seat = self.options, self.config.unattended_seat
+        options = self.options
+        seat = self.config.unattended_seat
         if options.continue_latest or options.resume is not None or options.shared_scope:
             raise UsageError(
                 "A job has a new conversation in its project. "

@@ -26,7 +26,8 @@ class Opener:
         self, options: Options, *, needs_model: bool = True, unattended: bool = False
     ) -> None:
         self._unattended = unattended
-        self._options, self._needs_model = options, needs_model
+        self._options = options
+        self._needs_model = needs_model
         self._warn = cache(complain)  # once for the process, not once for each session
 
     async def open(

@@ -56,7 +56,8 @@ async def _seats(options: Options, setup: Setup) -> dict[str, Seat]:
     """Those of the channels that can start. One that cannot does not hold up the others."""
     if not setup.config.channels:
         raise ConfigError("There is no channel. Set one up with `generalist channel add NAME`.")
-    seats, problems = {}, []
+    seats = {}
+    problems = []
     for name, settings in setup.config.channels.items():
         try:
             if problem := CHANNELS[name].problem(settings, setup.environment.merged):

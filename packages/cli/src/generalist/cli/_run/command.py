@@ -48,7 +48,8 @@ def run(options: Options) -> int:
 async def _take_turn(
     options: Options, prompt: str, piped: str, device: str | None, nobody: _Nobody
 ) -> TurnEnded:
-    outlet, trajectory = Outlet(), None
+    outlet = Outlet()
+    trajectory = None
     narrator = Narrator(outlet)
 
     async def ask(question: str) -> str:
@@ -89,7 +90,8 @@ async def _take_turn(
 
 def _limit(agent: Agent, options: Options) -> None:
     """A script's limits are strict: no request is spent on a wrap-up."""
-    name, model = agent.provider.name, agent.provider.model
+    name = agent.provider.name
+    model = agent.provider.model
     if agent.budget.dollars and agent.price(name, model, Usage(1, 1)) is None:
         raise UsageError(
             f"No price is known for {model} on {name}, so a limit on cost cannot hold. "

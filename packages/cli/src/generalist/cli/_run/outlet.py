@@ -20,7 +20,8 @@ class Outlet:
         threading.Thread(target=self._serve, daemon=True).start()
 
     def write(self, stream: TextIO, text: str) -> None:
-        descriptor, data = stream.fileno(), text.encode(stream.encoding, "replace")
+        descriptor = stream.fileno()
+        data = text.encode(stream.encoding, "replace")
         self._jobs.put(lambda: self._write(descriptor, data))
 
     async def drain(self) -> None:

@@ -36,7 +36,8 @@ _SOURCE_LINES = 12
 _LIVE_LINES = 40
 _TAIL_LINES = 5
 _WIDTH = 200
-_THINKING, _CALLING = "thinking…", "writing a call…"
+_THINKING = "thinking…"
+_CALLING = "writing a call…"
 
 
 class Narrator:

@@ -29,7 +29,8 @@ def set_value(options: Options) -> int:
     words = words[0].split("=", 1) if len(words) == 1 else words
     if len(words) != 2:
         raise UsageError("Give a name and one value, as in: generalist config set tui.theme light")
-    name, profile = read_name(words[0]), Profile.find()
+    name = read_name(words[0])
+    profile = Profile.find()
     if name.key == "api_key_env" and not is_variable(words[1]):
         raise ConfigError(
             f"{name} takes the name of a variable, such as MY_API_KEY. "
@@ -45,7 +46,8 @@ def set_value(options: Options) -> int:
 def unset_value(options: Options) -> int:
     if len(options.prompt) != 1:
         raise UsageError("Name one setting, as in: generalist config unset agent.model")
-    dotted, profile = options.prompt[0], Profile.find()
+    dotted = options.prompt[0]
+    profile = Profile.find()
     # It may be a whole section, or a misspelt setting that the loader warns about.
     if not set_settings(profile, {tuple(dotted.split(".")): None}):
         complain(f"{read_name(dotted)} is not in {profile.config_file}, so nothing changed.")
@@ -68,7 +70,8 @@ def list_backups(options: Options) -> int:
 
 
 def restore_backup(options: Options) -> int:
-    profile, named = Profile.find(), " ".join(options.prompt)
+    profile = Profile.find()
+    named = " ".join(options.prompt)
     backups = config_backups(profile)
     matching = (path for path in backups if named in ("", path.name, path.stem))
     backup = next(matching, Path(named))

@@ -17,7 +17,8 @@ def fill_in(
     name: str, given: Settings, config: Config, variables: Mapping[str, str]
 ) -> tuple[Settings, dict[str, str]]:
     """The settings to write, `given` among them, and the keys to store."""
-    kind, settings = CHANNELS[name], dict(given)
+    kind = CHANNELS[name]
+    settings = dict(given)
     current = config[kind.settings]
     for key in kind.required:
         if not getattr(current, key) and (path := ("channels", name, key)) not in settings:

@@ -19,7 +19,9 @@ class Connect(Extension):
     """`environment` must be the one that models are opened with, for it gets the new key."""
 
     def __init__(self, profile: Profile, environment: Environment, config: Config) -> None:
-        self._profile, self._environment, self._config = profile, environment, config
+        self._profile = profile
+        self._environment = environment
+        self._config = config
 
     def commands(self) -> Sequence[SlashCommand]:
         return [

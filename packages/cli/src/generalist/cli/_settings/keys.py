@@ -33,7 +33,8 @@ def is_variable(text: str) -> bool:
 
 def key_variable(name: str, config: Config, environment: Environment) -> str:
     """The variable for a provider, or the variable that `name` is. Raises `ConfigError`."""
-    keyed, provider = keyed_providers(config), name.lower()
+    keyed = keyed_providers(config)
+    provider = name.lower()
     if provider in keyed:
         return keyed[provider]
     if provider == "local" and {*environment.merged} & _LOCAL_URLS == {"OPENAI_BASE_URL"}:

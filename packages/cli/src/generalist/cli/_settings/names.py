@@ -38,7 +38,8 @@ def read_name(dotted: str) -> Name:
     if words[0] in NAMED and words[1:]:
         words[1] = parts[1].strip().lower()
     for size in (2, 1):
-        section, rest = ".".join(words[:size]), words[size:]
+        section = ".".join(words[:size])
+        rest = words[size:]
         if all(words) and rest and (model := model_of(section)) and rest[0] in model.model_fields:
             return Name(section, rest[0], tuple(parts[size + 1 :]))
     raise ConfigError(f"{one_line(dotted, 80)} is not a setting. {_nearest(words)}")

@@ -123,7 +123,8 @@ async def _wire(
     needs_model: bool,
 ) -> Assembled:
     place, environment, config = setup
-    settings, cwd = config.agent, place.cwd
+    settings = config.agent
+    cwd = place.cwd
     models = Models(config, environment, place, warn)
     try:
         model = _first_model(models, config, resumed)

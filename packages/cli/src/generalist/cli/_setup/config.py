@@ -85,7 +85,8 @@ class Config:
     @property
     def unattended_seat(self) -> Seat:
         """For work that nobody watches: sandboxed, unless a flag or a named seat says otherwise."""
-        seat, source = self.seat, self.sources.get(("policy", "mode"), Source("default"))
+        seat = self.seat
+        source = self.sources.get(("policy", "mode"), Source("default"))
         if source.kind in ("flag", "seat") or seat.policy == "lockdown":
             return seat
         return seat.model_copy(update={"policy": "scoped"})
@@ -180,7 +181,8 @@ def _named(merged: Layer, prefix: str, model: type[_Section]) -> dict[str, _Sect
 def _overlay(merged: Layer, layer: Layer) -> list[tuple[str, str]]:
     """Returns the section and the key of each value that the layer gave."""
     names: list[tuple[str, str]] = []
-    before, after = merged["agent"].get("provider"), layer.get("agent", {}).get("provider")
+    before = merged["agent"].get("provider")
+    after = layer.get("agent", {}).get("provider")
     if before and after and before.lower() != after.lower():
         merged["agent"].pop("model", None)  # it was chosen for the other provider
     for section, values in layer.items():

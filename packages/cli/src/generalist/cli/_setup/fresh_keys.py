@@ -18,12 +18,15 @@ class FreshKeys(Extension):
         agent: Callable[[], Agent],
         reopen: Callable[[Agent], Model],
     ) -> None:
-        self._profile, self._environment = profile, environment
-        self._agent, self._reopen = agent, reopen
+        self._profile = profile
+        self._environment = environment
+        self._agent = agent
+        self._reopen = reopen
         self._in_use = self._keys()
 
     async def turn_started(self, prompt: UserMessage | None) -> None:
-        agent, environment = self._agent(), self._environment
+        agent = self._agent()
+        environment = self._environment
         with suppress(ConfigError):  # A file that is half edited changes nothing.
             stored = (await asyncio.to_thread(self._profile.read_environment)).file
             for name in environment.key_variables:
@@ -32,7 +35,8 @@ class FreshKeys(Extension):
                     environment.file[name] = stored[name]
             if (keys := self._keys()) != self._in_use:
                 agent.gate.redactor().add(environment.secrets)
-                self._in_use, old = keys, agent.provider
+                self._in_use = keys
+                old = agent.provider
                 agent.use(self._reopen(agent))
                 await old.aclose()
 

@@ -53,7 +53,10 @@ class Models:
     def __init__(
         self, config: Config, environment: Environment, place: Place, warn: Callable[[str], None]
     ) -> None:
-        self._config, self._environment, self._place, self._warn = config, environment, place, warn
+        self._config = config
+        self._environment = environment
+        self._place = place
+        self._warn = warn
         self._fenced_models = FencedModels(place.profile.folder)
         hide = config[PolicySettings].hide
         self._notes = read_notes(

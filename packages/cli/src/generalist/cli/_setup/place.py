@@ -24,7 +24,8 @@ class Place:
     def find(
         cls, options: Options, warn: Callable[[str], None], cwd: Path | None = None
     ) -> "Place":
-        profile, cwd = Profile.find(), cwd or working_directory()
+        profile = Profile.find()
+        cwd = cwd or working_directory()
         # A sender's folder is its own project, even if the home directory is a Git worktree.
         is_a_senders = cwd.parent == (profile.folder / "gateway/senders").resolve()
         root = cwd if is_a_senders else project_root(cwd)

@@ -38,7 +38,8 @@ def equip(
     """`agent` and `open_model` are not called until a tool runs."""
     additions = additions or Additions()
     surroundings = place.surroundings(variables, sandbox)
-    cwd, environment = surroundings.cwd, surroundings.environment
+    cwd = surroundings.cwd
+    environment = surroundings.environment
     lessons = tools.Lessons(surroundings, config[tools.LessonSettings])
     fetch = config[tools.FetchSettings]
     seen = tools.SeenFiles(cwd, surroundings.scope / "seen")

@@ -86,13 +86,17 @@ def stored_bytes(path: Path) -> bytes:
 def _with_variable(text: str, name: str, value: str | None) -> tuple[str, bool]:
     if value and not re.fullmatch(r"[^\s#'\"\\]+", value):  # A password can hold anything.
         value = "'" + re.sub(r"['\\]", r"\\\g<0>", value) + "'"
-    new, lines, found = f"{name}={value}\n" if value else "", [], False
+    new = f"{name}={value}\n" if value else ""
+    lines = []
+    found = False
     for binding in parse_stream(io.StringIO(text)):
         line = binding.original.string
         if (binding.key or "").upper() == name:
             blank_lines = line[: len(line) - len(line.lstrip())].count("\n")
             export = "export " if new and line.lstrip().startswith("export ") else ""
-            line, new, found = "\n" * blank_lines + export + new, "", True
+            line = "\n" * blank_lines + export + new
+            new = ""
+            found = True
         lines.append(line)
     text = "".join(lines)
     return text + "\n" * bool(new and text and not text.endswith("\n")) + new, found

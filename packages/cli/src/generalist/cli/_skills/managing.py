@@ -82,7 +82,8 @@ def bundle(job: Job) -> None:
 
 @handler
 def audit(job: Job) -> int:
-    options, library = job.options, job.library
+    options = job.options
+    library = job.library
     places = _to_audit(job)
     findings = [
         finding._replace(file=f"{source.label}/{finding.file}")
@@ -100,7 +101,8 @@ def audit(job: Job) -> int:
 
 def _to_audit(job: Job) -> list[str]:
     """A word that names both something installed and a path here stands for both."""
-    skills, packs = _in_force(job) | job.library.shelf.skills(), job.library.packs.folders()
+    skills = _in_force(job) | job.library.shelf.skills()
+    packs = job.library.packs.folders()
     if not job.options.prompt:
         loose = (p for p in skills.values() if not any(map(p.is_relative_to, packs.values())))
         return [str(folder) for folder in (*loose, *packs.values())]

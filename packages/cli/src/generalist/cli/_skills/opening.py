@@ -39,7 +39,8 @@ def handler(work: Callable[[Job], int | None]) -> Callable[[Options], int]:
     def handle(options: Options) -> int:
         place, environment, config = read_setup(options, complain)
         environment.export_network_settings()
-        profile, settings = place.profile.folder, config[SkillSettings]
+        profile = place.profile.folder
+        settings = config[SkillSettings]
         library = SkillLibrary(
             profile, settings.folder(profile), complain, environment.for_children
         )

@@ -26,7 +26,8 @@ class _Process:
 
 def show(options: Options) -> int:
     folder = Profile.find().folder
-    processes, stores = _processes(), _stores(folder)
+    processes = _processes()
+    stores = _stores(folder)
     if options.json:
         print(json.dumps({"processes": list(map(asdict, processes)), "stores": stores}, indent=2))
         return _exit.DONE

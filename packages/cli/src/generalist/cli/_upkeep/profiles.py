@@ -33,7 +33,8 @@ def show(options: Options) -> int:
 
 
 def create(options: Options) -> int:
-    current, name = Profile.find(), _name(options)
+    current = Profile.find()
+    name = _name(options)
     if name in _profiles(current):
         raise UsageError(f"There is already a profile called {name}. Choose another name.")
     profile = Profile(_default(current).private_folder("profiles") / name)
@@ -97,7 +98,8 @@ def _name(options: Options) -> str:
 
 
 def _named(options: Options) -> Profile:
-    name, profiles = _name(options), _profiles(Profile.find())
+    name = _name(options)
+    profiles = _profiles(Profile.find())
     if name not in profiles:
         raise UsageError(
             f"There is no profile called {name}. There are: {one_line(', '.join(profiles), 300)}. "

@@ -68,7 +68,8 @@ def _check_thinking(body: Json, service: Service) -> None:
 def _check_tools(tools: list[Json]) -> None:
     for index, tool in enumerate(tools):
         _check_pattern(tool["name"], TOOL_NAME, f"tools.{index}.name")
-        schema, where = tool["input_schema"], f"tools.{index}.input_schema"
+        schema = tool["input_schema"]
+        where = f"tools.{index}.input_schema"
         require(schema.get("type") == "object", f"{where}.type: Input should be 'object'")
         require(
             not schema.keys() & {"oneOf", "allOf", "anyOf"},
@@ -188,7 +189,8 @@ def _check_images(body: Json, service: Service) -> None:
     require(len(sources) <= 100, f"Too much media: {len(sources)} images > 100")
     side, scope = (2000, " for many-image requests") if len(sources) > 20 else (8000, "")
     for source in sources:
-        size, claimed = len(source["data"]), source["media_type"]
+        size = len(source["data"])
+        claimed = source["media_type"]
         require(size <= 5 * MEGABYTE, f"image exceeds 5 MB maximum: {size} bytes > 5242880 bytes")
         if (picture := read_picture(source["data"])) is None:
             raise Rejected("Could not process image")

@@ -24,7 +24,8 @@ def catch(target: Target, fault: Fault, batches: Sequence[tuple[range, bool]]) -
 def _hunt(
     target: Target, fault: Fault, batches: Sequence[tuple[range, bool]]
 ) -> tuple[int, Problem]:
-    subject, crash = target.subject, ""
+    subject = target.subject
+    crash = ""
     for seeds, with_tlc in batches:
         traces: dict[int, Trace] = {}
         for seed in seeds:

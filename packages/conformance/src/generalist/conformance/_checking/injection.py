@@ -53,7 +53,8 @@ class _Loader(SourceFileLoader):
 
     def get_code(self, fullname: str) -> CodeType:
         """Compile from source, so that the bytecode cache is neither read nor spoiled."""
-        fault, source = self._fault, self.get_source(fullname) or ""
+        fault = self._fault
+        source = self.get_source(fullname) or ""
         if (count := source.count(fault.old)) != 1:
             raise CheckFailed(
                 f"{fault.old!r} occurs {count} times in {fault.module}, and must occur once. "

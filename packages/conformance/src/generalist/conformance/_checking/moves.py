@@ -11,7 +11,8 @@ class Move:
     """The values that each argument may have. The last `optional` ones can be left out."""
 
     def __init__(self, *arguments: Sequence[object], optional: int = 0) -> None:
-        self._arguments, self._fewest = arguments, len(arguments) - optional
+        self._arguments = arguments
+        self._fewest = len(arguments) - optional
 
     def mistake(self, name: str, given: Sequence[object]) -> str | None:
         counts = range(self._fewest, len(self._arguments) + 1)

@@ -36,7 +36,8 @@ class Plan:
 
 
 def full(target: Target) -> Plan:
-    name, subject = target.name, target.subject
+    name = target.name
+    subject = target.subject
     extra = {path.name for path in target.specs.glob(f"{name}.*.cfg")} - {f"{name}.quick.cfg"}
     validated = min(subject.schedules, max(200, subject.schedules // 10))
     configs = [f"{name}.cfg", *sorted(extra)]

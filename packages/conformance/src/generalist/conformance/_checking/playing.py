@@ -99,7 +99,8 @@ def judge(target: Target, outcomes: Sequence[Trace | Problem]) -> list[Problem |
 
 
 def play_seeds(target: Target, seeds: range, with_tlc: bool) -> Tally:
-    subject, tally = target.subject, Tally()
+    subject = target.subject
+    tally = Tally()
     traces: dict[int, Trace] = {}
     for seed in seeds:
         outcome = attempt(subject, schedule_of(subject, seed))

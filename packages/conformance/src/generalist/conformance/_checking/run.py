@@ -53,7 +53,8 @@ class Run:
         return batches, self._pool.submit(afresh, again, self._fault)
 
     def _start_hunting(self, plan: Plan) -> dict[str, Future[str]]:
-        target, batches = plan.target, full(plan.target).batches()
+        target = plan.target
+        batches = full(plan.target).batches()
         return {
             f"{target.name} fault {fault.name!r}": self._pool.submit(catch, target, fault, batches)
             for fault in plan.faults
@@ -73,7 +74,9 @@ class Run:
     def _report_playing(
         self, plan: Plan, batches: Sequence[Future[Tally]], again: Future[Tally]
     ) -> None:
-        name, subject, tally = plan.target.name, plan.target.subject, Tally()
+        name = plan.target.name
+        subject = plan.target.subject
+        tally = Tally()
         for batch in batches:
             tally.add(batch.result())
         self.accepted += tally.accepted
@@ -94,7 +97,8 @@ class Run:
             seeds_by_kind.setdefault(problem.kind, []).append(seed)
         fault = self._fault.name if self._fault else None
         for rank, (kind, seeds) in enumerate(seeds_by_kind.items()):
-            first, problem = seeds[0], tally.problems[seeds[0]]
+            first = seeds[0]
+            problem = tally.problems[seeds[0]]
             report = f"seed {first}: {problem.summary}"
             if rank < MOST_DIAGNOSES:
                 report = self._pool.submit(diagnose, plan.target, first, problem, fault).result()

@@ -24,7 +24,8 @@ class OpenAI:
         require(request.body.get("model"), "you must provide a model parameter")
         self.model(request.body["model"])
         rules.check(request.body, self.service)
-        size, window = prompt_tokens(request), self.service.context_window
+        size = prompt_tokens(request)
+        window = self.service.context_window
         if window and size > window:
             raise Rejected(
                 f"This model's maximum context length is {window} tokens. However, your messages "

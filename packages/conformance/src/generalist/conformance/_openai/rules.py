@@ -71,7 +71,8 @@ def _check_tools(tools: list[Json]) -> None:
 
 
 def _check_message(message: Json, where: str) -> None:
-    role, content = message["role"], message.get("content")
+    role = message["role"]
+    content = message.get("content")
     require(role in ROLES, f"Invalid value for '{where}.role': '{role}'.")
     calls = message.get("tool_calls")
     require(calls != [], f"Invalid '{where}.tool_calls': empty array.")

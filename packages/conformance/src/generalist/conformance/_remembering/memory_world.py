@@ -39,8 +39,10 @@ class MemoryWorld:
         self._trace: list[Step] = []
         self._turn_of_id: dict[str, int] = {}
         # What the user did and was told. The invariants hold the files and requests to this.
-        self._recall = self._told_capturing = False
-        self._turns, self._asked = 0, ""
+        self._recall = False
+        self._told_capturing = False
+        self._turns = 0
+        self._asked = ""
         self._outcomes: dict[int, str] = {}
         self._consented: set[int] = set()
         self._lost: set[int] = set()
@@ -123,7 +125,8 @@ class MemoryWorld:
     async def _start_again(self, action: str, recall: bool) -> None:
         await self._program.aclose()
         self._program = Program(self._profile, Scope.shared(), recall=recall)
-        self._recall, self._asked = recall, ""
+        self._recall = recall
+        self._asked = ""
         self._record(action, recall)
 
     async def _ask(self, line: str, action: str, *arguments: Value) -> None:
@@ -158,10 +161,12 @@ class MemoryWorld:
         return marks(" ".join(job.about for job in self._program.worker.jobs))
 
     def _record(self, action: str, *arguments: Value) -> None:
-        program, disk = self._program, files.database(self._profile)
+        program = self._program
+        disk = files.database(self._profile)
         rows = tuple(min(marks(row.prompt), default=0) for row in disk.rows)
         self._turn_of_id |= {row.id: turn for row, turn in zip(disk.rows, rows, strict=True)}
-        shown, sent = self._read_screen(), frozenset(program.provider.sent)
+        shown = self._read_screen()
+        sent = frozenset(program.provider.sent)
         program.provider.sent.clear()
         self._check_captures(disk, rows)
         self._check_retrieval(shown, sent)
@@ -221,7 +226,8 @@ class MemoryWorld:
         if self._forgotten:
             back = self._forgotten & (files.marks_in_bytes(self._profile) | shown | sent)
             require(not back, "ForgottenStaysForgotten", f"the text of turns {back} is still there")
-        may_show, may_send = self._asked == "Search", self._recall and self._asked == "StartTurn"
+        may_show = self._asked == "Search"
+        may_send = self._recall and self._asked == "StartTurn"
         require(may_show or not shown, "RetrievedOnlyOnRequest", f"{set(shown)} was shown")
         require(may_send or not sent, "RetrievedOnlyOnRequest", f"{set(sent)} was sent")
 

@@ -52,7 +52,8 @@ def in_new_folder(play: Callable[[Path], Awaitable[Trace]]) -> Trace:
 class Provider:
     """Keeps each request waiting until it is given the `reply`."""
 
-    name = model = "scripted"
+    name = "scripted"
+    model = "scripted"
 
     def __init__(self, on_request: Callable[[], None]) -> None:
         self.sent: set[int] = set()
@@ -140,7 +141,8 @@ class Program:
     async def interrupt(self) -> None:
         self._session.interrupt()
         await self._session.settled()
-        self.question, self._held_by_tool = None, False
+        self.question = None
+        self._held_by_tool = False
 
     def hold(self, held: bool) -> None:
         """A tool says that it is waiting for the schedule, or no longer is."""

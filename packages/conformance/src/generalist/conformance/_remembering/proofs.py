@@ -10,7 +10,9 @@ class Relay:
     """Stands where a tool does, and lets the schedule decide what to do with the call's context."""
 
     def __init__(self, tool: Tool, hold: Callable[[ToolContext], "asyncio.Future[str]"]) -> None:
-        self.spec, self._tool, self._hold = tool.spec, tool, hold
+        self.spec = tool.spec
+        self._tool = tool
+        self._hold = hold
 
     def validate(self, arguments: JsonObject) -> None:
         self._tool.validate(arguments)

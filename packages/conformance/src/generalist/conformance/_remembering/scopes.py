@@ -32,7 +32,8 @@ def _write(random: Random) -> Iterator[list[object]]:
 
 
 def _read(random: Random) -> Iterator[list[object]]:
-    tool, reach = random.choice(list(KIND_OF_TOOL)), random.choice(REACHES)
+    tool = random.choice(list(KIND_OF_TOOL))
+    reach = random.choice(REACHES)
     label = random.choice(SCOPES) if random.random() < 0.25 else ""
     yield ["call", tool, reach, label, random.choice([0, random.randint(1, MOST_NOTES)])]
     yield from _cheat(random)

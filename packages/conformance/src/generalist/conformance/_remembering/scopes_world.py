@@ -54,7 +54,8 @@ class ScopesWorld:
     """Each public method but `play` is a move. One that does not fit the moment does nothing."""
 
     def __init__(self, folder: Path) -> None:
-        self._profile, self._active = folder, "a"
+        self._profile = folder
+        self._active = "a"
         self._trace: list[Step] = []
         self._origin: dict[int, str] = {}
         self._stored: set[Item] = set()
@@ -181,7 +182,8 @@ class ScopesWorld:
         return Program(self._profile, scope, wrap=lambda tool: Relay(tool, self._hold))
 
     def _hold(self, context: ToolContext) -> "asyncio.Future[str]":
-        self._own, self._result = context, asyncio.get_running_loop().create_future()
+        self._own = context
+        self._result = asyncio.get_running_loop().create_future()
         self._program.hold(True)
         return self._result
 
@@ -256,11 +258,13 @@ class ScopesWorld:
     def _record(
         self, action: str, *arguments: Value, may_send: frozenset[int] = frozenset()
     ) -> None:
-        program, stored = self._program, self._read_files()
+        program = self._program
+        stored = self._read_files()
         for item in sorted(stored ^ self._stored):
             is_ours = item.scope == self._active == self._origin[item.note]
             require(is_ours, "WritesStayInScope", f"{item} was changed from {self._active}")
-        self._stored, sent = stored, frozenset(program.provider.sent)
+        self._stored = stored
+        sent = frozenset(program.provider.sent)
         program.provider.sent.clear()
         require(sent <= may_send, "DisclosureNeedsGrant", f"the model was sent {set(sent)}")
         state: dict[str, Value] = {

@@ -38,14 +38,21 @@ class HeldWorker:
     def __init__(self, memory: Memory, on_job: Callable[[], None]) -> None:
         self.jobs: list[Job] = []
         self.draft: list[str] = []
-        self.failed = self.closing = False
+        self.failed = False
+        self.closing = False
         worker: Any = memory._worker
-        self._queue, self._submit, self._on_job = worker._jobs, worker.submit, on_job
-        worker._jobs, worker.submit = self, self._note
+        self._queue = worker._jobs
+        self._submit = worker.submit
+        self._on_job = on_job
+        worker._jobs = self
+        worker.submit = self._note
         self._noted: tuple[str, str] | None = None
         self._running: Job | None = None
-        self._go, self._stopped = threading.Semaphore(0), threading.Semaphore(0)
-        self._started = self._free = self._failing = False
+        self._go = threading.Semaphore(0)
+        self._stopped = threading.Semaphore(0)
+        self._started = False
+        self._free = False
+        self._failing = False
 
     @property
     def is_awaited(self) -> bool:
@@ -53,14 +60,16 @@ class HeldWorker:
 
     def step(self, *, failing: bool = False) -> Job:
         """Run to the next stop, and return the job that ran. The event loop stands still."""
-        self._failing, self.failed = failing, False
+        self._failing = failing
+        self.failed = False
         self._go.release()
         self._await_stop()
         assert self._running
         return self._running
 
     def let_go(self) -> None:
-        self._free, self._failing = True, False
+        self._free = True
+        self._failing = False
         self._go.release()
 
     def put(self, item: tuple[Future[Any], object] | None) -> None:
@@ -69,7 +78,8 @@ class HeldWorker:
             self._await_stop()
         if item and self._noted:
             self.jobs.append(Job(*self._noted, item[0]))
-        self.closing, self._noted = not self._noted, None
+        self.closing = not self._noted
+        self._noted = None
         self._queue.put(item)
         self._on_job()
 
@@ -111,7 +121,8 @@ class HeldWorker:
 
     def fail_if_due(self) -> None:
         if self._failing:
-            self._failing, self.failed = False, True
+            self._failing = False
+            self.failed = True
             raise sqlite3.OperationalError("disk I/O error")
 
     def _stop(self) -> None:

@@ -76,13 +76,18 @@ class _Reader:
     def _forget_process(self) -> None:
         self._last = self._now
         self._steps_at_entry: dict[int, int] = {}
-        self._entries = self._questions = 0
+        self._entries = 0
+        self._questions = 0
         self._submitted: facts.Submitted | None = None
         self._deleted: QueueItem | None = None
         self._asking: ToolCall | None = None
         self._running: ToolCall | None = None
-        self._answered = self._in_turn = self._in_script = self._summarising = False
-        self._holds_prompt = self._has_cleared = False
+        self._answered = False
+        self._in_turn = False
+        self._in_script = False
+        self._summarising = False
+        self._holds_prompt = False
+        self._has_cleared = False
 
     @property
     def _now(self) -> State:
@@ -151,7 +156,8 @@ class _Reader:
                 self._answer(question, decision)
 
     def _submit(self, submitted: facts.Submitted, item: QueueItem | None) -> None:
-        kind, self._submitted = kind_of_line(submitted.line), None
+        kind = kind_of_line(submitted.line)
+        self._submitted = None
         self._holds_prompt |= kind == "prompt" and not item
         self._terms.typed(submitted.line, item)
         self._step("Submit", kind, submitted.follow_up)
@@ -187,7 +193,8 @@ class _Reader:
                 self._step("Request", self._terms.history(messages))
             case facts.Asked(call, parent_id):
                 self._reach_gate(call.id)
-                self._asking, self._answered = call, False
+                self._asking = call
+                self._answered = False
                 self._questions += 1
                 self._step(
                     "Ask", self._terms.call(parent_id or call.id, bool(parent_id), call.name)
@@ -239,7 +246,9 @@ class _Reader:
         self._step("PutBack")
 
     def _unqueue(self, item: QueueItem) -> None:
-        kind, deleted, self._deleted = kind_of_line(item.text), self._deleted, None
+        kind = kind_of_line(item.text)
+        deleted = self._deleted
+        self._deleted = None
         if item == deleted or (kind == "goal" and self._has_cleared and not self._sets_goal(item)):
             self._step("Withdraw", self._terms.line(item))
         else:
@@ -257,7 +266,8 @@ class _Reader:
         elif self._in_turn:
             self._step("Steer")
         else:
-            self._in_turn, self._holds_prompt = True, False
+            self._in_turn = True
+            self._holds_prompt = False
             self._step("StartPrompt" if kind == "prompt" else "ContinueGoal")
 
     def _read_event(self, event: Event) -> None:

@@ -62,7 +62,8 @@ class Terms:
             self._items[item.id] = self._lines
 
     def opened(self, entries: Iterable[Entry]) -> None:
-        self.heard, self._calls = (), {}
+        self.heard = ()
+        self._calls = {}
         for entry in entries:
             self.appended(entry)
 

@@ -108,13 +108,16 @@ def _recoverable(record: Record) -> Problems:
 
 def _late_answers_grant_nothing(record: Record) -> Problems:
     """The gate hears the first answer given to that very question while it stood, or none."""
-    standing, due = "", set[Decision]()
+    standing = ""
+    due = set[Decision]()
     for seen in record:
         match seen.fact:
             case Asked(call):
-                standing, due = call.id, set()
+                standing = call.id
+                due = set()
             case Answered(_, call_id, decision) if call_id == standing:
-                standing, due = "", {decision or Decision.DENY_ONCE, Decision.DENY_ONCE}
+                standing = ""
+                due = {decision or Decision.DENY_ONCE, Decision.DENY_ONCE}
             case Interrupted():
                 standing = ""
             case Decided(call, decision) if decision and decision not in due:
@@ -122,12 +125,15 @@ def _late_answers_grant_nothing(record: Record) -> Problems:
 
 
 def _runs_are_granted(record: Record) -> Problems:
-    calls, always, denied = set[str](), set[str](), False
+    calls = set[str]()
+    always = set[str]()
+    denied = False
     for seen in record:
         match seen.fact:
             case Opened(_, entries):
                 saved = [{}, *(e.by_name for e in entries if isinstance(e, PermissionsSet))][-1]
-                calls, always = set(), {tool for tool in always if saved.get(tool)}
+                calls = set()
+                always = {tool for tool in always if saved.get(tool)}
             case Began():
                 denied = False
             case Decided(call, decision) if decision:

@@ -16,7 +16,8 @@ class SteppedLoop:
     """
 
     def __init__(self, threads: Executor, on_stray: Callable[[str], None]) -> None:
-        self._threads, self._on_stray = threads, on_stray
+        self._threads = threads
+        self._on_stray = on_stray
         self._as_loop = cast(asyncio.AbstractEventLoop, self)
         self._now = 0.0
         self._ready: deque[asyncio.Handle] = deque()

@@ -28,10 +28,12 @@ FAILURES = ("retryable", "mid_stream", "fatal", "overflow")
 
 
 class HeldProvider:
-    name = model = "simulated"
+    name = "simulated"
+    model = "simulated"
 
     def __init__(self, note: Callable[[Fact], None], numbers: Iterator[int]) -> None:
-        self._note, self._numbers = note, numbers
+        self._note = note
+        self._numbers = numbers
         self._open: tuple[Request, asyncio.Future[str]] | None = None
 
     def reply(self, kind: str) -> bool:

@@ -49,7 +49,8 @@ class Process:
     """Call its methods while its `loop` is running. `numbers` keep replies and calls distinct."""
 
     def __init__(self, history: Path, record: Record, numbers: Iterator[int]) -> None:
-        self.history, self._record = history, record
+        self.history = history
+        self._record = record
         self.threads = disk.Threads()
         self.loop = SteppedLoop(self.threads, lambda problem: self.note(Strayed(problem)))
         self.provider = HeldProvider(self.note, numbers)
@@ -78,7 +79,8 @@ class Process:
         if not resumed:
             conversation.journal = WatchedJournal(conversation.journal, self.note)
         self._file = self.history / "scopes" / SCOPE.id / f"{conversation.journal.id}.jsonl"
-        self._durable, self.alive = disk.count_entries(self._file), True
+        self._durable = disk.count_entries(self._file)
+        self.alive = True
         repairs = tuple(fact.entry for fact in self._unseen if isinstance(fact, Appended))
         self.note(Opened(how, tuple(resumed.entries) if resumed else (), repairs))
         for fact in self._unseen:
@@ -164,7 +166,8 @@ class Process:
             self.note(Written())
 
     def _state(self) -> State:
-        status, view = self.session.status, self._agent.conversation.view()
+        status = self.session.status
+        view = self._agent.conversation.view()
         queue = self.session.queue
         return State(
             queue.items,

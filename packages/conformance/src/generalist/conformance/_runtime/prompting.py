@@ -35,7 +35,8 @@ from generalist.core import (
     UserMessage,
 )
 
-_NOT_SAVED, _SAVED = "What follows is not saved yet", "Everything has now been saved"
+_NOT_SAVED = "What follows is not saved yet"
+_SAVED = "Everything has now been saved"
 
 
 def repeated(record: Record) -> Iterator[str]:
@@ -55,7 +56,9 @@ def repeated(record: Record) -> Iterator[str]:
 
 def lost(record: Record) -> Iterator[str]:
     """Only a crash or a failed exit may lose a prompt, and only one not yet shown as saved."""
-    owed, acknowledged, delivered = set[str](), set[str](), set[str]()
+    owed = set[str]()
+    acknowledged = set[str]()
+    delivered = set[str]()
     for seen, shown_as_saved in zip(record, acknowledgements(record), strict=True):
         acknowledged.update(shown_as_saved)
         match seen.fact:
@@ -98,7 +101,8 @@ def acknowledgements(record: Record) -> Iterator[list[str]]:
 def _being_handed_back(record: Record) -> set[str]:
     """An interrupt returns a prompt whose files are being read. A draft dies with its process."""
     texts: dict[int, str] = {}
-    returned, interrupted = set[str](), False
+    returned = set[str]()
+    interrupted = False
     for seen in record:
         match seen.fact:
             case Interrupted() | Opened():
@@ -115,7 +119,9 @@ def reordered(record: Record) -> Iterator[str]:
     paused = {item.text for seen in record for item in seen.state.paused}
     typed: list[str] = []
     entered: list[str] = []
-    steers, immediate, acknowledged = set[str](), set[str](), set[str]()
+    steers = set[str]()
+    immediate = set[str]()
+    acknowledged = set[str]()
     for seen, shown_as_saved in zip(record, acknowledgements(record), strict=True):
         acknowledged.update(shown_as_saved)
         match seen.fact:
@@ -156,18 +162,23 @@ def run_unasked(record: Record) -> Iterator[str]:
 
 def misplaced_steers(record: Record) -> Iterator[str]:
     """A prompt enters only to begin a turn, or as a steer between two rounds."""
-    follow_ups, opening = set[str](), None
-    between_rounds, unanswered = False, set[str]()
+    follow_ups = set[str]()
+    opening = None
+    between_rounds = False
+    unanswered = set[str]()
     for before, seen in pairwise(record):
         match seen.fact:
             case Submitted(line, follow_up=True):
                 follow_ups.add(line)
             case Began("turn", prompt):
-                opening, between_rounds, unanswered = prompt, True, set()
+                opening = prompt
+                between_rounds = True
+                unanswered = set()
             case Requested() | Ended() | Opened():
                 between_rounds = False
             case Appended(AssistantMessage() as reply):
-                between_rounds, unanswered = True, {call.id for call in reply.calls}
+                between_rounds = True
+                unanswered = {call.id for call in reply.calls}
             case Emitted(ToolFinished(call)):
                 unanswered.discard(call.id)
             case Appended(UserMessage(text, "user") as message) if message is not opening:

@@ -15,7 +15,8 @@ class HeldTool:
         self, name: str, note: Callable[[Fact], None], inner: "HeldTool | None" = None
     ) -> None:
         self.spec: ToolSpec = ToolSpec(name, name, {}, bridges=(inner.spec,) if inner else ())
-        self._note, self._inner = note, inner
+        self._note = note
+        self._inner = inner
         self._ending: asyncio.Future[bool] | None = None
 
     def finish(self, succeeds: bool) -> bool:

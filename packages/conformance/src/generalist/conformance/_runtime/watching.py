@@ -54,8 +54,11 @@ class WatchedAgent(Agent):
 
 class WatchedJournal:
     def __init__(self, journal: Journal, note: Callable[[Fact], None]) -> None:
-        self._journal, self._note = journal, note
-        self.id, self.flush, self.aclose = journal.id, journal.flush, journal.aclose
+        self._journal = journal
+        self._note = note
+        self.id = journal.id
+        self.flush = journal.flush
+        self.aclose = journal.aclose
 
     @property
     def stored(self) -> bool:

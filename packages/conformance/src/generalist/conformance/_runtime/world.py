@@ -49,7 +49,8 @@ class World:
         self.record: Record = []
         self._folder = folder
         self._histories = (folder / str(number) for number in itertools.count())
-        self._lines, self._replies = itertools.count(1), itertools.count(1)
+        self._lines = itertools.count(1)
+        self._replies = itertools.count(1)
         self._history = next(self._histories)
         self._answered = 0
         self._start()
@@ -183,7 +184,8 @@ class World:
             self._process.write()
 
     def _start(self) -> None:
-        self._process, self._answered = Process(self._history, self.record, self._replies), 0
+        self._process = Process(self._history, self.record, self._replies)
+        self._answered = 0
         with self._process.loop.running():
             try:
                 self._process.open(self._folder)

@@ -61,7 +61,8 @@ class Compatible:
         for rule in self.dialect.rules:
             rule(request, self.service)
         rules.check(request.body, self.service)
-        size, window = prompt_tokens(request), self.service.context_window
+        size = prompt_tokens(request)
+        window = self.service.context_window
         if window and size > window and (overflow := self.dialect.overflow):
             message = overflow.message.format(size=size, window=window)
             raise Rejected.as_in(replace(overflow, message=message))

@@ -78,7 +78,8 @@ def _llamacpp_props(request: Request, service: Service) -> Json:
 
 def _check_vllm_room(request: Request, service: Service) -> None:
     wanted = request.body.get("max_completion_tokens") or request.body.get("max_tokens") or 0
-    size, window = prompt_tokens(request), service.window
+    size = prompt_tokens(request)
+    window = service.window
     require(
         size > window or wanted <= window - size,
         f"'max_tokens' or 'max_completion_tokens' is too large: {wanted}. This model's maximum "

@@ -39,7 +39,8 @@ def command_table(topic: str = "", extensions: Iterable[Extension] = ()) -> Tabl
 
 
 def offered_table(controls: Controls, topic: str = "") -> TableShown:
-    commands, only = commands_with(controls.hosting.toolset.extensions), controls.only_commands
+    commands = commands_with(controls.hosting.toolset.extensions)
+    only = controls.only_commands
     if only is None:
         return _table(topic, commands, _NOTE)
     return _table(topic, [command for command in commands if command.name in only], "")
@@ -123,10 +124,12 @@ def parse_command(line: str, commands: Sequence[Command]) -> tuple[Command, str]
         )
     second, tail = _split(rest)
     second = "retry" if (word, second) == ("/mcp", "r") else second
-    command, argument = by_name[word], rest
+    command = by_name[word]
+    argument = rest
     # "/goal clear the cache" sets a goal, because "/goal clear" takes no argument.
     if (subcommand := by_name.get(f"{word} {second}")) and (subcommand.argument or not tail):
-        command, argument = subcommand, tail
+        command = subcommand
+        argument = tail
     required = command.argument and not command.argument.startswith("[")
     if (required and not argument) or (argument and not command.argument):
         family = [c.usage for c in commands if f"{c.name} ".startswith(f"{command.name} ")]

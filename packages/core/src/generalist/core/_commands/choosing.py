@@ -11,12 +11,14 @@ from generalist.core._session.controls import Controls
 from generalist.core._session.events import Option, StatusChanged, TableShown
 from generalist.core._session.models import ModelSource
 
-_OTHER, _REPORTED = "other", "reported"
+_OTHER = "other"
+_REPORTED = "reported"
 _EFFORTS: dict[str, Effort | None] = {"default": None, **{name: name for name in get_args(Effort)}}
 
 
 async def _model(controls: Controls, argument: str) -> Answer:
-    source, agent = _source(controls), controls.agent
+    source = _source(controls)
+    agent = controls.agent
     words = (argument or await _pick_model(controls, source) or "").split()
     if not words:
         return f"Still using {agent.provider.model} on {agent.provider.name}."
@@ -24,7 +26,8 @@ async def _model(controls: Controls, argument: str) -> Answer:
         raise CommandError("Usage: /model, /model MODEL, or /model PROVIDER [MODEL]")
     if len(words) == 1 and words[0].lower() not in source.providers():
         words.insert(0, agent.provider.name)
-    model, old = source.open(words[0], "".join(words[1:]) or None), agent.provider
+    model = source.open(words[0], "".join(words[1:]) or None)
+    old = agent.provider
     agent.use(model)
     fenced = controls.turns.note_model().tool_format == "fenced"
     controls.emit(StatusChanged())
@@ -82,7 +85,8 @@ def _source(controls: Controls) -> ModelSource:
 
 
 async def _effort(controls: Controls, level: str) -> Answer:
-    agent, choices = controls.agent, ", ".join(_EFFORTS)
+    agent = controls.agent
+    choices = ", ".join(_EFFORTS)
     if level and level.lower() not in _EFFORTS:
         raise CommandError(f"There is no effort {level[:40]}. Choose one of {choices}.")
     if level:

@@ -121,7 +121,8 @@ async def _show(controls: Controls, reference: str) -> Answer:
 
 
 async def _forget(controls: Controls, reference: str) -> Answer:
-    archive, reference = controls.shelf.archive, _unquoted(reference)
+    archive = controls.shelf.archive
+    reference = _unquoted(reference)
     if reference.lower() == "autosave":
         raise CommandError(
             "The autosave cannot be forgotten. Use /clear, then forget it by its id."

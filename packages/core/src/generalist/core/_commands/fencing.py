@@ -50,7 +50,8 @@ async def _plan(controls: Controls, task: str) -> Answer:
     task = task or controls.clean(await controls.ask.text("What is to be planned?") or "")
     if not task:
         return "Say what to plan: /plan TASK"
-    policies, before = controls.policies, controls.agent.gate.policy
+    policies = controls.policies
+    before = controls.agent.gate.policy
     await policies.change("lockdown")
     before = policies.before_plan = policies.before_plan or before
     # Lockdown could carry nothing out.

@@ -20,8 +20,10 @@ _LONGEST_DETAIL = 16_000
 
 
 async def _context(controls: Controls, _: str) -> Answer:
-    agent, policy = controls.agent, controls.agent.context
-    system, specs = agent.system + controls.goal.instructions, _offered(controls)
+    agent = controls.agent
+    policy = controls.agent.context
+    system = agent.system + controls.goal.instructions
+    specs = _offered(controls)
     characters = Counter({"System prompt": len(system), "Tools": len(surface(specs))})
     for message in controls.conversation.view():
         characters[_part(message)] += characters_in(message)
@@ -55,7 +57,8 @@ async def _reset_usage(controls: Controls, _: str) -> Answer:
 
 
 async def _tools(controls: Controls, query: str) -> Answer:
-    words, offered = query.lower().split(), _offered(controls)
+    words = query.lower().split()
+    offered = _offered(controls)
     rows = [
         (spec.name, _called_as(spec, offered), _summary(spec))
         for spec in _capabilities(controls)

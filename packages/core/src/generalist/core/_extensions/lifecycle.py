@@ -14,7 +14,8 @@ from generalist.core._messages import Message, ToolCall, ToolResult, UserMessage
 
 class Lifecycle(Adviser):
     def __init__(self, extensions: Sequence[Extension], emit: EventListener) -> None:
-        self._extensions, self._emit = extensions, emit
+        self._extensions = extensions
+        self._emit = emit
 
     def instructions(self, window: int) -> list[str]:
         sections = []

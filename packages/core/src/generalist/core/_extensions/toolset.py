@@ -24,7 +24,8 @@ class Toolset:
         offer: Callable[[Sequence[Tool]], Sequence[Tool]] = tuple,
     ) -> None:
         self.extensions = list(extensions)
-        self._own, self.offer = tuple(tools), offer
+        self._own = tuple(tools)
+        self.offer = offer
         self._disabled = [pattern.strip().lower().removeprefix("tools.") for pattern in disabled]
 
     def enabled(self) -> list[Tool]:

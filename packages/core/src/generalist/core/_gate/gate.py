@@ -38,7 +38,8 @@ class Standing:
         self.covers_calls: bool = parent.covers_calls if parent else False
         self._denial = ""
         self._waiters = 0
-        self._waited = self._waiting_since = 0.0
+        self._waited = 0.0
+        self._waiting_since = 0.0
 
     @property
     def denial(self) -> str:
@@ -63,7 +64,8 @@ class Standing:
             self._count_waiters(-1)
 
     def _count_waiters(self, change: int) -> None:
-        self._waited, self._waiting_since = self.seconds_waited, time.monotonic()
+        self._waited = self.seconds_waited
+        self._waiting_since = time.monotonic()
         self._waiters += change
         if self._parent:
             self._parent._count_waiters(change)
@@ -155,7 +157,8 @@ class Gate:
     def _by_rule(self, spec: ToolSpec, call: ToolCall, standing: Standing) -> Verdict | None:
         if standing.denial:
             return False, "script"
-        confined, remembered = self._confinement(spec, call), self.permissions.recall(call)
+        confined = self._confinement(spec, call)
+        remembered = self.permissions.recall(call)
         if self.rules.denies(spec, call) or (confined is False and self.policy == "lockdown"):
             return False, "rule"
         if confined is False:  # Nothing that was allowed before covers leaving the sandbox.

@@ -42,7 +42,8 @@ class ByName:
         deny: Iterable[str] = (),
         otherwise: PermissionHandler | None = None,
     ) -> None:
-        self._allow, self._deny = _names(allow), _names(deny)
+        self._allow = _names(allow)
+        self._deny = _names(deny)
         self._otherwise = AlwaysDeny() if otherwise is None else otherwise
 
     async def __call__(self, request: PermissionRequest) -> Decision:

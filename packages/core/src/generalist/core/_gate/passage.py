@@ -69,7 +69,10 @@ class Passage:
         self._report = ""
         self._until_done = AsyncExitStack()
         self.result_limit = result_limit
-        self.gate, self._call, self.emit, self._parent = gate, call, emit, parent
+        self.gate = gate
+        self._call = call
+        self.emit = emit
+        self._parent = parent
         self.standing: Standing = parent.standing if parent else standing or Standing()
         self.spending: Spending | None = parent.spending if parent else spending
         self.id = call.id
@@ -80,7 +83,8 @@ class Passage:
         self._images: list[Image] = []
         self._images_left_out = 0
         self._remarks: list[str] = []
-        self._started = self._finished = False
+        self._started = False
+        self._finished = False
         self._granted: tuple[str, bytes] | None = None
         self._result: ToolResult | None = None
         self._waited_before_start = 0.0
@@ -138,7 +142,8 @@ class Passage:
 
     def redeem(self, tool: str, arguments: JsonObject) -> bool:
         """Whether just this was allowed, and is running. It is true once at most."""
-        granted, self._granted = self._granted, None
+        granted = self._granted
+        self._granted = None
         return granted == (tool, digest(arguments))
 
     async def run(self, tool: Tool) -> object:
@@ -160,7 +165,8 @@ class Passage:
             asked = (self._call.name, digest(self._call.arguments)) if tool.spec.sensitive else None
             await self._authorise(tool.spec)
             report = await self._prepare_for_changes(tool.spec)
-            self._started, self._granted = True, asked
+            self._started = True
+            self._granted = asked
             self.emit(ToolStarted(self._call, self._parent_id))
             value = await self._run_and_report(tool, report)
             text = str(value) if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -212,7 +218,8 @@ class Passage:
             allowed, source = await self.gate.decide(spec, self._call, standing, self._parent_id)
         except Exception as error:
             self.emit(Notice(f"The permission handler failed, so this is a no: {error!r}", "error"))
-            allowed, source = False, "handler"
+            allowed = False
+            source = "handler"
         self._waited_before_start = standing.seconds_waited
         self.emit(PermissionDecided(self._call.id, spec.name, allowed, source))
         if not allowed:
@@ -243,7 +250,8 @@ class Passage:
 
     def _finish(self, text: str, outcome: ToolOutcome) -> None:
         self._print(self._output_redactor.flush())
-        self._finished, self._granted = True, None
+        self._finished = True
+        self._granted = None
         denial = self.standing.denial
         if denial and not self._parent and outcome != "interrupted":
             # A script that catches the denial does not undo it.

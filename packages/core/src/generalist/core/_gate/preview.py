@@ -36,7 +36,8 @@ class Preview:
         if main and isinstance(rest.get(main), str):
             body = rest.pop(main)
         elif call.name == "edit_file" and all(isinstance(rest.get(k), str) for k in ("old", "new")):
-            kind, body = "diff", _diff(rest.pop("old"), rest.pop("new"))
+            kind = "diff"
+            body = _diff(rest.pop("old"), rest.pop("new"))
         else:
             return cls("json", reveal(json.dumps(rest, indent=2, ensure_ascii=False)))
         return cls(kind, reveal(body).removesuffix("\n"), reveal(_keywords(rest)))

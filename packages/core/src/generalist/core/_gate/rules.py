@@ -65,8 +65,10 @@ class Rules:
         project: Path = Path(),
         cwd: Path | None = None,
     ) -> None:
-        self._allow, self._deny = list(map(_Rule.read, allow)), list(map(_Rule.read, deny))
-        self._project, self._cwd = project, cwd or project
+        self._allow = list(map(_Rule.read, allow))
+        self._deny = list(map(_Rule.read, deny))
+        self._project = project
+        self._cwd = cwd or project
 
     def denies(self, spec: ToolSpec, call: ToolCall) -> bool:
         """Whether a rule matches any reading of the call."""

@@ -233,7 +233,8 @@ class _View:
     def __init__(self) -> None:
         self.messages: list[Message] = []
         self._epoch_start = 0
-        self._counted = self._characters = 0
+        self._counted = 0
+        self._characters = 0
         self._measurement = (0, 0)
 
     def extend(self, message: Message) -> None:
@@ -257,7 +258,8 @@ class _View:
                 first = max(0, len(self.messages) - entry.last)
                 self.messages[first:] = map(without_images, self.messages[first:])
             self._epoch_start = len(self.messages)
-        self._counted = self._characters = 0
+        self._counted = 0
+        self._characters = 0
         self._measurement = (0, 0)
 
     def tokens(self, overhead: int) -> int:

@@ -83,7 +83,9 @@ class Agent:
 
     def use(self, model: Model) -> None:
         """Take this model's provider and settings. The provider it replaces is not closed."""
-        self.provider, self.system, self.context = model.provider, model.system, model.context
+        self.provider = model.provider
+        self.system = model.system
+        self.context = model.context
         self._model = model
 
     async def run(

@@ -43,8 +43,11 @@ class Compactor:
         emit: EventListener,
     ) -> None:
         self._what_remains = what_remains
-        self._conversation, self._policy, self._overhead = conversation, policy, overhead
-        self._summarise, self._emit = summarise, emit
+        self._conversation = conversation
+        self._policy = policy
+        self._overhead = overhead
+        self._summarise = summarise
+        self._emit = emit
         roomy = min(policy.soft_cap, policy.window)
         self._keep = min(policy.keep_tokens, roomy // 3)
         self._longest_summary = min(roomy // 6, 8_000) * CHARACTERS_PER_TOKEN
@@ -124,7 +127,8 @@ class Compactor:
     async def _summary_of(self, messages: Sequence[Message]) -> str:
         """Fold the messages into a summary, in as many pieces as the window requires."""
         room = min(self._policy.hard_cap, self._policy.window) * CHARACTERS_PER_TOKEN * 6 // 10
-        pending, summary = deque(map(_as_text, messages)), ""
+        pending = deque(map(_as_text, messages))
+        summary = ""
         while pending:
             piece = _next_piece(pending, room)
             try:
@@ -151,7 +155,8 @@ class Compactor:
 
 def _cut(view: Sequence[Message], keep: int, whole_rounds: bool) -> int:
     """Where the kept part starts: never at a result, and never after an unanswered prompt."""
-    cut, characters = _waiting_from(view), 0
+    cut = _waiting_from(view)
+    characters = 0
     for index in reversed(range(len(view))):
         characters += characters_in(view[index])
         if index < cut and not isinstance(view[index], ToolResult):

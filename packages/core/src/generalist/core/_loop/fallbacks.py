@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 
 class Fallbacks:
     def __init__(self, agent: "Agent", emit: EventListener) -> None:
-        self._agent, self._emit = agent, emit
+        self._agent = agent
+        self._emit = emit
         self._untried = iter(agent.fallbacks)
         self._failed: set[str] = set()
         self._own: Model | None = None
@@ -42,7 +43,8 @@ class Fallbacks:
 
     async def hand_back(self) -> None:
         if own := self._own:
-            stand_in, self._own = self._agent.provider, None
+            stand_in = self._agent.provider
+            self._own = None
             self._agent.use(own)
             await stand_in.aclose()
 

@@ -52,7 +52,10 @@ class Requester:
         self._brief = brief
         self._is_briefed = False
         self.call_format = CallFormat(agent, emit)
-        self._agent, self._system_of, self._tools, self._emit = agent, system, tools, emit
+        self._agent = agent
+        self._system_of = system
+        self._tools = tools
+        self._emit = emit
         self._window_filled = False
         self._fallbacks = Fallbacks(agent, emit)
         self.refit()

@@ -10,7 +10,8 @@ from generalist.core._messages import Usage
 class Spending:
     def __init__(self, budget: Budget, price: Callable[[str, str, Usage], float | None]) -> None:
         self.replies = 0
-        self._budget, self._price = budget, price
+        self._budget = budget
+        self._price = price
         self._started = time.monotonic()
         self._tokens = 0
         self._dollars: float | None = 0.0

@@ -34,7 +34,8 @@ class Toolbox:
         spending: Spending,
         within: Passage | None,
     ) -> None:
-        self._spending, self._within = spending, within
+        self._spending = spending
+        self._within = within
         self._tools = {tool.spec.name: tool for tool in (*tools, *controls)}
         self._controls = {tool.spec.name for tool in controls}
 

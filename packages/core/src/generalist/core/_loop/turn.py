@@ -42,7 +42,8 @@ if TYPE_CHECKING:
     from generalist.core._loop.agent import Agent
 
 _MOST_CUTS = 4
-_MOST_POKES, _ITERATIONS_PER_POKE = 2, 3
+_MOST_POKES = 2
+_ITERATIONS_PER_POKE = 3
 _WRAP_UP = UserMessage(
     "This turn must end, and no more tools can run. Tell the user what you did, "
     "what you found and what remains.",
@@ -118,7 +119,9 @@ class Guidance:
 
 class Turn:
     def __init__(self, agent: "Agent", guidance: Guidance, listener: EventListener) -> None:
-        self._agent, self._guidance, self._listener = agent, guidance, listener
+        self._agent = agent
+        self._guidance = guidance
+        self._listener = listener
         self._conversation = agent.conversation
         self._within = within = guidance.within
         self._spending = (within and within.spending) or Spending(agent.budget, agent.price)
@@ -315,10 +318,8 @@ class Turn:
         self._emit(ReplyCommitted(reply))
         if not reply.usage:
             written = (characters_in(reply) + len(reply.reasoning)) // CHARACTERS_PER_TOKEN
-            provider, estimate = (
-                self._agent.provider,
-                Usage(self.requester.compactor.tokens, written),
-            )
+            provider = self._agent.provider
+            estimate = Usage(self.requester.compactor.tokens, written)
             self._spending.pay(provider.name, provider.model, estimate)
         if warning := _warning(reply):
             self._emit(Notice(warning, "warning"))

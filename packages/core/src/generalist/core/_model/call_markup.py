@@ -68,7 +68,8 @@ class Markup:
 
 def find_markup(text: str, tools: Sequence[ToolSpec]) -> Iterator[Markup]:
     """Each piece of markup in order, but none in inline code or a block quotation."""
-    position = attempts = 0
+    position = 0
+    attempts = 0
     while attempts < _MOST_ATTEMPTS and (found := _LANDMARK.search(text, position)):
         position = max(found.end(), found.start() + 1)
         if found["quotation"]:

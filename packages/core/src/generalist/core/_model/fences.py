@@ -25,7 +25,8 @@ class FenceReader:
         self._tools = tools
         self._line: list[str] = []
         self._line_is_prose = False
-        self._fence = self._string_quote = ""
+        self._fence = ""
+        self._string_quote = ""
         self._indent = 0
         self._body: list[str] = []
 
@@ -51,12 +52,15 @@ class FenceReader:
         self._line.append(piece)
         if self.tool or _could_be_fence(line := "".join(self._line)):
             return ""
-        self._line, self._line_is_prose = [], True
+        self._line = []
+        self._line_is_prose = True
         return line
 
     def _end_line(self, ending: str) -> str:
-        line, is_prose = "".join(self._line), self._line_is_prose
-        self._line, self._line_is_prose = [], False
+        line = "".join(self._line)
+        is_prose = self._line_is_prose
+        self._line = []
+        self._line_is_prose = False
         if self.closed:
             return ""
         if self.tool:
@@ -80,7 +84,8 @@ class FenceReader:
         if self._fence:
             self._fence = "" if self._closes(line) else self._fence
         elif opening := _OPENING.fullmatch(line):
-            self._indent, self._fence = len(opening[1]), opening[2]
+            self._indent = len(opening[1])
+            self._fence = opening[2]
             name = "python" if opening[3].lower() in _PYTHON_NAMES else opening[3]
             self.tool = name if name in self._tools else None
 

@@ -21,7 +21,9 @@ class ReplyMeter:
 
     def __init__(self, limits: ReplyLimits) -> None:
         self._limits = limits
-        self._bytes = self._blocks = self._calls = 0
+        self._bytes = 0
+        self._blocks = 0
+        self._calls = 0
 
     def count_text(self, text: str) -> None:
         self._bytes += len(text) if text.isascii() else len(text.encode(errors="replace"))

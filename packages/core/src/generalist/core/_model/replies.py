@@ -61,7 +61,9 @@ def _delay(error: ProviderError, attempt: int, retry: RetryPolicy) -> float:
 
 class _Attempt:
     def __init__(self, provider: Provider, request: Request, emit: EventListener) -> None:
-        self._provider, self._request, self._emit = provider, request, emit
+        self._provider = provider
+        self._request = request
+        self._emit = emit
         self._streamed: set[type] = set()
 
     async def run(self) -> AssistantMessage:

@@ -38,7 +38,9 @@ class Controls:
         toolset: Toolset,
         checkpoints: Checkpoints | None,
     ) -> None:
-        self.agent, self.models, self.cwd = agent, models, cwd
+        self.agent = agent
+        self.models = models
+        self.cwd = cwd
         self.outbox = Outbox(lambda: agent.conversation)
         self.usage = UsageLedger()
         self.only_commands: Collection[str] | None = None

@@ -21,8 +21,11 @@ _NOT_QUEUED = 0
 
 class Dispatcher:
     def __init__(self, controls: Controls) -> None:
-        self._controls, self._emit = controls, controls.emit
-        self._queue, self._goal, self._turns = controls.queue, controls.goal, controls.turns
+        self._controls = controls
+        self._emit = controls.emit
+        self._queue = controls.queue
+        self._goal = controls.goal
+        self._turns = controls.turns
         self.commands = commands_with(controls.hosting.toolset.extensions)
         self.worker = Worker(self._next_job, lambda busy: self._emit(BusyChanged(busy)))
         self._unqueued: QueueItem | None = None
@@ -79,7 +82,8 @@ class Dispatcher:
             return self._reporting(startup, pauses_queue=False)
         # Steers that outlived their turn go first, and so still enter together.
         waiting = sorted(self._queue.ready, key=lambda item: item.mode != "steer")
-        item, self._unqueued = self._unqueued or next(iter(waiting), None), None
+        item = self._unqueued or next(iter(waiting), None)
+        self._unqueued = None
         if item:
             self._turn_is_next = kind_of(item.text) == "prompt"
             return self._reporting((self._prompt if self._turn_is_next else self._order)(item))

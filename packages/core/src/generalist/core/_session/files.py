@@ -38,7 +38,8 @@ class FileSearch:
     """Both searches respect .gitignore, take the query as plain text, and raise `CommandError`."""
 
     def __init__(self, agent: Agent, tools: Mapping[str, Tool]) -> None:
-        self._agent, self._tools = agent, tools
+        self._agent = agent
+        self._tools = tools
         self._listing: asyncio.Task[object] | None = None
         self._listed_at = 0.0
 
@@ -72,7 +73,8 @@ class FileSearch:
     async def _call(self, name: str, arguments: JsonObject) -> object:
         if name not in self._tools:
             raise CommandError("This session cannot search files.")
-        gate, call = self._agent.gate.without_questions(), ToolCall("search", name, arguments)
+        gate = self._agent.gate.without_questions()
+        call = ToolCall("search", name, arguments)
         try:
             return await Passage(gate, call, lambda event: None).run(self._tools[name])
         except ToolError as error:

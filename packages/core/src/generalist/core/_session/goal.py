@@ -27,7 +27,8 @@ the whole goal is met. The goal:
 
 class Goal:
     def __init__(self, conversation: Callable[[], Conversation], emit: EventListener) -> None:
-        self._conversation, self._emit = conversation, emit
+        self._conversation = conversation
+        self._emit = emit
         self.paused = False
 
     @property

@@ -19,7 +19,9 @@ class Hosting:
         self, toolset: Toolset, agent: Agent, questions: Questions, emit: EventListener
     ) -> None:
         self.toolset = toolset
-        self._agent, self._questions, self._emit = agent, questions, emit
+        self._agent = agent
+        self._questions = questions
+        self._emit = emit
         self._started = False
         agent.gate.conversation_id = self._journal_id
         for extension in toolset.extensions:

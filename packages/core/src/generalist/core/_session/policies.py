@@ -21,7 +21,9 @@ _NO_FENCE = "You no longer work in a sandbox."
 
 class Policies:
     def __init__(self, agent: Agent, toolset: Toolset, emit: EventListener) -> None:
-        self._agent, self._toolset, self._emit = agent, toolset, emit
+        self._agent = agent
+        self._toolset = toolset
+        self._emit = emit
         self.before_plan: Policy | None = None
         """What to go back to, once a plan is approved."""
 
@@ -34,7 +36,8 @@ class Policies:
             self._emit(StatusChanged())
 
     def tell_model(self) -> None:
-        conversation, notes = self._agent.conversation, {*_NOTES.values(), _NO_FENCE}
+        conversation = self._agent.conversation
+        notes = {*_NOTES.values(), _NO_FENCE}
         told = (
             message.text
             for message in reversed(conversation.view())

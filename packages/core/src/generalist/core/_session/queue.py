@@ -33,7 +33,9 @@ class Queue:
         emit: EventListener,
         on_release: Callable[[], None],
     ) -> None:
-        self._conversation, self._clean, self._emit = conversation, clean, emit
+        self._conversation = conversation
+        self._clean = clean
+        self._emit = emit
         self._on_release = on_release
         self._being_edited: list[int] = []
         self._paused: set[int] = set()

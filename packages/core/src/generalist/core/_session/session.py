@@ -74,7 +74,9 @@ class Session:
         toolset: Toolset | None = None,
         checkpoints: Checkpoints | None = None,
     ) -> None:
-        self._agent, self._archive, self._resumed = agent, archive, resumed
+        self._agent = agent
+        self._archive = archive
+        self._resumed = resumed
         self._user_tools = {tool.spec.name: tool for tool in user_tools}
         self._toolset = toolset or Toolset()
         self._controls = Controls(
@@ -88,7 +90,8 @@ class Session:
             checkpoints,
         )
         if toolset:
-            agent.tools, agent.gate.shape = toolset.offered(), toolset.shape
+            agent.tools = toolset.offered()
+            agent.gate.shape = toolset.shape
             agent.adviser = self._controls.lifecycle
             agent.gate.before_tool = self._controls.lifecycle.before_tool
             agent.gate.after_tool = self._controls.lifecycle.after_tool
@@ -125,7 +128,8 @@ class Session:
 
     @property
     def status(self) -> Status:
-        agent, goal = self._agent, self._controls.goal
+        agent = self._agent
+        goal = self._controls.goal
         specs = [tool.spec for tool in agent.tools]
         bridges = sum(len(spec.bridges) for spec in specs)
         remembered = agent.gate.permissions
@@ -210,7 +214,8 @@ class Session:
         """
         if self._started:
             raise RuntimeError("This session has been started, so use submit().")
-        prompt, piped = self._controls.clean(prompt), self._controls.clean(piped)
+        prompt = self._controls.clean(prompt)
+        piped = self._controls.clean(piped)
         self._controls.goal.paused = True
         self._controls.shelf.mention_copy(self._resumed)
         self._resumed = None

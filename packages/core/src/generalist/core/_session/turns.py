@@ -53,13 +53,20 @@ class Turns:
         shell: Tool | None,
         emit: EventListener,
     ) -> None:
-        self._agent, self._goal, self._cwd, self._shell, self._emit = agent, goal, cwd, shell, emit
-        self._queue, self._policies, self._snapshots = queue, policies, snapshots
+        self._agent = agent
+        self._goal = goal
+        self._cwd = cwd
+        self._shell = shell
+        self._emit = emit
+        self._queue = queue
+        self._policies = policies
+        self._snapshots = snapshots
         self._lifecycle = lifecycle
         self._typed: dict[str, set[str]] = {}
         self.failed_prompt = ""
         self.acts_for_owner = True
-        self.tools_were_reset = self.running = False
+        self.tools_were_reset = False
+        self.running = False
 
     async def compose(self, line: str, queue_id: int | None = None) -> UserMessage:
         """A prompt, with the files that it names."""
@@ -87,8 +94,10 @@ class Turns:
         )
         if steerable:
             guidance = replace(guidance, steers=self._steers)
-        answered, self.running = False, True
-        first, ends = len(self._agent.conversation.messages), []
+        answered = False
+        self.running = True
+        first = len(self._agent.conversation.messages)
+        ends = []
 
         def emit(event: Event) -> None:
             if isinstance(event, TurnEnded):
@@ -164,7 +173,8 @@ class Turns:
     async def call(
         self, tools: Sequence[Tool], name: str, arguments: JsonObject, id: str
     ) -> ToolResult:
-        agent, results = self._agent, []
+        agent = self._agent
+        results = []
         call = ToolCall(id or f"call_{uuid.uuid4().hex[:12]}", name, arguments)
 
         def emit(event: Event) -> None:

@@ -20,7 +20,8 @@ class UsageLedger:
         if isinstance(event, RequestStarted):
             self._models[f"{event.provider} {event.model}"]["attempts"] += 1
         elif isinstance(event, UsageReported):
-            counts, usage = self._models[f"{event.provider} {event.model}"], event.usage
+            counts = self._models[f"{event.provider} {event.model}"]
+            usage = event.usage
             self._reports.append(event)
             counts.update(reports=1, input=usage.input_tokens, output=usage.output_tokens)
             # The attempt may have begun before a reset.
@@ -37,7 +38,8 @@ class UsageLedger:
 
     async def costs(self, price: Callable[[str, str, Usage], float | None]) -> TableShown:
         """Each request is priced alone, because a long one may have a higher rate."""
-        reports, models = tuple(self._reports), {n: c.copy() for n, c in self._models.items()}
+        reports = tuple(self._reports)
+        models = {n: c.copy() for n, c in self._models.items()}
         prices = await asyncio.to_thread(
             lambda: [price(report.provider, report.model, report.usage) for report in reports]
         )
@@ -58,7 +60,8 @@ class UsageLedger:
         note = "Tokens as the provider reported them. Input includes the cached part."
         for name, counts in sorted(self._models.items()):
             if drafted := counts["drafted"]:
-                share, model = counts["accepted"] / drafted, name.partition(" ")[2]
+                share = counts["accepted"] / drafted
+                model = name.partition(" ")[2]
                 note += f" Of {drafted:,} tokens drafted for {model}, {share:.0%} were right."
         return TableShown("Usage", _COLUMNS, rows, note if rows else "No requests yet.")
 

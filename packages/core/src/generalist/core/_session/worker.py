@@ -9,7 +9,8 @@ Job: TypeAlias = Coroutine[Any, Any, None]
 
 class Worker:
     def __init__(self, next_job: Callable[[], Job | None], on_busy: Callable[[bool], None]) -> None:
-        self._next_job, self._on_busy = next_job, on_busy
+        self._next_job = next_job
+        self._on_busy = on_busy
         self._job: asyncio.Task[None] | None = None
         self._asides: set[asyncio.Task[None]] = set()
         self.stopped = False

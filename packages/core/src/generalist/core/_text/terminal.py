@@ -144,7 +144,8 @@ class _Screen:
             self._rows.pop()
         text = self.take_settled() + "\n".join(self._rows)
         self._rows = [""]
-        self._row = self._column = 0
+        self._row = 0
+        self._column = 0
         self._top = None
         return text
 

@@ -1,6 +1,7 @@
 """Reasoning that arrives inside the answer, from servers that do not parse it out."""
 
-_OPEN, _CLOSE = "<think>", "</think>"
+_OPEN = "<think>"
+_CLOSE = "</think>"
 _LONGEST_LEAD = 64
 
 
@@ -14,7 +15,8 @@ class ThinkSplitter:
     def feed(self, text: str) -> tuple[str, str]:
         if self._state == "answer":
             return "", text
-        text, self._held = self._held + text, ""
+        text = self._held + text
+        self._held = ""
         if self._state == "start":
             lead = text.lstrip()
             if len(text) - len(lead) > _LONGEST_LEAD or not _OPEN.startswith(lead[: len(_OPEN)]):
@@ -23,7 +25,8 @@ class ThinkSplitter:
             if not lead.startswith(_OPEN):
                 self._held = text
                 return "", ""
-            self._state, text = "thinking", lead.removeprefix(_OPEN)
+            self._state = "thinking"
+            text = lead.removeprefix(_OPEN)
         thought = ""
         if self._state == "thinking":
             thought, closed, text = text.partition(_CLOSE)
@@ -35,7 +38,8 @@ class ThinkSplitter:
 
     def finish(self) -> tuple[str, str]:
         """What was held back in case it was part of a tag."""
-        held, self._held = self._held, ""
+        held = self._held
+        self._held = ""
         return (held, "") if self._state == "thinking" else ("", held)
 
     def _hold_partial_tag(self, thought: str) -> str:

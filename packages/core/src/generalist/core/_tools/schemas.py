@@ -43,7 +43,8 @@ def _property(parameter: Parameter) -> JsonObject:
 
 
 def _of(annotation: Any) -> JsonObject:
-    origin, arguments = get_origin(annotation), get_args(annotation)
+    origin = get_origin(annotation)
+    arguments = get_args(annotation)
     if origin is Annotated:
         return dict(sorted((_of(arguments[0]) | _bounds(*arguments)).items()))
     if annotation is Any:

@@ -22,7 +22,8 @@ class CallView:
     """Each update replaces a call's content, so all of it is kept here."""
 
     def __init__(self, call: ToolCall, path: Path | None, before: str | None = None) -> None:
-        self._call, self._path = call, path
+        self._call = call
+        self._path = path
         self._input = _input(call, path, before)
         self._output = ""
 

@@ -41,7 +41,8 @@ class Editor(Extension):
 
     async def turn_started(self, prompt: UserMessage | None) -> UserMessage | None:
         self._before.clear()
-        context, self.context = self.context, None
+        context = self.context
+        self.context = None
         return context
 
     async def before_tool(self, call: ToolCall) -> None:
@@ -55,7 +56,8 @@ class Editor(Extension):
 
     async def after_tool(self, call: ToolCall, result: ToolResult) -> None:
         if call.id in self._before and result.outcome == "ok" and (path := self.path_of(call)):
-            before, after = self._before.pop(call.id), await asyncio.to_thread(_text_of, path)
+            before = self._before.pop(call.id)
+            after = await asyncio.to_thread(_text_of, path)
             if self.host and after is not None:
                 self.host.emit(FileChanged(call, before, after))
 

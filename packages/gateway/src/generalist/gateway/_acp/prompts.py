@@ -14,7 +14,9 @@ _MOST_IMAGES = 20
 
 def read_prompt(blocks: Sequence[object], agent: Agent) -> tuple[str, UserMessage | None]:
     """Only what was typed or linked is in the line, so no `@` in a file's text names a file."""
-    line, texts, images = "", [], []
+    line = ""
+    texts = []
+    images = []
     for block in blocks:
         match block:
             case schema.TextContentBlock():
@@ -39,7 +41,8 @@ def read_prompt(blocks: Sequence[object], agent: Agent) -> tuple[str, UserMessag
     if not (texts or images):
         return line.strip(), None
     # As with `@`: half of what is allowed before compaction, at four characters a token.
-    share, mask = agent.context.soft_cap * 2 // max(len(texts), 1), agent.gate.redactor().mask
+    share = agent.context.soft_cap * 2 // max(len(texts), 1)
+    mask = agent.gate.redactor().mask
     files = tuple(
         Attachment("file", _name(each.uri), clip(_encodable(mask(each.text)), share))
         for each in texts

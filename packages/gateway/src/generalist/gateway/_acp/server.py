@@ -17,7 +17,9 @@ from generalist.gateway._acp.thread import Thread
 from generalist.gateway._acp.wire import private_streams
 from generalist.gateway._sessions import Sessions
 
-_INVALID_PARAMS, _INTERNAL_ERROR, _NOT_FOUND = -32602, -32603, -32002
+_INVALID_PARAMS = -32602
+_INTERNAL_ERROR = -32603
+_NOT_FOUND = -32002
 _CAPABILITIES = schema.AgentCapabilities(
     load_session=True,
     prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),

@@ -44,8 +44,11 @@ class _Ready(Event):
 
 class Thread:
     def __init__(self, id: str, opened: Opened, editor: Editor, client: acp.Client) -> None:
-        self.id, self._editor, self._client = id, editor, client
-        self._session, self._agent = opened.session, opened.agent
+        self.id = id
+        self._editor = editor
+        self._client = client
+        self._session = opened.session
+        self._agent = opened.agent
         self._updates = Updates(opened, editor)
         self._events: deque[Event] = deque()
         self._sending: asyncio.Task[None] | None = None
@@ -137,7 +140,8 @@ class Thread:
         self._session.submit(line)
 
     def _answer_with(self, line: str) -> None:
-        id, is_answer = self._wants_text.result(), kind_of(line) != "command"
+        id = self._wants_text.result()
+        is_answer = kind_of(line) != "command"
         self._wants_text = asyncio.get_running_loop().create_future()
         self._session.answer(id, line if is_answer else None)
         if not is_answer:
@@ -185,7 +189,8 @@ class Thread:
         first = self._events.popleft()
         if not isinstance(first, core.TextDelta | core.ReasoningDelta | core.ToolOutput):
             return first
-        pieces, blank = [first.text], replace(first, text="")
+        pieces = [first.text]
+        blank = replace(first, text="")
         while self._events and isinstance(following := self._events[0], type(first)):
             if replace(following, text="") != blank:
                 break

@@ -17,7 +17,8 @@ _PLAN_STATUS: dict[str, Any] = {"pending": "pending", "doing": "in_progress", "d
 
 class Updates:
     def __init__(self, opened: Opened, editor: Editor) -> None:
-        self._opened, self._editor = opened, editor
+        self._opened = opened
+        self._editor = editor
         self._calls: dict[str, CallView] = {}
         self._policy = opened.agent.gate.policy
         self._conversation = opened.conversation_id
@@ -50,7 +51,8 @@ class Updates:
         """Words of ours, in a paragraph of their own."""
         self._gap = "\n\n" if self._is_streaming else self._gap
         yield from self._reply(markdown)
-        self._gap, self._is_streaming = "\n\n", False
+        self._gap = "\n\n"
+        self._is_streaming = False
 
     def _of_talk(self, event: Event) -> Iterator[Any]:
         match event:
@@ -60,7 +62,8 @@ class Updates:
             case core.ReasoningDelta(text):
                 yield schema.AgentThoughtChunk(content=_text(text))
             case core.ReplyCommitted() if self._is_streaming:
-                self._gap, self._is_streaming = "\n\n", False
+                self._gap = "\n\n"
+                self._is_streaming = False
             case core.ReplyDiscarded() if self._is_streaming:
                 yield from self.aside("*That reply was cut short, and is not kept.*")
             case core.BusyChanged(False):

@@ -12,7 +12,8 @@ from generalist.gateway._stdio import private_stdio
 
 @asynccontextmanager
 async def private_streams() -> AsyncIterator[tuple[asyncio.StreamWriter, asyncio.StreamReader]]:
-    loop, reader = asyncio.get_running_loop(), asyncio.StreamReader()
+    loop = asyncio.get_running_loop()
+    reader = asyncio.StreamReader()
 
     def feed(descriptor: int) -> None:
         # A thread, because the event loop cannot watch a file or /dev/null.

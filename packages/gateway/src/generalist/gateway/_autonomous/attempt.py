@@ -60,7 +60,8 @@ class Purse:
     """What is left of the whole run's time and money."""
 
     def __init__(self, seconds: float | None, dollars: float | None) -> None:
-        self._deadline, self.dollars = monotonic() + (seconds or inf), dollars or inf
+        self._deadline = monotonic() + (seconds or inf)
+        self.dollars = dollars or inf
 
     @property
     def seconds(self) -> float:

@@ -78,7 +78,8 @@ class Autonomous:
     async def _work_through(
         self, workshop: Workshop, name: str, todo: TodoList, waiting: list[Item]
     ) -> TurnEnded:
-        purse, failures = Purse(self.seconds, self.dollars), 0
+        purse = Purse(self.seconds, self.dollars)
+        failures = 0
         if waiting:
             async with self._attempt(workshop, purse, name) as attempt:
                 await attempt.try_the_test()
@@ -124,13 +125,12 @@ def _with_list(workshop: Workshop, name: str, todo: TodoList, tree: str | None) 
 def _record(workshop: Workshop, name: str, todo: TodoList, item: Item, verdict: Verdict) -> str:
     if verdict.tree:
         todo.tick(item)
-        subject, outcome = item.title, "Committed as {}."
+        subject = item.title
+        outcome = "Committed as {}."
     else:
         item.note = one_line(verdict.reason, 300)
-        subject, outcome = (
-            f"Note why this is not done: {item.title}",
-            "Rolled back, and noted in {}:",
-        )
+        subject = f"Note why this is not done: {item.title}"
+        outcome = "Rolled back, and noted in {}:"
     message = f"{one_line(subject, 72)}\n\n{sanitise(verdict.details or verdict.reason)}\n"
     commit = workshop.commit(verdict.tree or _with_list(workshop, name, todo, None), message)
     (workshop.settle if verdict.tree else workshop.roll_back)()

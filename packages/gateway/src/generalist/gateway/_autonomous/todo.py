@@ -64,7 +64,8 @@ class TodoList:
         return well_formed(f"{item.title}\n{details}".strip())
 
     def tick(self, item: Item) -> None:
-        item.is_done = item.is_ticked_here = True
+        item.is_done = True
+        item.is_ticked_here = True
 
     def tick_those_done_in(self, other: "TodoList") -> None:
         done = Counter(item.title for item in other.items if item.is_done)
@@ -134,7 +135,8 @@ class TodoList:
                 yield number, line
 
     def _end_of(self, item: Item) -> int:
-        end, depth = item.line + 1, _depth(item.bullet)
+        end = item.line + 1
+        depth = _depth(item.bullet)
         for number in range(end, len(self._lines)):
             if not (line := self._lines[number]).strip():
                 continue

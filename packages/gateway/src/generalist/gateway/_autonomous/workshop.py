@@ -29,7 +29,9 @@ class Workshop:
     def __init__(self, project: Path, folder: Path, branch: str) -> None:
         if not shutil.which("git"):
             raise ConfigError("This needs Git. Install it, and try again.")
-        self.project, self.folder, self._ref = project, folder, f"refs/heads/{branch}"
+        self.project = project
+        self.folder = folder
+        self._ref = f"refs/heads/{branch}"
         if _ask(project, "rev-parse", "--show-prefix") != "":
             raise ConfigError(f"{project} is not a Git repository. Run `git init`, and commit.")
         if not (head := _ask(project, "rev-parse", "--verify", "-q", "HEAD")):
@@ -46,7 +48,8 @@ class Workshop:
 
     def _claim(self, branch: str) -> str | None:
         """The branch's commit, if it exists. Raises `ConfigError` unless it is ours to move."""
-        project, other = self.project, "Give another name with --branch."
+        project = self.project
+        other = "Give another name with --branch."
         if _ask(project, "check-ref-format", self._ref) is None:
             raise ConfigError(f"{one_line(branch, 60)!r} is not a name that Git allows a branch.")
         for ref in _git(project, "for-each-ref", "--format=%(refname)", "refs/heads").split():

@@ -52,7 +52,8 @@ class Discord(Channel):
             is_for_us = is_direct or me in message.mentions
             if me and is_for_us and not (message.author.bot or message.is_system()):
                 text = re.sub(rf"<@!?{me.id}>", "", message.content).strip()
-                chat, sender = str(message.channel.id), str(message.author.id)
+                chat = str(message.channel.id)
+                sender = str(message.author.id)
                 await inbox(Incoming(str(message.id), chat, sender, text, is_group=not is_direct))
 
         with _explained():

@@ -50,7 +50,8 @@ class Email(Channel):
     rate = (30, 3600)  # This ends a loop with an automatic reply that does not say it is one.
 
     def __init__(self, settings: EmailSettings, credentials: Credentials) -> None:
-        self._settings, self._address = settings, str(settings.address).lower()
+        self._settings = settings
+        self._address = str(settings.address).lower()
         self._login = settings.username or self._address, credentials.keys["EMAIL_PASSWORD"]
         self._seal = credentials.seal
         self._threads: dict[str, tuple[str, str]] = {}
@@ -152,16 +153,20 @@ class Email(Channel):
 
     def _letter(self, to: str, text: str, id: str) -> EmailMessage:
         subject, answered = self._threads.get(to, ("", ""))
-        day, nonce = str(_today()), hashlib.sha256(id.encode()).hexdigest()[:8]
+        day = str(_today())
+        nonce = hashlib.sha256(id.encode()).hexdigest()[:8]
         letter = EmailMessage(policy=policy.SMTP)
-        letter["From"], letter["To"], letter["Date"] = self._address, to, formatdate()
+        letter["From"] = self._address
+        letter["To"] = to
+        letter["Date"] = formatdate()
         # Python would decode an encoded word in it, which could hold a line break.
         letter["Subject"] = subject.replace("=?", "= ?") or "generalist"
         domain = self._address.rpartition("@")[2]
         letter["Message-ID"] = f"<{day}.{nonce}.{self._signature(to, day, nonce)}@{domain}>"
         if answered and "=?" not in answered:
             letter["In-Reply-To"] = letter["References"] = answered
-        letter["Auto-Submitted"], letter["X-Auto-Response-Suppress"] = "auto-replied", "All"
+        letter["Auto-Submitted"] = "auto-replied"
+        letter["X-Auto-Response-Suppress"] = "All"
         letter.set_content(text, cte="quoted-printable")
         return letter
 

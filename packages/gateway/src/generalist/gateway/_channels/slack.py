@@ -36,7 +36,8 @@ class Slack(Channel):
     limit = 4000
 
     def __init__(self, settings: SlackSettings, credentials: Credentials) -> None:
-        self._app_token, url = credentials.keys["SLACK_APP_TOKEN"], settings.api_url.rstrip("/")
+        self._app_token = credentials.keys["SLACK_APP_TOKEN"]
+        url = settings.api_url.rstrip("/")
         self._web = AsyncWebClient(credentials.keys["SLACK_BOT_TOKEN"], base_url=f"{url}/")
         if is_loopback(url):
             self._web.proxy = None
@@ -96,7 +97,8 @@ def _read(event: dict[str, Any], me: str) -> Incoming | None:
     is_typed = event.get("subtype") in (None, "file_share") and not event.get("bot_id")
     if not ((is_direct or event.get("type") == "app_mention") and is_typed and "user" in event):
         return None
-    channel, stamp = event["channel"], event["ts"]
+    channel = event["channel"]
+    stamp = event["ts"]
     chat = channel if is_direct else f"{channel}/{event.get('thread_ts', stamp)}"
     text = _LINK.sub(_link, event.get("text", "").replace(f"<@{me}>", ""))
     text = text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")

@@ -37,7 +37,8 @@ class Sms(Channel):
 
     def __init__(self, settings: SmsSettings, credentials: Credentials) -> None:
         token = credentials.keys["TWILIO_AUTH_TOKEN"]
-        self._settings, self._validator = settings, RequestValidator(token)
+        self._settings = settings
+        self._validator = RequestValidator(token)
         self._http = AsyncTwilioHttpClient(pool_connections=False)
         self._http.session = aiohttp.ClientSession(trust_env=not is_loopback(settings.api_url))
         self._client = Client(settings.account_sid, token, http_client=self._http)

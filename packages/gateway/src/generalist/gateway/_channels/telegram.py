@@ -41,7 +41,8 @@ class Telegram(Channel):
 
     async def listen(self, inbox: Inbox, ready: Callable[[str], None]) -> None:
         with _explained():
-            me, offset = await self._bot.get_me(), 0
+            me = await self._bot.get_me()
+            offset = 0
             own_name = re.compile(
                 rf"(?<!\S)@{me.username}\b|(^/\w+)@{me.username}\b", re.IGNORECASE
             )
@@ -76,7 +77,8 @@ class Telegram(Channel):
 
 def _read(message: telegram.Message, me: telegram.User, name: re.Pattern[str]) -> Incoming | None:
     """In a group, only what is meant for the bot."""
-    sender, text = message.from_user, message.text or message.caption or ""
+    sender = message.from_user
+    text = message.text or message.caption or ""
     if not sender or sender.is_bot or message.sender_chat:
         return None
     is_reply = message.reply_to_message and message.reply_to_message.from_user == me

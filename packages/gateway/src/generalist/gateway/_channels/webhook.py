@@ -42,7 +42,8 @@ class Webhook(Channel):
     limit = MOST_CHARACTERS
 
     def __init__(self, settings: WebhookSettings, credentials: Credentials) -> None:
-        self._settings, self._signers = settings, _signers(str(settings.secret))
+        self._settings = settings
+        self._signers = _signers(str(settings.secret))
         self._http = aiohttp.ClientSession(
             timeout=aiohttp.ClientTimeout(30), trust_env=not is_loopback(settings.reply_url or "")
         )
@@ -54,7 +55,8 @@ class Webhook(Channel):
     async def send(self, chat: str, text: str, id: str) -> None:
         if not (url := self._settings.reply_url):
             return
-        body, now = json.dumps({"chat": chat, "text": text}), datetime.now(UTC)
+        body = json.dumps({"chat": chat, "text": text})
+        now = datetime.now(UTC)
         headers = {
             "content-type": "application/json",
             "webhook-id": id,
@@ -77,7 +79,8 @@ class Webhook(Channel):
             return _answer(401, f"{refusal}. Sign it by the Standard Webhooks scheme.")
         try:
             fields = json.loads(decode(body) or "")
-            chat, text = _name(fields["chat"]), fields["text"]
+            chat = _name(fields["chat"])
+            text = fields["text"]
             sender = _name(fields.get("sender", chat))
         except (ValueError, TypeError, KeyError, RecursionError):
             return _answer(400, _FORM)

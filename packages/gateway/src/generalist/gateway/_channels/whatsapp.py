@@ -33,7 +33,8 @@ class WhatsApp(Channel):
     limit = 4096
 
     def __init__(self, settings: WhatsAppSettings, credentials: Credentials) -> None:
-        self._settings, self._keys = settings, credentials.keys
+        self._settings = settings
+        self._keys = credentials.keys
         self._http = httpx.AsyncClient(timeout=30, trust_env=not is_loopback(settings.api_url))
         self._client = Client(
             settings.phone_number_id, self._keys["WHATSAPP_TOKEN"], session=self._http
@@ -66,7 +67,8 @@ class WhatsApp(Channel):
         return web.Response(text=request.query.get("hub.challenge", ""))
 
     async def _receive(self, inbox: Inbox, request: web.Request) -> web.Response:
-        body, signature = await request.read(), request.headers.get("x-hub-signature-256", "")
+        body = await request.read()
+        signature = request.headers.get("x-hub-signature-256", "")
         secret = self._keys["WHATSAPP_APP_SECRET"]
         if not (signature.isascii() and utils.webhook_updates_validator(secret, body, signature)):
             raise web.HTTPUnauthorized

@@ -6,7 +6,9 @@ from collections.abc import Callable
 
 from generalist.core import GeneralistError
 
-_FIRST_SECONDS, _LONGEST_SECONDS, _LONGEST_ASKED = 1.0, 300.0, 3600.0
+_FIRST_SECONDS = 1.0
+_LONGEST_SECONDS = 300.0
+_LONGEST_ASKED = 3600.0
 
 
 class Backoff:

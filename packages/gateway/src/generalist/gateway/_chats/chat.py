@@ -28,8 +28,12 @@ _QUIET = (
 
 class Chat:
     def __init__(self, record: Record, post: Post, limits: GatewaySettings) -> None:
-        self._record, self._store, self._post, self._limits = record, record.store, post, limits
-        self._session, self._agent = record.opened.session, record.opened.agent
+        self._record = record
+        self._store = record.store
+        self._post = post
+        self._limits = limits
+        self._session = record.opened.session
+        self._agent = record.opened.agent
         self._events: deque[Event] = deque()
         self._stirred = asyncio.Event()
         self._asked: Asked | None = None
@@ -87,7 +91,9 @@ class Chat:
         return self._stirred.is_set()
 
     async def _take(self, message: sqlite3.Row) -> None:
-        sender, text, asked = message["sender"], message["text"], self._asked
+        sender = message["sender"]
+        text = message["text"]
+        asked = self._asked
         taken = "DELETE FROM inbox WHERE number = ?", message["number"]
         is_prompt = kind_of(text) != "command"
         if asked and asked.is_for_it(sender, text):
@@ -112,7 +118,8 @@ class Chat:
         return await self._answer(answer)
 
     async def _submit(self, message: sqlite3.Row, *, is_prompt: bool) -> None:
-        text, record = message["text"], self._record
+        text = message["text"]
+        record = self._record
         masked = self._agent.gate.redactor().mask(text)
         self._speakers.expect(masked, message["sender"], is_next=not self._session.status.busy)
         await self._store.run(
@@ -172,7 +179,8 @@ class Chat:
         return await self._say(str(self._asked))
 
     def _after_asides(self, text: str) -> str:
-        texts, self._asides = [*self._asides, text], []
+        texts = [*self._asides, text]
+        self._asides = []
         return "\n\n".join(filter(str.strip, texts))
 
     async def _answer(self, answer: str | None, remark: str = "") -> None:

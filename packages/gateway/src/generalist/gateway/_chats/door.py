@@ -38,7 +38,11 @@ class Door:
         post: Post,
         log: Callable[[str], None],
     ) -> None:
-        self._kind, self._rate, self._store, self._post, self._log = kind, rate, store, post, log
+        self._kind = kind
+        self._rate = rate
+        self._store = store
+        self._post = post
+        self._log = log
         self._members = members
         self._pairing = Pairing(store, kind.name)
         self._recent: dict[str, deque[float]] = {}
@@ -58,7 +62,8 @@ class Door:
         self, message: Incoming, sender: str, room: str, in_project: bool | None
     ) -> Receipt:
         """`in_project` is `None` for somebody who is not let in."""
-        name, chat = self._kind.name, message.chat
+        name = self._kind.name
+        chat = message.chat
         if message.is_forged:
             return "forged"
         if await self._store.run(
@@ -104,7 +109,8 @@ class Door:
 
     async def _refuse(self, message: Incoming, receipt: Receipt) -> None:
         """Seldom, and never to a stranger, so that no refusal can feed a loop or a flood."""
-        key, now = (message.chat, receipt), time.monotonic()
+        key = (message.chat, receipt)
+        now = time.monotonic()
         if receipt == "forged":
             # There is no answer, since it would go to somebody who did not write.
             self._log(f"A mail from {message.sender} failed authentication, so it was not read.")

@@ -45,7 +45,9 @@ class Gateway:
         reread: Callable[[], Mapping[str, ChannelSettings]] | None = None,
     ) -> None:
         self._reread = reread or (lambda: channels)
-        self._folder, self._channels, self._variables = folder, channels, variables
+        self._folder = folder
+        self._channels = channels
+        self._variables = variables
         self._store = Store(folder)
         # Telegram's token is part of each URL, and so of many errors.
         keys = [variables.get(key, "") for kind in CHANNELS.values() for key in kind.keys]

@@ -53,7 +53,10 @@ class Line:
         premises: Premises,
         log: Callable[[str], None],
     ) -> None:
-        self._name, self._channel, self._premises, self._log = name, channel, premises, log
+        self._name = name
+        self._channel = channel
+        self._premises = premises
+        self._log = log
         self._seat = seat.model_copy(update={"disabled": (*seat.disabled, *DISABLED_TOOLS)})
         self._store = store = premises.store
         self._members = members
@@ -63,7 +66,8 @@ class Line:
         self._in_order = asyncio.Lock()
         self._rounds = Rounds(self._attend, log)
         self._open: dict[str, Chat] = {}
-        self._places, self._wanting = asyncio.Semaphore(_MOST_OPEN), 0
+        self._places = asyncio.Semaphore(_MOST_OPEN)
+        self._wanting = 0
 
     async def run(self) -> None:
         unfinished = (
@@ -125,7 +129,8 @@ class Line:
         return receipt
 
     async def _attend(self, id: str) -> None:
-        key, where = (self._name, id), "WHERE channel = ? AND chat = ?"
+        key = (self._name, id)
+        where = "WHERE channel = ? AND chat = ?"
         state = next(iter(await self._store.run((f"SELECT * FROM chats {where}", *key))), None)
         is_busy = state and state["busy"]
         if not (is_busy or await self._store.run((f"SELECT 1 FROM inbox {where} LIMIT 1", *key))):

@@ -15,7 +15,8 @@ _LIFE_SECONDS = 3600
 
 class Pairing:
     def __init__(self, store: Store, channel: str) -> None:
-        self._store, self._channel = store, channel
+        self._store = store
+        self._channel = channel
 
     async def new_code(self) -> str:
         """It works once, for an hour. With 59 bits, it cannot be guessed in that time."""

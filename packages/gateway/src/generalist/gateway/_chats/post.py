@@ -28,7 +28,10 @@ class Post:
         members: Members,
         log: Callable[[str], None],
     ) -> None:
-        self._name, self._channel, self._store, self._log = name, channel, store, log
+        self._name = name
+        self._channel = channel
+        self._store = store
+        self._log = log
         self.members = members
         self._rounds = Rounds(self._deliver, log)
 

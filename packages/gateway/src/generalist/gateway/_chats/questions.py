@@ -23,8 +23,11 @@ class Asked:
     """A yes must quote the question's code, so that a late or repeated one allows nothing else."""
 
     def __init__(self, question: Question, person: str, seconds: float) -> None:
-        self.id, self.person, self.deadline = question.id, person, time.monotonic() + seconds
-        self._question, self._seconds = question, seconds
+        self.id = question.id
+        self.person = person
+        self.deadline = time.monotonic() + seconds
+        self._question = question
+        self._seconds = seconds
         self.codes: dict[str, str] = {}
         """The answer that each gives."""
         match question:

@@ -25,7 +25,8 @@ class Record:
     """It works in a sender's own folder."""
 
     def noting(self, **values: object) -> Statement:
-        columns, marks = ", ".join(values), ", ?" * len(values)
+        columns = ", ".join(values)
+        marks = ", ?" * len(values)
         changes = ", ".join(f"{name} = excluded.{name}" for name in values)
         insert = f"INSERT INTO chats (channel, chat, {columns}) VALUES (?, ?{marks})"
         return f"{insert} ON CONFLICT DO UPDATE SET {changes}", *self.key, *values.values()
@@ -48,7 +49,8 @@ class Record:
         await self._settle_tickets()  # before anything else takes a place in the queue
         if state["halted"]:
             return await self._drop_work(Speakers(state["speakers"])), [self.noting(halted=False)]
-        conversation, queue = self.opened.agent.conversation, self.opened.session.queue
+        conversation = self.opened.agent.conversation
+        queue = self.opened.session.queue
         last = next(filter(_is_spoken, reversed(conversation.messages)), None)
         is_same = state["conversation"] == self.opened.conversation_id
         if state["stopped"] or not state["busy"]:

@@ -10,7 +10,8 @@ class Rounds:
     """`work` runs after each `wake`, never twice at once for a chat, and again if it fails."""
 
     def __init__(self, work: Callable[[str], Awaitable[None]], log: Callable[[str], None]) -> None:
-        self._work, self._log = work, log
+        self._work = work
+        self._log = log
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._woken: set[str] = set()
 

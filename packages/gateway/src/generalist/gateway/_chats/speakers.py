@@ -15,7 +15,8 @@ class Speakers:
         self._pending: list[list[str]]
         """The digest and the sender of each message that the session has yet to take up."""
         self.current, self._pending = json.loads(stored) if stored else ("", [])
-        self._is_in_turn = self._awaits_prompt = False
+        self._is_in_turn = False
+        self._awaits_prompt = False
 
     def __str__(self) -> str:
         return json.dumps([self.current, self._pending])
@@ -38,13 +39,15 @@ class Speakers:
         """
         match event:
             case core.TurnStarted():
-                self._is_in_turn = self._awaits_prompt = True
+                self._is_in_turn = True
+                self._awaits_prompt = True
             case core.TurnEnded():
                 self._is_in_turn = False
             case core.RequestStarted():
                 self._awaits_prompt = False
             case core.PromptCommitted(core.UserMessage(text, "user")):
-                leads, self._awaits_prompt = self._awaits_prompt, False
+                leads = self._awaits_prompt
+                self._awaits_prompt = False
                 return self._credit(text, leads=leads)
             case core.CommandStarted(text):
                 return self._credit(text, leads=not self._is_in_turn)

@@ -99,7 +99,8 @@ class Store:
         except BaseException:
             database.close()
             raise
-        database.row_factory, self._database = sqlite3.Row, database
+        database.row_factory = sqlite3.Row
+        self._database = database
         return database
 
     def _close(self) -> None:

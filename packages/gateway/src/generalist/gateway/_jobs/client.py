@@ -50,8 +50,10 @@ class Jobs:
         require("dbos", "jobs")
         from generalist.gateway._jobs.database import open_client, open_engine
 
-        self.folder, self._start_worker = folder, start_worker
-        self.is_shared, self.lock_file = bool(url), folder / "worker.lock"
+        self.folder = folder
+        self._start_worker = start_worker
+        self.is_shared = bool(url)
+        self.lock_file = folder / "worker.lock"
         self.engine: Engine = open_engine(folder, url)
         try:
             self.dbos: DBOSClient = open_client(self.engine, APPLICATION)
@@ -129,7 +131,8 @@ class Jobs:
 
     def stop_worker(self) -> bool:
         """End the SQLite store's worker, which interrupts its jobs. Says if there was one."""
-        deadline, told = time.monotonic() + _STOP_SECONDS, None
+        deadline = time.monotonic() + _STOP_SECONDS
+        told = None
         with ProcessLock(self.lock_file) as lock:
             while not lock.take():
                 if (signer := lock.signer) and signer != told:

@@ -16,7 +16,8 @@ _GRACE_SECONDS = 10
 
 class Presence:
     def __init__(self, engine: sa.Engine, worker: str) -> None:
-        self._engine, self._worker = engine, worker
+        self._engine = engine
+        self._worker = worker
         self._connection: sa.Connection | None = None
         self._missing_since: dict[str, float] = {}
 
@@ -37,7 +38,8 @@ class Presence:
 
     def dead_among(self, others: set[str]) -> set[str]:
         """Those that have been without their lock at every look for a while."""
-        now, missing = time.monotonic(), filter(self._is_missing, others)
+        now = time.monotonic()
+        missing = filter(self._is_missing, others)
         self._missing_since = {other: self._missing_since.get(other, now) for other in missing}
         return {
             other for other, since in self._missing_since.items() if now - since > _GRACE_SECONDS
@@ -51,7 +53,8 @@ class Presence:
 
     def close(self) -> None:
         if connection := self._connection:
-            self._connection, self._missing_since = None, {}
+            self._connection = None
+            self._missing_since = {}
             connection.invalidate()  # Back in the pool, it would keep its lock.
             connection.close()
 

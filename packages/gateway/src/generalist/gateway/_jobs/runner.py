@@ -28,8 +28,11 @@ class Runner:
         ceiling: Policy,
         log: Callable[[str], None],
     ) -> None:
-        self._jobs, self._sessions, self._name = jobs, sessions, name
-        self._ceiling, self._log = ceiling, log
+        self._jobs = jobs
+        self._sessions = sessions
+        self._name = name
+        self._ceiling = ceiling
+        self._log = log
         self._turns: dict[str, asyncio.Task[TurnEnded]] = {}
         self._stopped: set[str] = set()
         self.is_closing = False
@@ -69,7 +72,8 @@ class Runner:
 
         try:
             request = JobRequest.from_json(stored)
-            policy, ceiling = request.seat.policy, self._ceiling
+            policy = request.seat.policy
+            ceiling = self._ceiling
             if policy not in (ceiling, *_WITHIN.get(ceiling, ())):
                 reason = f"Its policy is {policy}, and its worker keeps within {ceiling}."
                 return TurnEnded("denied", reason=reason)

@@ -83,7 +83,10 @@ class _Worker:
         from generalist.gateway._jobs import workflows
         from generalist.gateway._jobs.presence import Presence
 
-        self._jobs, self._runner, self._log, self._workflows = jobs, runner, log, workflows
+        self._jobs = jobs
+        self._runner = runner
+        self._log = log
+        self._workflows = workflows
         # DBOS requeues an executor's jobs when it starts, and a SQLite store has one at a time.
         self._executor = f"{name}:{os.urandom(4).hex()}" if jobs.is_shared else "local"
         self._presence = Presence(jobs.engine, self._executor) if jobs.is_shared else None
@@ -100,7 +103,8 @@ class _Worker:
                 schedules.run_due(each, each.fired or each.since, datetime.now(UTC))
 
     async def watch(self, *, until_idle: bool) -> None:
-        busy_at, trouble = time.monotonic(), ""
+        busy_at = time.monotonic()
+        trouble = ""
         while not until_idle or time.monotonic() - busy_at < _IDLE_SECONDS:
             await asyncio.sleep(_WATCH_SECONDS)
             if not (self._jobs.is_shared or self._jobs.folder.exists()):

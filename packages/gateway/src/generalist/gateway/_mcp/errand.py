@@ -55,15 +55,18 @@ class Errand:
 
     def stop(self) -> None:
         if not self._stopped:  # A second cancellation would interrupt the cleaning up.
-            self._stopped, self.ticket = True, ""
+            self._stopped = True
+            self.ticket = ""
             self.task.cancel()
 
     async def permit(self, request: PermissionRequest) -> Decision:
         """The gate's handler, for this call and those that it makes."""
-        answer, obstacle = None, "this client cannot ask for it"
+        answer = None
+        obstacle = "this client cannot ask for it"
         if forms.shows_forms(self._client.client_capabilities):
             try:
-                answer, obstacle = await self._ask(forms.form(request)), ""
+                answer = await self._ask(forms.form(request))
+                obstacle = ""
                 chosen = forms.decision(request, answer)
                 if request.confirmation(chosen):
                     return await self._confirm(request, chosen)
@@ -78,7 +81,8 @@ class Errand:
         return chosen if forms.decision(request, answer) is chosen else Decision.DENY_ONCE
 
     def take_answer(self, client: ServerSession, answers: types.InputResponses | None) -> None:
-        self._client, self.ticket = client, ""
+        self._client = client
+        self.ticket = ""
         if self._expiry:
             self._expiry.cancel()
         if self._sent and not self._sent.done():
@@ -119,7 +123,8 @@ class Errand:
     def _send_away(
         self, form: types.ElicitRequestFormParams, answer: asyncio.Future[object]
     ) -> types.InputRequiredResult:
-        self.ticket, self._sent = secrets.token_urlsafe(), answer
+        self.ticket = secrets.token_urlsafe()
+        self._sent = answer
         self._expiry = asyncio.get_running_loop().call_later(_ANSWER_SECONDS, self.stop)
         return types.InputRequiredResult(
             input_requests={_QUESTION: types.ElicitRequest(params=form)}, request_state=self.ticket

@@ -45,7 +45,8 @@ async def serve(sessions: Sessions, cwd: Path, warn: Callable[[str], None]) -> N
 
 class _Handlers:
     def __init__(self, session: Session, errands: list[Errand]) -> None:
-        self._session, self._errands = session, errands
+        self._session = session
+        self._errands = errands
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -67,7 +68,8 @@ class _Handlers:
     async def call_tool(
         self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
-        name, arguments = params.name, params.arguments or {}
+        name = params.name
+        arguments = params.arguments or {}
         if ticket := params.request_state:
             errand = next((each for each in self._errands if each.ticket == ticket), None)
             if errand is None:

@@ -44,7 +44,10 @@ class Tasks(Extension):
     def __init__(
         self, sessions: Sessions, cwd: Path, errands: Sequence[Errand], warn: Callable[[str], None]
     ) -> None:
-        self._sessions, self._cwd, self._errands, self._warn = sessions, cwd, errands, warn
+        self._sessions = sessions
+        self._cwd = cwd
+        self._errands = errands
+        self._warn = warn
         # Nobody is asked about the task itself, because each of its calls passes a gate.
         self._tool = tool(self._run, name=RUN_TASK, family="tasks", harmless=True)
 

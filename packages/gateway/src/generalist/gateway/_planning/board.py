@@ -49,8 +49,10 @@ class Board:
     def __init__(self, jobs: Jobs, project: Path) -> None:
         from generalist.gateway._planning import cards
 
-        self._jobs, self._project = jobs, json.dumps(str(project))
-        self._cards, self._version = cards.CARDS, cards.VERSION
+        self._jobs = jobs
+        self._project = json.dumps(str(project))
+        self._cards = cards.CARDS
+        self._version = cards.VERSION
         self._is_ours = cards.CARDS.c.project == self._project
         with jobs.explained():
             cards.create(jobs.engine)
@@ -114,7 +116,8 @@ class Board:
 
     def _put(self, card: Card, place: str) -> Card:
         """It stops following a finished job. Of two that do this at once, one has any effect."""
-        values, fields = {"place": place}, self._cards.c
+        values = {"place": place}
+        fields = self._cards.c
         if card.job and card.job.id == card.ticket:
             values |= {"job": _ticket(), "earlier_job": card.ticket}
         is_unchanged = (fields.id == card.id) & (fields.job == card.ticket)

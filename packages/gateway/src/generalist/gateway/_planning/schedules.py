@@ -48,13 +48,16 @@ class Schedules:
     """Every schedule in a job store, or only those of one project or chat. Every method blocks."""
 
     def __init__(self, jobs: Jobs, only: Path | None = None, chat: str = "") -> None:
-        self._jobs, self._only, self._chat = jobs, only, chat
+        self._jobs = jobs
+        self._only = only
+        self._chat = chat
 
     def add(self, when: str, zone: str | None, request: JobRequest, project: Path) -> Schedule:
         """`when` is a cron expression. With no `zone`, this machine's. Raises `ConfigError`."""
         from generalist.gateway._planning.timetable import Timetable
 
-        id, timetable = os.urandom(3).hex(), Timetable.read(when, zone)
+        id = os.urandom(3).hex()
+        timetable = Timetable.read(when, zone)
         if not request.prompt.strip():
             raise ConfigError("A schedule needs a prompt. Say what is to be done each time.")
         request = replace(request, origin=f"cron:{id}")
@@ -108,12 +111,15 @@ class Schedules:
         due = schedule.timetable.latest(max(after, schedule.since), now)
         if schedule.is_paused or due is None:
             return None
-        id, request = f"{schedule.id}-{due:%y%m%d%H%M}", schedule.readable()
+        id = f"{schedule.id}-{due:%y%m%d%H%M}"
+        request = schedule.readable()
         return self._jobs.submit(request, id=id, exclusive=f"cron:{schedule.id}")
 
     def describe(self, schedule: Schedule) -> dict[str, Any]:
         """Plain values, with times in the schedule's own zone."""
-        timetable, request, last = schedule.timetable, schedule.request, self._last(schedule)
+        timetable = schedule.timetable
+        request = schedule.request
+        last = self._last(schedule)
         upcoming = () if schedule.is_paused else timetable.after(datetime.now(UTC))
 
         def local(moment: datetime) -> str:
@@ -159,7 +165,9 @@ def _stored(schedule: Schedule) -> Any:
 def _read(row: "WorkflowSchedule") -> Schedule:
     from generalist.gateway._planning.timetable import Timetable
 
-    project, request, since = "", None, datetime.now(UTC)
+    project = ""
+    request = None
+    since = datetime.now(UTC)
     try:
         context = json.loads(row["context"])
         project = context["project"]

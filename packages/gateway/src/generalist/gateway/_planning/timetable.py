@@ -30,7 +30,8 @@ class Timetable:
     @classmethod
     def read(cls, expression: str, zone: str | None = None) -> "Timetable":
         """With no `zone`, this machine's. Raises `ConfigError`."""
-        plain, shown = " ".join(expression.lower().split()), repr(one_line(expression, 60))
+        plain = " ".join(expression.lower().split())
+        shown = repr(one_line(expression, 60))
         if not _is_valid(plain):
             raise ConfigError(f"{shown} is not a schedule. {_FORM}")
         made = cls(plain, _machine_zone() if zone is None else _known_zone(zone))
@@ -55,7 +56,8 @@ class Timetable:
         """The last time that it was due after `since`, up to and with `now`."""
         reach = timedelta(minutes=1)
         while True:  # Looking back in growing steps keeps a year of missed minutes cheap.
-            start, found = max(since, now - reach), None
+            start = max(since, now - reach)
+            found = None
             for tick in self.after(start):
                 if tick > now:
                     break

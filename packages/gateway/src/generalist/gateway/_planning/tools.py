@@ -49,8 +49,12 @@ class Planning(Extension):
         timeout: float,
         deliver: str = "",
     ) -> None:
-        self._open_jobs, self._project, self._cwd = open_jobs, project, cwd
-        self._seat, self._agent, self._timeout = seat, agent, timeout
+        self._open_jobs = open_jobs
+        self._project = project
+        self._cwd = cwd
+        self._seat = seat
+        self._agent = agent
+        self._timeout = timeout
         self._deliver = deliver
         self.sender: Callable[[], str] = lambda: ""
         """In a chat, gives the id of the person whose request is being worked on."""
@@ -123,7 +127,8 @@ class Planning(Extension):
         return await self._board(lambda board: board.hand(card, request).to_json())
 
     async def _request(self, context: ToolContext, prompt: str) -> JobRequest:
-        agent, seat = self._agent(), self._seat
+        agent = self._agent()
+        seat = self._seat
         refused = (name for name, allowed in agent.gate.permissions.by_name.items() if not allowed)
         changes: dict[str, object] = {
             "policy": await self._policy(context),

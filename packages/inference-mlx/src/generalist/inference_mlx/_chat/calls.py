@@ -39,7 +39,8 @@ class CallSyntax(Protocol):
 class JsonCalls:
     """The Hermes form: one object with a `name` and `arguments`."""
 
-    opener, closer = "<tool_call>", "</tool_call>"
+    opener = "<tool_call>"
+    closer = "</tool_call>"
 
     def name(self, start: str, tools: list[JsonObject]) -> str:
         found = _JSON_NAME.match(start)

@@ -46,7 +46,9 @@ class ReplyReader:
 
     def __init__(self, markup: Markup, tools: list[JsonObject], opening: list[int]) -> None:
         """`opening` is the end of the prompt, which may have begun the reasoning."""
-        self._markup, self._tools, self._ids = markup, tools, list(opening)
+        self._markup = markup
+        self._tools = tools
+        self._ids = list(opening)
         self._syntax = markup.calls if tools else None
         self._detokenizer = Detokenizer(markup.vocabulary)
         self._exits = self._find_exits()
@@ -54,10 +56,12 @@ class ReplyReader:
         self._held = ""  # What may be the start of a tag.
         self._space: list[str] = []  # Whitespace that is shown only if no tag comes next.
         self._pieces: list[str] = []
-        self._name, self._closers = "", 0
+        self._name = ""
+        self._closers = 0
         self._blocks: list[Block] = []
         self._deltas: list[Delta] = []
-        self._stopped = self._after_markup = False
+        self._stopped = False
+        self._after_markup = False
         if markup.vocabulary.decode(opening).rstrip().endswith(markup.think_tags[0]):
             self._enter("reasoning")
 
@@ -67,7 +71,8 @@ class ReplyReader:
             if not self._stopped:
                 self._ids.append(token)
                 self._read(self._detokenizer.add(token))
-        deltas, self._deltas = self._deltas, []
+        deltas = self._deltas
+        self._deltas = []
         return deltas
 
     def finish(self) -> tuple[list[Delta], tuple[Block, ...]]:
@@ -98,7 +103,8 @@ class ReplyReader:
     def _read(self, text: str) -> None:
         text = self._held + text
         while True:
-            part, tags = self._part, self._exits[self._part]
+            part = self._part
+            tags = self._exits[self._part]
             at, tag = _first_tag(text, list(tags))
             self._add(text[:at])
             text = text[at:]
@@ -123,7 +129,8 @@ class ReplyReader:
         if words := text.rstrip():
             if self._part == "start":
                 self._part = "answer"
-            lead, self._space = "".join(self._space), []
+            lead = "".join(self._space)
+            self._space = []
             self._show(lead + words if self._pieces else self._first_words(lead + words))
         if space := text[len(words) :]:
             self._space.append(space)
@@ -165,7 +172,8 @@ class ReplyReader:
             calls = syntax.parse(self._body(), self._tools) if closed else []
             problem = "it is empty" if closed else "it is cut off, or a closing tag is missing"
         except ValueError as error:
-            calls, problem = [], str(error)
+            calls = []
+            problem = str(error)
         if not calls:
             reason = f"the call could not be read: {problem}"
             self._blocks.append(ToolCall("", self._name or "unknown", {}, malformed=reason))
@@ -180,8 +188,11 @@ class ReplyReader:
             self._blocks.append(
                 Reasoning(text, opaque) if self._part == "reasoning" else Text(text)
             )
-        self._part, self._pieces, self._space = part, [], []
-        self._name, self._closers = "", 0
+        self._part = part
+        self._pieces = []
+        self._space = []
+        self._name = ""
+        self._closers = 0
         self._after_markup = True
 
 

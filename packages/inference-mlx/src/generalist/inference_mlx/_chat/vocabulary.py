@@ -125,13 +125,15 @@ class Detokenizer:
         text = self._pending_text()
         if text.endswith("\ufffd"):
             return self.flush() if len(self._pending) > _LONGEST_UNFINISHED_RUN else ""
-        self._before, self._pending = self._pending, []
+        self._before = self._pending
+        self._pending = []
         return text
 
     def flush(self) -> str:
         """What is left, with U+FFFD for a character that was never finished."""
         text = self._pending_text()
-        self._before, self._pending = [], []
+        self._before = []
+        self._pending = []
         return text
 
     def _pending_text(self) -> str:

@@ -20,7 +20,8 @@ _TYPES = {int: "integer", float: "number", bool: "boolean", list: "array", dict:
 class XmlCalls:
     """`<function=NAME>`, then `<parameter=KEY>VALUE</parameter>` for each argument."""
 
-    opener, closer = "<tool_call>", "</tool_call>"
+    opener = "<tool_call>"
+    closer = "</tool_call>"
 
     def name(self, start: str, tools: list[JsonObject]) -> str:
         found = _FUNCTION.match(start)
@@ -34,7 +35,8 @@ class XmlCalls:
         return opened > closed or not body.rstrip().endswith("</function>")
 
     def parse(self, body: str, tools: list[JsonObject]) -> list[Call]:
-        head, body = _FUNCTION.match(body), body.rstrip()
+        head = _FUNCTION.match(body)
+        body = body.rstrip()
         if not head or not body.endswith("</function>"):
             raise ValueError("it must start with <function=NAME> and end with </function>")
         name = head[1].strip()
@@ -64,11 +66,13 @@ def _values(text: str) -> Iterator[tuple[str, str]]:
     first = _PARAMETER.match(text)
     if not first or not text.endswith("</parameter>"):
         raise ValueError("each argument must be between <parameter=NAME> and </parameter>")
-    key, start = first[1], first.end()
+    key = first[1]
+    start = first.end()
     for found in _BETWEEN_VALUES.finditer(text, start):
         if found[1]:
             yield key.strip(), text[start : found.start()]
-            key, start = found[1], found.end()
+            key = found[1]
+            start = found.end()
     yield key.strip(), text[start:].removesuffix("</parameter>")
 
 

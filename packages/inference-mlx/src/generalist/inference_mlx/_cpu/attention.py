@@ -101,7 +101,9 @@ class _Tile:
     """Writes one task: a few queries that share a head of keys and values."""
 
     def __init__(self, width: int, together: int, task: Task, given: _Arguments) -> None:
-        self._width, self._code, self._given = width, task.code, given
+        self._width = width
+        self._code = task.code
+        self._given = given
         self._across = 4 if together <= 3 else 2  # what fits in sixteen registers
         count = given.group * given.new
         tiles = (count + (together - 1)) // together
@@ -121,8 +123,10 @@ class _Tile:
         self._mix([self._exponentiate(query) for query in self._queries])
 
     def _query(self, number: Value, scratch_row: Value) -> _Query:
-        given, array = self._given, self._code.array
-        position, head = number // given.group, self._key_head * given.group + number % given.group
+        given = self._given
+        array = self._code.array
+        position = number // given.group
+        head = self._key_head * given.group + number % given.group
         offset = head * given.query_head_bytes + position * given.query_position_bytes
         return _Query(
             vector=array(given.queries + offset),
@@ -142,7 +146,8 @@ class _Tile:
         return self._code.array(head + position * given.value_position_bytes)
 
     def _score(self) -> None:
-        code, queries = self._code, [query.vector.vector for query in self._queries]
+        code = self._code
+        queries = [query.vector.vector for query in self._queries]
         with code.loop(0, self._visible, self._across) as first:
             keys = [
                 self._key((first + n).at_most(self._visible - 1)).vector
@@ -158,10 +163,12 @@ class _Tile:
 
     def _exponentiate(self, query: _Query) -> Value:
         """Turn scores into weights, 0 for keys that only later queries see, and give their sum."""
-        code, scores = self._code, query.scores
+        code = self._code
+        scores = query.scores
         hidden = code.constant(-math.inf, FLOATS)
         scores[query.visible] = scores[query.visible + LANES] = hidden
-        highest, sums = Variable(hidden), code.zeros()
+        highest = Variable(hidden)
+        sums = code.zeros()
         with code.loop(0, self._visible, LANES) as at:
             highest.value = highest.value.at_least(scores.vector(at))
         peak = largest(highest.value)

@@ -13,7 +13,8 @@ from llvmlite import ir
 
 LANES = 8
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
-F16, F32 = ir.HalfType(), ir.FloatType()
+F16 = ir.HalfType()
+F32 = ir.FloatType()
 FLOATS = ir.VectorType(F32, LANES)
 
 Type: TypeAlias = Any

@@ -28,7 +28,8 @@ def compile_function(code: Code) -> int:
     with _compiling:
         machine = _target_machine()
         module = llvm.parse_assembly(str(code.module))
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.triple = machine.triple
+        module.data_layout = str(machine.target_data)
         module.verify()
         _optimize(module, machine)
         engine = llvm.create_mcjit_compiler(module, machine)
@@ -49,6 +50,8 @@ def _target_machine() -> Any:
 def _optimize(module: Any, machine: Any) -> None:
     options = llvm.create_pipeline_tuning_options(speed_level=1)
     # The kernels are unrolled and vectorized as they are written.
-    options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
+    options.loop_unrolling = False
+    options.loop_vectorization = False
+    options.slp_vectorization = False
     passes = llvm.create_pass_builder(machine, options)
     passes.getModulePassManager().run(module, passes)

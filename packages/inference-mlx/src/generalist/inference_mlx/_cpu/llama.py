@@ -85,12 +85,14 @@ class _Plan:
         return rotate(queries), rotate(keys), values
 
     def _plan_after(self, norm: nn.Module, mlp: nn.Module) -> Floats:
-        later, attended = self._after.append, self._attended.reshape(*self._x.shape[:2], -1)
+        later = self._after.append
+        attended = self._attended.reshape(*self._x.shape[:2], -1)
         hidden = rowwise.add(
             self._x, self._attention.o_proj.matrix.multiply(attended, later), later
         )
         x = norm.normalize(hidden, later)
-        gate, up = mlp.gate_proj.matrix.multiply(x, later), mlp.up_proj.matrix.multiply(x, later)
+        gate = mlp.gate_proj.matrix.multiply(x, later)
+        up = mlp.up_proj.matrix.multiply(x, later)
         gated = rowwise.swiglu(gate, up, later)
         return rowwise.add(hidden, mlp.down_proj.matrix.multiply(gated, later), later)
 

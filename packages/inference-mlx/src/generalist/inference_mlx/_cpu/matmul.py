@@ -39,10 +39,12 @@ class Matrix:
         return len(self.weight) % _PANEL != 0
 
     def multiply(self, x: Floats, submit: Submit = run) -> Floats:
-        outputs, inputs = len(self.weight), self.weight.shape[1] * 8 // self.format.bits
+        outputs = len(self.weight)
+        inputs = self.weight.shape[1] * 8 // self.format.bits
         if x.shape[-1] != inputs or x.dtype != np.float32:
             raise ValueError(f"Expected rows of {inputs} float32, not {x.dtype} {x.shape}.")
-        rows, panels = x.size // inputs, -(-outputs // _PANEL)
+        rows = x.size // inputs
+        panels = -(-outputs // _PANEL)
         out = np.empty((*x.shape[:-1], panels * _PANEL), np.float32)
         if rows:
             kernel = _kernel(self.format, rows if rows <= FEW_ROWS else None)
@@ -79,7 +81,9 @@ class _Panel:
     """Writes one task: a panel of outputs for a band of rows."""
 
     def __init__(self, format: Format, task: Task, given: _Arguments) -> None:
-        self._format, self._code, self._given = format, task.code, given
+        self._format = format
+        self._code = task.code
+        self._given = given
         panels = (given.outputs + (_PANEL - 1)) // _PANEL
         self._out_width = panels * _PANEL
         self._first_output = task.number % panels * _PANEL
@@ -93,7 +97,8 @@ class _Panel:
 
     def stream(self, rows: int) -> None:
         """For a few rows, memory is the limit: read each weight once, fetching well ahead."""
-        code, step = self._code, self._format.step
+        code = self._code
+        step = self._format.step
         columns = 4 if rows <= 2 else 2  # what fits in sixteen registers
         x = self._activations(code.constant(0), rows)
         with self._outputs(columns) as output, self._blocks() as (start, stop):
@@ -108,7 +113,8 @@ class _Panel:
 
     def widen_and_reuse(self) -> None:
         """For many rows, arithmetic is the limit: widen four rows of weights once for them all."""
-        code, end = self._code, self._end_row
+        code = self._code
+        end = self._end_row
         scratch = code.local(F32, 4 * _BLOCK)
         with self._blocks() as (start, stop), self._outputs(4) as output:
             widened = [scratch + column * _BLOCK - start for column in range(4)]
@@ -156,7 +162,8 @@ class _Panel:
         return self._format.row(Row(given.weight, given.scales, given.biases), before)
 
     def _prefetch(self, output: Value, at: Value, count: int) -> None:
-        bits, given = self._format.bits, self._given
+        bits = self._format.bits
+        given = self._given
         row = self._code.array(given.weight, I8) + output * given.inputs * bits // 8
         for line in range(0, count * bits // 8, 64):
             (row + at * bits // 8 + line).prefetch()

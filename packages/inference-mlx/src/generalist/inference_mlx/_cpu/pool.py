@@ -21,7 +21,10 @@ from generalist.inference_mlx._cpu.jit import compile_function
 
 # The board's words. Those that threads contend for have a cache line each.
 _KERNEL, _ARGUMENTS, _TASKS, _HELPERS, _ASLEEP = range(5)
-_UNCLAIMED, _UNFINISHED, _SEMAPHORE, _BOARD_WORDS = 16, 32, 48, 64
+_UNCLAIMED = 16
+_UNFINISHED = 32
+_SEMAPHORE = 48
+_BOARD_WORDS = 64
 
 _POLLS_BEFORE_SLEEP = 2_000
 _SPINS_BEFORE_YIELD = 200_000
@@ -59,7 +62,8 @@ class Kernel:
     """
 
     def __init__(self, write: Callable[[Task, Any], None], arguments: Any) -> None:
-        code, count = Code("kernel", 3), len(arguments._fields)
+        code = Code("kernel", 3)
+        count = len(arguments._fields)
         number, thread, address = code.parameters
         words = code.array(address, I64)
         write(Task(code, number, thread), arguments(*(words[word] for word in range(count))))
@@ -126,7 +130,8 @@ class _Board:
 
     def change(self, word: int, operation: str, operand: Value | int) -> Value:
         """Returns what the word held before."""
-        pointer, value = (self._words + word).pointer, self._code.constant(0).like(operand)
+        pointer = (self._words + word).pointer
+        value = self._code.constant(0).like(operand)
         return self._code.emit("atomic_rmw", operation, pointer, value, "acq_rel")
 
 
@@ -178,7 +183,8 @@ def _claim_tasks(code: Code, board: _Board, thread: Value) -> None:
         left = board.change(_UNCLAIMED, "sub", share)
         with code.when(left > 0):
             # The job is read only after the claim: it cannot be replaced while one is unfinished.
-            first, count = board[_TASKS] - left, share.at_most(left)
+            first = board[_TASKS] - left
+            count = share.at_most(left)
             with code.loop(first, first + count) as task:
                 _run_task(code, board, task, thread)
             board.change(_UNFINISHED, "sub", count)

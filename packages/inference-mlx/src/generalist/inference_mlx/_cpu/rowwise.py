@@ -83,9 +83,11 @@ class _Norm(NamedTuple):
 @cache
 def _norm_kernel() -> Kernel:
     def write(task: Task, given: _Norm) -> None:
-        code, width = task.code, given.width
+        code = task.code
+        width = given.width
         with code.loop(0, given.size, width) as row:
-            x, out = code.array(given.x) + row, code.array(given.out) + row
+            x = code.array(given.x) + row
+            out = code.array(given.out) + row
             squares = code.zeros()
             with code.loop(0, width, LANES) as at:
                 squares.value = squares.value.plus_product(x.vector(at), x.vector(at))
@@ -107,8 +109,11 @@ class _Combine(NamedTuple):
 @cache
 def _combine_kernel(formula: _Formula) -> Kernel:
     def write(task: Task, given: _Combine) -> None:
-        code, start = task.code, task.number * _ELEMENTS_PER_TASK
-        left, right, out = code.array(given.left), code.array(given.right), code.array(given.out)
+        code = task.code
+        start = task.number * _ELEMENTS_PER_TASK
+        left = code.array(given.left)
+        right = code.array(given.right)
+        out = code.array(given.out)
         with code.loop(start, (start + _ELEMENTS_PER_TASK).at_most(given.size), LANES) as at:
             out[at] = formula(left.vector(at), right.vector(at))
 
@@ -127,13 +132,18 @@ class _Rotate(NamedTuple):
 @cache
 def _rotate_kernel() -> Kernel:
     def write(task: Task, given: _Rotate) -> None:
-        code, width, half = task.code, given.width, given.width // 2
+        code = task.code
+        width = given.width
+        half = given.width // 2
         with code.loop(0, given.rows) as row:
-            x, out = code.array(given.x) + row * width, code.array(given.out) + row * width
+            x = code.array(given.x) + row * width
+            out = code.array(given.out) + row * width
             turns = code.array(given.turns) + row // given.heads * width
             with code.loop(0, half, LANES) as at:
-                cos, sin = turns.vector(at), turns.vector(at + half)
-                first, second = x.vector(at), x.vector(at + half)
+                cos = turns.vector(at)
+                sin = turns.vector(at + half)
+                first = x.vector(at)
+                second = x.vector(at + half)
                 out[at] = first * cos - second * sin
                 out[at + half] = first * sin + second * cos
 

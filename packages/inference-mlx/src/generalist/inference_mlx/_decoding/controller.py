@@ -104,7 +104,9 @@ class _Account:
             self._right[position] = self._right[position] * _DECAY + (position < accepted)
 
     def _speed(self, depth: int) -> float:
-        tokens, chance, rate = 1.0, 1.0, 0.5
+        tokens = 1.0
+        chance = 1.0
+        rate = 0.5
         for position in range(depth):
             # A position that is seldom reached is taken to do as well as the one before.
             rate = (self._right[position] + rate) / (self._reached[position] + 1)

@@ -84,7 +84,8 @@ class Decoder:
         done = reused = self._checkpoints.resume(prompt)
         yield Prefilled(done, reused)
         while done < len(prompt.tokens):
-            start, done = done, min(done + self._chunk, self._checkpoints.next_stop(prompt, done))
+            start = done
+            done = min(done + self._chunk, self._checkpoints.next_stop(prompt, done))
             hidden = self._context.read(mx.array(prompt.tokens[start:done]))
             self._context.evaluate()
             for proposer in self._proposers:
@@ -111,7 +112,8 @@ class Decoder:
     def _pass(self, history: list[int], may_draft: bool) -> tuple[Decoded, list[Mark] | None]:
         """Extend `history` by one pass of the target. If it drafted, also mark where it began."""
         ready = [n for n, each in enumerate(self._proposers) if may_draft and each.ready(history)]
-        before = draft = None
+        before = None
+        draft = None
         if plan := self._controller.begin_pass(ready):
             source, depth = plan
             before = self._checkpoints.mark()

@@ -38,7 +38,9 @@ class Network:
         except (TypeError, ValueError):  # Halves with the usual names but other signatures.
             return
         if same:
-            self.trunk, self.head, self.head_layer = trunk, head, layer
+            self.trunk = trunk
+            self.head = head
+            self.head_layer = layer
 
     def _first_pass(self, module: Any) -> mx.array:
         # Token 0 is often padding, whose zero embedding would hide any scaling.

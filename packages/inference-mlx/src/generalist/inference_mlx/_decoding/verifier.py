@@ -47,7 +47,8 @@ class Verifier:
             for tape in tapes:
                 recordings.enter_context(tape.recording())
             hidden = self._context.read(ids)
-        chosen, guessed = self.choose(hidden).tolist(), draft.tolist()
+        chosen = self.choose(hidden).tolist()
+        guessed = draft.tolist()
         accepted = 0
         for token, guess in zip(chosen, guessed, strict=False):
             if token != guess or token in self._stop_ids:
@@ -59,7 +60,8 @@ class Verifier:
         return Decoded(chosen[:kept], len(guessed), accepted), hidden[:, :kept]
 
     def _roll_back(self, before: Mark, kept: mx.array, tapes: list["_Tape"]) -> None:
-        context, length = self._context, before.length + kept.size
+        context = self._context
+        length = before.length + kept.size
         if context.rewinds:
             context.trim(length)
             return
@@ -101,7 +103,8 @@ class _Tape:
         project = self._layer[name]
 
         def record(inputs: mx.array) -> mx.array:
-            self._inputs, self._outputs[name] = inputs, project(inputs)
+            self._inputs = inputs
+            self._outputs[name] = project(inputs)
             return self._outputs[name]
 
         return record

@@ -45,7 +45,8 @@ def default_model(environment: Mapping[str, str]) -> ModelChoice:
         pack = installed_pack(PREFERRED_PACK, environment)
         fault = "is too large" if pack else ""
     except (ConfigError, OSError):
-        pack, fault = None, "cannot be read"
+        pack = None
+        fault = "cannot be read"
     if pack and pack.size + _ROOM_BESIDE_PACK <= memory:
         return ModelChoice(pack.name, "Ollama has it installed, and it fits in memory.", pack.size)
     models = _FOR_CPU if kind == "CPU" else _FOR_GPU

@@ -52,7 +52,8 @@ def download(
             f"{repository.name} needs {byte_size(total)} on disk, and {repository.cache} has "
             f"{byte_size(free)} free. Make room, or set HF_HOME to a folder on another disk."
         )
-    transfer.done, transfer.total = 0, total
+    transfer.done = 0
+    transfer.total = total
     for name in missing:
         transfer.fetch(name, commit)
     (repository.folder / "refs").mkdir(exist_ok=True)
@@ -66,13 +67,16 @@ class _Transfer:
     def __init__(self, repository: Repository, report: Report) -> None:
         # The library has these only as globals. A Xet transfer cannot be stopped from a callback,
         # 10 MB chunks are too coarse to show, and telemetry makes requests of its own.
-        constants.HF_HUB_DISABLE_XET = constants.HF_HUB_DISABLE_TELEMETRY = True
+        constants.HF_HUB_DISABLE_XET = True
+        constants.HF_HUB_DISABLE_TELEMETRY = True
         constants.DOWNLOAD_CHUNK_SIZE = 1 << 17
-        self._repository, self._report = repository, report
+        self._repository = repository
+        self._report = report
         self._api = HfApi(endpoint=repository.endpoint, token=repository.token)
         self._is_cancelled = False
         self.activity = f"Downloading {repository.name}"
-        self.done = self.total = 0
+        self.done = 0
+        self.total = 0
 
     def listing(self) -> tuple[str, dict[str, int]]:
         """The newest commit, and the size of each file in it."""
@@ -86,7 +90,8 @@ class _Transfer:
 
     def fetch(self, name: str, commit: str) -> Path:
         bar: Any = partial(_Bar, self._advance)
-        repository, get = self._repository, self._api.hf_hub_download
+        repository = self._repository
+        get = self._api.hf_hub_download
         path = self._run(
             lambda: get(
                 repository.name, name, revision=commit, cache_dir=repository.cache, tqdm_class=bar

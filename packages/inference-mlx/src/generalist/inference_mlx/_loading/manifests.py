@@ -13,7 +13,8 @@ from generalist.core import ConfigError, one_line
 from generalist.inference_mlx._loading.files import DOCUMENTS, GGUF_REMEDY, read_json
 
 PREFERRED_PACK = "qwen3.8:27b-mlx"
-_MANIFEST, _BLOB_ROOT = "GENERALIST_EMBEDDED_MANIFEST", "GENERALIST_EMBEDDED_BLOB_ROOT"
+_MANIFEST = "GENERALIST_EMBEDDED_MANIFEST"
+_BLOB_ROOT = "GENERALIST_EMBEDDED_BLOB_ROOT"
 _PART = r"\w[\w.-]{0,79}"
 _NAME = re.compile(rf"(?:(?:({_PART}(?::\d+)?)/)?({_PART})/)?({_PART})(?::({_PART}))?", re.ASCII)
 _MEDIA = "application/vnd.ollama.image."
@@ -73,7 +74,8 @@ def installed_pack(name: str, environment: Mapping[str, str]) -> Pack | None:
     """The pack called `[[host/]namespace/]model[:tag]`, if Ollama's store has it."""
     if not (match := _NAME.fullmatch(name)):
         return None
-    host, rest = match[1], (match[2] or "library", match[3], match[4] or "latest")
+    host = match[1]
+    rest = (match[2] or "library", match[3], match[4] or "latest")
     store = ollama_store(environment)
     layouts = {"manifests-v2": "ollama.com", "manifests": "registry.ollama.ai"}
     for layout, usual in layouts.items():
@@ -85,12 +87,14 @@ def installed_pack(name: str, environment: Mapping[str, str]) -> Pack | None:
 
 def overriding_pack(environment: Mapping[str, str]) -> Pack | None:
     """The pack that the two `GENERALIST_EMBEDDED_*` variables name, if they are set."""
-    manifest, blobs = environment.get(_MANIFEST), environment.get(_BLOB_ROOT)
+    manifest = environment.get(_MANIFEST)
+    blobs = environment.get(_BLOB_ROOT)
     if not (manifest or blobs):
         return None
     if not (manifest and blobs):
         raise ConfigError(f"Set both {_MANIFEST} and {_BLOB_ROOT}, or neither.")
-    path, root = Path(manifest).expanduser(), Path(blobs).expanduser()
+    path = Path(manifest).expanduser()
+    root = Path(blobs).expanduser()
     if not path.is_file():
         raise ConfigError(f"{_MANIFEST} must name a manifest, and {path} is not a file.")
     if not root.is_dir():

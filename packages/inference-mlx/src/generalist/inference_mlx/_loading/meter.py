@@ -12,8 +12,11 @@ class Meter:
     """Reports a job's start and its end, and between them at most once an `INTERVAL`."""
 
     def __init__(self, report: Report, activity: str, total: int) -> None:
-        self._report, self._activity, self._total = report, activity, total
-        self._done, self._due = 0, 0.0
+        self._report = report
+        self._activity = activity
+        self._total = total
+        self._done = 0
+        self._due = 0.0
         self.advance(0)
 
     def advance(self, size: int) -> None:

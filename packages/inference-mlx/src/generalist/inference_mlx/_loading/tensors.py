@@ -37,7 +37,8 @@ def read_weights(paths: tuple[Path, ...]) -> Weights:
                 _check_type(name, tensors, metadata)
         weights |= {_renamed(k): v for k, v in tensors.items() if not k.endswith(_UNUSED)}
     for name in [name for name in weights if name.endswith(".global_scale")]:
-        scale, packed = weights[name].astype(mx.float32), name.replace(".global_scale", ".weight")
+        scale = weights[name].astype(mx.float32)
+        packed = name.replace(".global_scale", ".weight")
         weights[name] = scale.reshape(() if scale.size == 1 else (-1,))
         if packed in weights and weights[packed].dtype == mx.uint8:
             weights[packed] = weights[packed].view(mx.uint32)

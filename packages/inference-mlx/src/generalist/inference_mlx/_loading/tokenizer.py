@@ -30,6 +30,7 @@ def stop_ids(files: ModelFiles, tokenizer: Any) -> frozenset[int]:
     for source in (config, config.get("text_config"), files.document("generation_config.json")):
         named = source.get("eos_token_id") if isinstance(source, dict) else None
         ids += named if isinstance(named, list) else [named]
-    added, template = tokenizer.get_added_vocab(), str(tokenizer.chat_template or "<|im_end|>")
+    added = tokenizer.get_added_vocab()
+    template = str(tokenizer.chat_template or "<|im_end|>")
     ids += [added.get(token) for token in _ENDS_OF_TURN if token in template]
     return frozenset(number for number in ids if isinstance(number, int))

@@ -13,7 +13,8 @@ _MOST_PAGES = 100
 
 class Models:
     def __init__(self, endpoint: Endpoint, model: str) -> None:
-        self._endpoint, self._model = endpoint, model
+        self._endpoint = endpoint
+        self._model = model
         self._description: object = None
         self._lookups_left = _MOST_LOOKUPS
         self._looking = asyncio.Lock()

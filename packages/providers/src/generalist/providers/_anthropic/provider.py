@@ -49,7 +49,8 @@ class AnthropicMessages:
         silence_timeout: float | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> None:
-        self.name, self.model = name, model
+        self.name = name
+        self.model = model
         address = Address.parse(base_url).without("/messages").ending_in("/v1")
         key = checked_key(api_key, key_source)
         # Gateways are not known to take the current version, and our requests suit both.
@@ -82,7 +83,8 @@ class AnthropicMessages:
         max_tokens = request.max_tokens or find_count(model, "max_tokens") or _FALLBACK_MAX_TOKENS
         described = Thinking.described_by(model)
         while True:
-            request, begun = self._refused.removed_from(request), False
+            request = self._refused.removed_from(request)
+            begun = False
             thinking = described or (self._assumed if request.effort else Thinking(()))
             fields = thinking.fields(request.effort, max_tokens)
             if notice := self._notice(request, fields):

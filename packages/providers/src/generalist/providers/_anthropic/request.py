@@ -98,11 +98,14 @@ def _turn(message: Message) -> _Turn:
     match message:
         case UserMessage():
             text = message.model_text if message.text.strip() or message.attachments else ""
-            role, blocks = "user", [*map(_image, message.images), *_text(text)]
+            role = "user"
+            blocks = [*map(_image, message.images), *_text(text)]
         case ToolResult():
-            role, blocks = "results", [_result(message)]
+            role = "results"
+            blocks = [_result(message)]
         case AssistantMessage():
-            role, blocks = "assistant", _reply(message)
+            role = "assistant"
+            blocks = _reply(message)
     return _Turn(role, blocks, to_json(blocks)[1:-1])
 
 
@@ -136,7 +139,8 @@ def _blocks(block: Block) -> list[JsonObject]:
         case Text():
             return _text(block.text)
         case ToolCall():
-            name, call_id = fit_name(block.name), fit_id(block.id)
+            name = fit_name(block.name)
+            call_id = fit_id(block.id)
             return [{"type": "tool_use", "id": call_id, "name": name, "input": block.arguments}]
         case Reasoning(opaque={"signature": signature}):
             return [{"type": "thinking", "thinking": block.text, "signature": signature}]

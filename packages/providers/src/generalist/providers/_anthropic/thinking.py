@@ -64,7 +64,8 @@ OLDER = Thinking(("enabled",))
 
 def shortfall(effort: Effort | None, fields: JsonObject) -> str:
     """How these fields differ from the effort that was asked for, if they do."""
-    level, kind = find(fields, "output_config", "effort"), find(fields, "thinking", "type")
+    level = find(fields, "output_config", "effort")
+    kind = find(fields, "thinking", "type")
     if effort is None or level == effort or kind == "enabled":
         return ""
     if effort == "none" and kind != "adaptive":

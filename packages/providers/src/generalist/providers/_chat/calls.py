@@ -10,7 +10,8 @@ from generalist.providers._wire.fields import field, find_count, parse
 
 class CallAccumulator:
     def __init__(self, draft: Draft, origin: str) -> None:
-        self._draft, self._origin = draft, origin
+        self._draft = draft
+        self._origin = origin
         self._extras: dict[int, JsonObject] = {}
         self._calls: list[PartialCall] = []
         self._at_index: dict[int, PartialCall] = {}
@@ -18,8 +19,10 @@ class CallAccumulator:
 
     def take(self, fragment: JsonObject, *, whole: bool = False) -> None:
         function = field(fragment, "function", dict)
-        index, call_id = find_count(fragment, "index"), field(fragment, "id", str)
-        name, arguments = field(function, "name", str), _as_text(function.get("arguments"))
+        index = find_count(fragment, "index")
+        call_id = field(fragment, "id", str)
+        name = field(function, "name", str)
+        arguments = _as_text(function.get("arguments"))
         extra = fragment.get("extra_content")
         if not (call_id or name or arguments or (extra and self._calls)):
             return

@@ -15,7 +15,8 @@ class ReasoningDetails:
         self._latest: dict[tuple[str, int | None], dict[str, list[str]]] = {}
 
     def take(self, fragment: JsonObject) -> None:
-        kind, index = field(fragment, "type", str), find_count(fragment, "index")
+        kind = field(fragment, "type", str)
+        index = find_count(fragment, "index")
         detail = self._latest.get((kind, index))
         own_id = field(fragment, "id", str)
         if detail is None or (own_id and detail.get("id", [own_id]) != [own_id]):

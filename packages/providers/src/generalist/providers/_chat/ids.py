@@ -15,7 +15,8 @@ class CallIds:
 
     def fit(self, call_id: str) -> str:
         if call_id not in self._given:
-            fitted, attempts = call_id, count()
+            fitted = call_id
+            attempts = count()
             while fitted in self._taken or not re.fullmatch(self.allowed, fitted):
                 seed = f"{next(attempts)} {call_id}".encode(errors="surrogatepass")
                 # Nine letters or digits is Mistral's rule, and passes every other.

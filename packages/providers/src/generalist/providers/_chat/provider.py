@@ -41,7 +41,8 @@ class ChatCompletions:
         silence_timeout: float | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> None:
-        self.name, self.model = name, model
+        self.name = name
+        self.model = model
         address = Address.parse(base_url).without(_ROUTE)
         key = checked_key(api_key, key_source)
         own = {"authorization": f"Bearer {key}"} if key else {}

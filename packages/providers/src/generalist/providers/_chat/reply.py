@@ -89,7 +89,8 @@ class ChatReader:
             reason = join(self._refusal) or "The server's content filter stopped the reply."
             return AssistantMessage((), "refusal", self._usage, reason)
         self._take_content(*self._think_tags.finish())
-        thought, text = join(self._thoughts), join(self._text)
+        thought = join(self._thoughts)
+        text = join(self._text)
         if not thought:
             thought, text = split_unopened_thought(text, self._request)
         content: list[Block] = [*self._reasoning(thought)]
@@ -193,7 +194,8 @@ def _text_alone(event: JsonObject) -> str:
 
 
 def _usage(usage: object) -> Usage | None:
-    prompt, completion = find_count(usage, "prompt_tokens"), find_count(usage, "completion_tokens")
+    prompt = find_count(usage, "prompt_tokens")
+    completion = find_count(usage, "completion_tokens")
     if prompt is None or completion is None:
         return None
     cached = [

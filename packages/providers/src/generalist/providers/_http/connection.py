@@ -27,7 +27,8 @@ class Connection:
     """
 
     def __init__(self, address: Address, failures: Failures) -> None:
-        self._address, self._failures = address, failures
+        self._address = address
+        self._failures = failures
         self._proxy = _proxy_for(address)
         self.reached = False
         limits = httpx.Limits(max_connections=None, keepalive_expiry=60)
@@ -91,7 +92,8 @@ class Connection:
         cause, remedy = _diagnosis(causes)
         detail = self._failures.quote(cause)
         if self._proxy and remedy != _TRUST_REMEDY:
-            detail, remedy = f"{detail}, through the proxy", _PROXY_REMEDY
+            detail = f"{detail}, through the proxy"
+            remedy = _PROXY_REMEDY
         # A server that has answered before is probably restarting. Otherwise the setup is wrong.
         passing = self.reached or isinstance(error, httpx.ConnectTimeout)
         return ProviderError(

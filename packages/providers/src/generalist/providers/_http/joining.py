@@ -42,7 +42,8 @@ class Joiner:
         return data[: len(data) - len(body)] + self._join(body) if self._joining else data
 
     def _join(self, data: bytes) -> bytes:
-        data, self._held = self._held + data, b""
+        data = self._held + data
+        self._held = b""
         start = at = min(self._left_of_chunk, len(data))
         self._left_of_chunk -= at
         whole: list[bytes] = []
@@ -57,7 +58,8 @@ class Joiner:
         if end > len(data):
             self._left_of_chunk = end - len(data)
         elif _START_OF_SIZE.fullmatch(rest):
-            self._held, rest = rest, b""
+            self._held = rest
+            rest = b""
         else:
             self._joining = False
         joined = b"".join(whole)
@@ -66,7 +68,8 @@ class Joiner:
 
 class _Stream(httpcore.AsyncNetworkStream):
     def __init__(self, stream: httpcore.AsyncNetworkStream) -> None:
-        self._stream, self._joiner = stream, Joiner()
+        self._stream = stream
+        self._joiner = Joiner()
 
     async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
         while data := await self._stream.read(max_bytes, timeout):

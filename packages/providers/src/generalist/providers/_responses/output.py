@@ -18,7 +18,8 @@ class Channel:
     """Text that comes twice, in deltas and then whole, and is shown and counted once."""
 
     def __init__(self, draft: Draft, shown_as: type[TextDelta | ReasoningDelta] | None) -> None:
-        self._draft, self._shown_as = draft, shown_as
+        self._draft = draft
+        self._shown_as = shown_as
         self._pieces: list[str] = []
 
     @property
@@ -41,8 +42,10 @@ class Channel:
 
 class Output:
     def __init__(self, draft: Draft) -> None:
-        self.text, self.thoughts = Channel(draft, TextDelta), Channel(draft, ReasoningDelta)
-        self.arguments, self.refusal = Channel(draft, None), Channel(draft, None)
+        self.text = Channel(draft, TextDelta)
+        self.thoughts = Channel(draft, ReasoningDelta)
+        self.arguments = Channel(draft, None)
+        self.refusal = Channel(draft, None)
         self._draft = draft
         self._blocks: list[Block] = []
         self._open_calls: list[PartialCall] = []
@@ -88,7 +91,8 @@ class Output:
 
     def _finish_reasoning(self, item: JsonObject) -> None:
         self._draft.count_block()
-        summary, content = _texts(item, "summary"), _texts(item, "content")
+        summary = _texts(item, "summary")
+        content = _texts(item, "content")
         text = self.thoughts.settle("\n\n".join(filter(None, content or summary)))
         self._latest = {}
         # With neither, an item is only an id, which a server that stores nothing cannot resolve.

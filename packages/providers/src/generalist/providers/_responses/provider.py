@@ -50,7 +50,8 @@ class Responses:
         silence_timeout: float | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> None:
-        self.name, self.model = name, model
+        self.name = name
+        self.model = model
         address = Address.parse(base_url).without(_ROUTE)
         key = checked_key(api_key, key_source)
         own = {"authorization": f"Bearer {key}"} if key else {}
@@ -71,7 +72,9 @@ class Responses:
     async def _stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
         request = await fit_images(request, _IMAGES)
         while True:
-            request, writer, begun = self._refused.removed_from(request), self._writer, False
+            request = self._refused.removed_from(request)
+            writer = self._writer
+            begun = False
             if request.effort and "reasoning" in writer.lacking and not self._warned:
                 self._warned = True
                 yield Notice(f"{self.model} takes no effort setting, so none is sent.", "warning")

@@ -92,7 +92,8 @@ def _reported(error: object) -> ReportedError:
 
 
 def _usage(usage: object) -> Usage | None:
-    prompt, output = find_count(usage, "input_tokens"), find_count(usage, "output_tokens")
+    prompt = find_count(usage, "input_tokens")
+    output = find_count(usage, "output_tokens")
     if prompt is None or output is None:
         return None
     return Usage(

@@ -113,7 +113,8 @@ def _reply(message: AssistantMessage) -> Iterator[JsonObject]:
             waiting += [opaque["item"]] if "item" in opaque else []
             labels = iter(opaque.get("following", ()))
             continue
-        item, label = _item(block), next(labels, {})
+        item = _item(block)
+        label = next(labels, {})
         if isinstance(block, ToolCall) or block.text.strip():
             # Reasoning that leads to nothing, as in a reply cut short, is refused.
             yield from waiting

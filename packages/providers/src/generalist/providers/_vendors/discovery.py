@@ -20,7 +20,8 @@ _HEAD_START_SECONDS = 0.2
 class Discovery:
     def __init__(self, server: Server, vendor: Vendor) -> None:
         self.facts = Facts()
-        self._server, self._vendor = server, vendor
+        self._server = server
+        self._vendor = vendor
         self._due = math.inf if vendor.lookup == "none" else 0.0
         self._lookup: asyncio.Task[None] | None = None
 

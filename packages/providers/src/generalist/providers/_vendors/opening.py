@@ -24,7 +24,8 @@ def open_provider(
 
     `settings` holds the `[providers.NAME]` tables. Nothing is contacted yet. Raises `ConfigError`.
     """
-    environment, tables = _without_blanks(environment), _tables(settings)
+    environment = _without_blanks(environment)
+    tables = _tables(settings)
     name = name.strip().lower() if name else _choose(environment, tables)
     if name not in tables:
         raise ConfigError(

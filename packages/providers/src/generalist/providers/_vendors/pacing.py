@@ -19,13 +19,15 @@ class _Bucket:
     def __init__(self, per_minute: float) -> None:
         self.size = max(per_minute, 1)
         self._per_second = per_minute / 60
-        self._level, self._at = self.size, time.monotonic()
+        self._level = self.size
+        self._at = time.monotonic()
 
     def take(self, amount: float) -> float:
         """The seconds until this much is really there. A negative amount is given back."""
         now = time.monotonic()
         level = min(self._level + (now - self._at) * self._per_second, self.size)
-        self._level, self._at = min(level - amount, self.size), now
+        self._level = min(level - amount, self.size)
+        self._at = now
         return max(-self._level / self._per_second, 0)
 
 
@@ -67,7 +69,8 @@ class Reservation:
 
 class Pace:
     def __init__(self, provider: str, settings: ProviderSettings) -> None:
-        self._provider, self._settings = provider, settings
+        self._provider = provider
+        self._settings = settings
 
     @contextmanager
     def reserve(self, request: Request) -> Iterator[Reservation]:

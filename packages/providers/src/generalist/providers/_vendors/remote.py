@@ -61,7 +61,8 @@ class RemoteProvider(Provider, Protocol):
 
 class Remote:
     def __init__(self, target: Target, model: str) -> None:
-        self.name, self.model = target.name, model or _WHICHEVER_IS_LOADED
+        self.name = target.name
+        self.model = model or _WHICHEVER_IS_LOADED
         self._target = target
         self._unnamed = self.model == _WHICHEVER_IS_LOADED and target.vendor.is_local
         self._server = Server(target, self.model)
@@ -90,7 +91,8 @@ class Remote:
         await self._discovery.refresh(self._wire)
         if wait:
             await self._discovery.settled()
-        found, declared = self._discovery.facts.window, self._declared_window()
+        found = self._discovery.facts.window
+        declared = self._declared_window()
         if found and declared and self._target.settings.context_window:
             return min(found, declared, key=lambda window: window.tokens)
         return found or declared
@@ -147,5 +149,6 @@ class Remote:
                 f"/model {self.name} MODEL, or set model in [providers.{self.name}]."
             )
         if self._unnamed:  # Another request may have got here first.
-            self.model, self._unnamed = models[0], False
+            self.model = models[0]
+            self._unnamed = False
             self._wire = self._open_wire()

@@ -24,15 +24,18 @@ class Server:
         if target.vendor.format == "messages":
             api = api.without("/messages").ending_in("/v1")
             headers = {"x-api-key": target.key, "anthropic-version": "2023-06-01"}
-        root, root_headers = api.without("/v1"), headers
+        root = api.without("/v1")
+        root_headers = headers
         if target.vendor.lookup == "gemini":
-            root, root_headers = api.without("/openai"), {"x-goog-api-key": target.key}
+            root = api.without("/openai")
+            root_headers = {"x-goog-api-key": target.key}
 
         def endpoint(address: Address, headers: dict[str, str]) -> Endpoint:
             failures = Failures(address, model, target.key_source, target.key)
             return Endpoint(failures, headers | dict(target.headers), target.silence)
 
-        self._api, self._root = endpoint(api, headers), endpoint(root, root_headers)
+        self._api = endpoint(api, headers)
+        self._root = endpoint(root, root_headers)
 
     async def models(self, seconds: float = _LIST_SECONDS) -> dict[str, object]:
         """Each model's entry, by its id. Raises `ProviderError`."""

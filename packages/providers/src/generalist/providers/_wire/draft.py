@@ -56,7 +56,8 @@ class Draft:
 
     def take_news(self) -> list[StreamItem]:
         """What has arrived since the last time, with each run of deltas joined into one."""
-        news, self._news = self._news, []
+        news = self._news
+        self._news = []
         items: list[StreamItem] = []
         for kind, run in groupby(news, key=lambda item: item[0]):
             texts = [text for _, text in run]

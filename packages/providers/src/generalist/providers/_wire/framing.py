@@ -70,8 +70,10 @@ class Framer:
 
     def _read_line(self, line: bytes) -> Frame | None:
         if not line:
-            name, data = self._name, b"\n".join(self._data)
-            self._name, self._data = b"", []
+            name = self._name
+            data = b"\n".join(self._data)
+            self._name = b""
+            self._data = []
             if data.strip():
                 return name.decode(errors="replace"), data.decode(errors="replace")
             return None

@@ -59,7 +59,8 @@ def _images(request: Request) -> list[Image]:
 def _newest(fitted: list[Image | str], limits: ImageLimits) -> list[Image | str]:
     """Give up the oldest images a batch at a time, since each such edit loses the prompt cache."""
     places = [(i, len(item.data)) for i, item in enumerate(fitted) if isinstance(item, Image)]
-    first = size = 0
+    first = 0
+    size = 0
 
     def is_over(last: int, share: float) -> bool:
         return last - first + 1 > limits.count * share or size > limits.request_bytes * share
@@ -83,7 +84,8 @@ def _with(request: Request, outcomes: Sequence[Image | str]) -> Request:
 def _settled(message: Message, outcomes: Iterator[Image | str]) -> Message:
     if isinstance(message, AssistantMessage) or not message.images:
         return message
-    texts, kept = [message.text], []
+    texts = [message.text]
+    kept = []
     for image, outcome in zip(message.images, outcomes, strict=False):
         if isinstance(outcome, Image):
             kept.append(outcome)

@@ -27,9 +27,14 @@ _INDENT = [Segment("  ")]
 _SUMMARY = 300
 _NOTE_ROOM = len("  · 10m 00s")
 # How much the folded form shows.
-_SOURCE_LINES, _DIFF_LINES, _OUTPUT_ROWS, _CALLS, _EDIT_CALLS = 4, 12, 5, 5, 5
+_SOURCE_LINES = 4
+_DIFF_LINES = 12
+_OUTPUT_ROWS = 5
+_CALLS = 5
+_EDIT_CALLS = 5
 # How many nested calls are remembered, besides the latest edits.
-_KEPT_CALLS, _KEPT_EDITS = 200, 50
+_KEPT_CALLS = 200
+_KEPT_EDITS = 50
 
 
 @dataclass(slots=True, eq=False)
@@ -58,7 +63,8 @@ class CallBlock(Block):
         *,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self.call, self.result = call, result
+        self.call = call
+        self.result = result
         self.unfolded = False
         self._clock = clock
         self._started: float | None = None
@@ -92,7 +98,8 @@ class CallBlock(Block):
         source = self._source = self._source or PreviewBlock.of(self.call)
         room = room_beside(_INDENT, width)
         title = [_mark(self._outcome, theme), Segment(one_line(self.call.name, _SUMMARY), BOLD)]
-        summary, note = summarise_call(self.call, _SUMMARY), self._note(theme)
+        summary = summarise_call(self.call, _SUMMARY)
+        note = self._note(theme)
         show_source = self.unfolded or source.preview.kind != "json"
         if source.preview.kind in ("python", "shell"):
             fits = measure([*title, Segment(summary)]) + _NOTE_ROOM <= width
@@ -135,7 +142,8 @@ class CallBlock(Block):
         self._call_count += 1
         parent = self._calls.get(parent_id or "")
         place = (*(parent.place if parent else ()), self._call_count)
-        name, summary = one_line(call.name, _SUMMARY), summarise_call(call, _SUMMARY)
+        name = one_line(call.name, _SUMMARY)
+        summary = summarise_call(call, _SUMMARY)
         nested = _Nested(name, summary, edit, parent, place)
         self._calls[call.id] = nested
         if len(self._calls) > _KEPT_CALLS:
@@ -150,7 +158,8 @@ class CallBlock(Block):
 
     def _finish(self, call: ToolCall, result: ToolResult, parent_id: str | None) -> None:
         nested = self._calls.get(call.id) or self._add(call, parent_id)
-        nested.outcome, nested.output = result.outcome, Output()
+        nested.outcome = result.outcome
+        nested.output = Output()
         if result.outcome != "ok":
             nested.edit = None
             nested.output.feed(one_line(result.text, _SUMMARY))

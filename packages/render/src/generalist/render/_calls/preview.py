@@ -76,5 +76,6 @@ def _diff_line(text: str, width: int, theme: Theme) -> list[Line]:
     style = {"+": theme.success, "-": theme.error, "@": theme.accent}.get(text[:1])
     if not text.strip(" "):
         return [[]]
-    sign, rest = [Segment(text[0], style)], [Segment("┆", theme.muted)]
+    sign = [Segment(text[0], style)]
+    rest = [Segment("┆", theme.muted)]
     return hang(sign, rest, [Segment(text[1:], style)], width, words=False)

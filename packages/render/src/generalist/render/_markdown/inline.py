@@ -24,7 +24,8 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _TICKS = re.compile("`+")
-_UNDERLINE, _STRIKE = Style(underline=True), Style(strike=True)
+_UNDERLINE = Style(underline=True)
+_STRIKE = Style(strike=True)
 
 
 @dataclass(slots=True)
@@ -43,7 +44,8 @@ class Inline:
     """Reads `text`. Whatever is not well-formed Markdown stays as it was written."""
 
     def __init__(self, text: str, theme: Theme) -> None:
-        self._text, self._theme = text, theme
+        self._text = text
+        self._theme = theme
         self._parts: list[_Part] = []
         self._openers: dict[str, list[int]] = defaultdict(list)
         self._loose_ticks = False
@@ -111,15 +113,19 @@ class Inline:
 
     def _emphasis(self, token: re.Match[str]) -> None:
         start, end = token.span()
-        before, after = self._text[start - 1 : start] or " ", self._text[end : end + 1] or " "
+        before = self._text[start - 1 : start] or " "
+        after = self._text[end : end + 1] or " "
         mark = token[0][0]
-        can_open, can_close = _leans_on(after, before), _leans_on(before, after)
+        can_open = _leans_on(after, before)
+        can_close = _leans_on(before, after)
         # snake_case and 2*3*4 are not emphasis.
         if mark == "_" or (before + after).isascii():
             in_word = before.isalnum() and after.isalnum()
             if in_word and (mark == "_" or len(token[0]) == 1 or after.isdigit()):
-                can_open = can_close = False
-        part, openers = _Part(token[0]), self._openers[mark]
+                can_open = False
+                can_close = False
+        part = _Part(token[0])
+        openers = self._openers[mark]
         while can_close and openers and len(part.text) > (mark == "~"):
             self._pair(openers, part)
         if can_open and len(part.text) > (mark == "~"):
@@ -131,7 +137,8 @@ class Inline:
         struck = opener.text[0] == "~"
         size = min(2, len(opener.text), len(closer.text))
         style = _STRIKE if struck else BOLD if size == 2 else ITALIC
-        opener.text, closer.text = opener.text[size:], closer.text[size:]
+        opener.text = opener.text[size:]
+        closer.text = closer.text[size:]
         opener.opens.append(style)
         closer.closes.append(style)
         if len(opener.text) <= struck:

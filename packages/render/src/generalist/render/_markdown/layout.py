@@ -24,12 +24,16 @@ class Layout:
     """Takes clean source, a line or a piece of one at a time, and adds final lines to `out`."""
 
     def __init__(self, width: int, theme: Theme) -> None:
-        self.width, self.theme = width, theme
+        self.width = width
+        self.theme = theme
         self.out: list[Line] = []
         self._containers: tuple[Container, ...] = ()
         self._marked = 0  # how many of them have shown their first margin
-        self._begun = self._gap = self._in_paragraph = False
-        self._fence, self._fence_indent = "", 0
+        self._begun = False
+        self._gap = False
+        self._in_paragraph = False
+        self._fence = ""
+        self._fence_indent = 0
         self._highlighter = Highlighter("")
         self._header: str | None = None  # a line with a pipe, until the next says what it is
         self._table: Table | None = None
@@ -80,7 +84,8 @@ class Layout:
             self._table = None
             self._set_apart()
         elif self._header is not None:
-            header, self._header = self._header, None
+            header = self._header
+            self._header = None
             self._prose(header, ends=True)
 
     def _start(self, text: str, ends: bool) -> None:
@@ -88,7 +93,8 @@ class Layout:
         if opened := len(containers) > len(self._containers):
             self._leave_gap()
             self._containers = containers
-        continues, self._in_paragraph = self._in_paragraph and not opened, False
+        continues = self._in_paragraph and not opened
+        self._in_paragraph = False
         if not text.strip(" "):
             if opened:
                 self._emit([[]])
@@ -109,12 +115,15 @@ class Layout:
             self._prose(text, ends)
 
     def _prose(self, text: str, ends: bool) -> None:
-        self._verbatim, self._style, self._in_paragraph = False, None, True
+        self._verbatim = False
+        self._style = None
+        self._in_paragraph = True
         self._flow(self._inline(text), ends)
 
     def _heading(self, level: int, text: str, ends: bool) -> None:
         self._set_apart()
-        self._verbatim, self._style = False, (self.theme.accent + BOLD if level < 3 else BOLD)
+        self._verbatim = False
+        self._style = self.theme.accent + BOLD if level < 3 else BOLD
         words, _, last = text.rstrip(" ").rpartition(" ")
         line = self._inline(words if ends and words and not last.strip("#") else text)
         self._flow(line, ends)
@@ -124,12 +133,14 @@ class Layout:
 
     def _open_fence(self, indent: str, fence: str, info: str) -> None:
         self._set_apart()
-        self._fence, self._fence_indent = fence, len(indent)
+        self._fence = fence
+        self._fence_indent = len(indent)
         self._highlighter = Highlighter(re.split("[ ,:{]", info, maxsplit=1)[0])
         self._show([Segment(f"╭─ {info}".rstrip(), self.theme.muted)])
 
     def _code(self, text: str, ends: bool) -> None:
-        mark, spaces = text.strip(" "), len(text) - len(text.lstrip(" "))
+        mark = text.strip(" ")
+        spaces = len(text) - len(text.lstrip(" "))
         closes = mark.startswith(self._fence) and not mark.strip(self._fence[0])
         if closes and ends and spaces < self._fence_indent + 4:
             self.close()
@@ -181,7 +192,8 @@ class Layout:
         if rows:
             self._leave_gap()
             first = self._margin(self._marked)
-            self._marked, self._begun = len(self._containers), True
+            self._marked = len(self._containers)
+            self._begun = True
             self.out += beside(first, self._margin(self._marked), rows, self.width)
 
     def _set_apart(self) -> None:
@@ -236,7 +248,9 @@ class Skimmer(Layout):
         self._emit([])
 
     def _emit(self, rows: list[Line]) -> None:
-        self._marked, self._begun, self._gap = len(self._containers), True, False
+        self._marked = len(self._containers)
+        self._begun = True
+        self._gap = False
 
     def _leave_gap(self) -> None:
         self._gap = False

@@ -47,7 +47,8 @@ class MarkdownParts:
         self._fragments: list[str] = []
         self._lines: list[str] = []
         self._open = ""
-        self._start = self._size = 0
+        self._start = 0
+        self._size = 0
 
     def feed(self, text: str) -> None:
         """Add text, and do no work on it yet."""
@@ -90,8 +91,10 @@ class MarkdownParts:
                 skimmer.close()
             if not skimmer.holding:
                 self._parts.append(self._part("".join(self._lines), last=False))
-                self._before, self._lines = skimmer.fork(), []
-                self._start, self._size = self._start + self._size, 0
+                self._before = skimmer.fork()
+                self._lines = []
+                self._start = self._start + self._size
+                self._size = 0
 
     def _part(self, text: str, *, last: bool) -> MarkdownPart:
         return MarkdownPart(self._start, text, self._before, self._reasoning, last)

@@ -39,7 +39,8 @@ class MarkdownStream:
     def take(self) -> list[Line]:
         """The lines that have become final since the last call. They never change."""
         self._advance()
-        lines, self._layout.out = self._layout.out, []
+        lines = self._layout.out
+        self._layout.out = []
         return self._dressed(lines)
 
     def tail(self) -> list[Line]:
@@ -81,7 +82,8 @@ class MarkdownStream:
 
     def _piece(self, text: str) -> int:
         """How much of the text can be laid out before more of its line is known."""
-        layout, size = self._layout, _USUAL_PIECE
+        layout = self._layout
+        size = _USUAL_PIECE
         while not layout.in_fence and (word := _WORD_END.search(text, size)):
             piece = text[: word.start() + 1]
             if not layout.in_line and _NOT_PROSE.search(piece):

@@ -28,7 +28,8 @@ class Table:
 
     @classmethod
     def begun_by(cls, header: str, delimiter: str) -> "Table | None":
-        names, marks = _split(header), [mark.strip() for mark in _split(delimiter)]
+        names = _split(header)
+        marks = [mark.strip() for mark in _split(delimiter)]
         if len(names) != len(marks) or not all(map(_DELIMITER.fullmatch, marks)):
             return None
         return cls(names, list(map(_alignment, marks)))
@@ -59,7 +60,8 @@ class Table:
         return Grid(header, rows, width, theme, self.alignments, slack)
 
     def _row(self, text: str, theme: Theme) -> Row:
-        cells, last = _split(text), len(self.header) - 1
+        cells = _split(text)
+        last = len(self.header) - 1
         cells = [*cells[:last], *[""] * (last - len(cells)), "|".join(cells[last:])]
         return [_cell(cell, theme) for cell in cells]
 

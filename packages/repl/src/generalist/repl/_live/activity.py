@@ -20,9 +20,11 @@ _THOUGHT_ROWS = 3
 class Activity:
     def __init__(self, theme: Theme, stop_key: str) -> None:
         self.busy = False
-        self._theme, self._stop_key = theme, stop_key
+        self._theme = theme
+        self._stop_key = stop_key
         self._doing = "Working"
-        self._since = self._retry_at = 0.0
+        self._since = 0.0
+        self._retry_at = 0.0
         self._calls: set[str] = set()
         self._thought: MarkdownStream | None = None
         self._thought_rows: deque[Line] = deque(maxlen=_THOUGHT_ROWS)
@@ -36,14 +38,16 @@ class Activity:
             self._thought.feed(event.text)
             self._doing = "Thinking"
         elif not self._calls and (doing := _doing(event)):  # in a call, a request is a subagent's
-            self._doing, self._thought = doing, None
+            self._doing = doing
+            self._thought = None
             self._thought_rows.clear()
         if isinstance(event, core.ToolStarted) and event.parent_id is None:
             self._calls.add(event.call.id)
         if isinstance(event, core.Retrying):
             self._retry_at = time.monotonic() + event.delay
         if isinstance(event, core.BusyChanged):
-            self.busy, self._since = event.busy, time.monotonic()
+            self.busy = event.busy
+            self._since = time.monotonic()
 
     def lines(self, width: int) -> list[Line]:
         if not self.busy:

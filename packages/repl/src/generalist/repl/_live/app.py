@@ -37,10 +37,13 @@ class LineMode:
     """Events are gathered, and drawn once a frame. Keys are drawn at once."""
 
     def __init__(self, session: Session, settings: ReplSettings) -> None:
-        self._session, self._vi, self._theme = session, settings.vi_keys, _look.theme()
+        self._session = session
+        self._vi = settings.vi_keys
+        self._theme = _look.theme()
         self._transcript = Transcript(Scrollback(margin=True))
         self._activity = Activity(self._theme, "Ctrl+C" if self._vi else "Esc")
-        self._screen, self._keyboard = Screen(), Keyboard(vi=self._vi)
+        self._screen = Screen()
+        self._keyboard = Keyboard(vi=self._vi)
         self.composer = Composer(session, self._draw)
         self.asking = Asking(session, self.composer, self._transcript.remark, self._draw_soon)
         self._region = Region(self.composer.buffer, self._theme)
@@ -229,7 +232,8 @@ class LineMode:
             return
         if self._frame:
             self._frame.cancel()
-        self._frame, self._delay = asyncio.get_running_loop().call_later(delay, self._draw), delay
+        self._frame = asyncio.get_running_loop().call_later(delay, self._draw)
+        self._delay = delay
 
     def _draw(self) -> None:
         self._app.invalidate()
@@ -269,7 +273,8 @@ class LineMode:
         return lines[max(len(lines) - room, 0) :]
 
     def _below(self, width: int, height: int) -> list[Line]:
-        composer, theme = self.composer, self._theme
+        composer = self.composer
+        theme = self._theme
         if composer.menu:
             items = [(item.text, item.description) for item in composer.menu]
             return rows.list_rows(

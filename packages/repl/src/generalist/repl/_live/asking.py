@@ -15,8 +15,11 @@ from generalist.repl._live.rows import BOLD, list_rows
 
 # In seconds: how long the source is shown before the choices, how long a draft must have rested,
 # and how long a letter must stay alone before it is an answer and not the start of a word.
-_READING, _RESTING, _ALONE = 0.25, 1.5, 0.5
-_LIST_ROWS, _LABEL_ROWS = 10, 3
+_READING = 0.25
+_RESTING = 1.5
+_ALONE = 0.5
+_LIST_ROWS = 10
+_LABEL_ROWS = 3
 _MOST_DOTS = 200
 
 
@@ -30,13 +33,16 @@ class Asking:
         remark: Callable[[Notice], None],
         redraw: Callable[[], None],
     ) -> None:
-        self._session, self._composer = session, composer
-        self._remark, self._redraw = remark, redraw
+        self._session = session
+        self._composer = composer
+        self._remark = remark
+        self._redraw = redraw
         self.question: Question | None = None
         self.ready: Question | None = None
         self.letter = ""
         self.secret = ""
-        self._chosen, self._digits = 0, ""
+        self._chosen = 0
+        self._digits = ""
         self._rested_at = 0.0
         self._set_aside: Document | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -53,7 +59,9 @@ class Asking:
         return isinstance(self.question, core.TextAsked) and self.question.secret
 
     def open(self, question: Question) -> None:
-        self.question, self._chosen, self._digits = question, 0, ""
+        self.question = question
+        self._chosen = 0
+        self._digits = ""
         if self.is_secret:  # what went into the draft during a wait would be seen
             self.cancel_timer()
             self._get_ready()
@@ -62,7 +70,10 @@ class Asking:
 
     def close(self) -> None:
         self.cancel_timer()
-        self.question, self.ready, self.letter, self.secret = None, None, "", ""
+        self.question = None
+        self.ready = None
+        self.letter = ""
+        self.secret = ""
         if self._set_aside is not None:
             self._composer.buffer.reset(self._set_aside)
         self._set_aside = None
@@ -102,7 +113,8 @@ class Asking:
         count = len(self.ready.options) if isinstance(self.ready, core.ChoiceAsked) else 0
         for digits in (self._digits + digit, digit):
             if 0 < int(digits) <= count:
-                self._chosen, self._digits = int(digits) - 1, digits
+                self._chosen = int(digits) - 1
+                self._digits = digits
                 return
 
     def confirm(self) -> None:
@@ -172,7 +184,8 @@ class Asking:
                 self._wait(_READING)
 
     def _wait(self, least: float) -> None:
-        self.ready, self.letter = None, ""
+        self.ready = None
+        self.letter = ""
         self._after(max(least, self._rested_at - time.monotonic()), self._get_ready)
 
     def _get_ready(self) -> None:

@@ -61,7 +61,9 @@ def bindings(mode: "LineMode") -> KeyBindingsBase:
 
 
 def _prompt(mode: "LineMode") -> KeyBindings:
-    keys, composer, editing = KeyBindings(), mode.composer, ~is_searching
+    keys = KeyBindings()
+    composer = mode.composer
+    editing = ~is_searching
     empty = Condition(lambda: not composer.buffer.text)
     keys.add("enter", filter=editing)(lambda _: mode.send(follow_up=False))
     keys.add(ALT_ENTER, filter=editing)(lambda _: mode.send(follow_up=True))
@@ -82,7 +84,8 @@ def _prompt(mode: "LineMode") -> KeyBindings:
 
 
 def _menu(composer: Composer) -> KeyBindings:
-    keys, shown = KeyBindings(), Condition(lambda: bool(composer.menu))
+    keys = KeyBindings()
+    shown = Condition(lambda: bool(composer.menu))
     chosen = Condition(lambda: composer.chosen is not None)
     keys.add("down", filter=shown)(lambda _: composer.move(1))
     keys.add("up", filter=shown)(lambda _: composer.move(-1))

@@ -12,7 +12,8 @@ from prompt_toolkit.history import InMemoryHistory
 from generalist.core import Completion, Session
 from generalist.render import line_of, mark_pasted, unmarked
 
-_MOST_CHARACTERS, _MOST_LINES = 4_000, 50
+_MOST_CHARACTERS = 4_000
+_MOST_LINES = 50
 _FOLDED = re.compile(r"\[paste \d+: [\d,]+ \w+\]")
 
 
@@ -20,7 +21,8 @@ class Composer:
     """Long text stands in the draft as a short label, which keeps each keystroke cheap."""
 
     def __init__(self, session: Session, redraw: Callable[[], None]) -> None:
-        self._session, self._redraw = session, redraw
+        self._session = session
+        self._redraw = redraw
         self._history = InMemoryHistory()
         self._folded: dict[str, str] = {}
         self._completing: asyncio.Task[None] | None = None
@@ -97,7 +99,9 @@ class Composer:
     def close_menu(self) -> None:
         if self._completing:
             self._completing.cancel()
-        self.menu, self.chosen, self._completing = (), None, None
+        self.menu = ()
+        self.chosen = None
+        self._completing = None
 
     def move(self, step: int) -> None:
         start = -1 if step > 0 else 0
@@ -110,7 +114,8 @@ class Composer:
         if not found or self.buffer.document != before:
             return self.buffer.document != before
         self.note_place()
-        self.menu, start = found, found[0].start
+        self.menu = found
+        start = found[0].start
         shared = commonpath([item.text * (item.start == start) for item in found])
         if len(found) == 1:
             self.accept(found[0])
@@ -136,7 +141,8 @@ class Composer:
     async def _fill_menu(self) -> None:
         found = await self._completions(self.buffer.document.text_before_cursor)
         if found or self.menu:
-            self.menu, self.chosen = found, None
+            self.menu = found
+            self.chosen = None
             self._redraw()
 
     def _fold(self, text: str) -> str:

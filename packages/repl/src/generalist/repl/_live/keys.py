@@ -14,9 +14,12 @@ QUIET = 0.025
 """Keys that come closer together than this many seconds were not typed one by one."""
 
 # prompt-toolkit has no names for these, and as sequences they would make Esc wait for a second key.
-ALT_ENTER, ALT_UP, ESC = Keys.F22, Keys.F23, Keys.F24
+ALT_ENTER = Keys.F22
+ALT_UP = Keys.F23
+ESC = Keys.F24
 
-_PASTE_START, _PASTE_END = "\x1b[200~", "\x1b[201~"
+_PASTE_START = "\x1b[200~"
+_PASTE_END = "\x1b[201~"
 _LONGEST_TYPED = 64
 _CHUNK = 65_536
 _TOKEN = re.compile(
@@ -29,7 +32,9 @@ _KITTY = re.compile(r"\x1b\[(\d{1,7})[\d:]*(?:;(\d{0,3})[\d:]*(?:;(\d{1,7}(?::\d
 _XTERM = re.compile(r"\x1b\[27;(\d{1,3});(\d{1,7})~")
 _NEEDS_CONTEXT = re.compile(r"[\r\t\x1b]")
 _OURS = {"\x1b\r": ALT_ENTER, "\x1b[1;3A": ALT_UP, "\x1b[1;9A": ALT_UP, "\x1b\x1b[A": ALT_UP}
-_SHIFT, _ALT, _CONTROL = 1, 2, 4
+_SHIFT = 1
+_ALT = 2
+_CONTROL = 4
 
 
 class KeyDecoder:

@@ -68,20 +68,19 @@ class Region:
             wrap_lines=True,
             get_line_prefix=self._prefix,
         )
-        above, below = (
-            Window(
-                FormattedTextControl(lambda: fragments(self.above)), height=lambda: len(self.above)
-            ),
-            Window(
-                FormattedTextControl(lambda: fragments(self.below)), height=lambda: len(self.below)
-            ),
+        above = Window(
+            FormattedTextControl(lambda: fragments(self.above)), height=lambda: len(self.above)
+        )
+        below = Window(
+            FormattedTextControl(lambda: fragments(self.below)), height=lambda: len(self.below)
         )
         rows = HSplit([above, self._prompt, search, below], Window(), align=VerticalAlign.TOP)
         self.layout = Layout(rows, self._prompt)
 
     def resize(self, width: int) -> int:
         """Take a width. Returns how many rows the terminal has added by wrapping what was drawn."""
-        narrower, self._width = width < self._width, width
+        narrower = width < self._width
+        self._width = width
         if not (narrower and _look.rewraps()):
             return 0
         return sum(max(Segment.get_line_length(line) - 1, 0) // width for line in self.above)

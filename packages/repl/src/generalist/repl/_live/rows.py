@@ -62,7 +62,8 @@ def status_row(status: Status, mode: str, width: int, theme: Theme) -> Line:
     vi = Segment(mode, theme.accent)
     hint = Segment("" if status.goal else "/help", theme.muted)
 
-    room, kept = width + 1, list[Segment]()
+    room = width + 1
+    kept = list[Segment]()
     for part in (vi, policy, model, context, goal, decisions, hint):
         if part.text and part not in kept and part.cell_length + 3 <= room:
             room -= part.cell_length + 3

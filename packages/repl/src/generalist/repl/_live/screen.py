@@ -17,8 +17,10 @@ from generalist.render import Line, to_ansi
 from generalist.repl import _look
 
 # Bracketed paste, and xterm's modifyOtherKeys, which tells Shift+Enter from Enter.
-_MODES_ON, _MODES_OFF = "\x1b[?2004h\x1b[>4;1m\x1b[0m", "\x1b[?2004l\x1b[>4m\x1b[0m"
-_FRAME_START, _FRAME_END = "\x1b[?2026h", "\x1b[?2026l"
+_MODES_ON = "\x1b[?2004h\x1b[>4;1m\x1b[0m"
+_MODES_OFF = "\x1b[?2004l\x1b[>4m\x1b[0m"
+_FRAME_START = "\x1b[?2026h"
+_FRAME_END = "\x1b[?2026l"
 
 
 class Screen(Vt100_Output):
@@ -33,7 +35,9 @@ class Screen(Vt100_Output):
             enable_cpr=False,
         )
         self.lent = False
-        self._in_frame = self._modes_on = self._modes_wanted = False
+        self._in_frame = False
+        self._modes_on = False
+        self._modes_wanted = False
 
     def begin_frame(self) -> None:
         """Hold everything back until `end_frame`, so that no erased state is ever seen."""

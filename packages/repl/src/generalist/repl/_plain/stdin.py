@@ -42,7 +42,8 @@ async def typed_text() -> str | None:
 @contextmanager
 def without_echo() -> Iterator[None]:
     """Have the terminal show nothing of what is typed but the end of the line."""
-    usual, quiet = termios.tcgetattr(0), termios.tcgetattr(0)
+    usual = termios.tcgetattr(0)
+    quiet = termios.tcgetattr(0)
     quiet[_LOCAL_MODES] = quiet[_LOCAL_MODES] & ~termios.ECHO | termios.ECHONL
     termios.tcsetattr(0, termios.TCSANOW, quiet)
     try:
@@ -81,7 +82,8 @@ async def _chunks() -> AsyncIterator[bytes]:
 
 
 async def _read() -> bytes:
-    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    readable = asyncio.Event()
     try:
         loop.add_reader(0, readable.set)
     except OSError:  # a file cannot be waited on, and never needs to be

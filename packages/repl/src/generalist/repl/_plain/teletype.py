@@ -55,7 +55,8 @@ class Teletype:
 
     def _answer(self, text: str) -> bool:
         """Returns whether the text was an answer. Anything else is a prompt, and so is not lost."""
-        question, word = self._question, text.strip().lower()
+        question = self._question
+        word = text.strip().lower()
         if question is None or time.monotonic() < self._answerable_at:
             return False
         answers = _answers(question)
@@ -81,7 +82,8 @@ class Teletype:
         self._printer.feed(event)
         match event:
             case core.TextAsked(secret=True):  # with no wait, in which it would be a prompt
-                self._question, self._answerable_at = event, 0.0
+                self._question = event
+                self._answerable_at = 0.0
                 self._hiding.enter_context(without_echo())
                 self._cue_after(0)
             case core.PermissionAsked() | core.ChoiceAsked() | core.TextAsked():

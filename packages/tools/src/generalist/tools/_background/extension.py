@@ -69,7 +69,8 @@ class Processes(Extension):
         return "\n".join([heading, *lines]) if lines else ""
 
     async def aclose(self) -> None:
-        jobs, self._jobs = self._jobs, {}
+        jobs = self._jobs
+        self._jobs = {}
         await asyncio.gather(*(job.stop() for job in jobs.values()))
 
     async def _stop_all(self) -> None:

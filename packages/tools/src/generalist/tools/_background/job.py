@@ -136,7 +136,8 @@ class Job:
             self._inlet.close()
 
     async def _read(self) -> bytes:
-        loop, readable = asyncio.get_running_loop(), asyncio.Event()
+        loop = asyncio.get_running_loop()
+        readable = asyncio.Event()
         while (chunk := self._read_now()) is None:
             loop.add_reader(self._outlet, readable.set)
             try:

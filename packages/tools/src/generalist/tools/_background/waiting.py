@@ -19,7 +19,8 @@ async def wait_for_match(job: Job, pattern: str, timeout: float) -> bool:
     deadline = time.monotonic() + timeout
     compiled = await asyncio.to_thread(_compile, pattern)
     while True:
-        change, running = job.next_change(), job.running
+        change = job.next_change()
+        running = job.running
         if await asyncio.to_thread(_matches, compiled, job.unread.peek()):
             return True
         if not running or (left := deadline - time.monotonic()) <= 0:

@@ -54,7 +54,8 @@ class Driver:
         executable: str,
         allow_hosts: Iterable[str],
     ) -> None:
-        self._settings, self._executable = settings, executable
+        self._settings = settings
+        self._executable = executable
         self._environment = child_environment(surroundings.environment)
         self._guard = AddressGuard(allow_hosts)
         self._jar = CookieJar(surroundings.profile / "browser" / "cookies.json")
@@ -77,9 +78,11 @@ class Driver:
             raise ToolError(f"The browser crashed or stopped responding. {_AFRESH}") from None
 
     async def aclose(self) -> None:
-        starting, self._starting = self._starting, None
+        starting = self._starting
+        self._starting = None
         if starting:
-            stack, self._stack = self._stack, AsyncExitStack()
+            stack = self._stack
+            self._stack = AsyncExitStack()
             await asyncio.shield(_close(starting, stack))
 
     async def _tabs(self) -> Tabs:

@@ -150,7 +150,8 @@ class Browser(Extension):
 
     @cached_property
     def _executable(self) -> str:
-        chosen, environment = self._settings.executable, self._surroundings.environment
+        chosen = self._settings.executable
+        environment = self._surroundings.environment
         path = (os.environ if environment is None else environment).get("PATH")
         for name in [chosen] if chosen else [*_ON_PATH, *_ON_MACOS]:
             if found := shutil.which(Path(name).expanduser() if "~/" in name else name, path=path):
@@ -163,7 +164,8 @@ class _Stateful:
 
     def __init__(self, inner: Tool, browser: Browser) -> None:
         self.spec = inner.spec
-        self._inner, self._browser = inner, browser
+        self._inner = inner
+        self._browser = browser
 
     def validate(self, arguments: JsonObject) -> None:
         self._inner.validate(arguments)

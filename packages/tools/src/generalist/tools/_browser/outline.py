@@ -21,7 +21,8 @@ class Outline:
 
     def parts(self, snapshot: str) -> list[str]:
         """Playwright's snapshot with our references, cut between lines where it can be."""
-        earlier, self._ours = self._ours, {}
+        earlier = self._ours
+        self._ours = {}
 
         def rename(match: re.Match[str]) -> str:
             ours = earlier.get(match[1]) or f"e{next(self._numbers)}"

@@ -138,7 +138,8 @@ class Tabs:
             self._notes = [*self._notes, line][-_MOST_NOTES:]
 
     def _take_notes(self) -> list[str]:
-        notes, self._notes = self._notes, []
+        notes = self._notes
+        self._notes = []
         return notes
 
     def _page(self) -> Page:

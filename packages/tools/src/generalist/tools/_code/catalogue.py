@@ -21,7 +21,8 @@ class Catalogue:
     @cached_property
     def finder(self) -> str:
         """The name of the function that finds tools. A program's own `search` keeps its name."""
-        own, name = {spec.name for spec in self.specs if not spec.family}, "search"
+        own = {spec.name for spec in self.specs if not spec.family}
+        name = "search"
         while name in own:
             name += "_tools"
         return name

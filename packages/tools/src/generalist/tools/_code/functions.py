@@ -34,9 +34,11 @@ _OPEN_ENDED = ("allOf", "anyOf", "oneOf", "if", "$ref", "patternProperties", "de
 def identifiers(names: Iterable[str], reserved: Iterable[str]) -> dict[str, str]:
     """A different identifier for each name. Names that Python can spell get first choice."""
     wanted = {name: _identifier(name) for name in names}
-    taken, given = set(reserved), {}
+    taken = set(reserved)
+    given = {}
     for name in sorted(wanted, key=lambda name: (wanted[name] != name, name)):
-        choice, number = wanted[name], 1
+        choice = wanted[name]
+        number = 1
         while choice in taken:
             number += 1
             choice = f"{wanted[name]}_{number}"

@@ -60,7 +60,8 @@ def _listing(families: dict[str, list[str]]) -> list[str]:
     labels = [one_line(family, _LONGEST_FAMILY) for family in families]
     counts = [f"{a}: {len(b)} in all" for a, b in zip(labels, families.values(), strict=True)]
     lines: list[str] = []
-    room, later = _FAMILY_BYTES, sum(map(_size, counts))
+    room = _FAMILY_BYTES
+    later = sum(map(_size, counts))
     for label, count, names in zip(labels, counts, families.values(), strict=True):
         later -= _size(count)
         named = f"{label}: {', '.join(names[:_MOST_NAMED])}"

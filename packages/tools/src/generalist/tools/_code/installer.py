@@ -31,8 +31,10 @@ class Installer:
         sandbox: Sandbox | None,
     ) -> None:
         self._sandbox = sandbox
-        self._python, self._overlays = python, overlays
-        self._cwd, self._environment = cwd, environment
+        self._python = python
+        self._overlays = overlays
+        self._cwd = cwd
+        self._environment = environment
         self._one_at_a_time = asyncio.Lock()
         self._tool = tool(self._install, name="install", family="kernel", has_timeout=True)
         self.spec = self._tool.spec

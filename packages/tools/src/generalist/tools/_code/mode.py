@@ -103,7 +103,8 @@ class CodeMode:
         """
         catalogue = Catalogue(tools)
         if not catalogue.is_same_as(self._catalogue):
-            self._catalogue, self._spec = catalogue, None
+            self._catalogue = catalogue
+            self._spec = None
         return [self]
 
     def sibling(self, tools: Iterable[Tool | Callable[..., Any]]) -> "CodeMode":
@@ -113,7 +114,8 @@ class CodeMode:
         """
         ours = self._python
         other = CodeMode(tools, cwd=ours.cwd, environment=ours.environment, settings=ours.settings)
-        other._python.overlays, other._owns_tools = ours.overlays, False
+        other._python.overlays = ours.overlays
+        other._owns_tools = False
         other._python.sandbox = ours.sandbox  # It ends with its turn, so before any change.
         return other
 
@@ -144,7 +146,8 @@ class CodeMode:
                 raise outcome
 
     async def _run(self, code: str, context: ToolContext) -> str:
-        python, catalogue = self._python, self._catalogue
+        python = self._python
+        catalogue = self._catalogue
         require_project(python.cwd)
         notes: list[str] = []
         family, folder, worker = await python.ready()
@@ -169,7 +172,8 @@ class CodeMode:
             await python.shut_down()
         lines = [f"[{note}]" for note in notes if note]
         if bridge.failed_commands and bridge.last_failure not in capture.ending(_SHORTEST_RESULT):
-            count, last = bridge.failed_commands, bridge.last_failure
+            count = bridge.failed_commands
+            last = bridge.last_failure
             lines.append(f"[tools.bash: {count} did not exit with 0. The last:] {last}")
         if bridge.denied.done():
             lines.append(bridge.denied.result())  # Or the gate would add it, past the limit.

@@ -29,7 +29,9 @@ class Python:
         sandbox: Sandbox | None,
     ) -> None:
         self.sandbox = sandbox
-        self.cwd, self.environment, self.settings = cwd, environment, settings
+        self.cwd = cwd
+        self.environment = environment
+        self.settings = settings
         self.overlays: Path | None = None
         """Where installed libraries are, in a folder for each kind of interpreter."""
         self.turn = asyncio.Lock()
@@ -73,8 +75,10 @@ class Python:
             await worker.aclose()
 
     async def shut_down(self) -> None:
-        home, worker = self._home, self.worker
-        self._home = self.worker = None
+        home = self._home
+        worker = self.worker
+        self._home = None
+        self.worker = None
         self.loss_untold |= bool(worker and worker.scripts and self.settings.persistent)
         try:
             if home:

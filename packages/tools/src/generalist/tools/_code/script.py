@@ -25,7 +25,10 @@ class Script:
     def __init__(
         self, family: Family, worker: Worker, bridge: Bridge, context: ToolContext
     ) -> None:
-        self._family, self._worker, self._bridge, self._context = family, worker, bridge, context
+        self._family = family
+        self._worker = worker
+        self._bridge = bridge
+        self._context = context
 
     async def run(self, code: str, output: int, timeout: float) -> Ending:
         """By the time that this returns or is cancelled, the script is no longer running."""

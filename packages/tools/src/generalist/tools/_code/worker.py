@@ -139,7 +139,8 @@ class Worker:
         try:
             descriptors = [output, bridge] if isinstance(bridge, int) else [output]
             socket.send_fds(self._control, [wire.RUN], descriptors)
-            job, self._news = {"bridge": str(bridge), "catalogue": self._news}, None
+            job = {"bridge": str(bridge), "catalogue": self._news}
+            self._news = None
             await self._send(job, "" if self._kernel else code)
             if self._kernel:
                 return wire.SUCCEEDED if await self._kernel.execute(code) else wire.FAILED

@@ -18,7 +18,9 @@ from generalist.tools._desk.notes import Notebook
 from generalist.tools._desk.todo import TodoList
 from generalist.tools._surroundings import Surroundings
 
-_LONGEST_QUESTION, _MOST_CHOICES, _LONGEST_CHOICE = 4_000, 20, 200
+_LONGEST_QUESTION = 4_000
+_MOST_CHOICES = 20
+_LONGEST_CHOICE = 200
 
 
 class Desk(Extension):

@@ -23,7 +23,9 @@ class Ledger(Generic[Row]):
     """Its rows are dataclasses that check themselves. Every failure is a `ToolError`."""
 
     def __init__(self, path: Path, row: type[Row], *, most_bytes: int) -> None:
-        self._path, self._row, self._most_bytes = path, row, most_bytes
+        self._path = path
+        self._row = row
+        self._most_bytes = most_bytes
 
     def read(self) -> list[Row]:
         """It takes no lock, because the file is only ever replaced whole."""

@@ -6,7 +6,9 @@ from pathlib import Path
 from generalist.core import Event, TableShown, TextShown, ToolError, one_line
 from generalist.tools._desk.ledger import Ledger
 
-_MOST_NOTES, _LONGEST_NAME, _LONGEST_NOTE = 200, 80, 50_000
+_MOST_NOTES = 200
+_LONGEST_NAME = 80
+_LONGEST_NOTE = 50_000
 _GLIMPSE = 80
 
 

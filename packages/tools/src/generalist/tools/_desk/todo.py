@@ -11,7 +11,8 @@ from generalist.tools._desk.ledger import Ledger
 
 Status: TypeAlias = Literal["pending", "doing", "done"]
 
-_MOST_TASKS, _LONGEST_TASK = 200, 500
+_MOST_TASKS = 200
+_LONGEST_TASK = 500
 _MOST_RECALLED = 12
 _LONGEST_RECALLED = 100
 

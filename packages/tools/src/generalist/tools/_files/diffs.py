@@ -67,7 +67,8 @@ def _fence(opening: str) -> str:
 
 class _Parser:
     def __init__(self, file_lines: Container[str], has_ranges: bool) -> None:
-        self._file_lines, self._has_ranges = file_lines, has_ranges
+        self._file_lines = file_lines
+        self._has_ranges = has_ranges
         self._diff = Diff()
         self._hunk: Hunk | None = None
         self._names: dict[str, str] = {}

@@ -26,7 +26,8 @@ def edit(
         raise ToolError("old and new are the same, so there is nothing to change.")
     mark, text = split_mark(file.text())
     if old.startswith(BOM) and mark:
-        old, new = old[1:], new.removeprefix(BOM)
+        old = old[1:]
+        new = new.removeprefix(BOM)
     # A file whose lines end in CR is edited as if they were LF, unless the edit is about those.
     as_if_lf = file.has_cr_ends and _with_lf(old) != _with_lf(new)
     if as_if_lf:
@@ -91,7 +92,8 @@ def _substitute(text: str, starts: list[int], old: str, new: str) -> str:
     def real(position: int) -> int:
         return position + bisect_left(crlfs, position)
 
-    pieces, done = [], 0
+    pieces = []
+    done = 0
     for start in starts:
         end = usual_end(text[real(start) : real(start + len(old))]) or default_end or "\n"
         pieces += [text[done : real(start + head)], new.replace("\n", end)]

@@ -29,7 +29,8 @@ Rules: TypeAlias = tuple[_Run, ...]
 
 def is_ignored(rules: Rules, path: str, is_folder: bool) -> bool:
     """Whether an absolute path is ignored, given the rules of the folder that holds it."""
-    whole, name_start = subject(path, is_folder), path.rfind("/") + 1
+    whole = subject(path, is_folder)
+    name_start = path.rfind("/") + 1
     for run in rules:
         if run.names.fullmatch(whole, name_start) or run.paths.fullmatch(whole, run.folder_length):
             return run.ignores

@@ -48,7 +48,8 @@ class _Draft:
     """Changes noted against the original lines, so that hunks may share context."""
 
     def __init__(self, text: str, end: str) -> None:
-        self._lines, self._end = split_lines(text), end
+        self._lines = split_lines(text)
+        self._end = end
         self._final_newline = text.endswith("\n") or not text
         if not self._final_newline:
             self._lines[-1] += end

@@ -21,7 +21,9 @@ class Placer:
     def __init__(self, lines: list[str]) -> None:
         self.notes: list[str] = []
         self._lines = lines
-        self._previous_end = self._drift = self._steps = 0
+        self._previous_end = 0
+        self._drift = 0
+        self._steps = 0
 
     def place(self, hunk: Hunk, name: str) -> int:
         """The index of the line where a hunk starts. Raises `ToolError` rather than guess."""

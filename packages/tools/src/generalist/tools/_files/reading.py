@@ -127,10 +127,12 @@ def read_lines(source: TextFile, offset: int | None, limit: int | None) -> tuple
     with source.open() as file:
         text = _skip_to(file, offset or 1)
         ends = text.count("\n")
-        blocks, size = [text], len(text)
+        blocks = [text]
+        size = len(text)
         while size <= MOST_TEXT and not (limit and ends >= limit) and (block := file.read(_BLOCK)):
             blocks.append(block)
-            size, ends = size + len(block), ends + block.count("\n")
+            size = size + len(block)
+            ends = ends + block.count("\n")
         is_whole = (offset or 1) == 1 and not file.read(1)
     text = "".join(blocks)
     if limit and ends >= limit:
@@ -151,12 +153,14 @@ def numbered(text: str, first: int) -> str:
 
 def _skip_to(file: io.TextIOWrapper, offset: int) -> str:
     """Read as far as line `offset`, and return whatever was read from its start onwards."""
-    line, last = 1, "\n"
+    line = 1
+    last = "\n"
     while block := file.read(_BLOCK):
         ends = block.count("\n")
         if line + ends >= offset and (rest := block[_after_line(block, offset - line) :]):
             return rest
-        line, last = line + ends, block[-1]
+        line = line + ends
+        last = block[-1]
     if offset > 1:
         count = line - (last == "\n")
         raise ToolError(f"offset {offset} is past the end: the file has {count} lines.")

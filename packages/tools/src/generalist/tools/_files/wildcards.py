@@ -64,7 +64,8 @@ def expand_braces(pattern: str) -> list[str]:
     while pending:
         pattern = pending.pop()
         if braces := _INNERMOST_BRACES.search(pattern):
-            head, tail = pattern[: braces.start()], pattern[braces.end() :]
+            head = pattern[: braces.start()]
+            tail = pattern[braces.end() :]
             pending += (head + choice + tail for choice in braces[1].split(","))
         else:
             patterns.append(pattern)

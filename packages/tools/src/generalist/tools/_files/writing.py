@@ -153,4 +153,5 @@ def _write_at(file: BinaryIO, position: int, data: bytes) -> None:
     rest = memoryview(data)
     while rest:
         written = os.pwrite(file.fileno(), rest, position)
-        rest, position = rest[written:], position + written
+        rest = rest[written:]
+        position = position + written

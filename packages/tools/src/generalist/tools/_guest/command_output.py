@@ -11,7 +11,8 @@ class CommandOutput(str):
 
     def __new__(cls, output: str, exit_code: int = 0, note: str = "") -> Self:
         self = super().__new__(cls, output)
-        self.exit_code, self.note = exit_code, note
+        self.exit_code = exit_code
+        self.note = note
         return self
 
     def __str__(self) -> str:

@@ -159,7 +159,8 @@ def hand_lines_down() -> None:
 
     What an old script left running then cannot use the permission given to a later one.
     """
-    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+    start = threading.Thread.start
+    submit = ThreadPoolExecutor.submit
 
     def start_with_line(thread: threading.Thread) -> None:
         vars(thread)["_tools_line"] = _inherited_line()

@@ -108,7 +108,8 @@ class _Listing(str):
 
 
 def _function(entry: dict[str, Any], place: Place) -> Callable[..., object]:
-    name, signature = entry["name"], signature_of(entry)
+    name = entry["name"]
+    signature = signature_of(entry)
     keys = {parameter: facts["key"] for parameter, facts in entry["parameters"].items()}
     spellings = {key: parameter for parameter, key in keys.items()}
 

@@ -14,7 +14,8 @@ class _Source(str):
 def signature_of(entry: dict[str, Any]) -> Signature:
     """The signature for an entry of the catalogue."""
     parameters: list[Parameter] = []
-    keyword_only = optional_seen = False
+    keyword_only = False
+    optional_seen = False
     for name, facts in entry["parameters"].items():
         keyword_only |= optional_seen and "default" not in facts
         optional_seen |= "default" in facts

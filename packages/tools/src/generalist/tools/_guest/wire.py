@@ -8,7 +8,9 @@ from typing import Any
 LENGTHS = struct.Struct("!QQ")
 LARGEST_CALL = 64 << 20
 
-READY, SUCCEEDED, FAILED = b"r", b"s", b"f"
+READY = b"r"
+SUCCEEDED = b"s"
+FAILED = b"f"
 """What the process that runs scripts says on its control socket.
 
 Three bytes follow `READY`, which are its version of Python.

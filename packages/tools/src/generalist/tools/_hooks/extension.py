@@ -34,7 +34,8 @@ class Hooks(Extension):
     """
 
     def __init__(self, surroundings: Surroundings) -> None:
-        self._surroundings, self._cwd = surroundings, surroundings.cwd
+        self._surroundings = surroundings
+        self._cwd = surroundings.cwd
         self._file = HooksFile(surroundings.profile)
         self._runner = HookRunner(surroundings)
         self._given: list[Hook] = []
@@ -104,7 +105,8 @@ class Hooks(Extension):
         await self._tell("after_tool", **_about(call), outcome=result.outcome, result=result.text)
 
     async def aclose(self) -> None:
-        started, self._started = self._started, False
+        started = self._started
+        self._started = False
         try:
             if started:
                 await self._tell("agent_end")
@@ -113,11 +115,13 @@ class Hooks(Extension):
 
     async def _tell(self, event: str, **details: object) -> None:
         try:
-            saved, self._reported = await self._read(), ""
+            saved = await self._read()
+            self._reported = ""
         except ConfigError as error:
             if str(error) != self._reported:
                 self._warn(f"{error} {_ALL_DENIED}")
-            saved, self._reported = [], str(error)
+            saved = []
+            self._reported = str(error)
         for hook in (*saved, *self._given):
             if hook.applies(event, str(details.get("tool", ""))):
                 try:

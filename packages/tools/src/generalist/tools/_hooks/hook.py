@@ -40,7 +40,8 @@ class Hook:
         if "event" not in entry:
             raise ConfigError(f"it needs an event: one of {', '.join(EVENTS)}")
         event = one_of(entry["event"], EVENTS, "event")
-        tool, timeout = entry.get("tool", "*"), entry.get("timeout", SECONDS)
+        tool = entry.get("tool", "*")
+        timeout = entry.get("timeout", SECONDS)
         if not isinstance(tool, str) or not re.fullmatch(r"[\w.*?!\[\]-]+", tool.strip()):
             raise ConfigError(f'tool must be one name or glob, such as "git_*", not {tool!r}')
         if tool != "*" and not event.endswith("_tool"):

@@ -11,7 +11,8 @@ from generalist.tools._desk.ledger import Ledger
 from generalist.tools._lessons.lesson import Lesson
 
 _MOST_LESSONS = 50
-_MOST_VERSIONS, _MOST_HISTORY_CHARS = 100, 2_000_000
+_MOST_VERSIONS = 100
+_MOST_HISTORY_CHARS = 2_000_000
 
 
 @dataclass
@@ -33,7 +34,8 @@ class Book:
     """Each change returns the version that it made. Versions go by labels, such as `L3`."""
 
     def __init__(self, reach: str, folder: Path) -> None:
-        self.reach, self.letter = reach, reach[0].upper()
+        self.reach = reach
+        self.letter = reach[0].upper()
         self._path = folder / "lessons.json"
         # History is trimmed long before this, so a full file never stands in a removal's way.
         self._ledger = Ledger(self._path, Version, most_bytes=16_000_000)

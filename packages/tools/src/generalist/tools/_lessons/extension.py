@@ -159,7 +159,8 @@ class Lessons(Extension):
                     lessons += book.lessons()
                 except ToolError as error:
                     self._emit(Notice(f"The {book.reach} lessons are not used. {error}", "warning"))
-            self._stamps, self._cached = stamps, _unhidden(lessons)
+            self._stamps = stamps
+            self._cached = _unhidden(lessons)
         return self._cached
 
     def _stored(self) -> list[tuple[Book, Lesson]]:

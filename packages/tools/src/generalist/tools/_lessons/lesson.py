@@ -11,7 +11,8 @@ Kind: TypeAlias = Literal["note", "subagent"]
 _NAME = re.compile(r"\w[\w-]{0,39}")
 _COMMANDS = ("history", "rollback", "remove")
 _LONGEST_TEXT = {"note": 1_000, "subagent": 4_000}
-_MOST_TOOLS, _LONGEST_WORD = 50, 200
+_MOST_TOOLS = 50
+_LONGEST_WORD = 200
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,8 @@ class Config:
         try:
             content = document.parse(self._text())
         except ConfigError as error:
-            content, problems = {}, [str(error)]
+            content = {}
+            problems = [str(error)]
         sections = [key for key in content if key.lower() in document.SECTIONS]
         if content.keys() - {"$schema", "inputs"} and not sections:
             problems.append(f'{self.path} has no "servers" or "mcpServers", so nothing is used.')

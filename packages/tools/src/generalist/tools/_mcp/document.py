@@ -81,8 +81,10 @@ def _sections(text: str) -> Iterator[_Member]:
 
 def _members(text: str, opening: int) -> tuple[list[_Member], int]:
     """The members of the object at `opening`, and the place of its closing brace."""
-    plain, read = _plain(text), json.JSONDecoder().raw_decode
-    members, end = [], opening + 1
+    plain = _plain(text)
+    read = json.JSONDecoder().raw_decode
+    members = []
+    end = opening + 1
     while plain[start := _next_token(plain, end)] != "}":
         key, end = read(plain, start)
         _, end = read(plain, value := _next_token(plain, end))
@@ -116,7 +118,8 @@ def _appended(text: str, opening: int, key: str, value: object, depth: int) -> s
 
 
 def _removed(text: str, member: _Member, before: _Member | None) -> str:
-    head, tail = text[: member.start], text[member.end :]
+    head = text[: member.start]
+    tail = text[member.end :]
     if (comma := _comma_after(text, member)) is not None:
         tail = text[member.end : comma] + text[comma + 1 :]
     elif before and (comma := _comma_after(text, before)) is not None:

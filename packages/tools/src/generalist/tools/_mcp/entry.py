@@ -200,7 +200,8 @@ class _Fields:
         return default if value is None else value
 
     def _look_up(self, found: re.Match[str]) -> str:
-        name, default = found[1], found[2]
+        name = found[1]
+        default = found[2]
         value = self._variables.get(name)
         if not value and default is not None:
             return default

@@ -26,7 +26,9 @@ class Mcp(Extension):
         disabled: Sequence[str] = (),
         more: Mapping[str, JsonObject] | None = None,
     ) -> None:
-        self._surroundings, self._disabled, self._more = surroundings, disabled, more or {}
+        self._surroundings = surroundings
+        self._disabled = disabled
+        self._more = more or {}
 
     def tools(self) -> Sequence[Tool]:
         return self._servers.tools() if self._configured else ()

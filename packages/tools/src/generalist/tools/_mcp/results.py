@@ -33,7 +33,8 @@ def _part(block: JsonObject, source: str, context: ToolContext) -> object:
         return block["text"]
     if block.get("type") == "resource_link":
         return f"[resource {block['uri']}: {block.get('description') or block['name']}]"
-    encoded, kind = block.get("data") or block.get("blob", ""), block.get("mimeType", "")
+    encoded = block.get("data") or block.get("blob", "")
+    kind = block.get("mimeType", "")
     try:
         content = base64.b64decode(encoded)
         if kind.startswith("text/"):
@@ -52,10 +53,12 @@ def _mended(content: bytes) -> bytes:
     """
     if not content.startswith(_PNG):
         return content
-    kept, start = [_PNG], len(_PNG)
+    kept = [_PNG]
+    start = len(_PNG)
     while start < len(content) and len(kept) < 100:  # Such chunks come first.
         end = start + 12 + int.from_bytes(content[start : start + 4])
-        chunk, start = content[start:end], end
+        chunk = content[start:end]
+        start = end
         broken = chunk[4:5].islower() and crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:])
         kept.append(b"" if broken else chunk)
     return b"".join(kept) + content[start:]

@@ -38,18 +38,22 @@ class Server:
         user: User,
         changed: Callable[["Server"], None],
     ) -> None:
-        self.entry, self.name = entry, entry.name
+        self.entry = entry
+        self.name = entry.name
         self.offered: list[JsonObject] = []
         """Its tools when it was last connected. They stay, because a call reconnects it."""
         self.has_resources = False
-        self._surroundings, self._user, self._changed = surroundings, user, changed
+        self._surroundings = surroundings
+        self._user = user
+        self._changed = changed
         self._log_path = surroundings.profile / "logs" / log_name
         self._state: State = (
             "disabled" if entry.disabled else "failed" if entry.problem else "configured"
         )
         self._reason = entry.problem
         self._connection: Connection | None = None
-        self._connecting, self._signing_in = asyncio.Lock(), asyncio.Lock()
+        self._connecting = asyncio.Lock()
+        self._signing_in = asyncio.Lock()
         self._sign_ins = 0
         self._closings: set[asyncio.Task[None]] = set()
 
@@ -89,7 +93,8 @@ class Server:
         attempts = 0
         try:
             while True:
-                attempts, sign_ins = attempts + 1, self._sign_ins
+                attempts = attempts + 1
+                sign_ins = self._sign_ins
                 try:
                     return await self._send(send)
                 except (NotDelivered, SignInNeeded) as refusal:

@@ -35,7 +35,9 @@ class Servers:
             Entry(entry.name, disabled=True) if _matches(entry.name, disabled) else entry
             for entry in entries
         ]
-        self._path, self._user, self._changed = config.path, user, changed
+        self._path = config.path
+        self._user = user
+        self._changed = changed
         self._names = Names(entry.name for entry in entries)
         self.all = [
             Server(

@@ -63,7 +63,8 @@ def _spec(name: str, offer: JsonObject, server: Server) -> ToolSpec:
     description = clip(summary, _LONGEST_TEXT) or f"A tool of the MCP server {server.name}."
     output = offer.get("outputSchema")
     if output and _wraps_result(offer):
-        inner, shared = output["properties"]["result"], output.get("$defs")
+        inner = output["properties"]["result"]
+        shared = output.get("$defs")
         output = {**inner, "$defs": shared} if shared and isinstance(inner, dict) else inner
     if output:
         description += f"\n\nIts result has this schema: {clip(json.dumps(output), _LONGEST_TEXT)}"
@@ -73,7 +74,8 @@ def _spec(name: str, offer: JsonObject, server: Server) -> ToolSpec:
 
 def _parameters(schema: JsonObject) -> JsonObject:
     """The schema, with the parts that providers and signatures rely on in their usual form."""
-    properties, required = schema.get("properties"), schema.get("required")
+    properties = schema.get("properties")
+    required = schema.get("required")
     properties = properties if isinstance(properties, dict) else {}
     required = (
         [name for name in required if isinstance(name, str)] if type(required) is list else []
@@ -92,7 +94,8 @@ def _wraps_result(offer: JsonObject) -> bool:
 async def _call(
     server: Server, offer: JsonObject, arguments: JsonObject, context: ToolContext
 ) -> object:
-    name, mask = offer["name"], server.entry.in_errors.mask
+    name = offer["name"]
+    mask = server.entry.in_errors.mask
 
     def say(progress: str) -> None:
         context.output(f"{one_line(mask(progress), 200)}\n")

@@ -16,14 +16,16 @@ class User:
     def __init__(
         self, host: Callable[[], Host | None], environment: Mapping[str, str] | None
     ) -> None:
-        self._host, self._environment = host, environment
+        self._host = host
+        self._environment = environment
 
     def tell(self, event: Event) -> None:
         if host := self._host():
             host.emit(event)
 
     async def agrees_to_sign_in(self, server: str) -> bool:
-        host, question = self._host(), f"The MCP server {server} needs you to sign in."
+        host = self._host()
+        question = f"The MCP server {server} needs you to sign in."
         return host is not None and await host.ask(question, ["Sign in", "Not now"]) == "Sign in"
 
     async def send_to(self, address: str, server: str) -> None:

@@ -36,8 +36,10 @@ class LiveView:
         self._flush()
 
     def _flush(self) -> None:
-        text, skipped = self._waiting, self._skipped
-        self._waiting, self._skipped = "", 0
+        text = self._waiting
+        skipped = self._skipped
+        self._waiting = ""
+        self._skipped = 0
         self._allowance -= len(text)
         if text:
             self._show(f"\n[... {skipped:,} characters not shown ...]\n{text}" if skipped else text)

@@ -24,7 +24,8 @@ class Plugins(Extension):
     """
 
     def __init__(self, surroundings: Surroundings, settings: PluginSettings | None = None) -> None:
-        self._surroundings, self._settings = surroundings, settings or PluginSettings()
+        self._surroundings = surroundings
+        self._settings = settings or PluginSettings()
         self._store = Store(surroundings.profile)
         self._runtime = Runtime(child_environment(surroundings.environment), self._settings)
 
@@ -118,7 +119,8 @@ class Plugins(Extension):
         return missing_extra() or plugin
 
     def _describe(self, name: str) -> JsonObject:
-        plugin, is_disabled = self._read(name), self._settings.disables(name)
+        plugin = self._read(name)
+        is_disabled = self._settings.disables(name)
         if isinstance(plugin, str):
             return _row(name, "wasm", "disabled" if is_disabled else "broken", plugin)
         row = _row(

@@ -41,7 +41,9 @@ class Guarded(Extension):
     """
 
     def __init__(self, name: str, inner: Extension, warn: Callable[[str], None]) -> None:
-        self._name, self._inner, self._warn = name, inner, warn
+        self._name = name
+        self._inner = inner
+        self._warn = warn
         self._failing: set[str] = set()
         self._reported: set[str] = set()
         self._started = False
@@ -188,7 +190,8 @@ class Guarded(Extension):
 
 class _GuardedTool:
     def __init__(self, inner: Tool) -> None:
-        self.spec, self._inner = inner.spec, inner
+        self.spec = inner.spec
+        self._inner = inner
 
     def validate(self, arguments: JsonObject) -> None:
         with _as_tool_error():

@@ -71,7 +71,8 @@ def _schema(given: object) -> JsonObject:
 
 
 def _describes_arguments(schema: JsonObject) -> bool:
-    properties, required = schema["properties"], schema["required"]
+    properties = schema["properties"]
+    required = schema["required"]
     return (
         isinstance(properties, dict)
         and isinstance(required, list)

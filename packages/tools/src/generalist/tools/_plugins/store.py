@@ -50,7 +50,8 @@ class Store:
         self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._folder.mkdir(mode=0o700, exist_ok=True)
         with draft_folder(self._folder) as scratch:
-            draft, target = scratch / "new", self._folder / manifest.name
+            draft = scratch / "new"
+            target = self._folder / manifest.name
             write_text(draft / MANIFEST, manifest.text)
             copy = read_manifest(draft)
             copy.module.parent.mkdir(parents=True, exist_ok=True)

@@ -33,7 +33,8 @@ class Runtime:
 
     def __init__(self, environment: Mapping[str, str], settings: PluginSettings) -> None:
         self.locked_down = False
-        self._environment, self._settings = environment, settings
+        self._environment = environment
+        self._settings = settings
         self._exchange = Exchange(environment, Path("/"))
 
     async def check(self, plugin: Plugin) -> None:
@@ -89,7 +90,8 @@ class Runtime:
 
 class WasmTool:
     def __init__(self, plugin: Plugin, runtime: Runtime) -> None:
-        self._plugin, self._runtime = plugin, runtime
+        self._plugin = plugin
+        self._runtime = runtime
         manifest = plugin.manifest
         self.spec = ToolSpec(
             manifest.name,

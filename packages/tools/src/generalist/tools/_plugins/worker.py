@@ -16,13 +16,16 @@ import wasmtime
 
 _MOST_ERROR_BYTES = 2_000
 _MOST_TABLE_ELEMENTS = 1_000_000
-_NOT_GRANTED, _FAILED, _TOO_LARGE = -1, -2, -3
+_NOT_GRANTED = -1
+_FAILED = -2
+_TOO_LARGE = -3
 
 
 class Run:
     def __init__(self, job: dict[str, Any]) -> None:
         self._job = job
-        self._output, self._errors = bytearray(), b""
+        self._output = bytearray()
+        self._errors = b""
 
     def main(self) -> NoReturn:
         try:
@@ -58,7 +61,8 @@ class Run:
         start(store)
 
     def _linker(self, engine: wasmtime.Engine) -> wasmtime.Linker:
-        linker, number = wasmtime.Linker(engine), wasmtime.ValType.i32()
+        linker = wasmtime.Linker(engine)
+        number = wasmtime.ValType.i32()
         linker.define_wasi()
         signature = wasmtime.FuncType([number] * 4, [number])
         linker.define_func("generalist", "http_get", signature, self._http_get, access_caller=True)
@@ -69,7 +73,8 @@ class Run:
         wasi.argv = [self._job["name"]]
         wasi.env = list(self._job["env"].items())
         wasi.inherit_stdin()
-        wasi.stdout_custom, wasi.stderr_custom = self._print, self._print_error
+        wasi.stdout_custom = self._print
+        wasi.stderr_custom = self._print_error
         for folder, writable in self._job["folders"].items():
             if not Path(folder).is_dir():
                 self._fail(f"{folder}, which it was granted, is gone. Install it again")

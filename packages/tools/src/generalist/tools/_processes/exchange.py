@@ -14,7 +14,8 @@ class Exchange:
     """Runs programs that the user chose, and so outside any sandbox."""
 
     def __init__(self, environment: Mapping[str, str], cwd: Path) -> None:
-        self._environment, self._cwd = environment, cwd
+        self._environment = environment
+        self._cwd = cwd
         self._family: Family | None = None
 
     async def run(
@@ -48,7 +49,8 @@ class Exchange:
         return await asyncio.shield(child.exited), bytes(output)
 
     async def aclose(self) -> None:
-        family, self._family = self._family, None
+        family = self._family
+        self._family = None
         if family:
             await family.aclose()
 

@@ -76,7 +76,8 @@ class Runner:
         return Finished(status, bytes(output[:_MOST_BYTES]), cut=len(output) > _MOST_BYTES)
 
     async def aclose(self) -> None:
-        family, self._family = self._family, None
+        family = self._family
+        self._family = None
         if family:
             await family.aclose()
 

@@ -37,7 +37,8 @@ class Bubblewrap:
 
     def __init__(self, layout: Layout, stack: ExitStack) -> None:
         self.descriptors: list[int] = []
-        self._layout, self._stack = layout, stack
+        self._layout = layout
+        self._stack = stack
         self._emptied: list[Path] = []
 
     def options(self, cwd: Path, variables: Mapping[str, str]) -> list[str]:

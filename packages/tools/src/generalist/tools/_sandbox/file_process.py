@@ -31,7 +31,8 @@ class FileProcess:
     def __init__(self, cwd: Path, environment: Mapping[str, str], sandbox: Sandbox) -> None:
         self._sandbox = sandbox
         with _planning, ExitStack() as held:
-            self.layout, self._planned = self._plan(), time.monotonic()
+            self.layout = self._plan()
+            self._planned = time.monotonic()
             self._guarded = [str(path) for path in self.layout.hidden | self.layout.protected]
             self._identities = list(map(_identity, self._guarded))
             self._line, theirs = map(held.enter_context, socket.socketpair())
@@ -47,7 +48,8 @@ class FileProcess:
         return self._is_idle() and self._is_up_to_date()
 
     def exchange(self, request: JsonObject, unwanted: Callable[[], bool]) -> object:
-        unsent, reply = memoryview(file_worker.encode(request)), bytearray()
+        unsent = memoryview(file_worker.encode(request))
+        reply = bytearray()
         self._line.settimeout(_SECONDS_BETWEEN_LOOKS)
         while not reply.endswith(b"\n"):
             if unwanted():
@@ -89,7 +91,8 @@ class FileProcess:
         if time.monotonic() < self._planned + _SECONDS_A_PLAN_LASTS:
             return True
         with _planning:
-            layout, self._planned = self._plan(), time.monotonic()
+            layout = self._plan()
+            self._planned = time.monotonic()
         return layout == self.layout
 
     def _plan(self) -> Layout:

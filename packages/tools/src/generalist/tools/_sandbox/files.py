@@ -60,7 +60,9 @@ class _Worker:
     """
 
     def __init__(self, cwd: Path, environment: Mapping[str, str], sandbox: Sandbox) -> None:
-        self._cwd, self._environment, self._sandbox = cwd, environment, sandbox
+        self._cwd = cwd
+        self._environment = environment
+        self._sandbox = sandbox
         self._thread = ThreadPoolExecutor(1, "generalist-files")
         self._process: FileProcess | None = None
         self._closing_since: float | None = None
@@ -70,7 +72,8 @@ class _Worker:
 
     async def ask(self, name: str, arguments: JsonObject, supervise: _Supervise) -> _Answer:
         """Cancelling this ends a read or search at once, but lets a change finish."""
-        changes, cancelled = name in _CHANGES, threading.Event()
+        changes = name in _CHANGES
+        cancelled = threading.Event()
 
         def unwanted() -> bool:
             if (since := self._closing_since) is not None:
@@ -112,7 +115,8 @@ class _Worker:
         return self._process
 
     def _end(self) -> str:
-        process, self._process = self._process, None
+        process = self._process
+        self._process = None
         return process.end() if process else ""
 
     def _close(self) -> None:

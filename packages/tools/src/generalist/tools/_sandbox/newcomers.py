@@ -14,7 +14,9 @@ class Newcomers:
     def __init__(
         self, project: Path, find: Callable[[], set[Path]], warn: Callable[[str], None]
     ) -> None:
-        self._project, self._find, self._warn = project, find, warn
+        self._project = project
+        self._find = find
+        self._warn = warn
         self._known: set[Path] | None = None
         self._watches: dict[object, list[str]] = {}
 

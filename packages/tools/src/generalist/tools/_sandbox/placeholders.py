@@ -54,7 +54,8 @@ class Placeholders:
 
     def remove(self) -> None:
         """Those that nobody has filled, unless another session's fence may be resting on them."""
-        lock, self._lock = self._lock, None
+        lock = self._lock
+        self._lock = None
         if lock is None:
             return
         with suppress(OSError):

@@ -40,7 +40,8 @@ class Planner:
         self._git_configs = [home / ".gitconfig", config / "git/config", Path("/etc/gitconfig")]
 
     def layout(self, temporary: Path, shared: Path, *, writable: bool) -> Layout:
-        found, code = self._survey.take(), self._code()
+        found = self._survey.take()
+        code = self._code()
         secret = {real(path) for path in (*self._credentials, *found.hidden)}
         secret.update(map(real, self._matches()))
         hidden = secret | set(map(real, self._private))

@@ -21,7 +21,8 @@ _SETTING = re.compile(
 
 def controls(marker: Path, user_configs: Sequence[Path]) -> Iterator[Guarded]:
     """Those of the repository whose `.git`, a folder or a file, is `marker`."""
-    tree, folder = marker.parent, marker
+    tree = marker.parent
+    folder = marker
     if not marker.is_dir():
         yield marker, None
         folder = tree / _read(marker).removeprefix("gitdir:").strip()

@@ -122,7 +122,8 @@ class Sandbox(Extension):
         if self.is_on:
             await asyncio.gather(*(callback() for callback in self._callbacks))
         self._planner.placeholders.remove()
-        home, self._home = self._home, None
+        home = self._home
+        self._home = None
         if home:
             await home[0].aclose()
 

@@ -20,7 +20,8 @@ def key_of(data: bytes) -> str:
 
 class Evidence:
     def __init__(self, folder: Path, most_bytes: int) -> None:
-        self._folder, self._most_bytes = folder, most_bytes
+        self._folder = folder
+        self._most_bytes = most_bytes
 
     def keep(self, data: bytes, conversation_id: str) -> None:
         """Store it under `key_of(data)`, or raise `OSError`. It does not wait for the disk.

@@ -42,7 +42,8 @@ def shorten(
 
     `request` is the call's name and arguments, which tell a file's content from other output.
     """
-    used, savings = [], {"": 0}
+    used = []
+    savings = {"": 0}
     for family in _families(request, text):
         before = len(text)
         for name in chosen[family]:

@@ -72,7 +72,8 @@ def without_diff_headers(text: str) -> str:
 
 
 def without_diff_context(text: str) -> str:
-    shaped, in_hunk = [], False
+    shaped = []
+    in_hunk = False
     for line in text.split("\n"):
         in_hunk = line.startswith("@@ ") or (in_hunk and line.startswith((" ", "+", "-", "\\")))
         if not (in_hunk and line.startswith(" ")):

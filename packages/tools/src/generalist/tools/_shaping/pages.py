@@ -24,10 +24,14 @@ def readable_text(text: str) -> str:
 
 
 def _words(page: str) -> str:
-    writer, position, unread = _Writer(), 0, dict(_UNREAD)
+    writer = _Writer()
+    position = 0
+    unread = dict(_UNREAD)
     while tag := _TAG.search(page, position):
         writer.text(page[position : tag.start()])
-        name, closes, position = (tag[1] or tag[3]).lower(), bool(tag[2]), tag.end()
+        name = (tag[1] or tag[3]).lower()
+        closes = bool(tag[2])
+        position = tag.end()
         if name not in unread or closes or tag[0].endswith("/>"):
             writer.tag(name, closes, tag[4] or "")
         elif end := unread[name].search(page, position):

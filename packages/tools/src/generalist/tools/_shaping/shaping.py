@@ -25,7 +25,8 @@ _KEY_IN_FOOTER = re.compile(rf'Original: {_RECALL}\("([0-9a-f]+)"\)')
 _LARGEST = 200_000
 # A smaller saving does not pay for the chance that the model has to ask for the original.
 _LEAST_SAVING = 0.05
-_RECALLS_REMEMBERED, _PROBE = 16, 200
+_RECALLS_REMEMBERED = 16
+_PROBE = 200
 
 
 class Shaping(Extension):
@@ -43,7 +44,9 @@ class Shaping(Extension):
         recall = self._recall
         self._tools = [tool(recall, name=_RECALL, family="shaping", harmless=True)] if on else []
         self._recalled: deque[str] = deque(maxlen=_RECALLS_REMEMBERED)
-        self._results, self._before, self._after = Counter[str](), Counter[str](), Counter[str]()
+        self._results = Counter[str]()
+        self._before = Counter[str]()
+        self._after = Counter[str]()
         self._recalls = 0
         self._pruner = ThreadPoolExecutor(1)
         self._pruning: Future[None] | None = None

@@ -28,12 +28,16 @@ def compact(text: str) -> str:
 def _rewritten(text: str, write: Callable[[Any], str | None]) -> str:
     """Rewrite each JSON value that has its lines to itself, and leave what is around it."""
     decoder = json.JSONDecoder(parse_float=_Number, parse_int=_Number, object_pairs_hook=_object)
-    pieces, done, position, failures = [], 0, 0, 0
+    pieces = []
+    done = 0
+    position = 0
+    failures = 0
     while failures < _MOST_FAILURES and (found := _START.search(text, position)):
         try:
             value, position = decoder.raw_decode(text, found.start())
         except ValueError:
-            failures, position = failures + 1, found.end()
+            failures = failures + 1
+            position = found.end()
             continue
         if text[position : position + 1] in "\r\n" and (written := write(value)):
             pieces += [text[done : found.start()], written]

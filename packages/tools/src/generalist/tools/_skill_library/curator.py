@@ -13,7 +13,8 @@ from generalist.tools._skill_library.scanning import scan, vet
 from generalist.tools._skill_library.shelf import Shelf
 from generalist.tools._skill_library.tree import Tree, read_content
 
-_MOST_DRAFTS, _LONGEST_DRAFT = 50, 30_000
+_MOST_DRAFTS = 50
+_LONGEST_DRAFT = 30_000
 
 
 class Curator:

@@ -8,7 +8,9 @@ import httpx
 from generalist.core import GeneralistError
 from generalist.tools._skill_library.tree import MOST_BYTES, too_large
 
-_MOST_REDIRECTS, _SECONDS, _SILENT_SECONDS = 10, 300, 30
+_MOST_REDIRECTS = 10
+_SECONDS = 300
+_SILENT_SECONDS = 30
 
 
 def download(address: str, label: str) -> bytes:

@@ -14,7 +14,8 @@ class SkillDrafts(Extension):
     """`draft_skill`. Under every policy, a draft does nothing until the user approves it."""
 
     def __init__(self, surroundings: Surroundings, settings: SkillSettings) -> None:
-        self._profile, self._settings = surroundings.profile, settings
+        self._profile = surroundings.profile
+        self._settings = settings
 
     def tools(self) -> Sequence[Tool]:
         return [tool(self.draft_skill, family="skills", sensitive=True)]

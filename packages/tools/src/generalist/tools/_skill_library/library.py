@@ -35,7 +35,8 @@ class SkillLibrary:
         self.curator = Curator(profile, folder, say)
         self.packs = Packs(profile, environment, say)
         self.shelf = self.curator.shelf
-        self._say, self._environment = say, environment
+        self._say = say
+        self._environment = environment
 
     def install(self, source: Source, *, force: bool = False, allow_unsafe: bool = False) -> None:
         """A skill that has local edits, or does not load, is an error once the rest are in."""

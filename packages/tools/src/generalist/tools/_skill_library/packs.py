@@ -37,7 +37,8 @@ class Packs:
     ) -> None:
         self._folder = packs_folder(profile)
         self._backups = Backups(profile / "curator" / "pack-backups")
-        self._environment, self._say = environment, say
+        self._environment = environment
+        self._say = say
 
     def folders(self) -> dict[str, Path]:
         return {file.parent.name: file.parent for file in sorted(self._folder.glob(f"*/{_RECORD}"))}

@@ -102,7 +102,9 @@ def _exchange(first: Path, second: Path) -> bool:
     """Not every file system can."""
     import ctypes
 
-    system, one, other = ctypes.CDLL(None), os.fsencode(first), os.fsencode(second)
+    system = ctypes.CDLL(None)
+    one = os.fsencode(first)
+    other = os.fsencode(second)
     if sys.platform == "darwin":
         return bool(system.renamex_np(one, other, _EXCHANGE) == 0)
     return (

@@ -22,7 +22,8 @@ from generalist.tools._skills.reading import find_skills, read_skill
 class Shelf:
     def __init__(self, folder: Path, backups: Backups, say: Callable[[str], None]) -> None:
         self.folder = folder
-        self._backups, self._say = backups, say
+        self._backups = backups
+        self._say = say
 
     def skills(self) -> dict[str, Path]:
         """By name. One that does not load goes by its folder's."""

@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 from generalist.core import ConfigError, byte_size
 
-MOST_BYTES, MOST_FILES = 100_000_000, 20_000
+MOST_BYTES = 100_000_000
+MOST_FILES = 20_000
 MANIFEST = ".installed.json"
-_DEEPEST, _LONGEST_PATH = 32, 700
+_DEEPEST = 32
+_LONGEST_PATH = 700
 _LITTER = frozenset({"__pycache__", "__macosx", ".ds_store", MANIFEST})
 NOT_CONTENT = _LITTER | {".git", "node_modules", ".venv"}
 
@@ -35,7 +37,8 @@ class Gatherer:
     def __init__(self, ignored: frozenset[str] = NOT_CONTENT) -> None:
         self.tree: Tree = {}
         self._ignored = ignored
-        self._bytes = self._files = 0
+        self._bytes = 0
+        self._files = 0
 
     def admit(self, name: str, size: int) -> str:
         """The path to keep this entry under, or nothing if it is not content. Ask, then read."""
@@ -44,7 +47,8 @@ class Gatherer:
             raise ConfigError(f"The source names {name!r}, outside its own folder. Do not use it.")
         if len(parts) > _DEEPEST or len(name) > _LONGEST_PATH or re.search(r"[\0-\x1f]", name):
             raise ConfigError(f"The name {name[:80]!r} is too long or has a control character.")
-        self._bytes, self._files = self._bytes + max(size, 0), self._files + 1
+        self._bytes = self._bytes + max(size, 0)
+        self._files = self._files + 1
         if self._bytes > MOST_BYTES or self._files > MOST_FILES:
             raise too_large()
         is_litter = any(part.lower() in self._ignored or part.startswith("._") for part in parts)

@@ -39,7 +39,10 @@ class Loader:
     def __init__(
         self, profile: Path, own: Path, root: Path, is_hidden: Callable[[Path], bool]
     ) -> None:
-        self._profile, self._own, self._root, self._is_hidden = profile, own, root, is_hidden
+        self._profile = profile
+        self._own = own
+        self._root = root
+        self._is_hidden = is_hidden
         self._read: dict[Path, tuple[_Stamp, Skill]] = {}
         self._latest: Catalogue | None = None
 
@@ -60,7 +63,8 @@ class Loader:
 
     def _sources(self, catalogue: Catalogue) -> Iterator[tuple[Origin, list[Path], Path | None]]:
         """The files of each and, if others wrote them, the folder that they must stay in."""
-        warn, root = catalogue.problems.append, real(self._root)
+        warn = catalogue.problems.append
+        root = real(self._root)
         if self._own != self._profile / "skills" and not os.path.isdir(self._own):  # noqa: PTH112
             warn(f"[skills] root_dir is {self._own}, which is no folder. Make it, or correct it.")
         catalogue.problems += misplaced(self._own)
@@ -92,7 +96,8 @@ class Loader:
         return files
 
     def _skill(self, path: Path, origin: Origin, home: Path | None) -> Skill:
-        stamp, known = _stamp(path), self._read.get(path)
+        stamp = _stamp(path)
+        known = self._read.get(path)
         if known is None or known[0] != stamp:
             if home and real(path) != path:
                 self._check_link(path, origin, home)

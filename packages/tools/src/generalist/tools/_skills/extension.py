@@ -33,7 +33,8 @@ from generalist.tools._skills.text import no_such, slug
 from generalist.tools._skills.trust import Trust
 from generalist.tools._surroundings import Surroundings
 
-_MOST_LISTED, _GLIMPSE = 100, 160
+_MOST_LISTED = 100
+_GLIMPSE = 160
 
 
 class Skills(Extension):
@@ -43,7 +44,9 @@ class Skills(Extension):
     """
 
     def __init__(self, surroundings: Surroundings, root: Path, settings: SkillSettings) -> None:
-        self._surroundings, self._root, self._settings = surroundings, root, settings
+        self._surroundings = surroundings
+        self._root = root
+        self._settings = settings
         profile = surroundings.profile
         self._loader = Loader(profile, settings.folder(profile), root, self._is_hidden)
         self._indexed: tuple[Catalogue, int, str] | None = None
@@ -76,7 +79,8 @@ class Skills(Extension):
         return (self._tool,)
 
     def commands(self) -> Sequence[SlashCommand]:
-        trust, revoke = partial(self._trust, True), partial(self._trust, False)
+        trust = partial(self._trust, True)
+        revoke = partial(self._trust, False)
         return (
             SlashCommand("/skills", "List the skills", self._list, immediate=True),
             SlashCommand(

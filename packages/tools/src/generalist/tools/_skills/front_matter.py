@@ -24,7 +24,8 @@ class FrontMatter:
         head = ""
         if opening := _OPENING.match(text):
             if closing := _CLOSING.search(text, opening.end()):
-                head, text = text[opening.end() : closing.start()], text[closing.end() :]
+                head = text[opening.end() : closing.start()]
+                text = text[closing.end() :]
             elif _KEY.match(text, opening.end()):
                 raise ValueError("its front matter has no end. Put a line of --- after it")
         _, *parts = _KEY.split(_COMMENT_LINE.sub("", textwrap.dedent(head)))
@@ -58,7 +59,8 @@ def _one_line(source: str) -> str:
 
 
 def _unquoted(source: str) -> str:
-    quote, inside = source[0], source[1:-1]
+    quote = source[0]
+    inside = source[1:-1]
     is_closed = len(source) > 1 and source.endswith(quote)
     if not is_closed or quote in inside or "\\" in inside:
         import yaml

@@ -12,7 +12,8 @@ from generalist.tools._skills.reading import Skill
 from generalist.tools._skills.text import read_text, real
 
 _SMALL_WINDOW = 16_384
-_LEAST_BYTES, _MOST_BYTES = 600, 16_000
+_LEAST_BYTES = 600
+_MOST_BYTES = 16_000
 _WIDTHS = (400, 200, 100)
 _MOST_FILES = 50
 _HEADING = "Skills. If one fits the task, first read it with the tool skill(name), and follow it:"

@@ -63,7 +63,8 @@ def skill_files(tree: Path, within: Path | None = None) -> list[Path]:
 
     What is inside a skill belongs to it, so no more are looked for there, unless it is `tree`.
     """
-    found, seen = [], set()
+    found = []
+    seen = set()
     waiting = deque([os.fspath(tree)])
     while waiting:
         folder = waiting.popleft()

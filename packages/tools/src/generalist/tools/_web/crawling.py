@@ -29,7 +29,8 @@ _NOT_PAGES = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".zip", ".gz", "
 
 class Crawling:
     def __init__(self, client: Client, reading: Reading) -> None:
-        self._client, self._reading = client, reading
+        self._client = client
+        self._reading = reading
 
     async def web_crawl(
         self,
@@ -66,7 +67,9 @@ class _Crawl:
     def __init__(self, reading: Reading, robots: "_Robots", prefix: str) -> None:
         self.pages: list[dict[str, str]] = []
         self.skipped: list[dict[str, str]] = []
-        self._reading, self._robots, self._prefix = reading, robots, prefix
+        self._reading = reading
+        self._robots = robots
+        self._prefix = prefix
         self._host = ""
         self._queue: deque[tuple[str, int]] = deque()
         self._seen: set[str] = set()

@@ -103,7 +103,8 @@ def _visible(root: HtmlElement, keep: set[HtmlElement] | None = None) -> HtmlEle
             element.clear(keep_tail=True)
     for element in root.iter(*_BLOCKS.split()):
         with suppress(ValueError):  # lxml reads control characters, but will not write them.
-            element.text, element.tail = f" {element.text or ''}", f" {element.tail or ''}"
+            element.text = f" {element.text or ''}"
+            element.tail = f" {element.tail or ''}"
     return root
 
 

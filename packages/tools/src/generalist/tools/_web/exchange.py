@@ -59,7 +59,8 @@ class Exchange:
         return str(url)
 
     async def _send_hop(self, hop: httpx.Request) -> Response:
-        host, port = hop.url.raw_host.decode(), _port(hop.url)
+        host = hop.url.raw_host.decode()
+        port = _port(hop.url)
         proxy = self._proxy_for(hop.url)
         try:
             addresses = await self._guard.check(host, port)
@@ -170,12 +171,14 @@ def _next_hop(hop: httpx.Request, response: Response) -> httpx.Request | None:
     if response.status not in _REDIRECTS or "location" not in response.headers:
         return None
     url = _url(response.headers["location"], hop.url)
-    method, body = hop.method, hop.content
+    method = hop.method
+    body = hop.content
     headers = {k: v for k, v in hop.headers.items() if k not in ("host", "content-length")}
     if (response.status == 303 and method != "HEAD") or (
         response.status < 303 and method == "POST"
     ):
-        method, body = "GET", b""
+        method = "GET"
+        body = b""
         headers.pop("content-type", None)
     if not _same_party(hop.url, url):
         if body:  # It may hold a credential too, so the caller decides.
@@ -189,7 +192,8 @@ def _hop(method: str, url: httpx.URL, headers: dict[str, str], body: bytes | Non
 
 
 def _same_party(old: httpx.URL, new: httpx.URL) -> bool:
-    before, after = (old.scheme, _port(old)), (new.scheme, _port(new))
+    before = (old.scheme, _port(old))
+    after = (new.scheme, _port(new))
     upgraded = (before, after) == (("http", 80), ("https", 443))
     return old.host == new.host and (before == after or upgraded)
 

@@ -41,7 +41,8 @@ class Fetching:
             raise ToolError(f"The method must be one of {', '.join(_METHODS)}.")
         headers = headers or {}
         if isinstance(body, dict | list):
-            body, headers = json.dumps(body), {"content-type": "application/json", **headers}
+            body = json.dumps(body)
+            headers = {"content-type": "application/json", **headers}
         content = None if body is None else body.encode(errors="replace")
         response = await self._client.send(Request(url, method.upper(), headers, content, timeout))
         return await asyncio.to_thread(_result, response)

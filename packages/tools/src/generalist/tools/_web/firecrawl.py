@@ -50,7 +50,8 @@ class Firecrawl:
             about = reply["data"].get("metadata", {})
             if (status := int(about.get("statusCode") or 200)) >= 400:
                 raise ToolError(f"The page answered Firecrawl with status {status}. Check the URL.")
-            title, markdown = about.get("title") or "", reply["data"]["markdown"]
+            title = about.get("title") or ""
+            markdown = reply["data"]["markdown"]
         return labelled_text(f"URL: {url}\nTitle: {title}\n\n{markdown}")
 
     async def firecrawl_map(
@@ -88,7 +89,9 @@ class Firecrawl:
 
     async def _finish(self, job: str, timeout: float) -> Any:
         """The crawl's last state. One left running would go on spending credits."""
-        deadline, pause, running = time.monotonic() + timeout, 0.1, True
+        deadline = time.monotonic() + timeout
+        pause = 0.1
+        running = True
         try:
             while True:
                 state = await self._service.call("GET", job)

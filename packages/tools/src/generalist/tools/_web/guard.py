@@ -83,7 +83,8 @@ class _Allowance:
     def parse(cls, entry: str) -> "_Allowance":
         host, _, port = (entry := entry.strip()).rpartition(":")
         if not (host and port.isdecimal() and (host.endswith("]") or ":" not in host)):
-            host, port = entry, ""
+            host = entry
+            port = ""
         name = _plain_name(host)
         try:
             network = ip_network(name, strict=False)

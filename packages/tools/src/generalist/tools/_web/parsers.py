@@ -60,7 +60,8 @@ class Parsers:
         return answer["result"]
 
     async def aclose(self) -> None:
-        family, self._family = self._family, None
+        family = self._family
+        self._family = None
         while self._idle:
             self._idle.pop().writer.close()
         if family:

@@ -24,7 +24,8 @@ class Page:
 
 class Reading:
     def __init__(self, client: Client, parsers: Parsers) -> None:
-        self._client, self._parsers = client, parsers
+        self._client = client
+        self._parsers = parsers
 
     async def web_scrape(self, url: str, timeout: Seconds = 30) -> str:
         """Read a web page or a PDF as Markdown, without menus and adverts.
@@ -63,13 +64,15 @@ class Reading:
         response = await self._download(request)
         text = await asyncio.to_thread(response.text)
         if response.is_pdf:
-            job, document = {"do": "pdf"}, response.body
+            job = {"do": "pdf"}
+            document = response.body
         elif text is None:
             raise ToolError(
                 f"That is {quoted(response.media_type)}, not a page or a PDF. Use http_fetch."
             )
         elif "html" in (response.media_type or text[:1024].lower()):
-            job, document = {"do": "page", "url": response.url}, text.encode()
+            job = {"do": "page", "url": response.url}
+            document = text.encode()
         else:
             return Page(response.url, "", text, [])
         return Page(response.url, **await self._parsers.parse(job, document, request.timeout))

@@ -31,8 +31,11 @@ class Composer(Panel):
         self, session: Session, on_menu_filled: Callable[[], None], show_latest: Callable[[], None]
     ) -> None:
         super().__init__()
-        self.draft, self.history, self.menu = Draft(), History(), Menu()
-        self._session, self._on_menu_filled = session, on_menu_filled
+        self.draft = Draft()
+        self.history = History()
+        self.menu = Menu()
+        self._session = session
+        self._on_menu_filled = on_menu_filled
         self._show_latest = show_latest
         self._killed = ""
         self._recalled = False
@@ -47,11 +50,13 @@ class Composer(Panel):
         self._edited()
 
     def replace(self, text: str) -> None:
-        self.draft, self._recalled = Draft(text), False
+        self.draft = Draft(text)
+        self._recalled = False
         self.close_menu()
 
     def move(self, place: Place) -> None:
-        self.draft.caret, self._recalled = place(self.draft), False
+        self.draft.caret = place(self.draft)
+        self._recalled = False
         self.close_menu()
 
     def delete(self, place: Place) -> None:
@@ -80,7 +85,8 @@ class Composer(Panel):
             self.draft.caret = laid.place_in(laid.caret_row + rows)
         elif self._recalled or "\n" not in self.draft.text:
             self.close_menu()
-            self.draft, self._recalled = self.history.step(self.draft, -rows), True
+            self.draft = self.history.step(self.draft, -rows)
+            self._recalled = True
         return None
 
     def enter(self) -> None:
@@ -125,7 +131,9 @@ class Composer(Panel):
             self.menu.offer(())
 
     def draw(self) -> None:
-        theme, laid, height = self.look, self._rows(), self._most_rows
+        theme = self.look
+        laid = self._rows()
+        height = self._most_rows
         top = min(laid.row_of(self._top), laid.caret_row, max(len(laid.spans) - height, 0))
         top = max(top, laid.caret_row - height + 1)
         self._top = laid.spans[top].start
@@ -161,7 +169,8 @@ class Composer(Panel):
             self.close_menu()
 
     async def _completions(self) -> list[Completion]:
-        text, caret = self.draft.text, self.draft.caret
+        text = self.draft.text
+        caret = self.draft.caret
         found = await self._session.complete(unmarked(text[:caret]))
         may_be_command = caret == len(text) and text.lstrip().startswith("/")
         return [item for item in found if may_be_command or item.text.startswith("@")]

@@ -7,10 +7,12 @@ from rich.cells import get_character_cell_size
 from generalist.core import sanitise
 from generalist.render import line_of, unmarked
 
-_MOST_CHARACTERS, _MOST_LINES = 2_000, 12
+_MOST_CHARACTERS = 2_000
+_MOST_LINES = 12
 # A collapsed paste stands in the text as one surrogate, which no real text holds. So the caret
 # steps over it, and Backspace takes it whole.
-_FIRST_MARK, _MARKS = 0xD800, 0x800
+_FIRST_MARK = 0xD800
+_MARKS = 0x800
 _MARK = re.compile(r"[\ud800-\udfff]")
 _JOINER = "\u200d"
 _BLANKS = {"\t": "    ", "\n": " ", "\u2028": " ", "\u2029": " "}
@@ -18,7 +20,8 @@ _BLANKS = {"\t": "    ", "\n": " ", "\u2028": " ", "\u2029": " "}
 
 class Draft:
     def __init__(self, text: str = "") -> None:
-        self.text, self.caret = "", 0
+        self.text = ""
+        self.caret = 0
         self._pastes: list[tuple[str, str]] = []
         self.paste(text)
 
@@ -63,7 +66,8 @@ class Draft:
         """Remove and return what lies between the caret and `place`."""
         start, end = sorted((self.caret, place))
         removed = self._expanded(self.text[start:end])
-        self.text, self.caret = self.text[:start] + self.text[end:], start
+        self.text = self.text[:start] + self.text[end:]
+        self.caret = start
         return removed
 
     # Places that the caret can move or cut to.

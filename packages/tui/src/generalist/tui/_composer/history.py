@@ -28,11 +28,13 @@ class History:
         target = self._back + back
         if not 0 <= target <= len(self._prompts):
             return draft
-        self._visited[self._back], self._back = draft, target
+        self._visited[self._back] = draft
+        self._back = target
         return self._visited.get(target) or Draft(self._prompts[-target])
 
     def finish(self) -> Draft:
         """Stop browsing, and return the draft that was put aside for it."""
         draft = self._visited[0] if self._back else Draft()
-        self._visited, self._back = {}, 0
+        self._visited = {}
+        self._back = 0
         return draft

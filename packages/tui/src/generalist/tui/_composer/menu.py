@@ -20,7 +20,8 @@ class Menu(Panel):
         return None if self._index is None else self.items[self._index]
 
     def offer(self, items: Sequence[Completion]) -> None:
-        self.items, self._index = items, None
+        self.items = items
+        self._index = None
         self.draw()
 
     def move(self, step: int) -> None:
@@ -29,7 +30,8 @@ class Menu(Panel):
         self.draw()
 
     def draw(self) -> None:
-        theme, width = self.look, self.full_width
+        theme = self.look
+        width = self.full_width
         height = max(min(_MOST_ROWS, self.app.size.height // 2), 1)
         first = max(min((self._index or 0) - height // 2, len(self.items) - height), 0)
         names = [one_line(item.text, width) for item in self.items[first : first + height]]

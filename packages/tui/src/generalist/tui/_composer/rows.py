@@ -42,7 +42,8 @@ class Rows:
         return self.spans[row][-1]
 
     def line(self, row: int, label: Style) -> Line:
-        draft, line = self._draft, []
+        draft = self._draft
+        line = []
         caret = range(draft.caret, max(draft.right(), draft.caret + 1))
         for place in self.spans[row]:
             character = draft.text[place : place + 1] or " "
@@ -56,20 +57,26 @@ class Rows:
 
     def _wrap(self, start: int, end: int, width: int) -> list[range]:
         """Break after spaces. The last row has one more place, for the caret at the end."""
-        text, spans = self._draft.text, []
-        used, word, word_cells = 0, start, 0
+        text = self._draft.text
+        spans = []
+        used = 0
+        word = start
+        word_cells = 0
         for place in range(start, end):
             cells = self._cells(place)
             while used + cells > width + (text[place] in " \n") and place > start:
                 stop, used = (word, word_cells) if word > start else (place, 0)
                 spans.append(range(start, stop))
                 start = stop
-            used, word_cells = used + cells, word_cells + cells
+            used = used + cells
+            word_cells = word_cells + cells
             if text[place] in " \n" or cells == 2:
-                word, word_cells = place + 1, 0
+                word = place + 1
+                word_cells = 0
             if text[place] == "\n":
                 spans.append(range(start, word))
-                start, used = word, 0
+                start = word
+                used = 0
         if used > width:
             spans.append(range(start, end))
             start = end

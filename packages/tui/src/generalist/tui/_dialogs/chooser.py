@@ -17,8 +17,10 @@ class Chooser(Generic[Item]):
 
     def __init__(self, describe: Callable[[Item, int], Line], items: Sequence[Item] = ()) -> None:
         self._describe = describe
-        self.items, self.index = items, 0
-        self._top, self._height = 0, 1
+        self.items = items
+        self.index = 0
+        self._top = 0
+        self._height = 1
 
     @property
     def chosen(self) -> Item | None:

@@ -17,8 +17,10 @@ class Field:
     """Textual's `Input` would draw a pasted escape, and edit out of step with the dialog's keys."""
 
     def __init__(self, placeholder: str, text: str = "", *, masked: bool = False) -> None:
-        self._placeholder, self._masked = placeholder, masked
-        self._before, self._after = text, ""
+        self._placeholder = placeholder
+        self._masked = masked
+        self._before = text
+        self._after = ""
 
     @property
     def text(self) -> str:
@@ -28,7 +30,8 @@ class Field:
         self._before += " ".join(text.strip("\r\n").splitlines())
 
     def press(self, event: events.Key) -> None:
-        before, after = self._before, self._after
+        before = self._before
+        after = self._after
         match event.key:
             case "backspace":
                 before = before[:-1]
@@ -37,23 +40,28 @@ class Field:
             case "left":
                 before, after = before[:-1], before[-1:] + after
             case "right":
-                before, after = before + after[:1], after[1:]
+                before = before + after[:1]
+                after = after[1:]
             case "home" | "ctrl+a":
-                before, after = "", self.text
+                before = ""
+                after = self.text
             case "end" | "ctrl+e":
-                before, after = self.text, ""
+                before = self.text
+                after = ""
             case "ctrl+u":
                 before = ""
             case "ctrl+w":
                 before = re.sub(r"^\s*\S*", "", before[::-1])[::-1]
             case _:
                 before += printed(event)
-        self._before, self._after = before, after
+        self._before = before
+        self._after = after
 
     def line(self, width: int, theme: Theme) -> Line:
         if not self.text:
             return fit([Segment(" ", _CURSOR), Segment(self._placeholder, theme.muted)], width)
-        before, after = self._shown(self._before[-width:]), self._shown(self._after[:width]) or " "
+        before = self._shown(self._before[-width:])
+        after = self._shown(self._after[:width]) or " "
         while before and cell_len(before) > width - 2:
             before = before[1:]
         return fit([Segment(before), Segment(after[0], _CURSOR), Segment(after[1:])], width)

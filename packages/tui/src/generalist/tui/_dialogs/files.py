@@ -29,7 +29,8 @@ class FilesDialog(SearchDialog[FileMatch, str]):
         self._error = ""
 
     def search(self) -> None:
-        self._accepting, self._error = False, ""
+        self._accepting = False
+        self._error = ""
         self.run_worker(self._search(self.wanted))
 
     def accept(self) -> None:
@@ -42,7 +43,8 @@ class FilesDialog(SearchDialog[FileMatch, str]):
         theme = self.palette
         if not item.line:
             return marking(item.path, self.wanted, width, theme)
-        place, most = f"{flat(item.path)}:{item.line}  ", max(width // 2, 2)
+        place = f"{flat(item.path)}:{item.line}  "
+        most = max(width // 2, 2)
         place = place if len(place) <= most else f"…{place[1 - most :]}"
         room = max(width - len(place), 1)
         return [Segment(place, theme.muted), *marking(item.text, self.wanted, room, theme)]

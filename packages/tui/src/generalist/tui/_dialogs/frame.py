@@ -22,8 +22,10 @@ from generalist.tui._themes import render_theme
 Result = TypeVar("Result")
 Hints = Sequence[tuple[str, str]]
 
-_BORDER_AND_PADDING, _BORDER_AND_HINT = 4, 4
-_LEAST_MARGINS, _ROOMY_HEIGHT = 16, 20
+_BORDER_AND_PADDING = 4
+_BORDER_AND_HINT = 4
+_LEAST_MARGINS = 16
+_ROOMY_HEIGHT = 20
 
 
 class Canvas(Widget):
@@ -76,10 +78,12 @@ class Dialog(ModalScreen[Result | None]):
         self.pressed_at = -math.inf
         self.remark = ""
         """Shown in place of the hints, until the next key."""
-        self._body, self._hint = Canvas(), Canvas(classes="hint")
+        self._body = Canvas()
+        self._hint = Canvas(classes="hint")
         self._box = Vertical()
         self._box.border_title = Content(one_line(title, self.WIDEST))
-        self._appeared = self._ended = False
+        self._appeared = False
+        self._ended = False
         self._outcome: Result | None = None
 
     def draw(self, width: int, height: int) -> list[Line]:
@@ -117,7 +121,8 @@ class Dialog(ModalScreen[Result | None]):
     def finish(self, result: Result | None) -> None:
         """Close with this result, as soon as the dialog is on top. Only the first call counts."""
         if not self._ended:
-            self._ended, self._outcome = True, result
+            self._ended = True
+            self._outcome = result
             self._leave()
 
     def withdraw(self) -> None:
@@ -160,7 +165,8 @@ class Dialog(ModalScreen[Result | None]):
     async def on_key(self, event: events.Key) -> None:
         event.stop()
         event.prevent_default()
-        self.remark, self.pressed_at = "", event.time
+        self.remark = ""
+        self.pressed_at = event.time
         if event.key in ("escape", "ctrl+c"):
             self.finish(None)
         elif not self._ended:

@@ -15,12 +15,14 @@ class HelpDialog(Dialog[None]):
     def __init__(self, keys: TableShown, commands: TableShown) -> None:
         super().__init__("Help")
         self._tables = TableBlock(keys), TableBlock(commands)
-        self._page, self._laid_out_for = Scroller(), 0
+        self._page = Scroller()
+        self._laid_out_for = 0
 
     def draw(self, width: int, height: int) -> list[Line]:
         if width != self._laid_out_for:
             keys, commands = (table.lines(width, self.palette) for table in self._tables)
-            self._page.rows, self._laid_out_for = [*keys, [], *commands], width
+            self._page.rows = [*keys, [], *commands]
+            self._laid_out_for = width
         return [*self._page.lines(height - 1), rule(width, self.palette, self._page.out_of_view)]
 
     def hints(self) -> Hints:

@@ -21,8 +21,11 @@ from generalist.tui._dialogs.scroller import Scroller
 
 # In seconds: how long the input is shown before a key can answer, how long typing must have
 # rested, and how long a letter must stay alone before it is an answer and not the start of a word.
-READING, RESTING, ALONE = 0.25, 1.0, 0.5
-_NARROWEST, _FEWEST_ROWS = 16, 3
+READING = 0.25
+RESTING = 1.0
+ALONE = 0.5
+_NARROWEST = 16
+_FEWEST_ROWS = 3
 _BRIEFLY = dict(zip(Decision, ("once", "with calls", "always", "deny", "never"), strict=True))
 _ROWS_AT_A_TIME = 100
 _SCROLLS = {key: key for key in ("pageup", "pagedown", "home", "end")}
@@ -37,14 +40,20 @@ class PermissionDialog(Dialog[str]):
 
     def __init__(self, request: PermissionRequest, last_key_at: Callable[[], float]) -> None:
         super().__init__("Permission")
-        self._request, self._last_key_at = request, last_key_at
+        self._request = request
+        self._last_key_at = last_key_at
         self._preview = PreviewBlock.of(request.call)
-        self._input, self._laid_out_for, self._laying_out = Scroller(), 0, False
+        self._input = Scroller()
+        self._laid_out_for = 0
+        self._laying_out = False
         self._choices = Chooser(self._describe, request.choices)
         self._choices.index = -1
         self._decisions = {DECISION_KEYS[choice]: choice for choice in request.choices}
-        self._ready_at, self._ready, self._interrupted_typing = math.inf, False, False
-        self._letter, self._too_small = "", False
+        self._ready_at = math.inf
+        self._ready = False
+        self._interrupted_typing = False
+        self._letter = ""
+        self._too_small = False
         self._timer: Timer | None = None
 
     def on_screen_resume(self) -> None:
@@ -55,7 +64,8 @@ class PermissionDialog(Dialog[str]):
         self._guard(math.inf)
 
     def draw(self, width: int, height: int) -> list[Line]:
-        theme, request = self.palette, self._request
+        theme = self.palette
+        request = self._request
         heading = paragraph(request.title, width, BOLD)
         room = height - len(heading) - 2
         listed = room - len(request.choices) >= _FEWEST_ROWS
@@ -158,7 +168,10 @@ class PermissionDialog(Dialog[str]):
 
     def _guard(self, until: float) -> None:
         self.typed += self._letter
-        self._ready_at, self._ready, self._letter, self._choices.index = until, False, "", -1
+        self._ready_at = until
+        self._ready = False
+        self._letter = ""
+        self._choices.index = -1
         if until < math.inf:
             self._after(until - time.monotonic(), self._get_ready)
 
@@ -175,8 +188,10 @@ class PermissionDialog(Dialog[str]):
 
     def _lay_out(self, width: int, room: int) -> None:
         """The first screen is laid out now, and the rest between keys."""
-        rows, first = self._rows(width), room + _ROWS_AT_A_TIME
-        self._input.rows, self._laid_out_for = list(islice(rows, first)), width
+        rows = self._rows(width)
+        first = room + _ROWS_AT_A_TIME
+        self._input.rows = list(islice(rows, first))
+        self._laid_out_for = width
         self._laying_out = len(self._input.rows) == first
         self.workers.cancel_node(self)
         if self._laying_out:

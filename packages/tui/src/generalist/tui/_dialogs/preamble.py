@@ -14,7 +14,8 @@ class Preamble:
     def __init__(self, question: str) -> None:
         is_short = len(question) <= _LONGEST_TITLE and "\n" not in question
         self.title, self._text = (question, "") if is_short else ("Question", question)
-        self._page, self._laid_out_for = Scroller(), 0
+        self._page = Scroller()
+        self._laid_out_for = 0
         self._scrolls = False
 
     @property
@@ -25,7 +26,8 @@ class Preamble:
         if not self._text:
             return []
         if width != self._laid_out_for:
-            self._page.rows, self._laid_out_for = paragraph(self._text, width), width
+            self._page.rows = paragraph(self._text, width)
+            self._laid_out_for = width
         room = max(min(height - 1, len(self._page.rows)), 1)
         self._scrolls = room < len(self._page.rows)
         return [*self._page.lines(room), rule(width, theme, self._page.out_of_view)]

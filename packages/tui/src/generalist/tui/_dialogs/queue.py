@@ -25,7 +25,8 @@ class QueueDialog(Dialog[str]):
 
     def __init__(self, session: Session, can_restore: Callable[[], bool]) -> None:
         super().__init__("Queue")
-        self._queue, self._can_restore = session.queue, can_restore
+        self._queue = session.queue
+        self._can_restore = can_restore
         self._list = Chooser(self._describe, session.queue.items)
         self._editing = ExitStack()
         self._tallest = _LEAST_ROWS
@@ -40,7 +41,8 @@ class QueueDialog(Dialog[str]):
 
     def draw(self, width: int, height: int) -> list[Line]:
         self._tallest = max(self._tallest, len(self._list.items))
-        theme, room = self.palette, min(height - 1, self._tallest)
+        theme = self.palette
+        room = min(height - 1, self._tallest)
         rows = self._list.lines(width, room, theme, self.highlight)
         rows = rows or paragraph(_EMPTY, width, theme.muted)
         return [*padded(rows, room), rule(width, theme, self._list.position)]
@@ -69,7 +71,8 @@ class QueueDialog(Dialog[str]):
         self._list.choose(index)
 
     def _describe(self, item: QueueItem, width: int) -> Line:
-        steers, theme = item.mode == "steer", self.palette
+        steers = item.mode == "steer"
+        theme = self.palette
         mode = "steer      " if steers else "follow-up  "
         if item in self._queue.paused:
             mode = "paused     "
@@ -77,7 +80,8 @@ class QueueDialog(Dialog[str]):
         return [Segment(mode, theme.accent if steers else theme.muted), Segment(text)]
 
     def _catch_up(self) -> None:
-        chosen, items = self._list.chosen, self._queue.items
+        chosen = self._list.chosen
+        items = self._queue.items
         places = (place for place, item in enumerate(items) if chosen and item.id == chosen.id)
         self._list.show(items, next(places, self._list.index))
 

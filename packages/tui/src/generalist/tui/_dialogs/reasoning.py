@@ -17,7 +17,8 @@ class _Layout:
     """The lines of a text that usually only grows."""
 
     def __init__(self, width: int, theme: Theme) -> None:
-        self.width, self.text = width, ""
+        self.width = width
+        self.text = ""
         self._stream = MarkdownStream(width, theme)
         self._final: list[Line] = []
 
@@ -37,7 +38,8 @@ class ReasoningDialog(Dialog[None]):
         self._thought: Thought | None = None
         self._layout: _Layout | None = None
         self._page = Scroller()
-        self._on_latest, self._redraw_due = True, False
+        self._on_latest = True
+        self._redraw_due = False
 
     def on_mount(self) -> None:
         self._reasoning.on_change = self._redraw_soon
@@ -47,7 +49,8 @@ class ReasoningDialog(Dialog[None]):
             self._reasoning.on_change = None
 
     def draw(self, width: int, height: int) -> list[Line]:
-        theme, thoughts = self.palette, self._reasoning.thoughts
+        theme = self.palette
+        thoughts = self._reasoning.thoughts
         self._redraw_due = False
         if not thoughts:
             return paragraph("No request has been made yet.", width, theme.muted)
@@ -85,11 +88,14 @@ class ReasoningDialog(Dialog[None]):
 
     def _turn_to(self, index: int) -> None:
         thoughts = self._reasoning.thoughts
-        self._thought, self._on_latest = thoughts[index], index == len(thoughts) - 1
-        self._page.top, self._page.following = 0, self._thought.state == "live"
+        self._thought = thoughts[index]
+        self._on_latest = index == len(thoughts) - 1
+        self._page.top = 0
+        self._page.following = self._thought.state == "live"
 
     def _heading(self, thought: Thought) -> Line:
-        theme, last = self.palette, self._reasoning.thoughts[-1]
+        theme = self.palette
+        last = self._reasoning.thoughts[-1]
         line = [Segment(f"Request {thought.number} of {last.number}", BOLD)]
         if thought.state != "committed":
             style = theme.accent if thought.state == "live" else theme.warning
@@ -99,7 +105,8 @@ class ReasoningDialog(Dialog[None]):
         return line
 
     def _rows(self, thought: Thought, width: int) -> list[Line]:
-        text, layout = thought.text, self._layout
+        text = thought.text
+        layout = self._layout
         if not text.strip():
             when = "so far" if thought.state == "live" else "for this request"
             return paragraph(

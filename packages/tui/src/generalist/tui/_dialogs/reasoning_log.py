@@ -22,17 +22,21 @@ State = Literal["live", "committed", "uncommitted"]
 _MOST_REQUESTS = 100
 _MOST_CHARACTERS = 64 * 1024
 # The room between these and the cap lets the text grow for a while before it is cut again.
-_HEAD, _TAIL, _GAP = 32 * 1024, 24 * 1024, 200
+_HEAD = 32 * 1024
+_TAIL = 24 * 1024
+_GAP = 200
 
 
 class Thought:
     """One request's reasoning. Past the cap, its middle is left out."""
 
     def __init__(self, number: int, model: str = "") -> None:
-        self.number, self.model = number, model
+        self.number = number
+        self.model = model
         self.state: State = "live"
         self._parts: list[str] = []
-        self._size = self._left_out = 0
+        self._size = 0
+        self._left_out = 0
 
     @property
     def text(self) -> str:
@@ -49,10 +53,14 @@ class Thought:
         if self._size > _MOST_CHARACTERS - (_GAP if self._left_out else 0):
             kept = "".join(self._parts)
             self._left_out += self._size - _HEAD - _TAIL
-            self._parts, self._size = [kept[:_HEAD], kept[-_TAIL:]], _HEAD + _TAIL
+            self._parts = [kept[:_HEAD], kept[-_TAIL:]]
+            self._size = _HEAD + _TAIL
 
     def commit(self, text: str) -> None:
-        self._parts, self._size, self._left_out, self.state = [], 0, 0, "committed"
+        self._parts = []
+        self._size = 0
+        self._left_out = 0
+        self.state = "committed"
         self.add(text)
 
 

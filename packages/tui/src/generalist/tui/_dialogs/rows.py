@@ -40,7 +40,9 @@ def rule(width: int, theme: Theme, label: str = "", style: Style | None = None) 
 
 def excerpt(before: str, match: str, after: str, width: int, theme: Theme) -> Line:
     """A match among its neighbours, with the start cut where it would push the match from view."""
-    before, match, after = flat(before[-width - 1 :]), flat(match[:width]), flat(after[:width])
+    before = flat(before[-width - 1 :])
+    match = flat(match[:width])
+    after = flat(after[:width])
     room = max(width // 3, width - cell_len(match + after))
     if cell_len(before) > room:
         while before and cell_len(before) >= room:

@@ -12,7 +12,8 @@ class Scroller:
     def __init__(self) -> None:
         self.rows: list[Line] = []
         self.following = False
-        self.top, self._height = 0, 1
+        self.top = 0
+        self._height = 1
 
     @property
     def out_of_view(self) -> str:
@@ -22,7 +23,8 @@ class Scroller:
 
     def press(self, key: str) -> bool:
         """Returns whether it is a key that scrolls."""
-        page, whole = max(self._height - 1, 1), len(self.rows)
+        page = max(self._height - 1, 1)
+        whole = len(self.rows)
         steps = {"up": -1, "down": 1, "pageup": -page, "pagedown": page}
         steps |= {"home": -whole, "end": whole}
         if key in steps:

@@ -51,7 +51,8 @@ class SearchDialog(Dialog[Result], Generic[Item, Result]):
         self.search()
 
     def draw(self, width: int, height: int) -> list[Line]:
-        theme, room = self.palette, min(height - 2, self.list_height)
+        theme = self.palette
+        room = min(height - 2, self.list_height)
         rows = self.matches.lines(width, room, theme, self.highlight)
         rows = rows or [
             [Segment("  "), *line]

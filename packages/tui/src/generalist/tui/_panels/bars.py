@@ -16,7 +16,8 @@ _NEARLY_FULL = 75
 
 
 def header(status: Status, width: int, theme: Theme) -> list[Line]:
-    roomy, count = width >= _ROOMY, status.tool_count
+    roomy = width >= _ROOMY
+    count = status.tool_count
     model = [Segment(one_line(status.model, width), BOLD)]
     model += [Segment(one_line(status.provider, width), theme.muted)]
     surface = "code mode / {} bridge" if status.code_mode else "direct / {} tool"

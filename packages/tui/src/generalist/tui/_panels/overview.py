@@ -50,7 +50,8 @@ class Overview:
             case core.TodoChanged(tasks):
                 self._todo = tasks
             case core.ConversationOpened():
-                self._calls, self._running = {}, {}
+                self._calls = {}
+                self._running = {}
             case core.ToolStarted(call, parent):
                 self._running[call.id] = self._add(call, parent)
             case core.ToolFinished(call, result, parent):
@@ -58,7 +59,8 @@ class Overview:
                 # A script's answer or error comes last, and a file is known by its top.
                 lines = result.text.strip()
                 line = lines.partition("\n")[0] if parent else lines.rpartition("\n")[2]
-                known.outcome, known.result = result.outcome, one_line(line, _SUMMARY)
+                known.outcome = result.outcome
+                known.result = one_line(line, _SUMMARY)
 
     def strip(self, width: int, rows: int, theme: Theme) -> list[Line]:
         """Up to `rows` calls, the task in hand, and as many queued items."""
@@ -89,7 +91,8 @@ class Overview:
 
     def _add(self, call: ToolCall, parent_id: str | None) -> _Call:
         parent = self._running.get(parent_id or "") or self._calls.get(parent_id or "")
-        name, summary = one_line(call.name, _SUMMARY), summarise_call(call, _SUMMARY)
+        name = one_line(call.name, _SUMMARY)
+        summary = summarise_call(call, _SUMMARY)
         added = _Call(name, summary, parent, next(self._numbers))
         self._calls.pop(call.id, None)  # some servers use the same id in every reply
         self._calls[call.id] = added

@@ -38,7 +38,8 @@ class Panel(Widget):
         return len(self._lines)
 
     def show(self, lines: list[Line]) -> None:
-        before, self._lines = self._lines, lines
+        before = self._lines
+        self._lines = lines
         if len(lines) != len(before):
             self.styles.height = len(lines)
             self.refresh()
@@ -48,7 +49,8 @@ class Panel(Widget):
 
     def paint(self) -> str:
         """What draws the rows that changed, for when Textual's next frame is too long to wait."""
-        rows, self._unpainted = self._unpainted, set()
+        rows = self._unpainted
+        self._unpainted = set()
         x, top, width, height = self.region
         if height != len(self._lines) or not self.screen.region.contains_region(self.region):
             return ""

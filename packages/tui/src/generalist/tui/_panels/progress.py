@@ -17,8 +17,12 @@ _PAUSED = "Scrolled back. Shift+End follows."
 class Progress:
     def __init__(self) -> None:
         self.busy = False
-        self._doing = self._decision = self._remark = ""
-        self._since = self._retry_at = self._remark_until = 0.0
+        self._doing = ""
+        self._decision = ""
+        self._remark = ""
+        self._since = 0.0
+        self._retry_at = 0.0
+        self._remark_until = 0.0
         self._asking = False
         self.calls: set[str] = set()
         """The model's own calls that are running. A request made meanwhile is a subagent's."""
@@ -32,7 +36,8 @@ class Progress:
         return self._remark_until - now if self._remark_until > now else None
 
     def say(self, remark: str) -> None:
-        self._remark, self._remark_until = remark, time.monotonic() + _REMARK_SECONDS * bool(remark)
+        self._remark = remark
+        self._remark_until = time.monotonic() + _REMARK_SECONDS * bool(remark)
 
     def feed(self, event: Event) -> None:
         if not self.calls or isinstance(event, core.ToolStarted):
@@ -43,7 +48,8 @@ class Progress:
             case core.ToolFinished(call, _, None):
                 self.calls.discard(call.id)
             case core.BusyChanged(busy):
-                self.busy, self._since = busy, time.monotonic()
+                self.busy = busy
+                self._since = time.monotonic()
             case core.TurnStarted():
                 self._decision = ""
             case core.Retrying(delay=delay):
@@ -74,7 +80,8 @@ class Progress:
             return [Segment("● ", theme.warning), Segment("Waiting for your answer ")]
         if not self.busy:
             return []
-        now, doing = time.monotonic(), self._doing
+        now = time.monotonic()
+        doing = self._doing
         if doing.startswith("Retry"):
             doing += f" in {max(math.ceil(self._retry_at - now), 0)}s"
         minutes, seconds = divmod(int(now - self._since), 60)

@@ -46,11 +46,13 @@ class Decoder:
 
     def _decode(self, *, final: bool) -> list[events.Event]:
         text = "".join(self._held)
-        self._held, self._kind = [], None
+        self._held = []
+        self._kind = None
         found: list[events.Event] = []
         for token in _TOKEN.finditer(text):
             if not final and token.end() == len(text) and _may_go_on(token):
-                self._held, self._kind = [token[0]], token.lastgroup
+                self._held = [token[0]]
+                self._kind = token.lastgroup
             elif token["paste"] is not None:
                 found.append(_paste(token["paste"]))
             elif token["text"]:

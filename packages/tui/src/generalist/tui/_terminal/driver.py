@@ -23,9 +23,11 @@ from textual.geometry import Size
 from generalist.tui._terminal.decoder import Decoder
 from generalist.tui._terminal.output import Output
 
-_IN, _OUT = 0, 1
+_IN = 0
+_OUT = 1
 _CHUNK = 65_536
-_MOUSE_ON, _MOUSE_OFF = "\x1b[?1000h\x1b[?1002h\x1b[?1006h", "\x1b[?1006l\x1b[?1002l\x1b[?1000l"
+_MOUSE_ON = "\x1b[?1000h\x1b[?1002h\x1b[?1006h"
+_MOUSE_OFF = "\x1b[?1006l\x1b[?1002l\x1b[?1000l"
 # The other screen, no cursor, no wrapping, marked pastes, and Kitty's unambiguous keys.
 _ENTER = f"\x1b[?1049h\x1b[?25l\x1b[?7l\x1b[?2004h\x1b[>1u{_MOUSE_ON}"
 _LEAVE = f"{_MOUSE_OFF}\x1b[<u\x1b[?2004l\x1b[?7h\x1b[0m\x1b[?1049l\x1b[?25h"
@@ -36,7 +38,8 @@ class TerminalDriver(Driver):
 
     def __init__(self, app: App[Any], **options: Any) -> None:
         super().__init__(app, **options)
-        self._decoder, self._output = Decoder(), Output(_OUT)
+        self._decoder = Decoder()
+        self._output = Output(_OUT)
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._modes: list[Any] | None = None
         self._silence: asyncio.TimerHandle | None = None
@@ -89,10 +92,12 @@ class TerminalDriver(Driver):
 
     def _enter(self) -> None:
         try:
-            self._modes, raw = termios.tcgetattr(_IN), termios.tcgetattr(_IN)
+            self._modes = termios.tcgetattr(_IN)
+            raw = termios.tcgetattr(_IN)
             raw[tty.IFLAG] &= ~(termios.IXON | termios.ICRNL | termios.INLCR | termios.IGNCR)
             raw[tty.LFLAG] &= ~(termios.ECHO | termios.ICANON | termios.IEXTEN | termios.ISIG)
-            raw[tty.CC][termios.VMIN], raw[tty.CC][termios.VTIME] = 1, 0
+            raw[tty.CC][termios.VMIN] = 1
+            raw[tty.CC][termios.VTIME] = 0
             termios.tcsetattr(_IN, termios.TCSANOW, raw)
         except termios.error:
             self._app.exit()

@@ -13,7 +13,8 @@ class Output:
     """What the terminal does not take at once is sent later. Only a long backlog blocks."""
 
     def __init__(self, descriptor: int) -> None:
-        self._descriptor, self._loop = descriptor, asyncio.get_running_loop()
+        self._descriptor = descriptor
+        self._loop = asyncio.get_running_loop()
         self._unsent = bytearray()
 
     def write(self, text: str) -> None:

@@ -7,7 +7,10 @@ import unicodedata
 from textual import events
 from textual.keys import KEY_NAME_REPLACEMENTS
 
-_SHIFT, _ALT, _CONTROL, _SUPER = 1, 2, 4, 8
+_SHIFT = 1
+_ALT = 2
+_CONTROL = 4
+_SUPER = 8
 _MODIFIERS = ((_ALT | _SUPER, "alt"), (_CONTROL, "ctrl"), (_SHIFT, "shift"))
 _NAMED = {"\r": "enter", "\t": "tab", "\x1b": "escape", "\x7f": "backspace", "\b": "backspace"}
 _BY_LETTER = {"A": "up", "B": "down", "C": "right", "D": "left", "H": "home", "F": "end"}
@@ -59,7 +62,8 @@ def _character(character: str, held: int) -> events.Key:
     if character < " ":
         return _key(chr(ord(character) + 0x40).lower(), held | _CONTROL)
     if held == _SHIFT:
-        character, held = character.upper()[0], 0
+        character = character.upper()[0]
+        held = 0
     if character.isalnum():
         return _key(character, held, character)
     name = re.sub("[- ]", "_", unicodedata.name(character, character).lower())
@@ -82,7 +86,8 @@ def _mouse(code: int, x: int, y: int, pressed: bool) -> list[events.Event]:
     if code & 64:
         if code & 2:  # sideways
             return []
-        kind, button = events.MouseScrollDown if code & 1 else events.MouseScrollUp, 0
+        kind = events.MouseScrollDown if code & 1 else events.MouseScrollUp
+        button = 0
     elif code & 32:
         kind = events.MouseMove
     return [kind(None, x, y, 0, 0, button, bool(code & 4), bool(code & 8), bool(code & 16))]

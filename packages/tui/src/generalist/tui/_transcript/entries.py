@@ -35,7 +35,8 @@ class Entry:
     __slots__ = ("_pieces", "block", "hidden", "kind")
 
     def __init__(self, block: Block) -> None:
-        self.block, self.hidden = block, False
+        self.block = block
+        self.hidden = False
         self.kind = _KINDS.get(type(block), "command")
         if type(block) is render.PromptBlock and block.message.author == "host":
             self.kind = "notice"
@@ -64,16 +65,20 @@ class Prose(Entry):
         self._fragments = [block.text]
         self._parts: render.MarkdownParts | None = None
         self._read = 0
-        self._open, self._committed = False, True
+        self._open = False
+        self._committed = True
 
     def feed(self, text: str) -> None:
         self._open = True
         self._fragments.append(text)
 
     def close(self, *, committed: bool) -> None:
-        self._open, self._committed = False, committed
-        read, unread = self._fragments[: self._read], self._fragments[self._read :]
-        self._fragments, self._read = ["".join(read), "".join(unread)], 1
+        self._open = False
+        self._committed = committed
+        read = self._fragments[: self._read]
+        unread = self._fragments[self._read :]
+        self._fragments = ["".join(read), "".join(unread)]
+        self._read = 1
 
     def pieces(self) -> Sequence[Piece]:
         if self._read < len(self._fragments):
@@ -100,7 +105,8 @@ class Prose(Entry):
     def _cap(self, length: int) -> None:
         if length <= DISPLAY_CAP:
             return
-        half, pieces = (DISPLAY_CAP - _NOTE_ROOM) // 2, self._pieces
+        half = (DISPLAY_CAP - _NOTE_ROOM) // 2
+        pieces = self._pieces
         *head, cut = (piece for piece in pieces if piece.start <= half)
         tail = [piece for piece in pieces if piece.start >= length - half]
         note = f"{tail[0].start - cut.start:,} characters are not shown here."

@@ -91,11 +91,13 @@ class Log:
     def _end_reply(self, *, committed: bool) -> None:
         for prose in filter(None, (self._reasoning, self._answer)):
             prose.close(committed=committed)
-        self._answer = self._reasoning = None
+        self._answer = None
+        self._reasoning = None
 
     def _end_compaction(self) -> None:
         if self._compacting:
-            self._compacting.hidden, self._compacting = True, None
+            self._compacting.hidden = True
+            self._compacting = None
 
     def _add_prose(self, block: render.MarkdownBlock | render.ReasoningBlock) -> Prose:
         self._add(prose := Prose(block))

@@ -27,7 +27,9 @@ class Place(NamedTuple):
 class Pages:
     def __init__(self, log: Log) -> None:
         self.log = log
-        self.width, self.theme, self.unfolded = 80, render.DARK, False
+        self.width = 80
+        self.theme = render.DARK
+        self.unfolded = False
         self.opened: Entry | None = None
         """A call that is unfolded though the others are not."""
         self._cache: OrderedDict[tuple[int, int], tuple[Piece, list[Line]]] = OrderedDict()
@@ -88,7 +90,8 @@ class Pages:
         return bisect_right(pieces, offset, key=attrgetter("start")) - 1
 
     def _lay_out(self, index: int, piece: Piece) -> list[Line]:
-        entry, before = self.log.entries[index], self.log.entries[index - 1]
+        entry = self.log.entries[index]
+        before = self.log.entries[index - 1]
         if isinstance(piece.block, render.CallBlock):
             piece.block.unfolded = self.unfolded or entry is self.opened
         rows = piece.block.lines(self.width, self.theme)

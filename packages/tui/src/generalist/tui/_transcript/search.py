@@ -17,7 +17,8 @@ from generalist.tui._transcript.log import Log
 
 MOST_HITS = 200
 _LONGEST_QUERY = 1_000
-_BEFORE, _AFTER = 40, 160
+_BEFORE = 40
+_AFTER = 160
 _SPACES = re.compile(r"\s+")
 # What wrapping, margins and Markdown add to a text or take from it.
 _NOT_TEXT = r"\s│┊┆*_`~#|\\"
@@ -75,7 +76,8 @@ def _hits(log: Log, query: str) -> Iterator[Hit]:
             for found in reversed(deque(pattern.finditer(_folded(text)), MOST_HITS)):
                 at, end = found.span()
                 before = "…" * (at > _BEFORE) + _flat(text[max(0, at - _BEFORE) : at]).lstrip()
-                match, after = _flat(text[at:end]), _flat(text[end : end + _AFTER]).rstrip()
+                match = _flat(text[at:end])
+                after = _flat(text[end : end + _AFTER]).rstrip()
                 yield Hit(entry.kind, before, match, after, entry, index, start + at, query)
 
 
@@ -91,8 +93,10 @@ def _flat(text: str) -> str:
 def _marked(row: Line, first: int, last: int) -> Line:
     marked: Line = []
     for text, style, _ in row:
-        start, end = max(0, first), max(0, last)
+        start = max(0, first)
+        end = max(0, last)
         parts = ((text[:start], style), (text[start:end], _MARKED + style), (text[end:], style))
         marked += (Segment(*part) for part in parts if part[0])
-        first, last = first - len(text), last - len(text)
+        first = first - len(text)
+        last = last - len(text)
     return marked

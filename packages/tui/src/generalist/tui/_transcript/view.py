@@ -55,7 +55,8 @@ class TranscriptView(Widget, can_focus=False):
         self._base = Style()
         self._drawn_at = 0.0
         self._clock: Timer | None = None
-        self._paused = self._frame_due = False
+        self._paused = False
+        self._frame_due = False
         self._was_following = True
 
     @property
@@ -77,7 +78,10 @@ class TranscriptView(Widget, can_focus=False):
         if isinstance(event, ConversationOpened):
             self._entries.reopen(event.messages)
             self._pages.forget()
-            self._viewport.anchor = self._bookmark = self._hit = self._pages.opened = None
+            self._viewport.anchor = None
+            self._bookmark = None
+            self._hit = None
+            self._pages.opened = None
         elif not self._entries.feed(event):
             return
         if not (self._frame_due or self._paused) and self.is_running:
@@ -99,7 +103,8 @@ class TranscriptView(Widget, can_focus=False):
 
     def toggle_folded(self) -> bool:
         """Unfold every tool call, or fold them again. Returns whether they are now folded."""
-        self._pages.unfolded, self._pages.opened = not self._pages.unfolded, None
+        self._pages.unfolded = not self._pages.unfolded
+        self._pages.opened = None
         self._pages.forget()
         self._draw()
         return not self._pages.unfolded
@@ -164,7 +169,8 @@ class TranscriptView(Widget, can_focus=False):
 
     def render_line(self, y: int) -> Strip:
         line, thumb = self._shown[y] if y < len(self._shown) else ([], False)
-        width, base = self.size.width, self._base
+        width = self.size.width
+        base = self._base
         if width < _LEAST_WIDTH_FOR_MARGINS:
             return Strip(line).adjust_cell_length(width).apply_style(base)
         text = Strip([Segment(" "), *line]).adjust_cell_length(width - 1)
@@ -197,7 +203,8 @@ class TranscriptView(Widget, can_focus=False):
         self._fit()
         rows = self._viewport.rows()
         if self.following:
-            self._hit = self._marks = None
+            self._hit = None
+            self._marks = None
         elif hit := self._hit:
             rows = self._with_marks(rows, hit)
         thumb = range(0) if self.following else self._thumb(rows[0][0], rows[-1][0])
@@ -237,7 +244,8 @@ class TranscriptView(Widget, can_focus=False):
 
     def _thumb(self, first: Place, last: Place) -> range:
         height = self._viewport.height
-        top, bottom = self._pages.fraction(first), self._pages.fraction(last)
+        top = self._pages.fraction(first)
+        bottom = self._pages.fraction(last)
         length = min(height, max(2, height // 8))
         start = round((height - length) * top / max(top + 1 - bottom, 1e-9))
         return range(start, start + length)

@@ -19,7 +19,8 @@ from generalist.cli._upkeep.backup import contents
 from generalist.core import ConfigError, JsonObject, draft_folder, one_line
 
 _MANIFEST = "manifest.json"
-_FORMAT, _VERSION = "generalist-backup", 1
+_FORMAT = "generalist-backup"
+_VERSION = 1
 _LONGEST_MANIFEST = 65_536
 _MOST_FILES = 1_000_000
 
@@ -87,7 +88,9 @@ def _add(tar: tarfile.TarFile, name: str, source: Path) -> None:
 
 def _header(name: str, size: int, modified: float, mode: int) -> tarfile.TarInfo:
     header = tarfile.TarInfo(name)
-    header.size, header.mtime, header.mode = size, modified, _private(mode)
+    header.size = size
+    header.mtime = modified
+    header.mode = _private(mode)
     return header
 
 

@@ -37,7 +37,8 @@ def show(options: Options) -> int:
     rows = []
     for path in _backups(Profile.find()):
         try:
-            facts, size = archive.describe(path), path.stat().st_size
+            facts = archive.describe(path)
+            size = path.stat().st_size
         except (ConfigError, OSError) as error:
             complain(str(error))
             continue

@@ -30,7 +30,8 @@ def check_sops(toolset: Toolset) -> Iterator[Finding]:
 def check_postures(toolset: Toolset) -> Iterator[Finding]:
     problems: list[str] = []
     postures = extension(toolset, Postures)
-    installed, pin = postures.catalogue(problems.append), postures.pinned()
+    installed = postures.catalogue(problems.append)
+    pin = postures.pinned()
     if pin.name in installed:
         installed[pin.name].text(pin.level)  # It raises if it cannot be read.
     elif pin.name:

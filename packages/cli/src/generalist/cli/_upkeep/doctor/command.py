@@ -95,5 +95,6 @@ def _print(findings: Sequence[Finding]) -> None:
         if each.fix:
             print(f"{'':{width + 9}}  Fix: {one_line(each.fix, _LONGEST)}")
     counts = Counter(each.level for each in findings)
-    problems, notes = counts["problem"], counts["note"]
+    problems = counts["problem"]
+    notes = counts["note"]
     print(f"\n{problems} problem{'s' * (problems != 1)}, {notes} note{'s' * (notes != 1)}.")

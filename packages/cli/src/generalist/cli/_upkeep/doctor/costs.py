@@ -69,7 +69,8 @@ async def _costs(options: Options) -> list[_Cost]:
 
 
 def _tool_costs(toolset: Toolset) -> Iterator[_Cost]:
-    tools, whole = toolset.enabled(), _offered_size(toolset)
+    tools = toolset.enabled()
+    whole = _offered_size(toolset)
 
     def saving(left_out: Sequence[Tool]) -> int:
         names = {tool.spec.name for tool in left_out}

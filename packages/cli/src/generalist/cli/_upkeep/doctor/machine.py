@@ -94,7 +94,8 @@ def check_extras() -> Iterator[Finding]:
 class _Trial:
     """The context of a script that calls no tool."""
 
-    result_limit = model_limit = 2_000
+    result_limit = 2_000
+    model_limit = 2_000
     seconds_waited = 0.0
 
     def waiting(self) -> AbstractContextManager[None]:

@@ -66,7 +66,8 @@ class MtpProposer:
         return Mark(self._cache.offset, list(self._waiting))
 
     def restore(self, mark: Mark) -> None:
-        self._cache.offset, self._waiting = mark.length, list(mark.state)
+        self._cache.offset = mark.length
+        self._waiting = list(mark.state)
 
     def dump(self, mark: Mark) -> Any:
         return [kv_prefix(self._cache, mark.length), mark.state]

@@ -48,4 +48,5 @@ class NgramProposer:
         return mx.array((history[self._source : self._source + depth] * depth)[:depth])
 
     def end(self) -> None:
-        self._following, self._source = {}, None
+        self._following = {}
+        self._source = None

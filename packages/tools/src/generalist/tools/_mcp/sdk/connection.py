@@ -23,7 +23,8 @@ from generalist.tools._mcp.sdk.http import http_transport
 from generalist.tools._mcp.sdk.stdio import stdio_transport
 from generalist.tools._surroundings import Surroundings
 
-_MOST_ITEMS, _MOST_PAGES = 5_000, 1_000
+_MOST_ITEMS = 5_000
+_MOST_PAGES = 1_000
 _CLOSING_SECONDS = 3
 _US = types.Implementation(name="generalist", version=version("generalist-tools"))
 
@@ -43,10 +44,13 @@ class Connection:
         self.has_resources = False
         self.lost = ""
         """Why it is over, once it is."""
-        self._entry, self._surroundings, self._log = entry, surroundings, log
+        self._entry = entry
+        self._surroundings = surroundings
+        self._log = log
         self._changed = changed
         self._refusal = ""
-        self._stale, self._over = asyncio.Event(), asyncio.Event()
+        self._stale = asyncio.Event()
+        self._over = asyncio.Event()
         self._client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
         # The SDK's client must be entered and left in one task.
         self._holder = asyncio.create_task(self._hold())
@@ -101,7 +105,8 @@ class Connection:
         return None
 
     def _new_client(self) -> Client:
-        entry, surroundings = self._entry, self._surroundings
+        entry = self._entry
+        surroundings = self._surroundings
         return Client(
             http_transport(entry, surroundings.profile, self._answered, self._lose)
             if entry.url

@@ -92,7 +92,8 @@ class _Lifeline(httpx2.AsyncByteStream):
     """The one stream that carries all replies in the old transport. The session ends with it."""
 
     def __init__(self, body: httpx2.AsyncByteStream, lost: Callable[[str], None]) -> None:
-        self._body, self._lost = body, lost
+        self._body = body
+        self._lost = lost
 
     def __aiter__(self) -> AsyncIterator[bytes]:
         return aiter(self._body)
