@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from generalist.core import ConfigError
-from generalist.tools._mcp import document
+from generalist.tools._remote.mcp import document
 
 EDITED = """{
   // Mine

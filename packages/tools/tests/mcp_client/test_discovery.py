@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from generalist.core import CommandError, Progress
 from generalist.tools import Browser, Desk, Processes, Programs, Surroundings, Web, builtin_tools
-from generalist.tools._mcp.names import Names
+from generalist.tools._remote.mcp.names import Names
 
 
 async def test_tools_are_in_name_order_whichever_server_is_first(bench, rough, tmp_path):

@@ -17,8 +17,8 @@ from generalist.tools import (
     Surroundings,
     builtin_tools,
 )
-from generalist.tools._sandbox import seatbelt
-from generalist.tools._sandbox.layout import Layout
+from generalist.host.sandbox import seatbelt
+from generalist.host.sandbox.layout import Layout
 
 integration = pytest.mark.integration
 GIT = "git -c user.name=A -c user.email=a@example.com -c protocol.file.allow=always"

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from generalist.tools._sandbox.sandbox import Sandbox
+from generalist.host.sandbox.sandbox import Sandbox
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from generalist.core import Image, PermissionDenied, Tool, ToolContext, ToolError, ToolSpec
-from generalist.tools._guest import wire
-from generalist.tools._guest.command_output import CommandOutput
+from generalist.tools._code.guest import wire
+from generalist.tools._code.guest.command_output import CommandOutput
 
 _MOST_CONNECTIONS = 512
 _MISSING_MODULE = re.compile(r"No module named '?([\w.]+)")

@@ -6,7 +6,7 @@ from typing import Any
 
 from generalist.core import Tool, ToolSpec
 from generalist.tools._code.functions import entry, identifiers
-from generalist.tools._guest.module import ERRORS
+from generalist.tools._code.guest.module import ERRORS
 
 
 class Catalogue:

@@ -7,7 +7,7 @@ from functools import cached_property
 from generalist.core import Extension, SlashCommand, TableShown, Tool, ToolError, one_line
 from generalist.tools._code.installer import Installer
 from generalist.tools._code.mode import CodeMode
-from generalist.tools._processes.family import Child
+from generalist.host.processes.family import Child
 from generalist.tools._surroundings import Surroundings
 
 _MOST_RECALLED = 40

@@ -7,7 +7,7 @@ from generalist.core import ToolSpec, one_line
 from generalist.tools._code.catalogue import Catalogue
 from generalist.tools._code.functions import entry
 from generalist.tools._code.settings import KernelSettings
-from generalist.tools._guest.signatures import signature_of
+from generalist.tools._code.guest.signatures import signature_of
 
 _LONGEST_SUMMARY = 160
 _LONGEST_FAMILY = 40

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from generalist.core import JsonObject, ToolContext, ToolError, tool
 from generalist.tools._code.interpreter import find_interpreter
-from generalist.tools._guest import overlay
-from generalist.tools._output.capture import Capture
-from generalist.tools._processes.family import Family
-from generalist.tools._sandbox.sandbox import Sandbox, find_program
+from generalist.tools._code.guest import overlay
+from generalist.host.output.capture import Capture
+from generalist.host.processes.family import Family
+from generalist.host.sandbox.sandbox import Sandbox, find_program
 
 _TIMEOUT = 300
 _LONGEST_REQUIREMENT = 2_000

@@ -23,12 +23,12 @@ from generalist.tools._code.guide import describe
 from generalist.tools._code.python import Python
 from generalist.tools._code.script import Script
 from generalist.tools._code.settings import KernelSettings
-from generalist.tools._guest.command_output import with_note
-from generalist.tools._guest.libraries import hint_for_command
-from generalist.tools._output.capture import Capture
-from generalist.tools._processes.environment import child_environment
-from generalist.tools._project_folder import require_project
-from generalist.tools._sandbox.sandbox import (
+from generalist.tools._code.guest.command_output import with_note
+from generalist.tools._code.guest.libraries import hint_for_command
+from generalist.host.output.capture import Capture
+from generalist.host.processes.environment import child_environment
+from generalist.host.project_folder import require_project
+from generalist.host.sandbox.sandbox import (
     Sandbox,
     confinement,
     explanation,

@@ -11,8 +11,8 @@ from generalist.core import ToolError
 from generalist.tools._code.interpreter import find_interpreter
 from generalist.tools._code.settings import KernelSettings
 from generalist.tools._code.worker import Worker
-from generalist.tools._processes.family import Family
-from generalist.tools._sandbox.sandbox import Sandbox, protect
+from generalist.host.processes.family import Family
+from generalist.host.sandbox.sandbox import Sandbox, protect
 
 # A socket's path holds about 104 bytes, and our names below the temporary folder take up to 50.
 _LONGEST_TEMPORARY_PATH = 50

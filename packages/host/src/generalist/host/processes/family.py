@@ -1,0 +1,211 @@
+"""Child processes that end when we do, however we end."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from generalist.host.sandbox.sandbox import Sandbox
+
+PYTHON = (sys.executable, "-E", "-P")
+"""Our interpreter, importing nothing from PYTHONPATH or from beside the program that it runs."""
+
+# Each line from us lists the live sessions. The pipe closes when we die, even by SIGKILL, and
+# only then does the watchdog pay for starting Python.
+_WATCHDOG = 'trap "" HUP INT TERM; while read -r line; do live=$line; done; exec "$@" $live'
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How to start a program."""
+
+    command: Sequence[str]
+    cwd: Path
+    environment: Mapping[str, str]
+    descriptors: Sequence[int] = ()
+    wrappers: int = 0
+    """How many processes of the sandbox's own will stand between us and the program."""
+
+
+class Child:
+    """A process in a session of its own, so with no controlling terminal."""
+
+    def __init__(
+        self, process: "subprocess.Popen[bytes]", forget: Callable[[int], None], wrappers: int
+    ) -> None:
+        self.pid = process.pid
+        self.wrappers = wrappers
+        self._lineage: list[int] = []
+        self.exited: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        """Its exit status, or minus the signal that ended it. Wait for this with a shield."""
+        self._process = process
+        threading.Thread(target=self._watch, args=(forget,), daemon=True).start()
+
+    @property
+    def running(self) -> bool:
+        return self._process.returncode is None
+
+    def signal(self, number: signal.Signals) -> None:
+        """Signal its whole process group."""
+        if not self.running:
+            return
+        if self.wrappers and number != signal.SIGKILL:
+            from generalist.host.processes.sweep import signal_below
+
+            signal_below(self.pid, number)  # The wrapper would die of it.
+            return
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, number)
+
+    def lineage(self) -> list[int]:
+        """The ids of any wrappers, and last that of the program itself."""
+        from generalist.host.processes.sweep import eldest_line
+
+        if len(self._lineage) <= self.wrappers:
+            self._lineage = eldest_line(self.pid, self.wrappers)
+        return self._lineage
+
+    async def end(self) -> None:
+        """End it, and all that it started."""
+        await asyncio.to_thread(_sweep, [self.pid])
+
+    def _watch(self, forget: Callable[[int], None]) -> None:
+        status = self._process.wait()
+        with suppress(RuntimeError):  # The event loop may have closed.
+            self.exited.get_loop().call_soon_threadsafe(self.exited.set_result, status)
+        # Once its last background job has gone, the number may be given to a stranger.
+        with suppress(ProcessLookupError, PermissionError):
+            while True:
+                os.killpg(self.pid, 0)
+                time.sleep(1)
+        forget(self.pid)
+
+
+class Family:
+    """Starts children, under a watchdog that ends them and removes `folder` when we are gone.
+
+    A process belongs to the family by its session, by its ancestry, or by a variable that it
+    inherits. The variable finds daemons, which leave the first two behind.
+    While `sandbox` is on, children start inside it.
+    """
+
+    def __init__(
+        self,
+        environment: Mapping[str, str],
+        folder: Path | None = None,
+        sandbox: "Sandbox | None" = None,
+    ) -> None:
+        self._sandbox = sandbox
+        self._mark = f"GENERALIST_CHILD_{os.urandom(8).hex()}"
+        self._environment = environment
+        self._folder = folder
+        self._sessions: set[int] = set()
+        self._lock = threading.Lock()
+        self._watchdog = self._start_watchdog()
+
+    def start(
+        self,
+        command: Sequence[str],
+        *,
+        cwd: Path,
+        output: int,
+        input: int = subprocess.DEVNULL,
+        pass_fds: Sequence[int] = (),
+        outside: bool = False,
+    ) -> Child:
+        """Run a program with no input by default, and both output streams going to `output`."""
+        plain = Launch(command, cwd, {**self._environment, self._mark: "1"}, pass_fds)
+        sandbox = None if outside else self._sandbox
+        with sandbox._enclose(plain) if sandbox and sandbox.is_on else nullcontext(plain) as launch:
+            process = subprocess.Popen(
+                launch.command,
+                cwd=launch.cwd,
+                env=launch.environment,
+                stdin=input,
+                stdout=output,
+                stderr=output,
+                pass_fds=launch.descriptors,
+                start_new_session=True,
+            )
+        with self._lock:
+            self._revive_watchdog()
+            self._sessions.add(process.pid)
+            self._report()
+        return Child(process, self._forget, launch.wrappers)
+
+    def has_outlived_fence(self, child: Child) -> bool:
+        """Whether something that the sandbox guards has been made or replaced since `child` began.
+
+        Ask, once it is up, before each job for a child that lasts. This blocks.
+        """
+        if not (self._sandbox and child.wrappers):
+            return False
+        return self._sandbox._has_gaps(child.lineage()[:2][-1])
+
+    async def end_all(self, *, spare: Child | None = None) -> None:
+        """End every process of the family, which can go on to start more."""
+        with self._lock:
+            sessions = list(self._sessions)
+        spared = await asyncio.to_thread(spare.lineage) if spare else []
+        await asyncio.to_thread(_sweep, sessions, self._mark, spared)
+
+    async def aclose(self) -> None:
+        """Let the watchdog do as it would if we had died, and wait for that."""
+        with self._lock:
+            self._revive_watchdog()
+            assert self._watchdog.stdin
+            self._watchdog.stdin.close()
+        await asyncio.to_thread(self._watchdog.wait)
+
+    def _start_watchdog(self) -> "subprocess.Popen[bytes]":
+        last_act = [*PYTHON, Path(__file__).with_name("sweep.py"), self._mark, self._folder or ""]
+        return subprocess.Popen(
+            ["/bin/sh", "-c", _WATCHDOG, "generalist-watchdog", *map(str, last_act)],
+            cwd="/",
+            env=self._environment,
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def _revive_watchdog(self) -> None:
+        if self._watchdog.poll() is not None:
+            self._watchdog.communicate()
+            self._watchdog = self._start_watchdog()
+            self._report()
+
+    def _forget(self, session: int) -> None:
+        with self._lock:
+            self._sessions.discard(session)
+            self._report()
+
+    def _report(self) -> None:
+        pipe = self._watchdog.stdin
+        if pipe and not pipe.closed:
+            with suppress(BrokenPipeError):
+                pipe.write(f"{' '.join(map(str, self._sessions))}\n".encode())
+
+
+def describe_exit(status: int) -> str:
+    """How a process ended, as in "it was killed by SIGSEGV"."""
+    if status >= 0:
+        return f"exited with status {status}"
+    names = {number.value: number.name for number in signal.Signals}
+    return f"was killed by {names.get(-status, f'signal {-status}')}"
+
+
+def _sweep(sessions: list[int], mark: str | None = None, spare: Sequence[int] = ()) -> None:
+    from generalist.host.processes.sweep import sweep  # psutil is slow to import.
+
+    sweep(sessions, mark, spare)

@@ -1,0 +1,164 @@
+"""The `bash` tool."""
+
+import asyncio
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from generalist.core import JsonObject, ToolContext, ToolError, tool
+from generalist.tools._builtin.files.seen import SeenFiles
+from generalist.tools._code.guest.command_output import CommandOutput, with_note
+from generalist.host.output.capture import Capture
+from generalist.host.processes.environment import child_environment
+from generalist.host.processes.family import Family, describe_exit
+from generalist.host.processes.shell import Variables, shell_launcher
+from generalist.host.sandbox.sandbox import (
+    Sandbox,
+    explanation,
+    find_program,
+    shared_folder,
+    watch,
+)
+
+_TIMED_OUT = 124  # As timeout(1) reports it.
+_LONGEST_ARGUMENT = 100_000  # Linux refuses one of 128 KiB.
+_WANTED_TERMINAL = re.compile(
+    r"not (to |from )?a (tty|terminal)|no tty|/dev/tty|terminal is required|must be a terminal"
+    r"|terminal prompts disabled|inappropriate ioctl|error opening terminal|failed tty",
+    re.IGNORECASE,
+)
+_NO_TERMINAL = (
+    "Commands have no terminal and no input here. "
+    "Use a non-interactive form or process_start(command, tty=True), or ask the user to run it."
+)
+
+
+class Bash:
+    """Runs each command in a new shell. Background jobs last until `aclose`."""
+
+    def __init__(
+        self,
+        cwd: Path,
+        environment: Mapping[str, str] | None,
+        sandbox: Sandbox | None,
+        seen: SeenFiles,
+    ) -> None:
+        self._seen = seen
+        self._cwd = cwd
+        self._sandbox = sandbox
+        self._environment = child_environment(environment)
+        self._family: Family | None = None
+        self._tool = tool(self._bash, name="bash", confined=self._confined if sandbox else None)
+        self.spec = replace(self._tool.spec, cuts_output=True)
+        if sandbox:
+            sandbox.on_change(self.aclose)
+
+    def validate(self, arguments: JsonObject) -> None:
+        self._tool.validate(arguments)
+        if "\0" in str(arguments["command"]):
+            raise ToolError(r"A command cannot hold a NUL character. Write it as printf '\0'.")
+
+    async def run(self, arguments: JsonObject, context: ToolContext) -> object:
+        return await self._tool.run(arguments, context)
+
+    def prepare(self) -> None:
+        """A shell starts too quickly to need warming up."""
+
+    async def aclose(self) -> None:
+        family = self._family
+        self._family = None
+        if family:
+            await family.aclose()
+
+    @cached_property
+    def _shell(self) -> str:
+        return find_program(self._sandbox, "bash", self._environment) or "/bin/bash"
+
+    def _confined(self, arguments: JsonObject) -> bool:
+        # Not by truth: the text "false" and its like are converted only later.
+        inside = arguments.get("outside", False) is False
+        return inside and bool(self._sandbox and self._sandbox.is_on)
+
+    async def _bash(
+        self,
+        context: ToolContext,
+        command: str,
+        timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 120,
+        outside: bool = False,
+        cwd: str = ".",
+        env: Variables | None = None,
+    ) -> str:
+        """Run a shell command. Returns its output, with .exit_code.
+
+        Each command gets a new shell in `cwd`, with no terminal and no input, so `cd` and `export`
+        end with it. `env` sets variables for it, and a value of None removes one.
+        The output is stdout and stderr together. A non-zero exit is reported, not raised.
+        After `timeout` seconds the command is ended, with exit code 124.
+        Start a server or watcher with process_start if it is offered, or `command >log 2>&1 &`.
+        In a sandbox, `outside` asks the user to let this one command run without it.
+        """
+        shell = shell_launcher(self._shell, self._cwd, cwd, env)
+        async with (
+            self._seen.during_command(command, cwd),
+            Capture(context, folder=shared_folder(self._sandbox)) as capture,
+        ):
+            with watch(self._sandbox, outside=outside) as defused:
+                status = await self._execute(
+                    shell, command, timeout, capture.inlet, outside=outside
+                )
+        exit_code, note = _outcome(status, timeout)
+        if exit_code and _WANTED_TERMINAL.search(capture.ending(4_000)):
+            note = f"[{_NO_TERMINAL}]\n{note}"
+        elif (
+            exit_code and not outside and (why := explanation(self._sandbox, capture.ending(4_000)))
+        ):
+            note = f"[{why}]\n{note}"
+        note = with_note("\n".join(f"[{each}]" for each in defused), note)
+        return CommandOutput(await capture.result(reserve=len(note) + 1), exit_code, note)
+
+    async def _execute(
+        self, shell: list[str], command: str, timeout: float, output: int, *, outside: bool
+    ) -> int | None:
+        """The exit status, or `None` if time ran out."""
+        self._family = self._family or Family(self._environment, sandbox=self._sandbox)
+        with _shell_arguments(command, shared_folder(self._sandbox)) as arguments:
+            child = self._family.start(
+                [*shell, *arguments], cwd=self._cwd, output=output, outside=outside
+            )
+            try:
+                await asyncio.wait([child.exited], timeout=timeout)
+                return child.exited.result() if child.exited.done() else None
+            finally:
+                if not child.exited.done():
+                    await child.end()
+
+
+@contextmanager
+def _shell_arguments(command: str, folder: Path | None) -> Iterator[list[str]]:
+    encoded = os.fsencode(command)
+    if len(encoded) <= _LONGEST_ARGUMENT:
+        yield ["-c", "--", command, "bash"]
+        return
+    with tempfile.NamedTemporaryFile(prefix="generalist-command-", dir=folder) as file:
+        file.write(encoded)
+        file.flush()
+        yield [file.name]
+
+
+def _outcome(status: int | None, timeout: float) -> tuple[int, str]:
+    if status is None:
+        return _TIMED_OUT, (
+            f"[Timed out after {timeout:g} s and was ended: exit code {_TIMED_OUT}. "
+            "Give a larger timeout, or run it in the background.]"
+        )
+    if status < 0:
+        return 128 - status, f"[The command {describe_exit(status)}: exit code {128 - status}]"
+    return status, f"[exit code {status}]" if status else ""

@@ -1,0 +1,28 @@
+"""The tools that every agent starts with."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from generalist.core import Tool
+from generalist.tools._builtin.bash import Bash
+from generalist.tools._builtin.files import file_tools
+from generalist.tools._builtin.files.seen import SeenFiles
+from generalist.host.sandbox.sandbox import Sandbox
+
+
+def builtin_tools(
+    cwd: Path | None = None,
+    *,
+    environment: Mapping[str, str] | None = None,
+    sandbox: Sandbox | None = None,
+    seen: SeenFiles | None = None,
+) -> list[Tool]:
+    """`bash` and the file tools, working in `cwd` (by default, the current folder).
+
+    Commands get `environment` (by default, ours) without provider keys or our own virtualenv.
+    While `sandbox` is on, they all work inside it. `seen` records what the model has read.
+    """
+    folder = Path(cwd or ".").absolute()
+    seen = seen or SeenFiles(folder)
+    bash = Bash(folder, environment, sandbox, seen)
+    return [bash, *file_tools(folder, environment, sandbox, seen)]

@@ -1,0 +1,177 @@
+"""The store's picture of the project as it now is, with a copy of each file that is covered."""
+
+import os
+import stat
+import time
+from collections.abc import Collection, Iterable
+from functools import cache
+
+from generalist.tools._builtin.checkpoints.copies import Copies
+from generalist.tools._builtin.checkpoints.database import Database
+from generalist.tools._builtin.checkpoints.records import Records
+from generalist.tools._builtin.checkpoints.versions import Change, Version, from_text, is_same, to_text
+from generalist.tools._builtin.checkpoints.watching import Watcher
+
+LARGEST_UNTRACKED = 10 * 1024 * 1024
+_LARGEST_IGNORED = 256 * 1024
+_SECOND = 1_000_000_000
+
+
+class Mirror:
+    """All the sessions of a project share it, so each change is found once, by any of them.
+
+    Call its methods inside a transaction.
+    """
+
+    def __init__(
+        self, database: Database, copies: Copies, records: Records, watcher: Watcher, budget: int
+    ) -> None:
+        """At most `budget` bytes are copied in one update."""
+        self._database = database
+        self._copies = copies
+        self._records = records
+        self._watcher = watcher
+        self._budget = budget
+        self._generation = 0
+        self._serial = 0
+        self._unsettled: set[str] = set()
+
+    def start_over(self) -> None:
+        """A transaction was rolled back, so what it found must be found again."""
+        self._generation = 0
+
+    def look(
+        self, wanted: Collection[str] = (), needed: Collection[str] = ()
+    ) -> tuple[list[Change], dict[str, Version | None]]:
+        """What has changed since the last `save`, and the versions to save.
+
+        `wanted` files are copied even if they are ignored or large. The records that are `needed`
+        are not dropped to make room.
+        """
+        return self.look_at(self._paths_to_check() | set(wanted), wanted, needed)
+
+    def look_at(
+        self, paths: Iterable[str], wanted: Collection[str], needed: Collection[str] = ()
+    ) -> tuple[list[Change], dict[str, Version | None]]:
+        is_real = cache(lambda folder: os.path.realpath(folder) == folder)
+        known: dict[str, Version | None] = {}
+        found: dict[str, Version | None] = {}
+        to_copy: list[tuple[int, str, os.stat_result]] = []
+        for path in paths:
+            place = self._watcher.place_of(path).rstrip("/")
+            # A path that now leads through a link is another file's.
+            status = _status(place, path) if is_real(place.rpartition("/")[0] or "/") else None
+            known[path] = self.version(path)
+            version = found[path] = self._describe(path, status, known[path])
+            if status and version and version.copy is None and not path.endswith("/"):
+                if self._deserves_copy(path, status, is_wanted=path in wanted):
+                    to_copy.append((status.st_size, path, status))
+                else:
+                    found[path] = version._replace(is_ignored=self._watcher.is_ignored(path))
+        for path, copied in self._copy(to_copy, needed).items():
+            is_ignored = path not in wanted and self._watcher.is_ignored(path)
+            found[path] = copied._replace(is_ignored=is_ignored)
+        # No event will tell of these: files that were just written, and folders that are unwatched.
+        self._unsettled -= found.keys()
+        self._unsettled |= {p for p, v in found.items() if v and v.inode and not v.touched}
+        news = {path: version for path, version in found.items() if version != known[path]}
+        changed = (path for path in sorted(news) if not is_same(known[path], news[path]))
+        return [Change(path, known[path], news[path]) for path in changed], news
+
+    def save(self, versions: dict[str, Version | None]) -> None:
+        for path, version in versions.items():
+            self._database.rows("DELETE FROM files WHERE path = ?", os.fsencode(path))
+            if version:
+                query = "INSERT INTO files (path, version, copy) VALUES (?, ?, ?)"
+                self._database.rows(query, os.fsencode(path), to_text(version), version.copy)
+
+    def skip_to_end(self) -> None:
+        """All that has been saved so far is known to this session."""
+        self._serial = self._database.rows("SELECT max(serial) FROM files")[0][0] or 0
+
+    def version(self, path: str) -> Version | None:
+        rows = self._database.rows("SELECT version FROM files WHERE path = ?", os.fsencode(path))
+        return from_text(rows[0][0]) if rows else None
+
+    def paths(self) -> list[str]:
+        return self._paths_where("1")
+
+    def holds(self, copy: str | None) -> bool:
+        """Whether some file has this content."""
+        return bool(self._database.rows("SELECT 1 FROM files WHERE copy = ? LIMIT 1", copy))
+
+    def _paths_to_check(self) -> set[str]:
+        if self._generation != self._database.generation:
+            self._generation = self._database.generation
+            self._serial = 0
+            self._watcher.start_over()
+        paths, has_new_rules = self._watcher.take_news()
+        # Another session may have seen a file that came and went between two looks by this one.
+        paths.update(self._paths_where("serial > ?", self._serial))
+        if has_new_rules:
+            paths.update(self._paths_where("copy IS NULL"))
+        return paths | self._unsettled
+
+    def _paths_where(self, condition: str, *values: object) -> list[str]:
+        rows = self._database.rows(f"SELECT path FROM files WHERE {condition}", *values)
+        return [os.fsdecode(path) for (path,) in rows]
+
+    def _describe(
+        self, path: str, status: os.stat_result | None, known: Version | None
+    ) -> Version | None:
+        if status is None:
+            return None
+        version = Version.of(status)
+        if path.endswith("/"):
+            if path in self._watcher.unwatched:
+                return version._replace(inode=status.st_ino, modified=status.st_mtime_ns)
+            return version._replace(copy="")
+        return known if known and known.signature == version.signature else version
+
+    def _deserves_copy(self, path: str, status: os.stat_result, *, is_wanted: bool) -> bool:
+        if not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
+            return False
+        if is_wanted:
+            return True
+        if self._watcher.is_ignored(path):
+            # Outside ignored folders, such a file is often written by hand, as `.env` is.
+            return status.st_size <= _LARGEST_IGNORED and self._watcher.is_in_plain_folder(path)
+        return status.st_size <= LARGEST_UNTRACKED or self._watcher.is_tracked(path)
+
+    def _copy(
+        self, files: list[tuple[int, str, os.stat_result]], needed: Collection[str]
+    ) -> dict[str, Version]:
+        """The smallest go first, so that a turn's large output does not crowd out its edits."""
+        if not files:
+            return {}
+        total = sum(size for size, _, _ in files if size <= self._budget)
+        room = self._records.make_room(min(total, self._budget), needed)
+        versions = {}
+        for size, path, status in sorted(files):
+            version = Version.of(status)
+            if size <= room:
+                room -= size
+                if _is_recent(status):
+                    version = version._replace(touched=0)
+                copy = self._copies.of_file(self._watcher.place_of(path), status)
+                version = version._replace(copy=copy)
+            versions[path] = version
+        return versions
+
+
+def clock_step(nanoseconds: int) -> int:
+    """How far a file's time may be behind the clock. Old file systems count whole seconds."""
+    return _SECOND // 50 if nanoseconds % _SECOND else 2 * _SECOND
+
+
+def _is_recent(status: os.stat_result) -> bool:
+    """Whether the file could be written again without its times showing that."""
+    return abs(time.time_ns() - status.st_ctime_ns) < clock_step(status.st_ctime_ns)
+
+
+def _status(place: str, path: str) -> os.stat_result | None:
+    try:
+        status = os.lstat(place)
+    except OSError:
+        return None
+    return status if stat.S_ISDIR(status.st_mode) == path.endswith("/") else None

@@ -1,0 +1,139 @@
+"""Finding the files that may hold the last copy of something that does not come back."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+
+from generalist.core import one_line
+from generalist.tools._builtin.checkpoints.copies import Copies, CopyDamaged
+from generalist.tools._builtin.checkpoints.planning import Step, Steps
+from generalist.tools._builtin.checkpoints.versions import Change, Evidence, Version, is_same
+
+_LARGEST_COMPARED = 2 * 1024 * 1024
+# A shorter line, such as a closing bracket, turns up everywhere.
+_SHORTEST_TELLING_LINE = 4
+
+
+class OnlyCopies:
+    """`history` has every single change, and `files` says what is at each of its paths now."""
+
+    def __init__(
+        self, history: Sequence[Change], files: Mapping[str, Version | None], copies: Copies
+    ) -> None:
+        self._history = history
+        self._files = files
+        self._copies = copies
+        self._lines = cache(self._read_lines)
+
+    def put_in_doubt(self, plan: Steps) -> list[Step]:
+        """The plan's steps, with a doubt for each that could remove such a copy."""
+        certain = [step for step in plan.steps if step.now and step.now.size and not step.doubt]
+        held = self._by_size_and_inode(certain, plan.steps)
+        staying = [
+            (step.path, step.target) for step in plan.steps if step.doubt or step.path in held
+        ]
+        staying += ((change.path, change.before) for change in plan.ignored)
+        staying += self._passing_versions()
+        while staying:
+            more = self._by_content([step for step in certain if step.path not in held], staying)
+            held |= more
+            staying = [(step.path, step.target) for step in certain if step.path in more]
+        return [
+            replace(step, doubt=f"May hold the only copy of {one_line(held[step.path], 80)}")
+            if step.path in held
+            else step
+            for step in plan.steps
+        ]
+
+    def _by_size_and_inode(
+        self, candidates: Sequence[Step], steps: Sequence[Step]
+    ) -> dict[str, str]:
+        """For files of which no copy was kept, so that their content cannot be looked for."""
+        moved_back = {step.target.identity for step in steps if step.target and step.source}
+        losses = [(old, each) for old, each in self._losses() if old.identity not in moved_back]
+        inodes = {old.inode: change.path for old, change in losses}
+        sizes = {old.size: change.path for old, change in losses}
+        deleted = next((change.path for _, change in losses if change.after is None), "")
+        # A build rewrites many ignored files without naming any. One that is copied has been named.
+        named = min(((old.size, each.path) for old, each in losses if each.evidence), default=None)
+        changes = (each for each in self._history if each.before != each.after)
+        by_program = {each.path for each in changes if each.evidence < Evidence.FILE_TOOL}
+
+        def what_it_holds(step: Step, now: Version) -> str:
+            if exact := inodes.get(now.inode) or sizes.get(now.size):
+                return exact
+            if step.path not in by_program:
+                return ""
+            if deleted and step.target is None:
+                return deleted
+            return named[1] if named and self._new_bytes(now, step.target) >= named[0] else ""
+
+        found = {step.path: what_it_holds(step, step.now) for step in candidates if step.now}
+        return {path: lost for path, lost in found.items() if lost}
+
+    def _losses(self) -> list[tuple[Version, Change]]:
+        """What was replaced with no copy, and what a call mentioned that has gone since."""
+        made: dict[str, Version | None] = {}
+        losses = []
+        for change in self._history:
+            old = change.before
+            if old == change.after:
+                continue
+            is_their_own = is_same(old, made.get(change.path))
+            if old and old.copy is None and (old.size or change.is_folder) and not is_their_own:
+                losses.append((old, change))
+            made[change.path] = None if change.doubt else change.after
+        for change in self._history:
+            if change.before and change.path not in made and self._files[change.path] is None:
+                losses.append((change.before, replace(change, after=None)))
+        return losses
+
+    def _passing_versions(self) -> Iterator[tuple[str, Version | None]]:
+        """What somebody else may have put in a file in mid-turn. No restore brings that back."""
+        latest: dict[str, Version | None] = {}
+        for change in self._history:
+            if change.before == change.after:
+                continue
+            if not is_same(change.before, latest.get(change.path, change.before)):
+                yield change.path, change.before
+            if change.doubt:
+                yield change.path, change.after
+            latest[change.path] = change.after
+
+    def _by_content(
+        self, candidates: Sequence[Step], staying: Sequence[tuple[str, Version | None]]
+    ) -> dict[str, str]:
+        """If a file may not go back, neither should one to which its old text has moved."""
+        if not candidates:
+            return {}
+        wholes = {old.copy: path for path, old in staying if old and old.copy}
+        missing = {
+            line: path
+            for path, old in staying
+            for line in self._lines(old) - self._lines(self._files[path])
+            if len(line.strip()) >= _SHORTEST_TELLING_LINE
+        }
+        found = {}
+        for step in candidates:
+            if step.now and step.now.copy in wholes:
+                found[step.path] = wholes[step.now.copy]
+            elif missing:
+                new_lines = self._lines(step.now) - self._lines(step.target)
+                if moved := new_lines & missing.keys():
+                    found[step.path] = f"lines from {missing[min(moved)]}"
+        return found
+
+    def _new_bytes(self, now: Version, target: Version | None) -> int:
+        """The size of the lines that a file has now, and would not have after the restore."""
+        if not (target and self._lines(now) and self._lines(target)):
+            return now.size
+        new_lines = self._lines(now) - self._lines(target)
+        return max(sum(map(len, new_lines)), now.size - target.size)
+
+    def _read_lines(self, version: Version | None) -> frozenset[bytes]:
+        if version and version.copy and version.size <= _LARGEST_COMPARED:
+            with suppress(CopyDamaged):
+                content = b"".join(self._copies.parts(version.copy, version.size))
+                return frozenset(content.splitlines(keepends=True))
+        return frozenset()

@@ -1,0 +1,248 @@
+"""One session's use of a project's checkpoints. Its methods block, and run one at a time."""
+
+import shutil
+import stat
+import time
+import uuid
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from generalist.core import (
+    Checkpoint,
+    Doubt,
+    NotStored,
+    Plan,
+    Reverted,
+    ToolCall,
+    ToolError,
+    byte_size,
+)
+from generalist.tools._builtin.checkpoints import diffing, orphans, planning, version_one
+from generalist.tools._builtin.checkpoints.copies import Copies
+from generalist.tools._builtin.checkpoints.database import Database, locked
+from generalist.tools._builtin.checkpoints.mirror import Mirror
+from generalist.tools._builtin.checkpoints.only_copies import OnlyCopies
+from generalist.tools._builtin.checkpoints.planning import Step, Steps
+from generalist.tools._builtin.checkpoints.recorder import Recorder
+from generalist.tools._builtin.checkpoints.records import RESTORE, TURN, Record, Records
+from generalist.tools._builtin.checkpoints.restoring import Restorer
+from generalist.tools._builtin.checkpoints.versions import Change, Evidence, net_changes, without_holders
+from generalist.tools._builtin.checkpoints.watching import Watcher
+
+_SECONDS_BETWEEN_TIDYING = 60 * 60
+
+
+class ProjectStore:
+    def __init__(self, project: Path, store: Path, most_bytes: int) -> None:
+        self._project = project
+        self._store = store
+        # The other half is for what the files were before.
+        self._budget = most_bytes // 2
+        self.database = Database(store / "v2")
+        is_too_wide = any(path.is_relative_to(project) for path in (Path.home().resolve(), store))
+        self.watcher = Watcher(project, is_too_wide=is_too_wide)
+        self._copies = Copies(self.database)
+        self.records = Records(self.database, self._copies, most_bytes)
+        self._mirror = Mirror(self.database, self._copies, self.records, self.watcher, self._budget)
+        self._recorder = Recorder(project, self.database, self.records, self._mirror, self.watcher)
+        self._tidied = 0.0
+
+    def prepare(self) -> None:
+        with self._transaction():
+            self._recorder.update()
+
+    def begin(self, record: str) -> None:
+        with self._transaction():
+            self._recorder.begin(record)
+
+    def keep(self, path: Path) -> None:
+        with self._transaction():
+            is_safe = self._recorder.keep(self.watcher.name_of(str(path)))
+        if not is_safe and path.is_file() and path.stat().st_size > self._budget:
+            raise ToolError(
+                f"{path} is over {byte_size(self._budget)}, so no copy can be kept for /undo. "
+                "If it is meant to be replaced for good, delete it first."
+            )
+
+    def note_written(self, path: Path) -> None:
+        with self._transaction():
+            self._recorder.update(written=self.watcher.name_of(str(path)))
+
+    def end(self, calls: Sequence[ToolCall], *, user_was_asked: bool) -> None:
+        try:
+            with self._transaction():
+                self._recorder.end(calls, user_was_asked=user_was_asked)
+        finally:
+            self._recorder.abandon()
+
+    def diff(self, checkpoints: Sequence[Checkpoint], most_characters: int | None) -> str:
+        with self._transaction():
+            self._recorder.update()
+            changes = self._changes_in(self._records_of(checkpoints))
+        return diffing.describe(changes, self._copies, most_characters)
+
+    def plan(self, checkpoints: Sequence[Checkpoint], only: Collection[str]) -> Plan:
+        with self._transaction():
+            steps = self._work_out(self._records_of(checkpoints), only)[1].steps
+        certain = without_holders(step.path for step in steps if not step.doubt)
+        doubts = tuple(_doubt_of(step) for step in steps if step.doubt and not step.is_folder)
+        return Plan(tuple(path for path in certain if not path.endswith("/")), doubts)
+
+    def revert(
+        self, checkpoints: Sequence[Checkpoint], agreed: Collection[Doubt], only: Collection[str]
+    ) -> Reverted:
+        """A revert of `only` some paths stands by itself, and is no part of an undo or a redo."""
+        id = uuid.uuid4().hex[:12]
+        self.prepare()
+        with locked(self.database.folder / "restoring.lock"):
+            # All that will be replaced is on the disk before any file is touched.
+            with self._transaction(must_last=True):
+                records = self._records_of(checkpoints)
+                changes, plan = self._work_out(records, only)
+                steps = _allowed(plan.steps, set(agreed))
+                self.records.add(id, RESTORE, self.watcher.branch(), "" if only else records[-1].id)
+                self.records.add_changes(id, self._changes_by(steps))
+                self._recorder.begin("")
+            restorer = Restorer(self._project, self._copies, _folder_modes(changes))
+            try:
+                restorer.remove_drafts(change.path for change in changes)
+                restorer.restore(steps)
+                with self._transaction():
+                    self._recorder.end()
+                    if not (restorer.failed or only):
+                        self.records.mark_taken_back(record.id for record in records)
+            finally:
+                self._recorder.abandon()
+        return _outcome(id, plan, steps, restorer)
+
+    def unfinished(self, checkpoint: Checkpoint) -> str:
+        with self._transaction():
+            try:
+                attempts = self.records.attempts(self._records_of([checkpoint])[-1].id)
+            except NotStored:
+                return ""
+        return attempts[-1].id if attempts else ""
+
+    def changes(self, id: str) -> list[Change]:
+        return self._changes_in([self.records.get(id)])
+
+    def content(self, change: Change) -> Iterator[bytes]:
+        """Of a file as it was before a change."""
+        if not (change.before and change.before.copy):
+            raise NotStored(f"That checkpoint has no copy of {change.path}.")
+        return self._copies.parts(change.before.copy, change.before.size)
+
+    def close(self) -> None:
+        self._recorder.close()
+        self.watcher.close()
+        self._mirror.start_over()
+        self.database.close()
+
+    @contextmanager
+    def _transaction(self, *, must_last: bool = False) -> Iterator[None]:
+        try:
+            with self.database.transaction(must_last=must_last):
+                self._tidy_if_due()
+                yield
+        except BaseException:
+            self._mirror.start_over()
+            raise
+
+    def _tidy_if_due(self) -> None:
+        if time.time() - self._tidied > _SECONDS_BETWEEN_TIDYING:
+            orphans.mark_as_used(self.database.folder, self._project)
+            for folder in set(orphans.expired(self._store.parent)) - {self.database.folder}:
+                shutil.rmtree(folder, ignore_errors=True)
+            self.records.drop_old()
+            self._tidied = time.time()
+
+    def _records_of(self, checkpoints: Sequence[Checkpoint]) -> list[Record]:
+        records = []
+        for checkpoint in checkpoints:
+            is_old = version_one.is_snapshot_id(checkpoint.before)
+            record = self._convert(checkpoint) if is_old else self.records.get(checkpoint.before)
+            records += self.records.attempts(record.undoes) or [record]
+        return records
+
+    def _convert(self, checkpoint: Checkpoint) -> Record:
+        """Make a record of two snapshots. One whose turn never ended reaches to the present."""
+        has_end = version_one.is_snapshot_id(checkpoint.after)
+        id = checkpoint.before[:6] + (checkpoint.after[:6] if has_end else "000000")
+        if not self.records.has(id):
+            self._recorder.update()
+            files = {} if has_end else {p: self._mirror.version(p) for p in self._mirror.paths()}
+            snapshots = version_one.Snapshots(self._project, self._store / "v1")
+            after = checkpoint.after if has_end else files
+            self.records.add_changes(id, snapshots.changes(checkpoint.before, after, self._copies))
+            self.records.add(id, TURN, "")
+        return self.records.get(id)
+
+    def _changes_in(self, records: Sequence[Record]) -> list[Change]:
+        return net_changes(self._history_of(records))
+
+    def _history_of(self, records: Sequence[Record]) -> list[Change]:
+        return [each for record in records for each in self.records.changes(record.id)]
+
+    def _work_out(
+        self, records: Sequence[Record], only: Collection[str]
+    ) -> tuple[list[Change], Steps]:
+        needed = {record.id for record in records}
+        self._recorder.update(needed=needed)
+        history = self._history_of(records)
+        changes = net_changes(history)
+        if only:  # The user has named these, so none was changed only in passing.
+            changes = [replace(c, evidence=Evidence.MEANT) for c in changes if c.path in only]
+        paths = {change.path for change in history}
+        self._recorder.refresh_unwatched(paths, needed)
+        self._recorder.update({c.path for c in changes if planning.can_be_restored(c)}, needed)
+        files = {path: self._mirror.version(path) for path in paths}
+        self._recorder.forget_unwatched(paths)
+        branch = self.watcher.branch()
+        is_other_branch = bool(branch) and any(each.branch not in ("", branch) for each in records)
+        plan = planning.work_out(changes, files, is_other_branch=is_other_branch)
+        plan.steps = OnlyCopies(history, files, self._copies).put_in_doubt(plan)
+        return changes, plan
+
+    def _changes_by(self, steps: Sequence[Step]) -> Iterator[Change]:
+        yield from (Change(step.source, step.target, None) for step in steps if step.source)
+        for step in steps:
+            target = step.target and step.target._replace(is_ignored=False)
+            yield Change(step.path, step.now, target, evidence=Evidence.FILE_TOOL)
+
+
+def _doubt_of(step: Step) -> Doubt:
+    return Doubt(step.path, step.doubt, repr(step.now and (step.now.identity, step.now.copy)))
+
+
+def _allowed(steps: Sequence[Step], agreed: Collection[Doubt]) -> list[Step]:
+    """A folder holds no bytes, so one that is in doubt goes back whenever any such file does."""
+    return [
+        replace(step, doubt="")
+        for step in steps
+        if not step.doubt or _doubt_of(step) in agreed or (step.is_folder and agreed)
+    ]
+
+
+def _folder_modes(changes: Sequence[Change]) -> dict[str, int]:
+    return {c.path: stat.S_IMODE(c.before.mode) for c in changes if c.is_folder and c.before}
+
+
+def _outcome(id: str, plan: Steps, allowed: Sequence[Step], restorer: Restorer) -> Reverted:
+    named = set(
+        without_holders(path for step in restorer.done for path in (step.path, step.source))
+    )
+    done = sorted((step for step in restorer.done if step.path in named), key=lambda s: s.path)
+    tried = {step.path for step in allowed}
+    return Reverted(
+        id,
+        restored=tuple(step.path for step in done if step.target and not step.source),
+        moved=tuple(step.path for step in done if step.source),
+        deleted=tuple(step.path for step in done if not step.target),
+        left=tuple(s.path for s in plan.steps if s.path not in tried and not s.is_folder),
+        blocked=without_holders(restorer.blocked),
+        failed=restorer.failed,
+        lost=without_holders(change.path for change in plan.lost),
+        ignored=without_holders(change.path for change in plan.ignored),
+    )

@@ -1,0 +1,177 @@
+"""The project's checkpoints, as the session and the command line use them."""
+
+import asyncio
+import shutil
+import threading
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, TypeVar
+
+from generalist.core import (
+    Checkpoint,
+    Doubt,
+    NotStored,
+    Plan,
+    Reverted,
+    StorageError,
+    ToolCall,
+    one_line,
+)
+
+if TYPE_CHECKING:
+    from generalist.tools._builtin.checkpoints.project import ProjectStore
+
+_T = TypeVar("_T")
+_MOST_DIFF_CHARACTERS = 64 * 1024
+_MOST_FOLDERS_NAMED = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    id: str
+    taken: float
+    occasions: list[str]
+    paths: list[str] | None
+    """What changed. It is `None` for a snapshot of version 1, which holds the whole project."""
+
+
+class GitCheckpoints:
+    """`Checkpoints` of `project`, kept under `store`, which several processes can share.
+
+    It covers the files that Git would keep, and any that a file tool writes. The project need
+    not be a repository, and no `.git` in it is changed. The oldest checkpoints are dropped to
+    keep the store under `most_bytes`. Other projects' stores beside it are dropped as they expire.
+    """
+
+    def __init__(self, project: Path, store: Path, *, most_bytes: int = 1 << 30) -> None:
+        self._project = project.resolve()
+        self.folder = store.resolve()
+        self._most_bytes = most_bytes
+        self._opened: ProjectStore | None = None
+        self._lock = threading.Lock()
+        # One thread keeps the work in order, even if whoever asked for it is interrupted.
+        self._thread = ThreadPoolExecutor(1, "generalist-checkpoints")
+
+    @property
+    def not_covered(self) -> str:
+        folders = self._opened.watcher.unwatched if self._opened else []
+        names = [one_line(folder, 80) for folder in folders[:_MOST_FOLDERS_NAMED]]
+        if len(folders) > len(names):
+            names.append(f"{len(folders) - len(names):,} more folders")
+        places = ", ".join([*names, ".git"])
+        return f"what scripts and commands do in {places} or outside the project"
+
+    async def prepare(self) -> None:
+        await self._run(lambda store: store.prepare())
+
+    async def begin(self, id: str) -> None:
+        await self._run(lambda store: store.begin(id))
+
+    async def keep(self, path: Path) -> None:
+        await self._run(lambda store: store.keep(path))
+
+    async def note_written(self, path: Path) -> None:
+        await self._run(lambda store: store.note_written(path))
+
+    async def end(self, calls: Sequence[ToolCall] = (), *, user_was_asked: bool = False) -> None:
+        await self._run(lambda store: store.end(calls, user_was_asked=user_was_asked))
+
+    async def diff(self, changes: Sequence[Checkpoint], *, whole: bool = False) -> str:
+        most = None if whole else _MOST_DIFF_CHARACTERS
+        return await self._run(lambda store: store.diff(changes, most))
+
+    async def plan(self, changes: Sequence[Checkpoint], only: Collection[str] = ()) -> Plan:
+        return await self._run(lambda store: store.plan(changes, only))
+
+    async def revert(
+        self,
+        changes: Sequence[Checkpoint],
+        agreed: Collection[Doubt] = (),
+        only: Collection[str] = (),
+    ) -> Reverted:
+        return await self._run(lambda store: store.revert(changes, agreed, only))
+
+    async def unfinished(self, change: Checkpoint) -> str:
+        return await self._run(lambda store: store.unfinished(change))
+
+    async def aclose(self) -> None:
+        if self._opened:
+            await self._run(lambda store: store.close())
+
+    def listing(self) -> list[Listed]:
+        """The checkpoints in which something changed, the latest first."""
+        from generalist.tools._builtin.checkpoints.version_one import Snapshots
+        from generalist.tools._builtin.checkpoints.versions import without_holders
+
+        def read(store: "ProjectStore") -> list[Listed]:
+            listing = []
+            for record in store.records.all():
+                if paths := without_holders(each.path for each in store.changes(record.id)):
+                    listing.append(Listed(record.id, record.taken, [record.occasion], [*paths]))
+            return listing
+
+        old = Snapshots(self._project, self.folder / "v1").listing()
+        listing = [Listed(id, taken, occasions, None) for id, taken, occasions in old]
+        if (self.folder / "v2").exists():
+            listing += self._run_here(read)
+        return sorted(listing, key=lambda each: -each.taken)
+
+    def paths(self, id: str) -> list[str]:
+        """All the files and folders that a checkpoint has a change of."""
+        return self._run_here(lambda store: [change.path for change in store.changes(id)])
+
+    def write_out(self, id: str, path: str, output: BinaryIO) -> None:
+        """Write a file as it was before a checkpoint's changes."""
+
+        def write(store: "ProjectStore") -> None:
+            change = next((each for each in store.changes(id) if each.path == path), None)
+            if change is None:
+                raise NotStored(f"That checkpoint has no change to {one_line(path, 200)}.")
+            output.writelines(store.content(change))
+
+        self._run_here(write)
+
+    def size(self) -> int:
+        """The bytes that the store takes."""
+        return sum(path.stat().st_size for path in self.folder.rglob("*") if path.is_file())
+
+    def orphans(self) -> list[Path]:
+        """The stores, beside this one, of projects that are gone."""
+        from generalist.tools._builtin.checkpoints.orphans import of_gone_projects
+
+        return of_gone_projects(self.folder.parent)
+
+    async def clear(self) -> None:
+        """Delete every checkpoint of this project, and of those that are gone."""
+        await self.aclose()
+        for folder in (self.folder / "v1", self.folder / "v2", *self.orphans()):
+            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+
+    async def _run(self, work: Callable[["ProjectStore"], _T]) -> _T:
+        return await asyncio.wrap_future(self._thread.submit(self._run_here, work))
+
+    def _run_here(self, work: Callable[["ProjectStore"], _T]) -> _T:
+        # These are imported late, to keep them off the way to the first request.
+        import sqlite3
+
+        from generalist.tools._builtin.checkpoints.database import is_damage
+        from generalist.tools._builtin.checkpoints.project import ProjectStore
+
+        with self._lock:
+            store = self._opened or ProjectStore(self._project, self.folder, self._most_bytes)
+            self._opened = store
+            try:
+                try:
+                    return work(store)
+                except sqlite3.Error as error:
+                    if not is_damage(error):
+                        raise
+                store.database.start_afresh()
+                return work(store)
+            except (OSError, sqlite3.Error) as error:
+                raise StorageError(
+                    f"The checkpoints in {self.folder} failed: {error}. "
+                    "They work again by themselves once that is put right."
+                ) from None

@@ -1,0 +1,107 @@
+"""Reading version 1 of the store: a Git directory, with a whole snapshot for each end of a turn.
+
+A snapshot is a tree of `files`, beside the `facts` that Git does not keep. None is ever changed.
+"""
+
+import json
+import os
+import re
+import stat
+import subprocess
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from generalist.core import NotStored, StorageError, one_line
+from generalist.tools._builtin.checkpoints.copies import Copies
+from generalist.tools._builtin.checkpoints.versions import Change, Version, folders_of, is_same
+from generalist.host.sandbox.paths import find_outside
+
+_WHOLE_TURN = "Recorded by an older generalist, which could not tell your changes from the agent's"
+_SECONDS = 60
+
+
+def is_snapshot_id(id: str) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{40}", id))
+
+
+class Snapshots:
+    def __init__(self, project: Path, folder: Path) -> None:
+        self._project = project
+        self.folder = folder
+
+    def listing(self) -> Iterator[tuple[str, float, list[str]]]:
+        """Each snapshot's id, when the files were last seen like that, and on what occasions."""
+        for ref in self.folder.glob("refs/snapshots/*"):
+            occasions = self.folder / "occasions" / ref.name
+            lines = occasions.read_text().splitlines() if occasions.exists() else []
+            yield ref.name, ref.stat().st_mtime, lines
+
+    def changes(
+        self, before: str, after: str | Mapping[str, Version | None], copies: Copies
+    ) -> list[Change]:
+        """From a snapshot to another, or to these files. Their contents are put in `copies`."""
+        old, left_out = self._read(before)
+        new, new_left_out = self._read(after) if isinstance(after, str) else (after, set())
+        changes = []
+        for path in sorted(old.keys() | new.keys()):
+            first = old.get(path)
+            last = new.get(path)
+            if first is None and not left_out.isdisjoint((path, *folders_of(path))):
+                continue
+            if last is None and not new_left_out.isdisjoint((path, *folders_of(path))):
+                continue
+            if not is_same(first, last):
+                changes.append(Change(path, first, last, "" if path[-1] == "/" else _WHOLE_TURN))
+        versions = [change.before for change in changes]
+        if isinstance(after, str):
+            versions += [change.after for change in changes]
+        self._fetch([each for each in versions if each and each.copy], copies)
+        return changes
+
+    def _read(self, id: str) -> tuple[dict[str, Version], set[str]]:
+        """A snapshot's files and folders, and the paths of which it knows nothing."""
+        if not (self.folder / "refs/snapshots" / id).exists():
+            raise NotStored("The snapshot was pruned or is another project's, so the files stay.")
+        facts = json.loads(self._git("cat-file", "blob", f"{id}:facts"))
+        files = {}
+        for line in os.fsdecode(self._git("ls-tree", "-rlz", f"{id}:files")).split("\0")[:-1]:
+            about, _, path = line.partition("\t")
+            kind, _, copy, size = about.split()
+            mode = int(kind, 8)
+            if stat.S_ISLNK(mode):
+                mode |= 0o777
+            elif path in facts["modes"]:
+                mode = stat.S_IFREG | facts["modes"][path]
+            files[path] = Version(mode, int(size), copy=copy)
+        folders = {folder for path in (*files, *facts["bare"]) for folder in folders_of(path)}
+        for folder in (*folders, *facts["bare"]):
+            files[folder] = Version(stat.S_IFDIR | facts["modes"].get(folder, 0o755), copy="")
+        return files, set(facts["left_out"])
+
+    def _fetch(self, versions: list[Version], copies: Copies) -> None:
+        wanted = "".join(f"{version.copy}\n" for version in versions)
+        output = self._git("cat-file", "--batch", feed=wanted.encode())
+        position = 0
+        for version in versions:
+            start = output.index(b"\n", position) + 1
+            copies.of_bytes(output[start : start + version.size])
+            position = start + version.size + 1
+
+    def _git(self, *arguments: str, feed: bytes = b"") -> bytes:
+        program = find_outside(self._project, "git", os.environ.get("PATH"))
+        if not program:
+            raise StorageError("Reading an older generalist's snapshots needs git on PATH.")
+        environment = {"GIT_DIR": str(self.folder), "GIT_CONFIG_NOSYSTEM": "1"}
+        try:
+            return subprocess.run(
+                [program, *arguments],
+                cwd=self.folder,
+                env=environment,
+                input=feed,
+                capture_output=True,
+                timeout=_SECONDS,
+                check=True,
+            ).stdout
+        except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
+            why = one_line((error.stderr or b"it took too long").decode(errors="replace"), 300)
+            raise StorageError(f"Git could not read {self.folder}: {why}") from None

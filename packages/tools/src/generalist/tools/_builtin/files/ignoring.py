@@ -1,0 +1,107 @@
+"""Which paths Git would ignore."""
+
+import os
+import re
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import TypeAlias
+
+from generalist.core import ToolError
+from generalist.tools._builtin.files.reading import TextFile
+from generalist.tools._builtin.files.text import BOM
+from generalist.tools._builtin.files.wildcards import subject, translate
+
+
+@dataclass(frozen=True, slots=True)
+class _Run:
+    """Neighbouring patterns of one file that all ignore, or all re-include."""
+
+    ignores: bool
+    folder_length: int
+    names: re.Pattern[str]
+    paths: re.Pattern[str]
+
+
+Rules: TypeAlias = tuple[_Run, ...]
+"""The strongest come first."""
+
+
+def is_ignored(rules: Rules, path: str, is_folder: bool) -> bool:
+    """Whether an absolute path is ignored, given the rules of the folder that holds it."""
+    whole = subject(path, is_folder)
+    name_start = path.rfind("/") + 1
+    for run in rules:
+        if run.names.fullmatch(whole, name_start) or run.paths.fullmatch(whole, run.folder_length):
+            return run.ignores
+    return False
+
+
+def rules_in(folder: Path, outer: Rules) -> Rules:
+    """The rules for what is in a folder. A repository starts afresh."""
+    if _is_repository(folder):
+        outer = _parse(_read(_git_folder(folder) / "info" / "exclude"), folder)
+    return _parse(_read(folder / ".gitignore"), folder) + outer
+
+
+def rules_above(folder: Path, cwd: Path) -> Rules:
+    """The rules that reach a folder from its repository's root or, if there is none, from `cwd`.
+
+    Rules that ignore the folder itself are dropped, because it was asked for by name.
+    """
+    chain = [folder, *folder.parents]
+    top = next(filter(_is_repository, chain), cwd if cwd in chain else folder)
+    rules: Rules = ()
+    for child in reversed(chain[: chain.index(top)]):
+        rules = rules_in(child.parent, rules)
+        if is_ignored(rules, str(child), is_folder=True):
+            rules = ()
+    return rules
+
+
+def _is_repository(folder: Path) -> bool:
+    try:
+        return (folder / ".git").exists()
+    except OSError:
+        return False
+
+
+def _git_folder(root: Path) -> Path:
+    """In a worktree or submodule, `.git` is a file that says where the real one is."""
+    folder = root / (_read(root / ".git").removeprefix("gitdir:").strip() or ".git")
+    return folder / _read(folder / "commondir").strip()
+
+
+def _read(path: Path) -> str:
+    """Like Git, follow no link, and carry on without a file that cannot be read."""
+    try:
+        file = TextFile(path) if path.is_symlink() else TextFile.read(path)
+        # Git compares bytes, so a legacy encoding must be read as names on disk are.
+        text = os.fsdecode(file.data) if file.encoding.is_assumed else file.text()
+        return text.removeprefix(BOM)
+    except (OSError, ValueError, ToolError):
+        return ""
+
+
+def _parse(text: str, folder: Path) -> Rules:
+    lines = [_trim(line) for line in text.split("\n") if not line.startswith("#")]
+    folder_length = len(str(folder).rstrip("/")) + 1
+    runs = []
+    for negated, run in groupby(filter(None, lines), key=lambda line: line.startswith("!")):
+        patterns = [line[negated:] for line in run]
+        names = _any_of([p for p in patterns if "/" not in p[:-1]])
+        paths = _any_of([p.removeprefix("/") for p in patterns if "/" in p[:-1]])
+        runs.append(_Run(not negated, folder_length, names, paths))
+    return tuple(reversed(runs))
+
+
+def _trim(line: str) -> str:
+    """Drop trailing spaces, but for one that a backslash protects."""
+    line = line.removesuffix("\r")
+    trimmed = line.rstrip(" ")
+    backslashes = len(trimmed) - len(trimmed.rstrip("\\"))
+    return line[: len(trimmed) + backslashes % 2]
+
+
+def _any_of(patterns: list[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, patterns)) or "(?!)")

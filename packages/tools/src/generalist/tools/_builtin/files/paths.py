@@ -1,0 +1,122 @@
+"""Finding the file that a path names, and saying what is wrong with it."""
+
+import difflib
+import itertools
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from generalist.core import ToolError, look_alike_paths
+from generalist.tools._builtin.files.escapes import RAW_STRINGS, added_controls
+from generalist.tools._builtin.files.spelling import difference, spelled_out
+
+_MOST_NAMES_TO_COMPARE = 5_000
+
+
+def locate(cwd: Path, path: str) -> Path:
+    """The real path, links followed. The gate judges this same path, so use no other."""
+    try:
+        # Path.expanduser raises on a name such as `~$draft.docx`.
+        return Path(os.path.realpath(cwd / os.path.expanduser(path)))  # noqa: PTH111
+    except ValueError as error:
+        raise ToolError(f"{path!r} is not a valid path: {error}.") from None
+
+
+def shown(cwd: Path, path: Path) -> str:
+    """A name that leads back to `path` when it is given to a tool."""
+    if not path.is_relative_to(cwd):
+        return str(path)
+    name = str(path.relative_to(cwd))
+    return f"./{name}" if name.startswith("~") else name
+
+
+@contextmanager
+def explained(cwd: Path, path: str) -> Iterator[Path]:
+    """Locate a path, and turn the system's errors about it into `ToolError`."""
+    target = locate(cwd, path)
+    try:
+        yield target
+    except FileNotFoundError:
+        raise ToolError(f"{path} does not exist. {_suggestion(cwd, target, path)}") from None
+    except (NotADirectoryError, FileExistsError):
+        file = next((p for p in (target, *target.parents) if p.exists()), target)
+        raise ToolError(f"{shown(cwd, file)} is a file, not a folder. Check the path.") from None
+    except OSError as error:
+        raise ToolError(f"Cannot use {path}: {error.strerror or error}.") from None
+    except UnicodeError as error:
+        raise ToolError(f"Cannot treat {path} as text: {error}. Use bytes in Python.") from None
+
+
+def look_alike_hint(cwd: Path, missing: Path) -> str:
+    """Sentences that spell out the paths that look like a missing one, if there are any.
+
+    No tool uses such a path in place of the one it was given, which is what the gate judged.
+    """
+    return _spell_look_alikes(cwd, missing, look_alike_paths(missing))
+
+
+def check_new_name(cwd: Path, target: Path) -> list[str]:
+    """Refuse to make a file or folder that nobody could tell from one beside it.
+
+    Returns warnings about a new name that is allowed, but may be a mistake.
+    """
+    if os.path.lexists(target):
+        return []
+    new = _first_missing(target)
+    twins = look_alike_paths(new, _MOST_NAMES_TO_COMPARE)
+    rest = target.relative_to(new)
+    if unseen := [twin / rest for twin in twins if twin.name.lower() != new.name.lower()]:
+        hint = look_alike_hint(cwd, target) or _spell_look_alikes(cwd, target, unseen)
+        raise ToolError(
+            f"Nothing was written, because that name is new and looks like another. {hint} "
+            "To have both, create the new one with Python or bash."
+        )
+    warnings = [
+        f"{shown(cwd, new)} is new, and differs only in case from {shown(cwd, twin)}, "
+        "which was not changed."
+        for twin in twins
+    ]
+    name = shown(cwd, target)
+    if any(character < " " for character in name):
+        warnings.append(f"The new name {name!r} holds a control character. Separate folders by /.")
+    return warnings
+
+
+def _spell_look_alikes(cwd: Path, missing: Path, paths: list[Path]) -> str:
+    if not paths:
+        return ""
+    given = shown(cwd, missing)
+    names = [shown(cwd, path) for path in paths]
+    if all(name.lower() == given.lower() for name in names):
+        return f"Did you mean {' or '.join(names)}? Case matters here."
+    choices = " or ".join(spelled_out(name, given) for name in names)
+    return f"Did you mean {choices}? {difference(names[0], given)} Copy the name as quoted here."
+
+
+def _first_missing(target: Path) -> Path:
+    return next((p for p in (target, *target.parents) if p.parent.exists()), target)
+
+
+def _suggestion(cwd: Path, target: Path, path: str) -> str:
+    if hint := look_alike_hint(cwd, target):
+        return hint
+    if "*" in path:
+        return "A path takes no wildcards. Give them to glob, or to grep as glob=."
+    if controls := added_controls("", path):
+        return f"It holds control characters ({controls}). {RAW_STRINGS}"
+    missing = _first_missing(target)
+    try:
+        with os.scandir(missing.parent) as entries:
+            names = {
+                e.name.lower(): e.name for e in itertools.islice(entries, _MOST_NAMES_TO_COMPARE)
+            }
+    except OSError:
+        names = {}
+    rest = target.relative_to(missing)
+    near = difflib.get_close_matches(missing.name.lower(), names)
+    if not near:
+        return f"Relative paths start at {cwd}. Use glob to look for it."
+    choices = (shown(cwd, missing.parent / names[name] / rest) for name in near)
+    readable = (c if c.isascii() and c == c.strip() else spelled_out(c, path) for c in choices)
+    return f"Did you mean {' or '.join(readable)}?"

@@ -1,0 +1,141 @@
+"""Running a file tool here or inside the sandbox, as the policy of the moment has it."""
+
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from contextvars import ContextVar
+from dataclasses import replace
+from functools import partial, wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
+
+from generalist.core import JsonObject, Tool, ToolContext, tool
+from generalist.tools._builtin.files.paths import locate
+from generalist.tools._builtin.files.screen import denied_paths
+from generalist.tools._builtin.files.terms import Outcome, Terms, Work
+from generalist.host.project_folder import require_project
+from generalist.host.sandbox.sandbox import Sandbox, hide_pattern, is_shared, watch
+
+if TYPE_CHECKING:
+    from generalist.tools._builtin.files.seen import SeenFiles
+    from generalist.tools._builtin.files.sandboxed import FencedFiles
+
+
+Perform: TypeAlias = Callable[[Path, str, JsonObject, Terms], Outcome]
+
+# Held from reading a file to saving it. One lock for all, since a file can have many names.
+_changing = threading.Lock()
+# A tool's function is given only the model's arguments, so this reaches it from the side.
+_denied_paths: ContextVar[str] = ContextVar("denied_paths")
+
+
+class Router:
+    """Makes tools that share one way into the sandbox, which is set up when first needed.
+
+    While there is no sandbox, or it is off, their work is done by `perform`.
+    """
+
+    def __init__(
+        self,
+        cwd: Path,
+        environment: Mapping[str, str] | None,
+        sandbox: Sandbox | None,
+        seen: "SeenFiles",
+        perform: Perform,
+    ) -> None:
+        self._seen = seen
+        self._cwd = cwd
+        self._environment = environment
+        self._sandbox = sandbox
+        self._perform = perform
+        self._fenced: FencedFiles | None = None
+        self._setting_up = threading.Lock()
+        if sandbox:
+            sandbox.on_change(self.aclose)
+
+    @property
+    def is_sandboxed(self) -> bool:
+        return bool(self._sandbox and self._sandbox.is_on)
+
+    def tool(
+        self,
+        function: Callable[..., Any],
+        *,
+        reads: Callable[[JsonObject], Path] | None,
+        writes: Callable[[JsonObject], Path] | None,
+    ) -> Tool:
+        """A tool with the name, signature and docstring of `function`."""
+        name = function.__name__
+
+        @wraps(function)
+        def here(**arguments: Any) -> tuple[object, list[str]]:
+            work = partial(self._perform, self._cwd, name, arguments)
+            return self._supervise(arguments, _denied_paths.get(), not reads, work)
+
+        @wraps(function)
+        async def inside(**arguments: Any) -> tuple[object, list[str]]:
+            require_project(self._cwd)
+            supervise = partial(self._supervise, arguments, _denied_paths.get(), not reads)
+            with watch(None if reads else self._sandbox) as defused:
+                value, remarks = await self.fenced().call(name, arguments, supervise)
+            if defused:
+                value = "\n".join([str(value), *(f"[{note}]" for note in defused)])
+            return value, remarks
+
+        confined = (lambda arguments: self.is_sandboxed) if self._sandbox else None
+        routed = _RoutedTool(self, tool(here, reads=reads, confined=confined), tool(inside))
+        routed.spec = replace(routed.spec, writes=writes)
+        return routed
+
+    def _supervise(
+        self, arguments: JsonObject, denied: str, changes: bool, work: Work
+    ) -> tuple[object, list[str]]:
+        """Give the work its terms, and note what the model has seen. This blocks."""
+        require_project(self._cwd)
+        hidden = hide_pattern(self._sandbox)
+        path = locate(self._cwd, str(arguments.get("path", ".")))
+        is_followed = is_shared(self._sandbox, path)
+        with _changing if changes else nullcontext():
+            outcome = work(Terms(hidden, denied, self._seen.expected(path) if is_followed else ""))
+            if outcome.version and is_followed:
+                self._seen.note(path, outcome.version)
+        return outcome.value, outcome.remarks
+
+    def fenced(self) -> "FencedFiles":
+        from generalist.tools._builtin.files.sandboxed import FencedFiles
+
+        assert self._sandbox
+        with self._setting_up:
+            self._fenced = self._fenced or FencedFiles(self._cwd, self._environment, self._sandbox)
+        return self._fenced
+
+    async def aclose(self) -> None:
+        if self._fenced:
+            await self._fenced.aclose()
+
+
+class _RoutedTool:
+    def __init__(self, router: Router, here: Tool, inside: Tool) -> None:
+        self._router = router
+        self._here = here
+        self._inside = inside
+        self.spec = here.spec
+
+    def validate(self, arguments: JsonObject) -> None:
+        self._here.validate(arguments)
+
+    async def run(self, arguments: JsonObject, context: ToolContext) -> object:
+        chosen = self._inside if self._router.is_sandboxed else self._here
+        _denied_paths.set(denied_paths(context, self.spec))
+        value, remarks = cast(tuple[object, list[str]], await chosen.run(arguments, context))
+        # The work is done in another thread or process, where the context may not be used.
+        for remark in remarks:
+            context.remark(remark)
+        return value
+
+    def prepare(self) -> None:
+        if self._router.is_sandboxed:
+            self._router.fenced().prepare(self.spec.name)
+
+    async def aclose(self) -> None:
+        await self._router.aclose()

@@ -1,0 +1,176 @@
+"""What each file was like when the model last saw it, so that it overwrites nothing unseen."""
+
+import asyncio
+import json
+import threading
+import time
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from generalist.core import (
+    Extension,
+    Message,
+    Model,
+    Report,
+    ToolCall,
+    ToolError,
+    TurnEnded,
+    UserMessage,
+)
+from generalist.host.ledger import make_private_folder
+from generalist.tools._builtin.files import intents
+from generalist.tools._builtin.files.intents import Intent
+from generalist.tools._builtin.files.paths import locate
+from generalist.tools._builtin.files.reading import current_version
+
+_MOST_FILES = 5_000
+_SECONDS_KEPT = 30 * 24 * 3600
+
+
+@dataclass(eq=False)
+class _Running:
+    """A command or script of the agent's that has begun."""
+
+    intent: Intent
+    stale: set[str] = field(default_factory=set)
+    """The files that somebody else had changed before it began."""
+
+    def owns(self, path: str) -> bool:
+        return path not in self.stale and self.intent.changes(path)
+
+
+class SeenFiles(Extension):
+    """Lets `write_file` refuse a file that has changed since the model read it.
+
+    Give the same one to `builtin_tools` and to the `Toolset`, and it also follows attachments and
+    scripts. With a `store` folder, what it knows lasts as long as the conversation, up to 30 days.
+    """
+
+    def __init__(self, cwd: Path, store: Path | None = None) -> None:
+        self._cwd = cwd
+        self._store = store
+        self._versions: dict[str, str] = {}
+        self._saved: dict[str, str] = {}
+        self._conversation = ""
+        self._running: list[_Running] = []
+        self._lock = threading.Lock()
+
+    def expected(self, path: Path) -> str:
+        """The version that the file at a real path should have, or "" if any will do."""
+        with self._lock:
+            if any(running.owns(str(path)) for running in self._running):
+                return ""
+            return self._versions.get(str(path), "")
+
+    def note(self, path: Path, version: str) -> None:
+        """The model has seen this version of the file at a real path."""
+        with self._lock:
+            self._versions.pop(str(path), None)
+            self._versions[str(path)] = version
+            if len(self._versions) > _MOST_FILES:
+                del self._versions[next(iter(self._versions))]
+
+    @asynccontextmanager
+    async def during_command(self, command: str, folder: str) -> AsyncIterator[None]:
+        """What the command plainly sets out to change is not news to the model."""
+        running = await self._begin(intents.of_command(command, self._cwd / folder))
+        try:
+            yield
+        finally:
+            await self._end(running)
+
+    async def watch(self, call: ToolCall, model: Model) -> Report | None:
+        if call.name != "python":
+            return None
+        code = str(call.arguments.get("code", ""))
+        running = await self._begin(intents.of_script(code, self._cwd))
+
+        async def end() -> str:
+            await self._end(running)
+            return ""
+
+        return end
+
+    async def turn_started(self, prompt: UserMessage | None) -> None:
+        conversation = self.host.conversation_id if self.host else ""
+        if conversation != self._conversation:
+            self._conversation = conversation
+            await asyncio.to_thread(self._load)
+        attached = [each for each in prompt.attachments if each.kind == "file"] if prompt else []
+        await self._note_as_they_are(locate(self._cwd, each.name) for each in attached)
+
+    async def turn_ended(self, end: TurnEnded, messages: Sequence[Message]) -> None:
+        # A script that is interrupted gets no report.
+        for running in list(self._running):
+            await self._end(running)
+        if self._versions != self._saved:
+            await asyncio.to_thread(self._save)
+
+    async def forget_conversation(self, conversation_id: str, outputs: Sequence[str]) -> str:
+        if self._store:
+            record = self._store / f"{conversation_id}.json"
+            await asyncio.to_thread(record.unlink, missing_ok=True)
+        return ""
+
+    async def _begin(self, intent: Intent) -> _Running:
+        await self._note_as_they_are(intent.reads)
+        running = _Running(intent)
+        if owned := self._owned_by(running):
+            running.stale = await asyncio.to_thread(
+                lambda: {path for path, seen in owned.items() if _version(path) not in ("", seen)}
+            )
+        with self._lock:
+            self._running.append(running)
+        return running
+
+    async def _end(self, running: _Running) -> None:
+        with self._lock:
+            if running not in self._running:
+                return
+            self._running.remove(running)
+        await self._note_as_they_are(map(Path, self._owned_by(running)))
+
+    def _owned_by(self, running: _Running) -> dict[str, str]:
+        with self._lock:
+            return {path: seen for path, seen in self._versions.items() if running.owns(path)}
+
+    async def _note_as_they_are(self, paths: Iterable[Path]) -> None:
+        def note_all() -> None:
+            for path in wanted:
+                if version := _version(str(path)):
+                    self.note(path.resolve(), version)
+
+        if wanted := list(paths):
+            await asyncio.to_thread(note_all)
+
+    def _load(self) -> None:
+        """A conversation with no record, such as a fork, goes on from what is known now."""
+        self._saved = {}
+        if not (self._store and self._conversation):
+            return
+        with suppress(OSError, ValueError):
+            match json.loads((self._store / f"{self._conversation}.json").read_bytes()):
+                case {"version": 1, "files": dict(files)}:
+                    self._saved = {path: str(version) for path, version in files.items()}
+                    self._versions = dict(self._saved)
+
+    def _save(self) -> None:
+        if not (self._store and self._conversation):
+            return
+        self._saved = dict(self._versions)
+        with suppress(OSError):
+            make_private_folder(self._store)
+            document = json.dumps({"version": 1, "files": self._saved})
+            (self._store / f"{self._conversation}.json").write_text(document)
+            for record in self._store.iterdir():
+                if record.stat().st_mtime < time.time() - _SECONDS_KEPT:
+                    record.unlink()
+
+
+def _version(path: str) -> str:
+    try:
+        return current_version(Path(path))
+    except (OSError, ValueError, ToolError):
+        return ""

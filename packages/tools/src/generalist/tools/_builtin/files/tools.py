@@ -1,0 +1,199 @@
+"""The file tools as a model sees them: names, signatures and docstrings."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from generalist.core import Image, JsonObject, Tool
+from generalist.tools._builtin.files import editing, listing, patching, reading, searching, writing
+from generalist.tools._builtin.files.paths import check_new_name, explained, locate, shown
+from generalist.tools._builtin.files.reading import TextFile
+from generalist.tools._builtin.files.routing import Router
+from generalist.tools._builtin.files.screen import Screen
+from generalist.tools._builtin.files.terms import Outcome, Terms
+
+if TYPE_CHECKING:
+    from generalist.tools._builtin.files.seen import SeenFiles
+    from generalist.host.sandbox.sandbox import Sandbox
+
+
+def file_tools(
+    cwd: Path, environment: Mapping[str, str] | None, sandbox: "Sandbox | None", seen: "SeenFiles"
+) -> list[Tool]:
+    """The eight file tools, with relative paths starting at `cwd`.
+
+    While `sandbox` is on, their work is done inside it, by a process that gets `environment`.
+    """
+    files = Files(cwd.resolve(), Terms())
+    reads: dict[Callable[..., Any], Callable[[JsonObject], Path] | None] = {
+        files.read_file: files.named_path,
+        files.write_file: None,
+        files.edit_file: None,
+        files.patch_file: None,
+        files.list_directory: files.named_path,
+        files.grep: files.named_path,
+        files.glob: files.glob_base,
+        files.view_image: files.named_path,
+    }
+    router = Router(cwd.resolve(), environment, sandbox, seen, perform)
+    return [
+        router.tool(function, reads=place, writes=None if place else files.named_path)
+        for function, place in reads.items()
+    ]
+
+
+def perform(cwd: Path, name: str, arguments: JsonObject, terms: Terms) -> Outcome:
+    """Do the work of one call in this thread."""
+    files = Files(cwd, terms)
+    value = getattr(files, name)(**arguments)
+    return Outcome(value, files.remarks + files.screen.remarks, files.version)
+
+
+class Files:
+    def __init__(self, cwd: Path, terms: Terms) -> None:
+        self._cwd = cwd
+        self._expected = terms.expected
+        self.screen = Screen(terms.hidden, terms.denied)
+        self.remarks: list[str] = []
+        self.version = ""
+
+    def named_path(self, arguments: JsonObject) -> Path:
+        return locate(self._cwd, str(arguments.get("path", ".")))
+
+    def glob_base(self, arguments: JsonObject) -> Path:
+        return listing.split_pattern(self.named_path(arguments), str(arguments["pattern"]))[0]
+
+    def read_file(
+        self,
+        path: str,
+        offset: int | None = None,
+        limit: int | None = None,
+        line_numbers: bool = False,
+    ) -> str:
+        """Return a file's text as it is, or `limit` lines from line `offset` (1-based).
+
+        `line_numbers` puts a number and a tab before each line: leave those out of an edit.
+        Binary files are refused. Past 32 MiB, read a file in parts.
+        """
+        with self._using(path) as file:
+            source = TextFile.read(file)
+            text, is_whole = reading.read_lines(source, offset, limit)
+            # What somebody else has changed may lie outside the part that was read.
+            if is_whole or not self._expected:
+                self.version = source.version
+        self.remarks += source.remarks(path)
+        if line_numbers:
+            return reading.numbered(text, offset or 1)
+        if source.has_cr_ends:
+            self.remarks.append(
+                f"The lines of {path} end in CR. Print them with line_numbers=True."
+            )
+            return text.replace("\n", "\r")
+        return text
+
+    def write_file(self, path: str, content: str) -> str:
+        """Create or overwrite a file, making its folders. Returns a note.
+
+        A new file is UTF-8. An existing one keeps its encoding, CRLF line ends, mode and links, and
+        is refused if somebody else has changed it since you read it.
+        """
+        with self._using(path) as file:
+            self.remarks += check_new_name(self._cwd, file)
+            data = writing.write_text(
+                file, content, self.remarks, named=path, expected=self._expected
+            )
+        self.version = reading.version_of(data)
+        size = len(data)
+        return f"Wrote {size:,} byte{'s' * (size != 1)} to {shown(self._cwd, file)}."
+
+    def edit_file(self, path: str, old: str, new: str, all: bool = False) -> str:
+        """Replace the exact text `old`, which must be unique unless `all`. Returns a note.
+
+        Write line ends as \\n: they match CRLF too, and `new` takes the file's line ends.
+        """
+        with self._using(path) as file:
+            source = TextFile.read(file)
+            note, data = editing.edit(source, old, new, self.remarks, everywhere=all)
+        self._note_change(source, data, path)
+        return f"Edited {shown(self._cwd, file)}: {note}"
+
+    def patch_file(self, path: str, diff: str) -> str:
+        """Apply a unified diff to one file, whole or not at all. Returns a note.
+
+        Hunks are placed by their context lines, so headers, counts and line numbers may be wrong
+        or missing. A diff from /dev/null creates the file.
+        """
+        with self._using(path) as file:
+            self.remarks += check_new_name(self._cwd, file)
+            source = TextFile.read(file) if file.exists() else TextFile(file)
+            note, data = patching.patch(source, diff, self.remarks)
+        self._note_change(source, data, path)
+        return f"Patched {shown(self._cwd, file)}: {note}"
+
+    def list_directory(self, path: str = ".") -> list[str]:
+        """Return the sorted names in a folder. Folders end in /.
+
+        Hidden and ignored names are included. It stops at 50,000 names.
+        """
+        with self._using(path) as folder:
+            return listing.list_names(folder, self.screen, self.remarks)
+
+    def grep(
+        self,
+        pattern: str,
+        path: str = ".",
+        glob: str = "",
+        context: int = 0,
+        ignore_case: bool = False,
+    ) -> str:
+        """Return a path:line:text line for each regex match. Respects .gitignore.
+
+        `pattern` is a Python regex, tried on each line. `path` is a file or a folder, in which
+        `glob` picks the files, as with *.py, src/**/*.{c,h} or !*.md. `context` adds that many
+        lines before and after each match, as path-line-text. No match gives "". Binary files,
+        .git and symbolic links are skipped. It stops at 2,000 matches.
+        """
+        with self._using(path) as target:
+            return searching.search(
+                self._cwd,
+                target,
+                pattern,
+                self.screen,
+                self.remarks,
+                glob=glob,
+                context=context,
+                ignore_case=ignore_case,
+            )
+
+    def glob(self, pattern: str, path: str = ".") -> list[str]:
+        """Return the sorted paths that match, as for **/*.py. Respects .gitignore.
+
+        * and ? stay within one name, ** crosses folders, and [abc] and {a,b} give choices.
+        Folders end in /. It stops at 50,000 paths.
+        """
+        with self._using(path) as folder:
+            return listing.find_paths(self._cwd, folder, pattern, self.screen, self.remarks)
+
+    def view_image(self, path: str) -> Image:
+        """Look at a PNG, JPEG, GIF or WebP file.
+
+        The image, of up to 20 MiB, comes with the result. A script gets only a note.
+        """
+        with self._using(path) as file:
+            return reading.read_image(file, shown(self._cwd, file))
+
+    @contextmanager
+    def _using(self, path: str) -> Iterator[Path]:
+        """The real path, unless it or the path as written is hidden or denied."""
+        with explained(self._cwd, path) as target:
+            self.screen.check(target, path)
+            self.screen.check(os.path.normpath(self._cwd / path), path)
+            yield target
+
+    def _note_change(self, before: TextFile, after: bytes, name: str) -> None:
+        self.remarks += before.remarks(name)
+        # An edit does not show the model what somebody else has changed elsewhere in the file.
+        if not before.data or self._expected in ("", before.version):
+            self.version = reading.version_of(after)

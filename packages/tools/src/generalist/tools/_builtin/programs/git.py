@@ -1,0 +1,136 @@
+"""Reading a repository without letting it run anything."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import Field
+
+from generalist.core import Tool, ToolContext, ToolError, ToolSpec, clip, tool
+from generalist.tools._builtin.files.screen import Screen, denied_paths
+from generalist.host.git import git_command
+from generalist.tools._builtin.programs.runner import Finished, Runner
+from generalist.host.sandbox.sandbox import confinement, hide_pattern
+
+_TIMEOUT = 60
+# To look inside a submodule is to run git there, under that repository's own configuration.
+_NOT_IN_SUBMODULES = "--ignore-submodules=dirty"
+_PLAIN_DIFF = (
+    *("--no-color", "--no-ext-diff", "--no-textconv", "--submodule=short"),
+    *("--src-prefix=a/", "--dst-prefix=b/", _NOT_IN_SUBMODULES),
+)
+_PLAIN_LOG = ("--no-color", "--no-show-signature", "--date=short", "--format=%h %ad %an: %s")
+
+
+class Git:
+    NAMES = ("git_status", "git_diff", "git_log")
+    REMEDY = "It needs git on the PATH: `apt install git` or `brew install git`."
+
+    def __init__(self, runner: Runner) -> None:
+        self.program = runner.find("git")
+        self._runner = runner
+
+    def tools(self) -> list[Tool]:
+        confined = confinement(self._runner.sandbox)
+        return [
+            tool(getattr(self, name), family="git", has_timeout=True, confined=confined)
+            for name in self.NAMES
+        ]
+
+    async def git_status(self, folder: str = ".") -> str:
+        """Show the git branch, and the files that are changed, staged or untracked.
+
+        The format is that of `git status --short --branch`. `folder` is in the repository.
+        """
+        return await self._read(folder, "status", "--short", "--branch", _NOT_IN_SUBMODULES)
+
+    async def git_diff(
+        self,
+        context: ToolContext,
+        revision: str = "",
+        path: str = "",
+        staged: bool = False,
+        stat: bool = False,
+        folder: str = ".",
+    ) -> str:
+        """Show git changes as a unified diff: by default, those not yet staged.
+
+        `revision` is a commit to compare with (`HEAD`) or a range (`main...topic`, `abc123^!`).
+        `path` narrows it to a file, folder or glob. `stat` gives only the counts for each file.
+        """
+        flags = [flag for flag, on in (("--cached", staged), ("--stat=200", stat)) if on]
+        # With no path, git may take the revision and the `--` for two files to compare.
+        selection = _selection(revision, path or ":/")
+        selection += await self._exclusions(context, folder, staged, selection)
+        return await self._read(folder, "diff", *_PLAIN_DIFF, *flags, *selection)
+
+    async def git_log(
+        self,
+        revision: str = "",
+        path: str = "",
+        limit: Annotated[int, Field(ge=1, le=5_000)] = 20,
+        folder: str = ".",
+    ) -> str:
+        """List git commits, newest first, one a line: hash, date, author and subject.
+
+        `revision` is a branch, commit or range. `path` keeps only the commits that changed it.
+        """
+        return await self._read(
+            folder, "log", *_PLAIN_LOG, f"--max-count={limit}", *_selection(revision, path)
+        )
+
+    async def staged_content(self, path: str) -> bytes:
+        """A file as the index has it, with no filter run on it."""
+        return (await self._run(".", ["cat-file", "blob", f":./{path}"])).output
+
+    async def _exclusions(
+        self, context: ToolContext, folder: str, staged: bool, selection: list[str]
+    ) -> list[str]:
+        """What keeps the files that the user has hidden or denied out of a diff."""
+        hidden = await asyncio.to_thread(hide_pattern, self._runner.sandbox)
+        denied = denied_paths(context, ToolSpec("git_diff", "", {}, family="git"))
+        if not (hidden or denied):
+            return []
+        screen = Screen(hidden, denied)
+        root = os.fsdecode((await self._run(folder, ["rev-parse", "--show-toplevel"])).output)
+        listing = ["diff", *_PLAIN_DIFF, "--name-only", "-z", "--no-renames", "--no-relative"]
+        listing += ["--cached", *selection] if staged else selection
+        found = await self._run(folder, [*await self._without_filters(folder), *listing])
+        if found.cut:
+            raise ToolError("Too many files have changed to check. Narrow it to a path.")
+        names = os.fsdecode(found.output).split("\0")[:-1]
+        left_out = [name for name in names if not screen.lets_through(f"{root[:-1]}/{name}")]
+        for remark in screen.remarks:
+            context.remark(remark)
+        return [f":(top,exclude,literal){name}" for name in left_out]
+
+    async def _read(self, folder: str, *arguments: str) -> str:
+        await self._run(folder, ["rev-parse", "--git-dir"])
+        return (await self._run(folder, [*await self._without_filters(folder), *arguments])).text
+
+    async def _without_filters(self, folder: str) -> list[str]:
+        """No option turns filters off, so each that is configured is emptied by name."""
+        listing = await self._run(folder, ["config", "--list", "--name-only", "--null"])
+        if listing.cut:
+            raise ToolError("This repository's configuration is too long to check. Shorten it.")
+        keys = set(os.fsdecode(listing.output).split("\0"))
+        # Unlike -c, this takes a name that has `=` in it.
+        return [f"--config-env={key}=GENERALIST_EMPTY" for key in keys if key.startswith("filter.")]
+
+    async def _run(self, folder: str, arguments: Sequence[str]) -> Finished:
+        git = git_command(self.program, folder)
+        try:
+            finished = await self._runner.run([*git, *arguments], _TIMEOUT)
+        except TimeoutError:
+            raise ToolError(f"git took over {_TIMEOUT} s. Narrow it to a path.") from None
+        if finished.failed:
+            raise ToolError(f"git failed: {clip(finished.text.strip(), 2_000)}")
+        return finished
+
+
+def _selection(revision: str, path: str) -> list[str]:
+    revision = revision.strip()
+    if revision.startswith("-"):
+        raise ToolError(f"{revision!r} is not a revision. Give a branch, a commit or a range.")
+    return [word for word in (revision, "--", path) if word]

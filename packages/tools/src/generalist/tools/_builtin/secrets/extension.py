@@ -1,0 +1,281 @@
+"""Keeping the project's secrets from the model, and the model's masks out of the project."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from pathlib import Path
+
+from generalist.core import (
+    Extension,
+    Redactor,
+    SecretGuard,
+    ToolCall,
+    ToolError,
+    ToolSpec,
+    UserMessage,
+)
+from generalist.host.sandbox.sandbox import Sandbox
+from generalist.tools._builtin.secrets import calls
+from generalist.tools._builtin.secrets.dotenv import dotenv_secrets, is_dotenv
+from generalist.tools._builtin.secrets.files import SecretFile, adds_masked_secret, signature_of
+from generalist.tools._builtin.secrets.finding import DotenvFinder
+
+_MOST_WORDS = 500
+_MOST_OTHER_FILES = 100
+# The first request is on its way by then, so reading the folders does not hold it up.
+_SEARCH_DELAY = 0.1
+_ADVICE = (
+    f"{Redactor.MASK} is only what you are shown: the file holds the real value, and programs can "
+    "read it. Leave that line out of your change: edit other lines with edit_file, append, or "
+    "read, change and write the text within one script. To remove a secret on purpose, put "
+    "another word there, such as REMOVED."
+)
+_COPYING_ADVICE = (
+    f"{Redactor.MASK} is only what you are shown, and would be stored in place of the real value. "
+    "Carry that over with cp, mv or a script that reads it. If no file has it any more, tell the "
+    "user. For a value that is still to be filled in, write another word, such as TODO."
+)
+
+
+class ProjectSecrets(Extension, SecretGuard):
+    """Gives `redactor` the secrets of the dotenv files under `root`, as they come and change.
+
+    As a gate's `secret_guard`, it refuses a call that plainly writes a mask over a secret. If a
+    call does so by other means, it puts the file back and makes the call fail.
+    """
+
+    def __init__(
+        self, root: Path, cwd: Path, redactor: Redactor, sandbox: Sandbox | None = None
+    ) -> None:
+        self._cwd = cwd
+        self._redactor = redactor
+        self._sandbox = sandbox
+        self._finder = DotenvFinder(root, cwd)
+        self._finder_lock = threading.Lock()
+        self._found: list[str] = []
+        """What the finder's thread has found. It waits here even if its caller is interrupted."""
+        self._is_closed = False
+        self._files: dict[str, SecretFile | None] = {}
+        """Dotenv files, and others in which the model has met a mask. Only the loop changes it."""
+        self._other_files: list[str] = []
+        self._secret_labels: set[str] = set()
+        """The words that secrets have followed in dotenv files, also in those that are gone."""
+        self._search: asyncio.Task[None] | None = None
+
+    def read_nearby(self) -> None:
+        """Learn the secrets that are quick to find. Call this before anything is masked."""
+        self._follow_dotenvs(self._finder.first_look())
+
+    async def catch_up(self, text: str) -> None:
+        self._follow_named_dotenvs(text)
+        self._read_changed()
+        # The first prompt does not wait for every folder of a large project, unless it has files.
+        if self._finder.has_looked or "@" in text:
+            await self._look_for_new()
+
+    def startup(self) -> None:
+        self._search = asyncio.create_task(self._search_soon())
+
+    async def turn_started(self, prompt: UserMessage | None) -> None:
+        if prompt:
+            shown = (each for each in prompt.attachments if Redactor.MASK in each.text)
+            for attachment in shown:
+                self._follow_others([attachment.name, *calls.possible_paths(attachment.name)])
+
+    async def run(
+        self,
+        spec: ToolSpec,
+        call: ToolCall,
+        run: Callable[[], Awaitable[object]],
+        *,
+        for_script: bool,
+        for_user: bool,
+    ) -> object:
+        may_write = not (spec.reads or spec.harmless)
+        if not for_script:
+            self._follow_named_dotenvs(calls.text_of(call))
+            self._read_changed()
+            await self._look_for_new()
+        elif isinstance(path := call.arguments.get("path"), str):
+            self._follow_dotenvs(self._paths([path] if is_dotenv(Path(path).name) else []))
+        if may_write and Redactor.MASK in (text := calls.written_text(call)):
+            self._refuse_mask(call, text)
+        if for_script:  # The script's own call looks at the files when it ends.
+            return await run()
+        return await self._run_and_check(call, run, may_restore=may_write and not for_user)
+
+    async def aclose(self) -> None:
+        if self._search:
+            self._search.cancel()
+        await asyncio.to_thread(self._close_finder)
+
+    async def _run_and_check(
+        self, call: ToolCall, run: Callable[[], Awaitable[object]], *, may_restore: bool
+    ) -> object:
+        before = dict(self._files) if may_restore else None
+        try:
+            value = await run()
+        except ToolError as error:
+            if problem := await self._check(call, before, str(error)):
+                raise type(error)(f"{error}\n{problem}") from error
+            raise
+        except BaseException:
+            self._restore(before or {})
+            raise
+        output = value if isinstance(value, str) else ""
+        if problem := await self._check(call, before, output):
+            raise ToolError(f"{output.rstrip()}\n{problem}".lstrip())
+        return value
+
+    async def _check(
+        self, call: ToolCall, before: Mapping[str, SecretFile | None] | None, output: str
+    ) -> str:
+        """Learn what a call has changed. Returns what the model must be told of it."""
+        problem = self._restore(before or {})
+        self._follow_named_dotenvs(calls.text_of(call))
+        self._read_changed()
+        await self._look_for_new()
+        if before is not None and not problem:
+            problem = self._check_copies(before)
+        if Redactor.MASK in (shown := self._redactor.mask(output)):
+            # The lines of a search start with the names of their files.
+            lines = [line[:300] for line in shown.splitlines() if Redactor.MASK in line]
+            self._follow_others(calls.possible_paths("\n".join([calls.text_of(call), *lines])))
+        return problem
+
+    def _refuse_mask(self, call: ToolCall, text: str) -> None:
+        for name in calls.plain_targets(call):
+            [path] = self._paths([name])
+            if is_dotenv(Path(path).name):
+                self._follow_dotenvs([path])
+            file = SecretFile.read(path)
+            if file and file.is_masked_in(text, self._redactor):
+                raise ToolError(f"Not run: it has a mask where {name} has a secret. {_ADVICE}")
+            if _is_dotenv_path(path) and adds_masked_secret(file, text, self._secret_labels):
+                raise ToolError(
+                    f"Not run: it would put a mask for a secret in {name}. {_COPYING_ADVICE}"
+                )
+        self._follow_others([*calls.plain_targets(call), *calls.possible_paths(text)])
+
+    def _restore(self, before: Mapping[str, SecretFile | None]) -> str:
+        problems = []
+        for path, old in before.items():
+            new = SecretFile.read(path) if old and signature_of(path) != old.signature else None
+            if not (old and new and old.is_damaged_in(new, self._redactor)):
+                continue
+            name = os.path.relpath(path, self._cwd)
+            if not self._is_hidden(old) and old.restore(new):
+                outcome = "so that file is back as it was before this call"
+            else:
+                outcome = "and it could not be put back. Tell the user"
+            problems.append(f"This wrote a mask over a secret in {name}, {outcome}.")
+        return f"[{' '.join(problems)} {_ADVICE}]" if problems else ""
+
+    def _check_copies(self, before: Mapping[str, SecretFile | None]) -> str:
+        """Tell of masks in dotenv files that had no secret to lose, before the original goes.
+
+        Such a file is left as it is, because it may be the only copy of its other lines.
+        """
+        old_files = [file for file in before.values() if file]
+        # A file that was only moved or copied has no mask of the model's.
+        old_contents = {file.content for file in old_files}
+        names = [
+            os.path.relpath(path, self._cwd)
+            for path, file in self._files.items()
+            if file
+            and file.content not in old_contents
+            and is_dotenv(Path(path).name)
+            and adds_masked_secret(before.get(path), file.text, self._secret_labels)
+        ]
+        if not names:
+            return ""
+        problems = [f"This wrote a mask for a secret in {', '.join(names)}. Mend that."]
+        for old in old_files:
+            if self._held_last_copy(old) and not self._is_hidden(old) and old.recreate():
+                name = os.path.relpath(old.real_path, self._cwd)
+                problems.append(f"{name} had the real value, so it is back.")
+        return f"[{' '.join(problems)} {_COPYING_ADVICE}]"
+
+    def _held_last_copy(self, old: SecretFile) -> bool:
+        """Whether this has a secret that no followed file has now."""
+        text = old.text
+        remaining = "\n".join(file.text for file in self._files.values() if file)
+        return any(text[start:end] not in remaining for start, end in self._redactor.spans(text))
+
+    def _is_hidden(self, file: SecretFile) -> bool:
+        """To write a hidden file's content into a new file of its name would disclose it."""
+        if not (self._sandbox and self._sandbox.is_on):
+            return False
+        path = Path(file.real_path)
+        return not self._sandbox.hidden_paths().isdisjoint([path, *path.parents])
+
+    def _paths(self, names: Iterable[str]) -> list[str]:
+        # `Path.expanduser` raises for a word such as "~x".
+        return [os.path.normpath(self._cwd / os.path.expanduser(name)) for name in names]  # noqa: PTH111
+
+    def _follow_named_dotenvs(self, text: str) -> None:
+        """These may be outside the project, or in a folder that is not searched."""
+        if "env" in text:
+            words = [word for word in calls.possible_paths(text) if "env" in word]
+            names = [word for word in words if is_dotenv(word.rpartition("/")[2])]
+            self._follow_dotenvs(self._paths(names[:_MOST_WORDS]))
+
+    def _follow_dotenvs(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            if path in self._files or signature_of(path):
+                self._read(path)
+
+    def _follow_others(self, names: list[str]) -> None:
+        for path in self._paths(names[:_MOST_WORDS]):
+            file = None if path in self._files else SecretFile.read(path)
+            if file and self._redactor.spans(file.text):
+                self._files[path] = file
+                self._other_files.append(path)
+        while len(self._other_files) > _MOST_OTHER_FILES:
+            del self._files[self._other_files.pop(0)]
+
+    def _read_changed(self) -> None:
+        for path in self._files:
+            self._read(path)
+
+    def _read(self, path: str) -> None:
+        known = self._files.get(path)
+        if known and known.signature == signature_of(path):
+            return
+        file = SecretFile.read(path)
+        self._files[path] = file
+        if file and is_dotenv(Path(path).name):
+            for text in {file.text, file.printed_text}:
+                self._redactor.add(set(dotenv_secrets(text)))
+            self._secret_labels |= file.secret_labels(self._redactor)
+
+    async def _search_soon(self) -> None:
+        await asyncio.sleep(_SEARCH_DELAY)
+        await self._look_for_new()
+
+    async def _look_for_new(self) -> None:
+        if self._finder_lock.acquire(blocking=False):
+            try:
+                if self._finder.is_current() and not self._found:
+                    return
+            finally:
+                self._finder_lock.release()
+        await asyncio.to_thread(self._look_again)
+        while self._found:
+            self._follow_dotenvs([self._found.pop()])
+
+    def _look_again(self) -> None:
+        with self._finder_lock:
+            if not self._is_closed:
+                self._found.extend(self._finder.look_again())
+
+    def _close_finder(self) -> None:
+        with self._finder_lock:
+            self._is_closed = True
+            self._finder.close()
+
+
+def _is_dotenv_path(path: str) -> bool:
+    """By its own name, or by that of the file that it links to."""
+    return is_dotenv(Path(path).name) or is_dotenv(Path(os.path.realpath(path)).name)

@@ -1,0 +1,111 @@
+"""Finding the errors that a call has brought into the files that it changed."""
+
+import asyncio
+import os
+import re
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from generalist.core import ToolError, clip
+from generalist.tools._builtin.programs.git import Git
+from generalist.tools._builtin.programs.runner import Runner
+from generalist.host.sandbox.sandbox import shared_folder
+from generalist.tools._builtin.workspace.index import Change, read_start
+from generalist.tools._builtin.workspace.names import quoted, relative
+from generalist.tools._builtin.workspace.settings import CheckSettings
+from generalist.tools._builtin.workspace.syntax import SUFFIXES, syntax_error
+
+_LARGEST_FILE = 1024 * 1024
+_MOST_FILES = 100
+_MOST_COMMANDS = 10
+_MOST_PROBLEMS = 5
+_COMMAND_SECONDS = 20
+_LONGEST_OUTPUT = 800
+
+
+class Checker:
+    """An error is new unless the file had the same one before, on whatever line."""
+
+    def __init__(self, root: str, cwd: str, settings: CheckSettings, runner: Runner) -> None:
+        self._root = root
+        self._cwd = cwd
+        self._runner = runner
+        parts = (check.partition(":") for check in settings.commands)
+        self._commands = [(pattern.strip(), command.strip()) for pattern, _, command in parts]
+
+    async def new_problems(self, changes: Sequence[Change]) -> list[str]:
+        """A few lines for each file. A command takes the place of the built-in check."""
+        present = [each for each in changes if each.after and not each.path.endswith("/")]
+        commands = {each.path: self._command_for(each.path) for each in present}
+        by_command = [each for each in present if commands[each.path]]
+        by_parser = [c for c in present if c.path.endswith(SUFFIXES) and not commands[c.path]]
+        problems = [await self._parse(each) for each in by_parser[:_MOST_FILES]]
+        problems += [await self._run(commands[c.path], c) for c in by_command[:_MOST_COMMANDS]]
+        problems = [problem for problem in problems if problem]
+        lines = problems[:_MOST_PROBLEMS]
+        if more := len(problems) - len(lines):
+            lines.append(f"{more} more files have new errors.")
+        if unchecked := len(by_parser[_MOST_FILES:]) + len(by_command[_MOST_COMMANDS:]):
+            lines.append(f"{unchecked:,} changed files were not checked for errors.")
+        return lines
+
+    def _command_for(self, path: str) -> str:
+        name = os.path.relpath(path, self._root)
+        return next((run for pattern, run in self._commands if fnmatchcase(name, pattern)), "")
+
+    async def _parse(self, change: Change) -> str:
+        error = await asyncio.to_thread(_error_now, change.path)
+        if not error:
+            return ""
+        if earlier := await self._earlier_content(change):
+            earlier_error = await asyncio.to_thread(syntax_error, change.path, earlier)
+            if _without_numbers(earlier_error) == _without_numbers(error):
+                return ""
+        return f"Syntax error in {quoted(relative(change.path, self._cwd))}, {error}"
+
+    async def _run(self, command: str, change: Change) -> str:
+        name = relative(change.path, self._cwd)
+        complaint = await self._complaint(command, change.path)
+        if not complaint:
+            return ""
+        if earlier := await self._earlier_content(change):
+            with tempfile.TemporaryDirectory(dir=shared_folder(self._runner.sandbox)) as folder:
+                copy = Path(folder, Path(name).name)
+                await asyncio.to_thread(copy.write_bytes, earlier)
+                earlier_complaint = await self._complaint(command, str(copy))
+            if _without_numbers(earlier_complaint) == _without_numbers(complaint):
+                return ""
+        return f"`{command}` fails on {quoted(name)}:\n{clip(complaint, _LONGEST_OUTPUT)}"
+
+    async def _complaint(self, command: str, path: str) -> str:
+        """What the command says if it fails, with the file under its bare name."""
+        arguments = ["/bin/sh", "-c", f'{command} "$1"', "sh", path]
+        try:
+            finished = await self._runner.run(arguments, _COMMAND_SECONDS)
+        except TimeoutError:
+            return f"It took over {_COMMAND_SECONDS} s, and was ended."
+        except ToolError as error:
+            return str(error)
+        said = finished.text.replace(path, Path(path).name).strip()
+        return (said or f"exit code {finished.status}") if finished.status else ""
+
+    async def _earlier_content(self, change: Change) -> bytes | None:
+        """In a project too large to keep in memory, Git's copy is the nearest that there is."""
+        if change.before is None or change.before.content is not None:
+            return change.before.content if change.before else None
+        with suppress(ToolError):
+            return await Git(self._runner).staged_content(relative(change.path, self._cwd))
+        return None
+
+
+def _error_now(path: str) -> str:
+    content = read_start(path, _LARGEST_FILE + 1)
+    is_fit = content is not None and len(content) <= _LARGEST_FILE
+    return syntax_error(path, content or b"") if is_fit else ""
+
+
+def _without_numbers(error: str) -> str:
+    return re.sub(r"\d+", "", error)

@@ -1,0 +1,220 @@
+"""Briefing the model, reporting each call's changes, and reminding it to check them."""
+
+import asyncio
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import takewhile
+from pathlib import Path
+
+from generalist.core import (
+    Attachment,
+    Extension,
+    Gate,
+    Message,
+    Model,
+    Report,
+    Tool,
+    ToolCall,
+    ToolError,
+    ToolResult,
+    ToolSpec,
+    UserMessage,
+)
+from generalist.tools._builtin.files.drafts import remove_abandoned_drafts
+from generalist.tools._builtin.files.screen import Screen
+from generalist.host.processes.environment import child_environment
+from generalist.tools._builtin.programs.git import Git
+from generalist.tools._builtin.programs.runner import Runner
+from generalist.host.sandbox.sandbox import hide_pattern
+from generalist.tools._surroundings import Surroundings
+from generalist.tools._builtin.workspace import glimpses, overview
+from generalist.tools._builtin.workspace.checking import Checker
+from generalist.tools._builtin.workspace.edits import UntriedEdits
+from generalist.tools._builtin.workspace.index import Change, FileIndex, Recording
+from generalist.tools._builtin.workspace.names import quoted, relative, some_of
+from generalist.tools._builtin.workspace.reports import summarise
+from generalist.tools._builtin.workspace.settings import CheckSettings
+
+_HEADING = "The working directory, as it is now:"
+_LISTING_CHARACTERS = 2_000
+_SMALL_LISTING_CHARACTERS = 700
+_GIT_SECONDS = 1.0
+_MOST_GLIMPSES = 3
+
+
+class Workspace(Extension):
+    """Keeps the model informed of the project at `root`.
+
+    It shows nothing that `gate` would not let the model read, unasked, with the `available` tools.
+    `kernel` is the `[kernel] python` setting, or `None` if there are no scripts.
+    """
+
+    def __init__(
+        self,
+        surroundings: Surroundings,
+        root: Path,
+        gate: Callable[[], Gate],
+        available: Callable[[], Sequence[Tool]],
+        *,
+        checks: CheckSettings | None = None,
+        kernel: str | None = "",
+    ) -> None:
+        self._root = Path(os.path.realpath(root))
+        self._cwd = Path(os.path.realpath(surroundings.cwd))
+        self._environment = child_environment(surroundings.environment)
+        self._sandbox = surroundings.sandbox
+        self._gate = gate
+        self._available = available
+        self._kernel = kernel
+        self._runner = Runner(surroundings)
+        self._checker = Checker(
+            str(self._root), str(self._cwd), checks or CheckSettings(), self._runner
+        )
+        self._index = FileIndex(self._root)
+        self._first_reading: asyncio.Future[None] | None = None
+        self._clearing: asyncio.Future[None] | None = None
+        self._edits = UntriedEdits()
+
+    async def turn_started(self, prompt: UserMessage | None) -> None:
+        self._edits = UntriedEdits()
+        if self._clearing is None:
+            loop = asyncio.get_running_loop()
+            self._clearing = loop.run_in_executor(None, remove_abandoned_drafts, self._root)
+
+    async def briefing(self, model: Model, view: Sequence[Message]) -> UserMessage | None:
+        said = [message for message in view if isinstance(message, UserMessage)]
+        is_known = any(each.author == "host" and each.text.startswith(_HEADING) for each in said)
+        text = "" if is_known else await self._overview(model)
+        # In the middle of a turn, the model has been shown them already.
+        waiting = takewhile(lambda message: isinstance(message, UserMessage), reversed(view))
+        prompts = [m.text for m in waiting if isinstance(m, UserMessage) and m.author == "user"]
+        starts = await self._starts_of_files(prompts[0]) if model.is_small and prompts else ()
+        if starts:
+            text = f"{text}\nThe files that the user named start like this:".lstrip()
+        if self._first_reading is None:
+            # This is done while the model replies, so that its first call need not wait.
+            loop = asyncio.get_running_loop()
+            self._first_reading = loop.run_in_executor(None, self._index.refresh)
+        return UserMessage(text, attachments=starts) if text else None
+
+    async def watch(self, call: ToolCall, model: Model) -> Report:
+        self._edits.begin_call()
+        if self._clearing:
+            await asyncio.shield(self._clearing)
+        await self._refresh()  # What the user has changed up to now is not the call's doing.
+        return partial(self._report, call, model, self._index.record())
+
+    async def after_tool(self, call: ToolCall, result: ToolResult) -> None:
+        self._edits.note_tool(call)
+
+    async def reminder(self) -> str:
+        if not self._edits.paths or not self._spec("bash"):
+            return ""
+        names = sorted(relative(path, str(self._cwd)) for path in self._edits.paths)
+        return (
+            f"You edited {some_of(names, 5)}, and nothing has run since. Run the code or its "
+            "tests if you can. Then give your whole answer, and say what was not checked."
+        )
+
+    async def aclose(self) -> None:
+        await self._runner.aclose()
+        await asyncio.to_thread(self._index.close)
+
+    async def _overview(self, model: Model) -> str:
+        files, git = await asyncio.gather(self._files(model), self._git())
+        python = overview.describe_python(self._cwd, self._root, self._environment)
+        if self._kernel is not None:
+            python += f" {overview.describe_kernel(self._kernel)}"
+        return "\n".join(filter(None, [_HEADING, files, git, python, "Commands run in bash."]))
+
+    async def _files(self, model: Model) -> str:
+        if not self._allowed_call("list_directory", str(self._cwd)):
+            return ""
+        room = _SMALL_LISTING_CHARACTERS if model.is_small else _LISTING_CHARACTERS
+
+        def list_files() -> str:
+            is_hidden = self._hiding("list_directory")
+            return overview.list_files(self._cwd, room, is_hidden)
+
+        return f"Files: {await asyncio.to_thread(list_files)}"
+
+    async def _git(self) -> str:
+        marker = self._root / ".git"
+        # The sandbox puts an empty folder there in a project that has no repository.
+        if not (marker.is_file() or (marker / "HEAD").is_file()):
+            return "It is not in a Git repository."
+        try:
+            async with asyncio.timeout(_GIT_SECONDS):
+                status = await Git(self._runner).git_status()
+        except (TimeoutError, ToolError):
+            return "It is in a Git repository."
+        is_hidden = await asyncio.to_thread(self._hiding, "list_directory")
+        return overview.describe_git(status, lambda name: is_hidden(self._cwd / name))
+
+    async def _starts_of_files(self, prompt: str) -> tuple[Attachment, ...]:
+        starts = []
+        for name in await asyncio.to_thread(list, glimpses.named_files(prompt, self._cwd)):
+            path = self._cwd / name
+            if await self._may_show(path) and (text := glimpses.start_of(path)):
+                starts.append(Attachment("file", name, text))
+            if len(starts) == _MOST_GLIMPSES:
+                break
+        return tuple(starts)
+
+    async def _report(self, call: ToolCall, model: Model, recording: Recording) -> str:
+        await self._refresh()
+        changes = recording.changes()
+        self._edits.note_call(call, changes)
+        lines = [f"[{summarise(changes, self._index.unwatched, str(self._cwd))}]"]
+        if model.is_small and len(changes) <= _MOST_GLIMPSES:
+            lines += [await self._show_change(change) for change in changes]
+        if changes:
+            # What a check says of a file may quote it.
+            is_hidden = await asyncio.to_thread(self._screening, "read_file")
+            shown = [change for change in changes if not is_hidden(Path(change.path))]
+            lines += (f"[{problem}]" for problem in await self._checker.new_problems(shown))
+        return "\n".join(filter(None, lines))
+
+    async def _show_change(self, change: Change) -> str:
+        text = await asyncio.to_thread(glimpses.difference, change)
+        if not text or not await self._may_show(Path(change.path)):
+            return ""
+        name = quoted(relative(change.path, str(self._cwd)))
+        is_new = not (change.before and change.before.content)
+        return f"{name} now holds:\n{text}" if is_new else f"The change to {name}:\n{text}"
+
+    async def _refresh(self) -> None:
+        if not self._index.is_current():
+            await asyncio.to_thread(self._index.refresh)
+
+    async def _may_show(self, path: Path) -> bool:
+        call = self._allowed_call("read_file", str(path))
+        if call is None or not glimpses.is_ordinary(path, self._root):
+            return False
+        if await asyncio.to_thread(lambda: self._hiding("read_file")(path.resolve())):
+            return False
+        veto = self._gate().before_tool
+        return not (veto and await veto(call))
+
+    def _allowed_call(self, name: str, path: str) -> ToolCall | None:
+        """The call to a file tool for this path, if the gate would let it run with no question."""
+        spec = self._spec(name)
+        call = ToolCall("briefing", name, {"path": path})
+        return call if spec and self._gate().allows_unasked(spec, call) else None
+
+    def _spec(self, name: str) -> ToolSpec | None:
+        return next((tool.spec for tool in self._available() if tool.spec.name == name), None)
+
+    def _screening(self, tool: str) -> Callable[[Path], bool]:
+        """Whether `hide` or a deny rule keeps a path from this tool."""
+        spec = ToolSpec(tool, "", {})
+        screen = Screen(hide_pattern(self._sandbox), self._gate().rules.denied_paths(spec))
+        return lambda path: not screen.lets_through(os.path.normpath(path))
+
+    def _hiding(self, tool: str) -> Callable[[Path], bool]:
+        """The same, or it is one of the private files that the sandbox would hide."""
+        is_screened = self._screening(tool)
+        anywhere = self._sandbox.hidden_paths() if self._sandbox else ()
+        hidden = {path for path in anywhere if self._root in path.parents}
+        return lambda path: is_screened(path) or not hidden.isdisjoint((path, *path.parents))

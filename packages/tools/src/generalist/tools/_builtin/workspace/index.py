@@ -1,0 +1,302 @@
+"""What the project's files were like when they were last looked at, to tell which have changed."""
+
+import os
+import stat
+import threading
+import weakref
+from collections import deque
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from generalist.tools._builtin.files.ignoring import Rules, is_ignored, rules_in
+from generalist.tools._builtin.workspace.inotify import FolderEvents
+
+NEVER_MENTIONED = frozenset(
+    ".git .generalist .generalist.env __pycache__ .pytest_cache .mypy_cache .ruff_cache "  # noqa: SIM905
+    ".hypothesis .DS_Store".split()
+)
+"""Git's own files, the sandbox's placeholders, and caches that running anything fills."""
+
+_MOST_ENTRIES = 100_000
+# Without events, every entry is read again before and after each call.
+_MOST_ENTRIES_WITHOUT_EVENTS = 20_000
+_MOST_IGNORED_ENTRIES = 3_000
+_LARGEST_CONTENT = 256 * 1024
+_FIRST_CONTENT_BYTES = 2 * 1024 * 1024
+_MOST_CONTENT_BYTES = 8 * 1024 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class FileState:
+    """A file, a link, or a folder under a path that ends in a slash."""
+
+    signature: tuple[int, ...] = ()
+    content: bytes | None = None
+    """Kept for small files, while there is room."""
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    path: str
+    before: FileState | None
+    after: FileState | None
+
+
+class Recording:
+    """The changes since one moment. Several can overlap, as those of subagents do."""
+
+    def __init__(self) -> None:
+        self._changes: dict[str, Change] = {}
+
+    def add(self, change: Change) -> None:
+        first = self._changes.get(change.path, change)
+        self._changes[change.path] = Change(change.path, first.before, change.after)
+
+    def changes(self) -> list[Change]:
+        """By path. A file that ends up as it began is left out."""
+        changes = (change for _, change in sorted(self._changes.items()))
+        return [change for change in changes if not _is_same(change.before, change.after)]
+
+
+@dataclass(slots=True)
+class _Folder:
+    outer_rules: Rules
+    is_ignored: bool
+    files: dict[str, FileState] = field(default_factory=dict)
+    subfolders: dict[str, int] = field(default_factory=dict)
+    """The inode of each, by name."""
+    subfolder_modes: dict[str, int] = field(default_factory=dict)
+
+
+class FileIndex:
+    """Follows no link. `refresh` blocks, and may be called from any thread.
+
+    Installed libraries, and whatever is past the limits, are `unwatched`. Shallow folders come
+    before deep ones, and those that Git ignores come last.
+    """
+
+    def __init__(self, root: Path, *, keeps_content: bool = True) -> None:
+        self._keeps_content = keeps_content
+        self._root = os.path.realpath(root)
+        self._events: FolderEvents | None = None
+        self._folders: dict[str, _Folder] = {}
+        self._unwatched: set[str] = set()
+        self._recordings: weakref.WeakSet[Recording] = weakref.WeakSet()
+        self._entries = {False: 0, True: 0}
+        """How many there are outside ignored folders, and inside them."""
+        self._content_bytes = 0
+        self._content_limit = _FIRST_CONTENT_BYTES
+        self._lock = threading.Lock()
+        # On macOS, looking into the folders of a home directory sets off privacy prompts.
+        self._is_home = Path(os.path.realpath(Path("~").expanduser())).is_relative_to(self._root)
+
+    @property
+    def unwatched(self) -> list[str]:
+        with self._lock:
+            return sorted(self._unwatched)
+
+    def watches(self, path: str) -> bool:
+        """Whether a change at this absolute path would be found."""
+        folder, _, name = path.rstrip("/").rpartition("/")
+        if name in NEVER_MENTIONED or not path.startswith(f"{self._root}/"):
+            return False
+        if folder in self._folders or folder in self._unwatched or folder == self._root:
+            return folder in self._folders
+        return self.watches(folder)  # The folder would be watched if it were made.
+
+    def is_current(self) -> bool:
+        """A quick test that `refresh` has nothing to do."""
+        if not self._lock.acquire(blocking=False):
+            return False
+        try:
+            return self._events is not None and self._events.is_quiet()
+        finally:
+            self._lock.release()
+
+    def record(self) -> Recording:
+        """Begin to collect what later refreshes find, for as long as the result is held."""
+        recording = Recording()
+        with self._lock:
+            self._recordings.add(recording)
+        return recording
+
+    def refresh(self) -> None:
+        with self._lock:
+            if self._events is None:
+                self._events = FolderEvents()
+                self._folders[self._root] = _Folder((), is_ignored=False)
+                self._read_folders([self._root], self._events)
+                self._content_limit = _MOST_CONTENT_BYTES
+            else:
+                self._read_folders(sorted(self._events.take_changed()), self._events)
+
+    def close(self) -> None:
+        with self._lock:
+            if self._events:
+                self._events.close()
+
+    def _read_folders(self, paths: list[str], events: FolderEvents) -> None:
+        queue = deque(paths)
+        ignored: deque[str] = deque()
+        while queue or ignored:
+            path = (queue or ignored).popleft()
+            if path in self._folders:
+                for new in self._read_folder(path, events):
+                    (ignored if self._folders[new].is_ignored else queue).append(new)
+
+    def _read_folder(self, path: str, events: FolderEvents) -> list[str]:
+        """Bring one folder up to date, and return its subfolders that are new."""
+        folder = self._folders[path]
+        entries = self._list(path, folder, events)
+        if entries is None:
+            self._drop(path, events, is_deleted=False)
+            self._unwatched.add(path)
+            return []
+        files: dict[str, FileState] = {}
+        subfolders: dict[str, int] = {}
+        for entry, status in entries:
+            if stat.S_ISDIR(status.st_mode):
+                subfolders[entry.name] = status.st_ino
+            else:
+                files[entry.name] = self._state(entry, status, folder)
+        self._note_modes(path, folder, entries)
+        old = folder.subfolders
+        for name in old.keys() - subfolders.keys():
+            self._note(f"{path}/{name}/", FileState(), None)
+        for name, _ in old.items() - subfolders.items():
+            self._drop(f"{path}/{name}", events, is_deleted=True)
+        for name in subfolders.keys() - old.keys():
+            self._note(f"{path}/{name}/", None, FileState())
+        self._replace_entries(path, folder, files, subfolders, is_news=True)
+        new = sorted(subfolders.items() - old.items())
+        rules = folder.outer_rules
+        if new and (path == self._root or ".gitignore" in files):
+            rules = rules_in(Path(path), rules)
+        for name, _ in new:
+            child = f"{path}/{name}"
+            ignored = folder.is_ignored or is_ignored(rules, child, is_folder=True)
+            self._folders[child] = _Folder(rules, ignored)
+        return [f"{path}/{name}" for name, _ in new]
+
+    def _note_modes(
+        self, path: str, folder: _Folder, entries: list[tuple[os.DirEntry[str], os.stat_result]]
+    ) -> None:
+        modes = {e.name: status.st_mode for e, status in entries if stat.S_ISDIR(status.st_mode)}
+        for name, old in folder.subfolder_modes.items():
+            if modes.get(name, old) != old:
+                self._note(f"{path}/{name}/", FileState((old,)), FileState((modes[name],)))
+        folder.subfolder_modes = modes
+
+    def _list(
+        self, path: str, folder: _Folder, events: FolderEvents
+    ) -> list[tuple[os.DirEntry[str], os.stat_result]] | None:
+        """What is in a folder now, or `None` if it is not to be watched."""
+        is_root = path == self._root
+        if not is_root and (self._is_home or path.endswith("/node_modules")):
+            return None
+        most = _MOST_ENTRIES if events.is_available else _MOST_ENTRIES_WITHOUT_EVENTS
+        most = _MOST_IGNORED_ENTRIES if folder.is_ignored else most
+        room = most - self._entries[folder.is_ignored] + len(folder.files) + len(folder.subfolders)
+        events.watch(path)  # First, so that nothing can happen unseen between the two.
+        entries: list[tuple[os.DirEntry[str], os.stat_result]] = []
+        try:
+            with os.scandir(path) as listing:
+                for entry in listing:
+                    if len(entries) >= room or (entry.name in _LIBRARY_MARKS and not is_root):
+                        return None
+                    if entry.name not in NEVER_MENTIONED and (status := _status(entry)):
+                        entries.append((entry, status))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except OSError:
+            return None
+        return entries
+
+    def _state(self, entry: os.DirEntry[str], status: os.stat_result, folder: _Folder) -> FileState:
+        signature = (
+            status.st_mode,
+            status.st_size,
+            status.st_mtime_ns,
+            status.st_ctime_ns,
+            status.st_ino,
+        )
+        known = folder.files.get(entry.name)
+        if known and known.signature == signature:
+            return known
+        fits = status.st_size <= min(_LARGEST_CONTENT, self._content_limit - self._content_bytes)
+        is_wanted = self._keeps_content and not (folder.is_ignored or self._is_home)
+        if not (is_wanted and fits and stat.S_ISREG(status.st_mode)):
+            return FileState(signature)
+        content = read_start(entry.path, _LARGEST_CONTENT)
+        self._content_bytes += len(content or b"")
+        return FileState(signature, content)
+
+    def _replace_entries(
+        self,
+        path: str,
+        folder: _Folder,
+        files: dict[str, FileState],
+        subfolders: dict[str, int],
+        *,
+        is_news: bool,
+    ) -> None:
+        for name in folder.files.keys() | files.keys():
+            before = folder.files.get(name)
+            if before is not files.get(name):
+                self._content_bytes -= len(before.content or b"") if before else 0
+                if is_news:
+                    self._note(f"{path}/{name}", before, files.get(name))
+        self._entries[folder.is_ignored] -= len(folder.files) + len(folder.subfolders)
+        self._entries[folder.is_ignored] += len(files) + len(subfolders)
+        folder.files = files
+        folder.subfolders = subfolders
+
+    def _drop(self, top: str, events: FolderEvents, *, is_deleted: bool) -> None:
+        """Stop following a folder and all that is in it."""
+        pending = [top]
+        while pending:
+            path = pending.pop()
+            self._unwatched.discard(path)
+            events.forget(path)
+            if folder := self._folders.pop(path, None):
+                subfolders = [f"{path}/{name}" for name in folder.subfolders]
+                pending += subfolders
+                for subfolder in subfolders if is_deleted else ():
+                    self._note(f"{subfolder}/", FileState(), None)
+                self._replace_entries(path, folder, {}, {}, is_news=is_deleted)
+
+    def _note(self, path: str, before: FileState | None, after: FileState | None) -> None:
+        if self._recordings:
+            for recording in self._recordings:
+                recording.add(Change(path, before, after))
+
+
+# A virtualenv, a conda environment, and a build folder such as Cargo's.
+_LIBRARY_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
+
+
+def read_start(path: str, most: int) -> bytes | None:
+    """The first bytes of an ordinary file, or `None`. It follows no link, and never blocks."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except OSError:
+        return None
+    try:
+        return os.read(descriptor, most) if stat.S_ISREG(os.fstat(descriptor).st_mode) else None
+    except OSError:
+        return None
+    finally:
+        os.close(descriptor)
+
+
+def _status(entry: os.DirEntry[str]) -> os.stat_result | None:
+    try:
+        return entry.stat(follow_symlinks=False)
+    except OSError:
+        return None  # It has been deleted since the folder was listed.
+
+
+def _is_same(before: FileState | None, after: FileState | None) -> bool:
+    if before is None or after is None or before.content is None:
+        return before == after
+    return before.content == after.content and before.signature[0] == after.signature[0]

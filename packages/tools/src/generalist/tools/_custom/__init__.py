@@ -1,0 +1,1 @@
+"""What the user adds: skills, lessons, postures, procedures, hooks and plugins."""

@@ -1,0 +1,148 @@
+"""Hooks, as a session meets them."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Sequence
+
+from generalist.core import (
+    ConfigError,
+    Extension,
+    JsonObject,
+    Message,
+    Notice,
+    ToolCall,
+    ToolResult,
+    TurnEnded,
+    UserMessage,
+)
+from generalist.tools._custom.hooks.checking import fault
+from generalist.tools._custom.hooks.file import HooksFile
+from generalist.tools._custom.hooks.foreign import Broken
+from generalist.tools._custom.hooks.hook import SECONDS, Function, Hook
+from generalist.tools._custom.hooks.running import HookRunner
+from generalist.tools._surroundings import Surroundings
+
+_VERSION = 1
+_ALL_DENIED = "Until then, every tool call is denied."
+
+
+class Hooks(Extension):
+    """Runs the hooks in the profile's `hooks.toml`, and then those given to `on`, in order.
+
+    The file is read for each event, so an edit counts at once. A hook that fails is reported.
+    If that is a `before_tool` hook, or the file cannot be read, the call is denied.
+    """
+
+    def __init__(self, surroundings: Surroundings) -> None:
+        self._surroundings = surroundings
+        self._cwd = surroundings.cwd
+        self._file = HooksFile(surroundings.profile)
+        self._runner = HookRunner(surroundings)
+        self._given: list[Hook] = []
+        self._started = False
+        self._reported = ""
+
+    def on(
+        self, event: str, function: Function, *, tool: str = "*", timeout: float = SECONDS
+    ) -> None:
+        """Call a function, sync or async, with the event as a dict. Raises `ConfigError`.
+
+        For `before_tool`, it returns `None` to let the call go on, or the reason to veto it.
+        """
+        self._given.append(Hook.read({"event": event, "tool": tool, "timeout": timeout}, function))
+
+    def saved(self) -> list[JsonObject]:
+        """The file's hooks: `number`, `event`, `tool`, `timeout`, `runs`. Raises `ConfigError`."""
+        return [
+            {"number": n, "event": h.event, "tool": h.tool, "timeout": h.timeout, "runs": h.text}
+            for n, h in enumerate(self._file.read(), 1)
+        ]
+
+    def problems(self) -> list[str]:
+        """For each saved hook whose program or module is missing, why. Raises `ConfigError`."""
+        faults = (fault(hook, self._surroundings) for hook in self._file.read())
+        return [f"Hook {n} cannot run: {why}." for n, why in enumerate(faults, 1) if why]
+
+    def add(self, entry: JsonObject, *, must_exist: bool = False) -> int:
+        """Save a hook with the keys of a `[[hooks]]` table, and return its number.
+
+        With `must_exist`, one whose program or module is missing is a `ConfigError`.
+        """
+        return self._file.add(entry, lambda h: fault(h, self._surroundings) if must_exist else "")
+
+    def remove(self, number: int) -> str:
+        """Take a hook out of the file, and say which it was."""
+        return str(self._file.remove(number))
+
+    def startup(self) -> Awaitable[None] | None:
+        # With no host there is no session: somebody is only listing the tools.
+        self._started = self.host is not None
+        wanted = self._started and (self._given or self._file.exists)
+        return self._tell("agent_start") if wanted else None
+
+    async def turn_started(self, prompt: UserMessage | None) -> None:
+        await self._tell("turn_start", prompt=prompt.text if prompt else "")
+
+    async def turn_ended(self, end: TurnEnded, messages: Sequence[Message]) -> None:
+        await self._tell("turn_end", outcome=end.outcome, answer=end.answer, reason=end.reason)
+
+    async def before_tool(self, call: ToolCall) -> str | None:
+        try:
+            saved = await self._read()
+        except ConfigError as error:
+            return f"{error} {_ALL_DENIED}"
+        for hook in (*saved, *self._given):
+            if not hook.applies("before_tool", call.name):
+                continue
+            try:
+                if reason := await self._runner.run(hook, self._message(hook, _about(call))):
+                    return reason
+            except Broken as error:
+                return f"The {hook} did not allow it: {error}."
+        return None
+
+    async def after_tool(self, call: ToolCall, result: ToolResult) -> None:
+        await self._tell("after_tool", **_about(call), outcome=result.outcome, result=result.text)
+
+    async def aclose(self) -> None:
+        started = self._started
+        self._started = False
+        try:
+            if started:
+                await self._tell("agent_end")
+        finally:
+            await self._runner.aclose()
+
+    async def _tell(self, event: str, **details: object) -> None:
+        try:
+            saved = await self._read()
+            self._reported = ""
+        except ConfigError as error:
+            if str(error) != self._reported:
+                self._warn(f"{error} {_ALL_DENIED}")
+            saved = []
+            self._reported = str(error)
+        for hook in (*saved, *self._given):
+            if hook.applies(event, str(details.get("tool", ""))):
+                try:
+                    await self._runner.run(hook, self._message(hook, details))
+                except Broken as error:
+                    self._warn(f"The {hook} failed: {error}.")
+
+    async def _read(self) -> list[Hook]:
+        return await asyncio.to_thread(self._file.read) if self._file.exists else []
+
+    def _message(self, hook: Hook, details: JsonObject) -> str:
+        conversation = self.host.conversation_id if self.host else ""
+        common = {"version": _VERSION, "event": hook.event, "cwd": str(self._cwd)}
+        text = json.dumps(common | {"conversation_id": conversation} | details, ensure_ascii=False)
+        # Letters stay as they are, for grep. Only a lone surrogate is escaped.
+        return text.encode(errors="backslashreplace").decode() + "\n"
+
+    def _warn(self, text: str) -> None:
+        if self.host:
+            self.host.emit(Notice(text, "warning"))
+
+
+def _about(call: ToolCall) -> JsonObject:
+    return {"tool": call.name, "call_id": call.id, "arguments": call.arguments}

@@ -1,0 +1,105 @@
+"""Running one hook."""
+
+import asyncio
+import importlib
+import importlib.util
+import inspect
+import json
+import sys
+import threading
+from collections.abc import Sequence
+from types import ModuleType
+
+from generalist.core import one_line
+from generalist.tools._custom.hooks.foreign import Broken, contained, in_thread
+from generalist.tools._custom.hooks.hook import Function, Hook, Reference
+from generalist.host.processes.environment import child_environment
+from generalist.host.processes.exchange import Exchange
+from generalist.host.processes.family import describe_exit
+from generalist.host.sandbox.sandbox import find_program
+from generalist.tools._surroundings import Surroundings
+
+_MOST_BYTES = 16_000
+_LONGEST_REASON = 1_000
+_CANNOT_RUN = (126, 127)  # as a shell reports it
+
+
+class HookRunner:
+    def __init__(self, surroundings: Surroundings) -> None:
+        self._surroundings = surroundings
+        self._environment = child_environment(surroundings.environment)
+        self._exchange = Exchange(self._environment, surroundings.cwd)
+        self._modules: dict[str, ModuleType] = {}
+        self._importing = threading.Lock()
+
+    async def run(self, hook: Hook, message: str) -> str:
+        """The reason, if it vetoes. Raises `Broken`."""
+        try:
+            match hook.action:
+                case str(line):
+                    return await self._command(hook, ("/bin/sh", "-c", line), message)
+                case tuple(words):
+                    return await self._command(hook, words, message)
+                case function:
+                    async with asyncio.timeout(hook.timeout):
+                        answer = await self._call(function, message)
+                    return _veto(answer) if hook.event == "before_tool" else ""
+        except TimeoutError:
+            raise Broken(f"it took more than its timeout of {hook.timeout:g} s") from None
+
+    async def aclose(self) -> None:
+        await self._exchange.aclose()
+
+    async def _command(self, hook: Hook, words: Sequence[str], message: str) -> str:
+        program = words[0]
+        if "/" not in program:
+            program = find_program(self._surroundings.sandbox, program, self._environment) or ""
+        if not program:
+            raise Broken(f"{words[0]} is not on the PATH")
+        try:
+            status, output = await self._exchange.run(
+                [program, *words[1:]], message.encode(), timeout=hook.timeout, keep=_MOST_BYTES
+            )
+        except TimeoutError:
+            raise
+        except (OSError, ValueError) as error:
+            raise Broken(f"it could not start ({error})") from None
+        if status == 0:
+            return ""
+        said = one_line(output.decode(errors="replace"), _LONGEST_REASON)
+        if hook.event == "before_tool" and said and status > 0 and status not in _CANNOT_RUN:
+            return said
+        raise Broken(f"it {describe_exit(status)}" + (f" ({said})" if said else ""))
+
+    async def _call(self, action: Reference | Function, message: str) -> object:
+        def begin() -> object:
+            function = self._find(action) if isinstance(action, Reference) else action
+            return function(json.loads(message))
+
+        answer = await in_thread(begin)
+        with contained():
+            return await answer if inspect.isawaitable(answer) else answer
+
+    def _find(self, reference: Reference) -> Function:
+        with self._importing:
+            if reference.module not in self._modules:
+                self._modules[reference.module] = self._import(reference.module)
+        function: Function = getattr(self._modules[reference.module], reference.function)
+        return function
+
+    def _import(self, name: str) -> ModuleType:
+        """From the profile's `hooks` folder, or else from the installed packages."""
+        path = self._surroundings.profile / "hooks" / f"{name}.py"
+        spec = importlib.util.spec_from_file_location(f"generalist_hooks_{name}", path)
+        if not (spec and spec.loader and path.is_file()):
+            return importlib.import_module(name)
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
+
+
+def _veto(answer: object) -> str:
+    if answer is not None and not isinstance(answer, str):
+        # True could mean either.
+        raise Broken(f"it returned a {type(answer).__name__}, and not None or a reason to veto")
+    return (one_line(answer, _LONGEST_REASON) or "It gave no reason.") if answer else ""

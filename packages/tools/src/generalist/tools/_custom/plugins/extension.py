@@ -1,0 +1,138 @@
+"""The installed WASM plugins."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from generalist.core import ConfigError, Extension, JsonObject, Notice, Policy, Tool
+from generalist.tools._custom.hooks.foreign import Broken
+from generalist.tools._custom.plugins.entry_points import entry_points, load
+from generalist.tools._custom.plugins.grants import Grants
+from generalist.tools._custom.plugins.guarded import Guarded
+from generalist.tools._custom.plugins.manifest import read_manifest
+from generalist.tools._custom.plugins.settings import PluginSettings
+from generalist.tools._custom.plugins.store import Plugin, Store
+from generalist.tools._custom.plugins.wasm import Runtime, WasmTool, missing_extra
+from generalist.host.processes.environment import child_environment
+from generalist.tools._surroundings import Surroundings
+
+
+class Plugins(Extension):
+    """A tool for each WASI module in the profile's `plugins` folder.
+
+    Under `lockdown`, a plugin can write to no folder and reach no host, whatever it was granted.
+    """
+
+    def __init__(self, surroundings: Surroundings, settings: PluginSettings | None = None) -> None:
+        self._surroundings = surroundings
+        self._settings = settings or PluginSettings()
+        self._store = Store(surroundings.profile)
+        self._runtime = Runtime(child_environment(surroundings.environment), self._settings)
+
+    def tools(self) -> Sequence[Tool]:
+        return [WasmTool(p, self._runtime) for p in self._found.values() if isinstance(p, Plugin)]
+
+    def unavailable(self) -> Mapping[str, str]:
+        return {name: why for name, why in self._found.items() if isinstance(why, str)}
+
+    def startup(self) -> None:
+        for name, why in self.unavailable().items():
+            if self.host:
+                self.host.emit(Notice(f"The plugin {name} was skipped. {why}", "warning"))
+
+    async def change_policy(self, policy: Policy) -> None:
+        self._runtime.locked_down = policy == "lockdown"
+
+    async def aclose(self) -> None:
+        await self._runtime.aclose()
+
+    async def install(
+        self,
+        source: Path,
+        grants: Mapping[str, Sequence[str]] | None = None,
+        *,
+        replace: bool = False,
+        taken: Collection[str] = (),
+    ) -> JsonObject:
+        """Copy in the plugin whose manifest or folder is `source`, and describe it as `installed`.
+
+        `grants` may have `read` and `write` folders, `env` names and `host`s. It gets those and
+        no others, whatever it asks for. It cannot have a `taken` name. Raises `ConfigError`.
+        """
+        if remedy := missing_extra():
+            raise ConfigError(remedy)
+        manifest = read_manifest(source)
+        granted = Grants.parse(grants or {}).settled(self._surroundings.cwd)
+        if manifest.name in self._store.names():
+            if not replace:
+                raise ConfigError(f"{manifest.name} is already installed. --replace replaces it.")
+        elif manifest.name in taken:
+            raise ConfigError(
+                f"There is already a tool {manifest.name}. Give the plugin another name."
+            )
+        with self._store.installing(manifest, granted) as copy:
+            await self._runtime.check(copy)
+        self._changed()
+        return self._describe(manifest.name)
+
+    def remove(self, name: str) -> None:
+        """Delete a WASM plugin and its grants. Raises `ConfigError`."""
+        if name not in self._store.names():
+            raise ConfigError(f"There is no WASM plugin {name}. See `generalist plugins list`.")
+        self._store.remove(name)
+        self._changed()
+
+    def installed(self, warn: Callable[[str], None]) -> list[JsonObject]:
+        """WASM plugins and then Python extensions, which are imported to see if they work.
+
+        Each has `name`, `kind`, `state` (ready, disabled or broken), `detail`, `grants` and `asks`.
+        """
+        rows = [self._describe(name) for name in self._store.names()]
+        for entry in entry_points(warn):
+            row = _row(entry.name, "python", "disabled", entry.value)
+            if not self._settings.disables(entry.name):
+                problems: list[str] = []
+                try:
+                    guarded = Guarded(entry.name, load(entry, self._surroundings), problems.append)
+                    guarded.tools(), guarded.commands(), guarded.unavailable()
+                except Broken as error:
+                    problems.append(str(error))
+                row |= (
+                    {"state": "broken", "detail": problems[0]} if problems else {"state": "ready"}
+                )
+            rows.append(row)
+        return rows
+
+    @cached_property
+    def _found(self) -> dict[str, Plugin | str]:
+        """Each plugin that is not disabled, or why it cannot run."""
+        names = (name for name in self._store.names() if not self._settings.disables(name))
+        return {name: self._read(name) for name in names}
+
+    def _read(self, name: str) -> Plugin | str:
+        try:
+            plugin = self._store.read(name)
+        except ConfigError as error:
+            return str(error)
+        if not plugin.manifest.module.is_file():
+            return f"{plugin.manifest.module} is gone. Install the plugin again."
+        return missing_extra() or plugin
+
+    def _describe(self, name: str) -> JsonObject:
+        plugin = self._read(name)
+        is_disabled = self._settings.disables(name)
+        if isinstance(plugin, str):
+            return _row(name, "wasm", "disabled" if is_disabled else "broken", plugin)
+        row = _row(
+            name, "wasm", "disabled" if is_disabled else "ready", plugin.manifest.description
+        )
+        return row | {"grants": plugin.grants.as_json(), "asks": plugin.manifest.asks.as_json()}
+
+    def _changed(self) -> None:
+        vars(self).pop("_found", None)
+        if self.host:
+            self.host.tools_changed()
+
+
+def _row(name: str, kind: str, state: str, detail: str) -> JsonObject:
+    return {"name": name, "kind": kind, "state": state, "detail": detail, "grants": {}, "asks": {}}

@@ -1,0 +1,92 @@
+"""The profile's `plugins` folder: `NAME/` holds a plugin, and `NAME.grants.json` its grants."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from generalist.core import ConfigError, draft_folder
+from generalist.tools._custom.hooks.documents import FORMAT, read_text, write_text
+from generalist.tools._custom.plugins.grants import Grants
+from generalist.tools._custom.plugins.manifest import MANIFEST, Manifest, read_manifest
+
+_MOST_MODULE_BYTES = 200_000_000
+
+
+class Plugin(NamedTuple):
+    manifest: Manifest
+    grants: Grants
+    cache: Path
+    """Where its compiled code is kept."""
+
+
+class Store:
+    def __init__(self, profile: Path) -> None:
+        self._folder = profile / "plugins"
+
+    def names(self) -> list[str]:
+        return sorted(path.name for path in self._folder.glob("[!.]*") if path.is_dir())
+
+    def read(self, name: str) -> Plugin:
+        """Raises `ConfigError`."""
+        try:
+            manifest = read_manifest(self._folder / name)
+        except OSError as error:
+            raise ConfigError(f"{error}.") from None
+        if manifest.name != name:
+            raise ConfigError(
+                f"{self._folder / name} must be named {manifest.name}, as its tool is."
+            )
+        return Plugin(manifest, self._grants(name), self._cache(name))
+
+    @contextmanager
+    def installing(self, manifest: Manifest, grants: Grants) -> Iterator[Plugin]:
+        """Gives a copy to try. Unless that raises, it takes the place of any with its name."""
+        source = manifest.module
+        if not source.is_file() or source.stat().st_size > _MOST_MODULE_BYTES:
+            raise ConfigError(f"{source} must be there, and under 200 MB. Build the module first.")
+        self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        with draft_folder(self._folder) as scratch:
+            draft = scratch / "new"
+            target = self._folder / manifest.name
+            write_text(draft / MANIFEST, manifest.text)
+            copy = read_manifest(draft)
+            copy.module.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, copy.module)
+            yield Plugin(copy, grants, self._cache(manifest.name))
+            # In this order, a crash never leaves one module with the grants of another.
+            self._grants_file(manifest.name).unlink(missing_ok=True)
+            if target.exists():
+                target.rename(scratch / "old")
+            draft.rename(target)
+        record = {"format": FORMAT, "grants": grants.as_json()}
+        write_text(self._grants_file(manifest.name), json.dumps(record, indent=2) + "\n")
+
+    def remove(self, name: str) -> None:
+        self._grants_file(name).unlink(missing_ok=True)
+        self._cache(name).unlink(missing_ok=True)
+        with draft_folder(self._folder) as scratch:
+            (self._folder / name).rename(scratch / "old")
+
+    def _grants_file(self, name: str) -> Path:
+        """It is beside the plugin's folder, so that one copied in by hand brings no grants."""
+        return self._folder / f"{name}.grants.json"
+
+    def _cache(self, name: str) -> Path:
+        """Nor does it bring compiled code, which no limit would hold."""
+        return self._folder / f"{name}.compiled"
+
+    def _grants(self, name: str) -> Grants:
+        path = self._grants_file(name)
+        if not path.exists():
+            return Grants()
+        try:
+            record = json.loads(read_text(path))
+            if not isinstance(record, dict) or record.get("format") != FORMAT:
+                raise ConfigError(f"it is not of format {FORMAT}")
+            return Grants.parse(record.get("grants"))
+        except (ConfigError, ValueError) as error:
+            raise ConfigError(f"{path}: {error}. Install the plugin again.") from None

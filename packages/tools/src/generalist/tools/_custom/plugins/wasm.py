@@ -1,0 +1,121 @@
+"""A WASI module as a tool."""
+
+import importlib.util
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from generalist.core import ConfigError, JsonObject, ToolContext, ToolError, ToolSpec, one_line
+from generalist.tools._custom.plugins.grants import Grants
+from generalist.tools._custom.plugins.settings import PluginSettings
+from generalist.tools._custom.plugins.store import Plugin
+from generalist.host.processes.exchange import Exchange
+from generalist.host.processes.family import PYTHON, describe_exit
+
+_WORKER = (*PYTHON, str(Path(__file__).with_name("worker.py")))
+_SECONDS_TO_COMPILE = 300
+_ROOM_FOR_AN_ERROR = 10_000
+
+
+def missing_extra() -> str:
+    """The remedy, if wasmtime is not installed."""
+    if importlib.util.find_spec("wasmtime"):
+        return ""
+    return (
+        "WASM plugins need wasmtime. In a clone of generalist, run "
+        '`uv sync --extra wasm`, or `uv tool install ".[wasm]"`.'
+    )
+
+
+class Runtime:
+    """Runs each call in a process of its own, which a timeout or Esc ends."""
+
+    def __init__(self, environment: Mapping[str, str], settings: PluginSettings) -> None:
+        self.locked_down = False
+        self._environment = environment
+        self._settings = settings
+        self._exchange = Exchange(environment, Path("/"))
+
+    async def check(self, plugin: Plugin) -> None:
+        """Compile and link it, and run none of it. Raises `ConfigError`."""
+        from jsonschema import Draft202012Validator, SchemaError
+
+        try:
+            Draft202012Validator.check_schema(plugin.manifest.parameters)
+            await self._work(plugin, None, _SECONDS_TO_COMPILE)
+        except SchemaError as error:
+            raise ConfigError(f"Its parameters are not a JSON schema: {error.message}.") from None
+        except ToolError as error:
+            raise ConfigError(f"{error} Nothing was installed.") from None
+
+    async def call(self, plugin: Plugin, arguments: JsonObject) -> str:
+        return await self._work(plugin, arguments, self._settings.timeout)
+
+    async def aclose(self) -> None:
+        await self._exchange.aclose()
+
+    async def _work(self, plugin: Plugin, arguments: JsonObject | None, timeout: float) -> str:
+        job = self._job(plugin) | {"check": arguments is None}
+        given = f"{json.dumps(job)}\n{json.dumps(arguments, ensure_ascii=False)}"
+        failed = f"The plugin {plugin.manifest.name} failed"
+        try:
+            status, output = await self._exchange.run(
+                _WORKER,
+                given.encode(errors="replace"),
+                timeout=timeout,
+                keep=job["output"] + _ROOM_FOR_AN_ERROR,
+            )
+        except TimeoutError:
+            limit = f"{timeout:g} s, which is [plugins] timeout"
+            raise ToolError(f"{failed}: it was stopped after {limit}.") from None
+        text = output.decode(errors="replace")
+        if status:
+            raise ToolError(f"{failed}: {text or f'it {describe_exit(status)}.'}")
+        return text
+
+    def _job(self, plugin: Plugin) -> JsonObject:
+        grants = _read_only(plugin.grants) if self.locked_down else plugin.grants
+        return {
+            "name": plugin.manifest.name,
+            "module": str(plugin.manifest.module.absolute()),
+            "cache": str(plugin.cache.absolute()),
+            "memory": self._settings.memory_mb << 20,
+            "output": self._settings.output_kb * 1_000,
+            "folders": dict.fromkeys(grants.read, False) | dict.fromkeys(grants.write, True),
+            "env": {n: self._environment[n] for n in grants.env if n in self._environment},
+            "hosts": grants.host,
+        }
+
+
+class WasmTool:
+    def __init__(self, plugin: Plugin, runtime: Runtime) -> None:
+        self._plugin = plugin
+        self._runtime = runtime
+        manifest = plugin.manifest
+        self.spec = ToolSpec(
+            manifest.name,
+            manifest.description,
+            manifest.parameters,
+            returns="str",
+            family="plugins",
+            has_timeout=True,
+        )
+
+    def validate(self, arguments: JsonObject) -> None:
+        from jsonschema import Draft202012Validator
+        from referencing import Registry
+
+        # With a registry of its own, it fetches no `$ref` from the network.
+        validator = Draft202012Validator(self.spec.parameters, registry=Registry())
+        if error := next(iter(validator.iter_errors(arguments)), None):
+            problem = one_line(": ".join([*map(str, error.path), error.message]), 500)
+            takes = ", ".join(self.spec.parameters["properties"]) or "no arguments"
+            raise ToolError(f"Bad arguments for {self.spec.name} ({problem}). It takes: {takes}.")
+
+    async def run(self, arguments: JsonObject, context: ToolContext) -> str:
+        return await self._runtime.call(self._plugin, arguments)
+
+
+def _read_only(grants: Grants) -> Grants:
+    return replace(grants, read=(*grants.read, *grants.write), write=(), host=())

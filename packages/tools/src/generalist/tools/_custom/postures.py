@@ -1,0 +1,186 @@
+"""Postures: versioned prompt packs, of which one at a time can be pinned to the system prompt."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import Field
+
+from generalist.core import (
+    ConfigError,
+    Event,
+    Extension,
+    Settings,
+    SlashCommand,
+    TableShown,
+    ToolError,
+    UserMessage,
+    clip,
+)
+from generalist.host.ledger import Ledger
+from generalist.tools._custom.skills.front_matter import FrontMatter
+from generalist.tools._custom.skills.notices import Notices
+from generalist.tools._custom.skills.packs import Pack, installed_packs
+from generalist.tools._custom.skills.text import entries, named_in, no_such, read_text, real, slug
+from generalist.tools._surroundings import Surroundings
+
+_USUAL_LEVELS = ("default", "full")
+_NONE_INSTALLED = "No installed pack has a posture. `generalist skills install --pack` adds one."
+
+
+class PostureSettings(Settings):
+    """The `[posture]` section."""
+
+    name: str = Field(
+        default="", description="The pack whose posture is on, until `/posture` chooses otherwise."
+    )
+    level: str = Field(default="", description="Its level, if it has several.")
+
+
+@dataclass(frozen=True)
+class Pin:
+    """With no name, postures are off."""
+
+    name: str = ""
+    level: str = ""
+
+
+class Posture(NamedTuple):
+    pack: Pack
+    base: Path | None
+    """POSTURE.md, which holds at every level."""
+    levels: dict[str, Path]
+
+    def pin(self, level: str) -> Pin:
+        """Raises `ConfigError`."""
+        if level and slug(level) not in self.levels:
+            known = f"{self.pack.name} has: {', '.join(self.levels) or 'none'}."
+            raise ConfigError(no_such("level", level, self.levels, known))
+        if not (level or self.base):
+            level = next(each for each in (*_USUAL_LEVELS, *self.levels) if each in self.levels)
+        return Pin(slug(self.pack.name), slug(level))
+
+    def text(self, level: str) -> str:
+        """Raises `ConfigError`."""
+        paths = filter(None, (self.base, self.levels.get(self.pin(level).level)))
+        return "\n\n".join(map(self._body, paths))
+
+    def _body(self, path: Path) -> str:
+        if not real(path).is_relative_to(real(self.pack.folder)):
+            raise ConfigError(f"{path} is a link out of its pack. Put a copy in its place.")
+        try:
+            return FrontMatter(read_text(path)).body
+        except ValueError as error:
+            raise ConfigError(f"{path} is no posture: {error}.") from None
+
+
+class Postures(Extension):
+    """`/posture`. Its choice is stored, and outranks `settings` until `/posture default`."""
+
+    def __init__(self, surroundings: Surroundings, settings: PostureSettings) -> None:
+        self._profile = surroundings.profile
+        self._settings = settings
+        self._ledger = Ledger(self._profile / "posture.json", Pin, most_bytes=10_000)
+        self._pin: Pin | None = None
+        self._text: str | None = None
+        self._notices = Notices(self)
+
+    def catalogue(self, warn: Callable[[str], None] = lambda _: None) -> dict[str, Posture]:
+        """The installed packs that have a posture, by name."""
+        found = {slug(pack.name): _posture(pack) for pack in installed_packs(self._profile, warn)}
+        return {name: each for name, each in found.items() if each.base or each.levels}
+
+    def pinned(self) -> Pin:
+        """What is on. Another terminal's choice does not change a session that has begun."""
+        if self._pin is None:
+            name = slug(self._settings.name)
+            default = Pin() if name == "off" else Pin(name, slug(self._settings.level))
+            try:
+                self._pin = next(iter(self._ledger.read()), default)
+            except ToolError as error:
+                raise ConfigError(str(error)) from None
+        return self._pin
+
+    def commands(self) -> Sequence[SlashCommand]:
+        return (
+            SlashCommand(
+                "/posture [NAME [LEVEL]]",
+                "List the postures, or pin one on",
+                self._command,
+                suggest=self.catalogue,
+            ),
+            SlashCommand("/posture off", "Turn postures off", lambda _: self._keep([Pin()])),
+            SlashCommand(
+                "/posture default", "Go by the configuration again", lambda _: self._keep([])
+            ),
+        )
+
+    async def turn_started(self, prompt: UserMessage | None) -> None:
+        try:
+            await asyncio.to_thread(self._load)
+        except ConfigError as error:
+            self._notices.warn([str(error)])
+
+    def instructions(self, window: int) -> str:
+        if self._text is None:
+            with suppress(ConfigError):  # The first turn tells of it.
+                self._load()
+        if not self._text:
+            return ""
+        # At four characters a token, it may take a quarter of the window.
+        text = clip(self._text, window)
+        return f"The user has pinned this way of working:\n<posture>\n{text}\n</posture>"
+
+    def _load(self) -> None:
+        try:
+            pin = self.pinned()
+            self._text = self._find(pin.name).text(pin.level) if pin.name else ""
+        except ConfigError:
+            self._text = ""
+            raise
+
+    def _find(self, name: str) -> Posture:
+        postures = self.catalogue()
+        if posture := postures.get(slug(name)):
+            return posture
+        raise ConfigError(no_such("posture", name, postures, "/posture lists them."))
+
+    async def _command(self, argument: str) -> Event | str:
+        if not argument:
+            return await asyncio.to_thread(self._table)
+        name, level = (*argument.split(maxsplit=1), "")[:2]
+        posture = await asyncio.to_thread(self._find, name)
+        await asyncio.to_thread(posture.text, level)  # One that cannot be read is not pinned.
+        return await self._keep([posture.pin(level)])
+
+    async def _keep(self, pins: list[Pin]) -> str:
+        await asyncio.to_thread(self._ledger.change, lambda _: pins)
+        self._pin = None
+        await asyncio.to_thread(self._load)
+        return self._state()
+
+    def _table(self) -> Event | str:
+        rows = tuple(
+            (name, each.pack.version, ", ".join(each.levels))
+            for name, each in self.catalogue().items()
+        )
+        if not rows:
+            return _NONE_INSTALLED
+        note = f"{self._state()} /posture NAME [LEVEL] pins one on."
+        return TableShown("Postures", ("Name", "Version", "Levels"), rows, note)
+
+    def _state(self) -> str:
+        pin = self.pinned()
+        words = f"{pin.name} {pin.level}".strip()
+        return f"The posture {words} is on." if pin.name else "Postures are off."
+
+
+def _posture(pack: Pack) -> Posture:
+    folder = named_in(pack.folder, "postures")
+    files = entries(folder) if folder else []
+    levels = {slug(path.stem): path for path in files if path.suffix.lower() == ".md"}
+    levels.pop("readme", None)
+    return Posture(pack, named_in(pack.folder, "posture.md"), levels)

@@ -1,0 +1,80 @@
+"""Zip and tar archives, read into memory. They are told apart by content, not by name."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import posixpath
+import stat
+import tarfile
+import zipfile
+import zlib
+
+from generalist.core import ConfigError
+from generalist.tools._custom.skill_library.tree import (
+    MOST_BYTES,
+    MOST_FILES,
+    File,
+    Gatherer,
+    Tree,
+    too_large,
+)
+
+LARGEST_TAR = MOST_BYTES + 2048 * MOST_FILES  # with room for headers and padding
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
+
+
+def unpack(data: bytes, label: str) -> Tree | None:
+    """`None` if it is not an archive."""
+    try:
+        if data.startswith((b"PK\3\4", b"PK\5\6")):
+            return _from_zip(data)
+        data = _decompressed(data)
+        return _from_tar(data) if data[257:262] == b"ustar" else None
+    except (*_DAMAGE, ValueError, RuntimeError) as error:
+        raise ConfigError(f"Cannot unpack {label}: {error}. Get a sound copy of it.") from None
+
+
+def _decompressed(data: bytes) -> bytes:
+    for mark, module in ((b"\x1f\x8b", gzip), (b"BZh", bz2), (b"\xfd7zXZ", lzma)):
+        if data.startswith(mark):
+            with module.open(io.BytesIO(data)) as stream:
+                plain: bytes = stream.read(LARGEST_TAR + 1)
+            if len(plain) > LARGEST_TAR:
+                raise too_large()
+            return plain
+    return data
+
+
+def _from_zip(data: bytes) -> Tree:
+    gatherer = Gatherer()
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        for member in archive.infolist():
+            path = gatherer.admit(member.filename, member.file_size)
+            if not path or member.filename.endswith(("/", "\\")):
+                continue
+            # zipfile bounds only these by the size that the archive declares.
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise zipfile.BadZipFile(f"{path} is compressed with something other than deflate")
+            mode = member.external_attr >> 16
+            with archive.open(member) as stream:
+                content = stream.read(member.file_size + 1)
+            gatherer.tree[path] = File(content, bool(mode & 0o100), stat.S_ISLNK(mode))
+    return gatherer.with_links_copied()
+
+
+def _from_tar(data: bytes) -> Tree:
+    gatherer = Gatherer()
+    with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
+        for member in archive:
+            if not (path := gatherer.admit(member.name, member.size)):
+                continue
+            if member.issym() or member.islnk():
+                # A hard link is named from the top of the archive.
+                climb = "../" * path.count("/") if member.islnk() else ""
+                target = os.fsencode(posixpath.join(climb, member.linkname))
+                gatherer.tree[path] = File(target, is_link=True)
+            elif member.isfile() and (stream := archive.extractfile(member)):
+                gatherer.tree[path] = File(stream.read(), bool(member.mode & 0o100))
+    return gatherer.with_links_copied()

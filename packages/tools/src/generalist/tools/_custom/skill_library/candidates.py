@@ -1,0 +1,65 @@
+"""The skills in a source, each as the files that would be installed."""
+
+import posixpath
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from generalist.core import ConfigError
+from generalist.tools._custom.skill_library.placing import hashes
+from generalist.tools._custom.skill_library.sources import Source
+from generalist.tools._custom.skill_library.tree import Tree, write
+from generalist.tools._custom.skills.reading import read_skill
+from generalist.tools._custom.skills.text import slug
+
+_MOST_SKILLS = 1000
+
+
+def split(tree: Tree) -> dict[str, Tree]:
+    """Each skill's files, by its folder. A skill inside another is part of that one."""
+    folders = {posixpath.dirname(path) for path in tree if is_skill_file(posixpath.basename(path))}
+    if len(folders) > _MOST_SKILLS:
+        raise ConfigError(f"A source may hold {_MOST_SKILLS:,} skills. Pick a folder with --path.")
+    skills: dict[str, Tree] = {}
+    for path, file in sorted(tree.items()):
+        parts = path.split("/")
+        for depth in range(len(parts)):
+            if (folder := "/".join(parts[:depth])) in folders:
+                skills.setdefault(folder, {})["/".join(parts[depth:])] = file
+                break
+    return skills
+
+
+def is_skill_file(name: str) -> bool:
+    return name.lower() == "skill.md"
+
+
+def by_name(
+    skills: dict[str, Tree], source: Source, skip: Callable[[str], None]
+) -> dict[str, Tree]:
+    """Each of `split`'s skills that would load. `skip` hears what is wrong with the others."""
+    named: dict[str, Tree] = {}
+    folders: dict[str, str] = {}
+    for folder, tree in skills.items():
+        try:
+            name = name_of(tree, posixpath.basename(folder) or source.name)
+        except ConfigError as error:
+            skip(f"Skipped {folder or source.label}: {error}")
+            continue
+        first = folders.setdefault(name, folder)
+        if first == folder:
+            named[name] = tree
+        elif hashes(skills[first]) != hashes(tree):
+            raise ConfigError(f"{first} and {folder} are both named {name}. Pick one with --path.")
+    return named
+
+
+def name_of(tree: Tree, fallback: str) -> str:
+    """Read it as the agent would. `fallback` stands for its folder's name."""
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary, slug(fallback) or "skill")
+        write({path: file for path, file in tree.items() if is_skill_file(path)}, folder)
+        try:
+            return read_skill(folder).name
+        except ConfigError as error:
+            raise ConfigError(str(error).replace(f"{folder}/", "").replace(temporary, "")) from None

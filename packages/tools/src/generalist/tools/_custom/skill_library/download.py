@@ -1,0 +1,60 @@
+"""One file from an address that the user gave."""
+
+import time
+from ipaddress import ip_address
+
+import httpx
+
+from generalist.core import GeneralistError
+from generalist.tools._custom.skill_library.tree import MOST_BYTES, too_large
+
+_MOST_REDIRECTS = 10
+_SECONDS = 300
+_SILENT_SECONDS = 30
+
+
+def download(address: str, label: str) -> bytes:
+    """Errors name `label`, because the address may hold a password."""
+    try:
+        return _follow(httpx.URL(address), time.monotonic() + _SECONDS)
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError, ImportError) as error:
+        raise GeneralistError(
+            f"Cannot download {label}: {str(error) or type(error).__name__}. "
+            "Check the address and the connection."
+        ) from None
+
+
+def _follow(url: httpx.URL, deadline: float) -> bytes:
+    for _ in range(_MOST_REDIRECTS):
+        with (
+            httpx.Client(trust_env=not _is_loopback(url.host), timeout=_SILENT_SECONDS) as client,
+            client.stream("GET", url, headers={"accept-encoding": "identity"}) as response,
+        ):
+            if response.next_request is None:
+                return _body(response, deadline)
+            if url.scheme == "https" and response.next_request.url.scheme != "https":
+                raise httpx.HTTPError("it redirects to an address without HTTPS")
+            url = response.next_request.url
+    raise httpx.HTTPError("it redirects without end")
+
+
+def _body(response: httpx.Response, deadline: float) -> bytes:
+    if not response.is_success:
+        raise httpx.HTTPError(f"the server answered {response.status_code}")
+    if int(response.headers.get("content-length", 0)) > MOST_BYTES:
+        raise too_large()
+    body = bytearray()
+    for piece in response.iter_bytes():
+        body += piece
+        if len(body) > MOST_BYTES:
+            raise too_large()
+        if time.monotonic() > deadline:
+            raise httpx.HTTPError(f"it took over {_SECONDS} s")
+    return bytes(body)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")

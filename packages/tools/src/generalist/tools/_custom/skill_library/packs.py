@@ -1,0 +1,160 @@
+"""Versioned packs of skills and postures, kept apart from the user's own skills."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from generalist.core import ConfigError, GeneralistError, PermissionDenied
+from generalist.tools._custom.skill_library.backups import Backups
+from generalist.tools._custom.skill_library.candidates import by_name, split
+from generalist.tools._custom.skill_library.placing import (
+    checked_name,
+    has_edits,
+    hashes,
+    staging,
+    swap_in,
+    with_manifest,
+)
+from generalist.tools._custom.skill_library.scanning import scan, vet
+from generalist.tools._custom.skill_library.shelf import refuse_edited
+from generalist.tools._custom.skill_library.sources import Source, unwrapped
+from generalist.tools._custom.skill_library.tree import Tree, moved, under, write
+from generalist.tools._custom.skills.packs import packs_folder
+from generalist.tools._custom.skills.text import slug
+
+_RECORD = "pack.json"
+_POSTURE = r"(?i)posture\.md|postures/[^/]+\.md"
+_LICENCE = r"(?i)(licen[cs]e|copying|notice)[^/]*"
+
+
+class Packs:
+    def __init__(
+        self, profile: Path, environment: Mapping[str, str] | None, say: Callable[[str], None]
+    ) -> None:
+        self._folder = packs_folder(profile)
+        self._backups = Backups(profile / "curator" / "pack-backups")
+        self._environment = environment
+        self._say = say
+
+    def folders(self) -> dict[str, Path]:
+        return {file.parent.name: file.parent for file in sorted(self._folder.glob(f"*/{_RECORD}"))}
+
+    def listing(self) -> list[dict[str, str]]:
+        rows = []
+        for name, folder in self.folders().items():
+            try:
+                source, version = _read_record(folder)
+            except ConfigError as error:
+                self._say(str(error))
+            else:
+                rows.append({"name": name, "version": version, "source": source.label})
+        return rows
+
+    def install(
+        self, source: Source, name: str = "", *, force: bool = False, allow_unsafe: bool = False
+    ) -> None:
+        name = checked_name(name or slug(source.name)).lower()
+        tree = self._content(source)
+        version = _version(source, tree)
+        with staging(self._folder) as stage:
+            target = self._folder / name
+            is_edited = _has_edits(target)
+            before, current = _read_record(target) if _is_sound(target) else (source, "")
+            if (before, current) == (source, version) and not (force and is_edited):
+                self._say(f"The pack {name} is up to date, at {version}.")
+                return
+            vet(scan(tree), self._say, allow_unsafe=allow_unsafe)
+            if before.location != source.location and not force:
+                raise PermissionDenied(
+                    f"The pack {name} came from {before.label}. Give this one another --name, "
+                    "or replace that one with --force."
+                )
+            self._protect(target, force=force)
+            write(with_manifest(tree, source.label), stage / name / version)
+            _write_record(stage / name, source, version)
+            swap_in(stage / name, target)
+        self._say(
+            f"Installed the pack {name} {version}" + (f", over {current}." if current else ".")
+        )
+
+    def refresh(self, *, force: bool = False, allow_unsafe: bool = False) -> list[str]:
+        """Bring each up to date. Return those that failed, which are as they were."""
+        failed = []
+        for name, folder in self.folders().items():
+            try:
+                self.install(_read_record(folder)[0], name, force=force, allow_unsafe=allow_unsafe)
+            except (GeneralistError, OSError) as error:
+                self._say(f"The pack {name} is as it was. {error}")
+                failed.append(name)
+        return failed
+
+    def remove(self, name: str, *, force: bool = False) -> None:
+        with staging(self._folder) as stage:
+            if not (folder := self.folders().get(name.lower())):
+                there = ", ".join(self.folders()) or "none"
+                raise ConfigError(f"There is no pack {name}. There are: {there}.")
+            self._protect(folder, force=force)
+            folder.rename(stage / folder.name)
+        self._say(f"Removed the pack {folder.name}.")
+
+    def _content(self, source: Source) -> Tree:
+        """A repository's other files, which the agent never reads, are left behind."""
+        whole = source.fetch(self._environment)
+        top = whole if under(whole, "postures") else unwrapped(whole)
+        tree = {path: file for path, file in top.items() if re.fullmatch(_POSTURE, path)}
+        for name, skill in by_name(split(whole), source, _refuse).items():
+            tree |= moved(skill, f"skills/{name}")
+        if not tree:
+            raise ConfigError(f"{source.label} has no SKILL.md, POSTURE.md or postures/LEVEL.md.")
+        return tree | {path: file for path, file in top.items() if re.fullmatch(_LICENCE, path)}
+
+    def _protect(self, folder: Path, *, force: bool) -> None:
+        if _has_edits(folder):
+            if not force:
+                refuse_edited([folder.name])
+            backup = self._backups.keep({folder.name: folder}, "edited")
+            self._say(f"Kept the edited pack in {backup}.")
+
+
+def _refuse(problem: str) -> None:
+    raise ConfigError(
+        f"A pack is installed whole or not at all. {problem.removeprefix('Skipped ')}"
+    )
+
+
+def _version(source: Source, tree: Tree) -> str:
+    digest = hashlib.sha256(json.dumps(hashes(tree)).encode()).hexdigest()[:12]
+    return re.sub(r"[^A-Za-z0-9.]+", "-", f"{source.ref[:40]}-{digest}").strip("-.")
+
+
+def _has_edits(folder: Path) -> bool:
+    if not folder.is_dir():
+        return os.path.lexists(folder)
+    return any(has_edits(entry) for entry in folder.glob("[!.]*") if entry.name != _RECORD)
+
+
+def _is_sound(folder: Path) -> bool:
+    try:
+        return (folder / _read_record(folder)[1]).is_dir()
+    except ConfigError:
+        return False
+
+
+def _read_record(folder: Path) -> tuple[Source, str]:
+    with suppress(OSError, ValueError, RecursionError):
+        match json.loads((folder / _RECORD).read_bytes()):
+            case {"format": 1, "source": str(location), "version": str(version), **rest}:
+                return Source(
+                    location, str(rest.get("ref", "")), str(rest.get("path", ""))
+                ), version
+    raise ConfigError(f"{folder / _RECORD} is damaged or from a later release. Install it again.")
+
+
+def _write_record(folder: Path, source: Source, version: str) -> None:
+    record = {"format": 1, "source": source.location, "version": version}
+    (folder / _RECORD).touch(0o600)  # the URL may hold a token
+    (folder / _RECORD).write_text(json.dumps(record | {"ref": source.ref, "path": source.path}))

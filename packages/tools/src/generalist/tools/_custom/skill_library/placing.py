@@ -1,0 +1,112 @@
+"""Putting a folder in place in one step, and knowing later whether anybody has changed it."""
+
+import fcntl
+import hashlib
+import json
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from generalist.core import ConfigError
+from generalist.tools._custom.skill_library.tree import MANIFEST, File, Tree, read_as_it_is
+
+_STAGE = ".staging-"
+_HERE, _EXCHANGE = -100, 2  # AT_FDCWD; RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS
+
+
+class Manifest(NamedTuple):
+    source: str
+    files: dict[str, str]
+
+
+def checked_name(name: str) -> str:
+    """A name that is safe as a folder's."""
+    if not re.fullmatch(r"[^\W_][\w.-]{0,63}", name):
+        raise ConfigError(
+            f"{name[:80]!r} cannot be a name. Use up to 64 letters, digits, dots, hyphens and "
+            "underscores, starting with a letter or a digit."
+        )
+    return name
+
+
+def hashes(tree: Tree) -> dict[str, str]:
+    return {p: hashlib.sha256(f.data).hexdigest() for p, f in sorted(tree.items()) if not f.is_link}
+
+
+def with_manifest(tree: Tree, source: str) -> Tree:
+    record = {"format": 1, "source": source, "files": hashes(tree)}
+    return {**tree, MANIFEST: File(json.dumps(record, indent=2).encode())}
+
+
+def read_manifest(folder: Path) -> Manifest | None:
+    """Without one that we understand, the folder counts as the user's own work."""
+    with suppress(OSError, ValueError, RecursionError):
+        match json.loads((folder / MANIFEST).read_bytes()):
+            case {"format": 1, "source": str(source), "files": dict(files)}:
+                return Manifest(source, files)
+    return None
+
+
+def holds(folder: Path, files: dict[str, str]) -> bool:
+    try:
+        tree = read_as_it_is(folder)
+    except (OSError, ConfigError):
+        return False
+    return len(tree) == len(files) and hashes(tree) == files
+
+
+def has_edits(folder: Path) -> bool:
+    """Whether something would be lost with it."""
+    if not os.path.lexists(folder):
+        return False
+    manifest = read_manifest(folder)
+    return folder.is_symlink() or not (manifest and holds(folder, manifest.files))
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """A hidden place in `folder` to build in. Others who would change `folder` wait meanwhile."""
+    for each in (*reversed(folder.parents[:2]), folder):
+        each.mkdir(0o700, parents=True, exist_ok=True)
+    lock = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for leftover in folder.glob(f"{_STAGE}*"):
+            shutil.rmtree(leftover, ignore_errors=True)
+        with tempfile.TemporaryDirectory(prefix=_STAGE, dir=folder) as stage:
+            yield Path(stage)
+    finally:
+        os.close(lock)
+
+
+def swap_in(staged: Path, target: Path) -> None:
+    """Whatever was at `target` ends up in the stage, and goes with it."""
+    if not os.path.lexists(target):
+        staged.rename(target)
+    elif not _exchange(staged, target):
+        aside = target.rename(staged.with_name(f".old-{staged.name}"))
+        try:
+            staged.rename(target)
+        except BaseException:
+            aside.rename(target)
+            raise
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Not every file system can."""
+    import ctypes
+
+    system = ctypes.CDLL(None)
+    one = os.fsencode(first)
+    other = os.fsencode(second)
+    if sys.platform == "darwin":
+        return bool(system.renamex_np(one, other, _EXCHANGE) == 0)
+    return (
+        hasattr(system, "renameat2") and system.renameat2(_HERE, one, _HERE, other, _EXCHANGE) == 0
+    )

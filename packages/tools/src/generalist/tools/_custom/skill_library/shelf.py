@@ -1,0 +1,136 @@
+"""A folder of skills, changed only in ways that lose nothing of the user's."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from generalist.core import ConfigError, PermissionDenied
+from generalist.tools._custom.skill_library.backups import Backups, copy
+from generalist.tools._custom.skill_library.placing import (
+    has_edits,
+    hashes,
+    holds,
+    read_manifest,
+    staging,
+    swap_in,
+    with_manifest,
+)
+from generalist.tools._custom.skill_library.tree import Tree, read_as_it_is, write
+from generalist.tools._custom.skills.reading import find_skills, read_skill
+
+
+class Shelf:
+    def __init__(self, folder: Path, backups: Backups, say: Callable[[str], None]) -> None:
+        self.folder = folder
+        self._backups = backups
+        self._say = say
+
+    def skills(self) -> dict[str, Path]:
+        """By name. One that does not load goes by its folder's."""
+        found: dict[str, Path] = {}
+        for folder in find_skills(self.folder) if self.folder.is_dir() else ():
+            if folder != self.folder:
+                name = _name(folder)
+                while name in found:
+                    name += "_"
+                found[name] = folder
+        return found
+
+    def find(self, names: Sequence[str], kind: str = "skill") -> dict[str, Path]:
+        skills = self.skills()
+        spelled = {name.casefold(): name for name in skills}
+        for name in names:
+            if name.casefold() not in spelled:
+                there = ", ".join(skills) or "none"
+                raise ConfigError(f"There is no {kind} {name} in {self.folder}. It has: {there}.")
+        return {(name := spelled[each.casefold()]): skills[name] for each in names}
+
+    def put(self, trees: Mapping[str, Tree], source: str | None, *, force: bool) -> list[str]:
+        """Return the names left as they were. With no `source`, they become the user's own."""
+        with staging(self.folder) as stage:
+            for name, tree in trees.items():
+                write(tree if source is None else with_manifest(tree, source), stage / name)
+            kept = []
+            for name, target in self._targets(list(trees)).items():
+                manifest = read_manifest(target)
+                if holds(target, hashes(trees[name])):
+                    self._say(f"{name} is up to date.")
+                elif (is_edited := has_edits(target)) and not force:
+                    kept.append(name)
+                else:
+                    if is_edited or (manifest and manifest.source != source):
+                        self._back_up({name: target}, "replaced")
+                    swap_in(stage / name, target)
+                    self._say(f"{'Updated' if manifest else 'Installed'} {name} in {target}.")
+            return kept
+
+    def restore(self, copies: Mapping[str, Path], *, force: bool) -> None:
+        with staging(self.folder) as stage:
+            targets = self._targets(list(copies))
+            for name, original in copies.items():
+                copy(original, stage / name)
+            present = {
+                name: target
+                for name, target in targets.items()
+                if os.path.lexists(target) and not _are_alike(target, copies[name])
+            }
+            if not force:
+                _refuse_precious({n: target for n, target in present.items() if has_edits(target)})
+            self._back_up(present, "replaced")
+            for name, target in targets.items():
+                if name in present or not os.path.lexists(target):
+                    swap_in(stage / name, target)
+                self._say(f"Restored {name} in {target}.")
+
+    def remove(self, names: Sequence[str], *, force: bool = False, archive: bool = False) -> None:
+        """With `archive`, all are backed up. With `force`, those with edits are."""
+        with staging(self.folder) as stage:
+            folders = self.find(names)
+            precious = {name: each for name, each in folders.items() if archive or has_edits(each)}
+            if not (force or archive):
+                _refuse_precious(precious)
+            self._back_up(precious, "archived" if archive else "removed")
+            for name, folder in folders.items():
+                folder.rename(stage / name)
+                self._say(f"{'Archived' if archive else 'Removed'} {name}.")
+
+    def refuse(self, names: Sequence[str]) -> None:
+        """Raise for the skills that `put` left as they were, if there are any."""
+        if names:
+            _refuse_precious(self._targets(names))
+
+    def _targets(self, names: Sequence[str]) -> dict[str, Path]:
+        """A skill that the user has renamed or put in a subfolder is replaced where it is."""
+        places = {entry.name.casefold(): entry for entry in self.folder.iterdir()}
+        places |= {name.casefold(): folder for name, folder in self.skills().items()}
+        return {name: places.get(name.casefold(), self.folder / name) for name in names}
+
+    def _back_up(self, folders: Mapping[str, Path], occasion: str) -> None:
+        if folders:
+            backup = self._backups.keep(folders, occasion)
+            self._say(f"Kept {', '.join(folders)} in the backup {backup}.")
+
+
+def _refuse_precious(folders: Mapping[str, Path]) -> None:
+    own = [name for name, folder in folders.items() if not read_manifest(folder)]
+    refuse_edited([name for name in folders if name not in own], own)
+
+
+def refuse_edited(names: Sequence[str], own: Sequence[str] = ()) -> None:
+    causes = {"because of local edits": names, "as your own work with no source to reinstall": own}
+    if said := [f"Left alone, {why}: {', '.join(each)}." for why, each in causes.items() if each]:
+        raise PermissionDenied(" ".join([*said, "To go ahead and keep a backup, add --force."]))
+
+
+def _name(folder: Path) -> str:
+    try:
+        return read_skill(folder).name
+    except ConfigError:
+        return folder.name
+
+
+def _are_alike(one: Path, other: Path) -> bool:
+    try:
+        return read_as_it_is(one) == read_as_it_is(other)
+    except (OSError, ConfigError):
+        return False

@@ -1,0 +1,113 @@
+"""Where skills come from: a folder, a file, a URL or a Git repository."""
+
+import os
+import posixpath
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from generalist.core import ConfigError, decode
+from generalist.tools._custom.skill_library.tree import (
+    MOST_BYTES,
+    File,
+    Tree,
+    read_content,
+    too_large,
+    under,
+)
+
+_WEB = r"(?i)https?://"
+_GIT = (
+    r"(?i)(git\+(https?|ssh|file)|ssh|git|file)://[^-]|\w[\w.-]*@\w[\w.-]*:[^:-]"
+    r"|https?://[^?]*\.git/?$|https://(github\.com|gitlab\.com|codeberg\.org)/[^/]+/[^/?]+/?$"
+)
+_GITHUB_PAGE = r"(https://github\.com/[^/]+/[^/]+)/(?:tree|blob)/([^/?]+)/?([^?]*)"
+_SUFFIX = r"(?i)(\.tar)?\.(git|zip|skill|tar|t?gz|t?bz2|t?xz|md)$"
+
+
+class Source(NamedTuple):
+    location: str
+    """A URL, or an absolute path."""
+    ref: str = ""
+    path: str = ""
+    """The folder in it to take."""
+
+    @classmethod
+    def parse(cls, text: str, ref: str = "", path: str = "") -> "Source":
+        path = posixpath.normpath(f"/{path}").strip("/")
+        local = Path(os.path.expanduser(text))  # noqa: PTH111 (Path's raises for an unknown user)
+        if text and os.path.lexists(local):
+            return cls(str(local.resolve()), ref, path)
+        url, _, fragment = text.strip().partition("#")
+        if page := re.match(_GITHUB_PAGE, url):
+            folder = re.sub(r"(?i)(^|/)skill\.md$", "", unquote(page[3])).strip("/")
+            return cls(page[1], ref or unquote(page[2]), path or folder)
+        if re.match(_GIT, url):
+            return cls(url, ref or fragment, path)
+        if re.match(_WEB, url):
+            return cls(url, ref, path)
+        raise ConfigError(
+            f"There is no {cls(text).label!r}. Give a folder, a SKILL.md, a zip or tar archive, "
+            "an http(s) URL of one of those files, or a Git URL."
+        )
+
+    @property
+    def label(self) -> str:
+        """For showing: without the password or token that a URL may hold."""
+        plain = re.sub(r"(?<=://)[^/]*@|\?.*", "", self.location)
+        return plain if "://" in self.location else self.location
+
+    @property
+    def name(self) -> str:
+        *_, parent, last = "", *re.split("[/:]", posixpath.join(self.label, self.path).rstrip("/"))
+        is_generic = last.lower() in ("skill.md", "posture.md")
+        return unquote(parent if is_generic else re.sub(_SUFFIX, "", last))
+
+    def fetch(self, environment: Mapping[str, str] | None) -> Tree:
+        tree = self._whole(environment)
+        if part := under(tree, self.path) or under(unwrapped(tree), self.path):
+            return part
+        raise ConfigError(f"There are no files in {posixpath.join(self.label, self.path)}.")
+
+    def _whole(self, environment: Mapping[str, str] | None) -> Tree:
+        local = Path(self.location)
+        is_bare = local.suffix == ".git" and os.path.lexists(local / "HEAD")
+        if self.ref or is_bare or re.match(_GIT, self.location):
+            from generalist.tools._custom.skill_library.git import export
+
+            url = self.location.removeprefix("git+")
+            return self._open(export(url, self.ref, self.label, environment))
+        if re.match(_WEB, self.location):
+            from generalist.tools._custom.skill_library.download import download
+
+            return self._open(download(self.location, self.label))
+        if local.is_dir():
+            return read_content(local)
+        if not local.is_file():
+            raise ConfigError(f"There is no file or folder {local}.")
+        if local.stat().st_size > MOST_BYTES:
+            raise too_large()
+        return self._open(local.read_bytes())
+
+    def _open(self, data: bytes) -> Tree:
+        from generalist.tools._custom.skill_library.archives import unpack
+
+        if (tree := unpack(data, self.label)) is not None:
+            return tree
+        text = decode(data)
+        if text is None or re.match(r"(?i)\s*<(!doctype|html|head|body)", text):
+            raise ConfigError(
+                f"{self.label} is not a SKILL.md, a zip or a tar archive. "
+                "Give the raw file, or put git+ before the URL of a repository."
+            )
+        return {
+            "POSTURE.md" if self.label.lower().endswith("posture.md") else "SKILL.md": File(data)
+        }
+
+
+def unwrapped(tree: Tree) -> Tree:
+    """Without the one folder that release archives put everything in."""
+    tops = {path.partition("/")[0] for path in tree}
+    return (under(tree, tops.pop()) if len(tops) == 1 else {}) or tree

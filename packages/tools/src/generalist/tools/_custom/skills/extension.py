@@ -1,0 +1,203 @@
+"""The index of skills, the `skill` tool, and `/skills`, `/skill` and `/trust`."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from generalist.core import (
+    Attachment,
+    CommandError,
+    Event,
+    Extension,
+    SlashCommand,
+    TableShown,
+    Tool,
+    ToolContext,
+    ToolError,
+    UserMessage,
+    one_line,
+    tool,
+)
+from generalist.tools._custom.skills.catalogue import PROJECT_FOLDERS, Catalogue, Entry, Loader
+from generalist.tools._custom.skills.notices import Notices
+from generalist.tools._custom.skills.packs import installed_packs
+from generalist.tools._custom.skills.paging import page, read_on
+from generalist.tools._custom.skills.prompting import index, instructions, read_inside
+from generalist.tools._custom.skills.reading import BUNDLED
+from generalist.tools._custom.skills.settings import SkillSettings
+from generalist.tools._custom.skills.text import no_such, slug
+from generalist.tools._custom.skills.trust import Trust
+from generalist.tools._surroundings import Surroundings
+
+_MOST_LISTED = 100
+_GLIMPSE = 160
+
+
+class Skills(Extension):
+    """Skills from the profile, the project at `root` if it is trusted, packs and this package.
+
+    Of two with one name, the first in that order is used. Changes count from the next turn.
+    """
+
+    def __init__(self, surroundings: Surroundings, root: Path, settings: SkillSettings) -> None:
+        self._surroundings = surroundings
+        self._root = root
+        self._settings = settings
+        profile = surroundings.profile
+        self._loader = Loader(profile, settings.folder(profile), root, self._is_hidden)
+        self._indexed: tuple[Catalogue, int, str] | None = None
+        self._started_by_user: set[str] = set()
+        self._notices = Notices(self)
+        self._tool = tool(self._skill, name="skill", family="skills", harmless=True)
+
+    def catalogue(self) -> Catalogue:
+        """Every skill in force now, and what was skipped. It reads the disk."""
+        return self._loader.load()
+
+    def folders(self) -> list[Path]:
+        """Those outside the project that a sandbox must let a skill's scripts read."""
+        profile = self._surroundings.profile
+        # Not the folder above a pack's, where the record of its source may hold a token.
+        packs = (pack.folder for pack in installed_packs(profile))
+        return [self._settings.folder(profile), *packs, BUNDLED]
+
+    def set_trust(self, given: bool) -> str:
+        """Trust the project from now on, or no longer, and say what follows from that."""
+        Trust(self._surroundings.profile, self._root).set(given)
+        entries = self.catalogue().entries
+        if not given:
+            return f"{self._root} is not trusted: its skills are not loaded."
+        if names := [name for name, entry in entries.items() if entry.origin == "project"]:
+            return f"{self._root} is trusted. Its skills: {one_line(', '.join(names), 400)}."
+        return f"{self._root} is trusted. Skills load from its {', '.join(PROJECT_FOLDERS)}."
+
+    def tools(self) -> Sequence[Tool]:
+        return (self._tool,)
+
+    def commands(self) -> Sequence[SlashCommand]:
+        trust = partial(self._trust, True)
+        revoke = partial(self._trust, False)
+        return (
+            SlashCommand("/skills", "List the skills", self._list, immediate=True),
+            SlashCommand(
+                "/skill NAME [TASK]",
+                "Have the agent follow a skill",
+                self._start,
+                suggest=lambda: self._loader.latest().entries,
+            ),
+            SlashCommand("/trust", "Load this project's own skills, from now on", trust),
+            SlashCommand("/trust revoke", "Stop loading this project's skills", revoke),
+            *(self._shortcut(*named) for named in self._loader.latest().entries.items()),
+        )
+
+    def _shortcut(self, name: str, entry: Entry) -> SlashCommand:
+        summary = f"Skill: {one_line(entry.skill.description, 70)}"
+        return SlashCommand(f"/{name} [TASK]", summary, lambda task: self._start(f"{name} {task}"))
+
+    def startup(self) -> None:
+        self._tell(self._loader.latest())
+
+    async def turn_started(self, prompt: UserMessage | None) -> None:
+        self._tell(await asyncio.to_thread(self.catalogue))
+
+    def instructions(self, window: int) -> str:
+        if not self._settings.autoload:
+            return ""
+        catalogue = self._loader.latest()
+        if not (self._indexed and self._indexed[0] is catalogue and self._indexed[1] == window):
+            self._indexed = catalogue, window, index(catalogue, window)
+        return self._indexed[2]
+
+    async def _skill(
+        self,
+        context: ToolContext,
+        name: str = "",
+        file: str = "",
+        query: str = "",
+        arguments: str = "",
+        offset: Annotated[int, Field(ge=0)] = 0,
+    ) -> str | dict[str, str]:
+        """Read a skill's instructions, or a `file` in its folder. `arguments` fill its $ARGUMENTS.
+
+        With no `name`, returns {name: description} for the skills that best match `query`.
+        `offset` reads on in a long text: it gives as much as you can see at once, from that line.
+        """
+        found = await asyncio.to_thread(self._look_up, name, file, query, arguments)
+        limit = context.model_limit
+        if not (isinstance(found, str) and limit and (offset or len(found) > limit)):
+            return found
+        if offset or context.result_limit:
+            return page(found, offset or 1, limit)
+        context.remark(read_on(found, limit))
+        return found
+
+    def _look_up(self, name: str, file: str, query: str, arguments: str) -> str | dict[str, str]:
+        entries = {
+            key: entry
+            for key, entry in self.catalogue().entries.items()
+            if not entry.skill.user_only or key in self._started_by_user
+        }
+        if not name:
+            return _matching({key: e.skill.description for key, e in entries.items()}, query)
+        if (entry := entries.get(slug(name))) is None:
+            raise ToolError(no_such("skill", name, entries, 'skill(query="words") finds them.'))
+        if file:
+            return read_inside(entry, file, self._is_hidden)
+        return instructions(entry.skill, arguments)
+
+    async def _start(self, argument: str) -> UserMessage:
+        name, task = (*argument.split(maxsplit=1), "")[:2]
+        entries = (await asyncio.to_thread(self.catalogue)).entries
+        if (entry := entries.get(slug(name))) is None:
+            raise CommandError(no_such("skill", name, entries, "/skills lists them."))
+        skill = entry.skill
+        self._started_by_user.add(skill.name)
+        text = await asyncio.to_thread(instructions, skill, task)
+        attached = Attachment("file", f"{skill.name}/{skill.path.name}", text)
+        request = f"Follow the attached skill, {skill.name}.\n\n{task}".strip()
+        return UserMessage(request, attachments=(attached,))
+
+    async def _list(self, _: str) -> Event:
+        catalogue = await asyncio.to_thread(self.catalogue)
+        rows = tuple(
+            (name, entry.origin, one_line(entry.skill.description, _GLIMPSE))
+            for name, entry in catalogue.entries.items()
+        )
+        notes = ["/skill NAME [TASK] starts one.", _untrusted(catalogue)]
+        notes += [f"Skipped: {problem}" for problem in catalogue.problems]
+        return TableShown("Skills", ("Name", "From", "For"), rows, "\n".join(filter(None, notes)))
+
+    async def _trust(self, given: bool, _: str) -> str:
+        return await asyncio.to_thread(self.set_trust, given)
+
+    def _tell(self, catalogue: Catalogue) -> None:
+        self._notices.warn(catalogue.problems)
+        if catalogue.untrusted:
+            self._notices.inform(_untrusted(catalogue))
+
+    def _is_hidden(self, path: Path) -> bool:
+        sandbox = self._surroundings.sandbox
+        return sandbox is not None and sandbox.hides(path)
+
+
+def _untrusted(catalogue: Catalogue) -> str:
+    if not catalogue.untrusted:
+        return ""
+    return "This project has skills of its own. /trust or `generalist trust` loads them."
+
+
+def _matching(descriptions: dict[str, str], query: str) -> dict[str, str]:
+    words = query.casefold().split()[:50]
+    scores = {
+        name: sum(2 * (word in name) + (word in text.casefold()) for word in words)
+        for name, text in descriptions.items()
+    }
+    names = sorted((n for n in scores if scores[n] or not words), key=lambda name: -scores[name])
+    found = {name: one_line(descriptions[name], _GLIMPSE) for name in names[:_MOST_LISTED]}
+    if len(names) > _MOST_LISTED:
+        found["…"] = f"{len(names) - _MOST_LISTED:,} more. Give a narrower query."
+    return found

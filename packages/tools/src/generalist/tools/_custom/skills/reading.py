@@ -1,0 +1,120 @@
+"""Finding and reading skills."""
+
+import os
+from collections import deque
+from pathlib import Path
+from typing import NamedTuple
+
+from generalist.core import ConfigError, one_line
+from generalist.tools._custom.skills.front_matter import FrontMatter
+from generalist.tools._custom.skills.text import entries, named_in, read_text, real, slug
+
+BUNDLED = Path(__file__).with_name("bundled")
+
+_FILE = "skill.md"
+_LONGEST_DESCRIPTION = 1_024
+_MOST_FOLDERS = 20_000
+_AGENTS_FOLDERS = frozenset({".agents", ".claude", ".codex", ".generalist", ".github"})
+_CLUTTER = frozenset({"node_modules", "__pycache__", "__MACOSX"})
+
+
+class Skill(NamedTuple):
+    name: str
+    """One lower-case word, which is safe as a folder's name."""
+    description: str
+    body: str
+    path: Path
+    """Its SKILL.md."""
+    user_only: bool = False
+    """The model is not told of it: only `/skill` starts it."""
+
+
+def read_skill(folder: Path) -> Skill:
+    """Raises `ConfigError`, which names the file, the cause and the remedy."""
+    path = named_in(folder, _FILE)
+    if path is None:
+        raise ConfigError(f"{folder} has no SKILL.md. Add one, or name another folder.")
+    return read_skill_file(path)
+
+
+def read_skill_file(path: Path) -> Skill:
+    try:
+        matter = FrontMatter(read_text(path))
+    except ValueError as error:
+        raise ConfigError(f"{path} is no skill: {error}.") from None
+    name = slug(matter.word("name")) or slug(path.absolute().parent.name)
+    if not name:
+        raise ConfigError(f"{path} has no usable name. Give it a `name:` of letters or digits.")
+    stated = f"{matter.text('description')} {matter.text('when-to-use')}".strip()
+    if not (stated or matter.body):
+        raise ConfigError(f"{path} is empty. Write its instructions, or remove it.")
+    description = one_line(stated or _opening(matter.body), _LONGEST_DESCRIPTION)
+    user_only = matter.is_true("disable-model-invocation")
+    return Skill(name, description, matter.body or stated, path, user_only)
+
+
+def find_skills(tree: Path) -> list[Path]:
+    """The folders at or below `tree` that have a SKILL.md, in any letter case."""
+    return [path.parent for path in skill_files(tree)]
+
+
+def skill_files(tree: Path, within: Path | None = None) -> list[Path]:
+    """Links are followed, but not searched below if they leave `within`. Raises `ConfigError`.
+
+    What is inside a skill belongs to it, so no more are looked for there, unless it is `tree`.
+    """
+    found = []
+    seen = set()
+    waiting = deque([os.fspath(tree)])
+    while waiting:
+        folder = waiting.popleft()
+        try:
+            status = os.stat(folder)  # noqa: PTH116
+            if (identity := (status.st_dev, status.st_ino)) in seen:
+                continue
+            seen.add(identity)
+            with os.scandir(folder) as listing:
+                inside = sorted(listing, key=lambda entry: entry.name)
+        except OSError:
+            continue
+        if len(seen) > _MOST_FOLDERS:
+            raise ConfigError(f"{tree} has over {_MOST_FOLDERS:,} folders. Keep only skills in it.")
+        file = next((entry.path for entry in inside if entry.name.lower() == _FILE), None)
+        if file:
+            found.append(Path(file))
+        may_have_more = not file or len(seen) == 1
+        if may_have_more and (within is None or real(folder).is_relative_to(within)):
+            waiting.extend(entry.path for entry in inside if _may_hold_skills(entry))
+    return sorted(found, key=os.fspath)
+
+
+def misplaced(tree: Path) -> list[str]:
+    """A warning for each file at the top of `tree` that reads as a skill, but is no SKILL.md."""
+    files = [path for path in entries(tree) if path.suffix.lower() == ".md"]
+    if any(path.name.lower() == _FILE for path in files):
+        return []
+    return [
+        f"{path} is not where a skill is read from. Move it to {path.with_suffix('')}/SKILL.md."
+        for path in files
+        if path.stem.lower() != "readme" and not path.is_symlink() and _reads_as_skill(path)
+    ]
+
+
+def _reads_as_skill(path: Path) -> bool:
+    try:
+        matter = FrontMatter(read_text(path))
+    except (ConfigError, ValueError):
+        return False
+    return bool(matter.word("name") or matter.text("description"))
+
+
+def _may_hold_skills(entry: os.DirEntry[str]) -> bool:
+    is_hidden = entry.name.startswith(".") and entry.name not in _AGENTS_FOLDERS
+    return not is_hidden and entry.name not in _CLUTTER and (entry.is_symlink() or entry.is_dir())
+
+
+def _opening(body: str) -> str:
+    """The first paragraph of prose, or else the heading."""
+    lines = (line.strip() for line in body[:8_000].splitlines())
+    prose = "\n".join("" if line.startswith(("#", "---", "<!--")) else line for line in lines)
+    return prose.strip().partition("\n\n")[0] or body.partition("\n")[0].strip("# ")

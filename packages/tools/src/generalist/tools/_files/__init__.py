@@ -1,5 +1,0 @@
-"""The tools that read, change and search files."""
-
-from generalist.tools._files.tools import file_tools
-
-__all__ = ["file_tools"]

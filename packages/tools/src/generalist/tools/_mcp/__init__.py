@@ -1,5 +1,0 @@
-"""Tools from the user's MCP servers."""
-
-from generalist.tools._mcp.extension import Mcp
-
-__all__ = ["Mcp"]

@@ -1,0 +1,163 @@
+"""The life of the browser: starting or attaching, recovering, and closing."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AsyncExitStack, suppress
+from typing import TypeVar
+
+from playwright.async_api import Browser, BrowserType, Error, async_playwright
+
+from generalist.core import ToolError, clip
+from generalist.tools._remote.browser.cookies import CookieJar
+from generalist.tools._remote.browser.outline import Outline
+from generalist.tools._remote.browser.proxy import GuardingProxy
+from generalist.tools._remote.browser.settings import BrowserSettings
+from generalist.tools._remote.browser.tabs import Tabs
+from generalist.host.processes.environment import child_environment
+from generalist.tools._surroundings import Surroundings
+from generalist.tools._remote.web.guard import AddressGuard
+
+_Result = TypeVar("_Result")
+_STARTING_MS = 60_000
+_FLAGS = (
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    # Autofill would describe each form to Google. This replaces Playwright's list, so it goes on
+    # with those of its entries that keep pages predictable and services quiet.
+    "--disable-features=AutofillServerCommunication,DestroyProfileOnBrowserClose,HttpsUpgrades,"
+    "HttpsFirstBalancedModeAutoEnable,LensOverlay,MediaRouter,PaintHolding,OptimizationHints,"
+    "AvoidUnnecessaryBeforeUnloadCheckSync,NetworkTimeServiceQuerying,PreconnectToSearch,Translate",
+    # Pages have their own proxy. With no DNS and no other, Chromium's services reach nobody.
+    "--proxy-server=socks5://nowhere.invalid",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    # UDP would go round the proxy.
+    "--disable-quic",
+    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+)
+_AFRESH = "Its pages are lost. Call browser_navigate to start again."
+
+
+class Driver:
+    """Takes one call at a time.
+
+    Playwright starts the browser, not a `Family`, so that it is controlled through a pipe and not
+    a port that other users could open. The pipe closes however we end, and so does the browser.
+    """
+
+    def __init__(
+        self,
+        surroundings: Surroundings,
+        settings: BrowserSettings,
+        executable: str,
+        allow_hosts: Iterable[str],
+    ) -> None:
+        self._settings = settings
+        self._executable = executable
+        self._environment = child_environment(surroundings.environment)
+        self._guard = AddressGuard(allow_hosts)
+        self._jar = CookieJar(surroundings.profile / "browser" / "cookies.json")
+        self._outline = Outline()
+        self._stack = AsyncExitStack()
+        self._starting: asyncio.Task[Tabs] | None = None
+
+    async def use(self, action: Callable[[Tabs], Awaitable[_Result]]) -> _Result:
+        tabs = await self._tabs()
+        try:
+            # Each step has a timeout of its own, but a page that is stuck can hold up others.
+            async with asyncio.timeout(self._settings.timeout * 2 + 2):
+                result = await action(tabs)
+                await self._keep_cookies(tabs)
+                return result
+        except (Error, TimeoutError) as error:
+            if isinstance(error, Error) and await tabs.responds():
+                raise ToolError(tabs.explain(error)) from None
+            await self.aclose()
+            raise ToolError(f"The browser crashed or stopped responding. {_AFRESH}") from None
+
+    async def aclose(self) -> None:
+        starting = self._starting
+        self._starting = None
+        if starting:
+            stack = self._stack
+            self._stack = AsyncExitStack()
+            await asyncio.shield(_close(starting, stack))
+
+    async def _tabs(self) -> Tabs:
+        if self._starting and self._starting.done() and not _is_open(self._starting):
+            await self.aclose()
+        # A start that is interrupted goes on, so that all it has made can be closed.
+        self._starting = self._starting or asyncio.create_task(self._start(self._stack))
+        try:
+            return await asyncio.shield(self._starting)
+        except (Error, OSError) as error:
+            await self.aclose()
+            raise ToolError(f"{self._remedy()}\n{clip(str(error), 1_500)}") from None
+
+    async def _start(self, stack: AsyncExitStack) -> Tabs:
+        proxy = await stack.enter_async_context(GuardingProxy(self._guard))
+        playwright = await stack.enter_async_context(async_playwright())
+        browser = await self._connect(playwright.chromium)
+        stack.push_async_callback(_leave, browser)
+        context = await browser.new_context(
+            proxy={"server": proxy.url, "bypass": "<-loopback>"}, accept_downloads=False
+        )
+        context.set_default_timeout(self._settings.timeout * 1_000)
+        if self._settings.cdp_url:
+            await CookieJar.fill(context, await browser.contexts[0].cookies())
+        else:
+            await CookieJar.fill(context, await asyncio.to_thread(self._jar.load))
+        tabs = Tabs(context, self._outline, self._settings.timeout)
+        proxy.report = tabs.note
+        if not self._settings.cdp_url:
+            stack.push_async_callback(self._keep_last_cookies, tabs)
+        return tabs
+
+    async def _connect(self, chromium: BrowserType) -> Browser:
+        if url := self._settings.cdp_url:
+            return await chromium.connect_over_cdp(url, no_defaults=True, timeout=_STARTING_MS)
+        return await chromium.launch(
+            executable_path=self._executable,
+            headless=self._settings.headless,
+            args=_FLAGS,
+            env=dict(self._environment),
+            chromium_sandbox=os.geteuid() != 0,  # It refuses to start as root with one.
+            handle_sigint=False,  # Ctrl+C ends a turn, and not the browser.
+            timeout=_STARTING_MS,
+        )
+
+    async def _keep_cookies(self, tabs: Tabs) -> None:
+        if not self._settings.cdp_url:
+            try:
+                await asyncio.to_thread(self._jar.save, await tabs.context.cookies())
+            except OSError as error:
+                tabs.note(f"Cookies could not be saved: {error}")
+
+    async def _keep_last_cookies(self, tabs: Tabs) -> None:
+        with suppress(Error, TimeoutError):
+            await asyncio.wait_for(self._keep_cookies(tabs), 2)
+
+    def _remedy(self) -> str:
+        if self._settings.cdp_url:
+            return (
+                "No browser could be attached at [tools.browser] cdp_url. The user must start one "
+                "with --remote-debugging-port and a --user-data-dir, or remove the setting."
+            )
+        return f"{self._executable} did not start. The user can set [tools.browser] executable."
+
+
+def _is_open(started: asyncio.Task[Tabs]) -> bool:
+    return not started.cancelled() and not started.exception() and started.result().connected
+
+
+async def _close(starting: asyncio.Task[Tabs], stack: AsyncExitStack) -> None:
+    await asyncio.gather(starting, return_exceptions=True)
+    await stack.aclose()
+
+
+async def _leave(browser: Browser) -> None:
+    """Of an attached browser, this closes only the context that we made."""
+    with suppress(Error, TimeoutError):
+        await asyncio.wait_for(browser.close(), 5)

@@ -1,0 +1,208 @@
+"""What can be done on the open pages, and what happens there unasked."""
+
+import asyncio
+import re
+from contextlib import suppress
+from typing import Any
+
+from playwright.async_api import BrowserContext, Dialog, Error, Locator, Page
+from playwright.async_api import TimeoutError as PageTimeout
+
+from generalist.core import Image, ToolError, clip, one_line
+from generalist.tools._remote.browser.outline import Outline
+from generalist.tools._remote.web.labels import labelled_text
+
+_MOST_TABS = 8
+_MOST_NOTES = 10
+_TALLEST = 7_500  # Providers refuse a picture with a side of over 8,000 pixels.
+_MOMENT = 0.2
+_PATIENCE = 5
+_FRAMES_MS = 2_000
+_SCHEME = re.compile(r"([a-z][a-z0-9+.-]*):(?!\d+(?:[/?#]|$))", re.IGNORECASE)
+
+
+class Tabs:
+    """Works in the newest tab, and goes back to the one before when that closes."""
+
+    def __init__(self, context: BrowserContext, outline: Outline, timeout: float) -> None:
+        self.context = context
+        self._outline = outline
+        self._patience_ms = min(timeout, _PATIENCE) * 1_000
+        self._current: Page | None = None
+        self._notes: list[str] = []
+        self._confirming = False
+        outline.forget()
+        context.on("page", self._opened)
+        context.on("dialog", self._answer)
+
+    @property
+    def connected(self) -> bool:
+        return self.context.browser is not None and self.context.browser.is_connected()
+
+    async def navigate(self, url: str) -> None:
+        url = _web_address(url)
+        if not self.context.pages:
+            await self.context.new_page()
+        try:
+            await self._page().goto(url, wait_until="domcontentloaded")
+        except PageTimeout:
+            await self._command("Page.stopLoading")
+            raise ToolError(
+                "The page took too long to load. browser_read shows what there is, "
+                "and the user can raise [tools.browser] timeout."
+            ) from None
+        except Error as error:
+            if "Download is starting" not in error.message:
+                await self.settle()  # Or the error page would interrupt the next navigation.
+                raise
+
+    async def click(self, reference: str, confirm: bool) -> None:
+        element = await self._element(reference)
+        await element.click(trial=True, timeout=self._patience_ms)
+        self._confirming = confirm
+        try:
+            await element.click()  # The longer timeout is for the page that it may load.
+            await asyncio.sleep(_MOMENT)
+        finally:
+            self._confirming = False
+
+    async def type(self, reference: str, text: str, submit: bool) -> None:
+        element = await self._element(reference)
+        await element.fill(text, timeout=self._patience_ms)
+        if submit:
+            await element.press("Enter")
+
+    async def select(self, reference: str, option: str | list[str]) -> None:
+        element = await self._element(reference)
+        await element.select_option(option, timeout=self._patience_ms)
+
+    async def back(self) -> None:
+        page = self._page()
+        history = await self._command("Page.getNavigationHistory")
+        earlier = history["entries"][: history["currentIndex"]]
+        if any(entry["url"] != "about:blank" for entry in earlier):
+            await page.go_back(wait_until="domcontentloaded")
+        elif len(self.context.pages) > 1:
+            await page.close()
+        else:
+            raise ToolError("There is no earlier page. Open one with browser_navigate.")
+
+    async def settle(self) -> None:
+        """Give the page a moment to react, and a little longer if it is still loading."""
+        await asyncio.sleep(_MOMENT)
+        with suppress(Error):
+            await self._page().wait_for_load_state(timeout=self._patience_ms)
+
+    async def read(self, part: int) -> str:
+        page = self._page()
+        parts = self._outline.parts(await _snapshot(page))
+        if part > len(parts):
+            raise ToolError(f"There is no part {part}: the outline ends with part {len(parts)}.")
+        heading = [f"URL: {one_line(page.url, 500)}", f"Title: {one_line(await page.title(), 200)}"]
+        text = labelled_text("\n".join([*heading, *self._take_notes(), "", parts[part - 1]]))
+        if part < len(parts):
+            text += f"\n[Part {part} of {len(parts)}. For more: browser_read(part={part + 1}).]"
+        return text
+
+    async def screenshot(self, full_page: bool) -> Image:
+        page = self._page()
+        width = (page.viewport_size or {"width": _TALLEST})["width"]
+        picture = await page.screenshot(
+            full_page=full_page, clip={"x": 0, "y": 0, "width": width, "height": _TALLEST}
+        )
+        try:
+            return Image.from_bytes(picture, f"screenshot of {one_line(page.url, 200)}")
+        except ValueError:
+            raise ToolError("The screenshot is too large. Take it without full_page.") from None
+
+    async def responds(self) -> bool:
+        """Whether the page is alive, and not stuck in a script."""
+        if not (self.connected and self.context.pages):
+            return self.connected
+        try:
+            await self._page().wait_for_function("true", polling=50, timeout=self._patience_ms)
+        except Error:
+            return False
+        return True
+
+    def explain(self, error: Error) -> str:
+        """Playwright's reasons quote the page."""
+        account = "\n".join([*self._take_notes(), clip(error.message.strip(), 1_200)])
+        advice = "The browser could not do that. browser_read shows the page as it is now."
+        return f"{advice}\n{labelled_text(account)}"
+
+    def note(self, text: str) -> None:
+        """Have the next result say this."""
+        line = f"Note: {one_line(text, 400)}"
+        if line not in self._notes:
+            self._notes = [*self._notes, line][-_MOST_NOTES:]
+
+    def _take_notes(self) -> list[str]:
+        notes = self._notes
+        self._notes = []
+        return notes
+
+    def _page(self) -> Page:
+        if not self.context.pages:
+            raise ToolError("No page is open in the browser. Open one with browser_navigate.")
+        newest = self.context.pages[-1]
+        if newest is not self._current:
+            self._outline.forget()
+            self._current = newest
+        return newest
+
+    async def _command(self, name: str) -> dict[str, Any]:
+        session = await self.context.new_cdp_session(self._page())
+        answer: dict[str, Any] = await session.send(name)
+        await session.detach()
+        return answer
+
+    async def _element(self, reference: str) -> Locator:
+        page = self._page()
+        if selector := self._outline.selector(reference):
+            element = page.locator(selector)
+            with suppress(Error):  # Its frame may have gone.
+                if await element.count():
+                    return element
+        raise ToolError(
+            f"The page has no element {reference[:40]!r} now. "
+            'Call browser_read, and use a reference from it, such as "e12".'
+        )
+
+    async def _opened(self, page: Page) -> None:
+        page.on("domcontentloaded", self._loaded)
+        page.on("download", lambda file: self.note(f"A download was declined: {file.url}"))
+        page.on("filechooser", lambda _: self.note("The page asked for a file, and got none."))
+        if len(self.context.pages) > _MOST_TABS:
+            with suppress(Error):
+                await self.context.pages[0].close()
+        if len(self.context.pages) > 1:
+            self.note("This is a new tab. browser_back closes it.")
+
+    def _loaded(self, page: Page) -> None:
+        if page is self._current:
+            self._outline.forget()
+
+    async def _answer(self, dialog: Dialog) -> None:
+        agreed = self._confirming or dialog.type in ("alert", "beforeunload")
+        self.note(f"Answered {'OK' if agreed else 'Cancel'} to a dialog: {dialog.message}")
+        with suppress(Error):
+            await (dialog.accept(dialog.default_value) if agreed else dialog.dismiss())
+
+
+async def _snapshot(page: Page) -> str:
+    """A frame that never loads holds it up until the timeout, so the first try is short."""
+    try:
+        return await page.aria_snapshot(mode="ai", timeout=_FRAMES_MS)
+    except Error:
+        return await page.aria_snapshot(mode="ai")
+
+
+def _web_address(url: str) -> str:
+    url = url.strip()
+    scheme = _SCHEME.match(url)
+    if scheme and scheme[1].lower() in ("http", "https"):
+        return url
+    if scheme or not url or url.startswith(("/", ".", "~")):
+        raise ToolError("The browser opens only http:// and https:// addresses. Give one of those.")
+    return f"https://{url}"

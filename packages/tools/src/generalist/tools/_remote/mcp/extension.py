@@ -1,0 +1,109 @@
+"""The configured servers, as an extension."""
+
+import os
+from collections.abc import Awaitable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from generalist.core import Extension, JsonObject, SlashCommand, TableShown, Tool
+from generalist.tools._surroundings import Surroundings
+
+if TYPE_CHECKING:
+    from generalist.tools._remote.mcp.config import Config
+    from generalist.tools._remote.mcp.servers import Servers
+
+
+class Mcp(Extension):
+    """Tools from the servers in the profile's `mcp.json`, which is read once, at first use.
+
+    A server is not even started if a glob in `disabled` matches its name, or is `mcp`. `more`
+    defines further servers by name, as the file would. Of two with one name, the file's is used.
+    """
+
+    def __init__(
+        self,
+        surroundings: Surroundings,
+        disabled: Sequence[str] = (),
+        more: Mapping[str, JsonObject] | None = None,
+    ) -> None:
+        self._surroundings = surroundings
+        self._disabled = disabled
+        self._more = more or {}
+
+    def tools(self) -> Sequence[Tool]:
+        return self._servers.tools() if self._configured else ()
+
+    def unavailable(self) -> Mapping[str, str]:
+        return self._servers.unavailable() if self._configured else {}
+
+    def commands(self) -> Sequence[SlashCommand]:
+        async def show(_: str) -> TableShown:
+            return self.status()
+
+        return (
+            SlashCommand("/mcp", "Show the MCP servers", show, immediate=True),
+            SlashCommand("/mcp status", "Show each MCP server's state", show, immediate=True),
+            SlashCommand(
+                "/mcp retry [SERVER]",
+                "Connect failed or skipped MCP servers, and sign in",
+                self._retry,
+                suggest=lambda: [server.name for server in self._servers.down("")],
+            ),
+        )
+
+    def startup(self) -> Awaitable[None] | None:
+        return self._servers.discover() if self._configured else None
+
+    def status(self) -> TableShown:
+        """Each server's name, state, number of tools, and its address or what went wrong."""
+        return self._servers.status()
+
+    async def connect(self, name: str = "") -> bool:
+        """Connect one server, or all, signing in where needed. Returns whether all went well.
+
+        The host is told of each outcome. Raises `CommandError` if `name` is unknown or disabled.
+        """
+        file_is_faulty = self._servers.report_problems()
+        await self._servers.connect(self._servers.down(name))
+        return not self._servers.down(name) and not (file_is_faulty and not name)
+
+    def add(self, name: str, definition: JsonObject) -> None:
+        """Put a server in the file, for later sessions. Raises `ConfigError`."""
+        self._config().add(name, definition)
+
+    def remove(self, name: str) -> None:
+        """Take a server out of the file, for later sessions. Raises `ConfigError`."""
+        self._config().remove(name)
+
+    async def aclose(self) -> None:
+        if "_servers" in vars(self):
+            await self._servers.aclose()
+
+    async def _retry(self, name: str) -> str | TableShown | None:
+        if down := self._servers.down(name):
+            await self._servers.connect(down)
+            return None
+        return f"{name} is already connected." if name else self.status()
+
+    @cached_property
+    def _configured(self) -> bool:
+        """Without a file, none of the other modules is even imported."""
+        return bool(self._more) or os.path.lexists(self._surroundings.profile / "mcp.json")
+
+    @cached_property
+    def _servers(self) -> "Servers":
+        from generalist.tools._remote.mcp.servers import Servers
+        from generalist.tools._remote.mcp.user import User
+
+        self._configured = True
+        user = User(lambda: self.host, self._surroundings.environment)
+        return Servers(self._surroundings, user, self._tools_changed, self._disabled, self._more)
+
+    def _config(self) -> "Config":
+        from generalist.tools._remote.mcp.config import Config
+
+        return Config(self._surroundings)
+
+    def _tools_changed(self) -> None:
+        if self.host:
+            self.host.tools_changed()

@@ -1,0 +1,133 @@
+"""The stdio transport. Unlike the SDK's, it bounds lines, and ends its server if we die."""
+
+import asyncio
+import os
+import shutil
+import socket
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import anyio
+from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
+from mcp.shared.message import SessionMessage
+from mcp.types import jsonrpc_message_adapter
+
+from generalist.core import without_secrets
+from generalist.tools._remote.mcp.entry import Entry
+from generalist.tools._remote.mcp.errors import MOST_MESSAGE_BYTES, TOO_LARGE, ServerError
+from generalist.tools._remote.mcp.log import Log
+from generalist.host.processes.environment import child_environment
+from generalist.host.processes.family import Child, Family, describe_exit
+
+_GRACE_SECONDS = 1
+
+
+@asynccontextmanager
+async def stdio_transport(
+    entry: Entry, inherited: Mapping[str, str] | None, log: Log, lost: Callable[[str], None]
+) -> AsyncIterator[tuple[Any, Any]]:
+    """Run the server for as long as the block lasts. If it goes first, `lost` is told why."""
+    # A server gets only the credentials that its entry names.
+    environment = without_secrets(child_environment(inherited)) | dict(entry.env)
+    command = (await asyncio.to_thread(_program, entry, environment), *entry.command[1:])
+    async with AsyncExitStack() as stack:
+        family = Family(environment)
+        stack.push_async_callback(family.aclose)
+        ours, theirs = socket.socketpair()
+        stack.enter_context(ours)
+        complaints, errors = os.pipe()
+        copying = log.follow(complaints)
+        child = _start(family, command, entry.cwd, theirs, errors)
+        reader, writer = await asyncio.open_connection(sock=ours, limit=MOST_MESSAGE_BYTES)
+        stack.push_async_callback(_dismiss, child, writer)
+        deliver, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
+        outgoing, collect = anyio.create_memory_object_stream[SessionMessage]()
+        for stream in (deliver, incoming, outgoing, collect):
+            stack.enter_context(stream)
+
+        async def receive() -> None:
+            if not (reason := await _read(reader, deliver)):
+                await asyncio.wait([child.exited], timeout=_GRACE_SECONDS)
+                await asyncio.to_thread(copying.join, 0.2)
+                reason = _obituary(child, log)
+            lost(reason)
+            deliver.close()
+
+        async def bury() -> None:
+            await asyncio.wait([child.exited])
+            await family.end_all()  # What it left running may be holding its output open.
+
+        for job in (receive(), bury(), _write(collect, writer)):
+            stack.callback(asyncio.create_task(job).cancel)
+        yield incoming, outgoing
+
+
+def _program(entry: Entry, environment: Mapping[str, str]) -> str:
+    if not entry.cwd.is_dir():
+        raise ServerError(f'Its "cwd", {entry.cwd}, is not a folder.')
+    name = entry.command[0]
+    wanted = entry.cwd / name if os.sep in name else name
+    if found := shutil.which(wanted, path=environment.get("PATH", os.defpath)):
+        return str(Path(found).absolute())
+    remedy = 'Put its arguments in "args".' if " " in name else "Install it, or give its full path."
+    raise ServerError(f"There is no program called {name}. {remedy}")
+
+
+def _start(
+    family: Family, command: Sequence[str], cwd: Path, line: socket.socket, errors: int
+) -> Child:
+    """The child takes over `line` and `errors`. A family joins both outputs, so sh parts them."""
+    parted = ("/bin/sh", "-c", f'exec "$@" 2>/dev/fd/{errors}', "mcp", *command)
+    try:
+        ends = line.fileno()
+        return family.start(parted, cwd=cwd, input=ends, output=ends, pass_fds=[errors])
+    finally:
+        line.close()
+        os.close(errors)
+
+
+async def _read(
+    reader: asyncio.StreamReader, deliver: MemoryObjectSendStream[SessionMessage | Exception]
+) -> str:
+    """Pass messages on until there are no more. Returns the fault, if one was the cause."""
+    try:
+        while line := await reader.readline():
+            # Servers print banners and debugging here too, which the protocol forbids.
+            with suppress(ValueError):
+                message = jsonrpc_message_adapter.validate_json(line.decode("utf-8-sig", "replace"))
+                await deliver.send(SessionMessage(message))
+            await asyncio.sleep(0)  # A flood of them must not hold the event loop.
+    except ValueError:
+        return TOO_LARGE
+    except (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError):
+        pass
+    return ""
+
+
+async def _write(
+    collect: MemoryObjectReceiveStream[SessionMessage], writer: asyncio.StreamWriter
+) -> None:
+    with suppress(OSError, anyio.ClosedResourceError):
+        async for each in collect:
+            line = each.message.model_dump_json(by_alias=True, exclude_unset=True)
+            writer.write(f"{line}\n".encode())
+            await writer.drain()
+
+
+def _obituary(child: Child, log: Log) -> str:
+    end = describe_exit(child.exited.result()) if child.exited.done() else "closed its output"
+    if last_words := " ".join(log.tail.split())[-300:]:
+        return f"It {end}, after writing: {last_words} (more in {log.path})."
+    return f"It {end}."
+
+
+async def _dismiss(child: Child, writer: asyncio.StreamWriter) -> None:
+    """The end of its input is a server's cue to finish what it is doing and go."""
+    try:
+        with suppress(OSError):
+            writer.write_eof()
+        await asyncio.wait([child.exited], timeout=_GRACE_SECONDS)
+    finally:
+        writer.transport.abort()

@@ -1,0 +1,186 @@
+"""All the configured servers: connecting them together, and saying how they are."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from generalist.core import CommandError, JsonObject, Notice, Progress, TableShown, Tool, one_line
+from generalist.tools._remote.mcp.config import Config
+from generalist.tools._remote.mcp.entry import Entry
+from generalist.tools._remote.mcp.names import Names
+from generalist.tools._remote.mcp.server import Server, load_sdk
+from generalist.tools._remote.mcp.tools import tools_of
+from generalist.tools._remote.mcp.user import User
+from generalist.tools._surroundings import Surroundings
+
+# Importing the SDK competes for the interpreter, even in a thread.
+_FIRST_FRAME_SECONDS = 0.2
+
+
+class Servers:
+    """Those in the file when this is made. `changed` is called when their tools change."""
+
+    def __init__(
+        self,
+        surroundings: Surroundings,
+        user: User,
+        changed: Callable[[], None],
+        disabled: Sequence[str],
+        more: Mapping[str, JsonObject],
+    ) -> None:
+        config = Config(surroundings)
+        entries, self._problems = config.read(more)
+        entries = [
+            Entry(entry.name, disabled=True) if _matches(entry.name, disabled) else entry
+            for entry in entries
+        ]
+        self._path = config.path
+        self._user = user
+        self._changed = changed
+        self._names = Names(entry.name for entry in entries)
+        self.all = [
+            Server(
+                entry,
+                surroundings,
+                f"mcp-{self._names.prefixes[entry.name]}.log",
+                user,
+                self._retool,
+            )
+            for entry in entries
+        ]
+        self._tools: dict[Server, list[Tool]] = {server: [] for server in self.all}
+        self._attempts: dict[Server, asyncio.Task[None]] = {}
+
+    def tools(self) -> list[Tool]:
+        return [tool for tools in self._tools.values() for tool in tools]
+
+    def unavailable(self) -> dict[str, str]:
+        return {
+            f"{self._names.prefixes[server.name]}_*": self._outcome(server)
+            for server, tools in self._tools.items()
+            if not tools and server.state != "connected"
+        }
+
+    def status(self) -> TableShown:
+        rows = tuple(
+            (
+                one_line(server.name, 128),
+                server.state,
+                str(len(tools)) if tools or server.state == "connected" else "",
+                one_line(server.reason or server.entry.target, 600),
+            )
+            for server, tools in self._tools.items()
+        )
+        hint = (
+            ""
+            if rows
+            else f"No server is configured in {self._path}. Add one with: generalist mcp add"
+        )
+        note = "\n".join(self._problems) or hint
+        return TableShown("MCP servers", ("Server", "State", "Tools", "Detail"), rows, note)
+
+    def report_problems(self) -> bool:
+        """Warn of what is wrong with the file as a whole. Returns whether anything is."""
+        for problem in self._problems:
+            self._user.tell(Notice(problem, "warning"))
+        return bool(self._problems)
+
+    def down(self, name: str) -> list[Server]:
+        """Those that should be connected and are not. With a `name`, that one if it is so."""
+        chosen = [server for server in self.all if name in ("", server.name)]
+        if name and not chosen:
+            known = ", ".join(server.name for server in self.all) or "none"
+            raise CommandError(f"There is no MCP server called {name}. Configured: {known}.")
+        if name and chosen[0].entry.disabled:
+            raise CommandError(f"{name} is disabled in {self._path}.")
+        return [server for server in chosen if server.state not in ("connected", "disabled")]
+
+    async def discover(self) -> None:
+        """Connect them all, and return when each has finished or has had its `wait`."""
+        self.report_problems()
+        await self._connect(self.down(""), at_start=True)
+
+    async def connect(self, servers: Sequence[Server]) -> None:
+        """Connect them to the end, signing in where that is needed."""
+        await self._connect(servers, at_start=False)
+
+    async def aclose(self) -> None:
+        attempts = list(self._attempts.values())
+        for attempt in attempts:
+            attempt.cancel()
+        await asyncio.gather(*attempts, return_exceptions=True)
+        await asyncio.gather(*(server.aclose() for server in self.all))
+
+    async def _connect(self, servers: Sequence[Server], *, at_start: bool) -> None:
+        for server in servers:
+            if server.entry.problem:
+                self._report(server)
+        servers = [server for server in servers if not server.entry.problem]
+        if not servers:
+            return
+        for server in servers:
+            server.mark("connecting")
+        try:
+            self._show_progress(servers)
+            await asyncio.sleep(_FIRST_FRAME_SECONDS if at_start else 0)
+            await load_sdk()
+            await asyncio.gather(*(self._wait_for(each, servers, at_start) for each in servers))
+        except asyncio.CancelledError:
+            self._skip([server for server in servers if server.state == "connecting"])
+            raise
+
+    async def _wait_for(self, server: Server, batch: Sequence[Server], at_start: bool) -> None:
+        if server not in self._attempts:
+            self._attempts[server] = asyncio.create_task(self._attempt(server, not at_start))
+        patience = server.entry.wait if at_start else None
+        _, late = await asyncio.wait([self._attempts[server]], timeout=patience)
+        if late:
+            news = f"MCP server {server.name} is still connecting. Its tools come when it is ready."
+            self._user.tell(Notice(news))
+        else:
+            self._show_progress(batch)
+
+    async def _attempt(self, server: Server, sign_in: bool) -> None:
+        try:
+            await server.connect(sign_in=sign_in)
+            self._report(server)
+        finally:
+            del self._attempts[server]
+
+    def _skip(self, servers: Sequence[Server]) -> None:
+        for server in servers:
+            server.mark("skipped", f"/mcp retry {server.name} connects it.")
+            if attempt := self._attempts.get(server):
+                attempt.cancel()
+        if names := ", ".join(server.name for server in servers):
+            self._user.tell(Notice(f"Skipped MCP servers: {names}. /mcp retry connects them."))
+
+    def _show_progress(self, batch: Sequence[Server]) -> None:
+        if names := ", ".join(server.name for server in batch if server.state == "connecting"):
+            self._user.tell(
+                Progress(f"Connecting to MCP servers: {one_line(names, 50)} (Esc skips)")
+            )
+
+    def _report(self, server: Server) -> None:
+        level: Literal["info", "warning"] = "info" if server.state == "connected" else "warning"
+        self._user.tell(Notice(self._outcome(server), level))
+
+    def _outcome(self, server: Server) -> str:
+        title = f"MCP server {one_line(server.name, 128)}"
+        if server.state == "connected":
+            count = len(self._tools[server])
+            return f"{title} connected, with {count} tool{'' if count == 1 else 's'}."
+        if server.state == "configured":
+            return f"{title} connects when a session starts. Try: generalist mcp test {server.name}"
+        verb = "failed" if server.state == "failed" else f"is {server.state}"
+        return f"{title} {verb}. {one_line(server.reason, 600)}".rstrip()
+
+    def _retool(self, server: Server) -> None:
+        self._tools[server] = tools_of(server, self._names)
+        self._changed()
+
+
+def _matches(server: str, patterns: Sequence[str]) -> bool:
+    globs = [pattern.strip().lower() for pattern in patterns]
+    return "mcp" in globs or any(fnmatchcase(server.lower(), glob) for glob in globs)

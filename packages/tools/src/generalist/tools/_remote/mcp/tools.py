@@ -1,0 +1,137 @@
+"""A server's tools and resources, as tools of ours."""
+
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+
+from generalist.core import JsonObject, Tool, ToolContext, ToolError, ToolSpec, clip, one_line
+from generalist.tools._remote.mcp.names import Names
+from generalist.tools._remote.mcp.results import masked, value_of
+from generalist.tools._remote.mcp.server import Server
+
+_LONGEST_TEXT = 8_000
+_Run = Callable[[JsonObject, ToolContext], Awaitable[object]]
+
+
+@dataclass(frozen=True)
+class _ServerTool:
+    spec: ToolSpec
+    server: Server
+    action: _Run
+
+    def validate(self, arguments: JsonObject) -> None:
+        """Only names are checked. The server is the judge of the values."""
+        schema = self.spec.parameters
+        known = schema["properties"]
+        problems = [f"{name} is missing" for name in schema["required"] if name not in arguments]
+        if schema.get("additionalProperties") is False and "patternProperties" not in schema:
+            problems += [f"there is no {name}" for name in arguments if name not in known]
+        try:
+            json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode()
+        except (TypeError, ValueError):
+            problems.append("they hold something that JSON cannot, such as NaN or a surrogate")
+        if problems:
+            raise ToolError(
+                f"Bad arguments for {self.spec.name} ({one_line('; '.join(problems), 500)}). "
+                f"It takes: {one_line(', '.join(known), 1_000) or 'no arguments'}."
+            )
+
+    async def run(self, arguments: JsonObject, context: ToolContext) -> object:
+        return masked(await self.action(arguments, context), self.server.entry.in_results)
+
+
+def tools_of(server: Server, names: Names) -> list[Tool]:
+    """In name order."""
+    offers: dict[str, tuple[JsonObject, _Run]] = {}
+    for offer in server.offered:
+        offers.setdefault(offer["name"], (offer, partial(_call, server, offer)))
+    for name, resource_tool in _resource_tools(server).items():
+        while name in offers:
+            name += "_"
+        offers[name] = resource_tool
+    ours = names.of(server.name, offers)
+    tools = [
+        _ServerTool(_spec(ours[name], masked(offer, server.entry.in_results), server), server, run)
+        for name, (offer, run) in offers.items()
+    ]
+    return sorted(tools, key=lambda tool: tool.spec.name)
+
+
+def _spec(name: str, offer: JsonObject, server: Server) -> ToolSpec:
+    summary = (offer.get("description") or offer.get("title") or "").strip()
+    description = clip(summary, _LONGEST_TEXT) or f"A tool of the MCP server {server.name}."
+    output = offer.get("outputSchema")
+    if output and _wraps_result(offer):
+        inner = output["properties"]["result"]
+        shared = output.get("$defs")
+        output = {**inner, "$defs": shared} if shared and isinstance(inner, dict) else inner
+    if output:
+        description += f"\n\nIts result has this schema: {clip(json.dumps(output), _LONGEST_TEXT)}"
+    parameters = _parameters(offer["inputSchema"])
+    return ToolSpec(name, description, parameters, family=server.name, has_timeout=True)
+
+
+def _parameters(schema: JsonObject) -> JsonObject:
+    """The schema, with the parts that providers and signatures rely on in their usual form."""
+    properties = schema.get("properties")
+    required = schema.get("required")
+    properties = properties if isinstance(properties, dict) else {}
+    required = (
+        [name for name in required if isinstance(name, str)] if type(required) is list else []
+    )
+    properties = {name: each if isinstance(each, dict) else {} for name, each in properties.items()}
+    undescribed: JsonObject = {name: {} for name in required if name not in properties}
+    return schema | {"type": "object", "properties": properties | undescribed, "required": required}
+
+
+def _wraps_result(offer: JsonObject) -> bool:
+    """The Python SDKs send a plain value as {"result": value}, since it must be an object."""
+    properties = offer.get("outputSchema", {}).get("properties")
+    return isinstance(properties, dict) and properties.keys() == {"result"}
+
+
+async def _call(
+    server: Server, offer: JsonObject, arguments: JsonObject, context: ToolContext
+) -> object:
+    name = offer["name"]
+    mask = server.entry.in_errors.mask
+
+    def say(progress: str) -> None:
+        context.output(f"{one_line(mask(progress), 200)}\n")
+
+    result = await server.request(lambda link: link.call(name, arguments, say), context)
+    content = value_of(result.get("content", ()), f"{server.name} {name}", context)
+    structured = result.get("structuredContent")
+    if result.get("isError"):
+        said = content or structured or f"{name} failed, and {server.name} gave no reason."
+        raise ToolError(clip(mask(said if isinstance(said, str) else json.dumps(said)), 20_000))
+    if isinstance(structured, dict) and _wraps_result(offer):
+        return structured.get("result", structured)
+    return content if structured is None else structured
+
+
+def _resource_tools(server: Server) -> dict[str, tuple[JsonObject, _Run]]:
+    async def list_all(_: JsonObject, context: ToolContext) -> object:
+        return await server.request(lambda link: link.resources(), context)
+
+    async def read(arguments: JsonObject, context: ToolContext) -> object:
+        result = await server.request(lambda link: link.read(arguments["uri"]), context)
+        return value_of(result["contents"], str(arguments["uri"]), context)
+
+    listing: JsonObject = {
+        "description": f"List the resources of {server.name}.\n\n"
+        "Each is a dict with a name, and a uri or a uriTemplate to fill in.",
+        "inputSchema": {"additionalProperties": False},
+    }
+    reading: JsonObject = {
+        "description": f"Read a resource of {server.name}, as text.\n\n"
+        'A picture is shown. Other bytes come as a list of {"mimeType", "base64"}.',
+        "inputSchema": {
+            "properties": {"uri": {"type": "string"}},
+            "required": ["uri"],
+            "additionalProperties": False,
+        },
+    }
+    both = {"list_resources": (listing, list_all), "read_resource": (reading, read)}
+    return dict(both) if server.has_resources else {}

@@ -1,0 +1,208 @@
+"""One request and its redirects, each sent to an address that the guard has just passed."""
+
+import base64
+import re
+import ssl
+import urllib.request
+from contextlib import aclosing, suppress
+from functools import cache
+from ipaddress import ip_address
+
+import httpx
+
+from generalist.core import ToolError
+from generalist.tools._remote.web.bodies import read_body
+from generalist.tools._remote.web.client import USER_AGENT, Request
+from generalist.tools._remote.web.guard import AddressGuard, UnknownHost
+from generalist.tools._remote.web.labels import quoted
+from generalist.tools._remote.web.response import Response
+
+_MOST_REDIRECTS = 10
+_REDIRECTS = (301, 302, 303, 307, 308)
+_PORTS = {"http": 80, "https": 443}
+_CONNECT_SECONDS = 10
+_DEFAULT_HEADERS = {"user-agent": USER_AGENT, "accept": "*/*", "accept-encoding": "gzip, deflate"}
+# Any other header may be a credential, such as X-Api-Key.
+_FOR_ANY_HOST = {*_DEFAULT_HEADERS, "accept-language", "range"}
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(/|$))", re.IGNORECASE)
+
+
+class Exchange:
+    """Making one blocks while it loads certificates. It keeps no cookie and no connection.
+
+    A pool would be keyed by address, and so would reuse one name's TLS session for another.
+    """
+
+    def __init__(self, guard: AddressGuard) -> None:
+        self._guard = guard
+        self._proxies = urllib.request.getproxies()
+        self._tls = _tls_context(ssl.get_default_verify_paths())
+        httpx.AsyncHTTPTransport(verify=self._tls)  # The first one imports httpcore.
+
+    async def send(self, request: Request) -> Response:
+        hop = _first_hop(request)
+        for _ in range(_MOST_REDIRECTS + 1):
+            if request.vet:
+                await request.vet(str(hop.url))
+            response = await self._send_hop(hop)
+            following = _next_hop(hop, response) if request.follow_redirects else None
+            if following is None:
+                return response
+            hop = following
+        raise ToolError(f"Gave up after {_MOST_REDIRECTS} redirects. The page may need cookies.")
+
+    async def check(self, text: str) -> str:
+        url = _url(text)
+        with suppress(UnknownHost):
+            await self._guard.check(url.raw_host.decode(), _port(url))
+        return str(url)
+
+    async def _send_hop(self, hop: httpx.Request) -> Response:
+        host = hop.url.raw_host.decode()
+        port = _port(hop.url)
+        proxy = self._proxy_for(hop.url)
+        try:
+            addresses = await self._guard.check(host, port)
+        except UnknownHost as error:
+            if not proxy:
+                raise
+            if not self._guard.names(host, port):
+                raise ToolError(
+                    f"{error} If only the proxy can resolve it, the user can add it to "
+                    "[tools.http_fetch] allow_hosts."
+                ) from None
+            addresses = []
+        if any(ip_address(address).is_loopback for address in addresses):
+            proxy = None
+        try:
+            return await (self._transfer(hop, host, proxy) if proxy else self._try(hop, addresses))
+        except (httpx.HTTPError, OSError) as error:
+            raise _failure(f"{host}:{port}", error, proxied=bool(proxy)) from None
+
+    async def _try(self, hop: httpx.Request, addresses: list[str]) -> Response:
+        for address in addresses[:-1]:
+            with suppress(httpx.ConnectError, httpx.ConnectTimeout):
+                return await self._transfer(hop, address)
+        return await self._transfer(hop, addresses[-1])
+
+    async def _transfer(self, hop: httpx.Request, to: str, proxy: str | None = None) -> Response:
+        pinned = httpx.Request(
+            hop.method,
+            hop.url.copy_with(host=to),
+            headers=hop.headers,
+            content=hop.content,
+            extensions={
+                "sni_hostname": hop.url.raw_host.decode().rstrip("."),
+                "timeout": {"connect": _CONNECT_SECONDS},
+            },
+        )
+        async with self._transport(proxy) as transport:
+            reply = await transport.handle_async_request(pinned)
+            async with aclosing(reply):
+                assert isinstance(reply.stream, httpx.AsyncByteStream)
+                encoding = reply.headers.get("content-encoding", "")
+                body, truncated = await read_body(reply.stream, encoding)
+        return Response(str(hop.url), reply.status_code, dict(reply.headers), body, truncated)
+
+    def _transport(self, proxy: str | None) -> httpx.AsyncHTTPTransport:
+        try:
+            return httpx.AsyncHTTPTransport(verify=self._tls, proxy=proxy)
+        except (ValueError, ImportError, httpx.InvalidURL):
+            raise ToolError(
+                "The proxy is not an http or https URL. "
+                "The user should check HTTPS_PROXY, HTTP_PROXY and ALL_PROXY."
+            ) from None
+
+    def _proxy_for(self, url: httpx.URL) -> str | None:
+        proxy = self._proxies.get(url.scheme) or self._proxies.get("all")
+        if not proxy or urllib.request.proxy_bypass(url.netloc.decode()):
+            return None
+        return proxy if "://" in proxy else f"http://{proxy}"
+
+
+@cache
+def _tls_context(_for_paths: ssl.DefaultVerifyPaths) -> ssl.SSLContext:
+    try:
+        return httpx.create_ssl_context()
+    except OSError as error:
+        raise ToolError(
+            f"Cannot load the trusted TLS certificates ({error.strerror}). "
+            "The user should correct or unset SSL_CERT_FILE and SSL_CERT_DIR."
+        ) from None
+
+
+def _url(text: str, base: httpx.URL | None = None) -> httpx.URL:
+    text = text.strip()
+    try:
+        if base:
+            url = base.join(text)
+        else:
+            url = httpx.URL(text if _SCHEME.match(text) else f"https://{text.removeprefix('//')}")
+        usable = url.scheme in _PORTS and url.host and 0 < _port(url) < 65536
+    except (httpx.InvalidURL, ValueError):
+        usable = False
+    if not usable:
+        subject = f"the redirect to {quoted(text)}" if base else repr(text[:300])
+        raise ToolError(f"Refused: {subject} is not a valid http or https URL.")
+    return url.copy_with(raw_path=url.raw_path, fragment=None)  # An empty path becomes "/".
+
+
+def _port(url: httpx.URL) -> int:
+    return _PORTS[url.scheme] if url.port is None else url.port
+
+
+def _first_hop(request: Request) -> httpx.Request:
+    url = _url(request.url)
+    headers = dict(_DEFAULT_HEADERS)
+    if url.userinfo:
+        pair = f"{url.username}:{url.password}".encode()
+        headers["authorization"] = f"Basic {base64.b64encode(pair).decode()}"
+    for name, value in request.headers.items():
+        if not (_HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
+            raise ToolError(f"The header {name[:100]!r} must be printable ASCII, on one line.")
+        if name.lower() in ("host", "content-length", "transfer-encoding"):
+            raise ToolError(f"Leave out the {name} header, which follows from the URL and body.")
+        headers[name.lower()] = value.strip()
+    return _hop(request.method, url, headers, request.body)
+
+
+def _next_hop(hop: httpx.Request, response: Response) -> httpx.Request | None:
+    if response.status not in _REDIRECTS or "location" not in response.headers:
+        return None
+    url = _url(response.headers["location"], hop.url)
+    method = hop.method
+    body = hop.content
+    headers = {k: v for k, v in hop.headers.items() if k not in ("host", "content-length")}
+    if (response.status == 303 and method != "HEAD") or (
+        response.status < 303 and method == "POST"
+    ):
+        method = "GET"
+        body = b""
+        headers.pop("content-type", None)
+    if not _same_party(hop.url, url):
+        if body:  # It may hold a credential too, so the caller decides.
+            return None
+        headers = {name: value for name, value in headers.items() if name in _FOR_ANY_HOST}
+    return _hop(method, url, headers, body)
+
+
+def _hop(method: str, url: httpx.URL, headers: dict[str, str], body: bytes | None) -> httpx.Request:
+    return httpx.Request(method, url.copy_with(userinfo=b""), headers=headers, content=body)
+
+
+def _same_party(old: httpx.URL, new: httpx.URL) -> bool:
+    before = (old.scheme, _port(old))
+    after = (new.scheme, _port(new))
+    upgraded = (before, after) == (("http", 80), ("https", 443))
+    return old.host == new.host and (before == after or upgraded)
+
+
+def _failure(place: str, error: Exception, *, proxied: bool) -> ToolError:
+    remedy = "Check the URL, or try again later."
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        remedy = "To trust a private authority, the user can set SSL_CERT_FILE."
+    elif proxied:
+        remedy = "It went through the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY."
+    cause = f"{type(error).__name__} {quoted(error)}" if str(error) else type(error).__name__
+    return ToolError(f"The request to {place} failed: {cause}. {remedy}")

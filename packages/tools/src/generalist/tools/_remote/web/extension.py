@@ -1,0 +1,64 @@
+"""The web tools, as an extension."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from generalist.core import Extension, Tool, tool
+from generalist.tools._surroundings import Surroundings
+from generalist.tools._remote.web.client import Client
+from generalist.tools._remote.web.crawling import Crawling
+from generalist.tools._remote.web.fetching import Fetching
+from generalist.tools._remote.web.firecrawl import Firecrawl
+from generalist.tools._remote.web.parsers import Parsers
+from generalist.tools._remote.web.reading import Reading
+from generalist.tools._remote.web.searching import Searching
+from generalist.tools._remote.web.settings import FetchSettings, SearchSettings
+from generalist.tools._remote.web.weather import Weather
+from generalist.tools._remote.web.wikipedia import Wikipedia
+
+_FIRECRAWL = ("firecrawl_search", "firecrawl_scrape", "firecrawl_map", "firecrawl_crawl")
+
+
+class Web(Extension):
+    """Fetching, searching, scraping and crawling; Wikipedia; the weather."""
+
+    def __init__(
+        self,
+        surroundings: Surroundings,
+        fetch: FetchSettings | None = None,
+        search: SearchSettings | None = None,
+    ) -> None:
+        self._variables = surroundings.variables
+        self._client = Client(fetch.allow_hosts if fetch else ())
+        self._parsers = Parsers(surroundings.environment)
+        self._searxng_url = search.searxng_url if search else None
+        self._key = self._variables.get("FIRECRAWL_API_KEY", "").strip()
+
+    def tools(self) -> Sequence[Tool]:
+        return self._tools
+
+    def unavailable(self) -> Mapping[str, str]:
+        lack = "Set FIRECRAWL_API_KEY in ~/.generalist.env."
+        return {} if self._key else dict.fromkeys(_FIRECRAWL, lack)
+
+    async def aclose(self) -> None:
+        await self._parsers.aclose()
+
+    @cached_property
+    def _tools(self) -> Sequence[Tool]:
+        variable = self._variables.get
+        reading = Reading(self._client, self._parsers)
+        functions: list[Callable[..., Any]] = [
+            Fetching(self._client).http_fetch,
+            Searching(self._searxng_url).web_search,
+            reading.web_scrape,
+            reading.web_extract,
+            Crawling(self._client, reading).web_crawl,
+            Wikipedia(variable("WIKIPEDIA_BASE_URL"), variable("WIKIPEDIA_CONTACT")).wikipedia,
+            Weather(variable("OPEN_METEO_BASE_URL"), variable("GEOCODING_BASE_URL")).weather,
+        ]
+        if self._key:
+            firecrawl = Firecrawl(self._client, self._key, variable("FIRECRAWL_BASE_URL"))
+            functions += [getattr(firecrawl, name) for name in _FIRECRAWL]
+        return tuple(tool(function, family="web") for function in functions)

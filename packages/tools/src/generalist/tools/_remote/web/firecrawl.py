@@ -1,0 +1,128 @@
+"""The Firecrawl tools."""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from pydantic import Field
+
+from generalist.core import ToolError
+from generalist.tools._remote.web.client import Client
+from generalist.tools._remote.web.crawling import Depth, PageCount, crawled_page
+from generalist.tools._remote.web.fetching import Seconds
+from generalist.tools._remote.web.labels import labelled_data, labelled_text, quoted
+from generalist.tools._remote.web.searching import HitCount, Query, hits
+from generalist.tools._remote.web.service import Service
+
+_REMEDIES = {
+    401: "The user should check FIRECRAWL_API_KEY.",
+    402: "The account lacks credits. Ask for fewer pages, or use the web_ tools.",
+}
+_LONGEST_POLL = 3
+_CANCEL_SECONDS = 3
+
+
+class Firecrawl:
+    def __init__(self, client: Client, key: str, base: str | None) -> None:
+        base = (base or "https://api.firecrawl.dev").rstrip("/").removesuffix("/v2") + "/v2"
+        self._client = client
+        self._service = Service(
+            "Firecrawl", base, {"authorization": f"Bearer {key}"}, _REMEDIES, 75
+        )
+
+    async def firecrawl_search(self, query: Query, limit: HitCount = 8) -> dict[str, Any]:
+        """Search the web with Firecrawl. Returns {results: [{title, url, snippet}]}."""
+        reply = await self._post("/search", query=query, limit=limit)
+        with self._service.reading():
+            return hits(reply["data"].get("web", [])[:limit], url="url", snippet="description")
+
+    async def firecrawl_scrape(self, url: str, fresh: bool = False) -> str:
+        """Read a page as Markdown with Firecrawl, which runs its JavaScript.
+
+        The copy may be two days old, unless `fresh`.
+        """
+        url = await self._client.check(url)
+        age = {"maxAge": 0} if fresh else {}
+        reply = await self._post("/scrape", url=url, formats=["markdown"], **age)
+        with self._service.reading():
+            about = reply["data"].get("metadata", {})
+            if (status := int(about.get("statusCode") or 200)) >= 400:
+                raise ToolError(f"The page answered Firecrawl with status {status}. Check the URL.")
+            title = about.get("title") or ""
+            markdown = reply["data"]["markdown"]
+        return labelled_text(f"URL: {url}\nTitle: {title}\n\n{markdown}")
+
+    async def firecrawl_map(
+        self,
+        url: str,
+        search: str | None = None,
+        limit: Annotated[int, Field(ge=1, le=5_000)] = 100,
+    ) -> dict[str, Any]:
+        """List a site's URLs with Firecrawl. Returns {results: [{title, url, snippet}]}.
+
+        With `search`, the most relevant come first.
+        """
+        order = {"search": search} if search else {}
+        reply = await self._post("/map", url=await self._client.check(url), limit=limit, **order)
+        with self._service.reading():
+            return hits(reply["links"][:limit], url="url", snippet="description")
+
+    async def firecrawl_crawl(
+        self, url: str, limit: PageCount = 10, depth: Depth = 2, timeout: Seconds = 90
+    ) -> dict[str, Any]:
+        """Read a site's pages as Markdown with Firecrawl, at one credit a page.
+
+        Returns {pages: [{url, title, markdown}], stopped}, where `stopped` is "done" or
+        "timeout". A timeout cancels the crawl and keeps what was read.
+        """
+        url = await self._client.check(url)
+        started = await self._post("/crawl", url=url, limit=limit, maxDiscoveryDepth=depth)
+        with self._service.reading():
+            job = self._service.url(f"/crawl/{quote(started['id'], safe='')}")
+            state = await self._finish(job, timeout)
+            if state["status"] not in ("completed", "scraping"):
+                raise ToolError(f"The crawl ended as {quoted(state['status'])}. Try web_crawl.")
+            stopped = "done" if state["status"] == "completed" else "timeout"
+            return labelled_data(stopped=stopped, pages=await self._pages(state, limit))
+
+    async def _finish(self, job: str, timeout: float) -> Any:
+        """The crawl's last state. One left running would go on spending credits."""
+        deadline = time.monotonic() + timeout
+        pause = 0.1
+        running = True
+        try:
+            while True:
+                state = await self._service.call("GET", job)
+                running = state["status"] == "scraping"
+                if not running or time.monotonic() + pause > deadline:
+                    return state
+                await asyncio.sleep(pause)
+                pause = min(pause * 2, _LONGEST_POLL)
+        finally:
+            if running:
+                with suppress(ToolError, TimeoutError):
+                    await asyncio.wait_for(self._service.call("DELETE", job), _CANCEL_SECONDS)
+
+    async def _pages(self, state: Any, limit: int) -> list[dict[str, str]]:
+        pages = list(map(_page, state.get("data") or []))
+        more = state["status"] == "completed"
+        while more and state.get("next") and len(pages) < limit:
+            state = await self._service.call("GET", state["next"])
+            more = bool(state.get("data"))
+            pages += map(_page, state.get("data") or [])
+        return pages[:limit]
+
+    async def _post(self, route: str, **body: object) -> Any:
+        reply = await self._service.call("POST", self._service.url(route), body)
+        with self._service.reading():
+            if reply.get("success") is False:
+                raise ToolError(f"Firecrawl failed: {quoted(reply.get('error'))}.")
+        return reply
+
+
+def _page(found: Any) -> dict[str, str]:
+    about = found.get("metadata") or {}
+    url = about.get("url") or about.get("sourceURL") or ""
+    return crawled_page(url, about.get("title") or "", found.get("markdown") or "")

@@ -1,0 +1,89 @@
+"""The `web_scrape` and `web_extract` tools."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from generalist.core import ToolError
+from generalist.tools._remote.web.client import Client, Request
+from generalist.tools._remote.web.fetching import Seconds
+from generalist.tools._remote.web.labels import labelled_data, labelled_text, quoted
+from generalist.tools._remote.web.parsers import Parsers
+from generalist.tools._remote.web.response import Response
+
+_NO_TEXT = "[The page has no text. If it is drawn by JavaScript, use the browser.]"
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    url: str
+    title: str
+    markdown: str
+    links: list[str]
+
+
+class Reading:
+    def __init__(self, client: Client, parsers: Parsers) -> None:
+        self._client = client
+        self._parsers = parsers
+
+    async def web_scrape(self, url: str, timeout: Seconds = 30) -> str:
+        """Read a web page or a PDF as Markdown, without menus and adverts.
+
+        No JavaScript runs. `timeout` applies to the download, and again to the parsing.
+        """
+        page = await self.read(Request(url, timeout=timeout))
+        heading = f"URL: {page.url}\n" + (f"Title: {page.title}\n" if page.title else "")
+        return labelled_text(f"{heading}\n{page.markdown or _NO_TEXT}")
+
+    async def web_extract(
+        self,
+        url: str,
+        selector: str | None = None,
+        what: Literal["elements", "links", "tables", "metadata"] | None = None,
+        timeout: Seconds = 30,
+    ) -> dict[str, Any]:
+        """Pick elements by CSS selector, links, tables or metadata out of a web page.
+
+        Returns {url, results}. By `what`, the results are:
+          elements  [{tag, text, attributes}] for each match; the default with a selector
+          links     [{url, text}], within the selector's matches if there is one
+          tables    [[[cell, ...], ...], ...], likewise
+          metadata  {title, language, canonical, json_ld, and each <meta> by name}; the default
+        """
+        response = await self._download(Request(url, timeout=timeout))
+        text = await asyncio.to_thread(response.text)
+        if text is None:
+            raise ToolError("That is not a web page. Use web_scrape for a PDF, else http_fetch.")
+        what = what or ("elements" if selector else "metadata")
+        job = {"do": "extract", "url": response.url, "what": what, "selector": selector}
+        results = await self._parsers.parse(job, text.encode(), timeout)
+        return labelled_data(url=response.url, results=results)
+
+    async def read(self, request: Request) -> Page:
+        response = await self._download(request)
+        text = await asyncio.to_thread(response.text)
+        if response.is_pdf:
+            job = {"do": "pdf"}
+            document = response.body
+        elif text is None:
+            raise ToolError(
+                f"That is {quoted(response.media_type)}, not a page or a PDF. Use http_fetch."
+            )
+        elif "html" in (response.media_type or text[:1024].lower()):
+            job = {"do": "page", "url": response.url}
+            document = text.encode()
+        else:
+            return Page(response.url, "", text, [])
+        return Page(response.url, **await self._parsers.parse(job, document, request.timeout))
+
+    async def _download(self, request: Request) -> Response:
+        response = await self._client.send(request)
+        if not response.ok:
+            raise ToolError(
+                f"The server answered with status {response.status}. "
+                "Check the URL, or see the reply with http_fetch."
+            )
+        if response.truncated:
+            raise ToolError("The document is incomplete or over 20 MiB. http_fetch gets its start.")
+        return response

@@ -1,0 +1,66 @@
+"""The `web_search` tool."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from generalist.core import ToolError
+from generalist.tools._remote.web.labels import labelled_data, quoted
+from generalist.tools._remote.web.service import Service
+
+Query = Annotated[str, Field(pattern=r"\S", max_length=2_000)]
+HitCount = Annotated[int, Field(ge=1, le=50)]
+
+_SECONDS = 30
+_NOTHING = {"note": "Nothing matched, or the engines turned the query away. Reword it, or wait."}
+_NO_JSON = "The user must add json to search.formats in the server's settings.yml."
+
+
+class Searching:
+    def __init__(self, searxng_url: str | None) -> None:
+        self._searxng_url = searxng_url
+
+    async def web_search(self, query: Query, limit: HitCount = 8) -> dict[str, Any]:
+        """Search the web. Returns {results: [{title, url, snippet}]}.
+
+        Read a result with web_scrape.
+        """
+        if self._searxng_url:
+            base = self._searxng_url.rstrip("/").removesuffix("/search")
+            service = Service("SearXNG", base, remedies={403: _NO_JSON})
+            reply = await service.get("/search", q=query, format="json")
+            with service.reading():
+                return hits(reply["results"][:limit], url="url", snippet="content")
+        try:
+            found = await asyncio.wait_for(asyncio.to_thread(_ddgs, query, limit), _SECONDS)
+        except TimeoutError:
+            raise ToolError(f"No search engine answered in {_SECONDS} s. Try again.") from None
+        return hits(found[:limit], url="href", snippet="body") | ({} if found else _NOTHING)
+
+
+def hits(found: Iterable[Mapping[str, Any]], *, url: str, snippet: str) -> dict[str, Any]:
+    """One shape for every engine, given the names that it has for two of the fields."""
+    names = {"title": "title", "url": url, "snippet": snippet}
+    return labelled_data(
+        results=[
+            {ours: str(hit.get(theirs) or "")[:2_000] for ours, theirs in names.items()}
+            for hit in found
+        ]
+    )
+
+
+def _ddgs(query: str, limit: int) -> list[dict[str, Any]]:
+    from ddgs import DDGS
+    from ddgs.exceptions import DDGSException
+
+    try:
+        return DDGS().text(query, max_results=limit)
+    except DDGSException as error:
+        if str(error).startswith("No results"):
+            return []
+        raise ToolError(
+            f"The search failed: {quoted(error)}. Wait and try again. If it goes on failing, "
+            "the user can set [tools.web_search] searxng_url."
+        ) from None

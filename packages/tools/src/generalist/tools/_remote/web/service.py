@@ -1,0 +1,84 @@
+"""A JSON API at an address that we or the user chose, and never the model."""
+
+import asyncio
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+from generalist.core import ToolError
+from generalist.tools._remote.web.client import Client, Request
+from generalist.tools._remote.web.labels import quoted
+from generalist.tools._remote.web.response import Response
+
+_LONGEST_BACK_OFF = 10
+
+
+@dataclass(frozen=True)
+class Service:
+    """It may be on a private network. No redirect is followed, so its headers go nowhere else."""
+
+    name: str
+    base: str
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    remedies: Mapping[int, str] = field(default_factory=dict)
+    """What to do about each status."""
+    timeout: float = 30
+
+    def url(self, route: str, **query: object) -> str:
+        parameters = f"?{urlencode(query, errors='replace')}" if query else ""
+        return f"{self.base.rstrip('/')}{route}{parameters}"
+
+    async def get(self, route: str, **query: object) -> Any:
+        return await self.call("GET", self.url(route, **query))
+
+    async def call(self, method: str, url: str, body: Mapping[str, Any] | None = None) -> Any:
+        """The decoded reply. A rate limit is waited out once, if the wait is short."""
+        if _origin(url) != _origin(self.base):
+            raise ToolError(f"{self.name} pointed to another host, {quoted(url)}. Not followed.")
+        headers = {"accept": "application/json", **self.headers}
+        if body is not None:
+            headers["content-type"] = "application/json"
+        content = None if body is None else json.dumps(body).encode()
+        request = Request(url, method, headers, content, self.timeout, follow_redirects=False)
+        client = Client([urlsplit(self.base).hostname or ""])
+        response = await client.send(request)
+        wait = response.headers.get("retry-after", "1")[:6]
+        if response.status == 429 and wait.isdecimal() and int(wait) <= _LONGEST_BACK_OFF:
+            await asyncio.sleep(int(wait))
+            response = await client.send(request)
+        return await asyncio.to_thread(self._decode, response)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """In this block, a reply of the wrong shape is a `ToolError`."""
+        try:
+            yield
+        except (LookupError, TypeError, AttributeError, ValueError):
+            raise ToolError(
+                f"{self.name} sent a reply in a form that is not known. Try again later, "
+                "or use another tool."
+            ) from None
+
+    def _decode(self, response: Response) -> Any:
+        if not response.ok:
+            usual = "Wait, then try again." if response.status == 429 else ""
+            raise ToolError(
+                f"{self.name} answered with status {response.status}: "
+                f"{quoted(response.headers.get('location') or response.text() or '')}. "
+                f"{self.remedies.get(response.status, usual)}".rstrip()
+            )
+        with self.reading():
+            return json.loads(response.body)
+
+
+def _origin(url: str) -> tuple[str, str]:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        parts = urlsplit("")
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ToolError(f"The service's address {quoted(url)} is not an http or https URL.")
+    return parts.scheme, parts.netloc.lower()

@@ -1,0 +1,111 @@
+"""The `weather` tool."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from generalist.core import ToolError
+from generalist.tools._remote.web.labels import labelled_data, quoted
+from generalist.tools._remote.web.searching import Query
+from generalist.tools._remote.web.service import Service
+
+_COORDINATES = re.compile(r"(-?\d+(?:\.\d+)?) *, *(-?\d+(?:\.\d+)?)")
+_REGIONS = ("admin2", "admin1", "country", "country_code")
+_ALIASES = {"uk": "gb", "usa": "us"}
+_CURRENT = {
+    "temperature_2m": "temperature",
+    "apparent_temperature": "feels_like",
+    "relative_humidity_2m": "humidity",
+    "precipitation": "precipitation",
+    "wind_speed_10m": "wind",
+}
+_DAILY = {
+    "temperature_2m_min": "low",
+    "temperature_2m_max": "high",
+    "precipitation_sum": "precipitation",
+    "precipitation_probability_max": "precipitation_chance",
+}
+_IMPERIAL = {
+    "temperature_unit": "fahrenheit",
+    "wind_speed_unit": "mph",
+    "precipitation_unit": "inch",
+}
+_WMO_CODES = {
+    0: "clear", 1: "mainly clear", 2: "partly cloudy", 3: "overcast", 45: "fog",
+    48: "freezing fog", 51: "light drizzle", 53: "drizzle", 55: "dense drizzle",
+    56: "light freezing drizzle", 57: "freezing drizzle", 61: "light rain", 63: "rain",
+    65: "heavy rain", 66: "light freezing rain", 67: "freezing rain", 71: "light snow",
+    73: "snow", 75: "heavy snow", 77: "snow grains", 80: "light showers", 81: "showers",
+    82: "violent showers", 85: "snow showers", 86: "heavy snow showers", 95: "thunderstorm",
+    96: "thunderstorm with hail", 99: "thunderstorm with heavy hail",
+}  # fmt: skip
+
+
+class Weather:
+    def __init__(self, forecasts: str | None, places: str | None) -> None:
+        self._forecasts = Service("Open-Meteo", forecasts or "https://api.open-meteo.com")
+        self._places = Service("Open-Meteo", places or "https://geocoding-api.open-meteo.com")
+
+    async def weather(
+        self,
+        place: Query,
+        days: Annotated[int, Field(ge=1, le=16)] = 3,
+        units: Literal["metric", "imperial"] = "metric",
+    ) -> dict[str, Any]:
+        """Get the weather now, and the forecast. Returns {place, units, current, daily, credit}.
+
+        `place` is like "Paris", "Paris, Texas" or "48.85, 2.35". Times are local to it.
+        """
+        with self._forecasts.reading():
+            name, latitude, longitude = await self._locate(place.strip())
+            reply = await self._forecasts.get(
+                "/v1/forecast",
+                latitude=latitude,
+                longitude=longitude,
+                current=",".join([*_CURRENT, "weather_code"]),
+                daily=",".join([*_DAILY, "weather_code"]),
+                forecast_days=days,
+                timezone="auto",
+                **(_IMPERIAL if units == "imperial" else {}),
+            )
+            columns = reply["daily"]
+            rows = [dict(zip(columns, r, strict=True)) for r in zip(*columns.values(), strict=True)]
+            symbols = reply.get("current_units", {}) | reply.get("daily_units", {})
+            return labelled_data(
+                place=name,
+                units={ours: symbols.get(theirs) for theirs, ours in (_CURRENT | _DAILY).items()},
+                current=_reading(reply["current"], _CURRENT),
+                daily=[_reading(row, _DAILY) for row in rows],
+                credit="Weather data by Open-Meteo.com (CC BY 4.0)",
+            )
+
+    async def _locate(self, place: str) -> tuple[str, float, float]:
+        if pair := _COORDINATES.fullmatch(place):
+            return place, float(pair[1]), float(pair[2])
+        # The service matches a bare name, so the region is matched here.
+        name, *regions = (part.strip() for part in place.split(","))
+        found = (await self._places.get("/v1/search", name=name, count=50)).get("results", [])
+        for candidate in found:
+            if all(_is_in(candidate, region) for region in regions if region):
+                return _full_name(candidate), candidate["latitude"], candidate["longitude"]
+        nearest = "; ".join(map(_full_name, found[:5]))
+        raise ToolError(
+            f"No place matches {place!r}. Spell out its region, or give 'latitude, longitude'."
+            + (f" There are: {quoted(nearest)}." if found else "")
+        )
+
+
+def _is_in(place: dict[str, Any], region: str) -> bool:
+    wanted = _ALIASES.get(region.casefold(), region.casefold())
+    return any(str(place.get(key, "")).casefold() == wanted for key in _REGIONS)
+
+
+def _full_name(place: dict[str, Any]) -> str:
+    return ", ".join(place[key] for key in ("name", "admin1", "country") if place.get(key))
+
+
+def _reading(values: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
+    conditions = _WMO_CODES.get(values["weather_code"], "unknown")
+    measured = {ours: values.get(theirs) for theirs, ours in names.items()}
+    return {"time": values["time"], "conditions": conditions, **measured}
