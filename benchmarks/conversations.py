@@ -3,7 +3,8 @@
 import random
 from itertools import accumulate
 
-from generalist.core import AssistantMessage, Entry, Text, ToolCall, ToolResult, Usage, UserMessage
+from generalist.core import AssistantMessage, Text, ToolCall, ToolResult, Usage, UserMessage
+from generalist.core._internal import Entry
 
 VOCABULARY = 20_000
 LETTERS = "eeettaaooiinnsshrdlcumwfgypbvk"

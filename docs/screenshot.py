@@ -16,12 +16,12 @@ from generalist.core import (
     Gate,
     Request,
     Session,
-    StreamItem,
     Text,
     TextDelta,
     ToolCall,
     ToolResult,
 )
+from generalist.core._internal import StreamItem
 from generalist.tools import CodeMode, builtin_tools
 from generalist.tui import TuiSettings
 from generalist.tui._app import Dashboard

@@ -6,7 +6,8 @@ from statistics import median
 
 from generalist.archive import FileArchive, Scope
 from generalist.conformance import ScriptedServer
-from generalist.core import AssistantMessage, Entry, Text, UserMessage
+from generalist.core import AssistantMessage, Text, UserMessage
+from generalist.core._internal import Entry
 
 from ..agents import GENERALIST, Agent
 from ..figures import Figure

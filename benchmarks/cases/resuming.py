@@ -6,7 +6,8 @@ from dataclasses import replace
 from statistics import median
 
 from generalist.archive import FileArchive, Scope
-from generalist.core import Compaction, Entry, UserMessage
+from generalist.core import UserMessage
+from generalist.core._internal import Compaction, Entry
 
 from ..agents import GENERALIST, Agent
 from ..conversations import Writer

@@ -8,7 +8,8 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from generalist.archive import FileArchive, Scope
-from generalist.core import Conversation, Entry, UserMessage
+from generalist.core import Conversation, UserMessage
+from generalist.core._internal import Entry
 
 from ..agents import Agent
 from ..conversations import Writer

@@ -11,7 +11,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from generalist.core import ToolCall
-from generalist.tools import CompressionSettings, Shaping, Surroundings
+from generalist.tools import Shaping, Surroundings
+from generalist.tools._internal import CompressionSettings
 
 from ..agents import Agent
 from ..figures import Figure

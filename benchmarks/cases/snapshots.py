@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from generalist.core import Checkpoint
+from generalist.core._internal import Checkpoint
 from generalist.tools import GitCheckpoints
 
 from ..agents import Agent

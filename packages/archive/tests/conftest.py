@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from generalist.archive import FileArchive, Memory, MemorySettings, Scope
+from generalist.archive import FileArchive, Memory, Scope
+from generalist.archive._internal import MemorySettings
 from generalist.core import (
     Agent,
     AlwaysAllow,

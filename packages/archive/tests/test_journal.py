@@ -9,18 +9,14 @@ import pytest
 from generalist.archive import FileArchive, Scope
 from generalist.core import (
     AssistantMessage,
-    Epoch,
-    GoalSet,
-    ModelChosen,
     NotStored,
-    PermissionsSet,
     QueueItem,
     StorageError,
     ToolCall,
     ToolResult,
-    Unqueued,
     UserMessage,
 )
+from generalist.core._internal import Epoch, GoalSet, ModelChosen, PermissionsSet, Unqueued
 
 WORK = QueueItem(1, "later", "follow_up")
 CALL = AssistantMessage((ToolCall("a", "python", {}),))

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from generalist.core import draft_folder
+from generalist.core._internal import draft_folder
 
 # The real command, which is killed at the moment that it would make its first file durable.
 KILLED = """

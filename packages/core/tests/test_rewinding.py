@@ -3,17 +3,14 @@ from hypothesis import strategies as st
 
 from generalist.core import (
     AssistantMessage,
-    Checkpoint,
-    Compaction,
     Conversation,
     Reasoning,
-    Redo,
-    Rewind,
     Text,
     ToolCall,
     ToolResult,
     UserMessage,
 )
+from generalist.core._internal import Checkpoint, Compaction, Redo, Rewind
 
 STEPS = st.sampled_from(["chat", "work", "crash", "compact", "undo", "redo"])
 

@@ -6,15 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from generalist.core import (
-    Agent,
-    Conversation,
-    Gate,
-    Redactor,
-    UserMessage,
-    secrets_in,
-    without_secrets,
-)
+from generalist.core import Agent, Conversation, Gate, Redactor, UserMessage
+from generalist.core._internal import secrets_in, without_secrets
 
 BODY = "aB3dE5gH7jK9mN1pQ2sT4vW6yZ8cF0iL3oR5"
 SHA = "9c478b0e6b9421f42440" + "37a81fcdda5b9da2ef00"

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from generalist.core import TerminalText, clip
+from generalist.core._internal import TerminalText, clip
 
 DRAWN = {
     "\x1b[1;31mred\x1b[0m \x1b(B\x1b[?25lplain\x07\n": "red plain\n",

@@ -4,17 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from generalist.core import (
-    Preview,
-    Redactor,
-    ThinkSplitter,
-    ToolCall,
-    clip,
-    decode,
-    one_line,
-    sanitise,
-    summarise_call,
-)
+from generalist.core import Preview, Redactor, ToolCall, sanitise
+from generalist.core._internal import ThinkSplitter, clip, decode, one_line, summarise_call
 
 ANY_TEXT = st.text(st.one_of(st.characters(), st.characters(categories=["Cc", "Cs", "Cf"])))
 

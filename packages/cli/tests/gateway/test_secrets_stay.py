@@ -3,8 +3,8 @@
 import pytest
 
 from generalist.conformance import Call, Reply
-from generalist.core import KEY_VARIABLES
-from generalist.providers import VENDOR_KEY_VARIABLES
+from generalist.core._internal import KEY_VARIABLES
+from generalist.providers._internal import VENDOR_KEY_VARIABLES
 
 # Every planted value holds this, so that one search also finds a part of any of them.
 MARK = "Zq7planted"

@@ -5,7 +5,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from generalist.tools import Browser, BrowserSettings, FetchSettings, Surroundings
+from generalist.tools import Browser, Surroundings
+from generalist.tools._internal import BrowserSettings, FetchSettings
 
 
 class Site(ThreadingHTTPServer):

@@ -18,7 +18,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from generalist.core import Checkpoint, NotStored, StorageError, ToolCall, ToolError
+from generalist.core import NotStored, StorageError, ToolCall, ToolError
+from generalist.core._internal import Checkpoint
 from generalist.tools import GitCheckpoints
 
 pytestmark = pytest.mark.integration

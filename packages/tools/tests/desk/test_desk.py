@@ -6,6 +6,7 @@ import pytest
 
 from generalist import core
 from generalist.core import AssistantMessage, CommandError, Text, ToolCall, ToolError
+from generalist.core._internal import Question
 from generalist.tools import Desk, Surroundings
 
 
@@ -43,7 +44,7 @@ def converse(desk):
 
             def hear(event):
                 events.append(event)
-                if isinstance(event, core.Question):
+                if isinstance(event, Question):
                     session.answer(event.id, answers.pop(0))
 
             session.subscribe(hear)

@@ -4,7 +4,7 @@ import tomllib
 import pytest
 
 from generalist.conformance import Call, Reply
-from generalist.tools import Plugins, PluginSettings, installed_extensions
+from generalist.tools._internal import Plugins, PluginSettings, installed_extensions
 
 FAULTY = """
 import sys

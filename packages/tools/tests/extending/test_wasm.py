@@ -9,7 +9,7 @@ import wasmtime
 
 from generalist.conformance import Call, Reply
 from generalist.core import ConfigError
-from generalist.tools import Plugins, PluginSettings
+from generalist.tools._internal import Plugins, PluginSettings
 
 MANIFEST = 'name = "probe"\ndescription = "A probe."\nmodule = "probe.wasm"\n'
 MODULE = """(module

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from generalist.core import ToolError, decode
+from generalist.core import ToolError
+from generalist.core._internal import decode
 
 WESTERN = [
     "café",

@@ -10,14 +10,8 @@ from hypothesis import strategies as st
 
 from generalist import core
 from generalist.core import AssistantMessage, CommandError, NotStored, Text, ToolCall, ToolError
-from generalist.tools import (
-    CodeMode,
-    KernelSettings,
-    Lessons,
-    LessonSettings,
-    Subagents,
-    Surroundings,
-)
+from generalist.tools import CodeMode, KernelSettings, Subagents, Surroundings
+from generalist.tools._internal import Lessons, LessonSettings
 
 WINDOW = 100_000
 
@@ -191,7 +185,8 @@ async def test_old_versions_go_and_a_full_book_can_still_change(tmp_path, lesson
 async def test_two_processes_lose_nothing(tmp_path, lessons):
     await keep(lessons, "a")
     code = (
-        "import pathlib, sys; from generalist.tools import Lessons, Surroundings\n"
+        "import pathlib, sys; from generalist.tools import Surroundings\n"
+        "from generalist.tools._internal import Lessons\n"
         "it = Lessons(Surroundings(*[pathlib.Path(sys.argv[1])] * 2, pathlib.Path(sys.argv[2])))\n"
         "for _ in range(20): it.rollback('L1')"
     )

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from generalist.core import CommandError, Progress
-from generalist.tools import Browser, Desk, Processes, Programs, Surroundings, Web, builtin_tools
+from generalist.tools import Browser, Desk, Surroundings, Web, builtin_tools
+from generalist.tools._internal import Processes, Programs
 from generalist.tools._remote.mcp.names import Names
 
 

@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from generalist.tools import Programs, Surroundings
+from generalist.tools import Surroundings
+from generalist.tools._internal import Programs
 
 
 @pytest.fixture

@@ -5,7 +5,8 @@ import psutil
 import pytest
 
 from generalist.core import ToolError
-from generalist.tools import Programs, Surroundings
+from generalist.tools import Surroundings
+from generalist.tools._internal import Programs
 
 FACTORING = """
 (declare-const a (_ BitVec {0})) (declare-const b (_ BitVec {0}))

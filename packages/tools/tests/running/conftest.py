@@ -17,16 +17,8 @@ from generalist.core import (
     ToolOutput,
     UserMessage,
 )
-from generalist.tools import (
-    CodeMode,
-    Kernel,
-    KernelSettings,
-    Processes,
-    Programs,
-    Sandbox,
-    Surroundings,
-    builtin_tools,
-)
+from generalist.tools import CodeMode, KernelSettings, Sandbox, Surroundings, builtin_tools
+from generalist.tools._internal import Kernel, Processes, Programs
 
 
 class Rig:

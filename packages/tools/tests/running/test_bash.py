@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from generalist.core import KEY_VARIABLES
+from generalist.core._internal import KEY_VARIABLES
 
 
 async def test_output_and_exit_status(bash, project):

@@ -8,7 +8,8 @@ import zipfile
 import pytest
 
 from generalist.core import Decision, Gate
-from generalist.tools import CodeMode, Kernel, KernelSettings, Surroundings
+from generalist.tools import CodeMode, KernelSettings, Surroundings
+from generalist.tools._internal import Kernel
 
 
 @pytest.fixture

@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from generalist.core import CommandError, Redactor, ToolError
-from generalist.tools import Processes, Surroundings
+from generalist.tools import Surroundings
+from generalist.tools._internal import Processes
 
 SECRET = "sk-very-secret-key"
 

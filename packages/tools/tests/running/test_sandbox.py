@@ -9,16 +9,10 @@ from types import SimpleNamespace
 import pytest
 
 from generalist.core import ConfigError, Redactor
-from generalist.tools import (
-    CodeMode,
-    KernelSettings,
-    Processes,
-    Sandbox,
-    Surroundings,
-    builtin_tools,
-)
 from generalist.host.sandbox import seatbelt
 from generalist.host.sandbox.layout import Layout
+from generalist.tools import CodeMode, KernelSettings, Sandbox, Surroundings, builtin_tools
+from generalist.tools._internal import Processes
 
 integration = pytest.mark.integration
 GIT = "git -c user.name=A -c user.email=a@example.com -c protocol.file.allow=always"

@@ -1,6 +1,7 @@
 import pytest
 
-from generalist.tools import SkillLibrary, Skills, SkillSettings, Surroundings
+from generalist.tools import Surroundings
+from generalist.tools._internal import SkillLibrary, Skills, SkillSettings
 
 
 class Owner:

@@ -2,7 +2,8 @@ import pytest
 
 from generalist import core
 from generalist.core import ConfigError, PermissionDenied
-from generalist.tools import SkillDrafts, SkillSettings
+from generalist.core._internal import Question
+from generalist.tools._internal import SkillDrafts, SkillSettings
 
 
 class Model:
@@ -30,7 +31,7 @@ async def draft(owner, answer, name="notes", body="Write notes."):
 
         def hear(event):
             events[type(event)] = event
-            if isinstance(event, core.Question):
+            if isinstance(event, Question):
                 session.answer(event.id, answer)
 
         session.subscribe(hear)

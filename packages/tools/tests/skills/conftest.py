@@ -3,7 +3,8 @@ import json
 import pytest
 
 from generalist import core
-from generalist.tools import Skills, SkillSettings, Surroundings
+from generalist.tools import Surroundings
+from generalist.tools._internal import Skills, SkillSettings
 
 
 class Model:

@@ -120,7 +120,8 @@ def test_any_file_is_loaded_or_reported(load, parts):
 def test_the_bundled_skills_load_without_yaml(tmp_path):
     code = (
         "import sys; from pathlib import Path; from generalist import tools; here = Path.cwd()\n"
-        "skills = tools.Skills(tools.Surroundings(here, here, here), here, tools.SkillSettings())\n"
+        "from generalist.tools._internal import Skills\n"
+        "skills = Skills(tools.Surroundings(here, here, here), here, tools.SkillSettings())\n"
         "print(len(skills.catalogue().entries), skills.catalogue().problems, 'yaml' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path) == b"8 [] False\n"

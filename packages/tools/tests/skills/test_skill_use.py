@@ -8,7 +8,8 @@ import pytest
 
 from generalist import core
 from generalist.core import TableShown
-from generalist.tools import CodeMode, Sandbox, Skills, SkillSettings
+from generalist.tools import CodeMode, Sandbox
+from generalist.tools._internal import Skills, SkillSettings
 
 LARGE = 200_000
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from generalist.core import TableShown
-from generalist.tools import Postures, PostureSettings, Sops
+from generalist.tools._internal import Postures, PostureSettings, Sops
 
 RELEASE = """\
 description = "Cut a release"

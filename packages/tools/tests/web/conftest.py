@@ -10,7 +10,8 @@ from urllib.parse import parse_qsl, urlsplit
 import httpx
 import pytest
 
-from generalist.tools import FetchSettings, SearchSettings, Surroundings, Web
+from generalist.tools import Surroundings, Web
+from generalist.tools._internal import FetchSettings, SearchSettings
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 import pytest
 
 from generalist import core
+from generalist.core._internal import command_table
 from generalist.tui._dialogs.files import FilesDialog
 from generalist.tui._dialogs.find import FindDialog
 from generalist.tui._dialogs.help import HelpDialog
@@ -32,7 +33,7 @@ async def dialog(request, session):
     session.queue.add(BAD, "steer")
     return {
         "help": lambda: HelpDialog(
-            core.TableShown(BAD, ("Key", "Does"), ((BAD, BAD),)), core.command_table()
+            core.TableShown(BAD, ("Key", "Does"), ((BAD, BAD),)), command_table()
         ),
         "queue": lambda: QueueDialog(session, lambda: True),
         "reasoning": lambda: ReasoningDialog(log),
@@ -60,11 +61,11 @@ async def test_it_survives_any_text_and_size_and_keeps_its_keys(show, dialog, ke
 
 async def test_help_lists_the_keys_and_scrolls_to_the_last_command(show):
     keys = core.TableShown("Keys", ("Key", "Does"), (("F9", "x"),))
-    async with show(HelpDialog(keys, core.command_table())) as app:
+    async with show(HelpDialog(keys, command_table())) as app:
         assert "F9" in app.text
         await app.wheel()
         await app.sees("↑ 3 more lines above")
         await app.keys("end")
-        await app.sees(core.command_table().rows[-1][0])
+        await app.sees(command_table().rows[-1][0])
         await app.keys("f1")
         assert await app.result() is None

@@ -5,7 +5,8 @@ import pytest
 from textual import events
 from textual.screen import Screen
 
-from generalist.core import DECISION_KEYS, Decision, PermissionAsked, PermissionRequest, ToolCall
+from generalist.core import Decision, PermissionAsked, PermissionRequest, ToolCall
+from generalist.core._internal import DECISION_KEYS
 from generalist.tui._dialogs import permission
 from generalist.tui._dialogs.history import HistoryDialog
 from generalist.tui._dialogs.question import question_dialog

@@ -16,7 +16,8 @@ from generalist.archive._inputs import Inputs
 from generalist.archive._journal import FileJournal, JournalFile
 from generalist.archive._scope import Scope
 from generalist.archive._search.search import Search
-from generalist.core import Entry, Journal, Match, Resumed, StorageError, Stored
+from generalist.core import Resumed, StorageError
+from generalist.core._internal import Entry, Journal, Match, Stored
 
 T = TypeVar("T")
 

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from generalist.archive import _disk, _format
 from generalist.archive._scope import Scope
-from generalist.core import Entry, NameTaken, NotStored, StorageError, one_line
+from generalist.core import NameTaken, NotStored, StorageError
+from generalist.core._internal import Entry, one_line
 
 AUTOSAVE = "autosave"
 SUFFIX = ".jsonl"

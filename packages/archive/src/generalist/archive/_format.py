@@ -13,15 +13,8 @@ from typing import Annotated, Any, get_args
 from pydantic import Field, TypeAdapter, ValidationError
 
 from generalist.archive._scope import Scope
-from generalist.core import (
-    AssistantMessage,
-    Block,
-    Conversation,
-    Entry,
-    Reasoning,
-    StorageError,
-    ToolCall,
-)
+from generalist.core import AssistantMessage, Block, Conversation, Reasoning, StorageError, ToolCall
+from generalist.core._internal import Entry
 
 FORMAT = "generalist-conversation"
 VERSION = 1

@@ -10,19 +10,8 @@ from itertools import islice
 from generalist.archive import _disk, _format
 from generalist.archive._folder import OPEN, Item
 from generalist.archive._scope import Scope
-from generalist.core import (
-    AssistantMessage,
-    Entry,
-    GoalSet,
-    QueueItem,
-    Retraction,
-    Rewind,
-    StorageError,
-    Stored,
-    ToolResult,
-    UserMessage,
-    one_line,
-)
+from generalist.core import AssistantMessage, QueueItem, StorageError, ToolResult, UserMessage
+from generalist.core._internal import Entry, GoalSet, Retraction, Rewind, Stored, one_line
 
 _TITLE_WIDTH = 72
 _LINES = 100

@@ -11,16 +11,8 @@ from pathlib import Path
 from generalist.archive import _disk, _format
 from generalist.archive._folder import OPEN, PENDING, UNATTENDED
 from generalist.archive._scope import Scope
-from generalist.core import (
-    Entry,
-    Epoch,
-    GoalSet,
-    ModelChosen,
-    PermissionsSet,
-    QueueItem,
-    StorageError,
-    UserMessage,
-)
+from generalist.core import QueueItem, StorageError, UserMessage
+from generalist.core._internal import Entry, Epoch, GoalSet, ModelChosen, PermissionsSet
 
 
 class JournalFile:

@@ -13,7 +13,8 @@ from generalist.cli._arguments import Options
 from generalist.cli._failure import complain
 from generalist.cli._sessions import confirmed
 from generalist.cli._setup.place import Place
-from generalist.core import Checkpoint, ConfigError, NotStored, byte_size, one_line, sanitise
+from generalist.core import ConfigError, NotStored, sanitise
+from generalist.core._internal import Checkpoint, byte_size, one_line
 from generalist.tools import GitCheckpoints
 
 

@@ -9,7 +9,8 @@ from contextlib import suppress
 from generalist.cli import _exit
 from generalist.cli._arguments import UsageError
 from generalist.cli._setup.profile import Profile
-from generalist.core import ConfigError, GeneralistError, NotStored, Redactor, one_line
+from generalist.core import ConfigError, GeneralistError, NotStored, Redactor
+from generalist.core._internal import one_line
 
 
 def complain(message: str) -> None:

@@ -8,7 +8,8 @@ from generalist.cli._setup.profile import Profile
 from generalist.cli._setup.writing import remember_model, remember_variable
 from generalist.core import ChoiceAsked, ConfigError, Option, TextAsked
 from generalist.inference_mlx import EmbeddedProvider
-from generalist.providers import KEYED_VENDORS, LOCAL_URL, find_local_models, suggested_models
+from generalist.providers import KEYED_VENDORS, find_local_models, suggested_models
+from generalist.providers._internal import LOCAL_URL
 from generalist.tui import TuiSettings, ask_at_start
 
 

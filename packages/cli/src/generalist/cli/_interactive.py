@@ -21,12 +21,11 @@ from generalist.core import (
     GeneralistError,
     MissingKey,
     Notice,
-    PolicySettings,
     Session,
     StorageError,
-    TurnOutcome,
     sanitise,
 )
+from generalist.core._internal import PolicySettings, TurnOutcome
 from generalist.repl import ReplSettings, run_repl
 from generalist.tui import TuiSettings, run_tui
 

@@ -5,7 +5,7 @@ from generalist.cli._arguments import Options, UsageError
 from generalist.cli._failure import complain
 from generalist.cli._listing import print_rows
 from generalist.cli._setup.assembly import read_setup
-from generalist.tools import Lessons, LessonSettings
+from generalist.tools._internal import Lessons, LessonSettings
 
 
 def manage(options: Options) -> int:

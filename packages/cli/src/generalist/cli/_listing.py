@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from generalist.cli._arguments import Options
 from generalist.cli._failure import complain
-from generalist.core import one_line
+from generalist.core._internal import one_line
 
 _LONGEST_CELL = 400
 

@@ -10,7 +10,8 @@ from generalist.cli._arguments import Options, UsageError
 from generalist.cli._failure import complain
 from generalist.cli._setup.assembly import read_setup
 from generalist.cli._unattended import Unattended
-from generalist.core import CommandError, JsonObject, Notice, one_line
+from generalist.core import CommandError, Notice
+from generalist.core._internal import JsonObject, one_line
 from generalist.tools import Mcp
 
 _ADD_USAGE = "generalist mcp add NAME URL, or generalist mcp add NAME -- COMMAND [ARGUMENTS]"

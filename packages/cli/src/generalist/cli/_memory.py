@@ -6,13 +6,15 @@ import json
 from contextlib import aclosing
 from pathlib import Path
 
-from generalist.archive import Memory, MemorySettings
+from generalist.archive import Memory
+from generalist.archive._internal import MemorySettings
 from generalist.cli import _exit
 from generalist.cli._arguments import Options, UsageError
 from generalist.cli._failure import complain
 from generalist.cli._listing import print_rows
 from generalist.cli._setup.assembly import read_setup
-from generalist.core import one_line, sanitise
+from generalist.core import sanitise
+from generalist.core._internal import one_line
 
 
 def manage(options: Options) -> int:

@@ -12,7 +12,8 @@ from generalist.cli._listing import print_rows
 from generalist.cli._setup.assembly import read_setup
 from generalist.cli._setup.models import Models
 from generalist.cli._setup.writing import remember_model
-from generalist.core import Model, ProviderError, one_line
+from generalist.core import Model, ProviderError
+from generalist.core._internal import one_line
 
 
 def manage(options: Options) -> int:

@@ -6,7 +6,7 @@ from generalist.cli._failure import complain
 from generalist.cli._listing import print_rows
 from generalist.cli._setup.assembly import read_setup
 from generalist.core import sanitise
-from generalist.tools import Postures, PostureSettings, Skills, SkillSettings, Sops
+from generalist.tools._internal import Postures, PostureSettings, Skills, SkillSettings, Sops
 
 
 def trust(options: Options) -> int:

@@ -13,15 +13,16 @@ from generalist.cli._arguments import Options, UsageError
 from generalist.cli._failure import complain
 from generalist.cli._setup.place import Place
 from generalist.cli._setup.profile import Environment
-from generalist.core import (
-    Conversation,
+from generalist.core import Conversation
+from generalist.core._internal import (
     Stored,
     as_document,
     conversation_table,
     delete_conversation,
     one_line,
 )
-from generalist.tools import SavedOutputs, SeenFiles, Shaping
+from generalist.tools import SeenFiles, Shaping
+from generalist.tools._internal import SavedOutputs
 
 
 def manage(options: Options) -> int:

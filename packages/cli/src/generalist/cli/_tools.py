@@ -12,7 +12,7 @@ from generalist.cli._arguments import Options
 from generalist.cli._failure import complain
 from generalist.cli._setup.assembly import read_setup
 from generalist.cli._setup.toolset import equip
-from generalist.core import one_line
+from generalist.core._internal import one_line
 
 _LONGEST_LINE = 400
 

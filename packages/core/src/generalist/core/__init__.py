@@ -1,9 +1,6 @@
 """Messages, events, the agent loop and the permission gate. No network, database or terminal."""
 
-from generalist.core._commands.catalogue import command_table
 from generalist.core._commands.completion import Completion
-from generalist.core._commands.conversations import conversation_table
-from generalist.core._drafts import draft_folder, remove_abandoned_drafts
 from generalist.core._errors import (
     AuthFailed,
     CallUnreadable,
@@ -32,7 +29,6 @@ from generalist.core._events import (
     CompactionEnded,
     CompactionStarted,
     Event,
-    EventListener,
     Notice,
     PermissionDecided,
     Progress,
@@ -47,63 +43,31 @@ from generalist.core._events import (
     ToolOutput,
     ToolStarted,
     TurnEnded,
-    TurnOutcome,
     TurnStarted,
     UsageReported,
 )
-from generalist.core._extensions.deletion import delete_conversation
 from generalist.core._extensions.extension import Extension, Host, SlashCommand
 from generalist.core._extensions.toolset import Toolset
 from generalist.core._gate.gate import Gate
-from generalist.core._gate.grants import Grant, conversation_of
-from generalist.core._gate.handlers import (
-    DECISION_KEYS,
-    AlwaysAllow,
-    AlwaysDeny,
-    ByName,
-    Interactive,
-)
-from generalist.core._gate.permissions import Decision, PermissionHandler, PermissionRequest, Policy
-from generalist.core._gate.preview import Preview, summarise_call
+from generalist.core._gate.grants import Grant
+from generalist.core._gate.handlers import AlwaysAllow, AlwaysDeny, ByName, Interactive
+from generalist.core._gate.permissions import Decision, PermissionRequest
+from generalist.core._gate.preview import Preview
 from generalist.core._gate.rules import Rules
-from generalist.core._gate.secret_guard import SecretGuard
-from generalist.core._log.checkpoints import Checkpoints, Doubt, Plan, Reverted
 from generalist.core._log.conversation import Conversation
-from generalist.core._log.entries import (
-    Checkpoint,
-    Compaction,
-    Entry,
-    Epoch,
-    GoalSet,
-    ImagesDropped,
-    ModelChosen,
-    PermissionsSet,
-    QueueItem,
-    QueueMode,
-    QueueMoved,
-    Redo,
-    Retraction,
-    Rewind,
-    Unqueued,
-)
-from generalist.core._log.storage import Archive, Journal, Match, Resumed, Stored
-from generalist.core._log.transcript import as_document
-from generalist.core._loop.adviser import Adviser, Report
+from generalist.core._log.entries import QueueItem
+from generalist.core._log.storage import Archive, Resumed
 from generalist.core._loop.agent import Agent
 from generalist.core._loop.delegation import delegate
 from generalist.core._loop.limits import Budget, ContextPolicy
 from generalist.core._loop.model import Model
-from generalist.core._loop.settings import AgentSettings, PolicySettings, Settings, ToolsSettings
-from generalist.core._loop.turn import Guidance
 from generalist.core._messages import (
     AssistantMessage,
     Attachment,
     Block,
     Image,
-    JsonObject,
     Message,
     Reasoning,
-    StopReason,
     Text,
     ToolCall,
     ToolResult,
@@ -111,9 +75,8 @@ from generalist.core._messages import (
     UserMessage,
 )
 from generalist.core._model.fenced import FencedProvider
-from generalist.core._model.limits import ReplyLimits, ReplyMeter
-from generalist.core._model.progress import ProgressLines
-from generalist.core._model.provider import Effort, Provider, Request, StreamItem
+from generalist.core._model.limits import ReplyLimits
+from generalist.core._model.provider import Provider, Request
 from generalist.core._model.replies import RetryPolicy
 from generalist.core._session.events import (
     BusyChanged,
@@ -125,7 +88,6 @@ from generalist.core._session.events import (
     ExitRequested,
     Option,
     PermissionAsked,
-    Question,
     QuestionClosed,
     QueueChanged,
     StatusChanged,
@@ -136,36 +98,16 @@ from generalist.core._session.events import (
     TodoItem,
     ViewRequested,
 )
-from generalist.core._session.files import FileMatch
-from generalist.core._session.lines import as_edit_of, as_prompt, kind_of
+from generalist.core._session.lines import as_edit_of, as_prompt
 from generalist.core._session.models import ModelSource
 from generalist.core._session.session import Session, Status
-from generalist.core._text.decoding import Encoding, decode, detect_encoding
-from generalist.core._text.display import byte_size, one_line, reveal, sanitise
-from generalist.core._text.fencing import in_fence
-from generalist.core._text.names import fold_look_alikes, look_alike_paths
-from generalist.core._text.secret_rules import (
-    KEY_VARIABLES,
-    Secret,
-    is_secret_file_name,
-    is_secret_name,
-    may_hold_secret,
-    secrets_in,
-    without_secrets,
-)
+from generalist.core._text.display import sanitise
 from generalist.core._text.secrets import Redactor
-from generalist.core._text.shaping import Excerpt, clip, well_formed
-from generalist.core._text.terminal import TerminalText
-from generalist.core._text.thinking import ThinkSplitter
-from generalist.core._tools.function import as_tool, tool
+from generalist.core._tools.function import tool
 from generalist.core._tools.tool import StatefulTool, Tool, ToolContext, ToolSpec
 
 __all__ = [
-    "DECISION_KEYS",
-    "KEY_VARIABLES",
-    "Adviser",
     "Agent",
-    "AgentSettings",
     "AlwaysAllow",
     "AlwaysDeny",
     "Archive",
@@ -178,12 +120,9 @@ __all__ = [
     "ByName",
     "CallBegun",
     "CallUnreadable",
-    "Checkpoint",
-    "Checkpoints",
     "ChoiceAsked",
     "CommandError",
     "CommandStarted",
-    "Compaction",
     "CompactionEnded",
     "CompactionStarted",
     "Completion",
@@ -195,36 +134,21 @@ __all__ = [
     "ConversationOpened",
     "CopyRequested",
     "Decision",
-    "Doubt",
     "DraftRestored",
-    "Effort",
-    "Encoding",
-    "Entry",
-    "Epoch",
     "Event",
-    "EventListener",
-    "Excerpt",
     "ExitRequested",
     "Extension",
     "FencedProvider",
-    "FileMatch",
     "Gate",
     "GeneralistError",
-    "GoalSet",
     "Grant",
-    "Guidance",
     "Host",
     "Image",
     "ImageRejected",
-    "ImagesDropped",
     "Interactive",
-    "Journal",
-    "JsonObject",
-    "Match",
     "Message",
     "MissingKey",
     "Model",
-    "ModelChosen",
     "ModelNotFound",
     "ModelSource",
     "NameTaken",
@@ -235,64 +159,41 @@ __all__ = [
     "PermissionAsked",
     "PermissionDecided",
     "PermissionDenied",
-    "PermissionHandler",
     "PermissionRequest",
-    "PermissionsSet",
-    "Plan",
-    "Policy",
-    "PolicySettings",
     "Preview",
     "Progress",
-    "ProgressLines",
     "PromptCommitted",
     "Provider",
     "ProviderError",
-    "Question",
     "QuestionClosed",
     "QueueChanged",
     "QueueItem",
-    "QueueMode",
-    "QueueMoved",
     "RateLimited",
     "Reasoning",
     "ReasoningDelta",
     "Redactor",
-    "Redo",
     "ReplyCommitted",
     "ReplyDiscarded",
     "ReplyLimits",
-    "ReplyMeter",
     "ReplyTooLarge",
-    "Report",
     "Request",
     "RequestStarted",
     "Resumed",
-    "Retraction",
     "RetryPolicy",
     "Retrying",
-    "Reverted",
-    "Rewind",
     "Rules",
-    "Secret",
-    "SecretGuard",
     "Session",
-    "Settings",
     "SlashCommand",
     "StatefulTool",
     "Status",
     "StatusChanged",
-    "StopReason",
     "StorageError",
-    "Stored",
-    "StreamItem",
     "StreamStalled",
     "TableShown",
-    "TerminalText",
     "Text",
     "TextAsked",
     "TextDelta",
     "TextShown",
-    "ThinkSplitter",
     "TodoChanged",
     "TodoItem",
     "Tool",
@@ -304,45 +205,17 @@ __all__ = [
     "ToolResult",
     "ToolSpec",
     "ToolStarted",
-    "ToolsSettings",
     "ToolsUnsupported",
     "Toolset",
     "TurnEnded",
-    "TurnOutcome",
     "TurnStarted",
-    "Unqueued",
     "Usage",
     "UsageReported",
     "UserMessage",
     "ViewRequested",
-    "as_document",
     "as_edit_of",
     "as_prompt",
-    "as_tool",
-    "byte_size",
-    "clip",
-    "command_table",
-    "conversation_of",
-    "conversation_table",
-    "decode",
     "delegate",
-    "delete_conversation",
-    "detect_encoding",
-    "draft_folder",
-    "fold_look_alikes",
-    "in_fence",
-    "is_secret_file_name",
-    "is_secret_name",
-    "kind_of",
-    "look_alike_paths",
-    "may_hold_secret",
-    "one_line",
-    "remove_abandoned_drafts",
-    "reveal",
     "sanitise",
-    "secrets_in",
-    "summarise_call",
     "tool",
-    "well_formed",
-    "without_secrets",
 ]

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Literal, Protocol
 
 from pydantic import PositiveFloat, PositiveInt
 
-from generalist.core import Agent, Archive, Effort, Extension, JsonObject, Policy, Session, Settings
+from generalist.core import Agent, Archive, Extension, Session
+from generalist.core._internal import Effort, JsonObject, Policy, Settings
 
 if TYPE_CHECKING:
     from generalist.gateway._planning.tools import Planning

@@ -3,7 +3,8 @@
 import re
 
 from generalist import core
-from generalist.core import Event, in_fence, sanitise
+from generalist.core import Event, sanitise
+from generalist.core._internal import in_fence
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~]")
 _NO_SCREEN = "That command is for the terminal's own screen."

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from generalist.core import JsonObject, Notice, Progress
+from generalist.core import Notice, Progress
+from generalist.core._internal import JsonObject
 
 if TYPE_CHECKING:
     from generalist.inference_mlx._mtp import MtpHead

@@ -5,7 +5,8 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from generalist.core import AssistantMessage, ContextOverflow, Progress, Request, StreamItem, Usage
+from generalist.core import AssistantMessage, ContextOverflow, Progress, Request, Usage
+from generalist.core._internal import StreamItem
 from generalist.inference_mlx._chat.format import ChatFormat
 from generalist.inference_mlx._contracts import Decoded, Loaded, Prefilled
 from generalist.inference_mlx._decoding.decoder import Decoder

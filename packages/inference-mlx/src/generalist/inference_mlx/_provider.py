@@ -9,18 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from generalist.core import (
-    ConfigError,
-    EventListener,
-    FencedProvider,
-    Notice,
-    Progress,
-    ProviderError,
-    Request,
-    StreamItem,
-    byte_size,
-    one_line,
-)
+from generalist.core import ConfigError, FencedProvider, Notice, Progress, ProviderError, Request
+from generalist.core._internal import EventListener, StreamItem, byte_size, one_line
 from generalist.inference_mlx._settings import EngineSettings
 from generalist.inference_mlx._worker import Worker
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt
 
-from generalist.core import Settings
+from generalist.core._internal import Settings
 
 
 class EngineSettings(Settings):

@@ -7,20 +7,13 @@ from generalist.providers._prices import estimate_cost
 from generalist.providers._responses.provider import Responses
 from generalist.providers._vendors.facts import Window
 from generalist.providers._vendors.opening import open_provider, suggested_models
-from generalist.providers._vendors.records import (
-    KEYED_VENDORS,
-    LOCAL_URL,
-    PROVIDER_NAMES,
-    VENDOR_KEY_VARIABLES,
-)
+from generalist.providers._vendors.records import KEYED_VENDORS, PROVIDER_NAMES
 from generalist.providers._vendors.remote import RemoteProvider
 from generalist.providers._vendors.settings import ProviderSettings
 
 __all__ = [
     "KEYED_VENDORS",
-    "LOCAL_URL",
     "PROVIDER_NAMES",
-    "VENDOR_KEY_VARIABLES",
     "AnthropicMessages",
     "ChatCompletions",
     "ProviderSettings",

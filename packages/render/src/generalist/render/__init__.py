@@ -10,11 +10,10 @@ from generalist.render._blocks import (
 )
 from generalist.render._calls.call import CallBlock
 from generalist.render._calls.preview import PermissionBlock, PreviewBlock
-from generalist.render._editor import edit_line, edit_text
+from generalist.render._editor import edit_text
 from generalist.render._lines import Block, ColourSystem, Line, fit, to_ansi
 from generalist.render._markdown.parts import MarkdownPart, MarkdownParts
 from generalist.render._markdown.stream import MarkdownStream
-from generalist.render._pastes import line_of, mark_pasted, unmarked
 from generalist.render._theme import ANSI, DARK, LIGHT, MONO, Theme
 from generalist.render._todo import TodoBlock
 from generalist.render._transcript import event_block, transcript
@@ -41,13 +40,9 @@ __all__ = [
     "TextBlock",
     "Theme",
     "TodoBlock",
-    "edit_line",
     "edit_text",
     "event_block",
     "fit",
-    "line_of",
-    "mark_pasted",
     "to_ansi",
     "transcript",
-    "unmarked",
 ]

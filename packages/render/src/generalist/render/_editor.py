@@ -6,7 +6,8 @@ import shlex
 import tempfile
 from pathlib import Path
 
-from generalist.core import CommandError, as_edit_of, decode
+from generalist.core import CommandError, as_edit_of
+from generalist.core._internal import decode
 
 
 async def edit_text(text: str) -> str:

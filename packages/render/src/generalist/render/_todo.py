@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from rich.segment import Segment
 
-from generalist.core import TodoItem, one_line
+from generalist.core import TodoItem
+from generalist.core._internal import one_line
 from generalist.render._lines import BOLD, Block, Line, fit
 from generalist.render._theme import Theme
 

@@ -2,7 +2,8 @@
 
 import os
 
-from generalist.core import Session, TurnOutcome
+from generalist.core import Session
+from generalist.core._internal import TurnOutcome
 from generalist.repl._settings import ReplSettings
 
 

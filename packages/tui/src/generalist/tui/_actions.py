@@ -4,8 +4,9 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from generalist import core
-from generalist.core import CommandError, Event, Notice, Session, TableShown, one_line
-from generalist.render import edit_line
+from generalist.core import CommandError, Event, Notice, Session, TableShown
+from generalist.core._internal import one_line
+from generalist.render._internal import edit_line
 from generalist.tui._board import Board
 from generalist.tui._composer.composer import Composer
 from generalist.tui._dialogs.reasoning_log import ReasoningLog

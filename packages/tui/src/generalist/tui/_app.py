@@ -13,7 +13,9 @@ from textual import events, work
 
 from generalist import core
 from generalist.core import Event, Session
-from generalist.render import DARK, MarkdownBlock, mark_pasted
+from generalist.core._internal import Question
+from generalist.render import DARK, MarkdownBlock
+from generalist.render._internal import mark_pasted
 from generalist.tui._actions import Actions
 from generalist.tui._board import Board
 from generalist.tui._keys import ACTS, KEYS
@@ -177,7 +179,7 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
         if isinstance(event, core.TurnEnded):
             self._worth_a_bell = event.outcome not in ("interrupted", "denied")
         finished = event == core.BusyChanged(False) and self._worth_a_bell
-        from_the_model = isinstance(event, core.Question) and self.board.progress.calls
+        from_the_model = isinstance(event, Question) and self.board.progress.calls
         if finished or from_the_model or isinstance(event, core.PermissionAsked):
             self._worth_a_bell = False
             if self._settings.bell:

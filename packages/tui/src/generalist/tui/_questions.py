@@ -3,7 +3,8 @@
 import math
 from typing import TYPE_CHECKING
 
-from generalist.core import Question, Session
+from generalist.core import Session
+from generalist.core._internal import Question
 
 if TYPE_CHECKING:
     from generalist.tui._app import Dashboard

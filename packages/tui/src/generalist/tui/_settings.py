@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from generalist.core import Settings
+from generalist.core._internal import Settings
 
 ThinkingDisplay = Literal["full", "current", "off"]
 

@@ -16,17 +16,14 @@ from generalist.archive._scope import Scope
 from generalist.core import (
     Conversation,
     Grant,
-    JsonObject,
-    Match,
     StorageError,
     Tool,
     ToolContext,
     ToolError,
     ToolSpec,
-    as_document,
-    one_line,
     tool,
 )
+from generalist.core._internal import JsonObject, Match, as_document, one_line
 
 Reach: TypeAlias = Literal["current", "global", "other_projects", "all"]
 

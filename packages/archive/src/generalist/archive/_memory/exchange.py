@@ -12,7 +12,8 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationErro
 
 from generalist.archive import _disk
 from generalist.archive._memory.episode import Episode, id_for
-from generalist.core import ConfigError, StorageError, decode
+from generalist.core import ConfigError, StorageError
+from generalist.core._internal import decode
 
 _FORMAT = "generalist-memory"
 _VERSION = 1

@@ -27,11 +27,9 @@ from generalist.core import (
     Tool,
     TurnEnded,
     UserMessage,
-    byte_size,
-    clip,
-    one_line,
     sanitise,
 )
+from generalist.core._internal import byte_size, clip, one_line
 
 if TYPE_CHECKING:
     from generalist.archive._memory.store import Store

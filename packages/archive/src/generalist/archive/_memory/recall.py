@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from generalist.archive._memory import terms
-from generalist.core import UserMessage, one_line
+from generalist.core import UserMessage
+from generalist.core._internal import one_line
 
 if TYPE_CHECKING:
     from generalist.archive._memory.store import Found

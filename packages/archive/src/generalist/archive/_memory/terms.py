@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import chain
 
-from generalist.core import one_line
+from generalist.core._internal import one_line
 
 # Thai, Lao, kana, Chinese and Hangul: scripts in which spaces do not set words apart.
 _UNSPACED = "\u0e00-\u0eff\u3041-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U000323af"

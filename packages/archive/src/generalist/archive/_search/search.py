@@ -8,7 +8,8 @@ from generalist.archive import _disk
 from generalist.archive._folder import Folder, Item
 from generalist.archive._glance import glance
 from generalist.archive._search import text
-from generalist.core import Match, StorageError, sanitise
+from generalist.core import StorageError, sanitise
+from generalist.core._internal import Match
 
 if TYPE_CHECKING:
     from generalist.archive._search.index import Index

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from generalist.core import AssistantMessage, Entry, ToolResult, UserMessage, one_line, sanitise
+from generalist.core import AssistantMessage, ToolResult, UserMessage, sanitise
+from generalist.core._internal import Entry, one_line
 
 _TRIGRAM = 3
 # Sanitised text has no control characters, so a term filled out with one matches nothing else.

@@ -14,7 +14,8 @@ from generalist.cli._setup.assembly import read_setup
 from generalist.cli._setup.place import Place
 from generalist.cli._setup.toolset import equip
 from generalist.cli._tools import no_agent
-from generalist.core import ConfigError, JsonObject, one_line
+from generalist.core import ConfigError
+from generalist.core._internal import JsonObject, one_line
 from generalist.tools import Hooks
 
 _ADD = "generalist hooks add --event EVENT -- COMMAND [ARGUMENT...]"

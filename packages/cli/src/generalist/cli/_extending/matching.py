@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from generalist.core import JsonObject, Toolset
+from generalist.core import Toolset
+from generalist.core._internal import JsonObject
 
 
 def unmatched(hooks: list[JsonObject], toolset: Toolset) -> Iterator[str]:

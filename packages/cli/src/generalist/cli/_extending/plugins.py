@@ -12,8 +12,8 @@ from generalist.cli._listing import print_rows
 from generalist.cli._setup.assembly import read_setup
 from generalist.cli._setup.toolset import equip
 from generalist.cli._tools import no_agent
-from generalist.core import JsonObject, one_line
-from generalist.tools import Plugins, PluginSettings
+from generalist.core._internal import JsonObject, one_line
+from generalist.tools._internal import Plugins, PluginSettings
 
 _KINDS = ("read", "write", "env", "host")
 

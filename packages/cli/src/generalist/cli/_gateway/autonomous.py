@@ -8,7 +8,8 @@ from generalist.cli._failure import complain
 from generalist.cli._gateway.opening import Opener
 from generalist.cli._setup.assembly import read_setup
 from generalist.cli._signals import cancel_on_signals
-from generalist.core import Event, Notice, ToolStarted, TurnEnded, summarise_call
+from generalist.core import Event, Notice, ToolStarted, TurnEnded
+from generalist.core._internal import summarise_call
 from generalist.gateway import Autonomous
 
 

@@ -14,7 +14,8 @@ from generalist.cli._settings.channel_form import Settings, fill_in
 from generalist.cli._settings.names import read_name, read_value
 from generalist.cli._setup.assembly import Setup, read_setup
 from generalist.cli._setup.writing import remember_variable, set_settings
-from generalist.core import ConfigError, NotStored, one_line
+from generalist.core import ConfigError, NotStored
+from generalist.core._internal import one_line
 from generalist.gateway import CHANNELS, Gateway
 
 _T = TypeVar("_T")

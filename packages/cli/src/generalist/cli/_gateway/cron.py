@@ -8,7 +8,7 @@ from generalist.cli._arguments import Options, UsageError
 from generalist.cli._failure import complain
 from generalist.cli._gateway.office import office, one_word
 from generalist.cli._listing import print_rows
-from generalist.core import one_line
+from generalist.core._internal import one_line
 from generalist.gateway import Schedules
 
 

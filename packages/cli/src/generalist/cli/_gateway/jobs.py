@@ -9,7 +9,8 @@ from generalist.cli._failure import complain
 from generalist.cli._gateway.office import local_time, office, one_word, print_details
 from generalist.cli._listing import print_rows
 from generalist.cli._run.task import read_whole_task
-from generalist.core import StorageError, one_line, sanitise
+from generalist.core import StorageError, sanitise
+from generalist.core._internal import one_line
 from generalist.gateway import Job, Jobs
 
 _LATEST = 50

@@ -10,7 +10,7 @@ from generalist.cli._arguments import Options, UsageError
 from generalist.cli._failure import complain
 from generalist.cli._gateway.office import office, one_word, print_details
 from generalist.cli._run.task import read_whole_task
-from generalist.core import one_line
+from generalist.core._internal import one_line
 from generalist.gateway import Board
 
 

@@ -14,7 +14,8 @@ from generalist.cli._setup.assembly import Setup, read_setup
 from generalist.cli._setup.config import Config
 from generalist.cli._setup.job_store import for_job, open_jobs
 from generalist.cli._setup.place import Place
-from generalist.core import ConfigError, Redactor, one_line, sanitise
+from generalist.core import ConfigError, Redactor, sanitise
+from generalist.core._internal import one_line
 from generalist.gateway import CHANNELS, JobRequest, Jobs, JobSettings, resume_work
 
 

@@ -12,7 +12,8 @@ from generalist.cli._setup.assembly import Setup, put_together, read_setup
 from generalist.cli._setup.models import Models
 from generalist.cli._setup.place import Place
 from generalist.cli._setup.toolset import Additions
-from generalist.core import Archive, ConfigError, Extension, JsonObject
+from generalist.core import Archive, ConfigError, Extension
+from generalist.core._internal import JsonObject
 from generalist.gateway import Opened, Seat
 
 

@@ -14,7 +14,6 @@ from generalist.core import (
     Notice,
     Preview,
     Progress,
-    ProgressLines,
     PromptCommitted,
     ReasoningDelta,
     ReplyCommitted,
@@ -27,10 +26,9 @@ from generalist.core import (
     ToolResult,
     ToolStarted,
     TurnEnded,
-    one_line,
     sanitise,
-    summarise_call,
 )
+from generalist.core._internal import ProgressLines, one_line, summarise_call
 
 _SOURCE_LINES = 12
 _LIVE_LINES = 40

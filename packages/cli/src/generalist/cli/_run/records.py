@@ -15,7 +15,8 @@ from pydantic import TypeAdapter
 from generalist import core
 from generalist.cli._arguments import UsageError
 from generalist.cli._failure import complain
-from generalist.core import Agent, Event, JsonObject
+from generalist.core import Agent, Event
+from generalist.core._internal import JsonObject
 
 _TRAJECTORY_VERSION = 1
 _LONGEST_LINE = 64 * 1024 * 1024

@@ -5,7 +5,7 @@ import sys
 
 from generalist.cli._arguments import Options, UsageError
 from generalist.cli._failure import complain
-from generalist.core import decode
+from generalist.core._internal import decode
 
 _MOST_PIPED_BYTES = 8 * 1024 * 1024
 _PATIENCE = 3.0

@@ -5,7 +5,8 @@ import sys
 from collections.abc import Mapping
 
 from generalist.cli._arguments import UsageError
-from generalist.core import GeneralistError, decode, sanitise
+from generalist.core import GeneralistError, sanitise
+from generalist.core._internal import decode
 
 _LONGEST_ANSWER = 8192
 _YES_OR_NO = ("y", "yes", "n", "no")

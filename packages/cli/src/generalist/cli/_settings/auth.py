@@ -17,7 +17,7 @@ from generalist.cli._settings.keys import (
 from generalist.cli._setup.assembly import read_setup
 from generalist.cli._setup.profile import Profile
 from generalist.cli._setup.writing import remember_variable
-from generalist.core import decode, is_secret_name
+from generalist.core._internal import decode, is_secret_name
 
 _MOST_BYTES = 65_536
 

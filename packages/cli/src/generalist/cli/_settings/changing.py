@@ -14,7 +14,8 @@ from generalist.cli._setup.backups import config_backups
 from generalist.cli._setup.config import load_config
 from generalist.cli._setup.profile import Profile
 from generalist.cli._setup.writing import set_settings, stored_bytes, write_config
-from generalist.core import ConfigError, MissingKey, one_line, sanitise
+from generalist.core import ConfigError, MissingKey, sanitise
+from generalist.core._internal import one_line
 from generalist.inference_mlx import EmbeddedProvider
 from generalist.providers import PROVIDER_NAMES, open_provider
 

@@ -5,8 +5,10 @@ import re
 
 from generalist.cli._setup.config import Config
 from generalist.cli._setup.profile import Environment
-from generalist.core import KEY_VARIABLES, ConfigError, is_secret_name
-from generalist.providers import KEYED_VENDORS, VENDOR_KEY_VARIABLES
+from generalist.core import ConfigError
+from generalist.core._internal import KEY_VARIABLES, is_secret_name
+from generalist.providers import KEYED_VENDORS
+from generalist.providers._internal import VENDOR_KEY_VARIABLES
 
 NOT_A_KEY = "That is not a key, which is one long word. Copy it again."
 _PASTED = r"""(?:(?:export )?\w+_API_KEY=)?["']?((?!https?:)[\w.~+/=:|@!*%^&-]{8,4096})["']?"""

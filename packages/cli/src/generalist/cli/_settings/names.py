@@ -14,7 +14,8 @@ from generalist.cli._setup.config_file import (
     not_a_setting,
     plain,
 )
-from generalist.core import ConfigError, one_line
+from generalist.core import ConfigError
+from generalist.core._internal import one_line
 
 
 class Name(NamedTuple):

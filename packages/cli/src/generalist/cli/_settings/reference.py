@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 from generalist.cli._arguments import Options
 from generalist.cli._exit import DONE
 from generalist.cli._setup.config_file import NAMED, SECTIONS
-from generalist.core import Settings
+from generalist.core._internal import Settings
 
 _INTRODUCTION = """\
 # Every setting of ~/.generalist/config.toml, as `generalist config reference` prints it.

@@ -15,7 +15,8 @@ from generalist.cli._setup.assembly import read_setup
 from generalist.cli._setup.config import Config, Source
 from generalist.cli._setup.config_file import SECTIONS, plain
 from generalist.cli._setup.profile import Environment
-from generalist.core import Redactor, Settings, is_secret_name, sanitise
+from generalist.core import Redactor, sanitise
+from generalist.core._internal import Settings, is_secret_name
 from generalist.providers import PROVIDER_NAMES
 
 _IN_URL = re.compile(r"(?<=://)\S+(?=@)|(?<=[?&#])([^=&#\s]+=)?[^&#\s]+")

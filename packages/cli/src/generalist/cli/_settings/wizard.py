@@ -6,7 +6,8 @@ from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
-from generalist.archive import Memory, MemorySettings
+from generalist.archive import Memory
+from generalist.archive._internal import MemorySettings
 from generalist.cli import _exit
 from generalist.cli._arguments import Options
 from generalist.cli._failure import complain
@@ -20,7 +21,8 @@ from generalist.cli._setup.config import Config, load_config
 from generalist.cli._setup.place import Place
 from generalist.cli._setup.profile import Environment
 from generalist.cli._setup.writing import remember_variable, set_settings
-from generalist.core import GeneralistError, MissingKey, PolicySettings, Redactor, Secret
+from generalist.core import GeneralistError, MissingKey, Redactor
+from generalist.core._internal import PolicySettings, Secret
 from generalist.gateway import CHANNELS
 from generalist.inference_mlx import EmbeddedProvider
 from generalist.providers import PROVIDER_NAMES, open_provider, suggested_models

@@ -19,22 +19,21 @@ from generalist.cli._setup.profile import Environment
 from generalist.cli._setup.toolset import Additions, equip
 from generalist.core import (
     Agent,
-    AgentSettings,
     Archive,
     ConfigError,
     Conversation,
     Gate,
     Model,
-    ModelChosen,
     NotStored,
-    PolicySettings,
     Resumed,
     Rules,
     Session,
 )
+from generalist.core._internal import AgentSettings, ModelChosen, PolicySettings
 from generalist.gateway import Planning, Seat
 from generalist.providers import estimate_cost
-from generalist.tools import Sandbox, Skills, SkillSettings, builtin_tools
+from generalist.tools import Sandbox, builtin_tools
+from generalist.tools._internal import Skills, SkillSettings
 
 
 @dataclass(frozen=True)

@@ -15,17 +15,17 @@ from generalist.cli._setup.config_file import (
 )
 from generalist.cli._setup.profile import Environment, Profile
 from generalist.cli._setup.seats import SeatSettings
-from generalist.core import (
+from generalist.core import ConfigError, Rules
+from generalist.core._internal import (
     AgentSettings,
-    ConfigError,
     PolicySettings,
-    Rules,
     Settings,
     ToolsSettings,
     is_secret_name,
 )
 from generalist.gateway import CHANNELS, ChannelSettings, Seat
-from generalist.providers import VENDOR_KEY_VARIABLES, ProviderSettings
+from generalist.providers import ProviderSettings
+from generalist.providers._internal import VENDOR_KEY_VARIABLES
 
 _GEMINI = {"provider": "openrouter", "model": "google/gemini-3.7-flash"}
 _Section = TypeVar("_Section", bound=Settings)

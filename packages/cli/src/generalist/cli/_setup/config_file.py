@@ -9,20 +9,21 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import ValidationError
 
-from generalist.archive import MemorySettings
+from generalist.archive._internal import MemorySettings
 from generalist.cli._setup.seats import SeatSettings
 from generalist.cli._setup.text_files import read_user_file
-from generalist.core import AgentSettings, ConfigError, PolicySettings, Settings, ToolsSettings
+from generalist.core import ConfigError
+from generalist.core._internal import AgentSettings, PolicySettings, Settings, ToolsSettings
 from generalist.gateway import CHANNELS, GatewaySettings, JobSettings
 from generalist.inference_mlx import EngineSettings
 from generalist.providers import ProviderSettings
 from generalist.repl import ReplSettings
-from generalist.tools import (
+from generalist.tools import KernelSettings
+from generalist.tools._internal import (
     BrowserSettings,
     CheckSettings,
     CompressionSettings,
     FetchSettings,
-    KernelSettings,
     LessonSettings,
     PluginSettings,
     PostureSettings,

@@ -8,7 +8,8 @@ from functools import partial
 
 from generalist.cli._setup.config import Config
 from generalist.cli._setup.profile import Environment, Profile
-from generalist.core import Redactor, without_secrets
+from generalist.core import Redactor
+from generalist.core._internal import without_secrets
 from generalist.gateway import Jobs, JobSettings, Seat
 
 # A job carries its own, and the worker outlives this command to run other people's.

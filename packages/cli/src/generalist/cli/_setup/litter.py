@@ -3,7 +3,8 @@
 from contextlib import suppress
 
 from generalist.cli._setup.profile import Profile
-from generalist.core import ConfigError, remove_abandoned_drafts
+from generalist.core import ConfigError
+from generalist.core._internal import remove_abandoned_drafts
 
 # In a folder that is ours alone, any folder with a temporary name is a draft.
 _TEMPORARY = (".draft-*", "tmp" + "[a-z0-9_]" * 8)

@@ -14,18 +14,20 @@ from generalist.cli._setup.project import read_notes
 from generalist.cli._setup.prompt import is_small, parameters_in_name, system_prompt
 from generalist.core import (
     Agent,
-    AgentSettings,
     ConfigError,
-    EventListener,
     FencedProvider,
     MissingKey,
     Model,
     Notice,
-    PolicySettings,
     Progress,
     Provider,
     ProviderError,
     Request,
+)
+from generalist.core._internal import (
+    AgentSettings,
+    EventListener,
+    PolicySettings,
     StreamItem,
     one_line,
 )

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from generalist.cli._setup.text_files import read_user_file
-from generalist.core import KEY_VARIABLES, ConfigError, Secret, secrets_in
+from generalist.core import ConfigError
+from generalist.core._internal import KEY_VARIABLES, Secret, secrets_in
 
 _NETWORK_NAME = re.compile(r"(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|HF_\w+")
 _QUOTES_FROM_WORD_PROCESSORS = "\u2018\u2019\u201c\u201d"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from generalist.core import AgentSettings, clip
+from generalist.core._internal import AgentSettings, clip
 
 _SMALL_WINDOW = 16_384
 _SMALL_PARAMETERS = 10_000_000_000

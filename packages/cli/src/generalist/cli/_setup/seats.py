@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from generalist.core import Effort, Policy, Settings
+from generalist.core._internal import Effort, Policy, Settings
 
 
 def _replacing(setting: str) -> Any:

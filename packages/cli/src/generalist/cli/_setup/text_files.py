@@ -3,7 +3,8 @@
 import errno
 from pathlib import Path
 
-from generalist.core import ConfigError, decode
+from generalist.core import ConfigError
+from generalist.core._internal import decode
 
 _MOST_BYTES = 1024 * 1024
 

@@ -5,14 +5,39 @@ from dataclasses import dataclass
 from functools import partial
 
 from generalist import tools
-from generalist.archive import Memory, MemorySettings
+from generalist.archive import Memory
+from generalist.archive._internal import MemorySettings
 from generalist.cli._settings.connect import Connect
 from generalist.cli._setup.config import Config
 from generalist.cli._setup.job_store import for_job, open_jobs
 from generalist.cli._setup.place import Place
 from generalist.cli._setup.profile import Environment
-from generalist.core import Agent, Extension, JsonObject, Model, Redactor, Toolset, ToolsSettings
+from generalist.core import Agent, Extension, Model, Redactor, Toolset
+from generalist.core._internal import JsonObject, ToolsSettings
 from generalist.gateway import JobSettings, Planning
+from generalist.tools._internal import (
+    BrowserSettings,
+    CheckSettings,
+    CompressionSettings,
+    FetchSettings,
+    Kernel,
+    Lessons,
+    LessonSettings,
+    Plugins,
+    PluginSettings,
+    Postures,
+    PostureSettings,
+    Processes,
+    Programs,
+    SavedOutputs,
+    SearchSettings,
+    SkillDrafts,
+    Skills,
+    SkillSettings,
+    Sops,
+    SubagentSettings,
+    installed_extensions,
+)
 
 
 @dataclass(frozen=True)
@@ -40,8 +65,8 @@ def equip(
     surroundings = place.surroundings(variables, sandbox)
     cwd = surroundings.cwd
     environment = surroundings.environment
-    lessons = tools.Lessons(surroundings, config[tools.LessonSettings])
-    fetch = config[tools.FetchSettings]
+    lessons = Lessons(surroundings, config[LessonSettings])
+    fetch = config[FetchSettings]
     seen = tools.SeenFiles(cwd, surroundings.scope / "seen")
     builtins = tools.builtin_tools(cwd, environment=environment, sandbox=sandbox, seen=seen)
     extensions: list[Extension] = [
@@ -53,21 +78,21 @@ def equip(
             place.root,
             lambda: agent().gate,
             lambda: toolset.enabled(),
-            checks=config[tools.CheckSettings],
+            checks=config[CheckSettings],
             kernel=config[tools.KernelSettings].python if config.agent.code_mode else None,
         ),
-        tools.SavedOutputs(),
+        SavedOutputs(),
         seen,
-        tools.Processes(surroundings),
-        tools.Programs(surroundings),
+        Processes(surroundings),
+        Programs(surroundings),
         tools.Desk(surroundings),
-        tools.Web(surroundings, fetch, config[tools.SearchSettings]),
-        tools.Browser(surroundings, config[tools.BrowserSettings], fetch),
-        tools.Shaping(surroundings, config[tools.CompressionSettings]),
-        tools.Skills(surroundings, place.root, config[tools.SkillSettings]),
-        tools.SkillDrafts(surroundings, config[tools.SkillSettings]),
-        tools.Sops(surroundings),
-        tools.Postures(surroundings, config[tools.PostureSettings]),
+        tools.Web(surroundings, fetch, config[SearchSettings]),
+        tools.Browser(surroundings, config[BrowserSettings], fetch),
+        tools.Shaping(surroundings, config[CompressionSettings]),
+        Skills(surroundings, place.root, config[SkillSettings]),
+        SkillDrafts(surroundings, config[SkillSettings]),
+        Sops(surroundings),
+        Postures(surroundings, config[PostureSettings]),
         lessons,
         Planning(
             partial(open_jobs, place.profile, config),
@@ -88,19 +113,19 @@ def equip(
         code_mode = tools.CodeMode(
             [], cwd=cwd, environment=environment, settings=settings, sandbox=sandbox
         )
-        extensions.append(tools.Kernel(code_mode, surroundings))
+        extensions.append(Kernel(code_mode, surroundings))
     subagents = tools.Subagents(
         agent,
         lambda: toolset.enabled(),
         code_mode=code_mode,
         open_model=open_model,
-        settings=config[tools.SubagentSettings],
+        settings=config[SubagentSettings],
         roles=lessons.subagents,
     )
     # Last, so that none of them can take the name of a tool or a command of ours.
     others = [
-        tools.Plugins(surroundings, config[tools.PluginSettings]),
-        *tools.installed_extensions(surroundings, config[tools.PluginSettings], warn),
+        Plugins(surroundings, config[PluginSettings]),
+        *installed_extensions(surroundings, config[PluginSettings], warn),
         tools.Mcp(surroundings, config[ToolsSettings].disabled, additions.servers),
     ]
     toolset: Toolset = Toolset(

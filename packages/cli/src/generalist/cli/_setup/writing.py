@@ -17,7 +17,8 @@ from generalist.cli._setup.config_file import parse_config
 from generalist.cli._setup.document import Changes, changed
 from generalist.cli._setup.profile import Profile, parse_variables
 from generalist.cli._setup.text_files import read_user_file, user_text
-from generalist.core import ConfigError, decode, draft_folder
+from generalist.core import ConfigError
+from generalist.core._internal import decode, draft_folder
 
 
 def write_config(

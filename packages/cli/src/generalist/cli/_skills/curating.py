@@ -2,7 +2,7 @@
 
 from generalist.cli._listing import print_rows
 from generalist.cli._skills.opening import Job, handler
-from generalist.core import reveal
+from generalist.core._internal import reveal
 
 
 @handler

@@ -9,7 +9,7 @@ from generalist.cli._arguments import Options, UsageError
 from generalist.cli._failure import complain
 from generalist.cli._setup.assembly import read_setup
 from generalist.core import PermissionDenied
-from generalist.tools import SkillLibrary, Skills, SkillSettings
+from generalist.tools._internal import SkillLibrary, Skills, SkillSettings
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import psutil
 from generalist.cli import _exit
 from generalist.cli._arguments import Options
 from generalist.cli._setup.profile import Profile
-from generalist.core import byte_size, one_line
+from generalist.core._internal import byte_size, one_line
 
 _PROGRAMS = {"generalist", "generalist-repl"}
 

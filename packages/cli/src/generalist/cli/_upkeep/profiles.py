@@ -11,7 +11,7 @@ from generalist.cli._failure import complain
 from generalist.cli._listing import print_rows
 from generalist.cli._sessions import confirmed
 from generalist.cli._setup.profile import Profile
-from generalist.core import one_line
+from generalist.core._internal import one_line
 
 _DEFAULT = "default"
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")

@@ -4,7 +4,8 @@ import asyncio
 import json
 from contextlib import aclosing
 
-from generalist.archive import Memory, MemorySettings
+from generalist.archive import Memory
+from generalist.archive._internal import MemorySettings
 from generalist.cli import _exit
 from generalist.cli._arguments import Options
 from generalist.cli._failure import complain
@@ -12,7 +13,8 @@ from generalist.cli._setup.assembly import read_setup
 from generalist.cli._setup.models import Models
 from generalist.cli._upkeep.profiles import name_of
 from generalist.cli._version import VERSION
-from generalist.core import ConfigError, PolicySettings, one_line
+from generalist.core import ConfigError
+from generalist.core._internal import PolicySettings, one_line
 from generalist.tools import Mcp
 
 

@@ -7,7 +7,8 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from pathlib import Path
 from unittest.mock import patch
 
-from generalist.archive import FileArchive, Memory, MemorySettings, Scope
+from generalist.archive import FileArchive, Memory, Scope
+from generalist.archive._internal import MemorySettings
 from generalist.core import (
     Agent,
     AssistantMessage,

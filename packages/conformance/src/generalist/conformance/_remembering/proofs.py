@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Callable
 
-from generalist.core import JsonObject, Tool, ToolContext
+from generalist.core import Tool, ToolContext
+from generalist.core._internal import JsonObject
 
 
 class Relay:

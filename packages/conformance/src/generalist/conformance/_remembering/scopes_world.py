@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from generalist.archive import Scope
 from generalist.core import (
     AssistantMessage,
-    JsonObject,
     PermissionAsked,
     PermissionDenied,
     Text,
@@ -16,6 +15,7 @@ from generalist.core import (
     ToolContext,
     ToolError,
 )
+from generalist.core._internal import JsonObject
 
 from .._checking.subject import Schedule, Step, Trace, Value
 from . import files

@@ -20,26 +20,21 @@ from generalist.conformance._runtime.prompting import acknowledgements
 from generalist.conformance._runtime.record import Fact, Record, State
 from generalist.core import (
     AssistantMessage,
-    Compaction,
     CompactionEnded,
     CompactionStarted,
     Decision,
-    Entry,
     Event,
-    GoalSet,
     PermissionDecided,
     QueueItem,
-    QueueMoved,
-    Retraction,
     Retrying,
     ToolCall,
     ToolFinished,
     ToolResult,
     ToolStarted,
     TurnEnded,
-    Unqueued,
     UserMessage,
 )
+from generalist.core._internal import Compaction, Entry, GoalSet, QueueMoved, Retraction, Unqueued
 
 _CLEAR = "/goal clear"
 _CLOSINGS = {"denied": "Deny", "interrupted": "Abandon"}

@@ -3,15 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from generalist.conformance._checking.subject import Value
-from generalist.core import (
-    AssistantMessage,
-    Decision,
-    Entry,
-    Message,
-    QueueItem,
-    ToolResult,
-    UserMessage,
-)
+from generalist.core import AssistantMessage, Decision, Message, QueueItem, ToolResult, UserMessage
+from generalist.core._internal import Entry
 
 _HOST_KINDS = {"Summary": "summary", "Continuing the goal": "continue"}
 _TOOLS = {"act": "plain", "script": "script", "update_goal": "goal"}

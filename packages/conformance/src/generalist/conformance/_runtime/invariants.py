@@ -26,16 +26,15 @@ from generalist.core import (
     AssistantMessage,
     BusyChanged,
     Decision,
-    Entry,
     Message,
     PermissionAsked,
-    PermissionsSet,
     QuestionClosed,
     ToolResult,
     TurnEnded,
     TurnStarted,
     UserMessage,
 )
+from generalist.core._internal import Entry, PermissionsSet
 
 Problems = Iterator[str]
 

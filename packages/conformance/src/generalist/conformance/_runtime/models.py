@@ -9,11 +9,11 @@ from generalist.core import (
     ContextOverflow,
     ProviderError,
     Request,
-    StreamItem,
     Text,
     TextDelta,
     ToolCall,
 )
+from generalist.core._internal import StreamItem
 
 _CALLS = {
     "call": ("act",),

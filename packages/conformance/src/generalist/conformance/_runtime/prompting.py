@@ -24,16 +24,15 @@ from generalist.conformance._runtime.record import (
 from generalist.core import (
     AssistantMessage,
     DraftRestored,
-    Entry,
     Notice,
     PromptCommitted,
     QueueChanged,
     QueueItem,
     ToolFinished,
     TurnEnded,
-    Unqueued,
     UserMessage,
 )
+from generalist.core._internal import Entry, Unqueued
 
 _NOT_SAVED = "What follows is not saved yet"
 _SAVED = "Everything has now been saved"

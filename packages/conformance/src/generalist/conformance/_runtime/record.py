@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from generalist.core import Decision, Entry, Event, Message, QueueItem, ToolCall, UserMessage
+from generalist.core import Decision, Event, Message, QueueItem, ToolCall, UserMessage
+from generalist.core._internal import Entry
 
 
 @dataclass(frozen=True, slots=True)

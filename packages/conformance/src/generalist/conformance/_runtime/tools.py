@@ -5,7 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from generalist.conformance._runtime.record import Fact, Ran
-from generalist.core import JsonObject, ToolContext, ToolError, ToolSpec
+from generalist.core import ToolContext, ToolError, ToolSpec
+from generalist.core._internal import JsonObject
 
 
 class HeldTool:

@@ -13,17 +13,8 @@ from generalist.conformance._runtime.record import (
     Ended,
     Fact,
 )
-from generalist.core import (
-    Agent,
-    Decision,
-    Entry,
-    Event,
-    EventListener,
-    Journal,
-    PermissionHandler,
-    PermissionRequest,
-    TurnEnded,
-)
+from generalist.core import Agent, Decision, Event, PermissionRequest, TurnEnded
+from generalist.core._internal import Entry, EventListener, Journal, PermissionHandler
 
 
 class WatchedAgent(Agent):

@@ -5,7 +5,8 @@ from typing import Any
 
 from acp import schema
 
-from generalist.core import Preview, ToolCall, in_fence, reveal, sanitise, summarise_call
+from generalist.core import Preview, ToolCall, sanitise
+from generalist.core._internal import in_fence, reveal, summarise_call
 from generalist.gateway._acp.editor import WRITERS
 
 _KINDS = {

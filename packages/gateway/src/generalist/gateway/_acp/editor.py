@@ -5,7 +5,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from generalist.core import Event, Extension, ToolCall, ToolResult, UserMessage, decode
+from generalist.core import Event, Extension, ToolCall, ToolResult, UserMessage
+from generalist.core._internal import decode
 
 WRITERS = ("write_file", "edit_file", "patch_file")
 _MOST_BYTES = 1 << 20

@@ -7,7 +7,8 @@ from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
-from generalist.core import Agent, Attachment, CommandError, Image, UserMessage, clip, one_line
+from generalist.core import Agent, Attachment, CommandError, Image, UserMessage
+from generalist.core._internal import clip, one_line
 
 _MOST_IMAGES = 20
 

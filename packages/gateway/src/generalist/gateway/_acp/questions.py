@@ -4,7 +4,8 @@ from typing import Any
 
 from acp import schema
 
-from generalist.core import ChoiceAsked, Decision, PermissionRequest, one_line, sanitise
+from generalist.core import ChoiceAsked, Decision, PermissionRequest, sanitise
+from generalist.core._internal import one_line
 
 _KINDS: dict[Decision, Any] = {
     Decision.ALLOW_ONCE: "allow_once",

@@ -11,7 +11,8 @@ from typing import Any, cast
 import acp
 from acp import schema
 
-from generalist.core import GeneralistError, JsonObject, NotStored, one_line
+from generalist.core import GeneralistError, NotStored
+from generalist.core._internal import JsonObject, one_line
 from generalist.gateway._acp.editor import Editor
 from generalist.gateway._acp.thread import Thread
 from generalist.gateway._acp.wire import private_streams

@@ -11,7 +11,8 @@ import acp
 from acp import schema
 
 from generalist import core
-from generalist.core import CommandError, Event, Notice, as_prompt, kind_of
+from generalist.core import CommandError, Event, Notice, as_prompt
+from generalist.core._internal import kind_of
 from generalist.gateway._acp import questions
 from generalist.gateway._acp.editor import Editor
 from generalist.gateway._acp.prompts import read_prompt

@@ -9,17 +9,8 @@ from dataclasses import dataclass, replace
 from math import inf
 from time import monotonic
 
-from generalist.core import (
-    ConfigError,
-    Event,
-    EventListener,
-    StorageError,
-    ToolStarted,
-    UsageReported,
-    clip,
-    in_fence,
-    well_formed,
-)
+from generalist.core import ConfigError, Event, StorageError, ToolStarted, UsageReported
+from generalist.core._internal import EventListener, clip, in_fence, well_formed
 from generalist.gateway._autonomous.workshop import Workshop
 from generalist.gateway._sessions import Opened
 from generalist.gateway._unattended import take_turn

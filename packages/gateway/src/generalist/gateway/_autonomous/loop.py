@@ -8,16 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from generalist.core import (
-    ConfigError,
-    EventListener,
-    StorageError,
-    TurnEnded,
-    TurnOutcome,
-    decode,
-    one_line,
-    sanitise,
-)
+from generalist.core import ConfigError, StorageError, TurnEnded, sanitise
+from generalist.core._internal import EventListener, TurnOutcome, decode, one_line
 from generalist.gateway._autonomous.attempt import Attempt, Purse, Verdict
 from generalist.gateway._autonomous.todo import Item, TodoList
 from generalist.gateway._autonomous.workshop import Workshop

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from textwrap import dedent
 
-from generalist.core import Encoding, detect_encoding, well_formed
+from generalist.core._internal import Encoding, detect_encoding, well_formed
 
 _BOM = "\ufeff"
 _ENTRY = re.compile(r"(\s*(?:[-*+]|\d{1,9}[.)])\s+)(\[\s?[xX-]?\s?\](?:\s+|$))?(.*)")

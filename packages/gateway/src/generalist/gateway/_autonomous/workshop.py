@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from generalist.core import ConfigError, StorageError, decode, one_line
+from generalist.core import ConfigError, StorageError
+from generalist.core._internal import decode, one_line
 from generalist.gateway._autonomous.ignored import IgnoredFiles
 
 # The model has written to the copy, so Git must run no program that it finds there.

@@ -21,7 +21,7 @@ from urllib.parse import urlsplit
 import aiosmtplib
 from imapclient import IMAPClient
 
-from generalist.core import one_line, well_formed
+from generalist.core._internal import one_line, well_formed
 from generalist.gateway._channels.channel import (
     MOST_CHARACTERS,
     Channel,

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from generalist.core import ConfigError, Settings
+from generalist.core import ConfigError
+from generalist.core._internal import Settings
 from generalist.gateway._channels.channel import Channel, Credentials
 from generalist.gateway._extras import lacking
 

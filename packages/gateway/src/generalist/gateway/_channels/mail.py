@@ -5,7 +5,7 @@ from collections import Counter
 from email.message import EmailMessage
 from html.parser import HTMLParser
 
-from generalist.core import kind_of
+from generalist.core._internal import kind_of
 
 _ROBOT_HEADERS = ("List-Id", "List-Unsubscribe", "X-Autoreply", "X-Autorespond", "X-Loop")
 _ROBOT_NAMES = re.compile(r"(mailer-daemon|postmaster|(do-?)?not?-?reply)\b")

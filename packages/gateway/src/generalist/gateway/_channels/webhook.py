@@ -13,7 +13,7 @@ from aiohttp import web
 from standardwebhooks.webhooks import Webhook as Signer
 from standardwebhooks.webhooks import WebhookVerificationError
 
-from generalist.core import decode
+from generalist.core._internal import decode
 from generalist.gateway._channels import listener
 from generalist.gateway._channels.channel import (
     MOST_CHARACTERS,

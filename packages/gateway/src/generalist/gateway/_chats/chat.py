@@ -8,7 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from generalist import core
-from generalist.core import Event, StorageError, kind_of
+from generalist.core import Event, StorageError
+from generalist.core._internal import Question, kind_of
 from generalist.gateway._chats.post import Post
 from generalist.gateway._chats.private import may_be_asked
 from generalist.gateway._chats.questions import Asked, code_in
@@ -166,7 +167,7 @@ class Chat:
             case _:
                 await self._say(as_plain_text(event))
 
-    async def _ask(self, question: core.Question) -> None:
+    async def _ask(self, question: Question) -> None:
         if isinstance(question, core.TextAsked) and question.secret:
             return self._session.answer(question.id, None)
         if self._record.is_private and not may_be_asked(question):

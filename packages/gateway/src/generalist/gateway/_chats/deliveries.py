@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from datetime import UTC, datetime
 
-from generalist.core import one_line
+from generalist.core._internal import one_line
 from generalist.gateway._chats.backoff import Backoff
 from generalist.gateway._chats.post import Post
 from generalist.gateway._chats.store import Store

@@ -7,7 +7,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from generalist.core import ConfigError, NotStored, StorageError, well_formed
+from generalist.core import ConfigError, NotStored, StorageError
+from generalist.core._internal import well_formed
 from generalist.gateway._channels.channel import Channel, ChannelError, Incoming, Receipt
 from generalist.gateway._channels.kinds import CHANNELS
 from generalist.gateway._chats.backoff import Backoff

@@ -5,7 +5,8 @@ import os
 import time
 from collections.abc import Callable
 
-from generalist.core import sanitise, well_formed
+from generalist.core import sanitise
+from generalist.core._internal import well_formed
 from generalist.gateway._channels.channel import Channel, Undeliverable
 from generalist.gateway._chats.backoff import Backoff, describe
 from generalist.gateway._chats.members import Members

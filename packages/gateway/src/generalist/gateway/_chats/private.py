@@ -6,7 +6,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import quote
 
-from generalist.core import PermissionAsked, Question
+from generalist.core import PermissionAsked
+from generalist.core._internal import Question
 from generalist.gateway._sessions import Seat
 
 # Whoever is asked can say yes. So what runs outside the sandbox and could reach a file, such as

@@ -4,15 +4,8 @@ import re
 import secrets
 import time
 
-from generalist.core import (
-    ChoiceAsked,
-    Decision,
-    PermissionAsked,
-    Preview,
-    Question,
-    TextAsked,
-    kind_of,
-)
+from generalist.core import ChoiceAsked, Decision, PermissionAsked, Preview, TextAsked
+from generalist.core._internal import Question, kind_of
 
 # Only the first line counts, since phones and mail programs add their own.
 _YES = re.compile(r"\s*y(?:es)?[ ,]*(\d{4})[.!]?[^\S\n]*(\n|$)", re.IGNORECASE)

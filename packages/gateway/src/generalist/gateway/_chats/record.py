@@ -3,7 +3,8 @@
 import sqlite3
 from dataclasses import dataclass
 
-from generalist.core import AssistantMessage, GoalSet, Message, UserMessage
+from generalist.core import AssistantMessage, Message, UserMessage
+from generalist.core._internal import GoalSet
 from generalist.gateway._chats.speakers import Speakers
 from generalist.gateway._chats.store import Statement, Store
 from generalist.gateway._sessions import Opened

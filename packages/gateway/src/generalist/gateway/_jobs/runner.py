@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Callable, Collection
 
-from generalist.core import Event, GeneralistError, Notice, Policy, TurnEnded
+from generalist.core import Event, GeneralistError, Notice, TurnEnded
+from generalist.core._internal import Policy
 from generalist.gateway._jobs.client import Jobs
 from generalist.gateway._jobs.job import JobRequest
 from generalist.gateway._sessions import Sessions

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from generalist.core import Settings
+from generalist.core._internal import Settings
 
 DEFAULT_TIMEOUT = 3600.0
 

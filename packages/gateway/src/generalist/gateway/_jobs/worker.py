@@ -8,7 +8,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import UTC, datetime
 
-from generalist.core import ConfigError, Policy, StorageError
+from generalist.core import ConfigError, StorageError
+from generalist.core._internal import Policy
 from generalist.gateway._jobs.client import UNFINISHED, Jobs
 from generalist.gateway._jobs.runner import Runner
 from generalist.gateway._lock import ProcessLock

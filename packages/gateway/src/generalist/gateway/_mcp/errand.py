@@ -16,7 +16,8 @@ from typing import Any
 from mcp import MCPError, types
 from mcp.server.session import ServerSession
 
-from generalist.core import Decision, JsonObject, PermissionRequest, ToolResult, one_line
+from generalist.core import Decision, PermissionRequest, ToolResult
+from generalist.core._internal import JsonObject, one_line
 from generalist.gateway._mcp import forms
 
 # Nothing tells us when a client drops a question, and later questions wait behind it.

@@ -11,7 +11,8 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
-from generalist.core import Decision, Event, Notice, PermissionRequest, Session, one_line
+from generalist.core import Decision, Event, Notice, PermissionRequest, Session
+from generalist.core._internal import one_line
 from generalist.gateway._mcp.errand import Errand
 from generalist.gateway._mcp.listing import listed
 from generalist.gateway._mcp.tasks import Tasks

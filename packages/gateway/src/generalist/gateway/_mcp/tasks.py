@@ -12,7 +12,6 @@ from generalist.core import (
     Event,
     Extension,
     GeneralistError,
-    JsonObject,
     Notice,
     Progress,
     RequestStarted,
@@ -20,10 +19,9 @@ from generalist.core import (
     Tool,
     ToolError,
     ToolStarted,
-    TurnOutcome,
-    summarise_call,
     tool,
 )
+from generalist.core._internal import JsonObject, TurnOutcome, summarise_call
 from generalist.gateway._mcp.errand import Errand
 from generalist.gateway._sessions import Opened, Sessions
 from generalist.gateway._unattended import take_turn

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from generalist.core import ConfigError, NotStored, StorageError, one_line
+from generalist.core import ConfigError, NotStored, StorageError
+from generalist.core._internal import one_line
 from generalist.gateway._jobs.client import Jobs
 from generalist.gateway._jobs.job import Job, JobRequest
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
-from generalist.core import ConfigError, NotStored, StorageError, one_line
+from generalist.core import ConfigError, NotStored, StorageError
+from generalist.core._internal import one_line
 from generalist.gateway._jobs.client import Jobs
 from generalist.gateway._jobs.job import Job, JobRequest
 

@@ -9,7 +9,8 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from croniter import CroniterBadDateError, croniter
 
-from generalist.core import ConfigError, one_line
+from generalist.core import ConfigError
+from generalist.core._internal import one_line
 
 _LONGEST = 400
 _SPANS = (60, 24, 31, 12, 7)

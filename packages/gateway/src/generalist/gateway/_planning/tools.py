@@ -7,16 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from generalist.core import (
-    Agent,
-    Extension,
-    GeneralistError,
-    Policy,
-    Tool,
-    ToolContext,
-    ToolError,
-    tool,
-)
+from generalist.core import Agent, Extension, GeneralistError, Tool, ToolContext, ToolError, tool
+from generalist.core._internal import Policy
 from generalist.gateway._extras import lacking
 from generalist.gateway._jobs.client import Jobs
 from generalist.gateway._jobs.job import JobRequest

@@ -5,7 +5,8 @@ import codecs
 from pathlib import Path
 from typing import Self
 
-from generalist.core import TerminalText, ToolContext, conversation_of
+from generalist.core import ToolContext
+from generalist.core._internal import TerminalText, conversation_of
 from generalist.host.output.live import LiveView
 from generalist.host.output.pipe import Pipe
 from generalist.host.output.saved import SavedOutput

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from generalist.core import Excerpt
+from generalist.core._internal import Excerpt
 from generalist.host.output.spill import Spill
 
 _BATCH = 1_000_000

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from generalist.core import KEY_VARIABLES
+from generalist.core._internal import KEY_VARIABLES
 
 _NO_EDITOR = (
     "sh -c 'echo There is no terminal here, so no editor can open. Give the text with a flag "

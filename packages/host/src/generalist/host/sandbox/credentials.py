@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from generalist.core import without_secrets
+from generalist.core._internal import without_secrets
 
 _IN_HOME = """
     .ssh .gnupg .aws .azure .kube .docker .oci .netrc .git-credentials .npmrc .pypirc .pgpass

@@ -15,7 +15,8 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from generalist.core import ConfigError, Extension, JsonObject, Notice, Policy, ToolError, one_line
+from generalist.core import ConfigError, Extension, Notice, ToolError
+from generalist.core._internal import JsonObject, Policy, one_line
 from generalist.host.processes.family import Family, Launch
 from generalist.host.sandbox import bubblewrap, seatbelt, seccomp
 from generalist.host.sandbox.credentials import without_credentials

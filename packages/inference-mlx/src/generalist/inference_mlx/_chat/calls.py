@@ -6,7 +6,7 @@ import re
 from importlib import import_module
 from typing import Any, Protocol
 
-from generalist.core import JsonObject
+from generalist.core._internal import JsonObject
 
 Call = tuple[str, JsonObject]
 """A tool's name, and the arguments."""

@@ -6,7 +6,6 @@ from typing import Any
 
 from generalist.core import (
     AssistantMessage,
-    JsonObject,
     Message,
     ProviderError,
     Reasoning,
@@ -16,6 +15,7 @@ from generalist.core import (
     ToolSpec,
     UserMessage,
 )
+from generalist.core._internal import JsonObject
 from generalist.inference_mlx._chat.calls import CallSyntax, JsonCalls, library_calls
 from generalist.inference_mlx._chat.reader import Markup, ReplyReader
 from generalist.inference_mlx._chat.template import Template

@@ -3,16 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from generalist.core import (
-    Block,
-    CallBegun,
-    JsonObject,
-    Reasoning,
-    ReasoningDelta,
-    Text,
-    TextDelta,
-    ToolCall,
-)
+from generalist.core import Block, CallBegun, Reasoning, ReasoningDelta, Text, TextDelta, ToolCall
+from generalist.core._internal import JsonObject
 from generalist.inference_mlx._chat.calls import CallSyntax
 from generalist.inference_mlx._chat.vocabulary import CONTROL, Detokenizer, Vocabulary
 

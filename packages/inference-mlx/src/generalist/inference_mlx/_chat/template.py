@@ -4,7 +4,8 @@ from importlib.resources import files
 from itertools import groupby
 from typing import Any
 
-from generalist.core import ConfigError, JsonObject, ProviderError
+from generalist.core import ConfigError, ProviderError
+from generalist.core._internal import JsonObject
 from generalist.inference_mlx._contracts import Loaded
 
 _EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")

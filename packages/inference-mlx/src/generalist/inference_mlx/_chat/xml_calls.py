@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from generalist.core import JsonObject
+from generalist.core._internal import JsonObject
 from generalist.inference_mlx._chat.calls import Call, read_json
 from generalist.inference_mlx._chat.vocabulary import CONTROL
 

@@ -4,7 +4,8 @@ import hashlib
 from contextlib import suppress
 from pathlib import Path
 
-from generalist.core import ConfigError, one_line
+from generalist.core import ConfigError
+from generalist.core._internal import one_line
 from generalist.inference_mlx._contracts import Report
 from generalist.inference_mlx._loading.files import ModelFiles, fingerprint
 from generalist.inference_mlx._loading.manifests import Layer, Pack

@@ -4,7 +4,8 @@ from typing import Any
 
 import mlx.core as mx
 
-from generalist.core import ConfigError, byte_size
+from generalist.core import ConfigError
+from generalist.core._internal import byte_size
 from generalist.inference_mlx._loading.machine import free_memory
 
 _WORKING_SPACE = 256 << 20

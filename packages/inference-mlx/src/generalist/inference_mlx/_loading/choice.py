@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from generalist.core import ConfigError, byte_size
+from generalist.core import ConfigError
+from generalist.core._internal import byte_size
 from generalist.inference_mlx._loading.machine import device
 from generalist.inference_mlx._loading.manifests import (
     PREFERRED_PACK,

@@ -13,7 +13,8 @@ from typing import Any, Self, TypeVar
 import httpx2
 from huggingface_hub import HfApi, RepoFile, constants, errors
 
-from generalist.core import ConfigError, Progress, byte_size, one_line
+from generalist.core import ConfigError, Progress
+from generalist.core._internal import byte_size, one_line
 from generalist.inference_mlx._contracts import Report
 from generalist.inference_mlx._loading.files import ModelFiles, folder_files, needed, read_json
 from generalist.inference_mlx._loading.meter import INTERVAL

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
-from generalist.core import ConfigError, one_line
+from generalist.core import ConfigError
+from generalist.core._internal import one_line
 from generalist.inference_mlx._loading.files import DOCUMENTS, GGUF_REMEDY, read_json
 
 PREFERRED_PACK = "qwen3.8:27b-mlx"

@@ -9,7 +9,8 @@ from mlx import nn
 from mlx.utils import tree_map_with_path
 from mlx_lm.utils import _get_classes, infer_quant_config, load_config, load_model
 
-from generalist.core import ConfigError, one_line
+from generalist.core import ConfigError
+from generalist.core._internal import one_line
 from generalist.inference_mlx._loading.files import ModelFiles, tensor_names
 from generalist.inference_mlx._loading.tensors import Weights, read_weights
 from generalist.inference_mlx._mtp import MtpHead

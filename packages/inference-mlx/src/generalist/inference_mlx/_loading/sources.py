@@ -8,7 +8,8 @@ from os.path import expanduser, expandvars
 from pathlib import Path
 from typing import TypeAlias
 
-from generalist.core import ConfigError, one_line
+from generalist.core import ConfigError
+from generalist.core._internal import one_line
 from generalist.inference_mlx._loading.files import GGUF_REMEDY
 from generalist.inference_mlx._loading.manifests import (
     PREFERRED_PACK,

@@ -5,7 +5,8 @@ from typing import Any
 
 from transformers import AutoTokenizer, TokenizersBackend
 
-from generalist.core import ConfigError, one_line
+from generalist.core import ConfigError
+from generalist.core._internal import one_line
 from generalist.inference_mlx._loading.files import ModelFiles
 
 _ENDS_OF_TURN = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>")

@@ -5,7 +5,8 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from dataclasses import replace
 
-from generalist.core import JsonObject, Notice, ProviderError, Request, StreamItem
+from generalist.core import Notice, ProviderError, Request
+from generalist.core._internal import JsonObject, StreamItem
 from generalist.providers._anthropic.models import Models
 from generalist.providers._anthropic.reply import MessagesReader
 from generalist.providers._anthropic.request import MessagesWriter

@@ -6,16 +6,14 @@ from collections import defaultdict
 from generalist.core import (
     AssistantMessage,
     Block,
-    JsonObject,
     Reasoning,
     ReasoningDelta,
     Request,
-    StopReason,
     Text,
     TextDelta,
     Usage,
-    one_line,
 )
+from generalist.core._internal import JsonObject, StopReason, one_line
 from generalist.providers._wire.draft import Draft, PartialCall, join
 from generalist.providers._wire.fields import (
     Unreadable,

@@ -6,7 +6,6 @@ from generalist.core import (
     AssistantMessage,
     Block,
     Image,
-    JsonObject,
     Message,
     Reasoning,
     Request,
@@ -16,6 +15,7 @@ from generalist.core import (
     ToolSpec,
     UserMessage,
 )
+from generalist.core._internal import JsonObject
 from generalist.providers._wire.encoding import (
     EncodedHistory,
     fit_id,

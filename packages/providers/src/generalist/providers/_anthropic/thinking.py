@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from generalist.core import Effort, JsonObject
+from generalist.core._internal import Effort, JsonObject
 from generalist.providers._wire.fields import find
 
 _LEVELS = ("low", "medium", "high", "xhigh", "max")

@@ -3,7 +3,8 @@
 import json
 from dataclasses import replace
 
-from generalist.core import JsonObject, ToolCall
+from generalist.core import ToolCall
+from generalist.core._internal import JsonObject
 from generalist.providers._wire.draft import Draft, PartialCall
 from generalist.providers._wire.fields import field, find_count, parse
 

@@ -1,6 +1,6 @@
 """OpenRouter's `reasoning_details`, which stream as fragments and must go back whole."""
 
-from generalist.core import JsonObject
+from generalist.core._internal import JsonObject
 from generalist.providers._wire.draft import Draft, join
 from generalist.providers._wire.fields import field, find_count
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from generalist.core import Effort, JsonObject
+from generalist.core._internal import Effort, JsonObject
 from generalist.providers._http.address import Address
 from generalist.providers._wire.images import ImageLimits
 

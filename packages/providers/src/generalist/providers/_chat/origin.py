@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from generalist.core import JsonObject, Reasoning, ToolCall
+from generalist.core import Reasoning, ToolCall
+from generalist.core._internal import JsonObject
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,8 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from dataclasses import replace
 
-from generalist.core import Notice, ProviderError, Request, StreamItem
+from generalist.core import Notice, ProviderError, Request
+from generalist.core._internal import StreamItem
 from generalist.providers._chat.dialects import dialect_of
 from generalist.providers._chat.healing import cap_that_fits, refuses_system_role
 from generalist.providers._chat.origin import Origin

@@ -2,7 +2,8 @@
 
 import re
 
-from generalist.core import AssistantMessage, JsonObject, Reasoning
+from generalist.core import AssistantMessage, Reasoning
+from generalist.core._internal import JsonObject
 from generalist.providers._chat.dialects import Dialect
 from generalist.providers._chat.origin import Origin
 

@@ -6,17 +6,14 @@ from collections.abc import Collection
 from generalist.core import (
     AssistantMessage,
     Block,
-    JsonObject,
     Reasoning,
     ReasoningDelta,
     Request,
-    StopReason,
     Text,
     TextDelta,
-    ThinkSplitter,
     Usage,
-    one_line,
 )
+from generalist.core._internal import JsonObject, StopReason, ThinkSplitter, one_line
 from generalist.providers._chat.calls import CallAccumulator
 from generalist.providers._chat.details import ReasoningDetails
 from generalist.providers._chat.healing import split_unopened_thought

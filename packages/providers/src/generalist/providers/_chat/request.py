@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from generalist.core import (
     AssistantMessage,
     Image,
-    JsonObject,
     Message,
     ProviderError,
     Request,
@@ -15,6 +14,7 @@ from generalist.core import (
     ToolSpec,
     UserMessage,
 )
+from generalist.core._internal import JsonObject
 from generalist.providers._chat.dialects import MISTRAL_CALL_ID, Dialect
 from generalist.providers._chat.ids import CallIds
 from generalist.providers._chat.origin import Origin

@@ -10,7 +10,8 @@ from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from generalist.core import JsonObject, ProviderError, ReplyLimits, ReplyTooLarge, StreamItem
+from generalist.core import ProviderError, ReplyLimits, ReplyTooLarge
+from generalist.core._internal import JsonObject, StreamItem
 from generalist.providers._http.failures import Failures
 from generalist.providers._http.headers import checked_headers, secrets_in
 from generalist.providers._http.response import Response

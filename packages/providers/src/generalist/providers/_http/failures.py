@@ -16,9 +16,8 @@ from generalist.core import (
     Redactor,
     StreamStalled,
     ToolsUnsupported,
-    one_line,
-    secrets_in,
 )
+from generalist.core._internal import one_line, secrets_in
 from generalist.providers._http.address import WHERE_KEYS_GO, Address
 from generalist.providers._http.complaint import Complaint, retry_after
 

@@ -7,7 +7,8 @@ and counted, and the reply is built from the finished items.
 import json
 from dataclasses import replace
 
-from generalist.core import Block, JsonObject, Reasoning, ReasoningDelta, Text, TextDelta, ToolCall
+from generalist.core import Block, Reasoning, ReasoningDelta, Text, TextDelta, ToolCall
+from generalist.core._internal import JsonObject
 from generalist.providers._wire.draft import Draft, PartialCall, join
 from generalist.providers._wire.fields import field, find_text, objects
 

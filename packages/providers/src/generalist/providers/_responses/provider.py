@@ -4,7 +4,8 @@ import re
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 
-from generalist.core import Notice, ProviderError, Request, StreamItem
+from generalist.core import Notice, ProviderError, Request
+from generalist.core._internal import StreamItem
 from generalist.providers._http.address import Address, checked_key
 from generalist.providers._http.endpoint import Endpoint
 from generalist.providers._http.failures import Failures

@@ -2,7 +2,8 @@
 
 import json
 
-from generalist.core import AssistantMessage, JsonObject, Request, StopReason, Usage, one_line
+from generalist.core import AssistantMessage, Request, Usage
+from generalist.core._internal import JsonObject, StopReason, one_line
 from generalist.providers._responses.output import Output
 from generalist.providers._wire.draft import Draft
 from generalist.providers._wire.fields import (

@@ -7,7 +7,6 @@ from typing import Literal, TypeAlias
 from generalist.core import (
     AssistantMessage,
     Image,
-    JsonObject,
     Message,
     Reasoning,
     Request,
@@ -17,6 +16,7 @@ from generalist.core import (
     ToolSpec,
     UserMessage,
 )
+from generalist.core._internal import JsonObject
 from generalist.providers._wire.encoding import (
     EncodedHistory,
     fit_id,

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from types import MappingProxyType
 
-from generalist.core import ConfigError, MissingKey, one_line
+from generalist.core import ConfigError, MissingKey
+from generalist.core._internal import one_line
 from generalist.providers._http.address import WHERE_KEYS_GO
 from generalist.providers._vendors.records import KEYED_VENDORS, VENDORS
 from generalist.providers._vendors.remote import Remote, RemoteProvider

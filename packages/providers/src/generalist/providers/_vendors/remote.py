@@ -5,15 +5,8 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import Protocol
 
-from generalist.core import (
-    AssistantMessage,
-    ModelNotFound,
-    Provider,
-    ProviderError,
-    Request,
-    StreamItem,
-    one_line,
-)
+from generalist.core import AssistantMessage, ModelNotFound, Provider, ProviderError, Request
+from generalist.core._internal import StreamItem, one_line
 from generalist.providers._anthropic.provider import AnthropicMessages
 from generalist.providers._chat.provider import ChatCompletions
 from generalist.providers._responses.provider import Responses

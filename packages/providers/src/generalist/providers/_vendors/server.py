@@ -2,7 +2,8 @@
 
 from urllib.parse import quote
 
-from generalist.core import JsonObject, ProviderError
+from generalist.core import ProviderError
+from generalist.core._internal import JsonObject
 from generalist.providers._http.address import Address
 from generalist.providers._http.endpoint import Endpoint
 from generalist.providers._http.failures import Failures

@@ -2,7 +2,7 @@
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from generalist.core import Settings
+from generalist.core._internal import Settings
 from generalist.providers._vendors.records import Format
 
 

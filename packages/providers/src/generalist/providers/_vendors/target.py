@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from generalist.core import ConfigError, MissingKey, one_line
+from generalist.core import ConfigError, MissingKey
+from generalist.core._internal import one_line
 from generalist.providers._http.address import WHERE_KEYS_GO, Address, checked_key
 from generalist.providers._http.headers import checked_headers
 from generalist.providers._local import ollama_url

@@ -5,16 +5,8 @@ import math
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from generalist.core import (
-    CallBegun,
-    JsonObject,
-    ReasoningDelta,
-    ReplyMeter,
-    Request,
-    StreamItem,
-    TextDelta,
-    ToolCall,
-)
+from generalist.core import CallBegun, ReasoningDelta, Request, TextDelta, ToolCall
+from generalist.core._internal import JsonObject, ReplyMeter, StreamItem
 from generalist.providers._wire.encoding import fit_name
 from generalist.providers._wire.fields import parse
 

@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, TypeVar
 
-from generalist.core import JsonObject, Message
+from generalist.core import Message
+from generalist.core._internal import JsonObject
 
 _T = TypeVar("_T")
 _UNSAFE = re.compile(r"[^a-zA-Z0-9_-]")

@@ -3,7 +3,7 @@
 import json
 from typing import Any, TypeVar
 
-from generalist.core import JsonObject
+from generalist.core._internal import JsonObject
 
 _T = TypeVar("_T", str, int, list[Any], JsonObject)
 _DECODER = json.JSONDecoder(strict=False)

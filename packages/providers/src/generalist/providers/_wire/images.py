@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from generalist.core import AssistantMessage, Image, Message, Request, one_line
+from generalist.core import AssistantMessage, Image, Message, Request
+from generalist.core._internal import one_line
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,15 +8,8 @@ from functools import partial
 from itertools import count
 from typing import TypeVar
 
-from generalist.core import (
-    AssistantMessage,
-    CallBegun,
-    Message,
-    ProviderError,
-    Request,
-    StreamItem,
-    ToolCall,
-)
+from generalist.core import AssistantMessage, CallBegun, Message, ProviderError, Request, ToolCall
+from generalist.core._internal import StreamItem
 from generalist.providers._http.address import Address
 from generalist.providers._wire.encoding import EncodedHistory
 

@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from typing import Protocol
 
-from generalist.core import AssistantMessage, JsonObject, ReplyLimits, ReplyTooLarge
+from generalist.core import AssistantMessage, ReplyLimits, ReplyTooLarge
+from generalist.core._internal import JsonObject
 from generalist.providers._wire.draft import Draft
 from generalist.providers._wire.fields import Unreadable, parse
 from generalist.providers._wire.framing import Framer

@@ -6,16 +6,8 @@ from dataclasses import dataclass, field
 
 from rich.segment import Segment
 
-from generalist.core import (
-    Event,
-    ToolCall,
-    ToolFinished,
-    ToolOutput,
-    ToolResult,
-    ToolStarted,
-    one_line,
-    summarise_call,
-)
+from generalist.core import Event, ToolCall, ToolFinished, ToolOutput, ToolResult, ToolStarted
+from generalist.core._internal import one_line, summarise_call
 from generalist.render._calls.output import Output, kept
 from generalist.render._calls.preview import PreviewBlock
 from generalist.render._lines import BOLD, Block, Line

@@ -6,7 +6,8 @@ from pathlib import PurePosixPath
 
 from rich.segment import Segment
 
-from generalist.core import DECISION_KEYS, PermissionRequest, Preview, ToolCall, reveal
+from generalist.core import PermissionRequest, Preview, ToolCall
+from generalist.core._internal import DECISION_KEYS, reveal
 from generalist.render._highlight import Highlighter
 from generalist.render._lines import BOLD, Block, Line
 from generalist.render._theme import Theme

@@ -7,7 +7,8 @@ from collections import deque
 from rich.segment import Segment
 
 from generalist import core
-from generalist.core import Event, one_line
+from generalist.core import Event
+from generalist.core._internal import one_line
 from generalist.render import Line, MarkdownStream, Theme, fit
 from generalist.repl import _look
 

@@ -13,7 +13,9 @@ from rich.segment import Segment
 
 from generalist import core
 from generalist.core import CommandError, Event, Notice, Session
-from generalist.render import Line, TodoBlock, edit_line, fit
+from generalist.core._internal import one_line
+from generalist.render import Line, TodoBlock, fit
+from generalist.render._internal import edit_line
 from generalist.repl import _look
 from generalist.repl._live import rows
 from generalist.repl._live.activity import TICK, Activity
@@ -222,7 +224,7 @@ class LineMode:
     def _give_back(self, text: str) -> None:
         if self.composer.buffer.text or self._screen.lent:
             self.composer.keep(text)
-            kept = f"Not sent: {core.one_line(text, 60)}. Up brings it back."
+            kept = f"Not sent: {one_line(text, 60)}. Up brings it back."
             self._transcript.remark(Notice(kept, "warning"))
         else:
             self.composer.replace(text)

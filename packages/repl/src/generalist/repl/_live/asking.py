@@ -8,7 +8,8 @@ from prompt_toolkit.document import Document
 from rich.segment import Segment
 
 from generalist import core
-from generalist.core import DECISION_KEYS, Decision, Notice, Question, Session
+from generalist.core import Decision, Notice, Session
+from generalist.core._internal import DECISION_KEYS, Question, reveal
 from generalist.render import Line, NoticeBlock, TextBlock, Theme, fit
 from generalist.repl._live.composer import Composer
 from generalist.repl._live.rows import BOLD, list_rows
@@ -161,7 +162,7 @@ class Asking:
     def _choices(self, request: core.PermissionRequest, width: int, theme: Theme) -> list[Line]:
         lines = []
         for key, choice in self.decisions.items():
-            label = core.TextShown("", core.reveal(request.label(choice)))
+            label = core.TextShown("", reveal(request.label(choice)))
             style = theme.accent + BOLD
             for index, row in enumerate(TextBlock(label).lines(max(width - 5, 1), theme)):
                 mark = "✓" if key == self.letter.lower() else " "

@@ -10,7 +10,7 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.history import InMemoryHistory
 
 from generalist.core import Completion, Session
-from generalist.render import line_of, mark_pasted, unmarked
+from generalist.render._internal import line_of, mark_pasted, unmarked
 
 _MOST_CHARACTERS = 4_000
 _MOST_LINES = 50

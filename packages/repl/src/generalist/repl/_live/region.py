@@ -23,7 +23,8 @@ from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 from rich.segment import Segment
 
-from generalist.render import Line, Theme, unmarked
+from generalist.render import Line, Theme
+from generalist.render._internal import unmarked
 from generalist.repl import _look
 from generalist.repl._live.rows import BOLD, POINTER
 from generalist.repl._live.screen import fragments, style_name

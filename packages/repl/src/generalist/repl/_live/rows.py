@@ -6,7 +6,8 @@ from rich.cells import cell_len, set_cell_size
 from rich.segment import Segment
 from rich.style import Style
 
-from generalist.core import QueueChanged, Status, one_line
+from generalist.core import QueueChanged, Status
+from generalist.core._internal import one_line
 from generalist.render import Line, Theme, fit
 
 BOLD = Style(bold=True)

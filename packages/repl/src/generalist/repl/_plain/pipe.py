@@ -3,7 +3,8 @@
 import asyncio
 
 from generalist import core
-from generalist.core import CommandError, Event, Notice, Session, TurnOutcome
+from generalist.core import CommandError, Event, Notice, Session
+from generalist.core._internal import TurnOutcome
 from generalist.repl._plain.printer import Printer
 from generalist.repl._plain.stdin import piped_lines
 from generalist.repl._signals import on_sigint

@@ -11,11 +11,11 @@ from generalist.core import (
     Event,
     Notice,
     Progress,
-    ProgressLines,
     TextShown,
     TodoChanged,
     TodoItem,
 )
+from generalist.core._internal import ProgressLines
 from generalist.repl._scrollback import Scrollback
 from generalist.repl._transcript import Transcript
 

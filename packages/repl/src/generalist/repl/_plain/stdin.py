@@ -8,7 +8,8 @@ import termios
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 
-from generalist.core import CommandError, decode
+from generalist.core import CommandError
+from generalist.core._internal import decode
 
 _LONGEST_LINE = 16_000_000
 _CHUNK = 65_536

@@ -5,7 +5,8 @@ import time
 from contextlib import ExitStack
 
 from generalist import core
-from generalist.core import DECISION_KEYS, Event, Notice, Question, Session, as_prompt, sanitise
+from generalist.core import Event, Notice, Session, as_prompt, sanitise
+from generalist.core._internal import DECISION_KEYS, Question
 from generalist.repl._plain.printer import Printer
 from generalist.repl._plain.stdin import typed_text, without_echo
 from generalist.repl._signals import on_sigint

@@ -13,9 +13,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from generalist.core import JsonObject, ToolContext, ToolError, tool
-from generalist.tools._builtin.files.seen import SeenFiles
-from generalist.tools._code.guest.command_output import CommandOutput, with_note
+from generalist.core import ToolContext, ToolError, tool
+from generalist.core._internal import JsonObject
 from generalist.host.output.capture import Capture
 from generalist.host.processes.environment import child_environment
 from generalist.host.processes.family import Family, describe_exit
@@ -27,6 +26,8 @@ from generalist.host.sandbox.sandbox import (
     shared_folder,
     watch,
 )
+from generalist.tools._builtin.files.seen import SeenFiles
+from generalist.tools._code.guest.command_output import CommandOutput, with_note
 
 _TIMED_OUT = 124  # As timeout(1) reports it.
 _LONGEST_ARGUMENT = 100_000  # Linux refuses one of 128 KiB.

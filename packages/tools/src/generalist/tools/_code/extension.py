@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Sequence
 from functools import cached_property
 
-from generalist.core import Extension, SlashCommand, TableShown, Tool, ToolError, one_line
+from generalist.core import Extension, SlashCommand, TableShown, Tool, ToolError
+from generalist.core._internal import one_line
+from generalist.host.processes.family import Child
 from generalist.tools._code.installer import Installer
 from generalist.tools._code.mode import CodeMode
-from generalist.host.processes.family import Child
 from generalist.tools._surroundings import Surroundings
 
 _MOST_RECALLED = 40

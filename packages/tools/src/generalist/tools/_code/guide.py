@@ -3,11 +3,12 @@
 import json
 from collections import defaultdict
 
-from generalist.core import ToolSpec, one_line
+from generalist.core import ToolSpec
+from generalist.core._internal import one_line
 from generalist.tools._code.catalogue import Catalogue
 from generalist.tools._code.functions import entry
-from generalist.tools._code.settings import KernelSettings
 from generalist.tools._code.guest.signatures import signature_of
+from generalist.tools._code.settings import KernelSettings
 
 _LONGEST_SUMMARY = 160
 _LONGEST_FAMILY = 40

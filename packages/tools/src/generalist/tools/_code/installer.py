@@ -7,12 +7,13 @@ from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 
-from generalist.core import JsonObject, ToolContext, ToolError, tool
-from generalist.tools._code.interpreter import find_interpreter
-from generalist.tools._code.guest import overlay
+from generalist.core import ToolContext, ToolError, tool
+from generalist.core._internal import JsonObject
 from generalist.host.output.capture import Capture
 from generalist.host.processes.family import Family
 from generalist.host.sandbox.sandbox import Sandbox, find_program
+from generalist.tools._code.guest import overlay
+from generalist.tools._code.interpreter import find_interpreter
 
 _TIMEOUT = 300
 _LONGEST_REQUIREMENT = 2_000

@@ -8,23 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from generalist.core import (
-    JsonObject,
-    StatefulTool,
-    Tool,
-    ToolContext,
-    ToolError,
-    ToolSpec,
-    as_tool,
-)
-from generalist.tools._code.bridge import Bridge
-from generalist.tools._code.catalogue import Catalogue
-from generalist.tools._code.guide import describe
-from generalist.tools._code.python import Python
-from generalist.tools._code.script import Script
-from generalist.tools._code.settings import KernelSettings
-from generalist.tools._code.guest.command_output import with_note
-from generalist.tools._code.guest.libraries import hint_for_command
+from generalist.core import StatefulTool, Tool, ToolContext, ToolError, ToolSpec
+from generalist.core._internal import JsonObject, as_tool
 from generalist.host.output.capture import Capture
 from generalist.host.processes.environment import child_environment
 from generalist.host.project_folder import require_project
@@ -35,6 +20,14 @@ from generalist.host.sandbox.sandbox import (
     shared_folder,
     watch,
 )
+from generalist.tools._code.bridge import Bridge
+from generalist.tools._code.catalogue import Catalogue
+from generalist.tools._code.guest.command_output import with_note
+from generalist.tools._code.guest.libraries import hint_for_command
+from generalist.tools._code.guide import describe
+from generalist.tools._code.python import Python
+from generalist.tools._code.script import Script
+from generalist.tools._code.settings import KernelSettings
 
 _PARAMETERS: JsonObject = {
     "type": "object",

@@ -8,11 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from generalist.core import ToolError
+from generalist.host.processes.family import Family
+from generalist.host.sandbox.sandbox import Sandbox, protect
 from generalist.tools._code.interpreter import find_interpreter
 from generalist.tools._code.settings import KernelSettings
 from generalist.tools._code.worker import Worker
-from generalist.host.processes.family import Family
-from generalist.host.sandbox.sandbox import Sandbox, protect
 
 # A socket's path holds about 104 bytes, and our names below the temporary folder take up to 50.
 _LONGEST_TEMPORARY_PATH = 50

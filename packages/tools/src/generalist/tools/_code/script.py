@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from generalist.core import ToolContext
+from generalist.host.processes.family import Family, describe_exit
 from generalist.tools._code.bridge import Bridge
 from generalist.tools._code.worker import Worker
-from generalist.host.processes.family import Family, describe_exit
 
 _GRACE = 1.0
 

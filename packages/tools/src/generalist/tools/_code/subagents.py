@@ -11,25 +11,21 @@ from typing import Any, NamedTuple
 from pydantic import Field
 
 from generalist.core import (
-    Adviser,
     Agent,
     ConfigError,
     Extension,
     GeneralistError,
-    JsonObject,
     Message,
     Model,
-    Report,
-    Settings,
     Tool,
     ToolCall,
     ToolContext,
     ToolError,
     UserMessage,
     delegate,
-    one_line,
     tool,
 )
+from generalist.core._internal import Adviser, JsonObject, Report, Settings, one_line
 from generalist.tools._code.mode import CodeMode
 
 _NOT_FOR_CHILDREN = ("subagent", "ask_user", "todo", "propose_lesson")

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from generalist.core import ToolError
-from generalist.tools._code.catalogue import Catalogue
-from generalist.tools._code.settings import KernelSettings
-from generalist.tools._code.guest import wire
 from generalist.host.processes.family import Family, describe_exit
+from generalist.tools._code.catalogue import Catalogue
+from generalist.tools._code.guest import wire
+from generalist.tools._code.settings import KernelSettings
 
 if TYPE_CHECKING:
     from generalist.tools._code.jupyter import KernelClient

@@ -13,13 +13,12 @@ from generalist.core import (
     ConfigError,
     Event,
     Extension,
-    Settings,
     SlashCommand,
     TableShown,
     ToolError,
     UserMessage,
-    clip,
 )
+from generalist.core._internal import Settings, clip
 from generalist.host.ledger import Ledger
 from generalist.tools._custom.skills.front_matter import FrontMatter
 from generalist.tools._custom.skills.notices import Notices

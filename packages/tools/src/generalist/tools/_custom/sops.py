@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from generalist.core import ConfigError, Extension, Tool, ToolError, UserMessage, one_line, tool
+from generalist.core import ConfigError, Extension, Tool, ToolError, UserMessage, tool
+from generalist.core._internal import one_line
 from generalist.tools._custom.skills.notices import Notices
 from generalist.tools._custom.skills.text import entries, named_in, no_such, read_text, slug
 from generalist.tools._surroundings import Surroundings

@@ -8,8 +8,9 @@ from rich.segment import Segment
 from textual import work
 from textual.geometry import Offset
 
-from generalist.core import Completion, Session, kind_of
-from generalist.render import unmarked
+from generalist.core import Completion, Session
+from generalist.core._internal import kind_of
+from generalist.render._internal import unmarked
 from generalist.tui._composer.draft import Draft
 from generalist.tui._composer.history import History
 from generalist.tui._composer.menu import Menu

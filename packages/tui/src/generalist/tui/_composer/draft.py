@@ -5,7 +5,7 @@ import re
 from rich.cells import get_character_cell_size
 
 from generalist.core import sanitise
-from generalist.render import line_of, unmarked
+from generalist.render._internal import line_of, unmarked
 
 _MOST_CHARACTERS = 2_000
 _MOST_LINES = 12

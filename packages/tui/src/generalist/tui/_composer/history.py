@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from generalist.core import kind_of
+from generalist.core._internal import kind_of
 from generalist.tui._composer.draft import Draft
 
 

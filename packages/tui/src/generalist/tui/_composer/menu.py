@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 from rich.segment import Segment
 
-from generalist.core import Completion, one_line
+from generalist.core import Completion
+from generalist.core._internal import one_line
 from generalist.tui._panels.panel import BOLD, Panel, spread
 
 _MOST_ROWS = 8

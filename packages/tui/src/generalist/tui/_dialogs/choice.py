@@ -4,8 +4,10 @@ from rich.cells import cell_len
 from rich.segment import Segment
 from textual import events
 
-from generalist.core import ChoiceAsked, Option, reveal
-from generalist.render import Line, mark_pasted
+from generalist.core import ChoiceAsked, Option
+from generalist.core._internal import reveal
+from generalist.render import Line
+from generalist.render._internal import mark_pasted
 from generalist.tui._dialogs.chooser import Chooser
 from generalist.tui._dialogs.field import printed
 from generalist.tui._dialogs.frame import Dialog, Hints

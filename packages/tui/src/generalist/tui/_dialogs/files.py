@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from rich.segment import Segment
 
-from generalist.core import FileMatch, GeneralistError, Session
+from generalist.core import GeneralistError, Session
+from generalist.core._internal import FileMatch
 from generalist.render import Line
 from generalist.tui._dialogs.rows import flat, marking
 from generalist.tui._dialogs.search import SearchDialog

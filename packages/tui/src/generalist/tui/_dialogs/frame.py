@@ -14,7 +14,7 @@ from textual.screen import ModalScreen
 from textual.strip import Strip
 from textual.widget import Widget
 
-from generalist.core import one_line
+from generalist.core._internal import one_line
 from generalist.render import Line, Theme, fit
 from generalist.tui._dialogs.rows import BOLD
 from generalist.tui._themes import render_theme

@@ -11,8 +11,10 @@ from rich.segment import Segment
 from textual import events
 from textual.timer import Timer
 
-from generalist.core import DECISION_KEYS, Decision, PermissionRequest, Preview, reveal
-from generalist.render import Line, PreviewBlock, fit, mark_pasted
+from generalist.core import Decision, PermissionRequest, Preview
+from generalist.core._internal import DECISION_KEYS, reveal
+from generalist.render import Line, PreviewBlock, fit
+from generalist.render._internal import mark_pasted
 from generalist.tui._dialogs.chooser import Chooser
 from generalist.tui._dialogs.field import printed
 from generalist.tui._dialogs.frame import Dialog, Hints

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from generalist.core import ChoiceAsked, PermissionAsked, Question, TextAsked
+from generalist.core import ChoiceAsked, PermissionAsked, TextAsked
+from generalist.core._internal import Question
 from generalist.tui._dialogs.choice import ConfirmDialog, PickerDialog
 from generalist.tui._dialogs.frame import Dialog
 from generalist.tui._dialogs.permission import PermissionDialog

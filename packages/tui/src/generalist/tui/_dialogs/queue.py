@@ -7,7 +7,8 @@ from functools import partial
 from rich.segment import Segment
 from textual import events
 
-from generalist.core import ConversationOpened, Event, QueueChanged, QueueItem, Session, one_line
+from generalist.core import ConversationOpened, Event, QueueChanged, QueueItem, Session
+from generalist.core._internal import one_line
 from generalist.render import Line
 from generalist.tui._dialogs.chooser import Chooser
 from generalist.tui._dialogs.frame import Dialog, Hints

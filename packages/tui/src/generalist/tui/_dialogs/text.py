@@ -7,7 +7,8 @@ from textual.binding import Binding
 from textual.widgets import TextArea
 
 from generalist.core import sanitise
-from generalist.render import Line, line_of, mark_pasted, unmarked
+from generalist.render import Line
+from generalist.render._internal import line_of, mark_pasted, unmarked
 from generalist.tui._dialogs.field import printed
 from generalist.tui._dialogs.frame import Dialog, Hints
 from generalist.tui._dialogs.preamble import Preamble

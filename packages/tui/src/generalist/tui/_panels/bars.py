@@ -7,7 +7,8 @@ from pathlib import Path
 from rich.cells import cell_len
 from rich.segment import Segment
 
-from generalist.core import Status, one_line
+from generalist.core import Status
+from generalist.core._internal import one_line
 from generalist.render import Line, Theme
 from generalist.tui._panels.panel import BOLD, dotted, rule, spread
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from rich.segment import Segment
 
 from generalist import core
-from generalist.core import Event, QueueItem, ToolCall, one_line, summarise_call
+from generalist.core import Event, QueueItem, ToolCall
+from generalist.core._internal import one_line, summarise_call
 from generalist.render import Line, Theme, TodoBlock, fit
 from generalist.tui._panels.panel import BOLD, spread
 

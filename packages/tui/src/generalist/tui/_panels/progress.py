@@ -6,7 +6,8 @@ import time
 from rich.segment import Segment
 
 from generalist import core
-from generalist.core import Event, one_line
+from generalist.core import Event
+from generalist.core._internal import one_line
 from generalist.render import Line, Theme, fit
 from generalist.tui._panels.panel import rule
 

@@ -16,7 +16,8 @@ from pathlib import Path
 
 from generalist.cli._setup.profile import Profile
 from generalist.cli._upkeep.backup import contents
-from generalist.core import ConfigError, JsonObject, draft_folder, one_line
+from generalist.core import ConfigError
+from generalist.core._internal import JsonObject, draft_folder, one_line
 
 _MANIFEST = "manifest.json"
 _FORMAT = "generalist-backup"

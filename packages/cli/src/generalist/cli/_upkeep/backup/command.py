@@ -11,7 +11,8 @@ from generalist.cli._listing import print_rows
 from generalist.cli._sessions import confirmed
 from generalist.cli._setup.profile import Profile
 from generalist.cli._upkeep.backup import archive, contents, restoring
-from generalist.core import ConfigError, byte_size, draft_folder
+from generalist.core import ConfigError
+from generalist.core._internal import byte_size, draft_folder
 
 _ENDING = ".tar.gz"
 _MOST_NAMED = 10

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from generalist.cli._setup.profile import Profile
 from generalist.cli._upkeep.backup import contents
-from generalist.core import StorageError, draft_folder
+from generalist.core import StorageError
+from generalist.core._internal import draft_folder
 
 
 def differs(source: Path, target: Path) -> bool:

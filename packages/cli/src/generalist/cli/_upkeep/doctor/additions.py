@@ -11,7 +11,8 @@ from generalist.cli._extending.matching import unmatched
 from generalist.cli._upkeep.doctor.finding import Finding
 from generalist.cli._upkeep.doctor.tools import extension
 from generalist.core import ConfigError, StorageError, Toolset
-from generalist.tools import Hooks, Lessons, Plugins, Postures, Skills, Sops
+from generalist.tools import Hooks
+from generalist.tools._internal import Lessons, Plugins, Postures, Skills, Sops
 
 
 def check_skills(toolset: Toolset) -> Iterator[Finding]:

@@ -17,7 +17,8 @@ from generalist.cli._setup.toolset import equip
 from generalist.cli._tools import no_agent
 from generalist.cli._upkeep.doctor import additions, costs, files, machine, model, tools
 from generalist.cli._upkeep.doctor.finding import Finding
-from generalist.core import GeneralistError, Redactor, one_line
+from generalist.core import GeneralistError, Redactor
+from generalist.core._internal import one_line
 
 _LONGEST = 1_000
 

@@ -15,7 +15,8 @@ from generalist.cli._setup.prompt import is_small, system_prompt
 from generalist.cli._setup.toolset import equip
 from generalist.cli._tools import no_agent
 from generalist.cli._upkeep.doctor.tools import connect_servers, extension
-from generalist.core import PolicySettings, Tool, Toolset, one_line
+from generalist.core import Tool, Toolset
+from generalist.core._internal import PolicySettings, one_line
 from generalist.tools import Mcp
 
 _BYTES_PER_TOKEN = 4

@@ -14,7 +14,8 @@ from generalist.cli._setup.place import Place
 from generalist.cli._setup.profile import Environment, Profile
 from generalist.cli._setup.project import read_notes
 from generalist.cli._upkeep.doctor.finding import Finding
-from generalist.core import ConfigError, PolicySettings
+from generalist.core import ConfigError
+from generalist.core._internal import PolicySettings
 
 _SETTINGS = ("config.toml", "mcp.json", "hooks.toml")
 

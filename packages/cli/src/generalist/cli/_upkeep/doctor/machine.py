@@ -12,7 +12,8 @@ from generalist.cli._setup.config import Config
 from generalist.cli._setup.place import Place
 from generalist.cli._setup.profile import Environment
 from generalist.cli._upkeep.doctor.finding import Finding
-from generalist.core import Image, JsonObject, PolicySettings, Redactor, Tool, ToolError
+from generalist.core import Image, Redactor, Tool, ToolError
+from generalist.core._internal import JsonObject, PolicySettings
 from generalist.tools import CodeMode, KernelSettings
 
 _PATIENCE = 60

@@ -12,14 +12,8 @@ from generalist.cli._setup.models import Models
 from generalist.cli._setup.place import Place
 from generalist.cli._setup.profile import Environment
 from generalist.cli._upkeep.doctor.finding import Finding
-from generalist.core import (
-    AuthFailed,
-    ConfigError,
-    MissingKey,
-    Model,
-    ProviderError,
-    one_line,
-)
+from generalist.core import AuthFailed, ConfigError, MissingKey, Model, ProviderError
+from generalist.core._internal import one_line
 from generalist.providers import KEYED_VENDORS
 
 _PATIENCE = 15

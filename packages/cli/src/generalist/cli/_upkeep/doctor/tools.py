@@ -13,7 +13,8 @@ from typing import TypeVar
 from generalist.cli._unattended import Unattended
 from generalist.cli._upkeep.doctor.finding import Finding
 from generalist.core import Extension, TableShown, Toolset
-from generalist.tools import Browser, Mcp, Plugins, Shaping
+from generalist.tools import Browser, Mcp, Shaping
+from generalist.tools._internal import Plugins
 
 _Kind = TypeVar("_Kind", bound=Extension)
 _MOST_WORDS = 20

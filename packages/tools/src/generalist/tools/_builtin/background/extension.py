@@ -18,14 +18,14 @@ from generalist.core import (
     Tool,
     ToolContext,
     ToolError,
-    one_line,
     tool,
 )
-from generalist.tools._builtin.background.job import Job
-from generalist.tools._builtin.background.waiting import wait_for_match
+from generalist.core._internal import one_line
 from generalist.host.processes.environment import child_environment
 from generalist.host.processes.shell import Variables, shell_launcher
 from generalist.host.sandbox.sandbox import confinement, explanation, find_program
+from generalist.tools._builtin.background.job import Job
+from generalist.tools._builtin.background.waiting import wait_for_match
 from generalist.tools._surroundings import Surroundings
 
 _MOST_RUNNING = 16

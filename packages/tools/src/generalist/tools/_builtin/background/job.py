@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from generalist.core import Redactor, ToolError
-from generalist.tools._builtin.background.streams import IN_TERMINAL, pipes, terminal
-from generalist.tools._builtin.background.unread import Unread
 from generalist.host.processes.family import Family, describe_exit
 from generalist.host.sandbox.sandbox import Sandbox
+from generalist.tools._builtin.background.streams import IN_TERMINAL, pipes, terminal
+from generalist.tools._builtin.background.unread import Unread
 
 _CHUNK = 1 << 18
 _PAUSE = 0.01  # Between reads, so that a flood cannot fill the event loop.

@@ -3,7 +3,8 @@
 import codecs
 import copy
 
-from generalist.core import Redactor, TerminalText
+from generalist.core import Redactor
+from generalist.core._internal import TerminalText
 
 _MOST_UNREAD = 1_000_000
 

@@ -5,7 +5,7 @@ import re
 import stat
 from collections.abc import Iterator, Sequence
 
-from generalist.core import decode, one_line
+from generalist.core._internal import decode, one_line
 from generalist.tools._builtin.checkpoints.copies import Copies, CopyDamaged
 from generalist.tools._builtin.checkpoints.versions import (
     Change,

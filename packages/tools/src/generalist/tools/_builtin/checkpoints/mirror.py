@@ -9,7 +9,13 @@ from functools import cache
 from generalist.tools._builtin.checkpoints.copies import Copies
 from generalist.tools._builtin.checkpoints.database import Database
 from generalist.tools._builtin.checkpoints.records import Records
-from generalist.tools._builtin.checkpoints.versions import Change, Version, from_text, is_same, to_text
+from generalist.tools._builtin.checkpoints.versions import (
+    Change,
+    Version,
+    from_text,
+    is_same,
+    to_text,
+)
 from generalist.tools._builtin.checkpoints.watching import Watcher
 
 LARGEST_UNTRACKED = 10 * 1024 * 1024

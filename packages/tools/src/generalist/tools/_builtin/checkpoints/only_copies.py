@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
-from generalist.core import one_line
+from generalist.core._internal import one_line
 from generalist.tools._builtin.checkpoints.copies import Copies, CopyDamaged
 from generalist.tools._builtin.checkpoints.planning import Step, Steps
 from generalist.tools._builtin.checkpoints.versions import Change, Evidence, Version, is_same

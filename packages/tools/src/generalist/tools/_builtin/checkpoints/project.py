@@ -9,16 +9,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from generalist.core import (
-    Checkpoint,
-    Doubt,
-    NotStored,
-    Plan,
-    Reverted,
-    ToolCall,
-    ToolError,
-    byte_size,
-)
+from generalist.core import NotStored, ToolCall, ToolError
+from generalist.core._internal import Checkpoint, Doubt, Plan, Reverted, byte_size
 from generalist.tools._builtin.checkpoints import diffing, orphans, planning, version_one
 from generalist.tools._builtin.checkpoints.copies import Copies
 from generalist.tools._builtin.checkpoints.database import Database, locked
@@ -28,7 +20,12 @@ from generalist.tools._builtin.checkpoints.planning import Step, Steps
 from generalist.tools._builtin.checkpoints.recorder import Recorder
 from generalist.tools._builtin.checkpoints.records import RESTORE, TURN, Record, Records
 from generalist.tools._builtin.checkpoints.restoring import Restorer
-from generalist.tools._builtin.checkpoints.versions import Change, Evidence, net_changes, without_holders
+from generalist.tools._builtin.checkpoints.versions import (
+    Change,
+    Evidence,
+    net_changes,
+    without_holders,
+)
 from generalist.tools._builtin.checkpoints.watching import Watcher
 
 _SECONDS_BETWEEN_TIDYING = 60 * 60

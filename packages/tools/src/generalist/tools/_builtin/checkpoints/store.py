@@ -9,16 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
-from generalist.core import (
-    Checkpoint,
-    Doubt,
-    NotStored,
-    Plan,
-    Reverted,
-    StorageError,
-    ToolCall,
-    one_line,
-)
+from generalist.core import NotStored, StorageError, ToolCall
+from generalist.core._internal import Checkpoint, Doubt, Plan, Reverted, one_line
 
 if TYPE_CHECKING:
     from generalist.tools._builtin.checkpoints.project import ProjectStore

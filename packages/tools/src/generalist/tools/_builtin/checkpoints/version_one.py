@@ -11,10 +11,11 @@ import subprocess
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from generalist.core import NotStored, StorageError, one_line
+from generalist.core import NotStored, StorageError
+from generalist.core._internal import one_line
+from generalist.host.sandbox.paths import find_outside
 from generalist.tools._builtin.checkpoints.copies import Copies
 from generalist.tools._builtin.checkpoints.versions import Change, Version, folders_of, is_same
-from generalist.host.sandbox.paths import find_outside
 
 _WHOLE_TURN = "Recorded by an older generalist, which could not tell your changes from the agent's"
 _SECONDS = 60

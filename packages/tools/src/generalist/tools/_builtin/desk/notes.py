@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from generalist.core import Event, TableShown, TextShown, ToolError, one_line
+from generalist.core import Event, TableShown, TextShown, ToolError
+from generalist.core._internal import one_line
 from generalist.host.ledger import Ledger
 
 _MOST_NOTES = 200

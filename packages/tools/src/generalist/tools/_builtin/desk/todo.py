@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
-from generalist.core import Event, Notice, TableShown, TodoChanged, TodoItem, ToolError, one_line
+from generalist.core import Event, Notice, TableShown, TodoChanged, TodoItem, ToolError
+from generalist.core._internal import one_line
 from generalist.host.ledger import Ledger
 
 Status: TypeAlias = Literal["pending", "doing", "done"]

@@ -12,12 +12,12 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from generalist.core import JsonObject
-from generalist.tools._builtin.files.reading import MOST_TEXT
+from generalist.core._internal import JsonObject
 from generalist.host.processes.family import PYTHON, Family
-from generalist.tools._builtin.files import file_worker
 from generalist.host.sandbox.layout import Layout
 from generalist.host.sandbox.sandbox import Sandbox
+from generalist.tools._builtin.files import file_worker
+from generalist.tools._builtin.files.reading import MOST_TEXT
 
 _LONGEST_REPLY = 6 * MOST_TEXT + 100_000  # JSON spells a control character in six bytes.
 _SECONDS_BETWEEN_LOOKS = 0.05

@@ -5,7 +5,8 @@ import os
 import re
 from pathlib import Path
 
-from generalist.core import ToolError, fold_look_alikes
+from generalist.core import ToolError
+from generalist.core._internal import fold_look_alikes
 from generalist.tools._builtin.files.paths import locate, look_alike_hint, shown
 from generalist.tools._builtin.files.screen import Screen
 from generalist.tools._builtin.files.spelling import spelled_out

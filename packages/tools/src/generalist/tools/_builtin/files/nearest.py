@@ -3,8 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from generalist.core import fold_look_alikes
-from generalist.tools._builtin.files.escapes import RAW_STRINGS, added_controls, without_line_numbers
+from generalist.core._internal import fold_look_alikes
+from generalist.tools._builtin.files.escapes import (
+    RAW_STRINGS,
+    added_controls,
+    without_line_numbers,
+)
 from generalist.tools._builtin.files.text import shared_length
 
 _MOST_SHOWN = 20

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from generalist.core import ToolError, look_alike_paths
+from generalist.core import ToolError
+from generalist.core._internal import look_alike_paths
 from generalist.tools._builtin.files.escapes import RAW_STRINGS, added_controls
 from generalist.tools._builtin.files.spelling import difference, spelled_out
 

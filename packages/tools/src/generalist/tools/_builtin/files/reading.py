@@ -7,7 +7,8 @@ import stat
 from dataclasses import dataclass
 from pathlib import Path
 
-from generalist.core import Encoding, Image, ToolError, detect_encoding
+from generalist.core import Image, ToolError
+from generalist.core._internal import Encoding, detect_encoding
 from generalist.tools._builtin.files.text import BOM, has_cr_ends, split_lines
 
 MOST_TEXT = 32 * 2**20

@@ -9,16 +9,17 @@ from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
-from generalist.core import JsonObject, Tool, ToolContext, tool
+from generalist.core import Tool, ToolContext, tool
+from generalist.core._internal import JsonObject
+from generalist.host.project_folder import require_project
+from generalist.host.sandbox.sandbox import Sandbox, hide_pattern, is_shared, watch
 from generalist.tools._builtin.files.paths import locate
 from generalist.tools._builtin.files.screen import denied_paths
 from generalist.tools._builtin.files.terms import Outcome, Terms, Work
-from generalist.host.project_folder import require_project
-from generalist.host.sandbox.sandbox import Sandbox, hide_pattern, is_shared, watch
 
 if TYPE_CHECKING:
-    from generalist.tools._builtin.files.seen import SeenFiles
     from generalist.tools._builtin.files.sandboxed import FencedFiles
+    from generalist.tools._builtin.files.seen import SeenFiles
 
 
 Perform: TypeAlias = Callable[[Path, str, JsonObject, Terms], Outcome]

@@ -14,13 +14,14 @@ from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
-from generalist.core import Image, JsonObject, ToolError
-from generalist.tools._builtin.files.terms import Outcome, Terms, Work
+from generalist.core import Image, ToolError
+from generalist.core._internal import JsonObject
 from generalist.host.processes.environment import child_environment
-from generalist.tools._builtin.files.file_process import FileProcess
-from generalist.tools._builtin.files.file_refusals import why_failed, why_unseen
 from generalist.host.sandbox.layout import Layout
 from generalist.host.sandbox.sandbox import Sandbox
+from generalist.tools._builtin.files.file_process import FileProcess
+from generalist.tools._builtin.files.file_refusals import why_failed, why_unseen
+from generalist.tools._builtin.files.terms import Outcome, Terms, Work
 
 _SEARCHES = ("grep", "glob")
 _CHANGES = ("write_file", "edit_file", "patch_file")

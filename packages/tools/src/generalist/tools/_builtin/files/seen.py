@@ -9,16 +9,8 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from generalist.core import (
-    Extension,
-    Message,
-    Model,
-    Report,
-    ToolCall,
-    ToolError,
-    TurnEnded,
-    UserMessage,
-)
+from generalist.core import Extension, Message, Model, ToolCall, ToolError, TurnEnded, UserMessage
+from generalist.core._internal import Report
 from generalist.host.ledger import make_private_folder
 from generalist.tools._builtin.files import intents
 from generalist.tools._builtin.files.intents import Intent

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from generalist.core import Image, JsonObject, Tool
+from generalist.core import Image, Tool
+from generalist.core._internal import JsonObject
 from generalist.tools._builtin.files import editing, listing, patching, reading, searching, writing
 from generalist.tools._builtin.files.paths import check_new_name, explained, locate, shown
 from generalist.tools._builtin.files.reading import TextFile
@@ -15,8 +16,8 @@ from generalist.tools._builtin.files.screen import Screen
 from generalist.tools._builtin.files.terms import Outcome, Terms
 
 if TYPE_CHECKING:
-    from generalist.tools._builtin.files.seen import SeenFiles
     from generalist.host.sandbox.sandbox import Sandbox
+    from generalist.tools._builtin.files.seen import SeenFiles
 
 
 def file_tools(

@@ -7,11 +7,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from generalist.core import Tool, ToolContext, ToolError, ToolSpec, clip, tool
-from generalist.tools._builtin.files.screen import Screen, denied_paths
+from generalist.core import Tool, ToolContext, ToolError, ToolSpec, tool
+from generalist.core._internal import clip
 from generalist.host.git import git_command
-from generalist.tools._builtin.programs.runner import Finished, Runner
 from generalist.host.sandbox.sandbox import confinement, hide_pattern
+from generalist.tools._builtin.files.screen import Screen, denied_paths
+from generalist.tools._builtin.programs.runner import Finished, Runner
 
 _TIMEOUT = 60
 # To look inside a submodule is to run git there, under that repository's own configuration.

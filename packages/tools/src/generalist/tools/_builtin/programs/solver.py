@@ -8,10 +8,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from generalist.core import Tool, ToolError, clip, tool
+from generalist.core import Tool, ToolError, tool
+from generalist.core._internal import clip
 from generalist.host.processes.family import describe_exit
-from generalist.tools._builtin.programs.runner import Runner
 from generalist.host.sandbox.sandbox import confinement, shared_folder
+from generalist.tools._builtin.programs.runner import Runner
 
 _OUT_OF_MEMORY = 101
 _COMMENT = r";[^\n]*"

@@ -6,7 +6,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from generalist.core import Tool, ToolError, clip, tool
+from generalist.core import Tool, ToolError, tool
+from generalist.core._internal import clip
 from generalist.tools._builtin.programs.runner import Runner
 
 _PROGRAMS = ("say", "espeak-ng", "espeak", "spd-say")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from generalist.core import Secret, secrets_in
+from generalist.core._internal import Secret, secrets_in
 
 _FILE_NAME = re.compile(r"(^|\.)env(rc)?($|[._~-])|^\.flaskenv$", re.IGNORECASE)
 _EXAMPLE_OR_CODE = (

@@ -6,15 +6,8 @@ import threading
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
 
-from generalist.core import (
-    Extension,
-    Redactor,
-    SecretGuard,
-    ToolCall,
-    ToolError,
-    ToolSpec,
-    UserMessage,
-)
+from generalist.core import Extension, Redactor, ToolCall, ToolError, ToolSpec, UserMessage
+from generalist.core._internal import SecretGuard
 from generalist.host.sandbox.sandbox import Sandbox
 from generalist.tools._builtin.secrets import calls
 from generalist.tools._builtin.secrets.dotenv import dotenv_secrets, is_dotenv

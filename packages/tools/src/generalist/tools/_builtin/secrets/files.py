@@ -8,7 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from generalist.core import Redactor, decode, is_secret_name
+from generalist.core import Redactor
+from generalist.core._internal import decode, is_secret_name
 
 _LARGEST = 1 << 20
 _LAST_WORD = re.compile(r"(\w+)\W*\Z")

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from generalist.core import ToolError, draft_folder, remove_abandoned_drafts
+from generalist.core import ToolError
+from generalist.core._internal import draft_folder, remove_abandoned_drafts
 from generalist.host.ledger import make_private_folder
 
 _KEY_LENGTH = 12

@@ -2,7 +2,7 @@
 
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationInfo, field_validator
 
-from generalist.core import Settings
+from generalist.core._internal import Settings
 
 METHODS = {
     "search": {"group": True},

@@ -9,10 +9,11 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from generalist.core import ToolError, clip
+from generalist.core import ToolError
+from generalist.core._internal import clip
+from generalist.host.sandbox.sandbox import shared_folder
 from generalist.tools._builtin.programs.git import Git
 from generalist.tools._builtin.programs.runner import Runner
-from generalist.host.sandbox.sandbox import shared_folder
 from generalist.tools._builtin.workspace.index import Change, read_start
 from generalist.tools._builtin.workspace.names import quoted, relative
 from generalist.tools._builtin.workspace.settings import CheckSettings

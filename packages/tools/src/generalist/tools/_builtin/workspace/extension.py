@@ -13,7 +13,6 @@ from generalist.core import (
     Gate,
     Message,
     Model,
-    Report,
     Tool,
     ToolCall,
     ToolError,
@@ -21,13 +20,13 @@ from generalist.core import (
     ToolSpec,
     UserMessage,
 )
+from generalist.core._internal import Report
+from generalist.host.processes.environment import child_environment
+from generalist.host.sandbox.sandbox import hide_pattern
 from generalist.tools._builtin.files.drafts import remove_abandoned_drafts
 from generalist.tools._builtin.files.screen import Screen
-from generalist.host.processes.environment import child_environment
 from generalist.tools._builtin.programs.git import Git
 from generalist.tools._builtin.programs.runner import Runner
-from generalist.host.sandbox.sandbox import hide_pattern
-from generalist.tools._surroundings import Surroundings
 from generalist.tools._builtin.workspace import glimpses, overview
 from generalist.tools._builtin.workspace.checking import Checker
 from generalist.tools._builtin.workspace.edits import UntriedEdits
@@ -35,6 +34,7 @@ from generalist.tools._builtin.workspace.index import Change, FileIndex, Recordi
 from generalist.tools._builtin.workspace.names import quoted, relative, some_of
 from generalist.tools._builtin.workspace.reports import summarise
 from generalist.tools._builtin.workspace.settings import CheckSettings
+from generalist.tools._surroundings import Surroundings
 
 _HEADING = "The working directory, as it is now:"
 _LISTING_CHARACTERS = 2_000

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from generalist.core import decode, is_secret_file_name, may_hold_secret
+from generalist.core._internal import decode, is_secret_file_name, may_hold_secret
 from generalist.tools._builtin.files.ignoring import is_ignored, rules_above, rules_in
 from generalist.tools._builtin.workspace.index import Change, read_start
 

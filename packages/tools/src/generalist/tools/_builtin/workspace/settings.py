@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from generalist.core import Settings
+from generalist.core._internal import Settings
 
 
 def _has_both_parts(check: str) -> str:

@@ -6,7 +6,7 @@ import sys
 import tomllib
 import warnings
 
-from generalist.core import decode, one_line
+from generalist.core._internal import decode, one_line
 
 SUFFIXES = (".py", ".pyi", ".json", ".toml")
 _NAME_FOR_COMPILER = "<changed file>"

@@ -4,9 +4,9 @@ import importlib.util
 import re
 import sys
 
-from generalist.tools._custom.hooks.hook import Hook, Reference
 from generalist.host.processes.environment import child_environment
 from generalist.host.sandbox.sandbox import find_program
+from generalist.tools._custom.hooks.hook import Hook, Reference
 from generalist.tools._surroundings import Surroundings
 
 _PLAIN_LINE = re.compile(r"\s*([\w/][\w./-]*)(?:[ \t][^|&;()\n]*)?")

@@ -7,7 +7,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from generalist.core import ConfigError, decode, draft_folder
+from generalist.core import ConfigError
+from generalist.core._internal import decode, draft_folder
 
 FORMAT = 1
 _MOST_BYTES = 1_000_000

@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Sequence
 from generalist.core import (
     ConfigError,
     Extension,
-    JsonObject,
     Message,
     Notice,
     ToolCall,
@@ -15,6 +14,7 @@ from generalist.core import (
     TurnEnded,
     UserMessage,
 )
+from generalist.core._internal import JsonObject
 from generalist.tools._custom.hooks.checking import fault
 from generalist.tools._custom.hooks.file import HooksFile
 from generalist.tools._custom.hooks.foreign import Broken

@@ -8,7 +8,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from generalist.core import ConfigError, JsonObject
+from generalist.core import ConfigError
+from generalist.core._internal import JsonObject
 from generalist.tools._custom.hooks.documents import FORMAT, parse, plain, read_text, write_text
 from generalist.tools._custom.hooks.hook import Hook
 

@@ -7,7 +7,8 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import TypeVar
 
-from generalist.core import GeneralistError, one_line
+from generalist.core import GeneralistError
+from generalist.core._internal import one_line
 
 _T = TypeVar("_T")
 

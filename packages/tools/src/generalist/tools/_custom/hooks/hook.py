@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from generalist.core import ConfigError, JsonObject, one_line
+from generalist.core import ConfigError
+from generalist.core._internal import JsonObject, one_line
 from generalist.tools._custom.hooks.documents import one_of, table
 
 EVENTS = ("agent_start", "agent_end", "turn_start", "turn_end", "before_tool", "after_tool")

@@ -10,13 +10,13 @@ import threading
 from collections.abc import Sequence
 from types import ModuleType
 
-from generalist.core import one_line
-from generalist.tools._custom.hooks.foreign import Broken, contained, in_thread
-from generalist.tools._custom.hooks.hook import Function, Hook, Reference
+from generalist.core._internal import one_line
 from generalist.host.processes.environment import child_environment
 from generalist.host.processes.exchange import Exchange
 from generalist.host.processes.family import describe_exit
 from generalist.host.sandbox.sandbox import find_program
+from generalist.tools._custom.hooks.foreign import Broken, contained, in_thread
+from generalist.tools._custom.hooks.hook import Function, Hook, Reference
 from generalist.tools._surroundings import Surroundings
 
 _MOST_BYTES = 16_000

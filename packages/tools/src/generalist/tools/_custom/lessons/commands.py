@@ -11,8 +11,8 @@ from generalist.core import (
     SlashCommand,
     TableShown,
     TextShown,
-    one_line,
 )
+from generalist.core._internal import one_line
 
 if TYPE_CHECKING:
     from generalist.tools._custom.lessons.extension import Lessons

@@ -15,15 +15,15 @@ from generalist.core import (
     Tool,
     ToolContext,
     ToolError,
-    one_line,
     tool,
 )
+from generalist.core._internal import one_line
+from generalist.tools._code.subagents import Role
 from generalist.tools._custom.lessons.book import Book, Version
 from generalist.tools._custom.lessons.commands import slash_commands
 from generalist.tools._custom.lessons.lesson import Kind, Lesson
 from generalist.tools._custom.lessons.prompt import fitting, section
 from generalist.tools._custom.lessons.settings import LessonSettings
-from generalist.tools._code.subagents import Role
 from generalist.tools._surroundings import Surroundings
 
 _OFF = "Lessons are off. To turn them on: generalist config set lessons.enabled true"

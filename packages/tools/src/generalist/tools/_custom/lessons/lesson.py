@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from generalist.core import one_line
+from generalist.core._internal import one_line
 
 Kind: TypeAlias = Literal["note", "subagent"]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from generalist.core import one_line
+from generalist.core._internal import one_line
 from generalist.tools._custom.lessons.lesson import Lesson
 
 _INVITATION = (

@@ -4,7 +4,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from generalist.core import ConfigError, Extension, JsonObject, Notice, Policy, Tool
+from generalist.core import ConfigError, Extension, Notice, Tool
+from generalist.core._internal import JsonObject, Policy
+from generalist.host.processes.environment import child_environment
 from generalist.tools._custom.hooks.foreign import Broken
 from generalist.tools._custom.plugins.entry_points import entry_points, load
 from generalist.tools._custom.plugins.grants import Grants
@@ -13,7 +15,6 @@ from generalist.tools._custom.plugins.manifest import read_manifest
 from generalist.tools._custom.plugins.settings import PluginSettings
 from generalist.tools._custom.plugins.store import Plugin, Store
 from generalist.tools._custom.plugins.wasm import Runtime, WasmTool, missing_extra
-from generalist.host.processes.environment import child_environment
 from generalist.tools._surroundings import Surroundings
 
 

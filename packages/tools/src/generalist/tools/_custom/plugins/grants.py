@@ -4,7 +4,8 @@ import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from generalist.core import KEY_VARIABLES, ConfigError
+from generalist.core import ConfigError
+from generalist.core._internal import KEY_VARIABLES
 from generalist.tools._custom.hooks.documents import table
 
 _HOST = re.compile(r"([a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:]+\])(:[0-9]{1,5})?")

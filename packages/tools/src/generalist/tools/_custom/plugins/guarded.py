@@ -11,12 +11,9 @@ from generalist.core import (
     CommandError,
     Event,
     Extension,
-    JsonObject,
     Message,
     Model,
     Notice,
-    Policy,
-    Report,
     SlashCommand,
     StatefulTool,
     Tool,
@@ -26,8 +23,8 @@ from generalist.core import (
     ToolResult,
     TurnEnded,
     UserMessage,
-    as_tool,
 )
+from generalist.core._internal import JsonObject, Policy, Report, as_tool
 from generalist.tools._custom.hooks.foreign import Broken, contained
 from generalist.tools._custom.plugins.names import check_tool_name
 

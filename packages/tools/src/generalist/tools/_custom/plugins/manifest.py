@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from generalist.core import ConfigError, JsonObject
+from generalist.core import ConfigError
+from generalist.core._internal import JsonObject
 from generalist.tools._custom.hooks.documents import parse, read_text
 from generalist.tools._custom.plugins.grants import Grants
 from generalist.tools._custom.plugins.names import check_tool_name

@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 
 from pydantic import Field
 
-from generalist.core import Settings
+from generalist.core._internal import Settings
 from generalist.tools._custom.hooks.documents import plain
 
 

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from generalist.core import ConfigError, draft_folder
+from generalist.core import ConfigError
+from generalist.core._internal import draft_folder
 from generalist.tools._custom.hooks.documents import FORMAT, read_text, write_text
 from generalist.tools._custom.plugins.grants import Grants
 from generalist.tools._custom.plugins.manifest import MANIFEST, Manifest, read_manifest

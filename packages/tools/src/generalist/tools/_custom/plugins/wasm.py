@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from generalist.core import ConfigError, JsonObject, ToolContext, ToolError, ToolSpec, one_line
+from generalist.core import ConfigError, ToolContext, ToolError, ToolSpec
+from generalist.core._internal import JsonObject, one_line
+from generalist.host.processes.exchange import Exchange
+from generalist.host.processes.family import PYTHON, describe_exit
 from generalist.tools._custom.plugins.grants import Grants
 from generalist.tools._custom.plugins.settings import PluginSettings
 from generalist.tools._custom.plugins.store import Plugin
-from generalist.host.processes.exchange import Exchange
-from generalist.host.processes.family import PYTHON, describe_exit
 
 _WORKER = (*PYTHON, str(Path(__file__).with_name("worker.py")))
 _SECONDS_TO_COMPILE = 300

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from generalist.core import ConfigError, decode
+from generalist.core import ConfigError
+from generalist.core._internal import decode
 from generalist.tools._custom.skill_library.backups import Backups
 from generalist.tools._custom.skill_library.candidates import is_skill_file, name_of
 from generalist.tools._custom.skill_library.composing import compose

@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 
-from generalist.core import ConfigError, Extension, TextShown, Tool, ToolError, reveal, tool
+from generalist.core import ConfigError, Extension, TextShown, Tool, ToolError, tool
+from generalist.core._internal import reveal
 from generalist.tools._custom.skill_library.curator import Curator, text_of
 from generalist.tools._custom.skill_library.scanning import scan
 from generalist.tools._custom.skills.settings import SkillSettings

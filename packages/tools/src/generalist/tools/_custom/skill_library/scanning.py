@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from generalist.core import PermissionDenied, decode, one_line, reveal
+from generalist.core import PermissionDenied
+from generalist.core._internal import decode, one_line, reveal
 from generalist.tools._custom.skill_library.patterns import CAUTION, ONLY_MENTIONED, SERIOUS
 from generalist.tools._custom.skill_library.tree import File, Tree, destination
 

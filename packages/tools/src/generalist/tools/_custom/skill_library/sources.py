@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from generalist.core import ConfigError, decode
+from generalist.core import ConfigError
+from generalist.core._internal import decode
 from generalist.tools._custom.skill_library.tree import (
     MOST_BYTES,
     File,

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from generalist.core import ConfigError, byte_size
+from generalist.core import ConfigError
+from generalist.core._internal import byte_size
 
 MOST_BYTES = 100_000_000
 MOST_FILES = 20_000

@@ -8,7 +8,13 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from generalist.core import ConfigError
 from generalist.tools._custom.skills.packs import installed_packs
-from generalist.tools._custom.skills.reading import BUNDLED, Skill, misplaced, read_skill_file, skill_files
+from generalist.tools._custom.skills.reading import (
+    BUNDLED,
+    Skill,
+    misplaced,
+    read_skill_file,
+    skill_files,
+)
 from generalist.tools._custom.skills.text import real
 from generalist.tools._custom.skills.trust import Trust
 

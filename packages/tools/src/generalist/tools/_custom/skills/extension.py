@@ -19,9 +19,9 @@ from generalist.core import (
     ToolContext,
     ToolError,
     UserMessage,
-    one_line,
     tool,
 )
+from generalist.core._internal import one_line
 from generalist.tools._custom.skills.catalogue import PROJECT_FOLDERS, Catalogue, Entry, Loader
 from generalist.tools._custom.skills.notices import Notices
 from generalist.tools._custom.skills.packs import installed_packs

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from generalist.core import ConfigError, ToolError, one_line
+from generalist.core import ConfigError, ToolError
+from generalist.core._internal import one_line
 from generalist.tools._custom.skills.catalogue import Catalogue, Entry
 from generalist.tools._custom.skills.placeholders import fill
 from generalist.tools._custom.skills.reading import Skill

@@ -5,7 +5,8 @@ from collections import deque
 from pathlib import Path
 from typing import NamedTuple
 
-from generalist.core import ConfigError, one_line
+from generalist.core import ConfigError
+from generalist.core._internal import one_line
 from generalist.tools._custom.skills.front_matter import FrontMatter
 from generalist.tools._custom.skills.text import entries, named_in, read_text, real, slug
 

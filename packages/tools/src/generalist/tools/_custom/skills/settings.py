@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from generalist.core import Settings
+from generalist.core._internal import Settings
 
 
 class SkillSettings(Settings):

@@ -8,7 +8,8 @@ import unicodedata
 from collections.abc import Collection
 from pathlib import Path
 
-from generalist.core import ConfigError, decode, one_line
+from generalist.core import ConfigError
+from generalist.core._internal import decode, one_line
 
 _MOST_BYTES = 1024 * 1024
 _LONGEST_NAME = 64

@@ -8,15 +8,16 @@ from typing import TypeVar
 
 from playwright.async_api import Browser, BrowserType, Error, async_playwright
 
-from generalist.core import ToolError, clip
+from generalist.core import ToolError
+from generalist.core._internal import clip
+from generalist.host.processes.environment import child_environment
 from generalist.tools._remote.browser.cookies import CookieJar
 from generalist.tools._remote.browser.outline import Outline
 from generalist.tools._remote.browser.proxy import GuardingProxy
 from generalist.tools._remote.browser.settings import BrowserSettings
 from generalist.tools._remote.browser.tabs import Tabs
-from generalist.host.processes.environment import child_environment
-from generalist.tools._surroundings import Surroundings
 from generalist.tools._remote.web.guard import AddressGuard
+from generalist.tools._surroundings import Surroundings
 
 _Result = TypeVar("_Result")
 _STARTING_MS = 60_000

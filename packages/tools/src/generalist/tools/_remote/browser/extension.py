@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from pydantic import Field
 
-from generalist.core import Extension, Image, JsonObject, Tool, ToolContext, tool
+from generalist.core import Extension, Image, Tool, ToolContext, tool
+from generalist.core._internal import JsonObject
 from generalist.tools._remote.browser.settings import BrowserSettings
-from generalist.tools._surroundings import Surroundings
 from generalist.tools._remote.web.settings import FetchSettings
+from generalist.tools._surroundings import Surroundings
 
 if TYPE_CHECKING:
     from generalist.tools._remote.browser.driver import Driver

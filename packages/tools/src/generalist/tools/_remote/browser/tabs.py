@@ -8,7 +8,8 @@ from typing import Any
 from playwright.async_api import BrowserContext, Dialog, Error, Locator, Page
 from playwright.async_api import TimeoutError as PageTimeout
 
-from generalist.core import Image, ToolError, clip, one_line
+from generalist.core import Image, ToolError
+from generalist.core._internal import clip, one_line
 from generalist.tools._remote.browser.outline import Outline
 from generalist.tools._remote.web.labels import labelled_text
 

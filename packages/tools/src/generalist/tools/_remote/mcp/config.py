@@ -5,7 +5,8 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from generalist.core import ConfigError, JsonObject, decode, draft_folder
+from generalist.core import ConfigError
+from generalist.core._internal import JsonObject, decode, draft_folder
 from generalist.tools._remote.mcp import document
 from generalist.tools._remote.mcp.entry import Entry, check_name, read_entry
 from generalist.tools._surroundings import Surroundings

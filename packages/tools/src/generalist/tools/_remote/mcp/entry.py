@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from generalist.core import ConfigError, Redactor, is_secret_name
+from generalist.core import ConfigError, Redactor
+from generalist.core._internal import is_secret_name
 from generalist.tools._surroundings import Surroundings
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_][\w:.-]*?)(?::-([^{}]*))?\}")

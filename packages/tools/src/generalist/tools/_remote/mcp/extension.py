@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from generalist.core import Extension, JsonObject, SlashCommand, TableShown, Tool
+from generalist.core import Extension, SlashCommand, TableShown, Tool
+from generalist.core._internal import JsonObject
 from generalist.tools._surroundings import Surroundings
 
 if TYPE_CHECKING:

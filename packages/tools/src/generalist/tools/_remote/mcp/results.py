@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 from zlib import crc32
 
-from generalist.core import Image, JsonObject, Redactor, ToolContext
+from generalist.core import Image, Redactor, ToolContext
+from generalist.core._internal import JsonObject
 
 _PNG = b"\x89PNG\r\n\x1a\n"
 

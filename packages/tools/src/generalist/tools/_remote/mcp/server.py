@@ -5,7 +5,8 @@ import importlib
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Literal, TypeVar
 
-from generalist.core import JsonObject, ToolContext, ToolError, clip
+from generalist.core import ToolContext, ToolError
+from generalist.core._internal import JsonObject, clip
 from generalist.tools._remote.mcp.entry import Entry
 from generalist.tools._remote.mcp.errors import NotDelivered, ServerError, SignInNeeded
 from generalist.tools._remote.mcp.log import Log

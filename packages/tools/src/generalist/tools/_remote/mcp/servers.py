@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from generalist.core import CommandError, JsonObject, Notice, Progress, TableShown, Tool, one_line
+from generalist.core import CommandError, Notice, Progress, TableShown, Tool
+from generalist.core._internal import JsonObject, one_line
 from generalist.tools._remote.mcp.config import Config
 from generalist.tools._remote.mcp.entry import Entry
 from generalist.tools._remote.mcp.names import Names

@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
-from generalist.core import JsonObject, Tool, ToolContext, ToolError, ToolSpec, clip, one_line
+from generalist.core import Tool, ToolContext, ToolError, ToolSpec
+from generalist.core._internal import JsonObject, clip, one_line
 from generalist.tools._remote.mcp.names import Names
 from generalist.tools._remote.mcp.results import masked, value_of
 from generalist.tools._remote.mcp.server import Server

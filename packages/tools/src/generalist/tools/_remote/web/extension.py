@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 from generalist.core import Extension, Tool, tool
-from generalist.tools._surroundings import Surroundings
 from generalist.tools._remote.web.client import Client
 from generalist.tools._remote.web.crawling import Crawling
 from generalist.tools._remote.web.fetching import Fetching
@@ -16,6 +15,7 @@ from generalist.tools._remote.web.searching import Searching
 from generalist.tools._remote.web.settings import FetchSettings, SearchSettings
 from generalist.tools._remote.web.weather import Weather
 from generalist.tools._remote.web.wikipedia import Wikipedia
+from generalist.tools._surroundings import Surroundings
 
 _FIRECRAWL = ("firecrawl_search", "firecrawl_scrape", "firecrawl_map", "firecrawl_crawl")
 

@@ -4,7 +4,7 @@ import codecs
 import re
 from dataclasses import dataclass
 
-from generalist.core import Encoding, detect_encoding
+from generalist.core._internal import Encoding, detect_encoding
 
 MOST_BYTES = 20 * 1024 * 1024
 

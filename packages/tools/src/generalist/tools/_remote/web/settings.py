@@ -4,7 +4,7 @@ import re
 
 from pydantic import Field, field_validator
 
-from generalist.core import Settings
+from generalist.core._internal import Settings
 
 _HOST = r"(\*\.)?[\w-]+(\.[\w-]+)*\.?(:\d+|/\d+)?|\[[\w:.%]+\](:\d+)?|[\da-fA-F:.]+(/\d+)?"
 

@@ -14,7 +14,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import BaseModel
 
-from generalist.core import JsonObject
+from generalist.core._internal import JsonObject
 from generalist.tools._remote.mcp.entry import Entry
 from generalist.tools._remote.mcp.errors import NotDelivered, ServerError
 from generalist.tools._remote.mcp.log import Log

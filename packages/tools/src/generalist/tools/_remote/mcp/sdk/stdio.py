@@ -14,12 +14,12 @@ from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStre
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
-from generalist.core import without_secrets
+from generalist.core._internal import without_secrets
+from generalist.host.processes.environment import child_environment
+from generalist.host.processes.family import Child, Family, describe_exit
 from generalist.tools._remote.mcp.entry import Entry
 from generalist.tools._remote.mcp.errors import MOST_MESSAGE_BYTES, TOO_LARGE, ServerError
 from generalist.tools._remote.mcp.log import Log
-from generalist.host.processes.environment import child_environment
-from generalist.host.processes.family import Child, Family, describe_exit
 
 _GRACE_SECONDS = 1
 

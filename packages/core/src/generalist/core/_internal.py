@@ -1,0 +1,129 @@
+"""Names that the other packages of this workspace use. They are no promise to library users."""
+
+from generalist.core._commands.catalogue import command_table
+from generalist.core._commands.conversations import conversation_table
+from generalist.core._drafts import draft_folder, remove_abandoned_drafts
+from generalist.core._events import EventListener, TurnOutcome
+from generalist.core._extensions.deletion import delete_conversation
+from generalist.core._gate.grants import conversation_of
+from generalist.core._gate.handlers import DECISION_KEYS
+from generalist.core._gate.permissions import PermissionHandler, Policy
+from generalist.core._gate.preview import summarise_call
+from generalist.core._gate.secret_guard import SecretGuard
+from generalist.core._log.checkpoints import Doubt, Plan, Reverted
+from generalist.core._log.entries import (
+    Checkpoint,
+    Compaction,
+    Entry,
+    Epoch,
+    GoalSet,
+    ImagesDropped,
+    ModelChosen,
+    PermissionsSet,
+    QueueMoved,
+    Redo,
+    Retraction,
+    Rewind,
+    Unqueued,
+)
+from generalist.core._log.storage import Journal, Match, Stored
+from generalist.core._log.transcript import as_document
+from generalist.core._loop.adviser import Adviser, Report
+from generalist.core._loop.settings import AgentSettings, PolicySettings, Settings, ToolsSettings
+from generalist.core._messages import JsonObject, StopReason
+from generalist.core._model.limits import ReplyMeter
+from generalist.core._model.progress import ProgressLines
+from generalist.core._model.provider import Effort, StreamItem
+from generalist.core._session.events import Question
+from generalist.core._session.files import FileMatch
+from generalist.core._session.lines import kind_of
+from generalist.core._text.decoding import Encoding, decode, detect_encoding
+from generalist.core._text.display import byte_size, one_line, reveal
+from generalist.core._text.fencing import in_fence
+from generalist.core._text.names import fold_look_alikes, look_alike_paths
+from generalist.core._text.secret_rules import (
+    KEY_VARIABLES,
+    Secret,
+    is_secret_file_name,
+    is_secret_name,
+    may_hold_secret,
+    secrets_in,
+    without_secrets,
+)
+from generalist.core._text.shaping import Excerpt, clip, well_formed
+from generalist.core._text.terminal import TerminalText
+from generalist.core._text.thinking import ThinkSplitter
+from generalist.core._tools.function import as_tool
+
+__all__ = [
+    "DECISION_KEYS",
+    "KEY_VARIABLES",
+    "Adviser",
+    "AgentSettings",
+    "Checkpoint",
+    "Compaction",
+    "Doubt",
+    "Effort",
+    "Encoding",
+    "Entry",
+    "Epoch",
+    "EventListener",
+    "Excerpt",
+    "FileMatch",
+    "GoalSet",
+    "ImagesDropped",
+    "Journal",
+    "JsonObject",
+    "Match",
+    "ModelChosen",
+    "PermissionHandler",
+    "PermissionsSet",
+    "Plan",
+    "Policy",
+    "PolicySettings",
+    "ProgressLines",
+    "Question",
+    "QueueMoved",
+    "Redo",
+    "ReplyMeter",
+    "Report",
+    "Retraction",
+    "Reverted",
+    "Rewind",
+    "Secret",
+    "SecretGuard",
+    "Settings",
+    "StopReason",
+    "Stored",
+    "StreamItem",
+    "TerminalText",
+    "ThinkSplitter",
+    "ToolsSettings",
+    "TurnOutcome",
+    "Unqueued",
+    "as_document",
+    "as_tool",
+    "byte_size",
+    "clip",
+    "command_table",
+    "conversation_of",
+    "conversation_table",
+    "decode",
+    "delete_conversation",
+    "detect_encoding",
+    "draft_folder",
+    "fold_look_alikes",
+    "in_fence",
+    "is_secret_file_name",
+    "is_secret_name",
+    "kind_of",
+    "look_alike_paths",
+    "may_hold_secret",
+    "one_line",
+    "remove_abandoned_drafts",
+    "reveal",
+    "secrets_in",
+    "summarise_call",
+    "well_formed",
+    "without_secrets",
+]

@@ -1,0 +1,47 @@
+"""Names that the other packages of this workspace use. They are no promise to library users."""
+
+from generalist.host.output.deletion import SavedOutputs
+from generalist.tools._builtin.background.extension import Processes
+from generalist.tools._builtin.programs.extension import Programs
+from generalist.tools._builtin.shaping.settings import CompressionSettings
+from generalist.tools._builtin.workspace.settings import CheckSettings
+from generalist.tools._code.extension import Kernel
+from generalist.tools._code.subagents import SubagentSettings
+from generalist.tools._custom.lessons.extension import Lessons
+from generalist.tools._custom.lessons.settings import LessonSettings
+from generalist.tools._custom.plugins.entry_points import installed_extensions
+from generalist.tools._custom.plugins.extension import Plugins
+from generalist.tools._custom.plugins.settings import PluginSettings
+from generalist.tools._custom.postures import Postures, PostureSettings
+from generalist.tools._custom.skill_library.drafts import SkillDrafts
+from generalist.tools._custom.skill_library.library import SkillLibrary
+from generalist.tools._custom.skills.extension import Skills
+from generalist.tools._custom.skills.settings import SkillSettings
+from generalist.tools._custom.sops import Sops
+from generalist.tools._remote.browser.settings import BrowserSettings
+from generalist.tools._remote.web.settings import FetchSettings, SearchSettings
+
+__all__ = [
+    "BrowserSettings",
+    "CheckSettings",
+    "CompressionSettings",
+    "FetchSettings",
+    "Kernel",
+    "LessonSettings",
+    "Lessons",
+    "PluginSettings",
+    "Plugins",
+    "PostureSettings",
+    "Postures",
+    "Processes",
+    "Programs",
+    "SavedOutputs",
+    "SearchSettings",
+    "SkillDrafts",
+    "SkillLibrary",
+    "SkillSettings",
+    "Skills",
+    "Sops",
+    "SubagentSettings",
+    "installed_extensions",
+]
