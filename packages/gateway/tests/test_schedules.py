@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from generalist.core import ConfigError
-from generalist.gateway import JobRequest, Jobs, Schedules, Seat
+from generalist.gateway import JobRequest, Jobs, Schedules, SessionSettings
 
 PARIS = ZoneInfo("Europe/Paris")
 
@@ -22,7 +22,7 @@ def jobs(tmp_path):
 
 @pytest.fixture
 def add(jobs, tmp_path):
-    request = JobRequest("x", tmp_path, Seat())
+    request = JobRequest("x", tmp_path, SessionSettings())
     return lambda when: Schedules(jobs).add(when, "Europe/Paris", request, tmp_path)
 
 

@@ -13,7 +13,15 @@ import pytest
 
 from chat_platforms import Webhook
 from generalist.core import StorageError
-from generalist.gateway import CHANNELS, Board, Gateway, JobRequest, Jobs, Schedules, Seat
+from generalist.gateway import (
+    CHANNELS,
+    Board,
+    Gateway,
+    JobRequest,
+    Jobs,
+    Schedules,
+    SessionSettings,
+)
 
 STORED = {
     "version": 1,
@@ -27,7 +35,9 @@ STORED = {
 
 
 def test_a_request_is_written_and_read_as_version_1():
-    request = JobRequest("é", Path("/project"), Seat(policy="lockdown", deny=["bash"]), timeout=60)
+    request = JobRequest(
+        "é", Path("/project"), SessionSettings(policy="lockdown", deny=["bash"]), timeout=60
+    )
     assert json.loads(request.to_json()) == STORED
     assert JobRequest.from_json(json.dumps(STORED)) == request
 
@@ -50,7 +60,7 @@ def test_a_pickle_in_the_store_is_never_loaded(tmp_path):
             return Path.touch, (tmp_path / "loaded",)
 
     with closing(Jobs(tmp_path)) as jobs:
-        jobs.submit(JobRequest("x", tmp_path, Seat()))
+        jobs.submit(JobRequest("x", tmp_path, SessionSettings()))
         with closing(sqlite3.connect(tmp_path / "jobs.sqlite")) as database, database:
             pickled = base64.b64encode(pickle.dumps(Marker())).decode()
             change = "UPDATE workflow_status SET serialization = 'py_pickle', output = ?"
@@ -76,7 +86,7 @@ def test_a_job_store_of_version_1_opens_whole(tmp_path):
         [job], [schedule] = jobs.list(), Schedules(jobs).list()
         [card] = Board(jobs, Path("/project")).list()
     assert (job.id, job.state, job.request.prompt) == ("0123456789ab", "queued", "a job é")
-    assert (schedule.timetable.zone, schedule.request.seat.deny) == ("Europe/Paris", ("bash",))
+    assert (schedule.timetable.zone, schedule.request.settings.deny) == ("Europe/Paris", ("bash",))
     assert (card.text, card.column) == ("a card", "todo")
 
 
@@ -88,7 +98,7 @@ async def test_a_gateway_store_of_version_1_keeps_its_pairings_and_sends_its_rep
         ) as gateway:
             assert await gateway.pairing("telegram").senders() == ["1001"]
             serving = asyncio.create_task(
-                gateway.serve(None, tmp_path, {"webhook": Seat()}, log=print)
+                gateway.serve(None, tmp_path, {"webhook": SessionSettings()}, log=print)
             )
             assert await asyncio.to_thread(hook.wait, 1) == "a reply é"
             serving.cancel()

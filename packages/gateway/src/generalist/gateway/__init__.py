@@ -4,27 +4,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from generalist.gateway._acp import serve_acp
-from generalist.gateway._channels.kinds import CHANNELS, ChannelSettings
+from generalist.gateway._channels.kinds import CHANNELS
 from generalist.gateway._chats.settings import GatewaySettings
 from generalist.gateway._jobs.client import Jobs
 from generalist.gateway._jobs.job import Job, JobRequest
-from generalist.gateway._jobs.settings import JobSettings
 from generalist.gateway._mcp import serve_mcp
 from generalist.gateway._planning.board import Board
 from generalist.gateway._planning.schedules import Schedules
 from generalist.gateway._planning.tools import Planning
-from generalist.gateway._sessions import Opened, Seat, Sessions
+from generalist.gateway._sessions import Opened, Sessions, SessionSettings
 
 # Every start imports this package, and a terminal needs none of these.
 if TYPE_CHECKING:
     from generalist.gateway._autonomous.loop import Autonomous
     from generalist.gateway._chats.gateway import Gateway
-    from generalist.gateway._jobs.worker import resume_work, work
+    from generalist.gateway._jobs.worker import work
 else:
     _LAZY = {
         "Autonomous": "_autonomous.loop",
         "Gateway": "_chats.gateway",
-        "resume_work": "_jobs.worker",
         "work": "_jobs.worker",
     }
 
@@ -38,19 +36,16 @@ __all__ = [
     "CHANNELS",
     "Autonomous",
     "Board",
-    "ChannelSettings",
     "Gateway",
     "GatewaySettings",
     "Job",
     "JobRequest",
-    "JobSettings",
     "Jobs",
     "Opened",
     "Planning",
     "Schedules",
-    "Seat",
+    "SessionSettings",
     "Sessions",
-    "resume_work",
     "serve_acp",
     "serve_mcp",
     "work",

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from generalist.core import Agent, Archive, Extension, Session
 from generalist.core._internal import Effort, JsonObject, Policy, Settings
@@ -14,25 +14,43 @@ if TYPE_CHECKING:
     from generalist.gateway._planning.tools import Planning
 
 
-class Seat(Settings):
-    """The rights, model and budgets of a session. What is `None` is left to the configuration."""
+def _replacing(setting: str) -> Any:
+    return Field(default=None, description=f"In place of `[agent] {setting}`.")
+
+
+class AgentOverrides(Settings):
+    """The `[agent]` settings that one session may have its own values for.
+
+    A field that is `None` is left to the configuration. Each has the name that it has in
+    `AgentSettings`, and values are copied by name. So to add a field here is enough for
+    `[seats.NAME]`, jobs, chats and the autonomous mode to honour that setting.
+    """
+
+    provider: str | None = _replacing("provider")
+    model: str | None = _replacing("model")
+    effort: Effort | None = _replacing("effort")
+    max_tokens: PositiveInt | None = _replacing("max_tokens")
+    max_iterations: PositiveInt | None = _replacing("max_iterations")
+    max_turn_seconds: PositiveFloat | None = _replacing("max_turn_seconds")
+    max_turn_tokens: PositiveInt | None = _replacing("max_turn_tokens")
+    max_turn_cost: PositiveFloat | None = _replacing("max_turn_cost")
+
+
+class SessionSettings(AgentOverrides):
+    """The rights, model and budgets of a session that the user is not at the keyboard for.
+
+    A job stores these when it is made, so that it gains nothing from a later change of the
+    configuration. The field names are part of that stored form.
+    """
 
     policy: Policy = "scoped"
     allow: tuple[str, ...] = ()
-    """The only allow rules that hold."""
+    """The only allow rules that hold. Those of the configuration do not."""
     deny: tuple[str, ...] = ()
     """Added to the configuration's, as `hide` and `disabled` are."""
     hide: tuple[str, ...] = ()
     disabled: tuple[str, ...] = ()
-    provider: str | None = None
-    model: str | None = None
-    effort: Effort | None = None
     tool_format: Literal["native", "fenced"] | None = None
-    max_tokens: PositiveInt | None = None
-    max_iterations: PositiveInt | None = None
-    max_turn_seconds: PositiveFloat | None = None
-    max_turn_tokens: PositiveInt | None = None
-    max_turn_cost: PositiveFloat | None = None
     environment: dict[str, str] | None = None
     """In place of the process's variables, apart from its API keys."""
 
@@ -59,14 +77,14 @@ class Sessions(Protocol):
     async def open(
         self,
         cwd: Path,
-        seat: Seat | None = None,
+        settings: SessionSettings | None = None,
         *,
         resume: str | None = None,
         extensions: Sequence[Extension] = (),
         servers: Mapping[str, JsonObject] | None = None,
         chat: str = "",
     ) -> Opened:
-        """A session that works in `cwd`. With no `seat`, it has the user's own rights.
+        """A session that works in `cwd`. With no `settings`, it has the user's own rights.
 
         `resume` is a conversation's id. `servers` are more MCP servers, as `mcp.json` has them.
         A `chat`, as CHANNEL:ID, has a scope of its own, and gets the results of its jobs.

@@ -34,7 +34,7 @@ async def _run(options: Options) -> TurnEnded:
         raise UsageError("Under lockdown no file can be changed. Give --policy scoped.")
     return await Autonomous(
         sessions=Opener(options, unattended=True),
-        seat=seat,
+        settings=seat,
         project=place.root,
         folder=place.profile.copies / f"{place.root.name[:40]}-{place.scope.id[-12:]}",
         test=options.test,

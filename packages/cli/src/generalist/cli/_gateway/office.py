@@ -16,7 +16,8 @@ from generalist.cli._setup.job_store import for_job, open_jobs
 from generalist.cli._setup.place import Place
 from generalist.core import ConfigError, Redactor, sanitise
 from generalist.core._internal import one_line
-from generalist.gateway import CHANNELS, JobRequest, Jobs, JobSettings, resume_work
+from generalist.gateway import CHANNELS, JobRequest, Jobs
+from generalist.gateway._internal import JobSettings
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def office(options: Options, *, wakes_worker: bool = False) -> Iterator[Office]:
     setup = read_setup(options, complain)
     with closing(open_jobs(setup.place.profile, setup.config)) as jobs:
         if wakes_worker:
-            resume_work(jobs)
+            jobs.resume_work()
         yield Office(options, setup, jobs)
 
 

@@ -14,7 +14,7 @@ from generalist.cli._setup.place import Place
 from generalist.cli._setup.toolset import Additions
 from generalist.core import Archive, ConfigError, Extension
 from generalist.core._internal import JsonObject
-from generalist.gateway import Opened, Seat
+from generalist.gateway import Opened, SessionSettings
 
 
 class Opener:
@@ -34,14 +34,14 @@ class Opener:
     async def open(
         self,
         cwd: Path,
-        seat: Seat | None = None,
+        settings: SessionSettings | None = None,
         *,
         resume: str | None = None,
         extensions: Sequence[Extension] = (),
         servers: Mapping[str, JsonObject] | None = None,
         chat: str = "",
     ) -> Opened:
-        setup = read_setup(self._options, self._warn, _folder(cwd), seat)
+        setup = read_setup(self._options, self._warn, _folder(cwd), settings)
         scope = Scope.named(chat) if chat else setup.place.scope
         place = setup.place.within(scope, self._warn, unattended=self._unattended)
         setup = setup._replace(place=place)
@@ -58,7 +58,7 @@ class Opener:
         return Place.find(self._options, self._warn, _folder(cwd)).archive
 
 
-async def check_seat(setup: Setup, seat: Seat) -> None:
+async def check_seat(setup: Setup, seat: SessionSettings) -> None:
     """Refuse now what would fail later, with nobody there to see it."""
     place, environment, config = setup
     models = Models(config, environment, place, lambda warning: None)

@@ -15,7 +15,7 @@ from generalist.cli._gateway.worker import log
 from generalist.cli._setup.assembly import Setup, read_setup
 from generalist.cli._signals import cancel_on_signals
 from generalist.core import ConfigError
-from generalist.gateway import CHANNELS, GatewaySettings, Seat
+from generalist.gateway import CHANNELS, GatewaySettings, SessionSettings
 
 _OPEN_FILES = 10_240  # Each open chat has a journal, and each kernel a dozen sockets.
 
@@ -52,7 +52,7 @@ async def _serve(options: Options) -> None:
         )
 
 
-async def _seats(options: Options, setup: Setup) -> dict[str, Seat]:
+async def _seats(options: Options, setup: Setup) -> dict[str, SessionSettings]:
     """Those of the channels that can start. One that cannot does not hold up the others."""
     if not setup.config.channels:
         raise ConfigError("There is no channel. Set one up with `generalist channel add NAME`.")

@@ -10,7 +10,8 @@ from generalist.cli._setup.assembly import Setup
 from generalist.cli._setup.config import load_config
 from generalist.cli._setup.job_store import open_jobs
 from generalist.core import ConfigError
-from generalist.gateway import ChannelSettings, Gateway, Jobs, JobSettings
+from generalist.gateway import Gateway, Jobs
+from generalist.gateway._internal import ChannelSettings, JobSettings
 
 _SAVING_SECONDS = 0.2
 

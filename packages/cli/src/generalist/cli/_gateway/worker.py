@@ -13,7 +13,8 @@ from generalist.cli._gateway.store import jobs_if_any, open_gateway
 from generalist.cli._setup.assembly import Setup
 from generalist.cli._signals import cancel_on_signals
 from generalist.core import GeneralistError
-from generalist.gateway import JobSettings, work
+from generalist.gateway import work
+from generalist.gateway._internal import JobSettings
 
 _WATCH_SECONDS = 1
 

@@ -30,7 +30,7 @@ from generalist.core import (
     Session,
 )
 from generalist.core._internal import AgentSettings, ModelChosen, PolicySettings
-from generalist.gateway import Planning, Seat
+from generalist.gateway import Planning, SessionSettings
 from generalist.providers import estimate_cost
 from generalist.tools import Sandbox, builtin_tools
 from generalist.tools._internal import Skills, SkillSettings
@@ -54,7 +54,10 @@ class Setup(NamedTuple):
 
 
 def read_setup(
-    options: Options, warn: Callable[[str], None], cwd: Path | None = None, seat: Seat | None = None
+    options: Options,
+    warn: Callable[[str], None],
+    cwd: Path | None = None,
+    seat: SessionSettings | None = None,
 ) -> Setup:
     place = Place.find(options, warn, cwd)
     environment = place.profile.read_environment()

@@ -23,7 +23,8 @@ from generalist.core._internal import (
     ToolsSettings,
     is_secret_name,
 )
-from generalist.gateway import CHANNELS, ChannelSettings, Seat
+from generalist.gateway import CHANNELS, SessionSettings
+from generalist.gateway._internal import ChannelSettings
 from generalist.providers import ProviderSettings
 from generalist.providers._internal import VENDOR_KEY_VARIABLES
 
@@ -69,13 +70,13 @@ class Config:
         return any(source and source.kind != "file" for source in sources)
 
     @property
-    def seat(self) -> Seat:
+    def seat(self) -> SessionSettings:
         """The rights and budgets in force, and the model if one was chosen for this command."""
         policy = self[PolicySettings]
-        kept = Seat.model_fields.keys() & self.agent.model_fields_set
+        kept = SessionSettings.model_fields.keys() & self.agent.model_fields_set
         if not self.model_is_overridden:
             kept -= {"provider", "model"}
-        return Seat(
+        return SessionSettings(
             policy=policy.mode,
             disabled=self[ToolsSettings].disabled,
             **{name: getattr(policy, name) for name in _RULES},
@@ -83,7 +84,7 @@ class Config:
         )
 
     @property
-    def unattended_seat(self) -> Seat:
+    def unattended_seat(self) -> SessionSettings:
         """For work that nobody watches: sandboxed, unless a flag or a named seat says otherwise."""
         seat = self.seat
         source = self.sources.get(("policy", "mode"), Source("default"))
@@ -117,7 +118,7 @@ def load_config(
     environment: Environment,
     options: Options,
     warn: Callable[[str], None],
-    seat: Seat | None = None,
+    seat: SessionSettings | None = None,
 ) -> Config:
     written = read_config_file(profile.config_file, warn)
     layers = [
@@ -206,7 +207,7 @@ def _from_seat(written: Layer, name: str | None, profile: Profile) -> Layer:
     return {"agent": agent, "policy": {"mode": values.get("policy"), **rules}}
 
 
-def _from_given_seat(seat: Seat, own: Seat) -> Layer:
+def _from_given_seat(seat: SessionSettings, own: SessionSettings) -> Layer:
     """It cannot lift a denial either, and gains nothing from this profile's allow rules."""
     deny, hide, disabled = (
         tuple(dict.fromkeys((*getattr(own, name), *getattr(seat, name))))

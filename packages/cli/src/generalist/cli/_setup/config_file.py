@@ -14,7 +14,8 @@ from generalist.cli._setup.seats import SeatSettings
 from generalist.cli._setup.text_files import read_user_file
 from generalist.core import ConfigError
 from generalist.core._internal import AgentSettings, PolicySettings, Settings, ToolsSettings
-from generalist.gateway import CHANNELS, GatewaySettings, JobSettings
+from generalist.gateway import CHANNELS, GatewaySettings
+from generalist.gateway._internal import JobSettings
 from generalist.inference_mlx import EngineSettings
 from generalist.providers import ProviderSettings
 from generalist.repl import ReplSettings

@@ -10,7 +10,8 @@ from generalist.cli._setup.config import Config
 from generalist.cli._setup.profile import Environment, Profile
 from generalist.core import Redactor
 from generalist.core._internal import without_secrets
-from generalist.gateway import Jobs, JobSettings, Seat
+from generalist.gateway import Jobs, SessionSettings
+from generalist.gateway._internal import JobSettings
 
 # A job carries its own, and the worker outlives this command to run other people's.
 _CHOICES = ("GENERALIST_PROVIDER", "GENERALIST_MODEL", "GENERALIST_POLICY")
@@ -21,7 +22,9 @@ def open_jobs(profile: Profile, config: Config) -> Jobs:
     return Jobs(profile.folder / "jobs", config[JobSettings].url, partial(_start_worker, profile))
 
 
-def for_job(seat: Seat, config: Config, environment: Environment, redactor: Redactor) -> Seat:
+def for_job(
+    seat: SessionSettings, config: Config, environment: Environment, redactor: Redactor
+) -> SessionSettings:
     """On this machine a job keeps its maker's variables, as with `at`, but none that is secret."""
     if config[JobSettings].url:
         return seat

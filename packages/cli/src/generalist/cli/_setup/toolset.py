@@ -14,7 +14,8 @@ from generalist.cli._setup.place import Place
 from generalist.cli._setup.profile import Environment
 from generalist.core import Agent, Extension, Model, Redactor, Toolset
 from generalist.core._internal import JsonObject, ToolsSettings
-from generalist.gateway import JobSettings, Planning
+from generalist.gateway import Planning
+from generalist.gateway._internal import JobSettings
 from generalist.tools._internal import (
     BrowserSettings,
     CheckSettings,
@@ -98,7 +99,7 @@ def equip(
             partial(open_jobs, place.profile, config),
             place.root,
             cwd,
-            seat=for_job(config.seat, config, variables, redactor or Redactor()),
+            settings=for_job(config.seat, config, variables, redactor or Redactor()),
             agent=agent,
             timeout=config[JobSettings].timeout,
             deliver=additions.chat,

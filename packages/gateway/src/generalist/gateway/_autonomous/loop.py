@@ -13,7 +13,7 @@ from generalist.core._internal import EventListener, TurnOutcome, decode, one_li
 from generalist.gateway._autonomous.attempt import Attempt, Purse, Verdict
 from generalist.gateway._autonomous.todo import Item, TodoList
 from generalist.gateway._autonomous.workshop import Workshop
-from generalist.gateway._sessions import Seat, Sessions
+from generalist.gateway._sessions import Sessions, SessionSettings
 
 _LARGEST_LIST = 1_000_000
 
@@ -26,7 +26,7 @@ class Autonomous:
     """
 
     sessions: Sessions
-    seat: Seat
+    settings: SessionSettings
     project: Path
     folder: Path
     test: str
@@ -63,7 +63,7 @@ class Autonomous:
 
     @asynccontextmanager
     async def _attempt(self, workshop: Workshop, purse: Purse, name: str) -> AsyncIterator[Attempt]:
-        opened = await self.sessions.open(self.folder, self.seat)
+        opened = await self.sessions.open(self.folder, self.settings)
         async with opened.session:
             yield Attempt(opened, workshop, purse, name, self.test, self.say, self.listener)
 

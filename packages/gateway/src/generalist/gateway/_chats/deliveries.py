@@ -11,7 +11,6 @@ from generalist.gateway._chats.post import Post
 from generalist.gateway._chats.store import Store
 from generalist.gateway._jobs.client import Jobs
 from generalist.gateway._jobs.job import Job
-from generalist.gateway._jobs.worker import resume_work
 
 _POLL_SECONDS = 1
 _OVERLAP_SECONDS = 60  # Workers do not commit their results in the order of their times.
@@ -30,7 +29,7 @@ async def deliver_results(
         try:
             if jobs := await asyncio.to_thread(open_jobs):
                 with closing(jobs):
-                    await asyncio.to_thread(resume_work, jobs)
+                    await asyncio.to_thread(jobs.resume_work)
                     for _ in range(_POLLS_BETWEEN_WAKINGS):
                         for name, post in posts.items():
                             await _deliver(jobs, name, post, store)

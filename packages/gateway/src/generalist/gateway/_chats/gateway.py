@@ -22,7 +22,7 @@ from generalist.gateway._chats.settings import GatewaySettings
 from generalist.gateway._chats.store import Store
 from generalist.gateway._jobs.client import Jobs
 from generalist.gateway._lock import ProcessLock
-from generalist.gateway._sessions import Seat, Sessions
+from generalist.gateway._sessions import Sessions, SessionSettings
 
 _TEST_SECONDS = 30
 _WATCH_SECONDS = 0.25
@@ -103,7 +103,7 @@ class Gateway:
         self,
         sessions: Sessions,
         cwd: Path,
-        seats: Mapping[str, Seat],
+        seats: Mapping[str, SessionSettings],
         *,
         log: Callable[[str], None],
         limits: GatewaySettings | None = None,

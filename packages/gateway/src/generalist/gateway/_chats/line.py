@@ -22,7 +22,7 @@ from generalist.gateway._chats.record import Record
 from generalist.gateway._chats.rounds import Rounds
 from generalist.gateway._chats.settings import GatewaySettings
 from generalist.gateway._chats.store import Store
-from generalist.gateway._sessions import Opened, Seat, Sessions
+from generalist.gateway._sessions import Opened, Sessions, SessionSettings
 
 _TEXTS = ("id", "chat", "sender", "text")
 _MOST_OPEN = 128
@@ -50,7 +50,7 @@ class Line:
         name: str,
         channel: Channel,
         members: Members,
-        seat: Seat,
+        seat: SessionSettings,
         premises: Premises,
         log: Callable[[str], None],
     ) -> None:

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from generalist.core import PermissionAsked
 from generalist.core._internal import Question
-from generalist.gateway._sessions import Seat
+from generalist.gateway._sessions import SessionSettings
 
 # Whoever is asked can say yes. So what runs outside the sandbox and could reach a file, such as
 # an MCP server, the browser or `install`, is left to the owner's allow rules.
@@ -24,7 +24,7 @@ def private_folder(gateway_folder: Path, channel: str, sender: str) -> Path:
     return gateway_folder.absolute() / "senders" / f"{channel}-{quote(sender, safe='@+')}"
 
 
-def private_seat(seat: Seat, hidden: Iterable[Path]) -> Seat:
+def private_seat(seat: SessionSettings, hidden: Iterable[Path]) -> SessionSettings:
     """Only the sandbox can keep a script from reading a file, so there is one under any policy."""
     policy = "lockdown" if seat.policy == "lockdown" else "scoped"
     hide = (*seat.hide, *(glob.escape(str(path.absolute())) for path in hidden))

@@ -18,14 +18,16 @@ if TYPE_CHECKING:
     from dbos import DBOSClient, EnqueueOptions, WorkflowStatus
     from sqlalchemy import Engine
 
-# These four are stored with each job, so changing one would strand the jobs that wait.
+# These are stored with each job or schedule, so changing one would strand the jobs that wait.
 APPLICATION = "generalist"
 APPLICATION_VERSION = "1"
 QUEUE = "jobs"
 WORKFLOW = "job"
+SCHEDULE_WORKFLOW = "cron"
 
 UNFINISHED = ["DELAYED", "ENQUEUED", "PENDING"]
 _STOP_SECONDS = 40
+_RECOVERY_SECONDS = 10
 _STATES: dict[str, JobState] = {
     "DELAYED": "queued",
     "ENQUEUED": "queued",
@@ -128,6 +130,27 @@ class Jobs:
             if is_free := lock.take():
                 self._start_worker(lock.descriptor)
         return is_free
+
+    def has_work(self) -> bool:
+        """Whether a job is unfinished or a schedule is active, so that a worker is needed."""
+        with self.explained():
+            if self.dbos.list_workflows(status=UNFINISHED, limit=1, load_input=False):
+                return True
+            schedules = self.dbos.list_schedules(workflow_name=SCHEDULE_WORKFLOW)
+        return any(schedule["status"] == "ACTIVE" for schedule in schedules)
+
+    def resume_work(self) -> None:
+        """Start a worker if a job or a schedule is waiting for one, as after a restart.
+
+        It blocks until the jobs of a dead worker no longer seem to be running.
+        """
+        if self.is_shared or not self.has_work():
+            return
+        orphans = [job.id for job in self.list(unfinished=True) if job.worker]
+        if self.ensure_worker():
+            deadline = time.monotonic() + _RECOVERY_SECONDS
+            while self.list(ids=orphans, unfinished=True) and time.monotonic() < deadline:
+                time.sleep(0.1)
 
     def stop_worker(self) -> bool:
         """End the SQLite store's worker, which interrupts its jobs. Says if there was one."""

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from generalist.core import StorageError
 from generalist.gateway._jobs.settings import DEFAULT_TIMEOUT
-from generalist.gateway._sessions import Seat
+from generalist.gateway._sessions import SessionSettings
 
 _VERSION = 2
 
@@ -32,7 +32,7 @@ class JobRequest:
 
     prompt: str
     folder: Path
-    seat: Seat
+    settings: SessionSettings
     origin: str = "submit"
     """What made it, such as `submit` or `cron:NAME`."""
     timeout: float = DEFAULT_TIMEOUT
@@ -44,13 +44,20 @@ class JobRequest:
 
     def to_json(self) -> str:
         """The stored form. It is ASCII, so that any database takes any text or file name."""
-        fields = {name: getattr(self, name) for name in self.__slots__}
-        seat = self.seat.model_dump(exclude_none=True)
-        version = _VERSION
-        if not self.sender:  # Workers that share a database are not all upgraded at once.
-            version = 1
-            del fields["sender"]
-        return json.dumps({"version": version, **fields, "folder": str(self.folder), "seat": seat})
+        fields: dict[str, object] = {
+            "version": 1,
+            "prompt": self.prompt,
+            "folder": str(self.folder),
+            "seat": self.settings.model_dump(exclude_none=True),
+            "origin": self.origin,
+            "timeout": self.timeout,
+            "deliver": self.deliver,
+        }
+        # Workers that share a database are not all upgraded at once, so a request is stored as
+        # version 1 unless it needs the field that version 2 added.
+        if self.sender:
+            fields |= {"version": _VERSION, "sender": self.sender}
+        return json.dumps(fields)
 
     @classmethod
     def from_json(cls, text: str) -> "JobRequest":
@@ -59,8 +66,9 @@ class JobRequest:
             fields = json.loads(text)
             if fields.pop("version") > _VERSION:
                 raise StorageError("A newer generalist stored this job. Upgrade to run it.")
-            fields |= {"folder": Path(fields["folder"]), "seat": Seat(**fields["seat"])}
-            return cls(**fields)
+            folder = Path(fields.pop("folder"))
+            settings = SessionSettings(**fields.pop("seat"))
+            return cls(folder=folder, settings=settings, **fields)
         except (ValueError, TypeError, KeyError, AttributeError):
             raise StorageError("This job's stored request is damaged. Submit it again.") from None
 
@@ -93,7 +101,7 @@ class Job:
             "state": self.state,
             "prompt": request and request.prompt,
             "folder": request and str(request.folder),
-            "policy": request and request.seat.policy,
+            "policy": request and request.settings.policy,
             "origin": request and request.origin,
             "deliver": request and request.deliver,
             "created": self.created.isoformat(timespec="seconds"),

@@ -73,12 +73,12 @@ class Runner:
 
         try:
             request = JobRequest.from_json(stored)
-            policy = request.seat.policy
+            policy = request.settings.policy
             ceiling = self._ceiling
             if policy not in (ceiling, *_WITHIN.get(ceiling, ())):
                 reason = f"Its policy is {policy}, and its worker keeps within {ceiling}."
                 return TurnEnded("denied", reason=reason)
-            opened = await self._sessions.open(request.folder, request.seat)
+            opened = await self._sessions.open(request.folder, request.settings)
             async with opened.session as session:
                 session.subscribe(log)
                 await asyncio.to_thread(self._label, id, opened.conversation_id)

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 from generalist.core import ConfigError, StorageError
 from generalist.core._internal import Policy
-from generalist.gateway._jobs.client import UNFINISHED, Jobs
+from generalist.gateway._jobs.client import Jobs
 from generalist.gateway._jobs.runner import Runner
 from generalist.gateway._lock import ProcessLock
 from generalist.gateway._planning.schedules import Schedules
@@ -46,28 +46,7 @@ async def work(
         finally:
             await worker.aclose()
     # What came while this was ending found the lock taken, and started nobody.
-    await asyncio.to_thread(resume_work, jobs)
-
-
-def resume_work(jobs: Jobs) -> None:
-    """Start a worker if a job or a schedule is waiting for one, as after a restart.
-
-    It blocks until the jobs of a dead worker no longer seem to be running.
-    """
-    if jobs.is_shared or not _has_work(jobs):
-        return
-    orphans = [job.id for job in jobs.list(unfinished=True) if job.worker]
-    if jobs.ensure_worker():
-        deadline = time.monotonic() + _IDLE_SECONDS
-        while jobs.list(ids=orphans, unfinished=True) and time.monotonic() < deadline:
-            time.sleep(0.1)
-
-
-def _has_work(jobs: Jobs) -> bool:
-    with jobs.explained():
-        if jobs.dbos.list_workflows(status=UNFINISHED, limit=1, load_input=False):
-            return True
-    return any(not each.is_paused for each in Schedules(jobs).list())
+    await asyncio.to_thread(jobs.resume_work)
 
 
 def _take(lock: ProcessLock) -> None:
@@ -113,7 +92,7 @@ class _Worker:
             running = self._runner.running
             try:
                 self._runner.stop(running - await asyncio.to_thread(self._take_stock))
-                if until_idle and (running or await asyncio.to_thread(_has_work, self._jobs)):
+                if until_idle and (running or await asyncio.to_thread(self._jobs.has_work)):
                     busy_at = time.monotonic()
                 trouble = ""
             except StorageError as error:

@@ -41,7 +41,7 @@ def launch(
         }
     )
     DBOS.workflow(name=client.WORKFLOW)(_job(runner, loop))
-    DBOS.workflow(name=schedules.WORKFLOW)(_tick(jobs))
+    DBOS.workflow(name=client.SCHEDULE_WORKFLOW)(_tick(jobs))
     with jobs.explained():
         DBOS.launch()
         DBOS.register_queue(

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 from generalist.core import ConfigError, NotStored, StorageError
 from generalist.core._internal import one_line
-from generalist.gateway._jobs.client import Jobs
+from generalist.gateway._jobs.client import SCHEDULE_WORKFLOW, Jobs
 from generalist.gateway._jobs.job import Job, JobRequest
 
 if TYPE_CHECKING:
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
     from generalist.gateway._planning.timetable import Timetable
 
-WORKFLOW = "cron"  # It is stored with each schedule.
 _VERSION = 1
 _UPCOMING = 3
 
@@ -70,7 +69,7 @@ class Schedules:
 
     def list(self) -> Sequence[Schedule]:
         with self._jobs.explained():
-            rows = self._jobs.dbos.list_schedules(workflow_name=WORKFLOW)
+            rows = self._jobs.dbos.list_schedules(workflow_name=SCHEDULE_WORKFLOW)
         found = sorted(map(_read, rows), key=lambda each: each.since)
         if self._chat:
             found = [each for each in found if each.request and each.request.deliver == self._chat]
@@ -133,7 +132,7 @@ class Schedules:
             "paused": schedule.is_paused,
             "prompt": request and request.prompt,
             "folder": request and str(request.folder),
-            "policy": request and request.seat.policy,
+            "policy": request and request.settings.policy,
             "next": [local(moment) for moment in islice(upcoming, _UPCOMING)],
             "last": last and {"job": last.id, "state": last.state, "time": local(last.created)},
         }
@@ -156,7 +155,7 @@ def _stored(schedule: Schedule) -> Any:
     }
     return {
         "schedule_name": schedule.id,
-        "workflow_name": WORKFLOW,
+        "workflow_name": SCHEDULE_WORKFLOW,
         "schedule": schedule.timetable.expression,
         "cron_timezone": schedule.timetable.zone,
         "context": json.dumps(context),  # ASCII, so that any database takes any folder's name

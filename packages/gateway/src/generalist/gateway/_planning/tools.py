@@ -14,7 +14,7 @@ from generalist.gateway._jobs.client import Jobs
 from generalist.gateway._jobs.job import JobRequest
 from generalist.gateway._planning.board import Board
 from generalist.gateway._planning.schedules import Schedules
-from generalist.gateway._sessions import Seat
+from generalist.gateway._sessions import SessionSettings
 
 _T = TypeVar("_T")
 _CRON = ("cron_add", "cron_list", "cron_pause", "cron_remove")
@@ -24,11 +24,11 @@ _MAKE_JOBS = ("cron_add", "kanban_run")
 
 def is_made_by_a_tool(request: JobRequest) -> bool:
     """Unlike one from the owner's command line, such a job may not make jobs."""
-    return set(_MAKE_JOBS) <= set(request.seat.disabled)
+    return set(_MAKE_JOBS) <= set(request.settings.disabled)
 
 
 class Planning(Extension):
-    """`seat` is the session's as it was configured, and `agent` gives what has changed since."""
+    """`settings` are as the session was configured, and `agent` gives what has changed since."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class Planning(Extension):
         project: Path,
         cwd: Path,
         *,
-        seat: Seat,
+        settings: SessionSettings,
         agent: Callable[[], Agent],
         timeout: float,
         deliver: str = "",
@@ -44,7 +44,7 @@ class Planning(Extension):
         self._open_jobs = open_jobs
         self._project = project
         self._cwd = cwd
-        self._seat = seat
+        self._settings = settings
         self._agent = agent
         self._timeout = timeout
         self._deliver = deliver
@@ -120,25 +120,25 @@ class Planning(Extension):
 
     async def _request(self, context: ToolContext, prompt: str) -> JobRequest:
         agent = self._agent()
-        seat = self._seat
+        settings = self._settings
         refused = (name for name, allowed in agent.gate.permissions.by_name.items() if not allowed)
         changes: dict[str, object] = {
             "policy": await self._policy(context),
-            "deny": tuple(dict.fromkeys((*seat.deny, *refused))),
+            "deny": tuple(dict.fromkeys((*settings.deny, *refused))),
             # Jobs that made jobs would be past every budget.
-            "disabled": (*seat.disabled, *_MAKE_JOBS),
+            "disabled": (*settings.disabled, *_MAKE_JOBS),
         }
         if chosen := agent.conversation.model:
             changes |= {"provider": chosen.provider, "model": chosen.model}
             # Naming the native format would stop the job's model from moving out of it.
             if chosen.tool_format == "fenced":
                 changes["tool_format"] = "fenced"
-        seat = seat.model_copy(update=changes)
+        settings = settings.model_copy(update=changes)
         prompt = context.redactor().mask(prompt)
         return JobRequest(
             prompt,
             self._cwd,
-            seat,
+            settings,
             timeout=self._timeout,
             deliver=self._deliver,
             sender=self.sender(),
