@@ -117,7 +117,7 @@ async def test_deny_always_beats_earlier_grants_and_yolo_until_forgotten(attempt
     gate = Gate(User(ALWAYS, NEVER))
     await attempt(gate, "bash", command="ls")
     await attempt(gate, "bash", command="rm")
-    gate.policy = "yolo"
+    gate.set_policy("yolo")
     assert await attempt(gate, "bash", command="ls") == "denied"
     assert gate.permissions.forget("bash")
     assert await attempt(gate, "bash", command="ls") == "done"

@@ -78,13 +78,12 @@ for _ in range(23):
 
 async def test_view_image_lands_on_the_script_and_only_reads(make_python, project, dot):
     (project.parent / "outside").write_bytes((project / "dot.txt").read_bytes())
-    gate = Gate(policy="standard", project=project)
-    python = make_python(persistent=False, gate=gate)
 
     async def only_scripts(request):
         return "deny_once" if request.parent_id else "allow_once"
 
-    gate.handler = only_scripts
+    gate = Gate(only_scripts, policy="standard", project=project)
+    python = make_python(persistent=False, gate=gate)
     result = await python("print(tools.view_image('dot.txt'))")
     assert result.text == "[image: dot.txt]\n"
     assert result.images == (Image.from_bytes((project / "dot.txt").read_bytes(), "dot.txt"),)

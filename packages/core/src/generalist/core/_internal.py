@@ -7,9 +7,9 @@ from generalist.core._events import EventListener, TurnOutcome
 from generalist.core._extensions.deletion import delete_conversation
 from generalist.core._gate.grants import conversation_of
 from generalist.core._gate.handlers import DECISION_KEYS
+from generalist.core._gate.hooks import SecretGuard
 from generalist.core._gate.permissions import PermissionHandler, Policy
 from generalist.core._gate.preview import summarise_call
-from generalist.core._gate.secret_guard import SecretGuard
 from generalist.core._log.checkpoints import Doubt, Plan, Reverted
 from generalist.core._log.entries import (
     Checkpoint,

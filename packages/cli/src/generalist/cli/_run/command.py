@@ -72,7 +72,8 @@ async def _take_turn(
     session = assembled.session
     deadline = asyncio.timeout(options.timeout)
     session.subscribe(emit)
-    assembled.agent.gate.handler = Interactive(ask) if device else nobody
+    handler = Interactive(ask) if device else nobody
+    assembled.agent.gate = assembled.agent.gate.with_handler(handler)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(_finish_writing, outlet)
         await stack.enter_async_context(session)

@@ -160,7 +160,14 @@ async def _wire(
     environment.export_network_settings()  # after the tools have taken their copy
     agent: Agent = Agent(
         model.provider,
-        gate=Gate(policy=policy.mode, project=place.root, secrets=redactor, rules=rules),
+        gate=Gate(
+            policy=policy.mode,
+            project=place.root,
+            rules=rules,
+            secrets=redactor,
+            secret_guard=project_secrets,
+            denials=Denials(place.desk, warn),
+        ),
         max_tokens=settings.max_tokens,
         budget=settings.budget,
         effort=settings.effort,
@@ -170,9 +177,7 @@ async def _wire(
         ],
         price=estimate_cost,
     )
-    agent.gate.secret_guard = project_secrets
     agent.use(model)
-    agent.gate.permissions.scope = Denials(place.desk, warn)
     session = Session(
         agent,
         archive=place.archive,

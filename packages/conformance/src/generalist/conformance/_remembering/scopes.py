@@ -118,14 +118,14 @@ ARCHIVE_SCOPE = Subject(
         Fault(
             "a forged context is believed",
             "generalist.core._gate.grants",
-            "isinstance(self._context, Passage) and ",
+            "isinstance(self._context, GatedCall) and ",
             "",
         ),
         Fault(
             "a grant follows arguments that changed after the question",
-            "generalist.core._gate.passage",
-            "= True, asked",
-            "= True, (self._call.name, digest(self._call.arguments))",
+            "generalist.core._gate.gated_call",
+            "self._granted = asked",
+            "self._granted = (self._call.name, digest(self._call.arguments))",
         ),
         Fault(
             "a read's label is not held to its scope",

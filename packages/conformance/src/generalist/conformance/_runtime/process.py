@@ -88,7 +88,8 @@ class Process:
                 self.note(fact)
         self.session.subscribe(self._on_event)
         self.session.start()
-        self._agent.gate.handler = watched_handler(self._agent.gate.handler, self.note)
+        gate = self._agent.gate
+        self._agent.gate = gate.with_handler(watched_handler(gate.handler, self.note))
         self.look()
 
     def note(self, fact: Fact) -> None:

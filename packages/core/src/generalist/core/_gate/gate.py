@@ -1,39 +1,42 @@
 """Deciding whether a call may run."""
 
 import asyncio
+import copy
 import os
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias, get_args
 
 from generalist.core._events import PermissionSource
 from generalist.core._gate.handlers import AlwaysDeny
+from generalist.core._gate.hooks import CallHooks, SecretGuard
 from generalist.core._gate.permissions import (
     Decision,
     PermissionHandler,
     PermissionRequest,
     Permissions,
     Policy,
+    ScopeDenials,
 )
 from generalist.core._gate.rules import Rules
-from generalist.core._gate.secret_guard import SecretGuard
-from generalist.core._messages import ToolCall, ToolResult
+from generalist.core._messages import ToolCall
 from generalist.core._text.secrets import Redactor
 from generalist.core._tools.tool import ToolSpec
 
 Verdict: TypeAlias = tuple[bool, PermissionSource]
-AroundChange: TypeAlias = Callable[[ToolSpec, ToolCall], AbstractAsyncContextManager[None]]
 
 
-class Standing:
-    """Where a call by the model stands with the user. The calls that it makes share this.
+class Approval:
+    """Whether the user has allowed or denied a script's calls, and how long they took to answer.
 
-    A subagent's call has one of its own. It inherits what was allowed, and passes a denial up.
+    Each call by the model has one, which the calls made by its script share. A subagent's call
+    has its own: it inherits what its `parent` allows, and passes denials and waiting time up.
     """
 
-    def __init__(self, parent: "Standing | None" = None) -> None:
+    def __init__(self, parent: "Approval | None" = None) -> None:
         self._parent = parent
         self.covers_calls: bool = parent.covers_calls if parent else False
         self._denial = ""
@@ -71,13 +74,39 @@ class Standing:
             self._parent._count_waiters(change)
 
 
+@dataclass(slots=True)
+class _CurrentPolicy:
+    """Holds the policy, so that a gate and the gates derived from it all see a change."""
+
+    value: Policy
+
+
+class _ConversationOnly(CallHooks):
+    """The hooks for the user's own calls. They belong to the conversation, and that is all."""
+
+    def __init__(self, hooks: CallHooks) -> None:
+        self._hooks = hooks
+
+    def conversation_id(self) -> str:
+        return self._hooks.conversation_id()
+
+
 class Gate:
     """The rules that every call passes, and who to ask when they do not settle it.
 
-    With no `handler` there is nobody to ask, so the answer is no. Under the `standard` policy,
-    tools that only read inside `project` run unasked. Under `scoped` and `lockdown`, so do calls
-    that a sandbox confines. `rules` apply on top. `secrets`, and well-known shapes of
-    token, are masked in all that a model is sent.
+    - `handler` answers questions, one at a time. With none, the answer is no.
+    - `policy` says what runs unasked. Under `standard`, that is tools that only read inside
+      `project`. Under `scoped` and `lockdown`, it is also calls that a sandbox confines. Under
+      `yolo`, it is everything.
+    - `rules` allow and deny particular calls, on top of the policy.
+    - `secrets`, and well-known shapes of token, are masked in all that a model is sent.
+      A `secret_guard` finds more of them in files, and keeps masks out of those files.
+    - `denials` stores each "always deny", so that it holds in other conversations too.
+    - `hooks` may veto a call, and shape and follow its result.
+
+    After that, only the policy (`set_policy`), the remembered answers (`permissions`) and the
+    secrets (`keep_secret`) change. A `Session` adds its part by deriving a gate, with `with_hooks`
+    and `with_handler`. A derived gate shares those three things with the original.
     """
 
     def __init__(
@@ -86,30 +115,68 @@ class Gate:
         *,
         policy: Policy = "standard",
         project: Path | None = None,
-        secrets: Iterable[str] | Redactor = (),
         rules: Rules | None = None,
+        secrets: Iterable[str] | Redactor = (),
+        secret_guard: SecretGuard | None = None,
+        denials: ScopeDenials | None = None,
+        hooks: CallHooks | None = None,
     ) -> None:
-        if policy not in get_args(Policy):
-            raise ValueError(f"Unknown policy {policy!r}. Use one of {get_args(Policy)}.")
-        self.handler: PermissionHandler = AlwaysDeny() if handler is None else handler
-        self.policy = policy
-        self.rules = rules or Rules()
-        self.permissions = Permissions()
-        self.shape: Callable[[ToolCall, str], str] = lambda call, text: text
-        """Has the last word on what the model reads of a successful result."""
-        self.around_change: AroundChange | None = None
-        """An allowed call runs inside this, unless that call can change no file."""
-        self.before_tool: Callable[[ToolCall], Awaitable[str]] | None = None
-        """Asked before anybody else. Any text that it returns is a veto, and the reason for it."""
-        self.after_tool: Callable[[ToolCall, ToolResult], Awaitable[None]] | None = None
-        """Awaited once a call has run, unless it was interrupted."""
+        self._handler: PermissionHandler = AlwaysDeny() if handler is None else handler
+        self._policy = _CurrentPolicy(_checked(policy))
         self._project = project.resolve() if project else None
+        self._rules = rules or Rules()
         self._redactor = secrets if isinstance(secrets, Redactor) else Redactor(secrets)
-        self.secret_guard = SecretGuard()
-        """Carries out each allowed call."""
-        self.is_users_own = False
-        self.conversation_id: Callable[[], str] = lambda: ""
+        self._secret_guard = secret_guard or SecretGuard()
+        self._permissions = Permissions(denials)
+        self._hooks = hooks or CallHooks()
+        self._is_users_own = False
         self._one_question_at_a_time = asyncio.Lock()
+
+    @property
+    def handler(self) -> PermissionHandler:
+        return self._handler
+
+    @property
+    def policy(self) -> Policy:
+        return self._policy.value
+
+    @property
+    def rules(self) -> Rules:
+        return self._rules
+
+    @property
+    def permissions(self) -> Permissions:
+        """The "always" answers that the user has given."""
+        return self._permissions
+
+    @property
+    def secret_guard(self) -> SecretGuard:
+        return self._secret_guard
+
+    @property
+    def hooks(self) -> CallHooks:
+        return self._hooks
+
+    @property
+    def is_users_own(self) -> bool:
+        """Whether this gate came from `without_questions`."""
+        return self._is_users_own
+
+    def set_policy(self, policy: Policy) -> None:
+        """Change the policy of this gate, and of all that share their state with it."""
+        self._policy.value = _checked(policy)
+
+    def with_handler(self, handler: PermissionHandler) -> "Gate":
+        """A gate that shares this one's state, and puts its questions to `handler`."""
+        derived = copy.copy(self)
+        derived._handler = handler
+        return derived
+
+    def with_hooks(self, hooks: CallHooks) -> "Gate":
+        """A gate that shares this one's state, and has these hooks in place of its own."""
+        derived = copy.copy(self)
+        derived._hooks = hooks
+        return derived
 
     def redactor(self) -> Redactor:
         """A new redactor for this gate's secrets."""
@@ -121,41 +188,44 @@ class Gate:
 
     def without_questions(self) -> "Gate":
         """A gate for what the user or the host does itself. It still masks secrets."""
-        gate = Gate(policy="yolo", secrets=self._redactor)
-        gate.secret_guard = self.secret_guard
-        gate.is_users_own = True
-        gate.conversation_id = self.conversation_id
+        gate = Gate(
+            policy="yolo",
+            secrets=self._redactor,
+            secret_guard=self._secret_guard,
+            hooks=_ConversationOnly(self._hooks),
+        )
+        gate._is_users_own = True
         return gate
 
     async def decide(
-        self, spec: ToolSpec, call: ToolCall, standing: Standing, parent_id: str | None
+        self, spec: ToolSpec, call: ToolCall, approval: Approval, parent_id: str | None
     ) -> Verdict:
         """Apply the rules to a call, and ask the handler if they leave it open."""
-        if verdict := self._by_rule(spec, call, standing):
+        if verdict := self._by_rule(spec, call, approval):
             return verdict
         choices = tuple(d for d in Decision if spec.bridges or d is not Decision.ALLOW_SCRIPT)
         if leaving := self._confinement(spec, call) is False:
             choices = (Decision.ALLOW_ONCE, Decision.DENY_ONCE)
-        with standing.waiting():
+        with approval.waiting():
             async with self._one_question_at_a_time:
                 # The answer to the question before this one may have settled it.
-                if verdict := self._by_rule(spec, call, standing):
+                if verdict := self._by_rule(spec, call, approval):
                     return verdict
                 request = PermissionRequest(call, choices, parent_id, leaving)
                 decision = Decision(await self.handler(request))
         if leaving:
             return decision.allows, "handler"
         self.permissions.remember(call, decision)
-        standing.covers_calls |= bool(spec.bridges) and decision is Decision.ALLOW_SCRIPT
+        approval.covers_calls |= bool(spec.bridges) and decision is Decision.ALLOW_SCRIPT
         return decision.allows, "handler"
 
     def allows_unasked(self, spec: ToolSpec, call: ToolCall) -> bool:
         """Whether the policy, rules and remembered answers let this call run with no question."""
-        verdict = self._by_rule(spec, call, Standing())
+        verdict = self._by_rule(spec, call, Approval())
         return verdict is not None and verdict[0]
 
-    def _by_rule(self, spec: ToolSpec, call: ToolCall, standing: Standing) -> Verdict | None:
-        if standing.denial:
+    def _by_rule(self, spec: ToolSpec, call: ToolCall, approval: Approval) -> Verdict | None:
+        if approval.denial:
             return False, "script"
         confined = self._confinement(spec, call)
         remembered = self.permissions.recall(call)
@@ -171,7 +241,7 @@ class Gate:
             return True, "policy"
         if self.rules.allows(spec, call):
             return True, "rule"
-        if standing.covers_calls and not spec.sensitive:
+        if approval.covers_calls and not spec.sensitive:
             return True, "script"
         return None
 
@@ -189,3 +259,9 @@ class Gate:
         except (OSError, ValueError):
             return False
         return Path(target).is_relative_to(self._project)
+
+
+def _checked(policy: Policy) -> Policy:
+    if policy not in get_args(Policy):
+        raise ValueError(f"Unknown policy {policy!r}. Use one of {get_args(Policy)}.")
+    return policy

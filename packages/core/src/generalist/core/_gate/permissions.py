@@ -116,8 +116,8 @@ class Permissions:
     With a `scope`, denials are kept there, and remove what this conversation has allowed.
     """
 
-    def __init__(self) -> None:
-        self.scope: ScopeDenials | None = None
+    def __init__(self, scope: ScopeDenials | None = None) -> None:
+        self._scope = scope
         self._by_name: dict[str, bool] = {}
         self._by_input: dict[str, set[bytes]] = {}
 
@@ -125,7 +125,7 @@ class Permissions:
     def by_name(self) -> dict[str, bool]:
         """Whether each remembered tool is allowed, in name order."""
         self._drop_overruled()
-        denied = dict.fromkeys(self.scope.names(), False) if self.scope else {}
+        denied = dict.fromkeys(self._scope.names(), False) if self._scope else {}
         return dict(sorted((self._by_name | denied).items()))
 
     @property
@@ -136,7 +136,7 @@ class Permissions:
     def recall(self, call: ToolCall) -> bool | None:
         """Whether the call is allowed, or `None` if no answer covers it."""
         self._drop_overruled()
-        if self.scope and call.name in self.scope.names():
+        if self._scope and call.name in self._scope.names():
             return False
         if call.name in self._by_name:
             return self._by_name[call.name]
@@ -145,15 +145,15 @@ class Permissions:
         return None
 
     def remember(self, call: ToolCall, decision: Decision) -> None:
-        if decision is Decision.ALLOW_ALWAYS and self.scope:
+        if decision is Decision.ALLOW_ALWAYS and self._scope:
             self._drop_overruled()
-            self.scope.allow_again(call.name)
+            self._scope.allow_again(call.name)
         if decision is Decision.ALLOW_ALWAYS and call.name in RUNS_CODE:
             self._by_input.setdefault(call.name, set()).add(digest(call.arguments))
-        elif decision is Decision.DENY_ALWAYS and self.scope:
+        elif decision is Decision.DENY_ALWAYS and self._scope:
             self._by_input.pop(call.name, None)
             self._by_name.pop(call.name, None)
-            self.scope.add(call.name)
+            self._scope.add(call.name)
         elif decision in (Decision.ALLOW_ALWAYS, Decision.DENY_ALWAYS):
             self._by_input.pop(call.name, None)
             self._by_name[call.name] = decision.allows
@@ -161,16 +161,16 @@ class Permissions:
     def forget(self, name: str) -> bool:
         """Ask about this tool again. Returns whether anything was remembered."""
         known = name in self.by_name or name in self._by_input
-        if self.scope and known:
-            self.scope.remove(name)
+        if self._scope and known:
+            self._scope.remove(name)
         self._by_name.pop(name, None)
         self._by_input.pop(name, None)
         return known
 
     def clear(self) -> None:
         """Ask about every tool again."""
-        if self.scope:
-            self.scope.clear()
+        if self._scope:
+            self._scope.clear()
         self.replace({})
 
     def replace(self, by_name: Mapping[str, bool]) -> None:
@@ -178,15 +178,15 @@ class Permissions:
         self._by_input.clear()
         self._by_name = {}
         for name, allowed in by_name.items():
-            if self.scope and not allowed:
-                self.scope.adopt(name)
+            if self._scope and not allowed:
+                self._scope.adopt(name)
             elif not allowed or name not in RUNS_CODE:
                 self._by_name[name] = allowed
 
     def _drop_overruled(self) -> None:
         """A denial elsewhere ends an allow here, even if it was cleared before this could look."""
-        if self.scope and (self._by_name or self._by_input):
-            for name in (*self.scope.names(), *self.scope.lifted()):
+        if self._scope and (self._by_name or self._by_input):
+            for name in (*self._scope.names(), *self._scope.lifted()):
                 self._by_name.pop(name, None)
                 self._by_input.pop(name, None)
 

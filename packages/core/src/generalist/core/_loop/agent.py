@@ -72,6 +72,8 @@ class Agent:
         self.adviser = Adviser()
         self._model = Model(provider, system, self.context)
         self.masked_view = MaskedView()
+        self.last_end: TurnEnded | None = None
+        """How the latest turn ended, even if `run` raised. It is `None` during a turn."""
         self._busy = False
         check_names(self.tools)
 
@@ -103,6 +105,7 @@ class Agent:
         """
         message = UserMessage(well_formed(prompt)) if isinstance(prompt, str) else prompt
         with self._alone():
+            self.last_end = None
             end = TurnEnded("interrupted", reason="Interrupted.")
             try:
                 on_event(TurnStarted())
@@ -115,6 +118,7 @@ class Agent:
                 raise
             finally:
                 self.conversation.settle()
+                self.last_end = end
                 on_event(end)
         return end
 

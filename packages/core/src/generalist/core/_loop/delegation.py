@@ -14,7 +14,7 @@ from generalist.core._events import (
     ToolStarted,
     UsageReported,
 )
-from generalist.core._gate.passage import Passage
+from generalist.core._gate.gated_call import GatedCall
 from generalist.core._loop.agent import Agent
 from generalist.core._loop.turn import Guidance
 from generalist.core._tools.tool import ToolContext
@@ -31,19 +31,19 @@ async def delegate(context: ToolContext, child: Agent, prompt: str) -> str:
     Its calls are shown as nested in that one. Raises `ToolError` if it reaches no answer, and
     `ProviderError` as `Agent.run` does.
     """
-    if not isinstance(context, Passage):
+    if not isinstance(context, GatedCall):
         raise TypeError("Pass the context that the gate gave to the tool.")
     child.gate = context.gate
     guidance = Guidance(_ROLE, within=context)
     end = await child.run(prompt, partial(_relay, context), guidance=guidance)
     if end.outcome == "denied":
-        raise PermissionDenied(context.standing.denial)
+        raise PermissionDenied(context.approval.denial)
     if end.outcome != "done":
         raise ToolError(f"The subagent did not finish. {end.reason}")
     return end.answer
 
 
-def _relay(parent: Passage, event: Event) -> None:
+def _relay(parent: GatedCall, event: Event) -> None:
     def nested(call_id: str | None) -> str:
         """Children that run side by side may have chosen the same ids."""
         return f"{parent.id}/{call_id}" if call_id else parent.id

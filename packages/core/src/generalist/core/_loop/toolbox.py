@@ -3,12 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 
-from generalist.core._errors import ToolError
 from generalist.core._events import EventListener, ToolFinished
-from generalist.core._gate.gate import Gate, Standing
-from generalist.core._gate.passage import Passage, Watch
+from generalist.core._gate.gate import Approval, Gate
+from generalist.core._gate.gated_call import GatedCall, Record, Watch, unrecorded
 from generalist.core._loop.spending import Spending
 from generalist.core._messages import StopReason, ToolCall, ToolResult
 from generalist.core._tools.tool import StatefulTool, Tool, ToolSpec
@@ -32,7 +30,7 @@ class Toolbox:
         tools: Iterable[Tool],
         controls: Sequence[Tool],
         spending: Spending,
-        within: Passage | None,
+        within: GatedCall | None,
     ) -> None:
         self._spending = spending
         self._within = within
@@ -58,27 +56,29 @@ class Toolbox:
         gate: Gate,
         emit: EventListener,
         result_limit: int,
+        *,
         watch: Watch | None = None,
-    ) -> None:
-        """Run the call if it is fit to run. Either way, its result comes as a `ToolFinished`."""
+        record: Record = unrecorded,
+    ) -> ToolResult:
+        """Run the call if it is fit to run. Either way, it has one result, as `GatedCall` says."""
         if problem := self._problem(call, stop):
-            emit(ToolFinished(call, ToolResult(call.id, f"Not run: {problem}", "error")))
-            return
+            result = ToolResult(call.id, f"Not run: {problem}", "error")
+            emit(ToolFinished(call, record(call, result)))
+            return result
         if call.name in self._controls:
             gate = gate.without_questions()
             watch = None
-        with suppress(ToolError):
-            standing = Standing(self._within.standing if self._within else None)
-            passage = Passage(
-                gate,
-                call,
-                emit,
-                result_limit=result_limit,
-                standing=standing,
-                spending=self._spending,
-                watch=watch,
-            )
-            await passage.run(self._tools[call.name])
+        gated = GatedCall(
+            gate,
+            call,
+            emit,
+            result_limit=result_limit,
+            approval=Approval(self._within.approval if self._within else None),
+            spending=self._spending,
+            watch=watch,
+            record=record,
+        )
+        return await gated.run(self._tools[call.name])
 
     def _problem(self, call: ToolCall, stop: StopReason) -> str:
         if stop == "length":

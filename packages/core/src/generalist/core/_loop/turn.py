@@ -23,7 +23,7 @@ from generalist.core._events import (
     TurnEnded,
     UsageReported,
 )
-from generalist.core._gate.passage import Passage
+from generalist.core._gate.gated_call import GatedCall
 from generalist.core._log.conversation import CHARACTERS_PER_TOKEN, characters_in
 from generalist.core._loop.masking import masked_prompt
 from generalist.core._loop.repeats import Repeats
@@ -105,7 +105,7 @@ class Guidance:
     """Offered beside the agent's tools, and run without asking."""
     steers: Callable[[], Awaitable[Sequence[UserMessage]]] = _nothing
     """Asked wherever history is valid. What it returns is committed at once."""
-    within: Passage | None = None
+    within: GatedCall | None = None
     """The call that this turn is part of. `delegate` sets it."""
     sections: Callable[[int], Sequence[str]] = _no_sections
     """More system text, for a window of this many tokens. It comes before `instructions`."""
@@ -252,9 +252,16 @@ class Turn:
             for call in reply.calls:
                 await self._conversation.saved()
                 self._call_started = time.monotonic()
-                await self._toolbox.answer(call, reply.stop, agent.gate, self._emit, limit, watch)
-                result = self._conversation.messages[-1]
-                if isinstance(result, ToolResult) and result.outcome == "denied":
+                result = await self._toolbox.answer(
+                    call,
+                    reply.stop,
+                    agent.gate,
+                    self._emit,
+                    limit,
+                    watch=watch,
+                    record=self._record,
+                )
+                if result.outcome == "denied":
                     self._skip_open_calls("Not run: an earlier call was denied.")
                     return TurnEnded("denied", reason="A call was denied, so the turn has ended.")
         except (Exception, asyncio.CancelledError):
@@ -327,28 +334,28 @@ class Turn:
 
     def _skip_open_calls(self, reason: str) -> None:
         for call in self._conversation.open_calls:
-            self._emit(ToolFinished(call, ToolResult(call.id, reason, "interrupted")))
+            result = self._record(call, ToolResult(call.id, reason, "interrupted"))
+            self._emit(ToolFinished(call, result))
+
+    def _record(self, call: ToolCall, result: ToolResult) -> ToolResult:
+        """Add a call's result to the conversation, with a warning if the model repeats itself."""
+        seconds = time.monotonic() - self._call_started
+        warning = self._repeats.count(call, result, seconds)
+        if warning and result.outcome in ("ok", "error"):
+            result = replace(result, note=f"{result.note}\n{warning}".lstrip())
+        self._conversation.add(result)
+        if result.outcome == "ok":
+            self._made_progress = True
+        return result
 
     def _emit(self, event: Event) -> None:
-        if isinstance(event, ToolFinished) and event.parent_id is None:
-            event = self._with_repeat_warning(event)
-            self._conversation.add(event.result)
-            self._made_progress |= event.result.outcome == "ok"
-        elif isinstance(event, UsageReported) and not self._within:  # or else it is relayed
+        if isinstance(event, UsageReported) and not self._within:  # or else it is relayed
             self._spending.pay(event.provider, event.model, event.usage)
         elif isinstance(event, PermissionDecided):
             self._unfit_replies = 0  # it got as far as the gate
         elif isinstance(event, CallBegun):
             self._toolbox.prepare(event.name)
         self._listener(event)
-
-    def _with_repeat_warning(self, event: ToolFinished) -> ToolFinished:
-        seconds = time.monotonic() - self._call_started
-        warning = self._repeats.count(event.call, event.result, seconds)
-        if not warning or event.result.outcome not in ("ok", "error"):
-            return event
-        note = f"{event.result.note}\n{warning}".lstrip()
-        return replace(event, result=replace(event.result, note=note))
 
 
 def _warning(reply: AssistantMessage) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from generalist.core._errors import CommandError, ToolError
-from generalist.core._gate.passage import Passage
+from generalist.core._gate.gated_call import GatedCall
 from generalist.core._loop.agent import Agent
 from generalist.core._messages import JsonObject, ToolCall
 from generalist.core._text.names import fold_look_alikes
@@ -76,7 +76,7 @@ class FileSearch:
         gate = self._agent.gate.without_questions()
         call = ToolCall("search", name, arguments)
         try:
-            return await Passage(gate, call, lambda event: None).run(self._tools[name])
+            return await GatedCall(gate, call, lambda event: None).run_for_value(self._tools[name])
         except ToolError as error:
             raise CommandError(str(error)) from None
 

@@ -23,7 +23,6 @@ class Hosting:
         self._questions = questions
         self._emit = emit
         self._started = False
-        agent.gate.conversation_id = self._journal_id
         for extension in toolset.extensions:
             extension.host = self
 
@@ -31,11 +30,6 @@ class Hosting:
     def conversation_id(self) -> str:
         journal = self._agent.conversation.journal
         return journal.id if journal and journal.stored else ""
-
-    def _journal_id(self) -> str:
-        """It has one before anything is stored, as when a `!command` comes first."""
-        journal = self._agent.conversation.journal
-        return journal.id if journal else ""
 
     def startup(self) -> Awaitable[object] | None:
         """What must come before the first turn. It is given out once."""

@@ -32,7 +32,7 @@ class Policies:
         gate = self._agent.gate
         if policy != gate.policy:
             await self._toolset.change_policy(policy)
-            gate.policy = policy
+            gate.set_policy(policy)
             self._emit(StatusChanged())
 
     def tell_model(self) -> None:

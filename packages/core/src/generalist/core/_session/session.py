@@ -19,6 +19,7 @@ from generalist.core._loop.agent import Agent
 from generalist.core._loop.requests import overhead
 from generalist.core._loop.turn import Guidance
 from generalist.core._messages import JsonObject, ToolResult
+from generalist.core._session.call_hooks import SessionHooks
 from generalist.core._session.controls import Controls
 from generalist.core._session.dispatch import Dispatcher
 from generalist.core._session.events import TableShown
@@ -91,10 +92,11 @@ class Session:
         )
         if toolset:
             agent.tools = toolset.offered()
-            agent.gate.shape = toolset.shape
             agent.adviser = self._controls.lifecycle
-            agent.gate.before_tool = self._controls.lifecycle.before_tool
-            agent.gate.after_tool = self._controls.lifecycle.after_tool
+        hooks = SessionHooks(
+            agent, self._toolset, self._controls.lifecycle, self._controls.snapshots
+        )
+        agent.gate = agent.gate.with_hooks(hooks)
         self._dispatcher = Dispatcher(self._controls)
         self._worker: Worker = self._dispatcher.worker
         self._emit = self._controls.emit
@@ -173,7 +175,7 @@ class Session:
         self._controls.goal.paused |= pause_goal
         if attended:
             self._controls.ask.attended = True
-            self._agent.gate.handler = self._controls.ask.permit
+            self._agent.gate = self._agent.gate.with_handler(self._controls.ask.permit)
         self._started = True
         self._controls.shelf.announce(self._resumed)
         for text in self._early_warnings:

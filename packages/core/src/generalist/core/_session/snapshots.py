@@ -6,8 +6,9 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 from generalist.core._events import CallBegun, Event, EventListener
 from generalist.core._log.checkpoints import Checkpoints
 from generalist.core._loop.agent import Agent
-from generalist.core._messages import UserMessage
+from generalist.core._messages import ToolCall, UserMessage
 from generalist.core._session.recording import TurnRecording
+from generalist.core._tools.tool import ToolSpec
 
 _STALE = (
     "Read files again before you rely on them. "
@@ -51,6 +52,9 @@ class Snapshots:
         if isinstance(event, CallBegun) and self._recording:
             self._recording.prepare()
 
+    def around_call(self, spec: ToolSpec, call: ToolCall) -> AbstractAsyncContextManager[None]:
+        return self._recording.around_call(spec, call) if self._recording else nullcontext()
+
     def around_question(self) -> AbstractAsyncContextManager[None]:
         return self._recording.around_question() if self._recording else nullcontext()
 
@@ -62,15 +66,11 @@ class Snapshots:
         if not (self.store and turns):
             yield
             return
-        gate = self._agent.gate
-        outer = gate.around_change
         recording = TurnRecording(self._agent, self.store, turns[-1], self._emit)
         self._recording = recording
-        gate.around_change = recording.around_call
         try:
             yield
         finally:
-            gate.around_change = outer
             self._recording = None
             await recording.finish()
 

@@ -3,23 +3,19 @@
 import asyncio
 import uuid
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from generalist.core._errors import CommandError, ToolError
+from generalist.core._errors import CommandError
 from generalist.core._events import (
-    Event,
     EventListener,
     Notice,
     PromptCommitted,
-    ToolFinished,
-    ToolStarted,
     TurnEnded,
 )
 from generalist.core._extensions.lifecycle import Lifecycle
-from generalist.core._gate.passage import Passage
+from generalist.core._gate.gated_call import GatedCall
 from generalist.core._log.entries import ModelChosen
 from generalist.core._loop.agent import Agent
 from generalist.core._loop.spending import Spending
@@ -97,18 +93,15 @@ class Turns:
         answered = False
         self.running = True
         first = len(self._agent.conversation.messages)
-        ends = []
-
-        def emit(event: Event) -> None:
-            if isinstance(event, TurnEnded):
-                ends.append(event)
-            self._emit(event)
-            if isinstance(event, TurnEnded) and steerable:
-                self._tell_queue(event)
-
+        ended: TurnEnded | None = None
         try:
             async with self._snapshots.around(prompt):
-                end = await self._agent.run(prompt, emit, guidance=guidance)
+                try:
+                    end = await self._agent.run(prompt, self._emit, guidance=guidance)
+                finally:
+                    ended = self._agent.last_end
+                    if ended and steerable:
+                        self._tell_queue(ended)
             answered = end.outcome == "done"
             return end
         finally:
@@ -117,8 +110,8 @@ class Turns:
                 self.failed_prompt = prompt.text if prompt and not answered else ""
             if not answered:
                 self._goal.pause()
-            if ends:
-                await self._lifecycle.turn_ended(ends[0], self._agent.conversation.messages[first:])
+            if ended:
+                await self._lifecycle.turn_ended(ended, self._agent.conversation.messages[first:])
 
     def keep_as_typed(self, line: str, masked: str) -> None:
         """A `!command` is stored and shown `masked`, and has to run as it was typed."""
@@ -153,38 +146,32 @@ class Turns:
         shown = ToolCall(f"user_{uuid.uuid4().hex[:12]}", self._shell.spec.name, arguments)
         call = replace(shown, arguments=arguments | {"command": typed})
 
-        def emit(event: Event) -> None:
-            if isinstance(event, ToolStarted | ToolFinished):
-                event = replace(event, call=shown)
-            if not isinstance(event, ToolFinished):
-                return self._emit(event)
-            output = Attachment("output", command, event.result.text)
+        message: UserMessage | None = None
+
+        def record(call: ToolCall, result: ToolResult) -> ToolResult:
+            nonlocal message
+            output = Attachment("output", command, result.text)
             message = UserMessage(f"!{command}", attachments=(output,))
             self._snapshots.tell_model()
             self._agent.conversation.add(message)
-            self._emit(event)
-            return self._emit(PromptCommitted(message))
+            return result
 
         gate = self._agent.gate.without_questions()
-        with suppress(ToolError):
-            limit = self._agent.context.result_limit
-            await Passage(gate, call, emit, result_limit=limit).run(self._shell)
+        limit = self._agent.context.result_limit
+        gated = GatedCall(gate, call, self._emit, result_limit=limit, record=record, shown_as=shown)
+        try:
+            await gated.run(self._shell)
+        finally:
+            if message:
+                self._emit(PromptCommitted(message))
 
     async def call(
         self, tools: Sequence[Tool], name: str, arguments: JsonObject, id: str
     ) -> ToolResult:
         agent = self._agent
-        results = []
         call = ToolCall(id or f"call_{uuid.uuid4().hex[:12]}", name, arguments)
-
-        def emit(event: Event) -> None:
-            if isinstance(event, ToolFinished) and event.call.id == call.id:
-                results.append(event.result)
-            self._emit(event)
-
         toolbox = Toolbox(tools, (), Spending(agent.budget, agent.price), None)
-        await toolbox.answer(call, "end", agent.gate, emit, agent.context.result_limit)
-        return results[0]
+        return await toolbox.answer(call, "end", agent.gate, self._emit, agent.context.result_limit)
 
     def note_model(self) -> ModelChosen:
         provider = self._agent.provider

@@ -32,7 +32,7 @@ async def serve(sessions: Sessions, cwd: Path, warn: Callable[[str], None]) -> N
         opened = await sessions.open(cwd, extensions=[Tasks(sessions, cwd, errands, warn)])
         opened.session.subscribe(log)
         handlers = _Handlers(opened.session, errands)
-        opened.agent.gate.handler = handlers.permit
+        opened.agent.gate = opened.agent.gate.with_handler(handlers.permit)
         server: Server[Any] = Server(
             "generalist",
             version=version("generalist-gateway"),

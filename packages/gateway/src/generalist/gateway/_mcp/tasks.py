@@ -65,7 +65,7 @@ class Tasks(Extension):
             raise ToolError("The prompt is empty. Say what the task is.")
         opened = await self._open(conversation_id)
         async with opened.session as session:
-            opened.agent.gate.handler = errand.permit
+            opened.agent.gate = opened.agent.gate.with_handler(errand.permit)
             session.subscribe(partial(self._narrate, errand))
             end = await take_turn(opened, prompt)
         errand.report = {

@@ -194,8 +194,7 @@ class Workspace(Extension):
             return False
         if await asyncio.to_thread(lambda: self._hiding("read_file")(path.resolve())):
             return False
-        veto = self._gate().before_tool
-        return not (veto and await veto(call))
+        return not await self._gate().hooks.before_tool(call)
 
     def _allowed_call(self, name: str, path: str) -> ToolCall | None:
         """The call to a file tool for this path, if the gate would let it run with no question."""

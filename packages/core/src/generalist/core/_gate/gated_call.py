@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import json
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager, AsyncExitStack
+from contextlib import AbstractContextManager, AsyncExitStack, suppress
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -18,7 +18,7 @@ from generalist.core._events import (
     ToolOutput,
     ToolStarted,
 )
-from generalist.core._gate.gate import Gate, Standing
+from generalist.core._gate.gate import Approval, Gate
 from generalist.core._gate.permissions import digest
 from generalist.core._images import LIMITS, fits
 from generalist.core._loop.adviser import Report
@@ -48,10 +48,24 @@ _MASK_EXPLAINED = (
 
 
 Watch: TypeAlias = Callable[[ToolCall], Awaitable[Report | None]]
+Record: TypeAlias = Callable[[ToolCall, ToolResult], ToolResult]
+"""Stores a call's result, and returns it as it was stored."""
 
 
-class Passage:
-    """Takes a call through the gate, and is the `ToolContext` of the tool that it runs."""
+def unrecorded(call: ToolCall, result: ToolResult) -> ToolResult:
+    """The `Record` for a call that is part of no conversation."""
+    return result
+
+
+class GatedCall:
+    """One call on its way through the gate: validate, decide, run, record.
+
+    It is also the `ToolContext` that the tool is given. However the call ends, even by an
+    interrupt, it has exactly one result. That goes to `record`, then out as a `ToolFinished`, and
+    then to the hooks, so nobody hears of a result that has not been stored.
+
+    `parent` is the call whose script made this one. `shown_as` stands for the call in events.
+    """
 
     def __init__(
         self,
@@ -60,11 +74,15 @@ class Passage:
         emit: EventListener,
         *,
         result_limit: int | None = None,
-        parent: "Passage | None" = None,
-        standing: Standing | None = None,
+        parent: "GatedCall | None" = None,
+        approval: Approval | None = None,
         spending: Spending | None = None,
         watch: Watch | None = None,
+        record: Record = unrecorded,
+        shown_as: ToolCall | None = None,
     ) -> None:
+        self._record = record
+        self._shown = shown_as or call
         self._watch = watch
         self._report = ""
         self._until_done = AsyncExitStack()
@@ -73,7 +91,7 @@ class Passage:
         self._call = call
         self.emit = emit
         self._parent = parent
-        self.standing: Standing = parent.standing if parent else standing or Standing()
+        self.approval: Approval = parent.approval if parent else approval or Approval()
         self.spending: Spending | None = parent.spending if parent else spending
         self.id = call.id
         self._parent_id = parent._call.id if parent else None
@@ -96,10 +114,10 @@ class Passage:
 
     @property
     def seconds_waited(self) -> float:
-        return self.standing.seconds_waited - self._waited_before_start
+        return self.approval.seconds_waited - self._waited_before_start
 
     def waiting(self) -> AbstractContextManager[None]:
-        return self.standing.waiting()
+        return self.approval.waiting()
 
     def redactor(self) -> Redactor:
         return self.gate.redactor()
@@ -132,7 +150,7 @@ class Passage:
         if self._finished:
             raise ToolError(_SCRIPT_ENDED)
         call = ToolCall(f"{self._call.id}.{next(self._child_numbers)}", tool.spec.name, arguments)
-        return await Passage(self.gate, call, self._emit_masked, parent=self).run(tool)
+        return await GatedCall(self.gate, call, self._emit_masked, parent=self).run_for_value(tool)
 
     def _emit_masked(self, event: Event) -> None:
         """A script may pass on a secret that it read, and events are shown, sent and logged."""
@@ -146,8 +164,15 @@ class Passage:
         self._granted = None
         return granted == (tool, digest(arguments))
 
-    async def run(self, tool: Tool) -> object:
-        """Return the tool's value or raise `ToolError`, after exactly one `ToolFinished`."""
+    async def run(self, tool: Tool) -> ToolResult:
+        """Run a call for the model or the user. A failure or a denial is a result too."""
+        with suppress(ToolError):
+            await self.run_for_value(tool)
+        assert self._result is not None
+        return self._result
+
+    async def run_for_value(self, tool: Tool) -> object:
+        """Run a call for a program: return the tool's whole value, or raise `ToolError`."""
         # What a hook does to the files, such as formatting them, counts as part of the call.
         async with self._until_done:
             try:
@@ -167,7 +192,7 @@ class Passage:
             report = await self._prepare_for_changes(tool.spec)
             self._started = True
             self._granted = asked
-            self.emit(ToolStarted(self._call, self._parent_id))
+            self.emit(ToolStarted(self._shown, self._parent_id))
             value = await self._run_and_report(tool, report)
             text = str(value) if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         except asyncio.CancelledError:
@@ -186,8 +211,7 @@ class Passage:
     async def _prepare_for_changes(self, spec: ToolSpec) -> Report | None:
         if spec.reads or spec.harmless:
             return None
-        if self.gate.around_change:
-            await self._until_done.enter_async_context(self.gate.around_change(spec, self._call))
+        await self._until_done.enter_async_context(self.gate.hooks.around_change(spec, self._call))
         return await self._watch(self._call) if self._watch else None
 
     async def _run_and_report(self, tool: Tool, report: Report | None) -> object:
@@ -205,26 +229,26 @@ class Passage:
                 self._report = well_formed(self.redactor().mask(await report()))
 
     async def _tell_hooks(self) -> None:
-        if self._started and self._result and self.gate.after_tool:
-            await self.gate.after_tool(self._call, self._result)
+        if self._started and self._result:
+            await self.gate.hooks.after_tool(self._call, self._result)
 
     async def _authorise(self, spec: ToolSpec) -> None:
-        standing = self.standing
-        if self.gate.before_tool and (veto := await self.gate.before_tool(self._call)):
+        approval = self.approval
+        if veto := await self.gate.hooks.before_tool(self._call):
             self.emit(PermissionDecided(self._call.id, spec.name, False, "hook"))
-            standing.deny(f"A hook vetoed {spec.name}: {veto}")
-            raise PermissionDenied(standing.denial)
+            approval.deny(f"A hook vetoed {spec.name}: {veto}")
+            raise PermissionDenied(approval.denial)
         try:
-            allowed, source = await self.gate.decide(spec, self._call, standing, self._parent_id)
+            allowed, source = await self.gate.decide(spec, self._call, approval, self._parent_id)
         except Exception as error:
             self.emit(Notice(f"The permission handler failed, so this is a no: {error!r}", "error"))
             allowed = False
             source = "handler"
-        self._waited_before_start = standing.seconds_waited
+        self._waited_before_start = approval.seconds_waited
         self.emit(PermissionDecided(self._call.id, spec.name, allowed, source))
         if not allowed:
-            standing.deny(f"Permission to run {spec.name} was denied.")
-            raise PermissionDenied(standing.denial)
+            approval.deny(f"Permission to run {spec.name} was denied.")
+            raise PermissionDenied(approval.denial)
         if self._parent and self._parent._finished:
             raise ToolError(_SCRIPT_ENDED)
 
@@ -252,14 +276,14 @@ class Passage:
         self._print(self._output_redactor.flush())
         self._finished = True
         self._granted = None
-        denial = self.standing.denial
+        denial = self.approval.denial
         if denial and not self._parent and outcome != "interrupted":
             # A script that catches the denial does not undo it.
             text = text if text.endswith(denial) else f"{text}\n{denial}".lstrip()
             outcome = "denied"
         text = self._output_redactor.mask(text if text.strip() else self._in_place_of(text))
         if outcome == "ok" and not self._parent:
-            text = self.gate.shape(self._call, text)
+            text = self.gate.hooks.shape(self._call, text)
         text = well_formed(clip(text, self.result_limit or _GLIMPSE))
         if count := self._images_left_out:
             text = f"{text.rstrip()}\n[Images left out: {count:,}. A result holds {LIMITS}.]"
@@ -269,4 +293,5 @@ class Passage:
         for remark in self._remarks:
             text = f"{text.rstrip()}\n[{remark}]"
         self._result = ToolResult(self._call.id, text, outcome, tuple(self._images), self._report)
-        self.emit(ToolFinished(self._call, self._result, self._parent_id))
+        stored = self._record(self._call, self._result)
+        self.emit(ToolFinished(self._shown, stored, self._parent_id))
