@@ -7,7 +7,7 @@ import signal
 import pytest
 from hypothesis import settings
 
-from generalist.cli._collector import without_collecting
+from generalist.cli._console.process import without_collecting
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from generalist.cli._setup.config_file import NAMED, SECTIONS
+from generalist.cli._config.file import NAMED, SECTIONS
 from generalist.core._internal import command_table
 from generalist.repl._live.bindings import KEYS as LINE_MODE_KEYS
 from generalist.tui._keys import KEYS as DASHBOARD_KEYS

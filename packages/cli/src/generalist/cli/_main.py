@@ -4,10 +4,13 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
 
-from generalist.cli import _exit
 from generalist.cli._arguments import Options, parse
-from generalist.cli._collector import without_collecting
-from generalist.cli._streams import drop_unwritable_output, prepare_streams
+from generalist.cli._console import exit_status
+from generalist.cli._console.process import (
+    drop_unwritable_output,
+    prepare_streams,
+    without_collecting,
+)
 from generalist.cli._subcommands import SUBCOMMANDS
 from generalist.cli._version import VERSION
 
@@ -28,11 +31,11 @@ def _main(program: str, argv: Sequence[str] | None) -> int:
         status = _dispatch(program, sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()
     except KeyboardInterrupt:
-        return _exit.INTERRUPTED
+        return exit_status.INTERRUPTED
     except BrokenPipeError:
-        return _exit.FAILED  # the reader has gone, and there is nobody to tell
+        return exit_status.FAILED  # the reader has gone, and there is nobody to tell
     except Exception as error:
-        from generalist.cli._failure import report
+        from generalist.cli._console.output import report
 
         return report(error)
     finally:
@@ -44,27 +47,31 @@ def _dispatch(program: str, argv: Sequence[str]) -> int:
     options = parse(argv, program)
     if options.version:
         print(f"generalist {VERSION}")
-        return _exit.DONE
+        return exit_status.DONE
     if options.licenses:
-        from generalist.cli._licenses import licenses
+        from generalist.cli._upkeep.licenses import licenses
 
         print(licenses())
-        return _exit.DONE
+        return exit_status.DONE
     with without_collecting():
         command = _import_command(options)
     from asyncio import CancelledError
 
-    from generalist.cli._setup.litter import remove_litter
+    from generalist.cli._config.profile import remove_litter
 
     remove_litter()
     try:
         return command(options)
     except CancelledError:
-        return _exit.INTERRUPTED
+        return exit_status.INTERRUPTED
 
 
 def _import_command(options: Options) -> Callable[[Options], int]:
-    handler = SUBCOMMANDS[options.command].handler if options.command else "_interactive:converse"
+    handler = (
+        SUBCOMMANDS[options.command].handler
+        if options.command
+        else "_frontends.interactive:converse"
+    )
     module, _, function = handler.partition(":")
     command: Callable[[Options], int] = getattr(import_module(f"generalist.cli.{module}"), function)
     return command

@@ -6,7 +6,7 @@ SUBCOMMANDS = (
     Subcommand(
         "autonomous",
         "Work through TODO.md on a branch, committing what passes the tests.",
-        "_gateway.autonomous:run",
+        "_commands.autonomous:run",
         flags=[
             flag("--test", default="", metavar="COMMAND", help="what must pass before a commit"),
             flag("--branch", default="generalist/autonomous", help="default: %(default)s"),

@@ -19,7 +19,7 @@ SUBCOMMANDS = (
     Subcommand(
         "hooks list",
         "List your hooks.",
-        "_extending.hooks:show",
+        "_commands.hooks:show",
         flags=[JSON],
         most_words=0,
         is_default=True,
@@ -27,7 +27,7 @@ SUBCOMMANDS = (
     Subcommand(
         "hooks add",
         "Run a command at an event: --event EVENT -- COMMAND [ARGUMENT...].",
-        "_extending.hooks:add",
+        "_commands.hooks:add",
         ("COMMAND", "after --, a program and its arguments, or one quoted line for the shell"),
         [
             _of_hook("event", "EVENT", _EVENTS),
@@ -39,14 +39,14 @@ SUBCOMMANDS = (
     Subcommand(
         "hooks remove",
         "Remove a hook.",
-        "_extending.hooks:remove",
+        "_commands.hooks:remove",
         ("NUMBER", "as `hooks list` shows it"),
         most_words=1,
     ),
     Subcommand(
         "plugins list",
         "List the WASM plugins and Python extensions.",
-        "_extending.plugins:show",
+        "_commands.plugins:show",
         flags=[JSON],
         most_words=0,
         is_default=True,
@@ -54,7 +54,7 @@ SUBCOMMANDS = (
     Subcommand(
         "plugins install",
         "Install a WASM tool, which can reach only what you grant it here.",
-        "_extending.plugins:install",
+        "_commands.plugins:install",
         ("FOLDER", "a folder with a plugin.toml, or that file"),
         [
             _grant("read", "FOLDER", "let it read this folder"),
@@ -68,7 +68,7 @@ SUBCOMMANDS = (
     Subcommand(
         "plugins remove",
         "Remove a WASM plugin.",
-        "_extending.plugins:remove",
+        "_commands.plugins:remove",
         ("NAME", "the plugin"),
         most_words=1,
     ),

@@ -11,24 +11,26 @@ SUBCOMMANDS = (
     Subcommand(
         "jobs submit",
         "Queue a task for a worker, in a sandbox, and print its id.",
-        "_gateway.jobs:submit",
+        "_commands.jobs:submit",
         ("PROMPT", "the task; piped input is added to it"),
         [_WAIT, *BUDGETS, DELIVER, JSON],
     ),
     Subcommand(
         "jobs list",
         "List the latest jobs.",
-        "_gateway.jobs:list_jobs",
+        "_commands.jobs:list_jobs",
         flags=[switch("--all", "not only the latest 50"), JSON],
         most_words=0,
         is_default=True,
     ),
-    Subcommand("jobs show", "Show a job and its answer.", "_gateway.jobs:show", _ID, [_WAIT, JSON]),
-    Subcommand("jobs cancel", "Cancel a queued or running job.", "_gateway.jobs:cancel", _ID),
+    Subcommand(
+        "jobs show", "Show a job and its answer.", "_commands.jobs:show", _ID, [_WAIT, JSON]
+    ),
+    Subcommand("jobs cancel", "Cancel a queued or running job.", "_commands.jobs:cancel", _ID),
     Subcommand(
         "jobs worker",
         "Run jobs and schedules until stopped. --policy is then the most that a job may have.",
-        "_gateway.worker:serve",
+        "_commands.jobs:serve",
         flags=[
             switch("--stop", "end this profile's worker instead"),
             flag("--lock", type=int, default=None, help=SUPPRESS),

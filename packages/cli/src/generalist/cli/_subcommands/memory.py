@@ -2,7 +2,7 @@
 
 from generalist.cli._subcommands.declaration import JSON, Subcommand, flag, positive
 
-_HANDLER = "_memory:manage"
+_HANDLER = "_commands.memory:manage"
 _ID = ("ID", "an episode's id, or the start of one")
 _QUERY = Subcommand(
     "memory query",

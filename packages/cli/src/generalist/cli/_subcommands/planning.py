@@ -9,7 +9,7 @@ SUBCOMMANDS = (
     Subcommand(
         "cron add",
         "Run a task as a job, on a schedule.",
-        "_gateway.cron:add",
+        "_commands.cron:add",
         ("SCHEDULE PROMPT", 'such as: "30 9 * * mon-fri" "Summarise what was committed yesterday"'),
         [
             flag("--timezone", "--tz", default=None, metavar="ZONE", help="if not this machine's"),
@@ -21,18 +21,18 @@ SUBCOMMANDS = (
     Subcommand(
         "cron list",
         "List the schedules of every project.",
-        "_gateway.cron:list_schedules",
+        "_commands.cron:list_schedules",
         flags=[JSON],
         most_words=0,
         is_default=True,
     ),
-    Subcommand("cron pause", "Pause a schedule.", "_gateway.cron:change", _SCHEDULE),
-    Subcommand("cron resume", "Resume a schedule, from now.", "_gateway.cron:change", _SCHEDULE),
-    Subcommand("cron remove", "Remove a schedule.", "_gateway.cron:change", _SCHEDULE),
+    Subcommand("cron pause", "Pause a schedule.", "_commands.cron:change", _SCHEDULE),
+    Subcommand("cron resume", "Resume a schedule, from now.", "_commands.cron:change", _SCHEDULE),
+    Subcommand("cron remove", "Remove a schedule.", "_commands.cron:change", _SCHEDULE),
     Subcommand(
         "kanban list",
         "Show this project's board.",
-        "_gateway.kanban:show_board",
+        "_commands.kanban:show_board",
         flags=[JSON],
         most_words=0,
         is_default=True,
@@ -40,22 +40,24 @@ SUBCOMMANDS = (
     Subcommand(
         "kanban add",
         "Add a card to todo, and print its number.",
-        "_gateway.kanban:add",
+        "_commands.kanban:add",
         ("TEXT", "what is to be done; piped input is added to it"),
     ),
-    Subcommand("kanban show", "Show a card and its answer.", "_gateway.kanban:show", _CARD, [JSON]),
+    Subcommand(
+        "kanban show", "Show a card and its answer.", "_commands.kanban:show", _CARD, [JSON]
+    ),
     Subcommand(
         "kanban move",
         "Move a card to todo, doing, done or failed.",
-        "_gateway.kanban:move",
+        "_commands.kanban:move",
         ("CARD COLUMN", "a card's number, and where it goes"),
     ),
     Subcommand(
         "kanban run",
         "Hand cards to workers, each as a job.",
-        "_gateway.kanban:hand",
+        "_commands.kanban:hand",
         ("CARD", "their numbers, or `todo` for that whole column"),
         [*BUDGETS, DELIVER],
     ),
-    Subcommand("kanban remove", "Remove a card.", "_gateway.kanban:remove", _CARD),
+    Subcommand("kanban remove", "Remove a card.", "_commands.kanban:remove", _CARD),
 )

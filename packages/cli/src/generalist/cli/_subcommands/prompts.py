@@ -6,14 +6,14 @@ SUBCOMMANDS = (
     Subcommand(
         "trust",
         "Load this project's own skills, from now on.",
-        "_prompts:trust",
+        "_commands.instructions:trust",
         flags=[switch("--revoke", "stop loading them")],
         most_words=0,
     ),
     Subcommand(
         "sop list",
         "List your playbooks.",
-        "_prompts:list_sops",
+        "_commands.instructions:list_sops",
         flags=[JSON],
         most_words=0,
         is_default=True,
@@ -21,13 +21,13 @@ SUBCOMMANDS = (
     Subcommand(
         "sop show",
         "Print a playbook as the agent reads it.",
-        "_prompts:show_sop",
+        "_commands.instructions:show_sop",
         ("NAME", "its name"),
     ),
     Subcommand(
         "posture list",
         "List the installed postures, and which is on.",
-        "_prompts:list_postures",
+        "_commands.instructions:list_postures",
         flags=[JSON],
         most_words=0,
         is_default=True,

@@ -6,13 +6,13 @@ SUBCOMMANDS = (
     Subcommand(
         "acp",
         "Serve an editor over the Agent Client Protocol.",
-        "_gateway.acp:serve",
+        "_commands.acp:serve",
         most_words=0,
     ),
     Subcommand(
         "mcp serve",
         "Offer the tools, and whole tasks, to an MCP client.",
-        "_gateway.mcp:serve",
+        "_commands.mcp:serve",
         most_words=0,
     ),
 )

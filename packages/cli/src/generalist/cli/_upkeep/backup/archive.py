@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from generalist.cli._setup.profile import Profile
+from generalist.cli._config.profile import Profile
 from generalist.cli._upkeep.backup import contents
 from generalist.core import ConfigError
 from generalist.core._internal import JsonObject, draft_folder, one_line

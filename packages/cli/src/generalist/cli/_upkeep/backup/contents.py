@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
-from generalist.cli._setup.profile import Profile
+from generalist.cli._config.profile import Profile
 from generalist.core import StorageError
 
 _KEYS = re.compile(r"\.generalist\.env|\.generalist/(mcp-auth|browser)(/.*)?", re.S | re.I)

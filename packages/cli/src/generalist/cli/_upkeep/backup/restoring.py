@@ -8,7 +8,7 @@ import sqlite3
 from contextlib import suppress
 from pathlib import Path
 
-from generalist.cli._setup.profile import Profile
+from generalist.cli._config.profile import Profile
 from generalist.cli._upkeep.backup import contents
 from generalist.core import StorageError
 from generalist.core._internal import draft_folder

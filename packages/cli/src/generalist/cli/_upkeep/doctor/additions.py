@@ -7,9 +7,9 @@ from contextlib import closing
 from pathlib import Path
 
 from generalist.archive import Memory
-from generalist.cli._extending.matching import unmatched
 from generalist.cli._upkeep.doctor.finding import Finding
 from generalist.cli._upkeep.doctor.tools import extension
+from generalist.cli._wiring.toolset import unmatched
 from generalist.core import ConfigError, StorageError, Toolset
 from generalist.tools import Hooks
 from generalist.tools._internal import Lessons, Plugins, Postures, Skills, Sops

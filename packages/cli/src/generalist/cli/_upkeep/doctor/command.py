@@ -7,16 +7,16 @@ from collections.abc import Awaitable, Iterable, Sequence
 from contextlib import aclosing
 from dataclasses import asdict, replace
 
-from generalist.cli import _exit
 from generalist.cli._arguments import Options
-from generalist.cli._failure import complain, log_crash
-from generalist.cli._setup.config import Config
-from generalist.cli._setup.place import Place
-from generalist.cli._setup.profile import Environment
-from generalist.cli._setup.toolset import equip
-from generalist.cli._tools import no_agent
+from generalist.cli._commands.tools import no_agent
+from generalist.cli._config.profile import Environment
+from generalist.cli._config.settings import Config
+from generalist.cli._console import exit_status
+from generalist.cli._console.output import complain, log_crash
 from generalist.cli._upkeep.doctor import additions, costs, files, machine, model, tools
 from generalist.cli._upkeep.doctor.finding import Finding
+from generalist.cli._wiring.setup import Place
+from generalist.cli._wiring.toolset import equip
 from generalist.core import GeneralistError, Redactor
 from generalist.core._internal import one_line
 
@@ -31,7 +31,11 @@ def run(options: Options) -> int:
         print(json.dumps(list(map(asdict, findings)), indent=2))
     else:
         _print(findings)
-    return _exit.FAILED if any(each.level == "problem" for each in findings) else _exit.DONE
+    return (
+        exit_status.FAILED
+        if any(each.level == "problem" for each in findings)
+        else exit_status.DONE
+    )
 
 
 async def _examine(options: Options) -> list[Finding]:

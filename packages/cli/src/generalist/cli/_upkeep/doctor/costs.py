@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import asdict, dataclass
 
-from generalist.cli import _exit
 from generalist.cli._arguments import Options
-from generalist.cli._failure import complain
-from generalist.cli._setup.assembly import read_setup
-from generalist.cli._setup.project import read_notes
-from generalist.cli._setup.prompt import is_small, system_prompt
-from generalist.cli._setup.toolset import equip
-from generalist.cli._tools import no_agent
+from generalist.cli._commands.tools import no_agent
+from generalist.cli._console import exit_status
+from generalist.cli._console.output import complain
 from generalist.cli._upkeep.doctor.tools import connect_servers, extension
+from generalist.cli._wiring.prompt import is_small, system_prompt
+from generalist.cli._wiring.session import read_setup
+from generalist.cli._wiring.setup import read_notes
+from generalist.cli._wiring.toolset import equip
 from generalist.core import Tool, Toolset
 from generalist.core._internal import PolicySettings, one_line
 from generalist.tools import Mcp
@@ -37,7 +37,7 @@ async def rank(options: Options) -> int:
     costs = sorted(await _costs(options), key=lambda cost: (-cost.bytes, cost.name))
     if options.json:
         print(json.dumps([{**asdict(cost), "tokens": cost.tokens} for cost in costs], indent=2))
-        return _exit.DONE
+        return exit_status.DONE
     print(" Bytes  Tokens")
     for cost in costs:
         print(f"{cost.bytes:6,}  {cost.tokens:6,}  {cost.kind:6}  {one_line(cost.name, 100)}")
@@ -45,7 +45,7 @@ async def rank(options: Options) -> int:
         f"Tokens are estimated, at {_BYTES_PER_TOKEN} bytes each. To save what a tool or a family "
         "costs, put its name in [tools] disabled."
     )
-    return _exit.DONE
+    return exit_status.DONE
 
 
 async def _costs(options: Options) -> list[_Cost]:

@@ -9,11 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from generalist.cli._arguments import Options
-from generalist.cli._setup.config import Config, load_config
-from generalist.cli._setup.place import Place
-from generalist.cli._setup.profile import Environment, Profile
-from generalist.cli._setup.project import read_notes
+from generalist.cli._config.profile import Environment, Profile
+from generalist.cli._config.settings import Config, load_config
 from generalist.cli._upkeep.doctor.finding import Finding
+from generalist.cli._wiring.setup import Place, read_notes
 from generalist.core import ConfigError
 from generalist.core._internal import PolicySettings
 

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, aclosing, closing, nullcontext
 from importlib.util import find_spec
 
-from generalist.cli._setup.config import Config
-from generalist.cli._setup.place import Place
-from generalist.cli._setup.profile import Environment
+from generalist.cli._config.profile import Environment
+from generalist.cli._config.settings import Config
 from generalist.cli._upkeep.doctor.finding import Finding
+from generalist.cli._wiring.setup import Place
 from generalist.core import Image, Redactor, Tool, ToolError
 from generalist.core._internal import JsonObject, PolicySettings
 from generalist.tools import CodeMode, KernelSettings

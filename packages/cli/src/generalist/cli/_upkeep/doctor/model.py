@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from contextlib import aclosing
 from urllib.parse import urlsplit
 
-from generalist.cli._setup.config import Config
-from generalist.cli._setup.models import Models
-from generalist.cli._setup.place import Place
-from generalist.cli._setup.profile import Environment
+from generalist.cli._config.profile import Environment
+from generalist.cli._config.settings import Config
 from generalist.cli._upkeep.doctor.finding import Finding
+from generalist.cli._wiring.models import Models
+from generalist.cli._wiring.setup import Place
 from generalist.core import AuthFailed, ConfigError, MissingKey, Model, ProviderError
 from generalist.core._internal import one_line
 from generalist.providers import KEYED_VENDORS

@@ -10,8 +10,8 @@ from contextlib import suppress
 from itertools import accumulate
 from typing import TypeVar
 
-from generalist.cli._unattended import Unattended
 from generalist.cli._upkeep.doctor.finding import Finding
+from generalist.cli._wiring.toolset import Unattended
 from generalist.core import Extension, TableShown, Toolset
 from generalist.tools import Browser, Mcp, Shaping
 from generalist.tools._internal import Plugins

@@ -1,0 +1,1 @@
+"""The command line. Each noun has a file, with its declarations and bodies together."""

@@ -1,0 +1,61 @@
+"""Which variable holds a provider's key, and what a key looks like."""
+
+import os
+import re
+
+from generalist.cli._config.profile import Environment
+from generalist.cli._config.settings import Config
+from generalist.core import ConfigError
+from generalist.core._internal import KEY_VARIABLES, is_secret_name
+from generalist.providers import KEYED_VENDORS
+from generalist.providers._internal import VENDOR_KEY_VARIABLES
+
+NOT_A_KEY = "That is not a key, which is one long word. Copy it again."
+_PASTED = r"""(?:(?:export )?\w+_API_KEY=)?["']?((?!https?:)[\w.~+/=:|@!*%^&-]{8,4096})["']?"""
+_LOCAL_URLS = {"LOCAL_BASE_URL", "OPENAI_BASE_URL"}
+
+
+def key_in(pasted: str) -> str | None:
+    """The key alone, even if it came in quotes or as a line of a shell script."""
+    found = re.fullmatch(_PASTED, pasted.strip(), re.ASCII)
+    return found[1] if found else None
+
+
+def keyed_providers(config: Config) -> dict[str, str]:
+    """The variable of each provider that needs a key."""
+    own = {name: each.api_key_env for name, each in config.providers.items() if each.api_key_env}
+    named = {name: variable for name, variable in own.items() if is_variable(variable)}
+    return {name: variable for name, (_, variable) in KEYED_VENDORS.items()} | named
+
+
+def is_variable(text: str) -> bool:
+    """Whether it is a name that `.generalist.env` can hold, and so is hardly a key itself."""
+    return bool(re.fullmatch(r"[A-Z_][A-Z0-9_]*", text))
+
+
+def key_variable(name: str, config: Config, environment: Environment) -> str:
+    """The variable for a provider, or the variable that `name` is. Raises `ConfigError`."""
+    keyed = keyed_providers(config)
+    provider = name.lower()
+    if provider in keyed:
+        return keyed[provider]
+    if provider == "local" and {*environment.merged} & _LOCAL_URLS == {"OPENAI_BASE_URL"}:
+        return keyed["openai"]
+    if (usual := f"{name.upper()}_API_KEY") in KEY_VARIABLES | VENDOR_KEY_VARIABLES:
+        return usual
+    if provider in config.providers:
+        raise ConfigError(
+            f"[providers.{provider}] names no variable for its key. Name one first: "
+            f"generalist config set providers.{provider}.api_key_env MY_API_KEY"
+        )
+    if is_variable(name) and (is_secret_name(name) or name in keyed.values()):
+        return name
+    # The name is not repeated, because it may be a key.
+    raise ConfigError(f"There is no such provider. Choose one of {', '.join(keyed)}.")
+
+
+def if_exported(variable: str, key: str | None = None) -> str:
+    """A warning if the shell has another value, which will outrank the file's."""
+    if os.environ.get(variable, "").strip() in ("", key):
+        return ""
+    return f"Your shell exports {variable}, which outranks the file. Remove it there."

@@ -1,0 +1,185 @@
+"""The user's own folder, and the variables kept in it."""
+
+import errno
+import io
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from generalist.core import ConfigError
+from generalist.core._internal import (
+    KEY_VARIABLES,
+    Secret,
+    decode,
+    remove_abandoned_drafts,
+    secrets_in,
+)
+
+_MOST_BYTES = 1024 * 1024
+
+
+def read_user_file(path: Path) -> str:
+    """The file's text with LF line ends, or "" if there is no such file."""
+    try:
+        if not path.is_file():
+            path.stat()
+            raise ConfigError(f"{path} is not an ordinary file. Replace it with one, or remove it.")
+        with path.open("rb") as file:
+            data = file.read(_MOST_BYTES + 1)
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR):
+            return ""
+        raise ConfigError(f"Cannot read {path}: {error.strerror}. Fix it, or remove it.") from None
+    return user_text(data, path)
+
+
+def user_text(data: bytes, path: Path) -> str:
+    """What a file with these bytes says, with LF line ends."""
+    if len(data) > _MOST_BYTES:
+        raise ConfigError(f"{path} is over the limit of 1 MiB. Shorten it.")
+    text = decode(data)
+    if text is None:
+        raise ConfigError(f"{path} is not text. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+_NETWORK_NAME = re.compile(r"(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|HF_\w+")
+_QUOTES_FROM_WORD_PROCESSORS = "\u2018\u2019\u201c\u201d"
+# What `export_network_settings` took from the file, which a later session must not pass on.
+_exported: set[str] = set()
+
+
+@dataclass(frozen=True)
+class Environment:
+    """The process's variables and those of `.generalist.env`. Children never get the file's."""
+
+    process: dict[str, str]
+    file: dict[str, str]
+    key_variables: frozenset[str] = KEY_VARIABLES
+    other_secrets: tuple[str, ...] = ()
+    borrowed: dict[str, str] | None = None
+    """The variables of the command that made this job."""
+
+    @property
+    def for_children(self) -> dict[str, str]:
+        if self.borrowed is not None:
+            return dict(self.borrowed)
+        withheld = self.key_variables | _exported
+        return {name: value for name, value in os.environ.items() if name not in withheld}
+
+    def borrowing(self, variables: dict[str, str]) -> "Environment":
+        keys = {name: value for name, value in self.process.items() if name in self.key_variables}
+        given = {name: value for name, value in variables.items() if value.strip()}
+        return replace(self, process=given | keys, borrowed=variables)
+
+    @property
+    def merged(self) -> dict[str, str]:
+        return {**self.file, **self.process}
+
+    @property
+    def secrets(self) -> list[Secret]:
+        secrets = [Secret(secret.strip()) for secret in self.other_secrets]
+        # A job's worker has variables of its own, which a script can read from its parent.
+        for variables in (self.file, self.process, os.environ):
+            for name, value in variables.items():
+                secrets += secrets_in(name, value, is_key=name in self.key_variables)
+        return list(dict.fromkeys(secrets))
+
+    def source_of(self, name: str) -> str:
+        if name in self.process:
+            return "environment"
+        return "env file" if name in self.file else "not set"
+
+    def adopt(self, name: str, value: str) -> None:
+        """Use a newly stored value from now on, even in place of one that was exported."""
+        self.file[name] = value
+        self.process.pop(name, None)
+
+    def export_network_settings(self) -> None:
+        """Libraries look for proxies, certificates and the model hub in the process's own."""
+        for name, value in self.file.items():
+            if _NETWORK_NAME.fullmatch(name) and name not in os.environ:
+                os.environ[name] = value
+                _exported.add(name)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Where settings and conversations are kept: the home directory, or `GENERALIST_HOME`."""
+
+    home: Path
+
+    @classmethod
+    def find(cls) -> "Profile":
+        home = os.environ.get("GENERALIST_HOME") or "~"
+        try:
+            return cls(Path(home).expanduser().absolute())
+        except RuntimeError:
+            raise ConfigError(f"There is no home directory {home}. Set GENERALIST_HOME.") from None
+
+    @property
+    def env_file(self) -> Path:
+        return self.home / ".generalist.env"
+
+    @property
+    def folder(self) -> Path:
+        return self.home / ".generalist"
+
+    @property
+    def config_file(self) -> Path:
+        return self.folder / "config.toml"
+
+    @property
+    def copies(self) -> Path:
+        """Where `autonomous` keeps its copies of projects."""
+        return self.home / ".cache/generalist/autonomous"
+
+    def private_folder(self, name: str) -> Path:
+        for path in (self.folder, self.folder / name):
+            path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return path
+
+    def read_environment(self) -> Environment:
+        # `export KEY=` is how people unset a key, so an empty value counts as none.
+        process = {name: value for name, value in os.environ.items() if value.strip()}
+        return Environment(process, parse_variables(read_user_file(self.env_file), self.env_file))
+
+
+def parse_variables(text: str, path: Path) -> dict[str, str]:
+    if not text:
+        return {}
+    from dotenv.parser import parse_stream
+    from dotenv.variables import parse_variables as parse_references
+
+    variables: dict[str, str] = {}
+    for binding in parse_stream(io.StringIO(text)):
+        if binding.error or (binding.key and binding.value is None):
+            source, line = binding.original
+            line += source[: len(source) - len(source.lstrip())].count("\n")
+            # The line itself is not quoted, because it may hold a key.
+            raise ConfigError(f"{path}, line {line}: write it as NAME=value, with quotes closed.")
+        atoms = parse_references(binding.value or "")
+        value = "".join(atom.resolve({**variables, **os.environ}) for atom in atoms)
+        value = value.strip().strip(_QUOTES_FROM_WORD_PROCESSORS)
+        if binding.key and value:
+            variables[binding.key.upper()] = value
+    return variables
+
+
+# In a folder that is ours alone, any folder with a temporary name is a draft.
+_TEMPORARY = (".draft-*", "tmp" + "[a-z0-9_]" * 8)
+
+
+def remove_litter() -> None:
+    # The command itself reports a profile that cannot be used, if it needs one.
+    with suppress(ConfigError, OSError, RuntimeError):
+        profile = Profile.find()
+        # These two may be links, and are drafted beside the files that they lead to.
+        beside = {path.resolve().parent for path in (profile.env_file, profile.config_file)}
+        for folder in {profile.home, profile.folder / "plugins", *beside}:
+            remove_abandoned_drafts(folder)
+        for name in ("", "backups", "backups/config", "backups/profile"):
+            for pattern in _TEMPORARY:
+                remove_abandoned_drafts(profile.folder / name, pattern)

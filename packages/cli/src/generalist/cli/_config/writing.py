@@ -1,0 +1,223 @@
+"""Changing the user's own files, keeping what is in them."""
+
+import codecs
+import fcntl
+import io
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import tomlkit
+from dotenv.parser import parse_stream
+from tomlkit.exceptions import TOMLKitError
+from tomlkit.items import InlineTable
+
+from generalist.cli._config.file import not_toml, parse_config, plain
+from generalist.cli._config.profile import Profile, parse_variables, read_user_file, user_text
+from generalist.cli._config.settings import config_problems
+from generalist.core import ConfigError
+from generalist.core._internal import decode, draft_folder
+
+Changes: TypeAlias = Mapping[tuple[str, ...], object]
+"""New values by their path, such as `("agent", "model")`. `None` removes one."""
+_Table: TypeAlias = MutableMapping[str, Any]
+
+
+def write_config(
+    profile: Profile, change: Callable[[bytes], bytes], *, may_stay_broken: bool = False
+) -> bool:
+    """Every write to `config.toml`. `change` gets its bytes while other writers wait.
+
+    The result must load, or `ConfigError` is raised and nothing is written. With
+    `may_stay_broken` it need only have no new problem, so that several can be mended one by one.
+    The previous bytes are backed up. Returns whether anything changed.
+    """
+    path = profile.config_file
+    with _writing(profile, path):
+        before = stored_bytes(path)
+        after = change(before)
+        known = config_problems(user_text(before, path), profile) if may_stay_broken else []
+        for problem in config_problems(user_text(after, path), profile):
+            if problem not in known:
+                raise ConfigError(f"{problem} Nothing was changed.")
+        if after == before:
+            return False
+        _replace(path, after, lambda: _replace(next_backup(profile), before) if before else None)
+        prune_backups(profile)
+    return True
+
+
+def set_settings(profile: Profile, changes: Changes) -> bool:
+    path = profile.config_file
+
+    def change(data: bytes) -> bytes:
+        return _saved_like(data, changed(user_text(data, path), changes, path))
+
+    return write_config(profile, change, may_stay_broken=True)
+
+
+def remember_model(
+    profile: Profile, provider: str, model: str | None, *, overwrite: bool = False
+) -> None:
+    """Make this the default. Without `overwrite`, one that the user has written stays."""
+    path = profile.config_file
+    agent = parse_config(read_user_file(path), path, lambda warning: None).get("agent", {})
+    if overwrite or not {"provider", "model"} & agent.keys():
+        set_settings(profile, {("agent", "provider"): provider, ("agent", "model"): model})
+
+
+def remember_variable(profile: Profile, name: str, value: str | None) -> bool:
+    """Put a value in place of the variable's old line, or with `None` remove that.
+
+    There is no backup, so that a removed key is gone. Returns whether the file had the variable.
+    """
+    path = profile.env_file
+    with _writing(profile, path):
+        before = stored_bytes(path)
+        text, found = _with_variable(user_text(before, path), name, value)
+        parse_variables(text, path)
+        if found or value:
+            _replace(path, _saved_like(before, text))
+    return found
+
+
+def stored_bytes(path: Path) -> bytes:
+    """The file as it is, even if it is not text."""
+    return path.read_bytes() if path.is_file() else read_user_file(path).encode()
+
+
+def _with_variable(text: str, name: str, value: str | None) -> tuple[str, bool]:
+    if value and not re.fullmatch(r"[^\s#'\"\\]+", value):  # A password can hold anything.
+        value = "'" + re.sub(r"['\\]", r"\\\g<0>", value) + "'"
+    new = f"{name}={value}\n" if value else ""
+    lines = []
+    found = False
+    for binding in parse_stream(io.StringIO(text)):
+        line = binding.original.string
+        if (binding.key or "").upper() == name:
+            blank_lines = line[: len(line) - len(line.lstrip())].count("\n")
+            export = "export " if new and line.lstrip().startswith("export ") else ""
+            line = "\n" * blank_lines + export + new
+            new = ""
+            found = True
+        lines.append(line)
+    text = "".join(lines)
+    return text + "\n" * bool(new and text and not text.endswith("\n")) + new, found
+
+
+def _saved_like(old: bytes, text: str) -> bytes:
+    """As UTF-8, with the line ends and any UTF-8 mark that the file had."""
+    end = re.search(r"\r\n|\r|\n", decode(old) or "")
+    encoding = "utf-8-sig" if old.startswith(codecs.BOM_UTF8) else "utf-8"
+    try:
+        return text.replace("\n", end[0] if end else "\n").encode(encoding)
+    except UnicodeEncodeError:
+        raise ConfigError("That value is not valid text. Type it as UTF-8.") from None
+
+
+@contextmanager
+def _writing(profile: Profile, path: Path) -> Iterator[None]:
+    """The lock is on the folder, since the files are replaced and a lock file would be litter."""
+    try:
+        profile.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(profile.home, os.O_RDONLY)
+        try:
+            with suppress(OSError):  # some network file systems cannot lock a folder
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _replace(path: Path, data: bytes, backup: Callable[[], None] = lambda: None) -> None:
+    """Atomic, owner-only, and through a link. `backup` is called once the data is on disk."""
+    target = path.resolve()
+    target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with draft_folder(target.parent) as folder:
+        draft = folder / target.name
+        draft.touch(0o600)
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        backup()
+        draft.replace(target)
+
+
+def changed(text: str, changes: Changes, path: Path) -> str:
+    try:
+        document = tomlkit.parse(text)
+    except (TOMLKitError, RecursionError) as error:
+        raise ConfigError(not_toml(text, path, error)) from None
+    for names, value in changes.items():
+        found = list(_find(document, names))
+        for table, key in found[value is not None :]:  # one spelling is all that may stay
+            del table[key]
+        if found and value is not None:
+            table, key = found[0]
+            table[key] = _item(value)
+        elif value is not None:
+            _table_for(document, names[:-1], path)[names[-1]] = _item(value)
+    return tomlkit.dumps(document)
+
+
+def _item(value: object) -> object:
+    if not isinstance(value, dict):
+        return value
+    table = tomlkit.inline_table()
+    table.update({key: _item(each) for key, each in value.items()})
+    return table
+
+
+def _find(table: _Table, names: Sequence[str]) -> Iterator[tuple[_Table, str]]:
+    for key in list(table):
+        if plain(key) == plain(".".join(names)):
+            yield table, key
+        elif isinstance(table[key], dict):
+            parts = plain(key).split(".")  # as in ["tools.browser"]
+            if parts == [plain(name) for name in names[: len(parts)]]:
+                yield from _find(table[key], names[len(parts) :])
+
+
+def _table_for(table: _Table, names: Sequence[str], path: Path) -> _Table:
+    for depth, name in enumerate(names, 1):
+        key = next((key for key in table if plain(key) == plain(name)), name)
+        if key not in table:
+            is_inline = isinstance(table, InlineTable)
+            table[key] = tomlkit.inline_table() if is_inline else tomlkit.table(depth < len(names))
+        table = table[key]
+        if not isinstance(table, dict):
+            section = ".".join(names[:depth])
+            raise ConfigError(f"{path}: {key} must be a section, as in [{section}].")
+    return table
+
+
+_KEPT = 5
+_NAME = re.compile(r"config-([0-9]+)\.toml")
+
+
+def config_backups(profile: Profile) -> list[Path]:
+    """Newest first. They are numbered, because a clock can go back."""
+    found = (profile.folder / "backups" / "config").glob("config-*.toml")
+    return sorted((path for path in found if _number(path)), key=_number, reverse=True)
+
+
+def next_backup(profile: Profile) -> Path:
+    profile.private_folder("backups")
+    latest = max(map(_number, config_backups(profile)), default=0)
+    return profile.private_folder("backups/config") / f"config-{latest + 1}.toml"
+
+
+def prune_backups(profile: Profile) -> None:
+    for path in config_backups(profile)[_KEPT:]:
+        path.unlink()
+
+
+def _number(path: Path) -> int:
+    found = _NAME.fullmatch(path.name)
+    return int(found[1]) if found else 0

@@ -1,0 +1,1 @@
+"""What a command needs from its process: output, questions, signals and the exit status."""

@@ -1,0 +1,1 @@
+"""Showing a session: in the dashboard, in line mode, or for the one task of `generalist run`."""

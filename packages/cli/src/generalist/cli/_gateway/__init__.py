@@ -1,1 +1,0 @@
-"""The subcommands that run the gateway's front ends."""

@@ -1,1 +1,0 @@
-"""`generalist run`: one task, for a script or a person."""

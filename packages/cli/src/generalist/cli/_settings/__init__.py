@@ -1,1 +1,0 @@
-"""Showing and changing settings and keys."""

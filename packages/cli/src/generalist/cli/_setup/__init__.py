@@ -1,1 +1,0 @@
-"""From the profile, the project and the flags to an agent that is ready to run."""

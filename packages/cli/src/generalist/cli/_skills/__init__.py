@@ -1,1 +1,0 @@
-"""Managing skills, drafts and packs from the shell. No model is needed."""

@@ -1,0 +1,127 @@
+"""Opening sessions for the gateway's front ends."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import aclosing, suppress
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from generalist.archive import Scope
+from generalist.cli._arguments import Options
+from generalist.cli._config.settings import load_config
+from generalist.cli._console.output import complain
+from generalist.cli._wiring.jobs import open_jobs
+from generalist.cli._wiring.models import Models
+from generalist.cli._wiring.session import Setup, put_together, read_setup
+from generalist.cli._wiring.setup import Place
+from generalist.cli._wiring.toolset import Additions
+from generalist.core import Archive, ConfigError, Extension
+from generalist.core._internal import JsonObject
+from generalist.gateway import Gateway, Jobs, Opened, SessionSettings
+from generalist.gateway._internal import ChannelSettings, JobSettings
+
+
+class Opener:
+    """The gateway's `Sessions`. Each session reads the configuration afresh.
+
+    With `unattended`, its conversations are not the user's own, so `--continue` passes over them.
+    """
+
+    def __init__(
+        self, options: Options, *, needs_model: bool = True, unattended: bool = False
+    ) -> None:
+        self._unattended = unattended
+        self._options = options
+        self._needs_model = needs_model
+        self._warn = cache(complain)  # once for the process, not once for each session
+
+    async def open(
+        self,
+        cwd: Path,
+        settings: SessionSettings | None = None,
+        *,
+        resume: str | None = None,
+        extensions: Sequence[Extension] = (),
+        servers: Mapping[str, JsonObject] | None = None,
+        chat: str = "",
+    ) -> Opened:
+        setup = read_setup(self._options, self._warn, _folder(cwd), settings)
+        scope = Scope.named(chat) if chat else setup.place.scope
+        place = setup.place.within(scope, self._warn, unattended=self._unattended)
+        setup = setup._replace(place=place)
+        assembled = await put_together(
+            setup,
+            None if resume is None else setup.place.archive.resume(resume),
+            self._warn,
+            Additions(extensions, servers, chat),
+            needs_model=self._needs_model,
+        )
+        return Opened(assembled.session, assembled.agent, assembled.planning)
+
+    def archive(self, cwd: Path) -> Archive:
+        return Place.find(self._options, self._warn, _folder(cwd)).archive
+
+
+async def check_seat(setup: Setup, seat: SessionSettings) -> None:
+    """Refuse now what would fail later, with nobody there to see it."""
+    place, environment, config = setup
+    models = Models(config, environment, place, lambda warning: None)
+    model = models.open(seat.provider or config.agent.provider, seat.model or config.agent.model)
+    await model.provider.aclose()
+    if seat.policy in ("scoped", "lockdown"):
+        async with aclosing(place.sandbox(())) as sandbox:
+            if problem := await sandbox.problem():
+                raise ConfigError(f"This runs in the sandbox, unless --policy says not. {problem}")
+
+
+def _folder(cwd: Path) -> Path:
+    if not (cwd.is_absolute() and cwd.is_dir()):
+        raise ConfigError(f"There is no folder {cwd} to work in. Give the full path of one.")
+    return cwd.resolve()
+
+
+_SAVING_SECONDS = 0.2
+
+
+def open_gateway(setup: Setup) -> Gateway:
+    folder = setup.place.profile.folder / "gateway"
+    reread = _CurrentChannels(setup).read
+    return Gateway(folder, setup.config.channels, setup.environment.merged, reread=reread)
+
+
+def jobs_if_any(setup: Setup) -> Jobs | None:
+    profile = setup.place.profile
+    is_used = setup.config[JobSettings].url or (profile.folder / "jobs/worker.lock").exists()
+    return open_jobs(profile, setup.config) if is_used and find_spec("dbos") else None
+
+
+class _CurrentChannels:
+    """While the file is missing or has a mistake in it, the last good settings hold."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._profile = setup.place.profile
+        self._environment = setup.environment
+        self._known: tuple[object, Mapping[str, ChannelSettings]] = (None, setup.config.channels)
+
+    def read(self) -> Mapping[str, ChannelSettings]:
+        stamp, channels = self._known
+        while (latest := self._stamp()) != stamp:
+            stamp = latest
+            # An editor empties a file before it writes it, and that must remove nobody.
+            if latest and time.time() - latest[-1] / 1e9 < _SAVING_SECONDS:
+                time.sleep(_SAVING_SECONDS)
+            with suppress(ConfigError):
+                config = load_config(self._profile, self._environment, Options(), lambda _: None)
+                if latest and latest == self._stamp():
+                    channels = config.channels
+        self._known = stamp, channels
+        return channels
+
+    def _stamp(self) -> tuple[int, int, int] | None:
+        """It changes with the file, and ends with the time of that."""
+        try:
+            status = self._profile.config_file.stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_ctime_ns

@@ -1,0 +1,52 @@
+"""Opening the profile's job store, and starting its worker in the background."""
+
+import os
+import subprocess
+import sys
+import threading
+from functools import partial
+
+from generalist.cli._config.profile import Environment, Profile
+from generalist.cli._config.settings import Config
+from generalist.core import Redactor
+from generalist.core._internal import without_secrets
+from generalist.gateway import Jobs, SessionSettings
+from generalist.gateway._internal import JobSettings
+
+# A job carries its own, and the worker outlives this command to run other people's.
+_CHOICES = ("GENERALIST_PROVIDER", "GENERALIST_MODEL", "GENERALIST_POLICY")
+_LONGEST_LOG = 5_000_000
+
+
+def open_jobs(profile: Profile, config: Config) -> Jobs:
+    return Jobs(profile.folder / "jobs", config[JobSettings].url, partial(_start_worker, profile))
+
+
+def for_job(
+    seat: SessionSettings, config: Config, environment: Environment, redactor: Redactor
+) -> SessionSettings:
+    """On this machine a job keeps its maker's variables, as with `at`, but none that is secret."""
+    if config[JobSettings].url:
+        return seat
+    usual = without_secrets(environment.for_children).items()
+    kept = {name: value for name, value in usual if not redactor.spans(value)}
+    return seat.model_copy(update={"environment": kept})
+
+
+def _start_worker(profile: Profile, lock: int) -> None:
+    log = profile.private_folder("logs") / "worker.log"
+    if log.exists() and log.stat().st_size > _LONGEST_LOG:
+        log.replace(log.with_suffix(".old.log"))
+    variables = {name: value for name, value in os.environ.items() if name not in _CHOICES}
+    with os.fdopen(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "wb") as output:
+        worker = subprocess.Popen(
+            [sys.executable, "-P", "-m", "generalist.cli", "jobs", "worker", f"--lock={lock}"],
+            cwd="/",
+            env={**variables, "GENERALIST_HOME": str(profile.home)},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            pass_fds=[lock],
+            start_new_session=True,
+        )
+    threading.Thread(target=worker.wait, daemon=True).start()

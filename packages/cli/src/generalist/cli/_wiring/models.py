@@ -1,0 +1,250 @@
+"""Opening a model, with the prompt and limits that suit it."""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from generalist.cli._config.profile import Environment
+from generalist.cli._config.settings import Config
+from generalist.cli._wiring.prompt import is_small, parameters_in_name, system_prompt
+from generalist.cli._wiring.setup import Place, read_notes
+from generalist.core import (
+    Agent,
+    ConfigError,
+    FencedProvider,
+    MissingKey,
+    Model,
+    Notice,
+    Progress,
+    Provider,
+    ProviderError,
+    Request,
+)
+from generalist.core._internal import (
+    AgentSettings,
+    EventListener,
+    PolicySettings,
+    StreamItem,
+    one_line,
+)
+from generalist.inference_mlx import EmbeddedProvider, EngineSettings
+from generalist.providers import (
+    PROVIDER_NAMES,
+    RemoteProvider,
+    Window,
+    open_provider,
+    suggested_models,
+)
+
+# Ollama's usual allocation for this model, with headroom for its long reasoning.
+_LOCAL_QWEN = {
+    "context_window": 32_768,
+    "context_soft_cap_tokens": 24_000,
+    "context_keep_tokens": 8_000,
+}
+_SMALLEST_USEFUL_WINDOW = 8_192
+
+
+class Models:
+    """The `ModelSource` of a session."""
+
+    def __init__(
+        self, config: Config, environment: Environment, place: Place, warn: Callable[[str], None]
+    ) -> None:
+        self._config = config
+        self._environment = environment
+        self._place = place
+        self._warn = warn
+        self._fenced_models = FencedModels(place.profile.folder)
+        hide = config[PolicySettings].hide
+        self._notes = read_notes(
+            place.root, place.cwd, lambda p: place.sandbox(hide).hides(p), warn
+        )
+
+    def providers(self) -> Sequence[str]:
+        return sorted({*PROVIDER_NAMES, *self._config.providers, EmbeddedProvider.name})
+
+    def suggestions(self) -> Sequence[tuple[str, str]]:
+        pairs = suggested_models(self._environment.merged, self._config.providers)
+        with suppress(ConfigError):
+            pairs.append((EmbeddedProvider.name, self._engine(None).model))
+        return pairs
+
+    def open(self, provider: str | None, model: str | None, *, fenced: bool = False) -> Model:
+        settings = self._settings(fenced)
+        if (provider or "").strip().lower() == EmbeddedProvider.name:
+            return self._embedded(self._engine(model), settings)
+        opened = open_provider(provider, model, self._environment.merged, self._config.providers)
+        return self._remote(opened, settings)
+
+    def reopen(self, agent: Agent) -> Model:
+        provider = agent.provider
+        if provider.name == EmbeddedProvider.name:
+            raise ConfigError("The embedded engine has no key, and is slow to load again.")
+        fenced = isinstance(provider, FencedProvider)
+        try:
+            return self.open(provider.name, provider.model, fenced=fenced)
+        except MissingKey as error:  # It keeps its names, to be opened again once there is a key.
+            absent = _Absent(str(error), provider.name, provider.model)
+            return self._fitted(absent, self._settings(fenced))
+
+    def open_named(self, name: str, provider: str | None) -> Model:
+        """Open `PROVIDER [MODEL]`, or `MODEL` on `provider`."""
+        match name.split():
+            case [first, *model] if first.lower() in self.providers() and len(model) < 2:
+                return self.open(first, "".join(model) or None)
+            case [model_id]:
+                return self.open(provider, model_id)
+        raise ConfigError(
+            f"{one_line(name, 80)!r} is neither MODEL nor PROVIDER MODEL. "
+            f"The providers are {', '.join(self.providers())}."
+        )
+
+    def _settings(self, fenced: bool) -> AgentSettings:
+        settings = self._config.agent
+        return settings.model_copy(update={"tool_format": "fenced"}) if fenced else settings
+
+    def _embedded(
+        self, engine: EmbeddedProvider, settings: AgentSettings, window: int = 0
+    ) -> Model:
+        async def discover(emit: EventListener, wait: bool) -> Model:
+            return self._embedded(engine, settings, await engine.load(emit))
+
+        model = replace(
+            self._fitted(engine, settings, window), discover=None if window else discover
+        )
+        return self._with_fenced_form(model, partial(self._embedded, engine, window=window))
+
+    def _remote(self, provider: RemoteProvider, settings: AgentSettings, known: int = 0) -> Model:
+        name = provider.model
+
+        async def discover(emit: EventListener, wait: bool) -> Model:
+            window = await _window_of(provider, emit, wait)
+            tokens = window.tokens if window else known
+            must_move = provider.lacks_native_calls and model.fenced is not None
+            # A server with one model may have told us its name only now.
+            if tokens == known and provider.model == name and not must_move:
+                return model
+            if window and tokens < _SMALLEST_USEFUL_WINDOW:
+                size = f"{provider.model} has a window of only {tokens:,} tokens"
+                emit(Notice(f"{size}, too few to work in. {window.remedy}", "warning"))
+            if must_move:
+                emit(Notice(f"{provider.model} has no tool calls, so it uses the fenced format."))
+            return self._remote(provider, self._settings(True) if must_move else settings, tokens)
+
+        fitted = self._fitted(provider, settings, known, provider.parameters)
+        model = self._with_fenced_form(
+            replace(fitted, discover=discover, list_models=provider.list_models),
+            partial(self._remote, provider, known=known),
+        )
+        return model
+
+    def _with_fenced_form(self, model: Model, refit: Callable[[AgentSettings], Model]) -> Model:
+        """Let a model move to the fenced format, unless the user has chosen a format for it."""
+        if isinstance(model.provider, FencedProvider):
+            remember = partial(self._fenced_models.add, model.provider)
+            return replace(model, remember_format=remember)
+        if not self._may_choose_format():
+            return model
+        return replace(model, fenced=lambda: refit(self._settings(fenced=True)))
+
+    def _may_choose_format(self) -> bool:
+        settings = self._config.agent
+        return settings.code_mode and "tool_format" not in settings.model_fields_set
+
+    def _engine(self, model: str | None) -> EmbeddedProvider:
+        return EmbeddedProvider(
+            model,
+            settings=self._config[EngineSettings],
+            checkpoints=self._place.profile.folder / "prefixes",
+            environment=self._environment.merged,
+        )
+
+    def _fitted(
+        self,
+        provider: Provider,
+        settings: AgentSettings,
+        window: int = 0,
+        parameters: int | None = None,
+    ) -> Model:
+        """`window` is the most that the model can take, if that is known."""
+        if self._may_choose_format() and provider in self._fenced_models:
+            settings = self._settings(fenced=True)
+        elif settings.tool_format == "native" and "tool_format" in settings.model_fields_set:
+            self._fenced_models.discard(provider)
+        if provider.name in ("local", "ollama", "embedded") and provider.model.lower().startswith(
+            "qwen3.8"
+        ):
+            unset = _LOCAL_QWEN.keys() - settings.model_fields_set
+            settings = settings.model_copy(update={name: _LOCAL_QWEN[name] for name in unset})
+        if window:
+            window = min(window, settings.context_window or window)
+            settings = settings.model_copy(update={"context_window": window})
+        small = is_small(settings, parameters or parameters_in_name(provider.model))
+        if settings.tool_format == "fenced":
+            provider = FencedProvider(provider, window=settings.context_window, is_small=small)
+        system = system_prompt(settings, self._place.cwd, self._notes, self._warn, is_small=small)
+        return Model(provider, system, settings.context, is_small=small)
+
+
+@dataclass(frozen=True)
+class _Absent:
+    reason: str
+    name: str = "none"
+    model: str = "none"
+
+    def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
+        raise ProviderError(self.reason)
+
+    async def aclose(self) -> None:
+        """It holds nothing."""
+
+
+def absent_model(reason: str, settings: AgentSettings) -> Model:
+    """For a session whose tools work without a model. A request fails, and says why."""
+    return Model(_Absent(reason), "", settings.context)
+
+
+async def _window_of(provider: RemoteProvider, emit: EventListener, wait: bool) -> Window | None:
+    waiting = Progress(f"Waiting for the server to load {provider.model}")
+    remark = asyncio.get_running_loop().call_later(0.5, emit, waiting)
+    try:
+        return await provider.window(wait=wait)
+    finally:
+        remark.cancel()
+
+
+_VERSION = 1
+
+
+class FencedModels:
+    """Each is a file of its own, so that two terminals never overwrite each other's.
+
+    A profile that cannot be read or written costs only the rounds that it takes to find out again.
+    """
+
+    def __init__(self, profile: Path) -> None:
+        self._folder = profile / f"fenced-models-v{_VERSION}"
+
+    def __contains__(self, provider: Provider) -> bool:
+        with suppress(OSError):
+            return self._path(provider).exists()
+        return False
+
+    def add(self, provider: Provider) -> None:
+        with suppress(OSError):
+            self._folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+            self._folder.mkdir(0o700, exist_ok=True)
+            self._path(provider).touch(0o600)
+
+    def discard(self, provider: Provider) -> None:
+        with suppress(OSError):
+            self._path(provider).unlink()
+
+    def _path(self, provider: Provider) -> Path:
+        name = f"{provider.name} {provider.model}".encode(errors="replace")
+        return self._folder / hashlib.sha256(name).hexdigest()[:32]
