@@ -2,12 +2,12 @@
 
 from generalist.host.sandbox.sandbox import Sandbox
 from generalist.tools._builtin.basic import builtin_tools
+from generalist.tools._builtin.calculator import calculator
 from generalist.tools._builtin.checkpoints.store import GitCheckpoints
-from generalist.tools._builtin.desk.desk import Desk
+from generalist.tools._builtin.desk import Desk
 from generalist.tools._builtin.files.seen import SeenFiles
-from generalist.tools._builtin.programs.calculator import calculator
 from generalist.tools._builtin.secrets.extension import ProjectSecrets
-from generalist.tools._builtin.shaping.shaping import Shaping
+from generalist.tools._builtin.shaping.extension import Shaping
 from generalist.tools._builtin.workspace.extension import Workspace
 from generalist.tools._code.mode import CodeMode
 from generalist.tools._code.settings import KernelSettings

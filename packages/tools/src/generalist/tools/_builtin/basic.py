@@ -6,7 +6,7 @@ from pathlib import Path
 from generalist.core import Tool
 from generalist.host.sandbox.sandbox import Sandbox
 from generalist.tools._builtin.bash import Bash
-from generalist.tools._builtin.files import file_tools
+from generalist.tools._builtin.files.routing import file_tools
 from generalist.tools._builtin.files.seen import SeenFiles
 
 

@@ -5,8 +5,9 @@ import itertools
 import os
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
@@ -24,8 +25,7 @@ from generalist.core._internal import one_line
 from generalist.host.processes.environment import child_environment
 from generalist.host.processes.shell import Variables, shell_launcher
 from generalist.host.sandbox.sandbox import confinement, explanation, find_program
-from generalist.tools._builtin.background.job import Job
-from generalist.tools._builtin.background.waiting import wait_for_match
+from generalist.tools._builtin.background.process import BackgroundProcess
 from generalist.tools._surroundings import Surroundings
 
 _MOST_RUNNING = 16
@@ -33,6 +33,9 @@ _MOST_KEPT = 32
 _LONGEST_COMMAND = 100_000
 _LONGEST_LABEL = 200
 _LONGEST_REMINDER = 80
+if TYPE_CHECKING:
+    from regex import Pattern
+_SEARCH_TIMEOUT = 2
 
 
 class Processes(Extension):
@@ -40,7 +43,7 @@ class Processes(Extension):
 
     def __init__(self, surroundings: Surroundings) -> None:
         self._surroundings = surroundings
-        self._jobs: dict[int, Job] = {}
+        self._jobs: dict[int, BackgroundProcess] = {}
         self._numbers = itertools.count(1)
         if surroundings.sandbox:
             surroundings.sandbox.on_change(self._stop_all)
@@ -112,7 +115,7 @@ class Processes(Extension):
         if len(running := self._running()) >= _MOST_RUNNING:
             raise ToolError(f"{len(running)} processes are running. Stop one of {running} first.")
         number = next(self._numbers)
-        self._jobs[number] = Job(
+        self._jobs[number] = BackgroundProcess(
             shell, command, project, environment, context.redactor(), sandbox, tty=tty
         )
         return number
@@ -131,7 +134,7 @@ class Processes(Extension):
         together. `unread` counts any characters that are left for the next call.
         """
         job = self._job(id)
-        matched = await wait_for_match(job, wait_for, timeout) if wait_for else None
+        matched = await _wait_for_match(job, wait_for, timeout) if wait_for else None
         report = _report(job, context)
         if job.exit_code and (why := explanation(self._surroundings.sandbox, report["output"])):
             report["note"] = why
@@ -172,7 +175,7 @@ class Processes(Extension):
         await job.stop()
         return f"Process {argument} {'is stopped' if was_running else 'had already ended'}."
 
-    def _job(self, number: int) -> Job:
+    def _job(self, number: int) -> BackgroundProcess:
         if number not in self._jobs:
             raise ToolError(f"There is no process {number}. The ids are {list(self._jobs)}.")
         return self._jobs[number]
@@ -186,7 +189,7 @@ class Processes(Extension):
             await self._jobs.pop(oldest).stop()
 
 
-def _report(job: Job, context: ToolContext) -> dict[str, Any]:
+def _report(job: BackgroundProcess, context: ToolContext) -> dict[str, Any]:
     # The model reads this as JSON, whose escapes need room too.
     output = job.unread.take(context.result_limit and context.result_limit // 2)
     report = {"output": output, "running": job.running, "exit_code": job.exit_code}
@@ -194,10 +197,41 @@ def _report(job: Job, context: ToolContext) -> dict[str, Any]:
     return report | ({"unread": unread} if unread else {})
 
 
-def _label(job: Job) -> str:
+def _label(job: BackgroundProcess) -> str:
     return one_line(job.label, _LONGEST_LABEL)
 
 
-def _age(job: Job) -> str:
+def _age(job: BackgroundProcess) -> str:
     seconds = int(time.monotonic() - job.started)
     return f"{seconds} s ago" if seconds < 120 else f"{seconds // 60} min ago"
+
+
+async def _wait_for_match(job: BackgroundProcess, pattern: str, timeout: float) -> bool:
+    """Whether the unread output came to match before the job ended or time ran out."""
+    deadline = time.monotonic() + timeout
+    compiled = await asyncio.to_thread(_compile, pattern)
+    while True:
+        change = job.next_change()
+        running = job.running
+        if await asyncio.to_thread(_matches, compiled, job.unread.peek()):
+            return True
+        if not running or (left := deadline - time.monotonic()) <= 0:
+            return False
+        with suppress(TimeoutError):
+            await asyncio.wait_for(change.wait(), left)
+
+
+def _compile(pattern: str) -> "Pattern[str]":
+    import regex  # Unlike `re`, it can give up on a search. It is slow to import.
+
+    try:
+        return regex.compile(pattern, regex.MULTILINE)
+    except regex.error as error:
+        raise ToolError(f"wait_for is not a regular expression: {error}. Try re.escape.") from None
+
+
+def _matches(pattern: "Pattern[str]", text: str) -> bool:
+    try:
+        return bool(pattern.search(text, concurrent=True, timeout=_SEARCH_TIMEOUT))
+    except TimeoutError:
+        raise ToolError("wait_for takes too long to match. Use a simpler pattern.") from None

@@ -1,14 +1,20 @@
 """The SQLite file that holds a project's checkpoints. docs/undo.md describes its tables."""
 
 import fcntl
+import hashlib
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+import stat
+import time
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from generalist.core import StorageError
+from generalist.core import NotStored, StorageError
+from generalist.tools._builtin.checkpoints.versions import Evidence, FileChange, from_text, to_text
 
 VERSION = 2
 FILE_NAME = "checkpoints.sqlite3"
@@ -22,9 +28,14 @@ _TABLES = (
     "INDEX changes_by_record ON changes (record, call)",
     "TABLE running_calls (started INTEGER, session TEXT, record TEXT)",
 )
+_PART_BYTES = 1 << 20
+TURN = "before a turn"
+RESTORE = "before a restore"
+SEVERAL_BRANCHES = "several"
+KEPT_DAYS = 30
 
 
-class Database:
+class CheckpointDatabase:
     """Several processes may share one. Use it from one thread at a time."""
 
     def __init__(self, folder: Path) -> None:
@@ -123,3 +134,182 @@ def _inode_of(path: Path) -> int:
         return os.lstat(path).st_ino
     except FileNotFoundError:
         return 0
+
+
+class CopyDamaged(OSError):
+    """The store no longer has the content that a hash stands for."""
+
+
+class FileCopies:
+    def __init__(self, database: CheckpointDatabase) -> None:
+        self._database = database
+
+    def of_file(self, path: str, status: os.stat_result) -> str | None:
+        """Store a file or a link. `None` means that it cannot be read, or is being written."""
+        try:
+            if stat.S_ISLNK(status.st_mode):
+                return self.of_bytes(os.readlink(os.fsencode(path)))  # noqa: PTH115 (exact bytes)
+            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            try:
+                if status.st_size < _PART_BYTES:
+                    return self.of_bytes(os.read(descriptor, _PART_BYTES))
+                return self._store(status.st_size, lambda: _parts_of(descriptor, status.st_size))
+            finally:
+                os.close(descriptor)
+        except OSError:
+            return None
+
+    def of_bytes(self, data: bytes) -> str | None:
+        return self._store(len(data), lambda: [data])
+
+    def parts(self, copy: str, size: int) -> Iterator[bytes]:
+        """The content. It is checked as it goes, so use none of it until it has ended."""
+        digest = _digest(size)
+        for (number,) in self._database.rows(
+            "SELECT part FROM copies WHERE hash = ? ORDER BY part", copy
+        ):
+            query = "SELECT data FROM copies WHERE hash = ? AND part = ?"
+            for (data,) in self._database.rows(query, copy, number):
+                try:
+                    part = zlib.decompress(data)
+                except zlib.error:
+                    break
+                digest.update(part)
+                yield part
+        if digest.hexdigest() != copy:
+            raise CopyDamaged("its stored copy is damaged")
+
+    def drop_unused(self) -> None:
+        self._database.rows(
+            "DELETE FROM copies WHERE hash NOT IN (SELECT copy FROM ("
+            " SELECT copy FROM files"
+            " UNION SELECT json_extract(before, '$[5]') FROM changes"
+            " UNION SELECT json_extract(after, '$[5]') FROM changes"
+            ") WHERE copy IS NOT NULL)"
+        )
+
+    def _store(self, size: int, read: Callable[[], Iterable[bytes]]) -> str | None:
+        expected = _digest(size)
+        for part in read():
+            expected.update(part)
+        copy = expected.hexdigest()
+        if self._database.rows("SELECT 1 FROM copies WHERE hash = ? LIMIT 1", copy):
+            return copy
+        stored = _digest(size)
+        length = 0
+        for number, part in enumerate(read()):
+            stored.update(part)
+            length += len(part)
+            data = zlib.compress(part, 1)
+            self._database.rows("INSERT INTO copies VALUES (?, ?, ?)", copy, number, data)
+        if (stored.hexdigest(), length) == (copy, size):
+            return copy
+        self._database.rows("DELETE FROM copies WHERE hash = ?", copy)
+        return None
+
+
+def _digest(size: int) -> "hashlib._Hash":
+    return hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
+
+
+def _parts_of(descriptor: int, size: int) -> Iterator[bytes]:
+    for start in range(0, size, _PART_BYTES):
+        yield os.pread(descriptor, min(_PART_BYTES, size - start), start)
+
+
+@dataclass(frozen=True, slots=True)
+class ChangeRecord:
+    id: str
+    taken: float
+    occasion: str
+    branch: str
+    """Git's `HEAD` at the time, or empty outside a repository."""
+    undoes: str
+    """For a restore that has not been taken back itself: the last record that it took back."""
+
+
+class ChangeRecords:
+    def __init__(self, database: CheckpointDatabase, copies: FileCopies, most_bytes: int) -> None:
+        self._database = database
+        self._copies = copies
+        self._most_bytes = most_bytes
+
+    def add(self, id: str, occasion: str, branch: str, undoes: str = "") -> None:
+        """Nothing happens if there is such a record already."""
+        query = "INSERT OR IGNORE INTO records VALUES (?, ?, ?, ?, ?)"
+        self._database.rows(query, id, time.time(), occasion, branch, undoes)
+
+    def add_changes(self, id: str, changes: Iterable[FileChange], call: int = 0) -> None:
+        for each in changes:
+            versions = to_text(each.before), to_text(each.after)
+            row = id, call, os.fsencode(each.path), *versions, each.doubt, int(each.evidence)
+            self._database.rows("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
+
+    def note_branch(self, id: str, branch: str) -> None:
+        query = "UPDATE records SET branch = ? WHERE id = ? AND branch NOT IN ('', ?)"
+        if branch:
+            self._database.rows(query, SEVERAL_BRANCHES, id, branch)
+
+    def all(self) -> list[ChangeRecord]:
+        """The latest first."""
+        query = "SELECT * FROM records ORDER BY rowid DESC"
+        return [ChangeRecord(*row) for row in self._database.rows(query)]
+
+    def has(self, id: str) -> bool:
+        return bool(self._database.rows("SELECT 1 FROM records WHERE id = ?", id))
+
+    def get(self, id: str) -> ChangeRecord:
+        for row in self._database.rows("SELECT * FROM records WHERE id = ?", id):
+            return ChangeRecord(*row)
+        raise NotStored("The checkpoint was pruned or is another project's, so the files stay.")
+
+    def attempts(self, undoes: str) -> list[ChangeRecord]:
+        """The restores that took back a record, the first first. All but the last were cut off."""
+        query = "SELECT * FROM records WHERE undoes = ? AND undoes != '' ORDER BY rowid"
+        return [ChangeRecord(*row) for row in self._database.rows(query, undoes)]
+
+    def mark_taken_back(self, ids: Iterable[str]) -> None:
+        self._database.run_many("UPDATE records SET undoes = '' WHERE id = ?", zip(ids))
+
+    def changes(self, id: str) -> list[FileChange]:
+        """In the order in which they were made."""
+        return self._changes_where("record = ?", id)
+
+    def take_changes_of_call(self, id: str, call: int) -> list[FileChange]:
+        changes = self._changes_where("record = ? AND call = ?", id, call)
+        self._database.rows("DELETE FROM changes WHERE record = ? AND call = ?", id, call)
+        return changes
+
+    def _changes_where(self, condition: str, *values: object) -> list[FileChange]:
+        columns = "path, before, after, doubt, evidence"
+        query = f"SELECT {columns} FROM changes WHERE {condition} ORDER BY rowid"
+        return [
+            FileChange(
+                os.fsdecode(path), from_text(before), from_text(after), doubt, Evidence(evidence)
+            )
+            for path, before, after, doubt, evidence in self._database.rows(query, *values)
+        ]
+
+    def drop_old(self) -> None:
+        oldest = time.time() - KEPT_DAYS * 24 * 60 * 60
+        self._drop([record.id for record in self.all() if record.taken < oldest])
+
+    def make_room(self, size: int, needed: Collection[str]) -> int:
+        """Drop the oldest records until `size` more bytes fit. Returns how many bytes do."""
+        if self._room() >= size:
+            return size
+        running = {id for (id,) in self._database.rows("SELECT record FROM running_calls")}
+        spare = [each.id for each in self.all() if each.id not in running and each.id not in needed]
+        self._copies.drop_unused()
+        while spare and self._room() < size:
+            # Each round reads the whole store, so a long history goes a tenth at a time.
+            self._drop([spare.pop() for _ in range(len(spare) // 10 + 1)])
+        return min(size, self._room())
+
+    def _room(self) -> int:
+        return self._most_bytes - self._database.used_bytes()
+
+    def _drop(self, ids: list[str]) -> None:
+        self._database.run_many("DELETE FROM changes WHERE record = ?", zip(ids))
+        self._database.run_many("DELETE FROM records WHERE id = ?", zip(ids))
+        self._copies.drop_unused()

@@ -6,11 +6,11 @@ import stat
 from collections.abc import Iterator, Sequence
 
 from generalist.core._internal import decode, one_line
-from generalist.tools._builtin.checkpoints.copies import Copies, CopyDamaged
+from generalist.tools._builtin.checkpoints.database import CopyDamaged, FileCopies
 from generalist.tools._builtin.checkpoints.versions import (
-    Change,
     Evidence,
-    Version,
+    FileChange,
+    FileVersion,
     is_same,
     without_holders,
 )
@@ -22,7 +22,7 @@ _MOST_LINES_COMPARED = 20_000
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
-def describe(changes: Sequence[Change], copies: Copies, most_characters: int | None) -> str:
+def describe(changes: Sequence[FileChange], copies: FileCopies, most_characters: int | None) -> str:
     """Notes at the end name whatever changed and is not shown, so only no change gives no text."""
     named = set(without_holders(change.path for change in changes))
     shown: list[str] = []
@@ -48,7 +48,7 @@ def describe(changes: Sequence[Change], copies: Copies, most_characters: int | N
     return text + "".join(_note(reason, paths) for reason, paths in notes.items())
 
 
-def _moves(changes: Sequence[Change]) -> Iterator[tuple[str, str]]:
+def _moves(changes: Sequence[FileChange]) -> Iterator[tuple[str, str]]:
     deleted = (each for each in changes if each.before and each.before.inode and not each.after)
     gone = {each.before.identity: each for each in deleted if each.before}
     for change in changes:
@@ -57,7 +57,7 @@ def _moves(changes: Sequence[Change]) -> Iterator[tuple[str, str]]:
             yield source.path, change.path
 
 
-def _why_not_shown(change: Change) -> str:
+def _why_not_shown(change: FileChange) -> str:
     versions = [version for version in (change.before, change.after) if version]
     if change.before and change.before.copy is None:
         verb = "Changed" if change.after else "Deleted"
@@ -71,7 +71,7 @@ def _why_not_shown(change: Change) -> str:
     return ""
 
 
-def _patch(change: Change, copies: Copies) -> Iterator[str]:
+def _patch(change: FileChange, copies: FileCopies) -> Iterator[str]:
     name = one_line(change.path, 1_000)
     yield f"--- a/{name}\n" if change.before else "--- /dev/null\n"
     yield f"+++ b/{name}\n" if change.after else "+++ /dev/null\n"
@@ -91,7 +91,7 @@ def _patch(change: Change, copies: Copies) -> Iterator[str]:
             yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
 
 
-def _lines(version: Version | None, copies: Copies) -> list[str] | None:
+def _lines(version: FileVersion | None, copies: FileCopies) -> list[str] | None:
     if version is None:
         return []
     try:

@@ -1,34 +1,44 @@
 """One session's use of a project's checkpoints. Its methods block, and run one at a time."""
 
+import os
 import shutil
 import stat
 import time
 import uuid
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from generalist.core import NotStored, ToolCall, ToolError
 from generalist.core._internal import Checkpoint, Doubt, Plan, Reverted, byte_size
-from generalist.tools._builtin.checkpoints import diffing, orphans, planning, version_one
-from generalist.tools._builtin.checkpoints.copies import Copies
-from generalist.tools._builtin.checkpoints.database import Database, locked
-from generalist.tools._builtin.checkpoints.mirror import Mirror
-from generalist.tools._builtin.checkpoints.only_copies import OnlyCopies
-from generalist.tools._builtin.checkpoints.planning import Step, Steps
-from generalist.tools._builtin.checkpoints.recorder import Recorder
-from generalist.tools._builtin.checkpoints.records import RESTORE, TURN, Record, Records
-from generalist.tools._builtin.checkpoints.restoring import Restorer
+from generalist.tools._builtin.checkpoints import diffing, planning, version_one
+from generalist.tools._builtin.checkpoints.database import (
+    KEPT_DAYS,
+    RESTORE,
+    TURN,
+    ChangeRecord,
+    ChangeRecords,
+    CheckpointDatabase,
+    FileCopies,
+    locked,
+)
+from generalist.tools._builtin.checkpoints.known_files import KnownFiles, ProjectWatcher
+from generalist.tools._builtin.checkpoints.planning import LastCopyFinder, RestorePlan, RestoreStep
+from generalist.tools._builtin.checkpoints.recorder import ChangeRecorder
+from generalist.tools._builtin.checkpoints.restoring import FileRestorer
 from generalist.tools._builtin.checkpoints.versions import (
-    Change,
     Evidence,
+    FileChange,
     net_changes,
     without_holders,
 )
-from generalist.tools._builtin.checkpoints.watching import Watcher
 
 _SECONDS_BETWEEN_TIDYING = 60 * 60
+_MARKER = "project"
+_DAY = 24 * 60 * 60
+# The agent may have deleted the project by mistake, or its disk may be unplugged.
+_DAYS_AFTER_PROJECT_IS_GONE = 7
 
 
 class ProjectStore:
@@ -37,13 +47,17 @@ class ProjectStore:
         self._store = store
         # The other half is for what the files were before.
         self._budget = most_bytes // 2
-        self.database = Database(store / "v2")
+        self.database = CheckpointDatabase(store / "v2")
         is_too_wide = any(path.is_relative_to(project) for path in (Path.home().resolve(), store))
-        self.watcher = Watcher(project, is_too_wide=is_too_wide)
-        self._copies = Copies(self.database)
-        self.records = Records(self.database, self._copies, most_bytes)
-        self._mirror = Mirror(self.database, self._copies, self.records, self.watcher, self._budget)
-        self._recorder = Recorder(project, self.database, self.records, self._mirror, self.watcher)
+        self.watcher = ProjectWatcher(project, is_too_wide=is_too_wide)
+        self._copies = FileCopies(self.database)
+        self.records = ChangeRecords(self.database, self._copies, most_bytes)
+        self._known_files = KnownFiles(
+            self.database, self._copies, self.records, self.watcher, self._budget
+        )
+        self._recorder = ChangeRecorder(
+            project, self.database, self.records, self._known_files, self.watcher
+        )
         self._tidied = 0.0
 
     def prepare(self) -> None:
@@ -102,9 +116,9 @@ class ProjectStore:
                 self.records.add(id, RESTORE, self.watcher.branch(), "" if only else records[-1].id)
                 self.records.add_changes(id, self._changes_by(steps))
                 self._recorder.begin("")
-            restorer = Restorer(self._project, self._copies, _folder_modes(changes))
+            restorer = FileRestorer(self._project, self._copies, _folder_modes(changes))
             try:
-                restorer.remove_drafts(change.path for change in changes)
+                restorer.remove_temporary_files(change.path for change in changes)
                 restorer.restore(steps)
                 with self._transaction():
                     self._recorder.end()
@@ -122,10 +136,10 @@ class ProjectStore:
                 return ""
         return attempts[-1].id if attempts else ""
 
-    def changes(self, id: str) -> list[Change]:
+    def changes(self, id: str) -> list[FileChange]:
         return self._changes_in([self.records.get(id)])
 
-    def content(self, change: Change) -> Iterator[bytes]:
+    def content(self, change: FileChange) -> Iterator[bytes]:
         """Of a file as it was before a change."""
         if not (change.before and change.before.copy):
             raise NotStored(f"That checkpoint has no copy of {change.path}.")
@@ -134,7 +148,7 @@ class ProjectStore:
     def close(self) -> None:
         self._recorder.close()
         self.watcher.close()
-        self._mirror.start_over()
+        self._known_files.start_over()
         self.database.close()
 
     @contextmanager
@@ -144,18 +158,18 @@ class ProjectStore:
                 self._tidy_if_due()
                 yield
         except BaseException:
-            self._mirror.start_over()
+            self._known_files.start_over()
             raise
 
     def _tidy_if_due(self) -> None:
         if time.time() - self._tidied > _SECONDS_BETWEEN_TIDYING:
-            orphans.mark_as_used(self.database.folder, self._project)
-            for folder in set(orphans.expired(self._store.parent)) - {self.database.folder}:
+            _mark_as_used(self.database.folder, self._project)
+            for folder in set(_expired_stores(self._store.parent)) - {self.database.folder}:
                 shutil.rmtree(folder, ignore_errors=True)
             self.records.drop_old()
             self._tidied = time.time()
 
-    def _records_of(self, checkpoints: Sequence[Checkpoint]) -> list[Record]:
+    def _records_of(self, checkpoints: Sequence[Checkpoint]) -> list[ChangeRecord]:
         records = []
         for checkpoint in checkpoints:
             is_old = version_one.is_snapshot_id(checkpoint.before)
@@ -163,28 +177,32 @@ class ProjectStore:
             records += self.records.attempts(record.undoes) or [record]
         return records
 
-    def _convert(self, checkpoint: Checkpoint) -> Record:
+    def _convert(self, checkpoint: Checkpoint) -> ChangeRecord:
         """Make a record of two snapshots. One whose turn never ended reaches to the present."""
         has_end = version_one.is_snapshot_id(checkpoint.after)
         id = checkpoint.before[:6] + (checkpoint.after[:6] if has_end else "000000")
         if not self.records.has(id):
             self._recorder.update()
-            files = {} if has_end else {p: self._mirror.version(p) for p in self._mirror.paths()}
-            snapshots = version_one.Snapshots(self._project, self._store / "v1")
+            files = (
+                {}
+                if has_end
+                else {p: self._known_files.version(p) for p in self._known_files.paths()}
+            )
+            snapshots = version_one.GitSnapshots(self._project, self._store / "v1")
             after = checkpoint.after if has_end else files
             self.records.add_changes(id, snapshots.changes(checkpoint.before, after, self._copies))
             self.records.add(id, TURN, "")
         return self.records.get(id)
 
-    def _changes_in(self, records: Sequence[Record]) -> list[Change]:
+    def _changes_in(self, records: Sequence[ChangeRecord]) -> list[FileChange]:
         return net_changes(self._history_of(records))
 
-    def _history_of(self, records: Sequence[Record]) -> list[Change]:
+    def _history_of(self, records: Sequence[ChangeRecord]) -> list[FileChange]:
         return [each for record in records for each in self.records.changes(record.id)]
 
     def _work_out(
-        self, records: Sequence[Record], only: Collection[str]
-    ) -> tuple[list[Change], Steps]:
+        self, records: Sequence[ChangeRecord], only: Collection[str]
+    ) -> tuple[list[FileChange], RestorePlan]:
         needed = {record.id for record in records}
         self._recorder.update(needed=needed)
         history = self._history_of(records)
@@ -194,26 +212,26 @@ class ProjectStore:
         paths = {change.path for change in history}
         self._recorder.refresh_unwatched(paths, needed)
         self._recorder.update({c.path for c in changes if planning.can_be_restored(c)}, needed)
-        files = {path: self._mirror.version(path) for path in paths}
+        files = {path: self._known_files.version(path) for path in paths}
         self._recorder.forget_unwatched(paths)
         branch = self.watcher.branch()
         is_other_branch = bool(branch) and any(each.branch not in ("", branch) for each in records)
         plan = planning.work_out(changes, files, is_other_branch=is_other_branch)
-        plan.steps = OnlyCopies(history, files, self._copies).put_in_doubt(plan)
+        plan.steps = LastCopyFinder(history, files, self._copies).put_in_doubt(plan)
         return changes, plan
 
-    def _changes_by(self, steps: Sequence[Step]) -> Iterator[Change]:
-        yield from (Change(step.source, step.target, None) for step in steps if step.source)
+    def _changes_by(self, steps: Sequence[RestoreStep]) -> Iterator[FileChange]:
+        yield from (FileChange(step.source, step.target, None) for step in steps if step.source)
         for step in steps:
             target = step.target and step.target._replace(is_ignored=False)
-            yield Change(step.path, step.now, target, evidence=Evidence.FILE_TOOL)
+            yield FileChange(step.path, step.now, target, evidence=Evidence.FILE_TOOL)
 
 
-def _doubt_of(step: Step) -> Doubt:
+def _doubt_of(step: RestoreStep) -> Doubt:
     return Doubt(step.path, step.doubt, repr(step.now and (step.now.identity, step.now.copy)))
 
 
-def _allowed(steps: Sequence[Step], agreed: Collection[Doubt]) -> list[Step]:
+def _allowed(steps: Sequence[RestoreStep], agreed: Collection[Doubt]) -> list[RestoreStep]:
     """A folder holds no bytes, so one that is in doubt goes back whenever any such file does."""
     return [
         replace(step, doubt="")
@@ -222,11 +240,13 @@ def _allowed(steps: Sequence[Step], agreed: Collection[Doubt]) -> list[Step]:
     ]
 
 
-def _folder_modes(changes: Sequence[Change]) -> dict[str, int]:
+def _folder_modes(changes: Sequence[FileChange]) -> dict[str, int]:
     return {c.path: stat.S_IMODE(c.before.mode) for c in changes if c.is_folder and c.before}
 
 
-def _outcome(id: str, plan: Steps, allowed: Sequence[Step], restorer: Restorer) -> Reverted:
+def _outcome(
+    id: str, plan: RestorePlan, allowed: Sequence[RestoreStep], restorer: FileRestorer
+) -> Reverted:
     named = set(
         without_holders(path for step in restorer.done for path in (step.path, step.source))
     )
@@ -243,3 +263,32 @@ def _outcome(id: str, plan: Steps, allowed: Sequence[Step], restorer: Restorer) 
         lost=without_holders(change.path for change in plan.lost),
         ignored=without_holders(change.path for change in plan.ignored),
     )
+
+
+def _mark_as_used(folder: Path, project: Path) -> None:
+    (folder / _MARKER).write_bytes(os.fsencode(project))
+
+
+def _expired_stores(stores: Path) -> Iterator[Path]:
+    """The folders, under that of all stores, that are past their time."""
+    for marker in stores.glob(f"*/v2/{_MARKER}"):
+        with suppress(OSError):
+            days = _DAYS_AFTER_PROJECT_IS_GONE if _is_gone(marker) else KEPT_DAYS
+            if _is_older(marker, days):
+                yield marker.parent
+    for snapshots in stores.glob("*/v1/refs/snapshots"):
+        with suppress(OSError):
+            if all(_is_older(path, KEPT_DAYS) for path in (snapshots, *snapshots.iterdir())):
+                yield snapshots.parent.parent
+
+
+def stores_of_gone_projects(stores: Path) -> list[Path]:
+    return [marker.parent for marker in stores.glob(f"*/v2/{_MARKER}") if _is_gone(marker)]
+
+
+def _is_gone(marker: Path) -> bool:
+    return not os.path.isdir(marker.read_bytes() or b"/")  # noqa: PTH112 (`Path` may raise)
+
+
+def _is_older(path: Path, days: int) -> bool:
+    return time.time() - path.stat().st_mtime > days * _DAY

@@ -7,29 +7,29 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from generalist.tools._builtin.checkpoints.copies import Copies, CopyDamaged
-from generalist.tools._builtin.checkpoints.planning import Step
-from generalist.tools._builtin.checkpoints.versions import Version, folders_of
+from generalist.tools._builtin.checkpoints.database import CopyDamaged, FileCopies
+from generalist.tools._builtin.checkpoints.planning import RestoreStep
+from generalist.tools._builtin.checkpoints.versions import FileVersion, folders_of
 
 # It is always the same, so that the next restore finds what a killed one has left.
-DRAFT_NAME = ".generalist-restoring"
+TEMPORARY_NAME = ".generalist-restoring"
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _IN_THE_WAY = (errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENOTEMPTY, errno.EEXIST)
 
 
-class Restorer:
-    def __init__(self, project: Path, copies: Copies, folder_modes: Mapping[str, int]) -> None:
+class FileRestorer:
+    def __init__(self, project: Path, copies: FileCopies, folder_modes: Mapping[str, int]) -> None:
         self._project = project
         self._copies = copies
         self._folder_modes = folder_modes
-        self.done: list[Step] = []
+        self.done: list[RestoreStep] = []
         self.blocked: list[str] = []
         """Paths that could go back only at the cost of something else, or not at all."""
         self.failed: dict[str, str] = {}
         """Paths that are worth another try, each with the system's reason."""
 
-    def restore(self, steps: Sequence[Step]) -> None:
+    def restore(self, steps: Sequence[RestoreStep]) -> None:
         self._project.mkdir(parents=True, exist_ok=True)
         for step in _in_order(steps):
             try:
@@ -44,12 +44,12 @@ class Restorer:
             else:
                 self.done.append(step)
 
-    def remove_drafts(self, paths: Iterable[str]) -> None:
+    def remove_temporary_files(self, paths: Iterable[str]) -> None:
         for folder in {path[: path.rfind("/") + 1] for path in paths}:
-            with suppress(OSError), self._parent(folder + DRAFT_NAME) as (opened, name):
+            with suppress(OSError), self._parent(folder + TEMPORARY_NAME) as (opened, name):
                 os.unlink(name, dir_fd=opened)
 
-    def _take(self, step: Step) -> None:
+    def _take(self, step: RestoreStep) -> None:
         with self._parent(step.path, make=step.target is not None) as (folder, name):
             if step.source:
                 with self._parent(step.source) as (source_folder, source):
@@ -66,22 +66,24 @@ class Restorer:
             else:
                 self._write(folder, name, step.target, step.now)
 
-    def _write(self, folder: int, name: str, target: Version, now: Version | None) -> None:
+    def _write(self, folder: int, name: str, target: FileVersion, now: FileVersion | None) -> None:
         # A new file takes the name, so a hard link to the old one is not written through.
         parts = self._copies.parts(target.copy or "", target.size)
         try:
             if stat.S_ISLNK(target.mode):
-                os.symlink(b"".join(parts), DRAFT_NAME, dir_fd=folder)
+                os.symlink(b"".join(parts), TEMPORARY_NAME, dir_fd=folder)
             else:
-                with os.fdopen(os.open(DRAFT_NAME, _NEW_FILE, 0o600, dir_fd=folder), "wb") as file:
+                with os.fdopen(
+                    os.open(TEMPORARY_NAME, _NEW_FILE, 0o600, dir_fd=folder), "wb"
+                ) as file:
                     file.writelines(parts)
                     file.flush()
                     os.fchmod(file.fileno(), stat.S_IMODE(target.mode))
             _expect(folder, name, now)
-            os.replace(DRAFT_NAME, name, src_dir_fd=folder, dst_dir_fd=folder)
+            os.replace(TEMPORARY_NAME, name, src_dir_fd=folder, dst_dir_fd=folder)
         finally:
             with suppress(FileNotFoundError):
-                os.unlink(DRAFT_NAME, dir_fd=folder)
+                os.unlink(TEMPORARY_NAME, dir_fd=folder)
 
     @contextmanager
     def _parent(self, path: str, *, make: bool = False) -> Iterator[tuple[int, str]]:
@@ -101,7 +103,7 @@ class Restorer:
             os.close(folder)
 
 
-def _in_order(steps: Sequence[Step]) -> list[Step]:
+def _in_order(steps: Sequence[RestoreStep]) -> list[RestoreStep]:
     """Removals come before writes, to make room where a file and a folder have changed places."""
     removals = [step for step in steps if step.target is None]
     files = [step for step in removals if not step.is_folder]
@@ -111,10 +113,10 @@ def _in_order(steps: Sequence[Step]) -> list[Step]:
     return [*files, *moves, *folders, *writes]
 
 
-def _expect(folder: int, name: str, expected: Version | None) -> None:
+def _expect(folder: int, name: str, expected: FileVersion | None) -> None:
     """Raise if what is there is not what was copied, as when the user has just saved it."""
     try:
-        found = Version.of(os.lstat(name, dir_fd=folder))
+        found = FileVersion.of(os.lstat(name, dir_fd=folder))
     except FileNotFoundError:
         return
     if expected is None or found.identity != expected.identity:

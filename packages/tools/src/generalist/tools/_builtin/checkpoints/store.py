@@ -21,7 +21,7 @@ _MOST_FOLDERS_NAMED = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Listed:
+class ListedCheckpoint:
     id: str
     taken: float
     occasions: list[str]
@@ -92,20 +92,22 @@ class GitCheckpoints:
         if self._opened:
             await self._run(lambda store: store.close())
 
-    def listing(self) -> list[Listed]:
+    def listing(self) -> list[ListedCheckpoint]:
         """The checkpoints in which something changed, the latest first."""
-        from generalist.tools._builtin.checkpoints.version_one import Snapshots
+        from generalist.tools._builtin.checkpoints.version_one import GitSnapshots
         from generalist.tools._builtin.checkpoints.versions import without_holders
 
-        def read(store: "ProjectStore") -> list[Listed]:
+        def read(store: "ProjectStore") -> list[ListedCheckpoint]:
             listing = []
             for record in store.records.all():
                 if paths := without_holders(each.path for each in store.changes(record.id)):
-                    listing.append(Listed(record.id, record.taken, [record.occasion], [*paths]))
+                    listing.append(
+                        ListedCheckpoint(record.id, record.taken, [record.occasion], [*paths])
+                    )
             return listing
 
-        old = Snapshots(self._project, self.folder / "v1").listing()
-        listing = [Listed(id, taken, occasions, None) for id, taken, occasions in old]
+        old = GitSnapshots(self._project, self.folder / "v1").listing()
+        listing = [ListedCheckpoint(id, taken, occasions, None) for id, taken, occasions in old]
         if (self.folder / "v2").exists():
             listing += self._run_here(read)
         return sorted(listing, key=lambda each: -each.taken)
@@ -131,9 +133,9 @@ class GitCheckpoints:
 
     def orphans(self) -> list[Path]:
         """The stores, beside this one, of projects that are gone."""
-        from generalist.tools._builtin.checkpoints.orphans import of_gone_projects
+        from generalist.tools._builtin.checkpoints.project import stores_of_gone_projects
 
-        return of_gone_projects(self.folder.parent)
+        return stores_of_gone_projects(self.folder.parent)
 
     async def clear(self) -> None:
         """Delete every checkpoint of this project, and of those that are gone."""

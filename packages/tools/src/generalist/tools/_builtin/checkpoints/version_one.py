@@ -14,8 +14,13 @@ from pathlib import Path
 from generalist.core import NotStored, StorageError
 from generalist.core._internal import one_line
 from generalist.host.sandbox.paths import find_outside
-from generalist.tools._builtin.checkpoints.copies import Copies
-from generalist.tools._builtin.checkpoints.versions import Change, Version, folders_of, is_same
+from generalist.tools._builtin.checkpoints.database import FileCopies
+from generalist.tools._builtin.checkpoints.versions import (
+    FileChange,
+    FileVersion,
+    folders_of,
+    is_same,
+)
 
 _WHOLE_TURN = "Recorded by an older generalist, which could not tell your changes from the agent's"
 _SECONDS = 60
@@ -25,7 +30,7 @@ def is_snapshot_id(id: str) -> bool:
     return bool(re.fullmatch("[0-9a-f]{40}", id))
 
 
-class Snapshots:
+class GitSnapshots:
     def __init__(self, project: Path, folder: Path) -> None:
         self._project = project
         self.folder = folder
@@ -38,8 +43,8 @@ class Snapshots:
             yield ref.name, ref.stat().st_mtime, lines
 
     def changes(
-        self, before: str, after: str | Mapping[str, Version | None], copies: Copies
-    ) -> list[Change]:
+        self, before: str, after: str | Mapping[str, FileVersion | None], copies: FileCopies
+    ) -> list[FileChange]:
         """From a snapshot to another, or to these files. Their contents are put in `copies`."""
         old, left_out = self._read(before)
         new, new_left_out = self._read(after) if isinstance(after, str) else (after, set())
@@ -52,14 +57,16 @@ class Snapshots:
             if last is None and not new_left_out.isdisjoint((path, *folders_of(path))):
                 continue
             if not is_same(first, last):
-                changes.append(Change(path, first, last, "" if path[-1] == "/" else _WHOLE_TURN))
+                changes.append(
+                    FileChange(path, first, last, "" if path[-1] == "/" else _WHOLE_TURN)
+                )
         versions = [change.before for change in changes]
         if isinstance(after, str):
             versions += [change.after for change in changes]
         self._fetch([each for each in versions if each and each.copy], copies)
         return changes
 
-    def _read(self, id: str) -> tuple[dict[str, Version], set[str]]:
+    def _read(self, id: str) -> tuple[dict[str, FileVersion], set[str]]:
         """A snapshot's files and folders, and the paths of which it knows nothing."""
         if not (self.folder / "refs/snapshots" / id).exists():
             raise NotStored("The snapshot was pruned or is another project's, so the files stay.")
@@ -73,13 +80,13 @@ class Snapshots:
                 mode |= 0o777
             elif path in facts["modes"]:
                 mode = stat.S_IFREG | facts["modes"][path]
-            files[path] = Version(mode, int(size), copy=copy)
+            files[path] = FileVersion(mode, int(size), copy=copy)
         folders = {folder for path in (*files, *facts["bare"]) for folder in folders_of(path)}
         for folder in (*folders, *facts["bare"]):
-            files[folder] = Version(stat.S_IFDIR | facts["modes"].get(folder, 0o755), copy="")
+            files[folder] = FileVersion(stat.S_IFDIR | facts["modes"].get(folder, 0o755), copy="")
         return files, set(facts["left_out"])
 
-    def _fetch(self, versions: list[Version], copies: Copies) -> None:
+    def _fetch(self, versions: list[FileVersion], copies: FileCopies) -> None:
         wanted = "".join(f"{version.copy}\n" for version in versions)
         output = self._git("cat-file", "--batch", feed=wanted.encode())
         position = 0

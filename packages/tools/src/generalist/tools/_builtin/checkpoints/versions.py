@@ -12,8 +12,10 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
+EDITED_BETWEEN = "Changed by somebody else between the agent's calls"
 
-class Version(NamedTuple):
+
+class FileVersion(NamedTuple):
     """Of a file, a link or a folder. Where nothing is at a path, its version is `None`."""
 
     mode: int
@@ -28,7 +30,7 @@ class Version(NamedTuple):
     """Whether Git ignores it, and no file tool wrote it."""
 
     @classmethod
-    def of(cls, status: os.stat_result) -> "Version":
+    def of(cls, status: os.stat_result) -> "FileVersion":
         if stat.S_ISDIR(status.st_mode):
             return cls(status.st_mode)
         times = status.st_mtime_ns, status.st_ctime_ns
@@ -57,12 +59,12 @@ class Evidence(IntEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class FileChange:
     """With the same version on both sides, it says only that a call mentioned that file."""
 
     path: str
-    before: Version | None
-    after: Version | None
+    before: FileVersion | None
+    after: FileVersion | None
     doubt: str = ""
     """Why it may not be safe to take this back."""
     evidence: Evidence = Evidence.NONE
@@ -72,10 +74,7 @@ class Change:
         return self.path.endswith("/")
 
 
-EDITED_BETWEEN = "Changed by somebody else between the agent's calls"
-
-
-def is_same(one: Version | None, other: Version | None) -> bool:
+def is_same(one: FileVersion | None, other: FileVersion | None) -> bool:
     if one is None or other is None:
         return one is other
     if stat.S_ISDIR(one.mode):
@@ -85,9 +84,9 @@ def is_same(one: Version | None, other: Version | None) -> bool:
     return (one.identity, one.mode) == (other.identity, other.mode)
 
 
-def net_changes(changes: Iterable[Change]) -> list[Change]:
+def net_changes(changes: Iterable[FileChange]) -> list[FileChange]:
     """One change for each path that did not end as it began, in order of path."""
-    merged: dict[str, Change] = {}
+    merged: dict[str, FileChange] = {}
     for change in changes:
         if change.before == change.after:
             continue
@@ -98,16 +97,16 @@ def net_changes(changes: Iterable[Change]) -> list[Change]:
         if not (is_same(change.before, earlier.after) or is_same(change.before, earlier.before)):
             doubt = doubt or EDITED_BETWEEN
         evidence = min(earlier.evidence, change.evidence)
-        merged[change.path] = Change(change.path, earlier.before, change.after, doubt, evidence)
+        merged[change.path] = FileChange(change.path, earlier.before, change.after, doubt, evidence)
     return [each for _, each in sorted(merged.items()) if not is_same(each.before, each.after)]
 
 
-def to_text(version: Version | None) -> str | None:
+def to_text(version: FileVersion | None) -> str | None:
     return json.dumps(version) if version else None
 
 
-def from_text(text: str | None) -> Version | None:
-    return Version(*json.loads(text)) if text else None
+def from_text(text: str | None) -> FileVersion | None:
+    return FileVersion(*json.loads(text)) if text else None
 
 
 def folders_of(path: str) -> Iterator[str]:

@@ -7,10 +7,15 @@ from itertools import islice, pairwise
 from pathlib import Path
 
 from generalist.core import ToolError
-from generalist.tools._builtin.files.escapes import damage_warnings
-from generalist.tools._builtin.files.nearest import name_lines, nearest_match
-from generalist.tools._builtin.files.reading import TextFile
-from generalist.tools._builtin.files.text import BOM, as_seen, shared_length, split_mark, usual_end
+from generalist.tools._builtin.files.mistakes import damage_warnings, name_lines, nearest_match
+from generalist.tools._builtin.files.text import (
+    BOM,
+    TextFile,
+    as_seen,
+    shared_length,
+    split_mark,
+    usual_end,
+)
 from generalist.tools._builtin.files.writing import encode, save
 
 _MOST_LINES_NAMED = 11

@@ -2,15 +2,22 @@
 
 import os
 import re
+import subprocess
+from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import TypeAlias
 
 from generalist.core import ToolError
-from generalist.tools._builtin.files.reading import TextFile
-from generalist.tools._builtin.files.text import BOM
+from generalist.host.git import git_command
+from generalist.host.sandbox.paths import find_outside
+from generalist.tools._builtin.files.text import BOM, TextFile
 from generalist.tools._builtin.files.wildcards import subject, translate
+
+_MOST_SECONDS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,11 +30,11 @@ class _Run:
     paths: re.Pattern[str]
 
 
-Rules: TypeAlias = tuple[_Run, ...]
+IgnoreRules: TypeAlias = tuple[_Run, ...]
 """The strongest come first."""
 
 
-def is_ignored(rules: Rules, path: str, is_folder: bool) -> bool:
+def is_ignored(rules: IgnoreRules, path: str, is_folder: bool) -> bool:
     """Whether an absolute path is ignored, given the rules of the folder that holds it."""
     whole = subject(path, is_folder)
     name_start = path.rfind("/") + 1
@@ -37,21 +44,21 @@ def is_ignored(rules: Rules, path: str, is_folder: bool) -> bool:
     return False
 
 
-def rules_in(folder: Path, outer: Rules) -> Rules:
+def rules_in(folder: Path, outer: IgnoreRules) -> IgnoreRules:
     """The rules for what is in a folder. A repository starts afresh."""
     if _is_repository(folder):
         outer = _parse(_read(_git_folder(folder) / "info" / "exclude"), folder)
     return _parse(_read(folder / ".gitignore"), folder) + outer
 
 
-def rules_above(folder: Path, cwd: Path) -> Rules:
+def rules_above(folder: Path, cwd: Path) -> IgnoreRules:
     """The rules that reach a folder from its repository's root or, if there is none, from `cwd`.
 
     Rules that ignore the folder itself are dropped, because it was asked for by name.
     """
     chain = [folder, *folder.parents]
     top = next(filter(_is_repository, chain), cwd if cwd in chain else folder)
-    rules: Rules = ()
+    rules: IgnoreRules = ()
     for child in reversed(chain[: chain.index(top)]):
         rules = rules_in(child.parent, rules)
         if is_ignored(rules, str(child), is_folder=True):
@@ -83,7 +90,7 @@ def _read(path: Path) -> str:
         return ""
 
 
-def _parse(text: str, folder: Path) -> Rules:
+def _parse(text: str, folder: Path) -> IgnoreRules:
     lines = [_trim(line) for line in text.split("\n") if not line.startswith("#")]
     folder_length = len(str(folder).rstrip("/")) + 1
     runs = []
@@ -105,3 +112,55 @@ def _trim(line: str) -> str:
 
 def _any_of(patterns: list[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(translate, patterns)) or "(?!)")
+
+
+class TrackedPaths:
+    """What Git tracks under `folder`. Git is run once, and only if there is a question for it."""
+
+    def __init__(self, cwd: Path, folder: Path) -> None:
+        self._cwd = cwd
+        self._folder = folder
+        self._folder_length = len(str(folder).rstrip("/")) + 1
+        self.failure = ""
+        """Why Git could not be asked, in which case nothing counts as tracked."""
+
+    def __contains__(self, path: str) -> bool:
+        """Whether the absolute `path` is tracked, or is a folder that holds something tracked."""
+        name = os.fsencode(path[self._folder_length :])
+        as_folder = name + b"/"
+        return self._first_from(name) == name or self._first_from(as_folder).startswith(as_folder)
+
+    def __iter__(self) -> Iterator[str]:
+        """The tracked files, by their paths from the folder."""
+        return map(os.fsdecode, self._names)
+
+    def _first_from(self, name: bytes) -> bytes:
+        index = bisect_left(self._names, name)
+        return self._names[index] if index < len(self._names) else b""
+
+    @cached_property
+    def _names(self) -> list[bytes]:
+        """The paths from the folder, which Git keeps sorted."""
+        if not any(os.path.lexists(p / ".git") for p in (self._folder, *self._folder.parents)):
+            return []
+        program = find_outside(self._cwd, "git", os.environ.get("PATH"))
+        if not program:
+            self.failure = "git is not on the PATH"
+            return []
+        # A variable such as GIT_DIR, which a Git hook inherits, would name another repository.
+        environment = {k: v for k, v in os.environ.items() if k in ("HOME", "XDG_CONFIG_HOME")}
+        try:
+            finished = subprocess.run(
+                [*git_command(program, str(self._folder)), "ls-files", "-z"],
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=_MOST_SECONDS,
+                check=False,
+            )
+        except (OSError, subprocess.TimeoutExpired):
+            self.failure = "git did not answer"
+            return []
+        if finished.returncode and b"not a git repository" not in finished.stderr:
+            self.failure = finished.stderr.decode(errors="replace").partition("\n")[0][:200]
+        return finished.stdout.split(b"\0")[:-1]

@@ -3,26 +3,156 @@
 import math
 import os
 import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeAlias
 
 from generalist.core import ToolError
 from generalist.core._internal import fold_look_alikes
-from generalist.tools._builtin.files.paths import locate, look_alike_hint, shown
-from generalist.tools._builtin.files.screen import Screen
-from generalist.tools._builtin.files.spelling import spelled_out
-from generalist.tools._builtin.files.walking import Walk, slash
+from generalist.tools._builtin.files.ignoring import (
+    IgnoreRules,
+    TrackedPaths,
+    is_ignored,
+    rules_above,
+    rules_in,
+)
+from generalist.tools._builtin.files.paths import (
+    PathFilter,
+    locate,
+    look_alike_hint,
+    shown,
+    spelled_out,
+)
 from generalist.tools._builtin.files.wildcards import compile_choices, expand_braces, subject
 
+DirEntry: TypeAlias = os.DirEntry[str]
+MOST_SECONDS = 60
 _MOST_PATHS = 50_000
 _MOST_LOOK_ALIKES = 3
 _LONGEST_PATTERN = 4_096
 _WILDCARD = re.compile(r"[*?\[{\\]")
 
 
-def list_names(folder: Path, screen: Screen, remarks: list[str]) -> list[str]:
+@dataclass(frozen=True, slots=True)
+class _Filter:
+    """What decides which entries of one folder are kept."""
+
+    rules: IgnoreRules
+    tracked: TrackedPaths
+    only_tracked: bool = False
+    """The folder is ignored, and was entered only for what Git tracks in it."""
+
+    def ignores(self, entry: DirEntry) -> bool:
+        is_folder = entry.is_dir(follow_symlinks=False)
+        return self.only_tracked or is_ignored(self.rules, entry.path, is_folder)
+
+    def kept(self, entries: list[DirEntry]) -> Iterator[DirEntry]:
+        return (entry for entry in entries if not self.ignores(entry) or entry.path in self.tracked)
+
+
+class FolderWalk:
+    """What is under `root`, by name, less `.git` and what is ignored but not tracked by Git.
+
+    No link is followed, and nothing that `path_filter` holds back is entered or given.
+    """
+
+    def __init__(
+        self, cwd: Path, root: Path, path_filter: PathFilter, depth: float = math.inf
+    ) -> None:
+        self._screen = path_filter
+        self._cwd = cwd
+        self._root = root
+        self._depth = depth
+        self._repositories: list[TrackedPaths] = []
+        self._root_length = len(str(root).rstrip("/")) + 1
+        name = shown(cwd, root)
+        self._prefix = "" if name == "." else name.rstrip("/") + "/"
+        self._deadline = time.monotonic() + MOST_SECONDS
+
+    @property
+    def out_of_time(self) -> bool:
+        """A thread cannot be cancelled, so a walk ends by itself."""
+        return time.monotonic() > self._deadline
+
+    def warnings(self) -> list[str]:
+        """What to tell a model, once the walk is over, about what it may have missed."""
+        warnings = []
+        if self.out_of_time:
+            warnings.append(
+                f"The search was cut after {MOST_SECONDS} seconds, so its result is incomplete. "
+                "Search a smaller folder."
+            )
+        if failure := next((each.failure for each in self._repositories if each.failure), ""):
+            warnings.append(
+                f"Files that an ignore rule matches were skipped even if tracked ({failure}). "
+                "Name their folder to search them."
+            )
+        return warnings
+
+    def relative(self, entry: DirEntry) -> str:
+        return entry.path[self._root_length :]
+
+    def shown(self, entry: DirEntry) -> str:
+        name = self._prefix + self.relative(entry)
+        return f"./{name}" if name.startswith("~") else name
+
+    def __iter__(self) -> Iterator[DirEntry]:
+        stack = [self._start()]
+        while stack and not self.out_of_time:
+            entries, outer = stack[-1]
+            if (entry := next(entries, None)) is None:
+                stack.pop()
+                continue
+            if not self._screen.allows(entry.path):
+                continue
+            yield entry
+            if entry.is_dir(follow_symlinks=False) and len(stack) < self._depth:
+                stack.append(self._enter(entry, outer))
+
+    def _start(self) -> tuple[Iterator[DirEntry], _Filter]:
+        rules = rules_in(self._root, rules_above(self._root, self._cwd))
+        inner = _Filter(rules, self._tracked_under(self._root))
+        entries = _entries(self._root)
+        # `build/*`, or `*` in a virtualenv's own file, hides a folder that was asked for by name.
+        if all(map(inner.ignores, entries)):
+            inner = replace(inner, rules=())
+        return inner.kept(entries), inner
+
+    def _enter(self, entry: DirEntry, outer: _Filter) -> tuple[Iterator[DirEntry], _Filter]:
+        folder = Path(entry.path)
+        rules = rules_in(folder, outer.rules)
+        if os.path.lexists(folder / ".git"):
+            inner = _Filter(rules, self._tracked_under(folder))
+        else:
+            inner = _Filter(rules, outer.tracked, only_tracked=outer.ignores(entry))
+        try:
+            return inner.kept(_entries(folder)), inner
+        except OSError:
+            return iter(()), inner
+
+    def _tracked_under(self, folder: Path) -> TrackedPaths:
+        self._repositories.append(TrackedPaths(self._cwd, folder))
+        return self._repositories[-1]
+
+
+def _entries(folder: Path) -> list[DirEntry]:
+    with os.scandir(folder) as listing:
+        entries = [entry for entry in listing if entry.name != ".git"]
+    # With the slash, the walk's order is that of the sorted paths.
+    return sorted(entries, key=lambda entry: entry.name + slash(entry))
+
+
+def slash(entry: DirEntry) -> str:
+    """The mark of a folder. A link gets none, wherever it leads."""
+    return "/" if entry.is_dir(follow_symlinks=False) else ""
+
+
+def list_names(folder: Path, path_filter: PathFilter, remarks: list[str]) -> list[str]:
     """The names in a folder. If some are left out, that is added to `remarks`."""
     with os.scandir(folder) as entries:
-        names = sorted(e.name + slash(e) for e in entries if screen.lets_through(e.path))
+        names = sorted(e.name + slash(e) for e in entries if path_filter.allows(e.path))
     if len(names) > _MOST_PATHS:
         remarks.append(
             f"list_directory was cut at {_MOST_PATHS:,} of {len(names):,} names. "
@@ -39,13 +169,13 @@ def split_pattern(folder: Path, pattern: str) -> tuple[Path, str]:
 
 
 def find_paths(
-    cwd: Path, folder: Path, pattern: str, screen: Screen, remarks: list[str]
+    cwd: Path, folder: Path, pattern: str, path_filter: PathFilter, remarks: list[str]
 ) -> list[str]:
     """The paths that match. Whatever may be missing from them is added to `remarks`."""
     if not 0 < len(pattern) <= _LONGEST_PATTERN:
         raise ToolError(f"Give a pattern of 1 to {_LONGEST_PATTERN:,} characters, such as **/*.py.")
     base, rest = split_pattern(folder, pattern)
-    if not screen.lets_through(base):
+    if not path_filter.allows(base):
         return []
     if not base.exists() or (rest and not base.is_dir()):
         if base.is_relative_to(folder):
@@ -57,8 +187,8 @@ def find_paths(
     if not rest:
         return [shown(cwd, base).rstrip("/") + "/" * base.is_dir()]
     choices = [_checked(choice) for choice in expand_braces(rest)]
-    walk = Walk(
-        cwd, base, screen, max(math.inf if "**" in c else c.count("/") + 1 for c in choices)
+    walk = FolderWalk(
+        cwd, base, path_filter, max(math.inf if "**" in c else c.count("/") + 1 for c in choices)
     )
     paths, look_alikes = _sort_out(walk, choices)
     remarks += walk.warnings()
@@ -78,7 +208,7 @@ def find_paths(
     return paths[:_MOST_PATHS]
 
 
-def _sort_out(walk: Walk, patterns: list[str]) -> tuple[list[str], list[str]]:
+def _sort_out(walk: FolderWalk, patterns: list[str]) -> tuple[list[str], list[str]]:
     """The paths that match, up to one too many, and those that only look as if they did."""
     exact = compile_choices(patterns)
     loose = compile_choices(map(fold_look_alikes, patterns))

@@ -1,15 +1,17 @@
 """Applying a diff to a file."""
 
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 
 from generalist.core import ToolError
 from generalist.tools._builtin.files.diffs import Hunk, parse
-from generalist.tools._builtin.files.escapes import damage_warnings
-from generalist.tools._builtin.files.nearest import name_lines
-from generalist.tools._builtin.files.placing import Placer
-from generalist.tools._builtin.files.reading import TextFile
+from generalist.tools._builtin.files.mistakes import damage_warnings, name_lines, nearest_match
 from generalist.tools._builtin.files.text import (
     BOM,
+    TextFile,
     as_seen,
     split_lines,
     split_mark,
@@ -17,6 +19,10 @@ from generalist.tools._builtin.files.text import (
     without_end,
 )
 from generalist.tools._builtin.files.writing import encode, save
+
+# A line number picks one of several places only if the next is this many times further off.
+_CLEARLY_NEARER = 4
+_MOST_STEPS = 20_000_000
 
 
 def patch(file: TextFile, diff: str, remarks: list[str]) -> tuple[str, bytes]:
@@ -33,8 +39,8 @@ def patch(file: TextFile, diff: str, remarks: list[str]) -> tuple[str, bytes]:
         raise ToolError(f"The diff creates a file, but {path} exists. Use write_file.")
     if not (exists or parsed.creates or all(hunk.only_inserts for hunk in parsed.hunks)):
         raise FileNotFoundError(path)
-    draft = _Draft(text, usual_end(text) or usual_end(diff) or "\n")
-    note = _apply(parsed.hunks, Placer(seen), draft)
+    draft = _PatchedText(text, usual_end(text) or usual_end(diff) or "\n")
+    note = _apply(parsed.hunks, HunkPlacer(seen), draft)
     patched = mark + draft.text().removeprefix(BOM) if mark else draft.text()
     if exists and patched == content:
         raise ToolError("The diff leaves the file as it is. To change line ends, use edit_file.")
@@ -44,7 +50,90 @@ def patch(file: TextFile, diff: str, remarks: list[str]) -> tuple[str, bytes]:
     return note if exists else "created it.", data
 
 
-class _Draft:
+class HunkPlacer:
+    """Places the hunks of one diff, in order, in `lines` as seen and without their ends."""
+
+    def __init__(self, lines: list[str]) -> None:
+        self.notes: list[str] = []
+        self._lines = lines
+        self._previous_end = 0
+        self._drift = 0
+        self._steps = 0
+
+    def place(self, hunk: Hunk, name: str) -> int:
+        """The index of the line where a hunk starts. Raises `ToolError` rather than guess."""
+        before = [as_seen(line) for line in hunk.before]
+        if before and self._lines[:1] == [before[0].removeprefix(BOM)]:
+            before[0] = self._lines[0]
+        start = self._by_context(hunk, before, name) if before else self._by_number(hunk, name)
+        self._previous_end = start + len(before)
+        if hunk.start is not None:
+            self._drift = start - hunk.start
+        return start
+
+    def _by_number(self, hunk: Hunk, name: str) -> int:
+        if not self._lines or hunk.at_end:
+            return len(self._lines)
+        if hunk.only_inserts and hunk.start is not None:
+            start = hunk.start + self._drift
+            if 0 <= start <= len(self._lines):
+                return start
+        raise ToolError(f"{name} does not say where to add its lines. Give it context lines.")
+
+    def _by_context(self, hunk: Hunk, before: list[str], name: str) -> int:
+        expected = None if hunk.start is None else hunk.start + self._drift
+        for same in (str.__eq__, _same_but_trailing_space):
+            if expected is not None and self._fits(before, expected, same):
+                return expected
+            starts = [
+                start for start in self._candidates(before) if self._fits(before, start, same)
+            ]
+            if starts:
+                return self._choose(self._narrow(starts, hunk, len(before)), expected, name)
+        raise ToolError(f"{name} does not match the file. {nearest_match(self._lines, before)}")
+
+    @cached_property
+    def _places(self) -> defaultdict[str, list[int]]:
+        places = defaultdict(list)
+        for number, line in enumerate(self._lines):
+            places[line.strip()].append(number)
+        return places
+
+    def _candidates(self, before: list[str]) -> list[int]:
+        """Starts that line up the hunk's rarest line, so that a search need not scan the file."""
+        places = [self._places[line.strip()] for line in before]
+        offset = min(range(len(before)), key=lambda n: len(places[n]))
+        return [number - offset for number in places[offset]]
+
+    def _fits(self, before: list[str], start: int, same: Callable[[str, str], bool]) -> bool:
+        self._steps += len(before)
+        if self._steps > _MOST_STEPS:
+            raise ToolError("The file is too repetitive to search. Give exact line numbers.")
+        found = self._lines[start : start + len(before)]
+        return start >= 0 and len(found) == len(before) and all(map(same, found, before))
+
+    def _narrow(self, starts: list[int], hunk: Hunk, length: int) -> list[int]:
+        if hunk.at_end and starts[-1] + length == len(self._lines):
+            return starts[-1:]
+        starts = starts[bisect_left(starts, self._previous_end) :] or starts
+        headings = self._places[hunk.heading] if hunk.heading else []
+        if len(headings) == 1:
+            return starts[bisect_left(starts, headings[0]) :][:1] or starts
+        return starts
+
+    def _choose(self, starts: list[int], expected: int | None, name: str) -> int:
+        if len(starts) == 1:
+            return starts[0]
+        fits = f"{name} fits at {name_lines([start + 1 for start in starts])}"
+        if expected is not None:
+            best, second, *_ = sorted(starts, key=lambda start: abs(start - expected))
+            if abs(best - expected) * _CLEARLY_NEARER <= abs(second - expected):
+                self.notes.append(f"{fits}; line {best + 1} was nearest to its line number.")
+                return best
+        raise ToolError(f"{fits}. Add context lines, or the exact line number, to single one out.")
+
+
+class _PatchedText:
     """Changes noted against the original lines, so that hunks may share context."""
 
     def __init__(self, text: str, end: str) -> None:
@@ -95,7 +184,7 @@ class _Draft:
         return usual_end(self._lines[max(position - 1, 0)][-2:])
 
 
-def _apply(hunks: list[Hunk], placer: Placer, draft: _Draft) -> str:
+def _apply(hunks: list[Hunk], placer: HunkPlacer, draft: _PatchedText) -> str:
     numbers = []
     for number, hunk in enumerate(hunks, 1):
         name = f"Hunk {number} of {len(hunks)}"
@@ -107,3 +196,7 @@ def _apply(hunks: list[Hunk], placer: Placer, draft: _Draft) -> str:
         numbers.append(start + 1)
     count = "1 hunk" if len(hunks) == 1 else f"{len(hunks):,} hunks"
     return " ".join([f"applied {count}, at {name_lines(numbers)}.", *placer.notes])
+
+
+def _same_but_trailing_space(first: str, second: str) -> bool:
+    return first.rstrip() == second.rstrip()

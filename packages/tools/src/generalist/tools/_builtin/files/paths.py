@@ -3,16 +3,20 @@
 import difflib
 import itertools
 import os
+import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from generalist.core import ToolError
+from generalist.core import ToolContext, ToolError, ToolSpec
 from generalist.core._internal import look_alike_paths
-from generalist.tools._builtin.files.escapes import RAW_STRINGS, added_controls
-from generalist.tools._builtin.files.spelling import difference, spelled_out
+from generalist.tools._builtin.files.mistakes import RAW_STRINGS, added_controls
 
 _MOST_NAMES_TO_COMPARE = 5_000
+_MOST_CHARACTERS_NAMED = 3
+_NOTHING = "(?!)"
+_LEFT_OUT = "Paths that the user's rules hide or deny were left out."
 
 
 def locate(cwd: Path, path: str) -> Path:
@@ -121,3 +125,64 @@ def _suggestion(cwd: Path, target: Path, path: str) -> str:
     choices = (shown(cwd, missing.parent / names[name] / rest) for name in near)
     readable = (c if c.isascii() and c == c.strip() else spelled_out(c, path) for c in choices)
     return f"Did you mean {' or '.join(readable)}?"
+
+
+def spelled_out(name: str, given: str) -> str:
+    """`name` as a string literal, with an escape for each unusual character that `given` lacks."""
+    return '"' + "".join(_escape(character, given) for character in name) + '"'
+
+
+def difference(name: str, given: str) -> str:
+    """A sentence on how the true `name` differs from the look-alike that was `given`."""
+    sides = (("it has", _only_in(name, given)), ("yours has", _only_in(given, name)))
+    details = ", and ".join(f"{side} {characters}" for side, characters in sides if characters)
+    return f"They only look alike: {details}." if details else "They only look alike."
+
+
+def _escape(character: str, given: str) -> str:
+    if character in '"\\':
+        return f"\\{character}"
+    if character.isprintable() and (character.isascii() or character in given):
+        return character
+    # Both Python and JSON read this form, which is not so of \xa0.
+    code = ord(character)
+    return f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
+
+
+def _only_in(text: str, other: str) -> str:
+    unusual = [c for c in dict.fromkeys(text) if not c.isascii() and c not in other]
+    names = (f"U+{ord(c):04X} {unicodedata.name(c, '')}" for c in unusual[:_MOST_CHARACTERS_NAMED])
+    return ", ".join(name.strip() for name in names)
+
+
+def denied_paths(context: ToolContext, spec: ToolSpec) -> str:
+    """What the rules deny to a tool. A context that a program made itself has no rules."""
+    gate = getattr(context, "gate", None)
+    return str(gate.rules.denied_paths(spec)) if gate else ""
+
+
+class PathFilter:
+    """`hidden` and `denied` are regular expressions for absolute paths, or empty for none."""
+
+    def __init__(self, hidden: str = "", denied: str = "") -> None:
+        self._hidden = re.compile(hidden or _NOTHING)
+        self._denied = re.compile(denied or _NOTHING)
+        self._has_left_out = False
+
+    @property
+    def remarks(self) -> list[str]:
+        """What to tell a model, so that it does not take a screened result for the whole."""
+        return [_LEFT_OUT] if self._has_left_out else []
+
+    def allows(self, path: str | Path) -> bool:
+        if self._hidden.match(str(path)) or self._denied.match(str(path)):
+            self._has_left_out = True
+            return False
+        return True
+
+    def check(self, path: str | Path, named: str) -> None:
+        """Raise `ToolError` if `path`, which the model called `named`, is not to be used."""
+        if self._hidden.match(str(path)):
+            raise ToolError(f"[policy] hide covers {named}. Do without it, or ask the user.")
+        if self._denied.match(str(path)):
+            raise ToolError(f"A deny rule covers {named}. Do without it, or ask the user.")

@@ -7,22 +7,24 @@ from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from generalist.core import Tool, ToolContext, tool
 from generalist.core._internal import JsonObject
 from generalist.host.project_folder import require_project
 from generalist.host.sandbox.sandbox import Sandbox, hide_pattern, is_shared, watch
-from generalist.tools._builtin.files.paths import locate
-from generalist.tools._builtin.files.screen import denied_paths
-from generalist.tools._builtin.files.terms import Outcome, Terms, Work
+from generalist.tools._builtin.files.operations import (
+    FileOperations,
+    Operation,
+    Restrictions,
+    perform,
+)
+from generalist.tools._builtin.files.paths import denied_paths, locate
+from generalist.tools._builtin.files.seen import SeenFiles
 
 if TYPE_CHECKING:
-    from generalist.tools._builtin.files.sandboxed import FencedFiles
-    from generalist.tools._builtin.files.seen import SeenFiles
+    from generalist.tools._builtin.files.sandboxed import SandboxedFiles
 
-
-Perform: TypeAlias = Callable[[Path, str, JsonObject, Terms], Outcome]
 
 # Held from reading a file to saving it. One lock for all, since a file can have many names.
 _changing = threading.Lock()
@@ -30,7 +32,32 @@ _changing = threading.Lock()
 _denied_paths: ContextVar[str] = ContextVar("denied_paths")
 
 
-class Router:
+def file_tools(
+    cwd: Path, environment: Mapping[str, str] | None, sandbox: Sandbox | None, seen: SeenFiles
+) -> list[Tool]:
+    """The eight file tools, with relative paths starting at `cwd`.
+
+    While `sandbox` is on, their work is done inside it, by a process that gets `environment`.
+    """
+    files = FileOperations(cwd.resolve(), Restrictions())
+    reads: dict[Callable[..., Any], Callable[[JsonObject], Path] | None] = {
+        files.read_file: files.named_path,
+        files.write_file: None,
+        files.edit_file: None,
+        files.patch_file: None,
+        files.list_directory: files.named_path,
+        files.grep: files.named_path,
+        files.glob: files.glob_base,
+        files.view_image: files.named_path,
+    }
+    router = FileToolRouter(cwd.resolve(), environment, sandbox, seen)
+    return [
+        router.tool(function, reads=place, writes=None if place else files.named_path)
+        for function, place in reads.items()
+    ]
+
+
+class FileToolRouter:
     """Makes tools that share one way into the sandbox, which is set up when first needed.
 
     While there is no sandbox, or it is off, their work is done by `perform`.
@@ -41,15 +68,13 @@ class Router:
         cwd: Path,
         environment: Mapping[str, str] | None,
         sandbox: Sandbox | None,
-        seen: "SeenFiles",
-        perform: Perform,
+        seen: SeenFiles,
     ) -> None:
         self._seen = seen
         self._cwd = cwd
         self._environment = environment
         self._sandbox = sandbox
-        self._perform = perform
-        self._fenced: FencedFiles | None = None
+        self._sandboxed: SandboxedFiles | None = None
         self._setting_up = threading.Lock()
         if sandbox:
             sandbox.on_change(self.aclose)
@@ -70,7 +95,7 @@ class Router:
 
         @wraps(function)
         def here(**arguments: Any) -> tuple[object, list[str]]:
-            work = partial(self._perform, self._cwd, name, arguments)
+            work = partial(perform, self._cwd, name, arguments)
             return self._supervise(arguments, _denied_paths.get(), not reads, work)
 
         @wraps(function)
@@ -78,7 +103,7 @@ class Router:
             require_project(self._cwd)
             supervise = partial(self._supervise, arguments, _denied_paths.get(), not reads)
             with watch(None if reads else self._sandbox) as defused:
-                value, remarks = await self.fenced().call(name, arguments, supervise)
+                value, remarks = await self.sandboxed().call(name, arguments, supervise)
             if defused:
                 value = "\n".join([str(value), *(f"[{note}]" for note in defused)])
             return value, remarks
@@ -89,7 +114,7 @@ class Router:
         return routed
 
     def _supervise(
-        self, arguments: JsonObject, denied: str, changes: bool, work: Work
+        self, arguments: JsonObject, denied: str, changes: bool, work: Operation
     ) -> tuple[object, list[str]]:
         """Give the work its terms, and note what the model has seen. This blocks."""
         require_project(self._cwd)
@@ -97,26 +122,30 @@ class Router:
         path = locate(self._cwd, str(arguments.get("path", ".")))
         is_followed = is_shared(self._sandbox, path)
         with _changing if changes else nullcontext():
-            outcome = work(Terms(hidden, denied, self._seen.expected(path) if is_followed else ""))
+            outcome = work(
+                Restrictions(hidden, denied, self._seen.expected(path) if is_followed else "")
+            )
             if outcome.version and is_followed:
                 self._seen.note(path, outcome.version)
         return outcome.value, outcome.remarks
 
-    def fenced(self) -> "FencedFiles":
-        from generalist.tools._builtin.files.sandboxed import FencedFiles
+    def sandboxed(self) -> "SandboxedFiles":
+        from generalist.tools._builtin.files.sandboxed import SandboxedFiles
 
         assert self._sandbox
         with self._setting_up:
-            self._fenced = self._fenced or FencedFiles(self._cwd, self._environment, self._sandbox)
-        return self._fenced
+            self._sandboxed = self._sandboxed or SandboxedFiles(
+                self._cwd, self._environment, self._sandbox
+            )
+        return self._sandboxed
 
     async def aclose(self) -> None:
-        if self._fenced:
-            await self._fenced.aclose()
+        if self._sandboxed:
+            await self._sandboxed.aclose()
 
 
 class _RoutedTool:
-    def __init__(self, router: Router, here: Tool, inside: Tool) -> None:
+    def __init__(self, router: FileToolRouter, here: Tool, inside: Tool) -> None:
         self._router = router
         self._here = here
         self._inside = inside
@@ -136,7 +165,7 @@ class _RoutedTool:
 
     def prepare(self) -> None:
         if self._router.is_sandboxed:
-            self._router.fenced().prepare(self.spec.name)
+            self._router.sandboxed().prepare(self.spec.name)
 
     async def aclose(self) -> None:
         await self._router.aclose()

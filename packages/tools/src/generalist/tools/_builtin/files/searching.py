@@ -10,11 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from generalist.core import ToolError
-from generalist.tools._builtin.files.paths import shown
-from generalist.tools._builtin.files.reading import MOST_TEXT, TextFile
-from generalist.tools._builtin.files.screen import Screen
-from generalist.tools._builtin.files.text import BOM, as_seen
-from generalist.tools._builtin.files.walking import Entry, Walk
+from generalist.tools._builtin.files.listing import DirEntry, FolderWalk
+from generalist.tools._builtin.files.paths import PathFilter, shown
+from generalist.tools._builtin.files.text import BOM, MOST_TEXT, TextFile, as_seen
 from generalist.tools._builtin.files.wildcards import compile_choices, expand_braces, subject
 
 if TYPE_CHECKING:
@@ -46,7 +44,7 @@ def search(
     cwd: Path,
     target: Path,
     pattern: str,
-    screen: Screen,
+    path_filter: PathFilter,
     remarks: list[str],
     *,
     glob: str,
@@ -56,7 +54,7 @@ def search(
     """The lines that match. Whatever may be missing from them is added to `remarks`."""
     if not 0 <= context <= _MOST_CONTEXT:
         raise ToolError(f"context is a number of lines from 0 to {_MOST_CONTEXT:,}, not {context}.")
-    walk = Walk(cwd, target, screen)
+    walk = FolderWalk(cwd, target, path_filter)
     report = _Report(context)
     searcher = _Searcher(_compile(pattern, ignore_case), walk, report)
     try:
@@ -84,7 +82,7 @@ def search(
     return "\n".join(report.lines)
 
 
-def _files(cwd: Path, walk: Walk, glob: str) -> Iterator[Entry]:
+def _files(cwd: Path, walk: FolderWalk, glob: str) -> Iterator[DirEntry]:
     """The files that `glob` picks, or all the others if it starts with `!`.
 
     It may describe a file's name, or any part of its path that ends with the name.
@@ -150,7 +148,7 @@ class _Report:
 
 
 class _Searcher:
-    def __init__(self, regex: "regex.Pattern[str]", walk: Walk, report: _Report) -> None:
+    def __init__(self, regex: "regex.Pattern[str]", walk: FolderWalk, report: _Report) -> None:
         self._regex = regex
         self._walk = walk
         self._report = report
@@ -158,7 +156,7 @@ class _Searcher:
         self.assumed: list[str] = []
         """Each file whose encoding was guessed, with the guess. Those that matched come first."""
 
-    def search_files(self, files: Iterator[Entry]) -> int:
+    def search_files(self, files: Iterator[DirEntry]) -> int:
         """Returns how many there were."""
         count = 0
         for entry in files:

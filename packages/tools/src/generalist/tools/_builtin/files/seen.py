@@ -12,10 +12,13 @@ from pathlib import Path
 from generalist.core import Extension, Message, Model, ToolCall, ToolError, TurnEnded, UserMessage
 from generalist.core._internal import Report
 from generalist.host.ledger import make_private_folder
-from generalist.tools._builtin.files import intents
-from generalist.tools._builtin.files.intents import Intent
+from generalist.tools._builtin.call_paths import (
+    FileUse,
+    files_used_by_command,
+    files_used_by_script,
+)
 from generalist.tools._builtin.files.paths import locate
-from generalist.tools._builtin.files.reading import current_version
+from generalist.tools._builtin.files.text import current_version
 
 _MOST_FILES = 5_000
 _SECONDS_KEPT = 30 * 24 * 3600
@@ -25,7 +28,7 @@ _SECONDS_KEPT = 30 * 24 * 3600
 class _Running:
     """A command or script of the agent's that has begun."""
 
-    intent: Intent
+    intent: FileUse
     stale: set[str] = field(default_factory=set)
     """The files that somebody else had changed before it began."""
 
@@ -67,7 +70,7 @@ class SeenFiles(Extension):
     @asynccontextmanager
     async def during_command(self, command: str, folder: str) -> AsyncIterator[None]:
         """What the command plainly sets out to change is not news to the model."""
-        running = await self._begin(intents.of_command(command, self._cwd / folder))
+        running = await self._begin(files_used_by_command(command, self._cwd / folder))
         try:
             yield
         finally:
@@ -77,7 +80,7 @@ class SeenFiles(Extension):
         if call.name != "python":
             return None
         code = str(call.arguments.get("code", ""))
-        running = await self._begin(intents.of_script(code, self._cwd))
+        running = await self._begin(files_used_by_script(code, self._cwd))
 
         async def end() -> str:
             await self._end(running)
@@ -106,7 +109,7 @@ class SeenFiles(Extension):
             await asyncio.to_thread(record.unlink, missing_ok=True)
         return ""
 
-    async def _begin(self, intent: Intent) -> _Running:
+    async def _begin(self, intent: FileUse) -> _Running:
         await self._note_as_they_are(intent.reads)
         running = _Running(intent)
         if owned := self._owned_by(running):

@@ -1,11 +1,23 @@
 """Lines, line ends and byte-order marks."""
 
+import hashlib
+import io
+import os
 import re
+import stat
+from dataclasses import dataclass
 from itertools import takewhile
+from pathlib import Path
+
+from generalist.core import Image, ToolError
+from generalist.core._internal import Encoding, detect_encoding
 
 BOM = "\ufeff"
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
+MOST_TEXT = 32 * 2**20
+_SAMPLE = 8_000
+_BLOCK = 2**20
 
 
 def split_mark(text: str) -> tuple[str, str]:
@@ -43,3 +55,162 @@ def as_seen(text: str) -> str:
     """Text as a model sees and quotes it: LF line ends, and U+FFFD for a byte that is not text."""
     text = text.replace("\r\n", "\n")
     return text if text.isascii() else _STRAY_BYTE.sub("\ufffd", text)
+
+
+def require_regular(path: str | Path, status: os.stat_result) -> None:
+    if stat.S_ISDIR(status.st_mode):
+        raise ToolError(f"{path} is a folder. Name a file; list_directory shows what is in it.")
+    if not stat.S_ISREG(status.st_mode):
+        raise ToolError(f"{path} is a pipe, socket or device, not a regular file. Use bash.")
+
+
+def open_bytes(path: str | Path) -> io.BufferedReader:
+    # Merely opening a device can have effects, so look first.
+    require_regular(path, os.stat(path))  # noqa: PTH116
+    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+
+
+def version_of(data: bytes) -> str:
+    """What tells one content of a file from another."""
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def current_version(path: Path) -> str:
+    """That of a file too large to edit is its size and time, so that it need not all be read."""
+    with open_bytes(path) as file:
+        status = os.fstat(file.fileno())
+        if status.st_size > MOST_TEXT:
+            return f"{status.st_size}@{status.st_mtime_ns}"
+        return version_of(_read_start(file))
+
+
+@dataclass(frozen=True, slots=True)
+class TextFile:
+    """The bytes of a text file, up to 32 MiB of them. Every tool judges its encoding by those."""
+
+    path: str | Path
+    data: bytes = b""
+    encoding: Encoding = Encoding()  # noqa: RUF009 (it is frozen)
+
+    @classmethod
+    def read(cls, path: str | Path) -> "TextFile":
+        """Refuses a binary file."""
+        with open_bytes(path) as file:
+            start = file.peek(_SAMPLE)[:_SAMPLE]
+            is_binary = b"\0" in start and not detect_encoding(start)
+            data = start if is_binary else _read_start(file)
+        # The start of a larger file may end in the middle of a character.
+        end = data.rfind(b"\n") + 1 if len(data) > MOST_TEXT else 0
+        if not (encoding := detect_encoding(data[: end or None])):
+            raise ToolError(f"{path} is a binary file. {_remedy(start)}")
+        return cls(path, data, encoding)
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.data) <= MOST_TEXT
+
+    @property
+    def version(self) -> str:
+        return version_of(self.data) if self.is_whole else current_version(Path(self.path))
+
+    @property
+    def has_cr_ends(self) -> bool:
+        if self.encoding.errors == "surrogateescape":
+            return b"\n" not in self.data and b"\r" in self.data
+        return has_cr_ends(self.data.decode(self.encoding.codec, "replace"))
+
+    def text(self) -> str:
+        """All of a file that is about to be changed, exactly."""
+        if not self.is_whole:
+            raise ToolError(f"{self.path} is over 32 MiB, too large to edit. Stream it in Python.")
+        return self.data.decode(self.encoding.codec, self.encoding.errors)
+
+    def open(self) -> io.TextIOWrapper:
+        """All of its text. Line ends are left alone, but if each is a CR they come as LF."""
+        source = io.BytesIO(self.data) if self.is_whole else open_bytes(self.path)
+        newline = None if self.has_cr_ends else "\n"
+        return io.TextIOWrapper(source, self.encoding.codec, self.encoding.errors, newline)
+
+    def remarks(self, name: str) -> list[str]:
+        if not self.encoding.is_assumed:
+            return []
+        return [f"{name} is not UTF-8. It was taken to be {self.encoding.name}, and stays so."]
+
+
+def _read_start(file: io.BufferedReader) -> bytes:
+    """One byte more than can be edited. Asking for that much at once would allocate it all."""
+    data = file.read(_BLOCK)
+    return data + file.read(MOST_TEXT + 1 - _BLOCK) if len(data) == _BLOCK else data
+
+
+def _remedy(start: bytes) -> str:
+    try:
+        Image.from_bytes(start)
+    except ValueError:
+        return "Use bytes in Python, or bash."
+    return "It is an image: use view_image to look at it."
+
+
+def read_image(path: Path, name: str) -> Image:
+    with open_bytes(path) as file:
+        content = file.read(Image.MOST_BYTES + 1)
+    try:
+        return Image.from_bytes(content, name)
+    except ValueError as error:
+        raise ToolError(f"Cannot show {name}: {error}.") from None
+
+
+def read_lines(source: TextFile, offset: int | None, limit: int | None) -> tuple[str, bool]:
+    """The lines, as `TextFile.open` gives them, and whether they are the whole file."""
+    if offset is not None and offset < 1:
+        raise ToolError(f"offset is a line number, and the first line is 1, not {offset}.")
+    if limit is not None and limit < 1:
+        raise ToolError(f"limit is a number of lines, and must be 1 or more, not {limit}.")
+    with source.open() as file:
+        text = _skip_to(file, offset or 1)
+        ends = text.count("\n")
+        blocks = [text]
+        size = len(text)
+        while size <= MOST_TEXT and not (limit and ends >= limit) and (block := file.read(_BLOCK)):
+            blocks.append(block)
+            size = size + len(block)
+            ends = ends + block.count("\n")
+        is_whole = (offset or 1) == 1 and not file.read(1)
+    text = "".join(blocks)
+    if limit and ends >= limit:
+        text = text[: _after_line(text, limit)]
+    if len(text) > MOST_TEXT:
+        raise ToolError(
+            f"That is over 32 MiB of {source.path}. "
+            "Read fewer lines with offset and limit, or use grep."
+        )
+    return text, is_whole and len(text) == size
+
+
+def numbered(text: str, first: int) -> str:
+    """The text with each line's number before it, as `cat -n` shows it."""
+    lines = split_lines(text.removeprefix(BOM))
+    return "".join(f"{number:>6}\t{line}" for number, line in enumerate(lines, first))
+
+
+def _skip_to(file: io.TextIOWrapper, offset: int) -> str:
+    """Read as far as line `offset`, and return whatever was read from its start onwards."""
+    line = 1
+    last = "\n"
+    while block := file.read(_BLOCK):
+        ends = block.count("\n")
+        if line + ends >= offset and (rest := block[_after_line(block, offset - line) :]):
+            return rest
+        line = line + ends
+        last = block[-1]
+    if offset > 1:
+        count = line - (last == "\n")
+        raise ToolError(f"offset {offset} is past the end: the file has {count} lines.")
+    return ""
+
+
+def _after_line(text: str, number: int) -> int:
+    position = 0
+    for _ in range(number):
+        position = text.index("\n", position) + 1
+    return position

@@ -11,8 +11,8 @@ from generalist.core import Tool, ToolContext, ToolError, ToolSpec, tool
 from generalist.core._internal import clip
 from generalist.host.git import git_command
 from generalist.host.sandbox.sandbox import confinement, hide_pattern
-from generalist.tools._builtin.files.screen import Screen, denied_paths
-from generalist.tools._builtin.programs.runner import Finished, Runner
+from generalist.tools._builtin.files.paths import PathFilter, denied_paths
+from generalist.tools._builtin.programs.runner import ProgramResult, ProgramRunner
 
 _TIMEOUT = 60
 # To look inside a submodule is to run git there, under that repository's own configuration.
@@ -24,11 +24,11 @@ _PLAIN_DIFF = (
 _PLAIN_LOG = ("--no-color", "--no-show-signature", "--date=short", "--format=%h %ad %an: %s")
 
 
-class Git:
+class GitTools:
     NAMES = ("git_status", "git_diff", "git_log")
     REMEDY = "It needs git on the PATH: `apt install git` or `brew install git`."
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: ProgramRunner) -> None:
         self.program = runner.find("git")
         self._runner = runner
 
@@ -93,7 +93,7 @@ class Git:
         denied = denied_paths(context, ToolSpec("git_diff", "", {}, family="git"))
         if not (hidden or denied):
             return []
-        screen = Screen(hidden, denied)
+        screen = PathFilter(hidden, denied)
         root = os.fsdecode((await self._run(folder, ["rev-parse", "--show-toplevel"])).output)
         listing = ["diff", *_PLAIN_DIFF, "--name-only", "-z", "--no-renames", "--no-relative"]
         listing += ["--cached", *selection] if staged else selection
@@ -101,7 +101,7 @@ class Git:
         if found.cut:
             raise ToolError("Too many files have changed to check. Narrow it to a path.")
         names = os.fsdecode(found.output).split("\0")[:-1]
-        left_out = [name for name in names if not screen.lets_through(f"{root[:-1]}/{name}")]
+        left_out = [name for name in names if not screen.allows(f"{root[:-1]}/{name}")]
         for remark in screen.remarks:
             context.remark(remark)
         return [f":(top,exclude,literal){name}" for name in left_out]
@@ -119,7 +119,7 @@ class Git:
         # Unlike -c, this takes a name that has `=` in it.
         return [f"--config-env={key}=GENERALIST_EMPTY" for key in keys if key.startswith("filter.")]
 
-    async def _run(self, folder: str, arguments: Sequence[str]) -> Finished:
+    async def _run(self, folder: str, arguments: Sequence[str]) -> ProgramResult:
         git = git_command(self.program, folder)
         try:
             finished = await self._runner.run([*git, *arguments], _TIMEOUT)

@@ -15,7 +15,7 @@ _MOST_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)
-class Finished:
+class ProgramResult:
     """What a program printed, on both streams. `cut` means that it was ended for saying more."""
 
     status: int
@@ -35,7 +35,7 @@ class Finished:
         return f"{lines}[Cut at {_MOST_BYTES:,} bytes. Ask for less.]"
 
 
-class Runner:
+class ProgramRunner:
     """Runs programs in the project folder, with no shell and no input."""
 
     def __init__(self, surroundings: Surroundings) -> None:
@@ -51,7 +51,7 @@ class Runner:
 
     async def run(
         self, command: Sequence[str], timeout: float, *, outside: bool = False
-    ) -> Finished:
+    ) -> ProgramResult:
         """Raises `TimeoutError` once the program has been ended for taking too long."""
         pipe = Pipe()
         try:
@@ -73,7 +73,7 @@ class Runner:
                 await child.end()
             pipe.close()
         status = await asyncio.shield(child.exited)
-        return Finished(status, bytes(output[:_MOST_BYTES]), cut=len(output) > _MOST_BYTES)
+        return ProgramResult(status, bytes(output[:_MOST_BYTES]), cut=len(output) > _MOST_BYTES)
 
     async def aclose(self) -> None:
         family = self._family

@@ -1,9 +1,16 @@
 """Reading the secrets of a dotenv file, in whichever dialect, and however broken it is."""
 
+import os
 import re
-from collections.abc import Iterator
+import stat
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
 
 from generalist.core._internal import Secret, secrets_in
+from generalist.tools._builtin.watching.events import FolderEvents
 
 _FILE_NAME = re.compile(r"(^|\.)env(rc)?($|[._~-])|^\.flaskenv$", re.IGNORECASE)
 _EXAMPLE_OR_CODE = (
@@ -21,6 +28,12 @@ _REST_OF_LINE = re.compile(r"[^\r\n]*")
 _ESCAPE = re.compile(r"""\\([nrt"'\\$])""")
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
 _DEFAULT = re.compile(r"\$\{\w+:?-([^{}]*)\}")
+_SKIPPED = frozenset({".git", "node_modules", "__pycache__", ".mypy_cache", ".ruff_cache"})
+# A virtualenv, a conda environment, and a build folder such as Cargo's.
+_LIBRARY_MARKS = frozenset({"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"})
+_MOST_FOLDERS = 10_000
+_FIRST_LOOK_ENTRIES = 2_000
+_SETTLED_NANOSECONDS = 2_000_000_000
 
 
 def is_dotenv(name: str) -> bool:
@@ -53,3 +66,108 @@ def _values(text: str) -> Iterator[tuple[str, str]]:
         written = re.split(r"(?:^|\s)#", line[0] if line else "")[0].strip(" \t\"'`")
         default = _DEFAULT.fullmatch(written)
         yield name, default[1] if default else written
+
+
+class _FolderState(NamedTuple):
+    inode: int
+    changed: int | None
+    """When a name in it last changed, unless so lately that another change could get that time."""
+
+
+def _state_of(folder: str) -> _FolderState | None:
+    try:
+        status = os.lstat(folder)
+    except OSError:
+        return None
+    if not stat.S_ISDIR(status.st_mode):
+        return None
+    is_settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NANOSECONDS
+    return _FolderState(status.st_ino, status.st_ctime_ns if is_settled else None)
+
+
+class DotenvFinder:
+    """Shallow folders come before deep ones, and links to folders are not followed. It blocks."""
+
+    def __init__(self, root: Path, cwd: Path) -> None:
+        self._root = os.path.realpath(root)
+        self._cwd = Path(os.path.realpath(cwd))
+        self._events: FolderEvents | None = None
+        self._folders: dict[str, _FolderState] = {}
+        # On macOS, looking into the folders of a home directory sets off privacy prompts.
+        self._is_home = Path(os.path.realpath(Path("~").expanduser())).is_relative_to(self._root)
+
+    def first_look(self) -> list[str]:
+        """Those near the root and on the way to the working directory, in about a millisecond."""
+        way = [str(each) for each in (self._cwd, *self._cwd.parents)]
+        queue = deque(each for each in way if Path(each).is_relative_to(self._root))
+        required = len(queue)
+        seen: set[str] = set()
+        found: list[str] = []
+        entries = 0
+        while queue and (len(seen) < required or entries < _FIRST_LOOK_ENTRIES):
+            if (folder := queue.popleft()) not in seen:
+                seen.add(folder)
+                files, subfolders, count = self._list(folder)
+                found += files
+                queue += subfolders
+                entries += count + 10  # Opening a folder costs about as much as ten entries.
+        return found
+
+    @property
+    def has_looked(self) -> bool:
+        """Whether the reading of every folder has begun."""
+        return self._events is not None
+
+    def is_current(self) -> bool:
+        """A quick test that `look_again` would find nothing."""
+        return self._events is not None and self._events.is_quiet()
+
+    def look_again(self) -> list[str]:
+        """Those in the folders that are new or have changed. The first call reads every folder."""
+        if self._events is None:
+            self._events = FolderEvents()
+            return self._read([self._root], self._events)
+        return self._read(self._events.take_changed(), self._events)
+
+    def close(self) -> None:
+        if self._events:
+            self._events.close()
+
+    def _read(self, folders: Iterable[str], events: FolderEvents) -> list[str]:
+        found: list[str] = []
+        queue = deque(folders)
+        while queue:
+            folder = queue.popleft()
+            before = self._folders.get(folder)
+            if before is None and len(self._folders) >= _MOST_FOLDERS:
+                continue
+            events.watch(folder)  # First, so that nothing can happen unseen between the two.
+            state = _state_of(folder)
+            if state is None:
+                self._folders.pop(folder, None)
+                events.forget(folder)
+            elif state != before or state.changed is None:
+                self._folders[folder] = state
+                files, subfolders, _ = self._list(folder)
+                found += files
+                # A folder that was replaced has other subfolders, even if their names are known.
+                is_same = before is not None and before.inode == state.inode
+                queue += (each for each in subfolders if not (is_same and each in self._folders))
+        return found
+
+    def _list(self, folder: str) -> tuple[list[str], list[str], int]:
+        """A folder's dotenv files, the subfolders to look into, and how many entries it has."""
+        try:
+            with os.scandir(folder) as listing:
+                entries = list(listing)
+            subfolders = [each for each in entries if each.is_dir(follow_symlinks=False)]
+        except OSError:
+            return [], [], 0
+        is_library = folder != self._root and any(each.name in _LIBRARY_MARKS for each in entries)
+        if is_library or self._is_home:
+            subfolders = []
+        return (
+            [each.path for each in entries if is_dotenv(each.name)],
+            [each.path for each in subfolders if each.name not in _SKIPPED],
+            len(entries),
+        )

@@ -9,10 +9,14 @@ from pathlib import Path
 from generalist.core import Extension, Redactor, ToolCall, ToolError, ToolSpec, UserMessage
 from generalist.core._internal import SecretGuard
 from generalist.host.sandbox.sandbox import Sandbox
-from generalist.tools._builtin.secrets import calls
-from generalist.tools._builtin.secrets.dotenv import dotenv_secrets, is_dotenv
+from generalist.tools._builtin.call_paths import (
+    plain_targets,
+    possible_paths,
+    text_of,
+    written_text,
+)
+from generalist.tools._builtin.secrets.dotenv import DotenvFinder, dotenv_secrets, is_dotenv
 from generalist.tools._builtin.secrets.files import SecretFile, adds_masked_secret, signature_of
-from generalist.tools._builtin.secrets.finding import DotenvFinder
 
 _MOST_WORDS = 500
 _MOST_OTHER_FILES = 100
@@ -74,7 +78,7 @@ class ProjectSecrets(Extension, SecretGuard):
         if prompt:
             shown = (each for each in prompt.attachments if Redactor.MASK in each.text)
             for attachment in shown:
-                self._follow_others([attachment.name, *calls.possible_paths(attachment.name)])
+                self._follow_others([attachment.name, *possible_paths(attachment.name)])
 
     async def run(
         self,
@@ -87,12 +91,12 @@ class ProjectSecrets(Extension, SecretGuard):
     ) -> object:
         may_write = not (spec.reads or spec.harmless)
         if not for_script:
-            self._follow_named_dotenvs(calls.text_of(call))
+            self._follow_named_dotenvs(text_of(call))
             self._read_changed()
             await self._look_for_new()
         elif isinstance(path := call.arguments.get("path"), str):
             self._follow_dotenvs(self._paths([path] if is_dotenv(Path(path).name) else []))
-        if may_write and Redactor.MASK in (text := calls.written_text(call)):
+        if may_write and Redactor.MASK in (text := written_text(call)):
             self._refuse_mask(call, text)
         if for_script:  # The script's own call looks at the files when it ends.
             return await run()
@@ -126,7 +130,7 @@ class ProjectSecrets(Extension, SecretGuard):
     ) -> str:
         """Learn what a call has changed. Returns what the model must be told of it."""
         problem = self._restore(before or {})
-        self._follow_named_dotenvs(calls.text_of(call))
+        self._follow_named_dotenvs(text_of(call))
         self._read_changed()
         await self._look_for_new()
         if before is not None and not problem:
@@ -134,11 +138,11 @@ class ProjectSecrets(Extension, SecretGuard):
         if Redactor.MASK in (shown := self._redactor.mask(output)):
             # The lines of a search start with the names of their files.
             lines = [line[:300] for line in shown.splitlines() if Redactor.MASK in line]
-            self._follow_others(calls.possible_paths("\n".join([calls.text_of(call), *lines])))
+            self._follow_others(possible_paths("\n".join([text_of(call), *lines])))
         return problem
 
     def _refuse_mask(self, call: ToolCall, text: str) -> None:
-        for name in calls.plain_targets(call):
+        for name in plain_targets(call):
             [path] = self._paths([name])
             if is_dotenv(Path(path).name):
                 self._follow_dotenvs([path])
@@ -149,7 +153,7 @@ class ProjectSecrets(Extension, SecretGuard):
                 raise ToolError(
                     f"Not run: it would put a mask for a secret in {name}. {_COPYING_ADVICE}"
                 )
-        self._follow_others([*calls.plain_targets(call), *calls.possible_paths(text)])
+        self._follow_others([*plain_targets(call), *possible_paths(text)])
 
     def _restore(self, before: Mapping[str, SecretFile | None]) -> str:
         problems = []
@@ -210,7 +214,7 @@ class ProjectSecrets(Extension, SecretGuard):
     def _follow_named_dotenvs(self, text: str) -> None:
         """These may be outside the project, or in a folder that is not searched."""
         if "env" in text:
-            words = [word for word in calls.possible_paths(text) if "env" in word]
+            words = [word for word in possible_paths(text) if "env" in word]
             names = [word for word in words if is_dotenv(word.rpartition("/")[2])]
             self._follow_dotenvs(self._paths(names[:_MOST_WORDS]))
 

@@ -1,23 +1,28 @@
 """Finding the errors that a call has brought into the files that it changed."""
 
 import asyncio
+import json
 import os
 import re
+import sys
 import tempfile
+import tomllib
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
 
 from generalist.core import ToolError
-from generalist.core._internal import clip
+from generalist.core._internal import Settings, clip, decode, one_line
 from generalist.host.sandbox.sandbox import shared_folder
-from generalist.tools._builtin.programs.git import Git
-from generalist.tools._builtin.programs.runner import Runner
-from generalist.tools._builtin.workspace.index import Change, read_start
-from generalist.tools._builtin.workspace.names import quoted, relative
-from generalist.tools._builtin.workspace.settings import CheckSettings
-from generalist.tools._builtin.workspace.syntax import SUFFIXES, syntax_error
+from generalist.tools._builtin.programs.git import GitTools
+from generalist.tools._builtin.programs.runner import ProgramRunner
+from generalist.tools._builtin.watching.index import IndexChange, read_start
+from generalist.tools._builtin.workspace.reports import quoted, relative
 
 _LARGEST_FILE = 1024 * 1024
 _MOST_FILES = 100
@@ -25,24 +30,47 @@ _MOST_COMMANDS = 10
 _MOST_PROBLEMS = 5
 _COMMAND_SECONDS = 20
 _LONGEST_OUTPUT = 800
+_SUFFIXES = (".py", ".pyi", ".json", ".toml")
+_NAME_FOR_COMPILER = "<changed file>"
+# The programs that read these allow comments in them.
+_JSON_WITH_COMMENTS = re.compile(
+    r"([jt]sconfig[^/]*|\.vscode/[^/]*|devcontainer|\.eslintrc|deno|biome)\.json$"
+)
 
 
-class Checker:
+def _has_both_parts(check: str) -> str:
+    pattern, _, command = check.partition(":")
+    if not (pattern.strip() and command.strip()):
+        raise ValueError('write each as "GLOB: COMMAND", as in "*.js: node --check"')
+    return check
+
+
+class CheckSettings(Settings):
+    """The `[checks]` section."""
+
+    commands: tuple[Annotated[str, AfterValidator(_has_both_parts)], ...] = Field(
+        default=(),
+        description="Checks for files that a call changed, as in `*.js: node --check`. "
+        "The file's path is added to the command.",
+    )
+
+
+class ErrorChecker:
     """An error is new unless the file had the same one before, on whatever line."""
 
-    def __init__(self, root: str, cwd: str, settings: CheckSettings, runner: Runner) -> None:
+    def __init__(self, root: str, cwd: str, settings: CheckSettings, runner: ProgramRunner) -> None:
         self._root = root
         self._cwd = cwd
         self._runner = runner
         parts = (check.partition(":") for check in settings.commands)
         self._commands = [(pattern.strip(), command.strip()) for pattern, _, command in parts]
 
-    async def new_problems(self, changes: Sequence[Change]) -> list[str]:
+    async def new_problems(self, changes: Sequence[IndexChange]) -> list[str]:
         """A few lines for each file. A command takes the place of the built-in check."""
         present = [each for each in changes if each.after and not each.path.endswith("/")]
         commands = {each.path: self._command_for(each.path) for each in present}
         by_command = [each for each in present if commands[each.path]]
-        by_parser = [c for c in present if c.path.endswith(SUFFIXES) and not commands[c.path]]
+        by_parser = [c for c in present if c.path.endswith(_SUFFIXES) and not commands[c.path]]
         problems = [await self._parse(each) for each in by_parser[:_MOST_FILES]]
         problems += [await self._run(commands[c.path], c) for c in by_command[:_MOST_COMMANDS]]
         problems = [problem for problem in problems if problem]
@@ -57,17 +85,17 @@ class Checker:
         name = os.path.relpath(path, self._root)
         return next((run for pattern, run in self._commands if fnmatchcase(name, pattern)), "")
 
-    async def _parse(self, change: Change) -> str:
+    async def _parse(self, change: IndexChange) -> str:
         error = await asyncio.to_thread(_error_now, change.path)
         if not error:
             return ""
         if earlier := await self._earlier_content(change):
-            earlier_error = await asyncio.to_thread(syntax_error, change.path, earlier)
+            earlier_error = await asyncio.to_thread(_syntax_error, change.path, earlier)
             if _without_numbers(earlier_error) == _without_numbers(error):
                 return ""
         return f"Syntax error in {quoted(relative(change.path, self._cwd))}, {error}"
 
-    async def _run(self, command: str, change: Change) -> str:
+    async def _run(self, command: str, change: IndexChange) -> str:
         name = relative(change.path, self._cwd)
         complaint = await self._complaint(command, change.path)
         if not complaint:
@@ -93,20 +121,46 @@ class Checker:
         said = finished.text.replace(path, Path(path).name).strip()
         return (said or f"exit code {finished.status}") if finished.status else ""
 
-    async def _earlier_content(self, change: Change) -> bytes | None:
+    async def _earlier_content(self, change: IndexChange) -> bytes | None:
         """In a project too large to keep in memory, Git's copy is the nearest that there is."""
         if change.before is None or change.before.content is not None:
             return change.before.content if change.before else None
         with suppress(ToolError):
-            return await Git(self._runner).staged_content(relative(change.path, self._cwd))
+            return await GitTools(self._runner).staged_content(relative(change.path, self._cwd))
         return None
 
 
 def _error_now(path: str) -> str:
     content = read_start(path, _LARGEST_FILE + 1)
     is_fit = content is not None and len(content) <= _LARGEST_FILE
-    return syntax_error(path, content or b"") if is_fit else ""
+    return _syntax_error(path, content or b"") if is_fit else ""
 
 
 def _without_numbers(error: str) -> str:
     return re.sub(r"\d+", "", error)
+
+
+def _syntax_error(path: str, content: bytes) -> str:
+    """What is wrong with a file of one of the `_SUFFIXES`, or an empty string."""
+    try:
+        if path.endswith((".py", ".pyi")):
+            _compile(content)
+        elif path.endswith(".toml"):
+            tomllib.loads(decode(content) or "")
+        elif content.strip() and not _JSON_WITH_COMMENTS.search(path):
+            json.loads(decode(content) or "")
+    except SyntaxError as error:
+        # The project's own Python may be newer than ours, and so accept more.
+        version = f"{sys.version_info.major}.{sys.version_info.minor}"
+        return one_line(f"line {error.lineno}: {error.msg} (by Python {version})", 300)
+    except ValueError as error:
+        return one_line(str(error), 300)
+    except (RecursionError, MemoryError):
+        return ""  # It is nested too deeply for us to tell.
+    return ""
+
+
+def _compile(source: bytes) -> None:
+    # The compiler's warnings would be printed over the user's screen.
+    warnings.filterwarnings("ignore", module=_NAME_FOR_COMPILER)
+    compile(source, _NAME_FOR_COMPILER, "exec", dont_inherit=True)

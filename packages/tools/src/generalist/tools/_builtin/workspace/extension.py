@@ -2,10 +2,11 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import takewhile
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from generalist.core import (
     Attachment,
@@ -23,24 +24,32 @@ from generalist.core import (
 from generalist.core._internal import Report
 from generalist.host.processes.environment import child_environment
 from generalist.host.sandbox.sandbox import hide_pattern
-from generalist.tools._builtin.files.drafts import remove_abandoned_drafts
-from generalist.tools._builtin.files.screen import Screen
-from generalist.tools._builtin.programs.git import Git
-from generalist.tools._builtin.programs.runner import Runner
-from generalist.tools._builtin.workspace import glimpses, overview
-from generalist.tools._builtin.workspace.checking import Checker
-from generalist.tools._builtin.workspace.edits import UntriedEdits
-from generalist.tools._builtin.workspace.index import Change, FileIndex, Recording
-from generalist.tools._builtin.workspace.names import quoted, relative, some_of
-from generalist.tools._builtin.workspace.reports import summarise
-from generalist.tools._builtin.workspace.settings import CheckSettings
+from generalist.tools._builtin.files.paths import PathFilter
+from generalist.tools._builtin.files.writing import remove_abandoned_drafts
+from generalist.tools._builtin.programs.git import GitTools
+from generalist.tools._builtin.programs.runner import ProgramRunner
+from generalist.tools._builtin.watching.index import ChangeRecording, FileIndex, IndexChange
+from generalist.tools._builtin.workspace import overview, reports
+from generalist.tools._builtin.workspace.checking import CheckSettings, ErrorChecker
+from generalist.tools._builtin.workspace.reports import quoted, relative, some_of, summarise
 from generalist.tools._surroundings import Surroundings
 
 _HEADING = "The working directory, as it is now:"
 _LISTING_CHARACTERS = 2_000
 _SMALL_LISTING_CHARACTERS = 700
 _GIT_SECONDS = 1.0
-_MOST_GLIMPSES = 3
+_MOST_PREVIEWS = 3
+_CODE_SUFFIXES = re.compile(
+    r"\.(py|pyx|[cm]?[jt]sx?|vue|svelte|rs|go|java|kts?|scala|swift|c|cc|cpp|cxx|h|hpp|cs|fs|m|rb"
+    r"|php|pl|lua|sh|bash|zsh|ex|exs|erl|hs|ml|clj|dart|zig|jl|R)$"
+)
+_LOOKS_OR_EDITS = re.compile(
+    r"cat|cd|chmod|cp|diff|echo|find|git|grep|head|ls|mkdir|mv|nl|patch|printf|pwd|rg|rm|sed|sort"
+    r"|tail|tee|touch|wc|xargs"
+)
+_HERE_DOCUMENT = re.compile(r"<<-?\s*(['\"]?)(\w+)\1.*?^\s*\2$", re.DOTALL | re.MULTILINE)
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
+_RUNS_CODE = re.compile(r"\b(subprocess\.\w+|os\.system|runpy\.\w+|exec|reload|\w+test\.main)\(")
 
 
 class Workspace(Extension):
@@ -67,17 +76,17 @@ class Workspace(Extension):
         self._gate = gate
         self._available = available
         self._kernel = kernel
-        self._runner = Runner(surroundings)
-        self._checker = Checker(
+        self._runner = ProgramRunner(surroundings)
+        self._checker = ErrorChecker(
             str(self._root), str(self._cwd), checks or CheckSettings(), self._runner
         )
         self._index = FileIndex(self._root)
         self._first_reading: asyncio.Future[None] | None = None
         self._clearing: asyncio.Future[None] | None = None
-        self._edits = UntriedEdits()
+        self._edits = _UntriedEdits()
 
     async def turn_started(self, prompt: UserMessage | None) -> None:
-        self._edits = UntriedEdits()
+        self._edits = _UntriedEdits()
         if self._clearing is None:
             loop = asyncio.get_running_loop()
             self._clearing = loop.run_in_executor(None, remove_abandoned_drafts, self._root)
@@ -146,7 +155,7 @@ class Workspace(Extension):
             return "It is not in a Git repository."
         try:
             async with asyncio.timeout(_GIT_SECONDS):
-                status = await Git(self._runner).git_status()
+                status = await GitTools(self._runner).git_status()
         except (TimeoutError, ToolError):
             return "It is in a Git repository."
         is_hidden = await asyncio.to_thread(self._hiding, "list_directory")
@@ -154,20 +163,20 @@ class Workspace(Extension):
 
     async def _starts_of_files(self, prompt: str) -> tuple[Attachment, ...]:
         starts = []
-        for name in await asyncio.to_thread(list, glimpses.named_files(prompt, self._cwd)):
+        for name in await asyncio.to_thread(list, reports.named_files(prompt, self._cwd)):
             path = self._cwd / name
-            if await self._may_show(path) and (text := glimpses.start_of(path)):
+            if await self._may_show(path) and (text := reports.start_of(path)):
                 starts.append(Attachment("file", name, text))
-            if len(starts) == _MOST_GLIMPSES:
+            if len(starts) == _MOST_PREVIEWS:
                 break
         return tuple(starts)
 
-    async def _report(self, call: ToolCall, model: Model, recording: Recording) -> str:
+    async def _report(self, call: ToolCall, model: Model, recording: ChangeRecording) -> str:
         await self._refresh()
         changes = recording.changes()
         self._edits.note_call(call, changes)
         lines = [f"[{summarise(changes, self._index.unwatched, str(self._cwd))}]"]
-        if model.is_small and len(changes) <= _MOST_GLIMPSES:
+        if model.is_small and len(changes) <= _MOST_PREVIEWS:
             lines += [await self._show_change(change) for change in changes]
         if changes:
             # What a check says of a file may quote it.
@@ -176,8 +185,8 @@ class Workspace(Extension):
             lines += (f"[{problem}]" for problem in await self._checker.new_problems(shown))
         return "\n".join(filter(None, lines))
 
-    async def _show_change(self, change: Change) -> str:
-        text = await asyncio.to_thread(glimpses.difference, change)
+    async def _show_change(self, change: IndexChange) -> str:
+        text = await asyncio.to_thread(reports.difference, change)
         if not text or not await self._may_show(Path(change.path)):
             return ""
         name = quoted(relative(change.path, str(self._cwd)))
@@ -190,7 +199,7 @@ class Workspace(Extension):
 
     async def _may_show(self, path: Path) -> bool:
         call = self._allowed_call("read_file", str(path))
-        if call is None or not glimpses.is_ordinary(path, self._root):
+        if call is None or not reports.is_ordinary(path, self._root):
             return False
         if await asyncio.to_thread(lambda: self._hiding("read_file")(path.resolve())):
             return False
@@ -208,8 +217,8 @@ class Workspace(Extension):
     def _screening(self, tool: str) -> Callable[[Path], bool]:
         """Whether `hide` or a deny rule keeps a path from this tool."""
         spec = ToolSpec(tool, "", {})
-        screen = Screen(hide_pattern(self._sandbox), self._gate().rules.denied_paths(spec))
-        return lambda path: not screen.lets_through(os.path.normpath(path))
+        screen = PathFilter(hide_pattern(self._sandbox), self._gate().rules.denied_paths(spec))
+        return lambda path: not screen.allows(os.path.normpath(path))
 
     def _hiding(self, tool: str) -> Callable[[Path], bool]:
         """The same, or it is one of the private files that the sandbox would hide."""
@@ -217,3 +226,46 @@ class Workspace(Extension):
         anywhere = self._sandbox.hidden_paths() if self._sandbox else ()
         hidden = {path for path in anywhere if self._root in path.parents}
         return lambda path: is_screened(path) or not hidden.isdisjoint((path, *path.parents))
+
+
+class _UntriedEdits:
+    """Follows one turn. Where it is unclear whether something ran, it takes it that it did."""
+
+    def __init__(self) -> None:
+        self.paths: set[str] = set()
+        """The code that has been edited since anything ran."""
+        self._is_run_latest = False
+
+    def begin_call(self) -> None:
+        self._is_run_latest = False
+
+    def note_tool(self, call: ToolCall) -> None:
+        """A tool has run, for the model or for its script."""
+        if call.name in ("bash", "process_start"):
+            self._is_run_latest |= _runs_code(str(call.arguments.get("command", "")))
+        elif call.name in ("write_file", "edit_file", "patch_file"):
+            self._is_run_latest &= not _CODE_SUFFIXES.search(str(call.arguments.get("path", "")))
+
+    def note_call(self, call: ToolCall, changes: Sequence[IndexChange]) -> None:
+        """A call by the model has ended, with these changes."""
+        for change in changes:
+            if change.after is None:
+                self.paths.discard(change.path)
+            elif _CODE_SUFFIXES.search(change.path):
+                self.paths.add(change.path)
+        self.note_tool(call)
+        script = str(call.arguments.get("code", "")) if call.name == "python" else ""
+        if self._is_run_latest or _RUNS_CODE.search(script) or self._imports_edit(script):
+            self.paths.clear()
+
+    def _imports_edit(self, script: str) -> bool:
+        imported = re.findall(r"^\s*(?:from|import) (.*)", script, re.MULTILINE)
+        modules = set(re.findall(r"\w+", " ".join(imported)))
+        edited = (PurePath(path) for path in self.paths if path.endswith(".py"))
+        return any(modules & {path.stem, path.parent.name} for path in edited)
+
+
+def _runs_code(command: str) -> bool:
+    bare = _QUOTED.sub("", _HERE_DOCUMENT.sub("", command))
+    programs = re.findall(r"(?:^|[;|\n]|&&)\s*([^\s;|&]+)", bare)
+    return not all(map(_LOOKS_OR_EDITS.fullmatch, programs))

@@ -9,13 +9,14 @@ from collections.abc import Callable, Mapping
 from itertools import islice
 from pathlib import Path
 
-from generalist.tools._builtin.files.ignoring import Rules, is_ignored, rules_above, rules_in
-from generalist.tools._builtin.workspace.index import NEVER_MENTIONED, read_start
-from generalist.tools._builtin.workspace.names import quoted, relative, some_of
+from generalist.tools._builtin.files.ignoring import IgnoreRules, is_ignored, rules_above, rules_in
+from generalist.tools._builtin.watching.index import NEVER_MENTIONED, read_start
+from generalist.tools._builtin.workspace.reports import quoted, relative, some_of
 
 _MOST_FOLDERS = 60
 _MOST_IN_FOLDER = 2_000
 _MOST_CHANGED_FILES = 10
+_ACTIVE = ("VIRTUAL_ENV", "CONDA_PREFIX")
 
 
 def list_files(cwd: Path, room: int, is_hidden: Callable[[Path], bool]) -> str:
@@ -48,7 +49,7 @@ def list_files(cwd: Path, room: int, is_hidden: Callable[[Path], bool]) -> str:
     return some_of(sorted(listed), len(listed)) or "none"
 
 
-def _may_open(cwd: Path, name: str, rules: Rules) -> bool:
+def _may_open(cwd: Path, name: str, rules: IgnoreRules) -> bool:
     folder = cwd / name
     return (
         name.endswith("/")
@@ -60,8 +61,8 @@ def _may_open(cwd: Path, name: str, rules: Rules) -> bool:
 
 
 def _entries(
-    cwd: Path, folder: Path, outer: Rules, is_hidden: Callable[[Path], bool]
-) -> tuple[list[str], Rules]:
+    cwd: Path, folder: Path, outer: IgnoreRules, is_hidden: Callable[[Path], bool]
+) -> tuple[list[str], IgnoreRules]:
     try:
         with os.scandir(folder) as listing:
             paths = [
@@ -111,9 +112,6 @@ def describe_kernel(setting: str) -> str:
         return f"Your scripts run in {quoted(setting)}."
     version = f"{sys.version_info.major}.{sys.version_info.minor}"
     return f"Your scripts run in a separate Python {version}, without the project's packages."
-
-
-_ACTIVE = ("VIRTUAL_ENV", "CONDA_PREFIX")
 
 
 def _version(prefix: Path) -> str:

@@ -1,36 +1,163 @@
-"""The store's picture of the project as it now is, with a copy of each file that is covered."""
+"""Which of the project's paths may have changed, and which of them Git would keep."""
 
 import os
 import stat
 import time
 from collections.abc import Collection, Iterable
 from functools import cache
+from itertools import islice
+from pathlib import Path
 
-from generalist.tools._builtin.checkpoints.copies import Copies
-from generalist.tools._builtin.checkpoints.database import Database
-from generalist.tools._builtin.checkpoints.records import Records
+from generalist.tools._builtin.checkpoints.database import (
+    ChangeRecords,
+    CheckpointDatabase,
+    FileCopies,
+)
+from generalist.tools._builtin.checkpoints.restoring import TEMPORARY_NAME
 from generalist.tools._builtin.checkpoints.versions import (
-    Change,
-    Version,
+    FileChange,
+    FileVersion,
     from_text,
     is_same,
     to_text,
 )
-from generalist.tools._builtin.checkpoints.watching import Watcher
+from generalist.tools._builtin.files.ignoring import IgnoreRules, TrackedPaths, is_ignored, rules_in
+from generalist.tools._builtin.watching.index import ChangeRecording, FileIndex, read_start
 
+# These are looked at one by one, before and after each call.
+_MOST_TRACKED_BUT_UNWATCHED = 20_000
 LARGEST_UNTRACKED = 10 * 1024 * 1024
 _LARGEST_IGNORED = 256 * 1024
 _SECOND = 1_000_000_000
 
 
-class Mirror:
+class ProjectWatcher:
+    """A project that `is_too_wide`, such as a home directory, is not watched at all."""
+
+    def __init__(self, project: Path, *, is_too_wide: bool) -> None:
+        self._project = project
+        self._prefix = str(project).rstrip("/") + "/"
+        self._is_too_wide = is_too_wide
+        self._index: FileIndex | None = None
+        self._recording: ChangeRecording | None = None
+        self._unwatched: list[str] = []
+        self._rules: dict[str, IgnoreRules | None] = {}
+        self._tracked = TrackedPaths(project, project)
+        self._tracked_but_unwatched: set[str] = set()
+        self._git_index: tuple[int, int] | None = None
+
+    @property
+    def unwatched(self) -> list[str]:
+        """The folders in which a change would not be seen."""
+        return [self._prefix] if self._is_too_wide else self._unwatched
+
+    def start_over(self) -> None:
+        """Make every path news again."""
+        self.close()
+        if not self._is_too_wide:
+            self._index = FileIndex(self._project, keeps_content=False)
+            self._recording = self._index.record()
+            self._git_index = None
+
+    def take_news(self) -> tuple[set[str], bool]:
+        """The paths to look at again, and whether what Git keeps may have changed."""
+        if not (self._index and self._recording):
+            return set(), False
+        self._index.refresh()
+        recording = self._recording
+        self._recording = self._index.record()
+        paths = {self.name_of(change.path) for change in recording.changes()}
+        unwatched = [self.name_of(f"{folder}/") or "./" for folder in self._index.unwatched]
+        paths.update(set(unwatched) ^ set(self._unwatched))
+        git_index = _stamp(f"{self._git_folder()}/index")
+        has_new_rules = (
+            git_index != self._git_index
+            or unwatched != self._unwatched
+            or any(path.endswith(".gitignore") for path in paths)
+        )
+        self._unwatched = unwatched
+        self._git_index = git_index
+        if has_new_rules:
+            self._rules.clear()
+            self._tracked = TrackedPaths(self._project, self._project)
+            missed = (path for path in self._tracked if not self._is_indexed(path))
+            self._tracked_but_unwatched = set(islice(missed, _MOST_TRACKED_BUT_UNWATCHED))
+        paths = {path for path in paths if not path.endswith(TEMPORARY_NAME)} - {"./"}
+        return paths | self._tracked_but_unwatched, has_new_rules
+
+    def watches(self, path: str) -> bool:
+        return path in self._tracked_but_unwatched or self._is_indexed(path)
+
+    def is_tracked(self, path: str) -> bool:
+        return not path.startswith("/") and self._prefix + path in self._tracked
+
+    def is_ignored(self, path: str) -> bool:
+        """Whether Git would leave this file out. One that is not watched counts as ignored."""
+        if not self.watches(path):
+            return True
+        rules = self._rules_for(path.rpartition("/")[0])
+        is_matched = rules is None or is_ignored(rules, self._prefix + path, is_folder=False)
+        return is_matched and not self.is_tracked(path)
+
+    def is_in_plain_folder(self, path: str) -> bool:
+        """Whether the folder that holds a file is watched, and not ignored."""
+        return self.watches(path) and self._rules_for(path.rpartition("/")[0]) is not None
+
+    def branch(self) -> str:
+        head = read_start(f"{self._git_folder()}/HEAD", 1_000) or b""
+        return head.decode(errors="replace").strip()
+
+    def name_of(self, absolute: str) -> str:
+        return absolute.removeprefix(self._prefix)
+
+    def place_of(self, path: str) -> str:
+        return path if path.startswith("/") else self._prefix + path
+
+    def close(self) -> None:
+        if self._index:
+            self._index.close()
+
+    def _is_indexed(self, path: str) -> bool:
+        return self._index is not None and self._index.watches(self.place_of(path))
+
+    def _rules_for(self, folder: str) -> IgnoreRules | None:
+        """The rules for what is in a folder, or `None` if the folder is ignored whole."""
+        if folder not in self._rules:
+            outer = self._rules_for(folder.rpartition("/")[0]) if folder else ()
+            place = self._project / folder
+            if outer is None or is_ignored(outer, str(place), is_folder=True):
+                self._rules[folder] = None
+            else:
+                self._rules[folder] = rules_in(place, outer)
+        return self._rules[folder]
+
+    def _git_folder(self) -> str:
+        """In a linked worktree, `.git` is a file that says where the folder is."""
+        link = read_start(f"{self._prefix}.git", 5_000) or b".git"
+        return os.path.join(self._prefix, os.fsdecode(link.removeprefix(b"gitdir:").strip()))  # noqa: PTH118
+
+
+def _stamp(path: str) -> tuple[int, int]:
+    try:
+        status = os.lstat(path)
+    except (OSError, ValueError):
+        return 0, 0
+    return status.st_ino, status.st_mtime_ns
+
+
+class KnownFiles:
     """All the sessions of a project share it, so each change is found once, by any of them.
 
     Call its methods inside a transaction.
     """
 
     def __init__(
-        self, database: Database, copies: Copies, records: Records, watcher: Watcher, budget: int
+        self,
+        database: CheckpointDatabase,
+        copies: FileCopies,
+        records: ChangeRecords,
+        watcher: ProjectWatcher,
+        budget: int,
     ) -> None:
         """At most `budget` bytes are copied in one update."""
         self._database = database
@@ -48,7 +175,7 @@ class Mirror:
 
     def look(
         self, wanted: Collection[str] = (), needed: Collection[str] = ()
-    ) -> tuple[list[Change], dict[str, Version | None]]:
+    ) -> tuple[list[FileChange], dict[str, FileVersion | None]]:
         """What has changed since the last `save`, and the versions to save.
 
         `wanted` files are copied even if they are ignored or large. The records that are `needed`
@@ -58,10 +185,10 @@ class Mirror:
 
     def look_at(
         self, paths: Iterable[str], wanted: Collection[str], needed: Collection[str] = ()
-    ) -> tuple[list[Change], dict[str, Version | None]]:
+    ) -> tuple[list[FileChange], dict[str, FileVersion | None]]:
         is_real = cache(lambda folder: os.path.realpath(folder) == folder)
-        known: dict[str, Version | None] = {}
-        found: dict[str, Version | None] = {}
+        known: dict[str, FileVersion | None] = {}
+        found: dict[str, FileVersion | None] = {}
         to_copy: list[tuple[int, str, os.stat_result]] = []
         for path in paths:
             place = self._watcher.place_of(path).rstrip("/")
@@ -82,9 +209,9 @@ class Mirror:
         self._unsettled |= {p for p, v in found.items() if v and v.inode and not v.touched}
         news = {path: version for path, version in found.items() if version != known[path]}
         changed = (path for path in sorted(news) if not is_same(known[path], news[path]))
-        return [Change(path, known[path], news[path]) for path in changed], news
+        return [FileChange(path, known[path], news[path]) for path in changed], news
 
-    def save(self, versions: dict[str, Version | None]) -> None:
+    def save(self, versions: dict[str, FileVersion | None]) -> None:
         for path, version in versions.items():
             self._database.rows("DELETE FROM files WHERE path = ?", os.fsencode(path))
             if version:
@@ -95,7 +222,7 @@ class Mirror:
         """All that has been saved so far is known to this session."""
         self._serial = self._database.rows("SELECT max(serial) FROM files")[0][0] or 0
 
-    def version(self, path: str) -> Version | None:
+    def version(self, path: str) -> FileVersion | None:
         rows = self._database.rows("SELECT version FROM files WHERE path = ?", os.fsencode(path))
         return from_text(rows[0][0]) if rows else None
 
@@ -123,11 +250,11 @@ class Mirror:
         return [os.fsdecode(path) for (path,) in rows]
 
     def _describe(
-        self, path: str, status: os.stat_result | None, known: Version | None
-    ) -> Version | None:
+        self, path: str, status: os.stat_result | None, known: FileVersion | None
+    ) -> FileVersion | None:
         if status is None:
             return None
-        version = Version.of(status)
+        version = FileVersion.of(status)
         if path.endswith("/"):
             if path in self._watcher.unwatched:
                 return version._replace(inode=status.st_ino, modified=status.st_mtime_ns)
@@ -146,7 +273,7 @@ class Mirror:
 
     def _copy(
         self, files: list[tuple[int, str, os.stat_result]], needed: Collection[str]
-    ) -> dict[str, Version]:
+    ) -> dict[str, FileVersion]:
         """The smallest go first, so that a turn's large output does not crowd out its edits."""
         if not files:
             return {}
@@ -154,7 +281,7 @@ class Mirror:
         room = self._records.make_room(min(total, self._budget), needed)
         versions = {}
         for size, path, status in sorted(files):
-            version = Version.of(status)
+            version = FileVersion.of(status)
             if size <= room:
                 room -= size
                 if _is_recent(status):

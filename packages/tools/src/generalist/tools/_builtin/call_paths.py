@@ -1,10 +1,12 @@
 """Which files a command or a script plainly reads or changes, as far as its text shows."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
+
+from generalist.core import ToolCall
 
 _SIMPLE_COMMAND = re.compile(r"""(?:'[^'\n]*'|"[^"\n]*"|[^;|&\n])+""")
 _WORD = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s'"<>()]+)""")
@@ -33,10 +35,21 @@ _PYTHON_READS = re.compile(
 )
 _STRING = re.compile(r"""'([^'\n]*)'|"([^"\n]*)\"""")
 _LONGEST_PATTERN = 100
+_PATH_WORD = re.compile(r"[\w.~/@+-]{1,300}")
+_MOST_CHARACTERS = 100_000
+_SHELL_TARGET = (
+    r"""(?:>\|?|\btee(?: -\w+)*\s)[ \t]*(?:"([^"\n]{1,300})"|'([^'\n]{1,300})'|([\w.~/@+-]+))"""
+)
+_PYTHON_TARGET = (
+    r"""\bopen\(\s*["']([^"'\n]{1,300})["']\s*,\s*(?:mode\s*=\s*)?["'][wa]"""
+    r"""|\bPath\(\s*["']([^"'\n]{1,300})["']\s*\)\.write_(?:text|bytes)\("""
+)
+# The text that an edit looks for is not written, but one with a mask in it can never be found.
+_TEXTS = ("content", "old", "new", "diff", "command", "code")
 
 
 @dataclass(frozen=True, slots=True)
-class Intent:
+class FileUse:
     """Running or mentioning a file is not changing it: the user may save it meanwhile."""
 
     changes: Callable[[str], bool]
@@ -44,7 +57,7 @@ class Intent:
     reads: list[Path]
 
 
-def of_command(command: str, cwd: Path) -> Intent:
+def files_used_by_command(command: str, cwd: Path) -> FileUse:
     targets = _words(" ".join(_REDIRECTION.findall(command)))
     viewed: list[str] = []
     for match in _SIMPLE_COMMAND.finditer(command):
@@ -61,7 +74,7 @@ def of_command(command: str, cwd: Path) -> Intent:
     return _intent(command, cwd, targets, viewed)
 
 
-def of_script(code: str, cwd: Path) -> Intent:
+def files_used_by_script(code: str, cwd: Path) -> FileUse:
     """What it does in plain Python. Its calls to tools are judged one by one."""
     plain = _TOOL_CALL.sub("", code)
     strings = _matches(_STRING, plain) if _PYTHON_WRITES.search(plain) else []
@@ -70,7 +83,7 @@ def of_script(code: str, cwd: Path) -> Intent:
     return _intent(code, cwd, targets, _matches(_PYTHON_READS, plain))
 
 
-def _intent(text: str, cwd: Path, targets: list[str], viewed: list[str]) -> Intent:
+def _intent(text: str, cwd: Path, targets: list[str], viewed: list[str]) -> FileUse:
     names = {PurePath(target).name for target in targets}
     patterns = [name for name in names if "*" in name and len(name) <= _LONGEST_PATTERN]
 
@@ -78,7 +91,7 @@ def _intent(text: str, cwd: Path, targets: list[str], viewed: list[str]) -> Inte
         name = path.rpartition("/")[2]
         return name in names or any(fnmatchcase(name, pattern) for pattern in patterns)
 
-    return Intent(changes, [] if _CHANGES_FOLDER.search(text) else [cwd / name for name in viewed])
+    return FileUse(changes, [] if _CHANGES_FOLDER.search(text) else [cwd / name for name in viewed])
 
 
 def _words(text: str) -> list[str]:
@@ -87,3 +100,36 @@ def _words(text: str) -> list[str]:
 
 def _matches(pattern: re.Pattern[str], text: str) -> list[str]:
     return ["".join(groups) for groups in pattern.findall(text)]
+
+
+def text_of(call: ToolCall) -> str:
+    return "\n".join(value for value in call.arguments.values() if isinstance(value, str))
+
+
+def written_text(call: ToolCall) -> str:
+    values = (call.arguments.get(name) for name in _TEXTS)
+    return "\n".join(value for value in values if isinstance(value, str))
+
+
+def possible_paths(text: str) -> list[str]:
+    words = _PATH_WORD.findall(text, 0, _MOST_CHARACTERS)
+    return list(dict.fromkeys(word.lstrip("@").rstrip(".") for word in words))
+
+
+def plain_targets(call: ToolCall) -> Iterator[str]:
+    """The files that a call plainly writes. Those that it works out as it runs are not known."""
+    arguments = call.arguments
+    if isinstance(path := arguments.get("path"), str):
+        yield path
+    if isinstance(command := arguments.get("command"), str) and not _moves(command):
+        folder = arguments.get("cwd", ".")
+        for groups in re.findall(_SHELL_TARGET, command):
+            name = "".join(groups)
+            yield name if name.startswith(("/", "~")) else f"{folder}/{name}"
+    if isinstance(code := arguments.get("code"), str) and not _moves(code):
+        yield from map("".join, re.findall(_PYTHON_TARGET, code))
+
+
+def _moves(program: str) -> bool:
+    """After a change of folder, a name may mean another file than it seems to."""
+    return bool(re.search(r"\b(cd|pushd|chdir)\b", program))

@@ -1,62 +1,64 @@
-"""The file tools as a model sees them: names, signatures and docstrings."""
+"""What the work of a file tool is given besides its arguments, and what it hands back.
+
+Both are plain data, because the work may be done by a process inside the sandbox.
+"""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple, TypeAlias
 
-from generalist.core import Image, Tool
+from generalist.core import Image
 from generalist.core._internal import JsonObject
-from generalist.tools._builtin.files import editing, listing, patching, reading, searching, writing
-from generalist.tools._builtin.files.paths import check_new_name, explained, locate, shown
-from generalist.tools._builtin.files.reading import TextFile
-from generalist.tools._builtin.files.routing import Router
-from generalist.tools._builtin.files.screen import Screen
-from generalist.tools._builtin.files.terms import Outcome, Terms
-
-if TYPE_CHECKING:
-    from generalist.host.sandbox.sandbox import Sandbox
-    from generalist.tools._builtin.files.seen import SeenFiles
-
-
-def file_tools(
-    cwd: Path, environment: Mapping[str, str] | None, sandbox: "Sandbox | None", seen: "SeenFiles"
-) -> list[Tool]:
-    """The eight file tools, with relative paths starting at `cwd`.
-
-    While `sandbox` is on, their work is done inside it, by a process that gets `environment`.
-    """
-    files = Files(cwd.resolve(), Terms())
-    reads: dict[Callable[..., Any], Callable[[JsonObject], Path] | None] = {
-        files.read_file: files.named_path,
-        files.write_file: None,
-        files.edit_file: None,
-        files.patch_file: None,
-        files.list_directory: files.named_path,
-        files.grep: files.named_path,
-        files.glob: files.glob_base,
-        files.view_image: files.named_path,
-    }
-    router = Router(cwd.resolve(), environment, sandbox, seen, perform)
-    return [
-        router.tool(function, reads=place, writes=None if place else files.named_path)
-        for function, place in reads.items()
-    ]
+from generalist.tools._builtin.files import editing, listing, patching, searching, writing
+from generalist.tools._builtin.files.paths import (
+    PathFilter,
+    check_new_name,
+    explained,
+    locate,
+    shown,
+)
+from generalist.tools._builtin.files.text import (
+    TextFile,
+    numbered,
+    read_image,
+    read_lines,
+    version_of,
+)
 
 
-def perform(cwd: Path, name: str, arguments: JsonObject, terms: Terms) -> Outcome:
+class Restrictions(NamedTuple):
+    hidden: str = ""
+    """A regular expression for the absolute paths that `[policy] hide` covers."""
+    denied: str = ""
+    """The same for the deny rules that apply to this tool."""
+    expected: str = ""
+    """The version of the file that the model last saw, if it has seen one."""
+
+
+class FileResult(NamedTuple):
+    value: object
+    remarks: list[str]
+    version: str = ""
+    """The version of the file that the model knows now, if the call has changed that."""
+
+
+Operation: TypeAlias = Callable[[Restrictions], FileResult]
+
+
+def perform(cwd: Path, name: str, arguments: JsonObject, restrictions: Restrictions) -> FileResult:
     """Do the work of one call in this thread."""
-    files = Files(cwd, terms)
+    files = FileOperations(cwd, restrictions)
     value = getattr(files, name)(**arguments)
-    return Outcome(value, files.remarks + files.screen.remarks, files.version)
+    return FileResult(value, files.remarks + files.path_filter.remarks, files.version)
 
 
-class Files:
-    def __init__(self, cwd: Path, terms: Terms) -> None:
+class FileOperations:
+    def __init__(self, cwd: Path, restrictions: Restrictions) -> None:
         self._cwd = cwd
-        self._expected = terms.expected
-        self.screen = Screen(terms.hidden, terms.denied)
+        self._expected = restrictions.expected
+        self.path_filter = PathFilter(restrictions.hidden, restrictions.denied)
         self.remarks: list[str] = []
         self.version = ""
 
@@ -80,13 +82,13 @@ class Files:
         """
         with self._using(path) as file:
             source = TextFile.read(file)
-            text, is_whole = reading.read_lines(source, offset, limit)
+            text, is_whole = read_lines(source, offset, limit)
             # What somebody else has changed may lie outside the part that was read.
             if is_whole or not self._expected:
                 self.version = source.version
         self.remarks += source.remarks(path)
         if line_numbers:
-            return reading.numbered(text, offset or 1)
+            return numbered(text, offset or 1)
         if source.has_cr_ends:
             self.remarks.append(
                 f"The lines of {path} end in CR. Print them with line_numbers=True."
@@ -105,7 +107,7 @@ class Files:
             data = writing.write_text(
                 file, content, self.remarks, named=path, expected=self._expected
             )
-        self.version = reading.version_of(data)
+        self.version = version_of(data)
         size = len(data)
         return f"Wrote {size:,} byte{'s' * (size != 1)} to {shown(self._cwd, file)}."
 
@@ -139,7 +141,7 @@ class Files:
         Hidden and ignored names are included. It stops at 50,000 names.
         """
         with self._using(path) as folder:
-            return listing.list_names(folder, self.screen, self.remarks)
+            return listing.list_names(folder, self.path_filter, self.remarks)
 
     def grep(
         self,
@@ -161,7 +163,7 @@ class Files:
                 self._cwd,
                 target,
                 pattern,
-                self.screen,
+                self.path_filter,
                 self.remarks,
                 glob=glob,
                 context=context,
@@ -175,7 +177,7 @@ class Files:
         Folders end in /. It stops at 50,000 paths.
         """
         with self._using(path) as folder:
-            return listing.find_paths(self._cwd, folder, pattern, self.screen, self.remarks)
+            return listing.find_paths(self._cwd, folder, pattern, self.path_filter, self.remarks)
 
     def view_image(self, path: str) -> Image:
         """Look at a PNG, JPEG, GIF or WebP file.
@@ -183,18 +185,18 @@ class Files:
         The image, of up to 20 MiB, comes with the result. A script gets only a note.
         """
         with self._using(path) as file:
-            return reading.read_image(file, shown(self._cwd, file))
+            return read_image(file, shown(self._cwd, file))
 
     @contextmanager
     def _using(self, path: str) -> Iterator[Path]:
         """The real path, unless it or the path as written is hidden or denied."""
         with explained(self._cwd, path) as target:
-            self.screen.check(target, path)
-            self.screen.check(os.path.normpath(self._cwd / path), path)
+            self.path_filter.check(target, path)
+            self.path_filter.check(os.path.normpath(self._cwd / path), path)
             yield target
 
     def _note_change(self, before: TextFile, after: bytes, name: str) -> None:
         self.remarks += before.remarks(name)
         # An edit does not show the model what somebody else has changed elsewhere in the file.
         if not before.data or self._expected in ("", before.version):
-            self.version = reading.version_of(after)
+            self.version = version_of(after)

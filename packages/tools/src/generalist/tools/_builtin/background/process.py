@@ -1,25 +1,113 @@
-"""One background command, and what it has printed that nobody has read."""
+"""A background command's input and output: two pipes, or a terminal."""
 
 import asyncio
+import codecs
+import copy
 import errno
 import os
+import sys
+import termios
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from generalist.core import Redactor, ToolError
+from generalist.core._internal import TerminalText
 from generalist.host.processes.family import Family, describe_exit
 from generalist.host.sandbox.sandbox import Sandbox
-from generalist.tools._builtin.background.streams import IN_TERMINAL, pipes, terminal
-from generalist.tools._builtin.background.unread import Unread
 
+# This runs inside any sandbox. Otherwise Ctrl-C would also reach the sandbox's own program.
+# Python ignores two signals, which the command must not inherit.
+_TAKE_TERMINAL = """\
+import os, signal, sys
+os.login_tty(0)
+for number in (signal.SIGPIPE, signal.SIGXFSZ):
+    signal.signal(number, signal.SIG_DFL)
+os.execve(sys.argv[1], sys.argv[1:], os.environ | {"TERM": "xterm"})
+"""
+_IN_TERMINAL = (sys.executable, "-I", "-S", "-c", _TAKE_TERMINAL)
+"""The words before a command that make the terminal on its input its controlling one."""
+
+_ROWS = 40
+_COLUMNS = 200
+_MOST_UNREAD = 1_000_000
 _CHUNK = 1 << 18
 _PAUSE = 0.01  # Between reads, so that a flood cannot fill the event loop.
 _WRITE_TIMEOUT = 10
 _END_OF_INPUT = b"\x04"  # Ctrl-D
 
 
-class Job:
+class _Streams(NamedTuple):
+    """Four descriptors, each of which must be closed."""
+
+    outlet: int
+    """We read here what the command writes to `output`."""
+    output: int
+    inlet: int
+    """We write here what the command reads from `input`."""
+    input: int
+
+
+def _pipes() -> _Streams:
+    outlet, output = os.pipe()
+    input_, inlet = os.pipe()
+    return _Streams(outlet, output, inlet, input_)
+
+
+def _terminal() -> _Streams:
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, (_ROWS, _COLUMNS))
+    return _Streams(ours, theirs, os.dup(ours), os.dup(theirs))
+
+
+class UnreadOutput:
+    """Keeps the latest output. Its last lines can still be drawn over until they are taken."""
+
+    def __init__(self, redactor: Redactor, *, tty: bool) -> None:
+        self._redactor = redactor
+        self._tty = tty
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._screen = TerminalText()
+        self._settled = ""
+        self._dropped = 0
+
+    def add(self, data: bytes) -> None:
+        self._settle(self._screen.feed(self._redactor.feed(self._decoder.decode(data))))
+
+    def finish(self) -> None:
+        """Take in what was held back, now that nothing more can come."""
+        last = self._redactor.feed(self._decoder.decode(b"", final=True))
+        self._settle(self._screen.feed(last + self._redactor.flush()))
+
+    def peek(self) -> str:
+        """All of it, which stays unread."""
+        screen = copy.deepcopy(self._screen)
+        rest = screen.feed(copy.copy(self._redactor).release()) + screen.finish()
+        return self._settled + self._cleaned(rest)
+
+    def take(self, limit: int | None) -> str:
+        """The oldest of it, after a note on any that was dropped."""
+        self._settle(self._screen.feed(self._redactor.release()) + self._screen.finish())
+        self._screen = TerminalText()
+        note = f"[{self._dropped:,} earlier characters were dropped]\n" if self._dropped else ""
+        text = self._settled[:limit]
+        self._settled = self._settled[len(text) :]
+        self._dropped = 0
+        return note + text
+
+    def _settle(self, text: str) -> None:
+        text = self._settled + self._cleaned(text)
+        self._dropped += max(len(text) - _MOST_UNREAD, 0)
+        self._settled = text[-_MOST_UNREAD:]
+
+    def _cleaned(self, text: str) -> str:
+        # Colour codes can split a secret, which is whole again once they are gone.
+        text = self._redactor.mask(text)
+        return text.replace("\r\n", "\n") if self._tty else text
+
+
+class BackgroundProcess:
     """Starts at once. It has a family to itself, so stopping it also finds its daemons."""
 
     def __init__(
@@ -35,19 +123,19 @@ class Job:
     ) -> None:
         self.label = redactor.mask(command)
         self.started = time.monotonic()
-        self.unread = Unread(redactor, tty=tty)
+        self.unread = UnreadOutput(redactor, tty=tty)
         self._tty = tty
         self._in_line = False
         self._changed = asyncio.Event()
         self._writing = asyncio.Lock()
         self._stopping: asyncio.Task[None] | None = None
         self._family = Family(environment, sandbox=sandbox)
-        streams = terminal() if tty else pipes()
+        streams = _terminal() if tty else _pipes()
         self._outlet = os.fdopen(streams.outlet, "rb", 0)
         self._inlet = os.fdopen(streams.inlet, "wb", 0)
         os.set_blocking(streams.outlet, False)
         os.set_blocking(streams.inlet, False)
-        words = [*(IN_TERMINAL if tty else ()), *shell, "-c", "--", command, "bash"]
+        words = [*(_IN_TERMINAL if tty else ()), *shell, "-c", "--", command, "bash"]
         try:
             self._child = self._family.start(
                 words, cwd=cwd, output=streams.output, input=streams.input

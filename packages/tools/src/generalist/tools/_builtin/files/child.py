@@ -1,6 +1,7 @@
 """The program that runs the file tools inside the sandbox, and the frames that it speaks.
 
-A frame is a line of JSON. A request has a `name`, `arguments` and `terms`. A reply has a `value`
+A frame is a line of JSON. A request has a `name`, `arguments` and `restrictions`.
+A reply has a `value`
 with `remarks` and a `version`, an `image` in base64, or an `error`. Its `place` is the real path,
 as seen here.
 """
@@ -21,21 +22,22 @@ def encode(frame: dict[str, Any]) -> bytes:
 
 def _serve(line: socket.socket, cwd: Path) -> None:
     # The import is slow, so it is done while the model is still writing its first call.
-    importlib.import_module("generalist.tools._builtin.files.tools")
+    importlib.import_module("generalist.tools._builtin.files.operations")
     for request in map(json.loads, line.makefile("rb")):
         line.sendall(encode(_answer(cwd, **request)))
 
 
-def _answer(cwd: Path, name: str, arguments: dict[str, Any], terms: list[str]) -> dict[str, Any]:
+def _answer(
+    cwd: Path, name: str, arguments: dict[str, Any], restrictions: list[str]
+) -> dict[str, Any]:
     from generalist.core import Image, ToolError
-    from generalist.tools._builtin.files.terms import Terms
-    from generalist.tools._builtin.files.tools import Files, perform
+    from generalist.tools._builtin.files.operations import FileOperations, Restrictions, perform
 
-    files = Files(cwd, Terms())
+    files = FileOperations(cwd, Restrictions())
     place = ""
     try:
         place = str((files.glob_base if name == "glob" else files.named_path)(arguments))
-        value, remarks, version = perform(cwd, name, arguments, Terms(*terms))
+        value, remarks, version = perform(cwd, name, arguments, Restrictions(*restrictions))
     except Exception as error:
         return {
             "error": str(error) if isinstance(error, ToolError) else repr(error),

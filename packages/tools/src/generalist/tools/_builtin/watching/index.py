@@ -8,8 +8,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from generalist.tools._builtin.files.ignoring import Rules, is_ignored, rules_in
-from generalist.tools._builtin.workspace.inotify import FolderEvents
+from generalist.tools._builtin.files.ignoring import IgnoreRules, is_ignored, rules_in
+from generalist.tools._builtin.watching.events import FolderEvents
 
 NEVER_MENTIONED = frozenset(
     ".git .generalist .generalist.env __pycache__ .pytest_cache .mypy_cache .ruff_cache "  # noqa: SIM905
@@ -36,23 +36,23 @@ class FileState:
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class IndexChange:
     path: str
     before: FileState | None
     after: FileState | None
 
 
-class Recording:
+class ChangeRecording:
     """The changes since one moment. Several can overlap, as those of subagents do."""
 
     def __init__(self) -> None:
-        self._changes: dict[str, Change] = {}
+        self._changes: dict[str, IndexChange] = {}
 
-    def add(self, change: Change) -> None:
+    def add(self, change: IndexChange) -> None:
         first = self._changes.get(change.path, change)
-        self._changes[change.path] = Change(change.path, first.before, change.after)
+        self._changes[change.path] = IndexChange(change.path, first.before, change.after)
 
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[IndexChange]:
         """By path. A file that ends up as it began is left out."""
         changes = (change for _, change in sorted(self._changes.items()))
         return [change for change in changes if not _is_same(change.before, change.after)]
@@ -60,7 +60,7 @@ class Recording:
 
 @dataclass(slots=True)
 class _Folder:
-    outer_rules: Rules
+    outer_rules: IgnoreRules
     is_ignored: bool
     files: dict[str, FileState] = field(default_factory=dict)
     subfolders: dict[str, int] = field(default_factory=dict)
@@ -81,7 +81,7 @@ class FileIndex:
         self._events: FolderEvents | None = None
         self._folders: dict[str, _Folder] = {}
         self._unwatched: set[str] = set()
-        self._recordings: weakref.WeakSet[Recording] = weakref.WeakSet()
+        self._recordings: weakref.WeakSet[ChangeRecording] = weakref.WeakSet()
         self._entries = {False: 0, True: 0}
         """How many there are outside ignored folders, and inside them."""
         self._content_bytes = 0
@@ -113,9 +113,9 @@ class FileIndex:
         finally:
             self._lock.release()
 
-    def record(self) -> Recording:
+    def record(self) -> ChangeRecording:
         """Begin to collect what later refreshes find, for as long as the result is held."""
-        recording = Recording()
+        recording = ChangeRecording()
         with self._lock:
             self._recordings.add(recording)
         return recording
@@ -268,7 +268,7 @@ class FileIndex:
     def _note(self, path: str, before: FileState | None, after: FileState | None) -> None:
         if self._recordings:
             for recording in self._recordings:
-                recording.add(Change(path, before, after))
+                recording.add(IndexChange(path, before, after))
 
 
 # A virtualenv, a conda environment, and a build folder such as Cargo's.

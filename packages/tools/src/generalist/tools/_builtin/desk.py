@@ -1,0 +1,309 @@
+"""The to-do list of a scope."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, TypeAlias, get_args
+
+from generalist.core import (
+    CommandError,
+    Event,
+    Extension,
+    Notice,
+    SlashCommand,
+    TableShown,
+    TextShown,
+    TodoChanged,
+    TodoItem,
+    Tool,
+    ToolContext,
+    ToolError,
+    tool,
+)
+from generalist.core._internal import one_line
+from generalist.host.ledger import Ledger
+from generalist.tools._surroundings import Surroundings
+
+_Status: TypeAlias = Literal["pending", "doing", "done"]
+
+_MOST_TASKS = 200
+_LONGEST_TASK = 500
+_MOST_RECALLED = 12
+_LONGEST_RECALLED = 100
+_MOST_NOTES = 200
+_LONGEST_NAME = 80
+_LONGEST_NOTE = 50_000
+_PREVIEW_LENGTH = 80
+_LONGEST_QUESTION = 4_000
+_MOST_CHOICES = 20
+_LONGEST_CHOICE = 200
+
+
+@dataclass(frozen=True)
+class _Task:
+    id: int
+    text: str
+    status: _Status = "pending"
+
+    def __post_init__(self) -> None:
+        if self.status not in get_args(_Status):
+            raise ValueError("an item has an unknown status")
+
+
+class _TodoList:
+    def __init__(self, scope: Path, emit: Callable[[Event], None]) -> None:
+        self._ledger = Ledger(scope / "todo.json", _Task, most_bytes=1_000_000)
+        self._emit = emit
+        self._shown: tuple[TodoItem, ...] = ()
+        self._in_order = asyncio.Lock()
+
+    async def todo(
+        self,
+        add: list[str] | str | None = None,
+        doing: list[int] | int | None = None,
+        done: list[int] | int | None = None,
+        pending: list[int] | int | None = None,
+        remove: list[int] | int | None = None,
+        clear: bool = False,
+    ) -> list[dict[str, object]]:
+        """Read or change the project's to-do list, which the user sees and which outlives a chat.
+
+        `add` takes texts, and the others take ids: `todo(done=1, doing=2)`. `clear` empties the
+        list first. Returns the whole list, as {"id", "text", "status"}.
+        """
+        texts = [add] if isinstance(add, str) else add or []
+        marks: dict[_Status, list[int]] = {
+            "pending": _ids(pending),
+            "doing": _ids(doing),
+            "done": _ids(done),
+        }
+
+        def edit(tasks: list[_Task]) -> list[_Task]:
+            return _marked(_extended([] if clear else tasks, texts), marks, _ids(remove))
+
+        changes = clear or texts or _ids(remove) or any(marks.values())
+        return [dict(vars(task)) for task in await self._load(edit if changes else None)]
+
+    def announce(self) -> None:
+        """Show what an earlier run left. The file is small, and reading it waits for no lock."""
+        try:
+            self._show(self._ledger.read())
+        except ToolError as error:
+            self._emit(Notice(str(error), "warning"))
+
+    async def table(self) -> Event | str:
+        if not (tasks := await self._load()):
+            return "The to-do list is empty."
+        rows = tuple((str(task.id), task.status, task.text) for task in tasks)
+        return TableShown("To do", ("Id", "Status", "Task"), rows, "/todo clear empties it.")
+
+    async def reminder(self) -> str:
+        """The first open tasks, for a model that has lost the messages about them."""
+        tasks = [task for task in await self._load() if task.status != "done"]
+        tasks.sort(key=lambda task: task.status != "doing")
+        lines = [
+            f"{task.id} ({task.status}): {one_line(task.text, _LONGEST_RECALLED)}"
+            for task in tasks[:_MOST_RECALLED]
+        ]
+        if left_out := len(tasks) - len(lines):
+            lines.append(f"and {left_out} more, which todo() lists")
+        return "\n".join(["Open tasks on the to-do list, by id:", *lines]) if lines else ""
+
+    async def _load(self, edit: Callable[[list[_Task]], list[_Task]] | None = None) -> list[_Task]:
+        async with self._in_order:
+            tasks = await asyncio.to_thread(
+                lambda: self._ledger.change(edit) if edit else self._ledger.read()
+            )
+            self._show(tasks)
+        return tasks
+
+    def _show(self, tasks: list[_Task]) -> None:
+        items = tuple(TodoItem(task.text, task.status) for task in tasks)
+        if items != self._shown:
+            self._shown = items
+            self._emit(TodoChanged(items))
+
+
+def _ids(given: list[int] | int | None) -> list[int]:
+    return [given] if isinstance(given, int) else given or []
+
+
+def _extended(tasks: list[_Task], texts: list[str]) -> list[_Task]:
+    if texts and len(tasks) + len(texts) > _MOST_TASKS:
+        raise ToolError(f"The list holds {_MOST_TASKS} tasks at most. Remove finished ones first.")
+    if not all(0 < len(text.strip()) <= _LONGEST_TASK for text in texts):
+        raise ToolError(f"A task takes 1 to {_LONGEST_TASK} characters. Put details in a note.")
+    first = max((task.id for task in tasks), default=0) + 1
+    return tasks + [_Task(id, " ".join(text.split())) for id, text in enumerate(texts, first)]
+
+
+def _marked(tasks: list[_Task], marks: dict[_Status, list[int]], removed: list[int]) -> list[_Task]:
+    statuses = {id: status for status, ids in marks.items() for id in ids}
+    gone = set(removed)
+    if unknown := (statuses.keys() | gone) - {task.id for task in tasks}:
+        raise ToolError(f"There is no task {min(unknown)}, so nothing changed. todo() lists them.")
+    return [replace(t, status=statuses.get(t.id, t.status)) for t in tasks if t.id not in gone]
+
+
+@dataclass(frozen=True)
+class _Note:
+    name: str
+    text: str
+
+    def is_named(self, name: str) -> bool:
+        return self.name.casefold() == " ".join(name.split()).casefold()
+
+
+class _Notebook:
+    def __init__(self, scope: Path) -> None:
+        self._ledger = Ledger(scope / "notes.json", _Note, most_bytes=8_000_000)
+
+    def notes(self, name: str = "", query: str = "") -> str | dict[str, str]:
+        """Read this project's notes, which last from one conversation to the next.
+
+        With a `name`, returns that note's text. Otherwise returns {name: how it starts}, for all
+        notes or for those that hold `query`. write_note changes them.
+        """
+        if name:
+            return _find(self._ledger.read(), name).text
+        return {
+            note.name: one_line(note.text, _PREVIEW_LENGTH)
+            for note in self._ledger.read()
+            if query.casefold() in f"{note.name}\n{note.text}".casefold()
+        }
+
+    def write_note(
+        self, name: str, text: str = "", append: bool = False, delete: bool = False
+    ) -> str:
+        """Save, extend or delete a note that later conversations in this project can read."""
+        name = " ".join(name.split())
+        if not 0 < len(name) <= _LONGEST_NAME:
+            raise ToolError(f"A note's name takes 1 to {_LONGEST_NAME} characters.")
+        if delete == bool(text.strip()):
+            raise ToolError("Give either the note's text, or delete=True.")
+        if delete:
+            self._ledger.change(lambda notes: _without(notes, name))
+            return f"Deleted the note {name}."
+        self._ledger.change(lambda notes: _with(notes, _Note(name, text), append=append))
+        return f"Saved the note {name}."
+
+    def shown(self, name: str) -> Event | str:
+        notes = self._ledger.read()
+        if name:
+            note = _find(notes, name)
+            return TextShown(note.name, note.text)
+        if not notes:
+            return "This project has no notes."
+        rows = tuple((note.name, one_line(note.text, _PREVIEW_LENGTH)) for note in notes)
+        return TableShown("Notes", ("Name", "Starts"), rows, "/notes NAME shows one.")
+
+
+def _find(notes: list[_Note], name: str) -> _Note:
+    for note in notes:
+        if note.is_named(name):
+            return note
+    names = one_line(", ".join(note.name for note in notes), 500) or "none"
+    raise ToolError(f"There is no note {one_line(name, _LONGEST_NAME)}. There are: {names}.")
+
+
+def _without(notes: list[_Note], name: str) -> list[_Note]:
+    gone = _find(notes, name)
+    return [note for note in notes if note is not gone]
+
+
+def _with(notes: list[_Note], new: _Note, *, append: bool) -> list[_Note]:
+    old = next((note for note in notes if note.is_named(new.name)), None)
+    if old and append:
+        new = _Note(old.name, old.text.removesuffix("\n") + "\n" + new.text)
+    if len(new.text) > _LONGEST_NOTE:
+        raise ToolError(f"A note holds {_LONGEST_NOTE:,} characters. Shorten it, or use a file.")
+    if old:
+        return [new if note is old else note for note in notes]
+    if len(notes) >= _MOST_NOTES:
+        raise ToolError(f"A project holds {_MOST_NOTES} notes. Merge or delete some first.")
+    return [*notes, new]
+
+
+class Desk(Extension):
+    """`todo`, `notes` and `write_note`, kept in the scope's folder, and `ask_user`."""
+
+    def __init__(self, surroundings: Surroundings) -> None:
+        self._list = _TodoList(surroundings.scope, self._emit)
+        self._notebook = _Notebook(surroundings.scope)
+        self._tools = (
+            tool(self._list.todo, family="desk", harmless=True),
+            tool(self._notebook.notes, family="desk", harmless=True),
+            tool(self._notebook.write_note, family="desk"),
+            tool(self._ask_user, name="ask_user", family="desk", harmless=True),
+        )
+
+    def tools(self) -> Sequence[Tool]:
+        return self._tools
+
+    def commands(self) -> Sequence[SlashCommand]:
+        return (
+            SlashCommand("/todo", "Show the to-do list", self._show_list, immediate=True),
+            SlashCommand("/todo clear", "Empty the to-do list", self._clear_list, immediate=True),
+            SlashCommand(
+                "/notes [NAME]", "List the notes, or show one", self._show_notes, immediate=True
+            ),
+        )
+
+    def startup(self) -> None:
+        self._list.announce()
+
+    async def after_compaction(self) -> str:
+        return await self._list.reminder()
+
+    async def _ask_user(
+        self, context: ToolContext, question: str, choices: list[str] | None = None
+    ) -> str:
+        """Ask the user a question and wait for the answer. Use it only for what you cannot decide.
+
+        Returns one of the short `choices`, or the user's own words.
+        """
+        choices = list(dict.fromkeys(choices or ()))
+        if not 0 < len(question.strip()) <= _LONGEST_QUESTION:
+            raise ToolError(f"A question takes 1 to {_LONGEST_QUESTION:,} characters.")
+        if len(choices) > _MOST_CHOICES or not all(
+            0 < len(choice.strip()) <= _LONGEST_CHOICE for choice in choices
+        ):
+            raise ToolError(
+                f"Give at most {_MOST_CHOICES} choices, of 1 to {_LONGEST_CHOICE} characters each."
+            )
+        mask = context.redactor().mask
+        labels = [mask(choice) for choice in choices]
+        with context.waiting():
+            answer = await self.host.ask(mask(question.strip()), labels) if self.host else None
+        if answer is None:
+            raise ToolError(
+                "Nobody answered. Do not ask again: decide for yourself, and say what you assumed."
+            )
+        return choices[labels.index(answer)] if answer in labels else answer
+
+    async def _show_list(self, _: str) -> Event | str:
+        with _for_the_user():
+            return await self._list.table()
+
+    async def _clear_list(self, _: str) -> str:
+        with _for_the_user():
+            await self._list.todo(clear=True)
+        return "The to-do list is now empty."
+
+    async def _show_notes(self, name: str) -> Event | str:
+        with _for_the_user():
+            return await asyncio.to_thread(self._notebook.shown, name)
+
+    def _emit(self, event: Event) -> None:
+        if self.host:
+            self.host.emit(event)
+
+
+@contextmanager
+def _for_the_user() -> Iterator[None]:
+    try:
+        yield
+    except ToolError as error:
+        raise CommandError(str(error)) from error

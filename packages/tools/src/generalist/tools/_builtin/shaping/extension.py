@@ -1,0 +1,272 @@
+"""The `[compression]` section of the configuration."""
+
+import asyncio
+import hashlib
+import re
+from collections import Counter, deque
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import Field, NonNegativeInt, PositiveInt, ValidationInfo, field_validator
+
+from generalist.core import (
+    Event,
+    Extension,
+    SlashCommand,
+    TableShown,
+    Tool,
+    ToolCall,
+    ToolError,
+    tool,
+)
+from generalist.core._internal import Settings, draft_folder, remove_abandoned_drafts
+from generalist.host.ledger import make_private_folder
+from generalist.tools._surroundings import Surroundings
+
+METHODS = {
+    "search": {"group": True},
+    "data": {"table": True, "compact": True},
+    "html": {"text": True},
+    "diff": {"headers": True, "context": False},
+    "tests": {"passes": True},
+    "log": {"ansi": True, "progress": True, "dedup": True},
+    "source": {"comments": False},
+}
+"""Each family's methods, and whether they run unless switched. Those that are off would change
+text that a model may have to quote exactly."""
+_KEY_LENGTH = 12
+# A small file takes a whole block, and counting that also bounds the number of files.
+_BLOCK = 4096
+_RECALL = "evidence_recall"
+_KEY_IN_FOOTER = re.compile(rf'Original: {_RECALL}\("([0-9a-f]+)"\)')
+_LARGEST = 200_000
+# A smaller saving does not pay for the chance that the model has to ask for the original.
+_LEAST_SAVING = 0.05
+_RECALLS_REMEMBERED = 16
+_PROBE = 200
+
+
+class FamilySettings(Settings):
+    """A table such as `[compression.data]`."""
+
+    enabled: bool | None = Field(default=None, description="Outranks `[compression] enabled`.")
+    methods: dict[str, bool] = Field(default={}, description="Methods switched on or off.")
+
+    @field_validator("methods", mode="before")
+    @classmethod
+    def _list_is_off(cls, methods: object) -> object:
+        is_names = isinstance(methods, list) and all(isinstance(name, str) for name in methods)
+        return dict.fromkeys(methods, False) if isinstance(methods, list) and is_names else methods
+
+
+class CompressionSettings(Settings):
+    """The `[compression]` section."""
+
+    enabled: bool = Field(default=False, description="Shorten tool results by their shape.")
+    min_size: NonNegativeInt = Field(
+        default=512, description="A result of fewer bytes than this is left alone."
+    )
+    store_megabytes: PositiveInt = Field(
+        default=64, description="How much of the originals is kept for `evidence_recall`."
+    )
+    search: FamilySettings | None = Field(default=None, description="Switches for grep lines.")
+    data: FamilySettings | None = Field(default=None, description="Switches for JSON.")
+    html: FamilySettings | None = Field(default=None, description="Switches for fetched HTML.")
+    diff: FamilySettings | None = Field(default=None, description="Switches for git diffs.")
+    tests: FamilySettings | None = Field(default=None, description="Switches for test runs.")
+    log: FamilySettings | None = Field(default=None, description="Switches for logs.")
+    source: FamilySettings | None = Field(default=None, description="Switches for source code.")
+
+    @field_validator(*METHODS)
+    @classmethod
+    def _knows(cls, family: FamilySettings | None, info: ValidationInfo) -> FamilySettings | None:
+        known = METHODS[str(info.field_name)]
+        if family and (unknown := family.methods.keys() - known):
+            raise ValueError(f"there is no method {min(unknown)}; use {', '.join(known)}")
+        return family
+
+
+def _methods_on(settings: CompressionSettings) -> dict[str, list[str]]:
+    """For each family, the methods that run."""
+    chosen = {}
+    for name, defaults in METHODS.items():
+        # The constructor would build a validator, which start-up would wait for.
+        family = getattr(settings, name) or FamilySettings.model_construct()
+        enabled = settings.enabled if family.enabled is None else family.enabled
+        chosen[name] = [m for m, on in (defaults | family.methods).items() if on and enabled]
+    return chosen
+
+
+def _key_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:_KEY_LENGTH]
+
+
+class _Originals:
+    def __init__(self, folder: Path, most_bytes: int) -> None:
+        self._folder = folder
+        self._most_bytes = most_bytes
+
+    def keep(self, data: bytes, conversation_id: str) -> None:
+        """Store it under `key_of(data)`, or raise `OSError`. It does not wait for the disk.
+
+        Each conversation has its own copy, which is deleted with it.
+        """
+        make_private_folder(self._folder)
+        name = f"{_key_of(data)}.{conversation_id}" if conversation_id else _key_of(data)
+        with draft_folder(self._folder) as scratch:
+            draft = scratch / "evidence"
+            draft.touch(0o600)
+            draft.write_bytes(data)
+            draft.replace(self._folder / name)
+
+    def forget(self, conversation_id: str, keys: Iterable[str]) -> int:
+        """Delete a conversation's originals, and those of its `keys` that bear no id."""
+        files = {*self._folder.glob(f"*.{conversation_id}"), *(self._folder / key for key in keys)}
+        count = 0
+        for path in files:
+            with suppress(FileNotFoundError):
+                path.unlink()
+                count += 1
+        return count
+
+    def recall(self, key: str) -> str:
+        if re.fullmatch(f"[0-9a-f]{{{_KEY_LENGTH}}}", key):
+            for path in self._folder.glob(f"{key}*"):
+                with suppress(FileNotFoundError):
+                    if _key_of(data := path.read_bytes()) == key:
+                        return data.decode(errors="surrogatepass")
+        raise ToolError(
+            f"Nothing is stored under {key[:40]!r}. Check the key in the result's last line. "
+            "Old originals make way for new ones, so you may have to run the call again."
+        )
+
+    def prune(self) -> None:
+        """Remove the oldest, until the rest fit."""
+        remove_abandoned_drafts(self._folder)
+        files = []
+        with suppress(OSError):
+            for path in self._folder.iterdir():
+                with suppress(OSError):
+                    status = path.stat()
+                    files.append((status.st_mtime_ns, max(status.st_size, _BLOCK), path))
+        total = 0
+        for _, size, path in sorted(files, reverse=True):
+            total += size
+            if total > self._most_bytes:
+                with suppress(OSError):
+                    path.unlink()
+
+
+class Shaping(Extension):
+    """Shortens results as `settings` allow, and offers `evidence_recall` while any of it is on."""
+
+    def __init__(
+        self, surroundings: Surroundings, settings: CompressionSettings | None = None
+    ) -> None:
+        self._settings = settings or CompressionSettings.model_construct()
+        self._methods = _methods_on(self._settings)
+        self._originals = _Originals(
+            surroundings.scope / "evidence", self._settings.store_megabytes * 1_000_000
+        )
+        on = any(self._methods.values())
+        recall = self._recall
+        self._tools = [tool(recall, name=_RECALL, family="shaping", harmless=True)] if on else []
+        self._recalled: deque[str] = deque(maxlen=_RECALLS_REMEMBERED)
+        self._results = Counter[str]()
+        self._before = Counter[str]()
+        self._after = Counter[str]()
+        self._recalls = 0
+        self._pruner = ThreadPoolExecutor(1)
+        self._pruning: Future[None] | None = None
+
+    def tools(self) -> Sequence[Tool]:
+        return self._tools
+
+    def commands(self) -> Sequence[SlashCommand]:
+        summary = "Show what shaping tool results has saved"
+        return [SlashCommand("/shaping", summary, self._report, immediate=True)]
+
+    def shape(self, call: ToolCall, text: str) -> str:
+        if not self._tools or len(text) > _LARGEST:
+            return text
+        data = text.encode(errors="surrogatepass")
+        request = " ".join([call.name, *map(str, call.arguments.values())])
+        if len(data) < self._settings.min_size or self._is_recalled(request, text):
+            return text
+        from generalist.tools._builtin.shaping.methods import shorten
+
+        family, short, methods = shorten(request, text, self._methods)
+        footer = f'[Shaped ({", ".join(methods)}). Original: {_RECALL}("{_key_of(data)}")]'
+        short = short.removesuffix("\n") + f"\n{footer}"
+        size = len(short.encode(errors="surrogatepass"))
+        worth_it = size <= len(data) * (1 - _LEAST_SAVING) and len(short) < len(text)
+        if not (worth_it and self._keep(data)):
+            return text
+        self._results[family] += 1
+        self._before[family] += len(data)
+        self._after[family] += size
+        return short
+
+    async def forget_conversation(self, conversation_id: str, outputs: Sequence[str]) -> str:
+        keys = [key for output in outputs for key in _KEY_IN_FOOTER.findall(output)]
+        count = await asyncio.to_thread(self._originals.forget, conversation_id, keys)
+        return f"the originals of its shaped results ({count:,})" if count else ""
+
+    async def aclose(self) -> None:
+        if self._pruning:
+            await asyncio.wrap_future(self._pruning)
+
+    def _keep(self, data: bytes) -> bool:
+        try:
+            self._originals.keep(data, self.host.conversation_id if self.host else "")
+        except OSError:
+            return False
+        if not self._pruning or self._pruning.running() or self._pruning.done():
+            self._pruning = self._pruner.submit(self._originals.prune)
+        return True
+
+    def _is_recalled(self, request: str, text: str) -> bool:
+        """A script may print what an earlier script recalled, in part or among other things."""
+        probe = _middle(text)
+        return _RECALL in request or any(
+            probe in old or (len(old) >= _PROBE and _middle(old) in text) for old in self._recalled
+        )
+
+    async def _recall(self, key: str, offset: int = 0, limit: int | None = None) -> str:
+        """Get back the exact original of a shaped result, by the key in its last line.
+
+        `offset` and `limit` count characters, for an original that is too long to show at once.
+        """
+        if offset < 0 or (limit is not None and limit < 1):
+            raise ToolError("offset starts at 0, and limit at 1.")
+        text = await asyncio.to_thread(self._originals.recall, key.strip().lower())
+        self._recalls += 1
+        if text not in self._recalled:
+            self._recalled.append(text)
+        return text[offset:][:limit]
+
+    async def _report(self, _: str) -> Event | str:
+        if not self._tools:
+            return "Shaping is off. To turn it on, set [compression] enabled = true in config.toml."
+        rows = tuple(
+            (
+                family,
+                ", ".join(methods) or "off",
+                f"{self._results[family]:,}",
+                _saving(self._before[family], self._after[family]),
+            )
+            for family, methods in self._methods.items()
+        )
+        total = _saving(self._before.total(), self._after.total())
+        note = f"Saved since the start: {total}. Originals recalled: {self._recalls:,}."
+        return TableShown("Shaping", ("Family", "Methods", "Results", "Saved"), rows, note)
+
+
+def _middle(text: str) -> str:
+    return text[max(len(text) - _PROBE, 0) // 2 :][:_PROBE]
+
+
+def _saving(before: int, after: int) -> str:
+    return f"{before - after:,} bytes ({1 - after / before:.0%})" if before else "nothing"
