@@ -1,6 +1,5 @@
 """Messages, events, the agent loop and the permission gate. No network, database or terminal."""
 
-from generalist.core._commands.completion import Completion
 from generalist.core._errors import (
     AuthFailed,
     CallUnreadable,
@@ -78,7 +77,8 @@ from generalist.core._model.fenced import FencedProvider
 from generalist.core._model.limits import ReplyLimits
 from generalist.core._model.provider import Provider, Request
 from generalist.core._model.replies import RetryPolicy
-from generalist.core._session.events import (
+from generalist.core._protocol.encoding import from_json, to_json
+from generalist.core._protocol.events import (
     BusyChanged,
     ChoiceAsked,
     CommandStarted,
@@ -90,7 +90,9 @@ from generalist.core._session.events import (
     PermissionAsked,
     QuestionClosed,
     QueueChanged,
+    Status,
     StatusChanged,
+    StatusReported,
     TableShown,
     TextAsked,
     TextShown,
@@ -98,9 +100,32 @@ from generalist.core._session.events import (
     TodoItem,
     ViewRequested,
 )
-from generalist.core._session.lines import as_edit_of, as_prompt
+from generalist.core._protocol.intents import (
+    Answer,
+    Complete,
+    Completion,
+    DeleteQueued,
+    EditQueued,
+    FindFiles,
+    HoldQueue,
+    Intent,
+    Interrupt,
+    ListCommands,
+    ListInputs,
+    MoveQueued,
+    Query,
+    RememberInput,
+    RestoreQueued,
+    ResumeQueue,
+    Submit,
+    SwitchQueued,
+    WaitUntilSettled,
+)
+from generalist.core._protocol.lines import as_edit_of, as_prompt
+from generalist.core._protocol.state import NumberedEvent, SessionState
+from generalist.core._session.clients import Connection
 from generalist.core._session.models import ModelSource
-from generalist.core._session.session import Session, Status
+from generalist.core._session.session import Session
 from generalist.core._text.display import sanitise
 from generalist.core._text.secrets import Redactor
 from generalist.core._tools.function import tool
@@ -110,6 +135,7 @@ __all__ = [
     "Agent",
     "AlwaysAllow",
     "AlwaysDeny",
+    "Answer",
     "Archive",
     "AssistantMessage",
     "Attachment",
@@ -125,8 +151,10 @@ __all__ = [
     "CommandStarted",
     "CompactionEnded",
     "CompactionStarted",
+    "Complete",
     "Completion",
     "ConfigError",
+    "Connection",
     "ContextExhausted",
     "ContextOverflow",
     "ContextPolicy",
@@ -134,26 +162,36 @@ __all__ = [
     "ConversationOpened",
     "CopyRequested",
     "Decision",
+    "DeleteQueued",
     "DraftRestored",
+    "EditQueued",
     "Event",
     "ExitRequested",
     "Extension",
     "FencedProvider",
+    "FindFiles",
     "Gate",
     "GeneralistError",
     "Grant",
+    "HoldQueue",
     "Host",
     "Image",
     "ImageRejected",
+    "Intent",
     "Interactive",
+    "Interrupt",
+    "ListCommands",
+    "ListInputs",
     "Message",
     "MissingKey",
     "Model",
     "ModelNotFound",
     "ModelSource",
+    "MoveQueued",
     "NameTaken",
     "NotStored",
     "Notice",
+    "NumberedEvent",
     "Option",
     "OutOfCredit",
     "PermissionAsked",
@@ -165,6 +203,7 @@ __all__ = [
     "PromptCommitted",
     "Provider",
     "ProviderError",
+    "Query",
     "QuestionClosed",
     "QueueChanged",
     "QueueItem",
@@ -172,23 +211,30 @@ __all__ = [
     "Reasoning",
     "ReasoningDelta",
     "Redactor",
+    "RememberInput",
     "ReplyCommitted",
     "ReplyDiscarded",
     "ReplyLimits",
     "ReplyTooLarge",
     "Request",
     "RequestStarted",
+    "RestoreQueued",
+    "ResumeQueue",
     "Resumed",
     "RetryPolicy",
     "Retrying",
     "Rules",
     "Session",
+    "SessionState",
     "SlashCommand",
     "StatefulTool",
     "Status",
     "StatusChanged",
+    "StatusReported",
     "StorageError",
     "StreamStalled",
+    "Submit",
+    "SwitchQueued",
     "TableShown",
     "Text",
     "TextAsked",
@@ -213,9 +259,12 @@ __all__ = [
     "UsageReported",
     "UserMessage",
     "ViewRequested",
+    "WaitUntilSettled",
     "as_edit_of",
     "as_prompt",
     "delegate",
+    "from_json",
     "sanitise",
+    "to_json",
     "tool",
 ]

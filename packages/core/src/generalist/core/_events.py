@@ -4,6 +4,7 @@ import dataclasses
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Literal, TypeAlias
 
 from generalist.core._messages import (
@@ -33,8 +34,12 @@ class Event:
 
         Nothing opaque is included, and an image has its `size` in place of its data.
         """
-        name = re.sub(r"(?<!^)(?=[A-Z])", "_", type(self).__name__).lower()
-        return {"type": name, **_plain_fields(self)}
+        return {"type": type_name(type(self)), **_plain_fields(self)}
+
+
+def type_name(kind: type) -> str:
+    """A class's name in snake case, which stands for that class in JSON."""
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", kind.__name__).lower()
 
 
 EventListener: TypeAlias = Callable[[Event], None]
@@ -215,4 +220,8 @@ def _plain(value: object) -> object:
         return {"name": value.name, "media_type": value.media_type, "size": value.size}
     if dataclasses.is_dataclass(value):
         return _plain_fields(value)
-    return [_plain(item) for item in value] if isinstance(value, tuple) else value
+    if isinstance(value, tuple | frozenset):
+        return [_plain(item) for item in value]
+    if isinstance(value, PurePath):
+        return str(value)
+    return value

@@ -34,9 +34,9 @@ from generalist.core._messages import JsonObject, StopReason
 from generalist.core._model.limits import ReplyMeter
 from generalist.core._model.progress import ProgressLines
 from generalist.core._model.provider import Effort, StreamItem
-from generalist.core._session.events import Question
-from generalist.core._session.files import FileMatch
-from generalist.core._session.lines import kind_of
+from generalist.core._protocol.events import Question
+from generalist.core._protocol.intents import FileMatch
+from generalist.core._protocol.lines import kind_of
 from generalist.core._text.decoding import Encoding, decode, detect_encoding
 from generalist.core._text.display import byte_size, one_line, reveal
 from generalist.core._text.fencing import in_fence

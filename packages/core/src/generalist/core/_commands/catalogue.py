@@ -19,8 +19,8 @@ from generalist.core._commands.command import Answer, Command
 from generalist.core._errors import CommandError, GeneralistError, StorageError
 from generalist.core._extensions.extension import Extension, SlashCommand
 from generalist.core._messages import UserMessage
+from generalist.core._protocol.events import ExitRequested, TableShown
 from generalist.core._session.controls import Controls
-from generalist.core._session.events import ExitRequested, TableShown
 
 _NOTE = "@path attaches a file. !command shares a command's output. /hotkeys lists the keys."
 _ALIASES = {

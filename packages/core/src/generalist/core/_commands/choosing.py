@@ -7,8 +7,8 @@ from typing import get_args
 from generalist.core._commands.command import Answer, Command
 from generalist.core._errors import CommandError
 from generalist.core._model.provider import Effort
+from generalist.core._protocol.events import Option, StatusChanged, TableShown
 from generalist.core._session.controls import Controls
-from generalist.core._session.events import Option, StatusChanged, TableShown
 from generalist.core._session.models import ModelSource
 
 _OTHER = "other"

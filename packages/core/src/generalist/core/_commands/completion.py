@@ -6,26 +6,16 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from generalist.core._commands.command import Command
 from generalist.core._errors import GeneralistError
+from generalist.core._protocol.intents import Completion, as_mention
 from generalist.core._session.controls import Controls
-from generalist.core._session.files import as_mention
 
 _MENTION = re.compile(r"""(?<![^\s(\[])@(?:"([^"\n]*)|([^\s"]*))$""")
 _MOST = 200
 _LONGEST_PATH = 4_096
-
-
-@dataclass(frozen=True, slots=True)
-class Completion:
-    """`text` would replace the input from `start` to the cursor. Sanitise it to show it."""
-
-    text: str
-    start: int
-    description: str = ""
 
 
 async def complete(controls: Controls, commands: Sequence[Command], text: str) -> list[Completion]:

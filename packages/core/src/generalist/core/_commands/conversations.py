@@ -11,8 +11,8 @@ from generalist.core._extensions.deletion import delete_conversation
 from generalist.core._log.conversation import Conversation
 from generalist.core._log.storage import Stored
 from generalist.core._log.transcript import as_document
+from generalist.core._protocol.events import Option, TableShown, TextShown
 from generalist.core._session.controls import Controls
-from generalist.core._session.events import Option, TableShown, TextShown
 from generalist.core._text.display import one_line
 from generalist.core._text.shaping import clip
 

@@ -8,8 +8,8 @@ from generalist.core._commands.command import Answer, Command
 from generalist.core._errors import CommandError
 from generalist.core._log.transcript import as_document
 from generalist.core._messages import AssistantMessage
+from generalist.core._protocol.events import CopyRequested, TextShown, ViewRequested
 from generalist.core._session.controls import Controls
-from generalist.core._session.events import CopyRequested, TextShown, ViewRequested
 from generalist.core._text.display import sanitise
 
 _NO_REASONING = "The provider has sent no reasoning in this conversation."

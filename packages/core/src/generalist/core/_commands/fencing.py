@@ -8,8 +8,8 @@ from generalist.core._errors import CommandError, GeneralistError
 from generalist.core._events import Notice
 from generalist.core._gate.permissions import Policy
 from generalist.core._messages import UserMessage
+from generalist.core._protocol.events import Option
 from generalist.core._session.controls import Controls
-from generalist.core._session.events import Option
 
 _MEANINGS: dict[Policy, str] = {
     "standard": "asks before each call",

@@ -8,8 +8,8 @@ from generalist.core._errors import CommandError
 from generalist.core._log.conversation import CHARACTERS_PER_TOKEN, characters_in
 from generalist.core._loop.requests import overhead, surface
 from generalist.core._messages import Message, ToolResult, UserMessage
+from generalist.core._protocol.events import StatusChanged, TableShown, TextShown
 from generalist.core._session.controls import Controls
-from generalist.core._session.events import StatusChanged, TableShown, TextShown
 from generalist.core._text.display import one_line
 from generalist.core._text.fencing import in_fence
 from generalist.core._text.shaping import clip

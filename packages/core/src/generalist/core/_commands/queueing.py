@@ -3,9 +3,9 @@
 from generalist.core._commands.command import Answer, Command
 from generalist.core._errors import CommandError
 from generalist.core._log.entries import QueueItem
+from generalist.core._protocol.events import DraftRestored, TableShown
+from generalist.core._protocol.lines import as_edit_of
 from generalist.core._session.controls import Controls
-from generalist.core._session.events import DraftRestored, TableShown
-from generalist.core._session.lines import as_edit_of
 from generalist.core._text.display import one_line
 
 

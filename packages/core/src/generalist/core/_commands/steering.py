@@ -6,8 +6,8 @@ from generalist.core._commands.command import Answer, Command
 from generalist.core._errors import CommandError, GeneralistError
 from generalist.core._log.entries import Retraction
 from generalist.core._messages import AssistantMessage, UserMessage
+from generalist.core._protocol.events import TextShown
 from generalist.core._session.controls import Controls
-from generalist.core._session.events import TextShown
 
 _NO_GOAL = "There is no goal. Set one with /goal OBJECTIVE."
 

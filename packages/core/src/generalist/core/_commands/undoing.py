@@ -10,9 +10,9 @@ from generalist.core._events import Notice
 from generalist.core._log.checkpoints import Checkpoints, Doubt, names
 from generalist.core._log.entries import Checkpoint, Redo, Rewind
 from generalist.core._messages import Message, UserMessage
+from generalist.core._protocol.events import DraftRestored, Option, TextShown
+from generalist.core._protocol.lines import as_prompt
 from generalist.core._session.controls import Controls
-from generalist.core._session.events import DraftRestored, Option, TextShown
-from generalist.core._session.lines import as_prompt
 from generalist.core._text.display import one_line
 from generalist.core._text.fencing import in_fence
 

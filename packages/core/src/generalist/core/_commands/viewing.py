@@ -2,8 +2,8 @@
 
 from generalist.core._commands.command import Answer, Command
 from generalist.core._errors import CommandError
+from generalist.core._protocol.events import Option, TableShown, ViewRequested
 from generalist.core._session.controls import Controls
-from generalist.core._session.events import Option, TableShown, ViewRequested
 from generalist.core._text.display import one_line
 
 _THINKING = {

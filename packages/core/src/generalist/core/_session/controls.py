@@ -35,13 +35,14 @@ class Controls:
         user_tools: Mapping[str, Tool],
         cwd: Path,
         wake: Callable[[], None],
+        deliver: Callable[[Event], None],
         toolset: Toolset,
         checkpoints: Checkpoints | None,
     ) -> None:
         self.agent = agent
         self.models = models
         self.cwd = cwd
-        self.outbox = Outbox(lambda: agent.conversation)
+        self.outbox = Outbox(lambda: agent.conversation, deliver)
         self.usage = UsageLedger()
         self.only_commands: Collection[str] | None = None
         self.snapshots = Snapshots(agent, checkpoints, self.emit)

@@ -10,10 +10,10 @@ from generalist.core._errors import CommandError, GeneralistError, StorageError
 from generalist.core._events import Event, Notice
 from generalist.core._log.entries import QueueItem
 from generalist.core._messages import UserMessage
+from generalist.core._protocol.events import BusyChanged, CommandStarted, DraftRestored
+from generalist.core._protocol.lines import kind_of
 from generalist.core._session.controls import Controls
-from generalist.core._session.events import BusyChanged, CommandStarted, DraftRestored
 from generalist.core._session.goal import CONTINUE
-from generalist.core._session.lines import kind_of
 from generalist.core._session.worker import Job, Worker
 
 _NOT_QUEUED = 0

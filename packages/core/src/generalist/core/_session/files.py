@@ -5,12 +5,12 @@ import heapq
 import re
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from generalist.core._errors import CommandError, ToolError
 from generalist.core._gate.gated_call import GatedCall
 from generalist.core._loop.agent import Agent
 from generalist.core._messages import JsonObject, ToolCall
+from generalist.core._protocol.intents import FileMatch
 from generalist.core._text.names import fold_look_alikes
 from generalist.core._tools.tool import Tool
 
@@ -18,20 +18,6 @@ _MOST = 100
 _LONGEST_QUERY = 200
 _FRESH_SECONDS = 10
 _HIT = re.compile(r"^(.+?):(\d+):(.*)$", re.MULTILINE)
-
-
-@dataclass(frozen=True, slots=True)
-class FileMatch:
-    """A file, or a line in it, counted from 1. Sanitise it to show it."""
-
-    path: str
-    line: int = 0
-    text: str = ""
-
-    @property
-    def mention(self) -> str:
-        """What attaches this file to a prompt."""
-        return as_mention(self.path)
 
 
 class FileSearch:
@@ -79,13 +65,6 @@ class FileSearch:
             return await GatedCall(gate, call, lambda event: None).run_for_value(self._tools[name])
         except ToolError as error:
             raise CommandError(str(error)) from None
-
-
-def as_mention(path: str) -> str:
-    if not re.search(r"\s", path):
-        return f"@{path}"
-    # A folder's quote stays open, so that completion can go on inside it.
-    return f'@"{path}' if path.endswith("/") else f'@"{path}"'
 
 
 def _best(paths: object, query: str) -> list[FileMatch]:

@@ -7,7 +7,7 @@ from generalist.core._events import EventListener, Notice
 from generalist.core._log.conversation import Conversation
 from generalist.core._log.entries import GoalSet
 from generalist.core._messages import UserMessage
-from generalist.core._session.events import StatusChanged
+from generalist.core._protocol.events import StatusChanged
 from generalist.core._tools.function import tool
 from generalist.core._tools.tool import Tool
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Sequence
 from generalist.core._events import Event, EventListener
 from generalist.core._extensions.toolset import Toolset
 from generalist.core._loop.agent import Agent
-from generalist.core._session.events import Option, StatusChanged
+from generalist.core._protocol.events import Option, StatusChanged
 from generalist.core._session.questions import Questions
 
 _OWN_WORDS = "own words"

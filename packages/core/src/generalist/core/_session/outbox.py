@@ -10,8 +10,8 @@ from generalist.core._log.conversation import Conversation
 
 
 class Outbox:
-    def __init__(self, conversation: Callable[[], Conversation]) -> None:
-        self.listeners: list[EventListener] = []
+    def __init__(self, conversation: Callable[[], Conversation], deliver: EventListener) -> None:
+        self._deliver = deliver
         self._conversation = conversation
         self._held: deque[Event] = deque()
         self._releasing: asyncio.Task[None] | None = None
@@ -49,12 +49,3 @@ class Outbox:
             if self._failing:
                 self._deliver(Notice("Everything has now been saved."))
             self._failing = False
-
-    def _deliver(self, event: Event) -> None:
-        for listener in tuple(self.listeners):
-            try:
-                listener(event)
-            except Exception as error:
-                # A front end's bug must not take the conversation down with it.
-                problem = {"message": "A session listener failed", "exception": error}
-                asyncio.get_running_loop().call_exception_handler(problem)

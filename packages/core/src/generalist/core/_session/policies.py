@@ -5,7 +5,7 @@ from generalist.core._extensions.toolset import Toolset
 from generalist.core._gate.permissions import Policy
 from generalist.core._loop.agent import Agent
 from generalist.core._messages import UserMessage
-from generalist.core._session.events import StatusChanged
+from generalist.core._protocol.events import StatusChanged
 
 _FENCE = (
     "You now work in a sandbox. Scripts and commands have no network, cannot read credentials or "

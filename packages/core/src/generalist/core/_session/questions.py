@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager
 
 from generalist.core._events import EventListener, Notice
 from generalist.core._gate.permissions import Decision, PermissionRequest
-from generalist.core._session.events import (
+from generalist.core._protocol.events import (
     ChoiceAsked,
     Option,
     PermissionAsked,

@@ -8,8 +8,8 @@ from itertools import dropwhile, takewhile
 from generalist.core._events import EventListener, Notice
 from generalist.core._log.conversation import Conversation
 from generalist.core._log.entries import QueueEntry, QueueItem, QueueMode, QueueMoved, Unqueued
-from generalist.core._session.events import DraftRestored, QueueChanged
-from generalist.core._session.lines import kind_of
+from generalist.core._protocol.events import DraftRestored, QueueChanged
+from generalist.core._protocol.lines import kind_of
 
 # These start no work, and the user's next prompt must not overtake a stricter policy.
 _SETTINGS = ("/policy", "/permissions", "/model")
@@ -37,7 +37,8 @@ class Queue:
         self._clean = clean
         self._emit = emit
         self._on_release = on_release
-        self._being_edited: list[int] = []
+        self._held: dict[object, int] = {}
+        """For each client that is editing an item, the id of that item."""
         self._paused: set[int] = set()
 
     @property
@@ -56,16 +57,29 @@ class Queue:
     @property
     def ready(self) -> tuple[QueueItem, ...]:
         """The items that may be delivered: those ahead of any that is being edited."""
-        return tuple(takewhile(lambda item: item.id not in self._being_edited, self.unpaused))
+        return tuple(takewhile(lambda item: item.id not in self._held.values(), self.unpaused))
 
     @contextmanager
     def editing(self, item_id: int) -> Iterator[None]:
         """Keep an item, and those behind it, from being delivered while the user changes it."""
-        self._being_edited.append(item_id)
+        holder = object()
+        self.hold(holder, item_id)
         try:
             yield
         finally:
-            self._being_edited.remove(item_id)
+            self.hold(holder, None)
+
+    @property
+    def next_id(self) -> int:
+        """The id that the next item will get."""
+        return self._conversation().next_queue_id
+
+    def hold(self, client: object, item_id: int | None) -> None:
+        """Keep an item, and those behind it, from being delivered. `None` ends the hold."""
+        had_hold = self._held.pop(client, None) is not None
+        if item_id is not None:
+            self._held[client] = item_id
+        if had_hold:
             self._on_release()
 
     def get(self, item_id: int) -> QueueItem | None:

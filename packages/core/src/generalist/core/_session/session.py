@@ -1,16 +1,16 @@
 """The controller: front ends send it intents and draw its events, and hold no rule themselves."""
 
 import asyncio
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from generalist.core._commands.catalogue import offered_table
-from generalist.core._commands.completion import Completion, complete
+from generalist.core._commands.completion import complete
 from generalist.core._errors import StorageError
-from generalist.core._events import EventListener, Notice, TurnEnded
+from generalist.core._events import EventListener, Notice, TurnEnded, UsageReported
 from generalist.core._extensions.toolset import Toolset
 from generalist.core._log.checkpoints import Checkpoints
 from generalist.core._log.conversation import Conversation
@@ -18,40 +18,23 @@ from generalist.core._log.storage import Archive, Resumed
 from generalist.core._loop.agent import Agent
 from generalist.core._loop.requests import overhead
 from generalist.core._loop.turn import Guidance
-from generalist.core._messages import JsonObject, ToolResult
+from generalist.core._messages import JsonObject, Message, ToolResult
+from generalist.core._protocol import intents
+from generalist.core._protocol.events import DraftRestored, Status, TableShown
+from generalist.core._protocol.intents import Completion, Intent, Query
+from generalist.core._protocol.lines import as_prompt
+from generalist.core._protocol.state import NumberedEvent, SessionState
 from generalist.core._session.call_hooks import SessionHooks
+from generalist.core._session.clients import Clients, Connection
 from generalist.core._session.controls import Controls
 from generalist.core._session.dispatch import Dispatcher
-from generalist.core._session.events import TableShown
 from generalist.core._session.files import FileSearch
 from generalist.core._session.goal import PAUSED
-from generalist.core._session.lines import as_prompt
 from generalist.core._session.models import ModelSource
 from generalist.core._session.queue import Queue
 from generalist.core._session.worker import Worker
 from generalist.core._text.shaping import well_formed
 from generalist.core._tools.tool import StatefulTool, Tool, ToolSpec
-
-
-@dataclass(frozen=True, slots=True)
-class Status:
-    """What a header or status line shows."""
-
-    provider: str
-    model: str
-    policy: str
-    busy: bool
-    goal: str
-    goal_paused: bool
-    context_tokens: int
-    context_window: int
-    code_mode: bool
-    tool_count: int
-    """The bridges in code mode, and otherwise the tools."""
-    remembered_decisions: int
-    conversation_id: str
-    """Empty until there is something to store."""
-    cwd: Path
 
 
 class Session:
@@ -87,6 +70,7 @@ class Session:
             self._user_tools,
             cwd or Path.cwd(),
             self._wake,
+            lambda event: self._clients.deliver(event),
             self._toolset,
             checkpoints,
         )
@@ -109,6 +93,13 @@ class Session:
         elif archive:
             agent.conversation = self._controls.shelf.new(agent.conversation.snapshot())
         self.queue.inherit()
+        state = SessionState(
+            self.status,
+            messages=list(agent.conversation.messages),
+            queue=self.queue.items,
+            paused=frozenset(item.id for item in self.queue.paused),
+        )
+        self._clients: Clients = Clients(_Door(self, self._emit), state, lambda: self.status)
 
     @property
     def queue(self) -> Queue:
@@ -151,11 +142,55 @@ class Session:
             + sum(remembered.exact_input_counts.values()),
             conversation_id=self._controls.shelf.id,
             cwd=self._controls.cwd,
+            failed_prompt=self.failed_prompt,
         )
 
     def subscribe(self, listener: EventListener) -> None:
         """Have every event sent to `listener`, on the event loop."""
-        self._controls.outbox.listeners.append(listener)
+        self._clients.subscribe(listener)
+
+    def attach(self, listener: Callable[[NumberedEvent], None]) -> Connection:
+        """Connect a client, at any time. It gets a snapshot now, and each later event."""
+        return self._clients.attach(listener)
+
+    @property
+    def journal_id(self) -> str:
+        """The conversation's id, even before anything is stored. `/clear` and others change it."""
+        journal = self._agent.conversation.journal
+        return journal.id if journal else ""
+
+    @property
+    def messages(self) -> tuple[Message, ...]:
+        """The whole conversation, as it is now."""
+        return tuple(self._agent.conversation.messages)
+
+    @property
+    def attachment_room(self) -> int:
+        """How many characters the files that are attached to one prompt may take."""
+        context = self._agent.context
+        # At four characters a token, this is half of what is allowed before compaction.
+        return min(context.soft_cap, context.window) * 2
+
+    def mask(self, text: str) -> str:
+        """The text without the secrets that this session knows of."""
+        return self._agent.gate.redactor().mask(text)
+
+    async def saved(self) -> None:
+        """Wait until all that has happened is on disk. Raises `StorageError`."""
+        await self._agent.conversation.saved()
+
+    def clear_goal(self) -> None:
+        self._controls.goal.set("")
+
+    def cost_of(self, report: UsageReported) -> float | None:
+        """The estimated price of a request in dollars, if one is known."""
+        return self._agent.price(report.provider, report.model, report.usage)
+
+    def limit_cost(self, dollars: float) -> None:
+        """Let each later turn spend at most this much, with no request for a wrap-up."""
+        budget = self._agent.budget
+        lowest = min(dollars, budget.dollars or dollars)
+        self._agent.budget = replace(budget, dollars=lowest, wrap_up=False)
 
     def restrict(self, commands: Collection[str]) -> None:
         """For a user who does not own this machine: only these commands, such as `/goal show`.
@@ -170,8 +205,10 @@ class Session:
 
         If `attended`, the gate's questions and those of commands come as events, to `answer`.
         Otherwise the gate keeps its handler, and commands take their questions as cancelled.
-        With `pause_goal`, a goal waits for the next prompt.
+        With `pause_goal`, a goal waits for the next prompt. A second call does nothing.
         """
+        if self._started:
+            return
         self._controls.goal.paused |= pause_goal
         if attended:
             self._controls.ask.attended = True
@@ -282,6 +319,7 @@ class Session:
         """Interrupt any work. The queue and goal stay in the journal for the next start."""
         self._worker.stop()
         async with AsyncExitStack() as closing:
+            closing.callback(self._clients.close)
             for tool in self._user_tools.values():
                 if isinstance(tool, StatefulTool):
                     closing.push_async_callback(tool.aclose)
@@ -310,3 +348,65 @@ class Session:
 
     async def __aexit__(self, *exc_info: object) -> None:
         await self.aclose()
+
+
+class _Door:
+    """Turns each intent and query of a client into a call on the session."""
+
+    def __init__(self, session: Session, emit: EventListener) -> None:
+        self._session = session
+        self._emit = emit
+
+    def perform(self, intent: Intent, client: object) -> None:
+        session = self._session
+        match intent:
+            case intents.Submit(line, follow_up):
+                session.submit(line, follow_up=follow_up)
+            case intents.Interrupt():
+                session.interrupt()
+            case intents.Answer(question_id, answer):
+                session.answer(question_id, answer)
+            case intents.RememberInput(line):
+                session.remember_input(line)
+            case intents.HoldQueue(item_id):
+                session.queue.hold(client, item_id)
+            case intents.ResumeQueue():
+                session.queue.resume()
+            case _:
+                self._change_item(intent)
+
+    def _change_item(self, intent: Intent) -> None:
+        queue = self._session.queue
+        match intent:
+            case intents.EditQueued(item_id, text):
+                if not queue.edit(item_id, text) and text.strip():
+                    self._emit(DraftRestored(text))
+            case intents.DeleteQueued(item_id):
+                queue.delete(item_id)
+            case intents.MoveQueued(item_id, position):
+                queue.move(item_id, position)
+            case intents.SwitchQueued(item_id):
+                queue.switch(item_id)
+            case intents.RestoreQueued(item_id):
+                if restored := queue.restore(item_id):
+                    self._emit(DraftRestored(restored))
+            case _:
+                raise TypeError(f"{intent!r} is not an intent.")
+
+    async def reply_to(self, query: Query[Any]) -> object:
+        session = self._session
+        match query:
+            case intents.Complete(text):
+                return tuple(await session.complete(text))
+            case intents.FindFiles(text, in_content=True):
+                return tuple(await session.files.by_content(text))
+            case intents.FindFiles(text):
+                return tuple(await session.files.by_name(text))
+            case intents.ListInputs():
+                return tuple(await session.input_history())
+            case intents.ListCommands():
+                return session.commands
+            case intents.WaitUntilSettled():
+                await session.settled()
+                return None
+        raise TypeError(f"{query!r} is not a query.")

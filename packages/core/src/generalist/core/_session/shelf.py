@@ -8,7 +8,7 @@ from generalist.core._log.conversation import Conversation
 from generalist.core._log.entries import Entry, GoalSet, PermissionsSet, Unqueued
 from generalist.core._log.storage import Archive, Resumed
 from generalist.core._loop.agent import Agent
-from generalist.core._session.events import ConversationOpened, StatusChanged
+from generalist.core._protocol.events import ConversationOpened, StatusChanged
 from generalist.core._session.queue import Queue
 
 

@@ -23,9 +23,9 @@ from generalist.core._loop.toolbox import Toolbox
 from generalist.core._loop.turn import Guidance
 from generalist.core._messages import Attachment, JsonObject, ToolCall, ToolResult, UserMessage
 from generalist.core._model.fenced import FencedProvider
+from generalist.core._protocol.lines import kind_of, prompt_text
 from generalist.core._session.attachments import attach
 from generalist.core._session.goal import Goal
-from generalist.core._session.lines import kind_of, prompt_text
 from generalist.core._session.policies import Policies
 from generalist.core._session.queue import Queue
 from generalist.core._session.snapshots import Snapshots

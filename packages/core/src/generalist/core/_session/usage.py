@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from generalist.core._events import Event, RequestStarted, UsageReported
 from generalist.core._messages import Usage
-from generalist.core._session.events import TableShown
+from generalist.core._protocol.events import TableShown
 
 _COLUMNS = ("Model", "Attempts", "Unreported", "Input", "Output", "Cache reads", "Cache writes")
 

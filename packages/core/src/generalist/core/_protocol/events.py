@@ -1,6 +1,7 @@
 """What a front end learns from a `Session`, besides the events of each turn."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, TypeAlias
 
 from generalist.core._events import Event
@@ -27,6 +28,36 @@ class BusyChanged(Event):
 @dataclass(frozen=True, slots=True)
 class StatusChanged(Event):
     """The model, the goal or a remembered decision has changed. See `Session.status`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    """What a header or status line shows."""
+
+    provider: str
+    model: str
+    policy: str
+    busy: bool
+    goal: str
+    goal_paused: bool
+    context_tokens: int
+    context_window: int
+    code_mode: bool
+    tool_count: int
+    """The bridges in code mode, and otherwise the tools."""
+    remembered_decisions: int
+    conversation_id: str
+    """Empty until there is something to store."""
+    cwd: Path
+    failed_prompt: str = ""
+    """The prompt of the latest turn, if that did not reach an answer, as a line to submit."""
+
+
+@dataclass(frozen=True, slots=True)
+class StatusReported(Event):
+    """The new status, whatever changed it. Only attached clients get this event."""
+
+    status: Status
 
 
 @dataclass(frozen=True, slots=True)

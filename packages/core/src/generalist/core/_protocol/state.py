@@ -1,0 +1,257 @@
+"""What a client knows of a session, and the one reducer that keeps it up to date."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Literal, Self, TypeAlias
+
+from pydantic import PlainValidator
+
+from generalist.core._events import (
+    CallBegun,
+    CompactionEnded,
+    CompactionStarted,
+    Event,
+    Progress,
+    PromptCommitted,
+    ReasoningDelta,
+    ReplyCommitted,
+    ReplyDiscarded,
+    RequestStarted,
+    Retrying,
+    TextDelta,
+    ToolFinished,
+    ToolOutput,
+    ToolStarted,
+    TurnEnded,
+    TurnStarted,
+)
+from generalist.core._log.entries import QueueItem
+from generalist.core._messages import Message, ToolCall
+from generalist.core._protocol.encoding import from_json
+from generalist.core._protocol.events import (
+    BusyChanged,
+    ChoiceAsked,
+    ConversationOpened,
+    PermissionAsked,
+    Question,
+    QuestionClosed,
+    QueueChanged,
+    Status,
+    StatusReported,
+    TextAsked,
+    TodoChanged,
+    TodoItem,
+)
+
+Activity: TypeAlias = Literal[
+    "working", "thinking", "answering", "writing", "running", "loading", "retrying", "compacting"
+]
+
+_OUTPUT_CHARACTERS = 16_000
+
+# Events of different kinds can have the same fields, so they are read by their `type`.
+_BY_TYPE = PlainValidator(lambda data: from_json(Event, data))
+
+
+@dataclass(frozen=True, slots=True)
+class NumberedEvent:
+    """An event on its way to one client. Each `number` is one more than the one before."""
+
+    number: int
+    event: Annotated[Event, _BY_TYPE]
+
+
+@dataclass(slots=True)
+class RunningCall:
+    """A call that has started and not finished. `parent_id` names the script that made it."""
+
+    call: ToolCall
+    parent_id: str | None = None
+    output: str = ""
+    """The end of what it has printed so far."""
+
+
+@dataclass(slots=True)
+class SessionState:
+    """Everything that a front end draws, as of the event with this `number`.
+
+    A client gets one when it attaches, and `apply` brings it up to date with each later event.
+    The session keeps its own copy in the same way, so a client that attaches late has the same
+    state as one that was there from the start.
+    """
+
+    status: Status
+    number: int = 0
+    messages: list[Message] = field(default_factory=list)
+    """The transcript. Notes that are only for the model may be missing from it."""
+    queue: tuple[QueueItem, ...] = ()
+    paused: frozenset[int] = frozenset()
+    """The ids of the queued items that wait for the user."""
+    todo: tuple[TodoItem, ...] = ()
+    question: Annotated[Question, _BY_TYPE] | None = None
+    """The open question. Only one is open at a time."""
+    in_turn: bool = False
+    reasoning_parts: list[str] = field(default_factory=list)
+    reply_parts: list[str] = field(default_factory=list)
+    """The reply that is streaming, in the pieces in which it came."""
+    unanswered_calls: list[str] = field(default_factory=list)
+    """The ids of the calls in the latest reply that have no result yet."""
+    running_calls: dict[str, RunningCall] = field(default_factory=dict)
+    """By their ids, in the order in which they started."""
+    activity: Activity = "working"
+    """What the agent is doing, while the session is busy."""
+    activity_event: Annotated[CallBegun | ToolStarted | Progress | Retrying, _BY_TYPE] | None = None
+    """The details of `writing`, `running`, `loading` and `retrying`, in that order."""
+
+    @property
+    def busy(self) -> bool:
+        return self.status.busy
+
+    @property
+    def reply(self) -> str:
+        """As much of the reply as has streamed."""
+        return "".join(self.reply_parts)
+
+    @property
+    def reasoning(self) -> str:
+        """As much of that reply's reasoning as has streamed."""
+        return "".join(self.reasoning_parts)
+
+    def apply(self, numbered: NumberedEvent) -> None:
+        """Take in the next event. Raises `ValueError` if one was missed or repeated."""
+        if numbered.number != self.number + 1:
+            raise ValueError(f"Event {numbered.number} came after {self.number}. Attach again.")
+        self.number = numbered.number
+        event = numbered.event
+        # Nearly all events are of this kind, so it comes first.
+        if isinstance(event, TextDelta):
+            self.reply_parts.append(event.text)
+            self.activity = "answering"
+            self.activity_event = None
+            return
+        self._follow_activity(event)
+        self._follow_reply(event)
+        self._follow_calls(event)
+        self._follow_session(event)
+
+    def copy(self) -> Self:
+        """A state that can go its own way. Messages and events never change, so they are shared."""
+        other = copy.copy(self)
+        other.messages = list(self.messages)
+        other.reasoning_parts = list(self.reasoning_parts)
+        other.reply_parts = list(self.reply_parts)
+        other.unanswered_calls = list(self.unanswered_calls)
+        other.running_calls = {id: replace(each) for id, each in self.running_calls.items()}
+        return other
+
+    def as_events(self) -> Iterator[Event]:
+        """Events that bring an empty screen to this state, for a view that draws from events."""
+        yield ConversationOpened(self.status.conversation_id, tuple(self.messages))
+        yield QueueChanged(self.queue, self.paused)
+        if self.todo:
+            yield TodoChanged(self.todo)
+        if self.busy:
+            yield BusyChanged(True)
+        if self.in_turn:
+            yield TurnStarted()
+        if self.reasoning_parts:
+            yield ReasoningDelta(self.reasoning)
+        if self.reply_parts:
+            yield TextDelta(self.reply)
+        for running in self.running_calls.values():
+            yield ToolStarted(running.call, running.parent_id)
+            if running.output:
+                yield ToolOutput(running.call.id, running.output)
+        if self.question:
+            yield self.question
+
+    def _follow_activity(self, event: Event) -> None:
+        if isinstance(event, ToolStarted) and event.parent_id is None:
+            self.activity = "running"
+            self.activity_event = event
+            return
+        if self.running_calls:  # A request that is made during a call is a subagent's.
+            return
+        details: CallBegun | Progress | Retrying | None = None
+        match event:
+            case RequestStarted() | ReasoningDelta() | Progress(is_over=True):
+                self.activity = "thinking"
+            case CallBegun():
+                self.activity = "writing"
+                details = event
+            case Progress():
+                self.activity = "loading"
+                details = event
+            case Retrying():
+                self.activity = "retrying"
+                details = event
+            case CompactionStarted():
+                self.activity = "compacting"
+            case BusyChanged() | CompactionEnded() | TurnEnded():
+                self.activity = "working"
+            case _:
+                return
+        self.activity_event = details
+
+    def _follow_reply(self, event: Event) -> None:
+        match event:
+            case TurnStarted():
+                self.in_turn = True
+            case PromptCommitted(message):
+                self.messages.append(message)
+            case ReasoningDelta(text):
+                self.reasoning_parts.append(text)
+            case ReplyCommitted(reply):
+                self.messages.append(reply)
+                self.unanswered_calls = [call.id for call in reply.calls]
+                self._end_reply()
+            case ReplyDiscarded():
+                self._end_reply()
+            case TurnEnded():
+                self.in_turn = False
+                self._end_reply()
+
+    def _end_reply(self) -> None:
+        self.reasoning_parts = []
+        self.reply_parts = []
+
+    def _follow_calls(self, event: Event) -> None:
+        match event:
+            case ToolStarted(call, parent_id):
+                self.running_calls[call.id] = RunningCall(call, parent_id)
+            case ToolOutput(call_id, text) if call_id in self.running_calls:
+                running = self.running_calls[call_id]
+                running.output = (running.output + text)[-_OUTPUT_CHARACTERS:]
+            case ToolFinished(call, result, parent_id):
+                self._forget_call(call.id)
+                # The result of a `!command`, or of a script's own call, is not a message.
+                if parent_id is None and call.id in self.unanswered_calls:
+                    self.unanswered_calls.remove(call.id)
+                    self.messages.append(result)
+
+    def _forget_call(self, call_id: str) -> None:
+        """A script that is killed may leave calls of its own that never report their end."""
+        self.running_calls.pop(call_id, None)
+        for running in list(self.running_calls.values()):
+            if running.parent_id == call_id:
+                self._forget_call(running.call.id)
+
+    def _follow_session(self, event: Event) -> None:
+        match event:
+            case ConversationOpened(_, messages):
+                self.messages = list(messages)
+                self.unanswered_calls = []
+            case BusyChanged(busy):
+                self.status = replace(self.status, busy=busy)
+            case StatusReported(status):
+                self.status = status
+            case QueueChanged(items, paused):
+                self.queue = items
+                self.paused = paused
+            case TodoChanged(items):
+                self.todo = items
+            case PermissionAsked() | ChoiceAsked() | TextAsked():
+                self.question = event
+            case QuestionClosed():
+                self.question = None

@@ -1,0 +1,192 @@
+"""The session's door: clients attach, get a snapshot and then events, and send intents."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Protocol, TypeVar, cast
+
+from generalist.core._events import Event, ReasoningDelta, TextDelta, ToolOutput, TurnEnded
+from generalist.core._protocol.events import (
+    BusyChanged,
+    ConversationOpened,
+    CopyRequested,
+    DraftRestored,
+    ExitRequested,
+    Status,
+    StatusChanged,
+    StatusReported,
+    ViewRequested,
+)
+from generalist.core._protocol.intents import HoldQueue, Intent, Query
+from generalist.core._protocol.state import NumberedEvent, SessionState
+
+_Reply = TypeVar("_Reply")
+
+# These act on one user's terminal, so other clients must not get them.
+_FOR_ONE_CLIENT = (CopyRequested, DraftRestored, ExitRequested, ViewRequested)
+_DELTAS = (TextDelta, ReasoningDelta, ToolOutput)
+_REPORT_STATUS_AT_ONCE = (BusyChanged, ConversationOpened, StatusChanged, TurnEnded)
+# Counting tokens takes time, so after other events it is done about as often as a screen is drawn.
+_STATUS_SECONDS = 0.05
+
+
+class IntentHandler(Protocol):
+    """The session, as its connections see it."""
+
+    def perform(self, intent: Intent, client: object) -> None: ...
+
+    async def reply_to(self, query: Query[Any]) -> object: ...
+
+
+class Connection:
+    """One client's link to a session, from `Session.attach`. A front end needs nothing else.
+
+    `state` begins as a snapshot. It already includes each event by the time that the client's
+    listener gets that event. All that goes in or out is plain data.
+    """
+
+    def __init__(
+        self, clients: "Clients", state: SessionState, listener: Callable[[NumberedEvent], None]
+    ) -> None:
+        self.state = state
+        self._clients = clients
+        self._listener = listener
+
+    def send(self, intent: Intent) -> None:
+        """Have the session do something. What comes of it arrives as events."""
+        self._clients.perform(self, intent)
+
+    async def ask(self, query: Query[_Reply]) -> _Reply:
+        """Ask the session something, and wait for its reply."""
+        return cast(_Reply, await self._clients.reply_to(self, query))
+
+    def detach(self) -> None:
+        """Get no more events. The session's work goes on, and an open question stays open."""
+        self._clients.detach(self)
+
+    def receive(self, event: Event) -> None:
+        """The session calls this with each event that is meant for this client."""
+        numbered = NumberedEvent(self.state.number + 1, event)
+        self.state.apply(numbered)
+        self._listener(numbered)
+
+
+class Clients:
+    """Sends a session's events to all who listen, and keeps the state that new clients get.
+
+    Everybody gets the events in the same order, even if a listener causes more of them.
+    """
+
+    def __init__(
+        self, handler: IntentHandler, state: SessionState, read_status: Callable[[], Status]
+    ) -> None:
+        self._handler = handler
+        self._state = state
+        self._read_status = read_status
+        self._subscribers: list[Callable[[Event], None]] = []
+        self._connections: list[Connection] = []
+        """The one that sent an intent most recently is last."""
+        self._undelivered: deque[Event] = deque()
+        self._unclaimed_drafts: list[DraftRestored] = []
+        self._status_timer: asyncio.TimerHandle | None = None
+
+    def subscribe(self, listener: Callable[[Event], None]) -> None:
+        self._subscribers.append(listener)
+
+    def attach(self, listener: Callable[[NumberedEvent], None]) -> Connection:
+        snapshot = self._state.copy()
+        snapshot.status = self._current_status()
+        connection = Connection(self, snapshot, listener)
+        self._connections.insert(0, connection)
+        if self._unclaimed_drafts:
+            # The listener may need the connection, which its caller does not have yet.
+            asyncio.get_running_loop().call_soon(self._hand_over_drafts)
+        return connection
+
+    def detach(self, connection: Connection) -> None:
+        if connection in self._connections:
+            self._connections.remove(connection)
+            self._handler.perform(HoldQueue(None), connection)
+
+    def perform(self, connection: Connection, intent: Intent) -> None:
+        self._require_attached(connection)
+        self._connections.remove(connection)
+        self._connections.append(connection)
+        self._handler.perform(intent, connection)
+
+    async def reply_to(self, connection: Connection, query: Query[Any]) -> object:
+        self._require_attached(connection)
+        return await self._handler.reply_to(query)
+
+    def deliver(self, event: Event) -> None:
+        """Send this event, after any that are still on their way."""
+        self._undelivered.append(event)
+        if len(self._undelivered) > 1:
+            return  # A listener caused it, and the loop below is running further up the stack.
+        while self._undelivered:
+            try:
+                self._send(self._undelivered[0])
+            finally:
+                self._undelivered.popleft()
+
+    def close(self) -> None:
+        if self._status_timer:
+            self._status_timer.cancel()
+
+    def _require_attached(self, connection: Connection) -> None:
+        if connection not in self._connections:
+            raise RuntimeError("This connection has been detached. Attach again.")
+
+    def _send(self, event: Event) -> None:
+        self._state.apply(NumberedEvent(self._state.number + 1, event))
+        connections = self._connections[:]
+        if isinstance(event, _FOR_ONE_CLIENT):
+            connections = connections[-1:]
+            if isinstance(event, DraftRestored) and not connections:
+                self._unclaimed_drafts.append(event)
+        if not isinstance(event, StatusReported):
+            for subscriber in self._subscribers[:]:
+                _call_listener(subscriber, event)
+        for connection in connections:
+            if connection in self._connections:  # An earlier listener may have detached it.
+                _call_listener(connection.receive, event)
+        if connections and not isinstance(event, _DELTAS):
+            self._keep_status_fresh(event)
+
+    def _hand_over_drafts(self) -> None:
+        """Text that was given back while nobody was attached must not be lost."""
+        while self._unclaimed_drafts and self._connections:
+            _call_listener(self._connections[-1].receive, self._unclaimed_drafts.pop(0))
+
+    def _keep_status_fresh(self, event: Event) -> None:
+        if isinstance(event, _REPORT_STATUS_AT_ONCE):
+            self._report_status()
+        elif not isinstance(event, StatusReported) and self._status_timer is None:
+            loop = asyncio.get_running_loop()
+            self._status_timer = loop.call_later(_STATUS_SECONDS, self._report_status)
+
+    def _report_status(self) -> None:
+        if self._status_timer:
+            self._status_timer.cancel()
+            self._status_timer = None
+        status = self._current_status()
+        if any(connection.state.status != status for connection in self._connections):
+            self.deliver(StatusReported(status))
+
+    def _current_status(self) -> Status:
+        """Events can wait for the disk, and `busy` must not run ahead of `BusyChanged`."""
+        busy = self._state.busy
+        for event in self._undelivered:
+            if isinstance(event, BusyChanged):
+                busy = event.busy
+        return replace(self._read_status(), busy=busy)
+
+
+def _call_listener(listener: Callable[[Event], None], event: Event) -> None:
+    try:
+        listener(event)
+    except Exception as error:
+        # A front end's bug must not take the conversation down with it.
+        problem = {"message": "A session listener failed", "exception": error}
+        asyncio.get_running_loop().call_exception_handler(problem)
