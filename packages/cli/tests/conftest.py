@@ -1,11 +1,30 @@
 import os
 import subprocess
 import sys
+import tempfile
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
 
+from generalist.cli import main, main_repl
 from generalist.conformance import Call, Reply, ScriptedServer
+
+
+@contextmanager
+def redirected(name, descriptor, file):
+    """Replace a standard stream, for Python and for child processes alike."""
+    stream = getattr(sys, name)
+    saved = os.dup(descriptor)
+    os.dup2(file.fileno(), descriptor)
+    try:
+        with open(descriptor, "w" if descriptor else "r", encoding="utf-8", closefd=False) as new:
+            setattr(sys, name, new)
+            yield
+    finally:
+        setattr(sys, name, stream)
+        os.dup2(saved, descriptor)
+        os.close(saved)
 
 
 class User:
@@ -33,7 +52,40 @@ class User:
         self.started.append(process)
         return process
 
+    def main(self, *arguments, piped=None, env=(), cwd=None, program="generalist"):
+        """As `run`, but in this process, which saves a start of Python.
+
+        It is for a command that needs no terminal or signal, in a test with no event loop.
+        """
+        words = list(map(str, arguments))
+        with ExitStack() as stack:
+            stdin, stdout, stderr = (stack.enter_context(tempfile.TemporaryFile()) for _ in "012")
+            stdin.write(piped or b"")
+            stdin.seek(0)
+            with (
+                pytest.MonkeyPatch.context() as patch,
+                redirected("stdin", 0, stdin),
+                redirected("stdout", 1, stdout),
+                redirected("stderr", 2, stderr),
+            ):
+                patch.chdir(cwd or self.project)
+                variables = {**self.env, **dict(env)}
+                for name in os.environ.keys() - variables.keys():
+                    patch.delenv(name)
+                for name, value in variables.items():
+                    patch.setenv(name, str(value))
+                # The terminal that pytest was started in is not this user's.
+                patch.setattr("generalist.cli._frontends.terminal.find_terminal", lambda: None)
+                status = main(words) if program == "generalist" else main_repl(words)
+            stdout.seek(0)
+            stderr.seek(0)
+            out = stdout.read().decode()
+            err = stderr.read().decode()
+        assert "Traceback" not in err
+        return subprocess.CompletedProcess(words, status, out, err)
+
     def run(self, *arguments, piped=None, **options):
+        """Run the real command, as a process of its own."""
         if piped is not None:
             options["stdin"] = subprocess.PIPE
         return self.finish(self.start(*arguments, **options), piped)

@@ -8,6 +8,7 @@ from generalist.cli._arguments import Options, parse
 from generalist.cli._console import exit_status
 from generalist.cli._console.process import (
     drop_unwritable_output,
+    leaving_no_trace,
     prepare_streams,
     without_collecting,
 )
@@ -26,9 +27,16 @@ def main_repl(argv: Sequence[str] | None = None) -> int:
 
 
 def _main(program: str, argv: Sequence[str] | None) -> int:
+    if argv is None:
+        return _run(program, sys.argv[1:])
+    with leaving_no_trace():
+        return _run(program, argv)
+
+
+def _run(program: str, argv: Sequence[str]) -> int:
     prepare_streams()
     try:
-        status = _dispatch(program, sys.argv[1:] if argv is None else argv)
+        status = _dispatch(program, argv)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return exit_status.INTERRUPTED

@@ -48,7 +48,7 @@ def user_text(data: bytes, path: Path) -> str:
 _NETWORK_NAME = re.compile(r"(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|HF_\w+")
 _QUOTES_FROM_WORD_PROCESSORS = "\u2018\u2019\u201c\u201d"
 # What `export_network_settings` took from the file, which a later session must not pass on.
-_exported: set[str] = set()
+_exported: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,11 @@ class Environment:
     def for_children(self) -> dict[str, str]:
         if self.borrowed is not None:
             return dict(self.borrowed)
-        withheld = self.key_variables | _exported
-        return {name: value for name, value in os.environ.items() if name not in withheld}
+        return {
+            name: value
+            for name, value in os.environ.items()
+            if name not in self.key_variables and _exported.get(name) != value
+        }
 
     def borrowing(self, variables: dict[str, str]) -> "Environment":
         keys = {name: value for name, value in self.process.items() if name in self.key_variables}
@@ -102,7 +105,7 @@ class Environment:
         for name, value in self.file.items():
             if _NETWORK_NAME.fullmatch(name) and name not in os.environ:
                 os.environ[name] = value
-                _exported.add(name)
+                _exported[name] = value
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,72 @@
-"""Standard streams that may be closed, hung up or in a narrow encoding."""
+"""What belongs to the whole process: the standard streams, signals and the garbage collector."""
 
-import asyncio
 import gc
 import io
 import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any
+
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_is_guest = ContextVar("is_guest", default=False)
+
+
+@contextmanager
+def leaving_no_trace() -> Iterator[None]:
+    """For a command that runs inside another program: put back whatever it changes."""
+    with ExitStack() as stack:
+        stack.callback(_is_guest.reset, _is_guest.set(True))
+        stack.callback(_restore_environment, dict(os.environ))
+        for number in _ENDING_SIGNALS:
+            stack.callback(_restore_handler, number, signal.getsignal(number))
+        for name in ("stdin", "stdout", "stderr"):
+            stream = getattr(sys, name)
+            stack.callback(_restore_stream, name, stream, getattr(stream, "errors", None))
+        yield
+
+
+def _restore_handler(number: int, handler: Any) -> None:
+    if handler is not None and signal.getsignal(number) != handler:
+        signal.signal(number, handler)
+
+
+def _restore_environment(variables: dict[str, str]) -> None:
+    for name in os.environ.keys() - variables.keys():
+        del os.environ[name]
+    os.environ.update(variables)
+
+
+def _restore_stream(name: str, stream: object, errors: str | None) -> None:
+    if stream is None:
+        getattr(sys, name).close()  # This is the stand-in from `prepare_streams`.
+    setattr(sys, name, stream)
+    _set_errors(stream, errors)
+
+
+def prepare_streams() -> None:
+    """Make the standard streams usable even if they are closed, or in a narrow encoding."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        stream = getattr(sys, name)
+        if stream is None:  # The caller closed it, as with `>&-`.
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode))
+        else:
+            _set_errors(stream, "replace")
+
+
+def _set_errors(stream: object, errors: str | None) -> None:
+    if isinstance(stream, io.TextIOWrapper) and stream.errors != errors:
+        with suppress(io.UnsupportedOperation):  # A stream cannot change once it has been read.
+            stream.reconfigure(errors=errors)
 
 
 def drop_unwritable_output() -> None:
-    """Python would try it again at exit, complain, and replace our exit status with 120."""
+    """Discard output that cannot be written, as when the terminal has hung up.
+
+    Python would try it again at exit, complain, and replace our exit status with 120.
+    """
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()
@@ -19,35 +74,31 @@ def drop_unwritable_output() -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def prepare_streams() -> None:
-    for name in ("stdin", "stdout", "stderr"):
-        stream = getattr(sys, name)
-        if stream is None:  # closed by the caller, as with `>&-`
-            setattr(
-                sys,
-                name,
-                os.fdopen(os.open(os.devnull, os.O_RDWR), "r" if name == "stdin" else "w"),
-            )
-        elif isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
-
-
 def cancel_on_signals() -> Callable[[], object]:
     """Have SIGINT, SIGTERM and SIGHUP cancel the current task. Returns what they call."""
+    import asyncio  # `--version` imports this module, and needs no event loop.
+
     task = asyncio.current_task()
     assert task
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN:  # as it is under `nohup`
+    for number in _ENDING_SIGNALS:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # `nohup` has us ignore SIGHUP.
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
     return task.cancel
 
 
 @contextmanager
 def without_collecting() -> Iterator[None]:
-    """For loading modules or a conversation, which makes many objects and no garbage."""
+    """Rest the garbage collector while modules or a conversation load, which leaves no garbage.
+
+    What was made is then frozen, so that later collections skip it. In another program's process
+    it is not, because that would keep the program's own garbage for ever.
+    """
+    was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        gc.freeze()
-        gc.enable()
+        if not _is_guest.get():
+            gc.freeze()
+        if was_enabled:
+            gc.enable()

@@ -16,22 +16,26 @@ class Outlet:
         self.failure: OSError | None = None
         self.on_failure: Callable[[], object] = lambda: None
         self._loop = asyncio.get_running_loop()
-        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._steps: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         threading.Thread(target=self._serve, daemon=True).start()
 
     def write(self, stream: TextIO, text: str) -> None:
         descriptor = stream.fileno()
         data = text.encode(stream.encoding, "replace")
-        self._jobs.put(lambda: self._write(descriptor, data))
+        self._steps.put(lambda: self._write(descriptor, data))
 
     async def drain(self) -> None:
         written = asyncio.Event()
-        self._jobs.put(lambda: self._notify(written.set))
+        self._steps.put(lambda: self._notify(written.set))
         await written.wait()
 
+    def close(self) -> None:
+        """Let the thread end, once it has written what it has."""
+        self._steps.put(None)
+
     def _serve(self) -> None:
-        while True:
-            self._jobs.get()()
+        while step := self._steps.get():
+            step()
 
     def _write(self, descriptor: int, data: bytes) -> None:
         try:

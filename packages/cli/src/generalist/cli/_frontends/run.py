@@ -48,7 +48,13 @@ def run(options: Options) -> int:
 async def _take_turn(
     options: Options, prompt: str, piped: str, device: str | None, nobody: _Nobody
 ) -> TurnEnded:
-    outlet = Outlet()
+    with closing(Outlet()) as outlet:
+        return await _take_turn_on(outlet, options, prompt, piped, device, nobody)
+
+
+async def _take_turn_on(
+    outlet: Outlet, options: Options, prompt: str, piped: str, device: str | None, nobody: _Nobody
+) -> TurnEnded:
     trajectory = None
     narrator = Narrator(outlet)
 
