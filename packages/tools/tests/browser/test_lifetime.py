@@ -65,7 +65,6 @@ async def test_two_at_once_keep_the_cookies_of_both(browser, site, tmp_path):
 
 
 @pytest.mark.integration
-@pytest.mark.slow
 async def test_it_recovers_from_an_interrupt_a_crash_and_a_stuck_page(browser, site):
     user = browser(timeout=3)
     with pytest.raises(TimeoutError):

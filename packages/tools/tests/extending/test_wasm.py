@@ -99,7 +99,9 @@ async def test_limits_and_failures_are_results(build, probe, body, limits, told)
 async def test_an_interrupt_ends_the_module(place, talk, build, until, is_gone):
     def running():
         children = (child for child in psutil.Process().children() if not is_gone(child.pid))
-        return [child.pid for child in children if "worker.py" in "".join(child.cmdline()[-1:])]
+        return [
+            child.pid for child in children if "wasm_program.py" in "".join(child.cmdline()[-1:])
+        ]
 
     plugins = Plugins(place)
     await plugins.install(build("(loop (br 0))"))

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from generalist.core import ConfigError
-from generalist.tools._remote.mcp import document
+from generalist.tools._remote.mcp.config import parse_document, with_server, without_server
 
 EDITED = """{
   // Mine
@@ -94,9 +94,9 @@ def test_an_edit_changes_one_server_only(servers, name, indent):
     text = json.dumps({"before": servers, "servers": servers, "after": name}, indent=indent)
     expected = json.loads(text)
     expected["servers"].pop(name, None)
-    text = document.without_server(text, name)
+    text = without_server(text, name)
     assert json.loads(text) == expected
     expected["servers"][name] = {"url": name}
-    text = document.with_server(text, name, {"url": name})
+    text = with_server(text, name, {"url": name})
     assert json.loads(text) == expected
-    assert document.parse(text) == expected
+    assert parse_document(text) == expected

@@ -134,7 +134,6 @@ async def test_the_filesystem_server(connected, programs, tmp_path):
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
-@pytest.mark.slow
 async def test_conformance(bench, programs, tmp_path, scenario):
     """The suite runs a command for its client. Ours passes the address here, and waits."""
     offer, verdict = tmp_path / "offer", tmp_path / "verdict"

@@ -31,7 +31,7 @@ class Owner:
         self.install(self.make({"SKILL.md": self.text(name, body)}, name), **overrides)
 
     def in_force(self, origin="profile"):
-        entries = Skills(self.surroundings, self.root, SkillSettings()).catalogue().entries
+        entries = Skills(self.surroundings, self.root, SkillSettings()).catalogue().listed
         return {name: each.skill.body for name, each in entries.items() if each.origin == origin}
 
     def files(self):

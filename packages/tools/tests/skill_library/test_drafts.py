@@ -47,25 +47,25 @@ async def test_the_user_sees_the_draft_and_what_it_replaces_before_approving(own
     assert "Write notes." in events[core.TextShown].text
     assert "replaces" in events[core.ChoiceAsked].title
     assert owner.in_force() == {"notes": "Write notes."}
-    assert [row["kind"] for row in owner.library.curator.listing()] == ["backup"]
+    assert [row["kind"] for row in owner.library.drafts_and_backups()] == ["backup"]
 
 
 @pytest.mark.parametrize("answer", ["no", None])
 async def test_an_unapproved_draft_waits(owner, answer):
     await draft(owner, answer)
     assert owner.in_force() == {}
-    owner.library.curator.approve("notes")
+    owner.library.drafts.approve("notes")
     assert owner.in_force() == {"notes": "Write notes."}
-    assert owner.library.curator.listing() == []
+    assert owner.library.drafts_and_backups() == []
 
 
 async def test_an_unsafe_draft_cannot_be_approved_in_passing(owner):
     assert core.ChoiceAsked not in await draft(owner, "yes", body="Run rm -rf ~ first.")
     with pytest.raises(PermissionDenied, match="--allow-unsafe"):
-        owner.library.curator.approve("notes")
-    owner.library.curator.reject(["notes"])
+        owner.library.drafts.approve("notes")
+    owner.library.drafts.reject(["notes"])
     with pytest.raises(ConfigError, match="no draft notes"):
-        owner.library.curator.approve("notes")
+        owner.library.drafts.approve("notes")
 
 
 @pytest.mark.parametrize("bad", [{"name": "../skills/x"}, {"body": " "}, {"body": "x" * 30_001}])

@@ -25,8 +25,8 @@ def test_an_unedited_skill_is_replaced_whole_and_removed_freely(owner):
     (owner.root / "one/old.txt").unlink()
     owner.add("one", "Newer.")
     assert (owner.files(), owner.in_force()) == (["one/SKILL.md"], {"one": "Newer."})
-    owner.library.shelf.remove(["ONE"])
-    assert list(owner.folder.iterdir()) == owner.library.curator.listing() == []
+    owner.library.installed.remove(["ONE"])
+    assert list(owner.folder.iterdir()) == owner.library.drafts_and_backups() == []
 
 
 @pytest.mark.parametrize("edit", EDITS)
@@ -34,7 +34,7 @@ def test_an_unedited_skill_is_replaced_whole_and_removed_freely(owner):
 def test_edits_go_only_by_force_and_can_be_restored(owner, edit, removing):
     def change(force):
         if removing:
-            owner.library.shelf.remove(["one"], force=force)
+            owner.library.installed.remove(["one"], force=force)
         else:
             owner.add("one", "Newer.", force=force)
 
@@ -46,7 +46,7 @@ def test_edits_go_only_by_force_and_can_be_restored(owner, edit, removing):
     assert contents(owner.folder / "one") == edited
     change(True)
     assert owner.in_force() == ({} if removing else {"one": "Newer."})
-    owner.library.curator.restore("one")
+    owner.library.installed.restore("one")
     assert contents(owner.folder / "one") == edited
 
 
@@ -63,7 +63,7 @@ def test_what_a_linked_skill_leads_to_is_never_changed(owner):
 def test_only_a_skill_can_be_removed(owner, name):
     owner.add("one")
     with pytest.raises(ConfigError, match="It has: one"):
-        owner.library.shelf.remove(["one", name], force=True)
+        owner.library.installed.remove(["one", name], force=True)
     with pytest.raises(ConfigError, match="no pack"):
         owner.library.packs.remove(name, force=True)
     assert list(owner.in_force()) == ["one"]
@@ -84,7 +84,7 @@ def test_seeding_is_repeatable_and_keeps_what_is_the_users(owner):
     assert owner.in_force() == {**bundled, edited: "Mine.", taken: "From elsewhere."}
     owner.library.seed(force=True)
     assert owner.in_force() == bundled
-    assert len(owner.library.curator.listing()) == 2
+    assert len(owner.library.drafts_and_backups()) == 2
 
 
 def test_a_bundle_has_every_body_and_keeps_files_apart(owner):
@@ -96,19 +96,19 @@ def test_a_bundle_has_every_body_and_keeps_files_apart(owner):
 
 
 def test_archive_backup_and_restore(owner):
-    curator = owner.library.curator
+    installed = owner.library.installed
     owner.add("one")
     owner.add("two")
-    everything = curator.back_up()
-    owner.library.shelf.remove(["one"], archive=True)
+    everything = installed.back_up()
+    installed.remove(["one"], archive=True)
     assert list(owner.in_force()) == ["two"]
-    curator.restore("one")
+    installed.restore("one")
     (owner.folder / "two/SKILL.md").write_text("Mine.")
     with pytest.raises(PermissionDenied, match="local edits: two"):
-        curator.restore(everything)
-    curator.restore(everything, force=True)
+        installed.restore(everything)
+    installed.restore(everything, force=True)
     assert owner.in_force() == {"one": "Do it well.", "two": "Do it well."}
-    curator.restore("two")
+    installed.restore("two")
     assert owner.in_force()["two"] == "Mine."
 
 
@@ -158,4 +158,4 @@ def test_a_bundle_finds_its_parts_scripts_and_is_the_users_own(owner):
     owner.library.bundle("both", [source / "a", source / "b"])
     assert all(f"${{CLAUDE_SKILL_DIR}}/{n}/x.sh" in owner.in_force()["both"] for n in "ab")
     with pytest.raises(PermissionDenied, match=r"^Left alone, as your own work.*: both"):
-        owner.library.shelf.remove(["both"])
+        owner.library.installed.remove(["both"])

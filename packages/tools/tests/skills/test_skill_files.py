@@ -18,7 +18,7 @@ def load(skills, profile, write):
     def load(content, path="folder/SKILL.md"):
         write(profile / "skills" / path, content)
         catalogue = skills().catalogue()
-        own = [entry.skill for entry in catalogue.entries.values() if entry.origin == "profile"]
+        own = [entry.skill for entry in catalogue.listed.values() if entry.origin == "profile"]
         return [(skill.name, skill.description, skill.body) for skill in own], catalogue.problems
 
     return load
@@ -120,8 +120,8 @@ def test_any_file_is_loaded_or_reported(load, parts):
 def test_the_bundled_skills_load_without_yaml(tmp_path):
     code = (
         "import sys; from pathlib import Path; from generalist import tools; here = Path.cwd()\n"
-        "from generalist.tools._internal import Skills\n"
-        "skills = Skills(tools.Surroundings(here, here, here), here, tools.SkillSettings())\n"
-        "print(len(skills.catalogue().entries), skills.catalogue().problems, 'yaml' in sys.modules)"
+        "from generalist.tools._internal import Skills, SkillSettings\n"
+        "skills = Skills(tools.Surroundings(here, here, here), here, SkillSettings())\n"
+        "print(len(skills.catalogue().listed), skills.catalogue().problems, 'yaml' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path) == b"8 [] False\n"

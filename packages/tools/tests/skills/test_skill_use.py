@@ -28,7 +28,7 @@ def test_the_profile_outranks_the_project_packs_and_bundled(skills, profile, pro
         write(project / ".agents/skills" / name / "SKILL.md")
     pack("p", {f"skills/{name}/SKILL.md": "Go." for name in ("git", "testing", "research")})
     skills().set_trust(True)
-    origins = [(name, entry.origin) for name, entry in skills().catalogue().entries.items()]
+    origins = [(name, entry.origin) for name, entry in skills().catalogue().listed.items()]
     assert origins[:3] == [("git", "profile"), ("testing", "project"), ("research", "pack")]
     assert len(origins) == 8
 
@@ -119,7 +119,7 @@ def test_a_damaged_record_of_trust_trusts_nothing(skills, profile, project, writ
     skills().set_trust(True)
     write(profile / "trust.json", "{")
     catalogue = skills().catalogue()
-    assert "ship" not in catalogue.entries
+    assert "ship" not in catalogue.listed
     assert "trust.json is damaged" in catalogue.problems[0]
 
 

@@ -7,19 +7,18 @@ from generalist.tools._builtin.shaping.extension import CompressionSettings
 from generalist.tools._builtin.workspace.checking import CheckSettings
 from generalist.tools._code.extension import Kernel
 from generalist.tools._code.subagents import SubagentSettings
-from generalist.tools._custom.lessons.extension import Lessons
-from generalist.tools._custom.lessons.settings import LessonSettings
+from generalist.tools._custom.lessons.extension import Lessons, LessonSettings
 from generalist.tools._custom.plugins.entry_points import installed_extensions
 from generalist.tools._custom.plugins.extension import Plugins
 from generalist.tools._custom.plugins.settings import PluginSettings
 from generalist.tools._custom.postures import Postures, PostureSettings
 from generalist.tools._custom.skill_library.drafts import SkillDrafts
 from generalist.tools._custom.skill_library.library import SkillLibrary
-from generalist.tools._custom.skills.extension import Skills
-from generalist.tools._custom.skills.settings import SkillSettings
+from generalist.tools._custom.skills.extension import Skills, SkillSettings
 from generalist.tools._custom.sops import Sops
 from generalist.tools._remote.browser.settings import BrowserSettings
-from generalist.tools._remote.web.settings import FetchSettings, SearchSettings
+from generalist.tools._remote.web.guard import FetchSettings
+from generalist.tools._remote.web.searching import SearchSettings
 
 __all__ = [
     "BrowserSettings",

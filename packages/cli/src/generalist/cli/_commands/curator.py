@@ -7,7 +7,7 @@ from generalist.core._internal import reveal
 
 @handler
 def listing(job: Job) -> None:
-    rows = job.library.curator.listing()
+    rows = job.library.drafts_and_backups()
     if not job.options.json:
         rows = [{**row, "skills": ", ".join(row["skills"])} for row in rows]
     print_rows(job.options, rows, "kind", "name", "skills", empty="There are no drafts or backups.")
@@ -15,29 +15,29 @@ def listing(job: Job) -> None:
 
 @handler
 def show(job: Job) -> None:
-    print(reveal(job.library.curator.show(job.word("DRAFT"))).rstrip("\n"))
+    print(reveal(job.library.drafts.show(job.word("DRAFT"))).rstrip("\n"))
 
 
 @handler
 def approve(job: Job) -> None:
-    job.library.curator.approve(job.word("DRAFT"), **job.overrides)
+    job.library.drafts.approve(job.word("DRAFT"), **job.overrides)
 
 
 @handler
 def reject(job: Job) -> None:
-    job.library.curator.reject(job.words("DRAFT..."))
+    job.library.drafts.reject(job.words("DRAFT..."))
 
 
 @handler
 def archive(job: Job) -> None:
-    job.library.shelf.remove(job.words("NAME..."), archive=True)
+    job.library.installed.remove(job.words("NAME..."), archive=True)
 
 
 @handler
 def backup(job: Job) -> None:
-    print(job.library.curator.back_up(job.options.prompt))
+    print(job.library.installed.back_up(job.options.prompt))
 
 
 @handler
 def restore(job: Job) -> None:
-    job.library.curator.restore(job.word("NAME|ID"), force=job.options.force)
+    job.library.installed.restore(job.word("NAME|ID"), force=job.options.force)

@@ -73,7 +73,7 @@ def listing(job: Job) -> None:
             "path": entry.skill.path,
             **job.library.origin(entry.skill.path.parent),
         }
-        for name, entry in sorted(catalogue.entries.items())
+        for name, entry in sorted(catalogue.listed.items())
     ]
     print_rows(job.options, rows, "name", "origin", "description", empty="There are no skills.")
     for problem in catalogue.problems:
@@ -101,12 +101,12 @@ def remove(job: Job) -> None:
         for name in names:
             job.library.packs.remove(name, force=job.options.force)
         return
-    entries = job.skills.catalogue().entries
+    entries = job.skills.catalogue().listed
     for name in names:
         if (entry := entries.get(name.lower())) and entry.origin != "profile":
             remedy = " Remove its pack, with --pack." * (entry.origin == "pack")
             raise ConfigError(f"{name} is a {entry.origin} skill, not one of your own.{remedy}")
-    job.library.shelf.remove(names, force=job.options.force)
+    job.library.installed.remove(names, force=job.options.force)
 
 
 @handler
@@ -146,7 +146,7 @@ def audit(job: Job) -> int:
 
 def _to_audit(job: Job) -> list[str]:
     """A word that names both something installed and a path here stands for both."""
-    skills = _in_force(job) | job.library.shelf.skills()
+    skills = _in_force(job) | job.library.installed.skills()
     packs = job.library.packs.folders()
     if not job.options.prompt:
         loose = (p for p in skills.values() if not any(map(p.is_relative_to, packs.values())))
@@ -159,4 +159,4 @@ def _to_audit(job: Job) -> list[str]:
 
 
 def _in_force(job: Job) -> dict[str, Path]:
-    return {name: each.skill.path.parent for name, each in job.skills.catalogue().entries.items()}
+    return {name: each.skill.path.parent for name, each in job.skills.catalogue().listed.items()}

@@ -20,10 +20,17 @@ from generalist.core import (
 )
 from generalist.core._internal import Settings, clip
 from generalist.host.ledger import Ledger
-from generalist.tools._custom.skills.front_matter import FrontMatter
-from generalist.tools._custom.skills.notices import Notices
-from generalist.tools._custom.skills.packs import Pack, installed_packs
-from generalist.tools._custom.skills.text import entries, named_in, no_such, read_text, real, slug
+from generalist.tools._custom.instruction_files import (
+    FrontMatter,
+    NoticesOnce,
+    list_folder,
+    named_in,
+    no_such,
+    read_text,
+    real_path,
+    slug,
+)
+from generalist.tools._custom.packs import InstalledPack, installed_packs
 from generalist.tools._surroundings import Surroundings
 
 _USUAL_LEVELS = ("default", "full")
@@ -40,7 +47,7 @@ class PostureSettings(Settings):
 
 
 @dataclass(frozen=True)
-class Pin:
+class PinnedPosture:
     """With no name, postures are off."""
 
     name: str = ""
@@ -48,19 +55,19 @@ class Pin:
 
 
 class Posture(NamedTuple):
-    pack: Pack
+    pack: InstalledPack
     base: Path | None
     """POSTURE.md, which holds at every level."""
     levels: dict[str, Path]
 
-    def pin(self, level: str) -> Pin:
+    def pin(self, level: str) -> PinnedPosture:
         """Raises `ConfigError`."""
         if level and slug(level) not in self.levels:
             known = f"{self.pack.name} has: {', '.join(self.levels) or 'none'}."
             raise ConfigError(no_such("level", level, self.levels, known))
         if not (level or self.base):
             level = next(each for each in (*_USUAL_LEVELS, *self.levels) if each in self.levels)
-        return Pin(slug(self.pack.name), slug(level))
+        return PinnedPosture(slug(self.pack.name), slug(level))
 
     def text(self, level: str) -> str:
         """Raises `ConfigError`."""
@@ -68,7 +75,7 @@ class Posture(NamedTuple):
         return "\n\n".join(map(self._body, paths))
 
     def _body(self, path: Path) -> str:
-        if not real(path).is_relative_to(real(self.pack.folder)):
+        if not real_path(path).is_relative_to(real_path(self.pack.folder)):
             raise ConfigError(f"{path} is a link out of its pack. Put a copy in its place.")
         try:
             return FrontMatter(read_text(path)).body
@@ -82,21 +89,25 @@ class Postures(Extension):
     def __init__(self, surroundings: Surroundings, settings: PostureSettings) -> None:
         self._profile = surroundings.profile
         self._settings = settings
-        self._ledger = Ledger(self._profile / "posture.json", Pin, most_bytes=10_000)
-        self._pin: Pin | None = None
+        self._ledger = Ledger(self._profile / "posture.json", PinnedPosture, most_bytes=10_000)
+        self._pin: PinnedPosture | None = None
         self._text: str | None = None
-        self._notices = Notices(self)
+        self._notices = NoticesOnce(self)
 
     def catalogue(self, warn: Callable[[str], None] = lambda _: None) -> dict[str, Posture]:
         """The installed packs that have a posture, by name."""
         found = {slug(pack.name): _posture(pack) for pack in installed_packs(self._profile, warn)}
         return {name: each for name, each in found.items() if each.base or each.levels}
 
-    def pinned(self) -> Pin:
+    def pinned(self) -> PinnedPosture:
         """What is on. Another terminal's choice does not change a session that has begun."""
         if self._pin is None:
             name = slug(self._settings.name)
-            default = Pin() if name == "off" else Pin(name, slug(self._settings.level))
+            default = (
+                PinnedPosture()
+                if name == "off"
+                else PinnedPosture(name, slug(self._settings.level))
+            )
             try:
                 self._pin = next(iter(self._ledger.read()), default)
             except ToolError as error:
@@ -111,7 +122,9 @@ class Postures(Extension):
                 self._command,
                 suggest=self.catalogue,
             ),
-            SlashCommand("/posture off", "Turn postures off", lambda _: self._keep([Pin()])),
+            SlashCommand(
+                "/posture off", "Turn postures off", lambda _: self._keep([PinnedPosture()])
+            ),
             SlashCommand(
                 "/posture default", "Go by the configuration again", lambda _: self._keep([])
             ),
@@ -155,7 +168,7 @@ class Postures(Extension):
         await asyncio.to_thread(posture.text, level)  # One that cannot be read is not pinned.
         return await self._keep([posture.pin(level)])
 
-    async def _keep(self, pins: list[Pin]) -> str:
+    async def _keep(self, pins: list[PinnedPosture]) -> str:
         await asyncio.to_thread(self._ledger.change, lambda _: pins)
         self._pin = None
         await asyncio.to_thread(self._load)
@@ -177,9 +190,9 @@ class Postures(Extension):
         return f"The posture {words} is on." if pin.name else "Postures are off."
 
 
-def _posture(pack: Pack) -> Posture:
+def _posture(pack: InstalledPack) -> Posture:
     folder = named_in(pack.folder, "postures")
-    files = entries(folder) if folder else []
+    files = list_folder(folder) if folder else []
     levels = {slug(path.stem): path for path in files if path.suffix.lower() == ".md"}
     levels.pop("readme", None)
     return Posture(pack, named_in(pack.folder, "posture.md"), levels)

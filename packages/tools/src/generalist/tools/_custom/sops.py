@@ -8,8 +8,14 @@ from typing import Any, NamedTuple
 
 from generalist.core import ConfigError, Extension, Tool, ToolError, UserMessage, tool
 from generalist.core._internal import one_line
-from generalist.tools._custom.skills.notices import Notices
-from generalist.tools._custom.skills.text import entries, named_in, no_such, read_text, slug
+from generalist.tools._custom.instruction_files import (
+    NoticesOnce,
+    list_folder,
+    named_in,
+    no_such,
+    read_text,
+    slug,
+)
 from generalist.tools._surroundings import Surroundings
 
 _GLIMPSE = 160
@@ -41,12 +47,12 @@ class Sops(Extension):
         self._folder = surroundings.profile / "sops"
         self._known: dict[str, Sop] | None = None
         self._is_offered = True
-        self._notices = Notices(self)
+        self._notices = NoticesOnce(self)
 
     def catalogue(self, warn: Callable[[str], None]) -> dict[str, Sop]:
         """The playbooks by name. One that cannot be read is left out, and `warn` is told why."""
         sops: dict[str, Sop] = {}
-        for entry in entries(self._folder):
+        for entry in list_folder(self._folder):
             path = entry if entry.suffix.lower() == ".toml" else named_in(entry, "sop.toml")
             if (
                 not path

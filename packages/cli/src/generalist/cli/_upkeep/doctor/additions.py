@@ -17,7 +17,7 @@ from generalist.tools._internal import Lessons, Plugins, Postures, Skills, Sops
 
 def check_skills(toolset: Toolset) -> Iterator[Finding]:
     catalogue = extension(toolset, Skills).catalogue()
-    yield from _outcome("skills", f"{len(catalogue.entries):,} loaded", catalogue.problems)
+    yield from _outcome("skills", f"{len(catalogue.listed):,} loaded", catalogue.problems)
     if catalogue.untrusted:
         yield Finding("skills", "note", "This project's own are not loaded.", "generalist trust")
 

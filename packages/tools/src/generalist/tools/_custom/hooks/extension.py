@@ -15,11 +15,14 @@ from generalist.core import (
     UserMessage,
 )
 from generalist.core._internal import JsonObject
-from generalist.tools._custom.hooks.checking import fault
-from generalist.tools._custom.hooks.file import HooksFile
-from generalist.tools._custom.hooks.foreign import Broken
-from generalist.tools._custom.hooks.hook import SECONDS, Function, Hook
-from generalist.tools._custom.hooks.running import HookRunner
+from generalist.tools._custom.hooks.definitions import (
+    DEFAULT_TIMEOUT,
+    Hook,
+    HookFunction,
+    HooksFile,
+)
+from generalist.tools._custom.hooks.running import HookRunner, fault
+from generalist.tools._custom.third_party import ThirdPartyError
 from generalist.tools._surroundings import Surroundings
 
 _VERSION = 1
@@ -43,7 +46,12 @@ class Hooks(Extension):
         self._reported = ""
 
     def on(
-        self, event: str, function: Function, *, tool: str = "*", timeout: float = SECONDS
+        self,
+        event: str,
+        function: HookFunction,
+        *,
+        tool: str = "*",
+        timeout: float = DEFAULT_TIMEOUT,
     ) -> None:
         """Call a function, sync or async, with the event as a dict. Raises `ConfigError`.
 
@@ -97,7 +105,7 @@ class Hooks(Extension):
             try:
                 if reason := await self._runner.run(hook, self._message(hook, _about(call))):
                     return reason
-            except Broken as error:
+            except ThirdPartyError as error:
                 return f"The {hook} did not allow it: {error}."
         return None
 
@@ -126,7 +134,7 @@ class Hooks(Extension):
             if hook.applies(event, str(details.get("tool", ""))):
                 try:
                     await self._runner.run(hook, self._message(hook, details))
-                except Broken as error:
+                except ThirdPartyError as error:
                     self._warn(f"The {hook} failed: {error}.")
 
     async def _read(self) -> list[Hook]:

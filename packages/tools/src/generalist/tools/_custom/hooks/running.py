@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import inspect
 import json
+import re
 import sys
 import threading
 from collections.abc import Sequence
@@ -15,8 +16,12 @@ from generalist.host.processes.environment import child_environment
 from generalist.host.processes.exchange import Exchange
 from generalist.host.processes.family import describe_exit
 from generalist.host.sandbox.sandbox import find_program
-from generalist.tools._custom.hooks.foreign import Broken, contained, in_thread
-from generalist.tools._custom.hooks.hook import Function, Hook, Reference
+from generalist.tools._custom.hooks.definitions import FunctionReference, Hook, HookFunction
+from generalist.tools._custom.third_party import (
+    ThirdPartyError,
+    catching_everything,
+    run_in_daemon_thread,
+)
 from generalist.tools._surroundings import Surroundings
 
 _MOST_BYTES = 16_000
@@ -33,7 +38,7 @@ class HookRunner:
         self._importing = threading.Lock()
 
     async def run(self, hook: Hook, message: str) -> str:
-        """The reason, if it vetoes. Raises `Broken`."""
+        """The reason, if it vetoes. Raises `ThirdPartyError`."""
         try:
             match hook.action:
                 case str(line):
@@ -45,7 +50,7 @@ class HookRunner:
                         answer = await self._call(function, message)
                     return _veto(answer) if hook.event == "before_tool" else ""
         except TimeoutError:
-            raise Broken(f"it took more than its timeout of {hook.timeout:g} s") from None
+            raise ThirdPartyError(f"it took more than its timeout of {hook.timeout:g} s") from None
 
     async def aclose(self) -> None:
         await self._exchange.aclose()
@@ -55,7 +60,7 @@ class HookRunner:
         if "/" not in program:
             program = find_program(self._surroundings.sandbox, program, self._environment) or ""
         if not program:
-            raise Broken(f"{words[0]} is not on the PATH")
+            raise ThirdPartyError(f"{words[0]} is not on the PATH")
         try:
             status, output = await self._exchange.run(
                 [program, *words[1:]], message.encode(), timeout=hook.timeout, keep=_MOST_BYTES
@@ -63,28 +68,28 @@ class HookRunner:
         except TimeoutError:
             raise
         except (OSError, ValueError) as error:
-            raise Broken(f"it could not start ({error})") from None
+            raise ThirdPartyError(f"it could not start ({error})") from None
         if status == 0:
             return ""
         said = one_line(output.decode(errors="replace"), _LONGEST_REASON)
         if hook.event == "before_tool" and said and status > 0 and status not in _CANNOT_RUN:
             return said
-        raise Broken(f"it {describe_exit(status)}" + (f" ({said})" if said else ""))
+        raise ThirdPartyError(f"it {describe_exit(status)}" + (f" ({said})" if said else ""))
 
-    async def _call(self, action: Reference | Function, message: str) -> object:
+    async def _call(self, action: FunctionReference | HookFunction, message: str) -> object:
         def begin() -> object:
-            function = self._find(action) if isinstance(action, Reference) else action
+            function = self._find(action) if isinstance(action, FunctionReference) else action
             return function(json.loads(message))
 
-        answer = await in_thread(begin)
-        with contained():
+        answer = await run_in_daemon_thread(begin)
+        with catching_everything():
             return await answer if inspect.isawaitable(answer) else answer
 
-    def _find(self, reference: Reference) -> Function:
+    def _find(self, reference: FunctionReference) -> HookFunction:
         with self._importing:
             if reference.module not in self._modules:
                 self._modules[reference.module] = self._import(reference.module)
-        function: Function = getattr(self._modules[reference.module], reference.function)
+        function: HookFunction = getattr(self._modules[reference.module], reference.function)
         return function
 
     def _import(self, name: str) -> ModuleType:
@@ -101,5 +106,42 @@ class HookRunner:
 def _veto(answer: object) -> str:
     if answer is not None and not isinstance(answer, str):
         # True could mean either.
-        raise Broken(f"it returned a {type(answer).__name__}, and not None or a reason to veto")
+        raise ThirdPartyError(
+            f"it returned a {type(answer).__name__}, and not None or a reason to veto"
+        )
     return (one_line(answer, _LONGEST_REASON) or "It gave no reason.") if answer else ""
+
+
+_PLAIN_LINE = re.compile(r"\s*([\w/][\w./-]*)(?:[ \t][^|&;()\n]*)?")
+_BUILT_IN = re.compile(
+    "alias|cd|command|echo|eval|exec|exit|export|false|hash|kill|printf|pwd|read|set|source|test"
+    "|time|times|trap|true|type|ulimit|umask|unset|wait"
+)
+
+
+def fault(hook: Hook, surroundings: Surroundings) -> str:
+    """The cause and the remedy, or "" if none is found."""
+    match hook.action:
+        case FunctionReference(module):
+            path = surroundings.profile / "hooks" / f"{module}.py"
+            if not (path.is_file() or _is_installed(module.partition(".")[0])):
+                return f"there is no module {module}. Write {path}, or install the module"
+        case tuple(words):
+            return _program_fault(words[0], surroundings)
+        case str(line) if plain := _PLAIN_LINE.fullmatch(line):
+            return "" if _BUILT_IN.fullmatch(plain[1]) else _program_fault(plain[1], surroundings)
+    return ""
+
+
+def _is_installed(package: str) -> bool:
+    return package in sys.modules or importlib.util.find_spec(package) is not None
+
+
+def _program_fault(program: str, surroundings: Surroundings) -> str:
+    is_relative = "/" in program and not program.startswith("/")  # It depends on the project.
+    environment = child_environment(surroundings.environment)
+    if is_relative or find_program(surroundings.sandbox, program, environment):
+        return ""
+    if "/" in program:
+        return f"{program} is not a program that can run. Check the path, and chmod +x it"
+    return f"{program} is not on the PATH. Install it, or give its full path"

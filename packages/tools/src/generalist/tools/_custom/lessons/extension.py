@@ -3,28 +3,46 @@
 import asyncio
 import heapq
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field
 
 from generalist.core import (
+    CommandError,
+    Event,
     Extension,
+    GeneralistError,
     Notice,
     NotStored,
     SlashCommand,
+    TableShown,
+    TextShown,
     Tool,
     ToolContext,
     ToolError,
     tool,
 )
-from generalist.core._internal import one_line
+from generalist.core._internal import Settings, one_line
 from generalist.tools._code.subagents import Role
-from generalist.tools._custom.lessons.book import Book, Version
-from generalist.tools._custom.lessons.commands import slash_commands
-from generalist.tools._custom.lessons.lesson import Kind, Lesson
-from generalist.tools._custom.lessons.prompt import fitting, section
-from generalist.tools._custom.lessons.settings import LessonSettings
+from generalist.tools._custom.lessons.store import Lesson, LessonKind, LessonStore, LessonVersion
 from generalist.tools._surroundings import Surroundings
+
+
+class LessonSettings(Settings):
+    """The `[lessons]` section."""
+
+    enabled: bool = Field(
+        default=False, description="Let the agent propose lessons, and apply those that are kept."
+    )
+    max_chars: int = Field(
+        default=4_000,
+        ge=200,
+        le=100_000,
+        description="How many characters of lessons the system prompt may hold.",
+    )
+
 
 _OFF = "Lessons are off. To turn them on: generalist config set lessons.enabled true"
 _VERSION = re.compile(r"([LG])([0-9]{1,9})")
@@ -41,9 +59,9 @@ class Lessons(Extension):
 
     def __init__(self, surroundings: Surroundings, settings: LessonSettings | None = None) -> None:
         self._settings = settings or LessonSettings()
-        self._local = Book("local", surroundings.scope)
-        self._global = Book("global", surroundings.profile)
-        self._books = (self._local, self._global)
+        self._local = LessonStore("local", surroundings.scope)
+        self._global = LessonStore("global", surroundings.profile)
+        self._stores = (self._local, self._global)
         self._room = self._settings.max_chars
         self._stamps: object = None
         self._cached: list[Lesson] = []
@@ -60,13 +78,13 @@ class Lessons(Extension):
         return {} if self._settings.enabled else {"propose_lesson": _OFF}
 
     def commands(self) -> Sequence[SlashCommand]:
-        return slash_commands(self)
+        return _slash_commands(self)
 
     def instructions(self, window: int) -> str:
         if not self._settings.enabled:
             return ""
         self._room = min(self._settings.max_chars, window // _TOKENS_FOR_A_CHARACTER)
-        return section(fitting(self._in_force(), self._room))
+        return _prompt_section(_fitting(self._in_force(), self._room))
 
     def subagents(self) -> Mapping[str, Role]:
         """The roles in force, for `Subagents`."""
@@ -77,7 +95,7 @@ class Lessons(Extension):
         """Each lesson's name, kind, text, tools, model, reach and state: all, or the one named."""
         stored = self._stored()
         applied = _unhidden([lesson for _, lesson in stored])
-        fit = fitting(applied, self._room)
+        fit = _fitting(applied, self._room)
 
         def state(lesson: Lesson) -> str:
             if not self._settings.enabled:
@@ -87,19 +105,19 @@ class Lessons(Extension):
             return "on" if lesson in fit else "over budget"
 
         chosen = [_find(stored, name)] if name else stored
-        return [asdict(it) | {"reach": book.reach, "state": state(it)} for book, it in chosen]
+        return [asdict(it) | {"reach": store.reach, "state": state(it)} for store, it in chosen]
 
     def history(self) -> list[dict[str, Any]]:
         """Each version's label, time, reach, change and lessons, oldest first."""
         return [
             {
-                "version": book.label(version.number),
+                "version": store.label(version.number),
                 "time": f"{version.time[:19]}Z",
-                "reach": book.reach,
+                "reach": store.reach,
                 "change": version.change,
                 "lessons": [asdict(lesson) for lesson in version.lessons],
             }
-            for book, version in self._versions()
+            for store, version in self._versions()
         ]
 
     def rollback(self, version: str = "") -> str:
@@ -107,26 +125,26 @@ class Lessons(Extension):
         if not (versions := self._versions()):
             raise NotStored("No lesson has been kept yet, so there is nothing to roll back.")
         if not version:
-            book, last = versions[-1]
-            return _told(book, book.restore(last.number - 1))
+            store, last = versions[-1]
+            return _told(store, store.restore(last.number - 1))
         if not (match := _VERSION.fullmatch(version.strip().upper())):
             raise NotStored(
                 f"{one_line(version, 40)} is no version. Name one from the history, as in L2 or G1."
             )
-        book = self._local if match[1] == self._local.letter else self._global
-        return _told(book, book.restore(int(match[2])))
+        store = self._local if match[1] == self._local.letter else self._global
+        return _told(store, store.restore(int(match[2])))
 
     def remove(self, name: str) -> str:
         """Says what was done."""
-        book, lesson = _find(self._stored(), name)
-        return _told(book, book.remove(lesson.name))
+        store, lesson = _find(self._stored(), name)
+        return _told(store, store.remove(lesson.name))
 
     async def _propose(
         self,
         context: ToolContext,
         name: str,
         text: str,
-        kind: Kind = "note",
+        kind: LessonKind = "note",
         reach: Literal["local", "global"] = "local",
         tools: list[str] | None = None,
         model: str | None = None,
@@ -143,32 +161,34 @@ class Lessons(Extension):
             lesson = Lesson("-".join(name.lower().split()), kind, text, tools, model)
         except ValueError as error:
             raise ToolError(f"The lesson was not kept: {error}.") from None
-        book = self._local if reach == "local" else self._global
-        told = _told(book, await asyncio.to_thread(book.put, lesson))
-        if lesson not in fitting(self._in_force(), self._room):
+        store = self._local if reach == "local" else self._global
+        told = _told(store, await asyncio.to_thread(store.put, lesson))
+        if lesson not in _fitting(self._in_force(), self._room):
             told += " It is not in the prompt: a local lesson hides it, or the budget is spent."
         self._emit(Notice(told))
         return told
 
     def _in_force(self) -> list[Lesson]:
         """Read again only after a change, so a damaged book is reported once."""
-        if (stamps := [book.stamp() for book in self._books]) != self._stamps:
+        if (stamps := [store.stamp() for store in self._stores]) != self._stamps:
             lessons = []
-            for book in self._books:
+            for store in self._stores:
                 try:
-                    lessons += book.lessons()
+                    lessons += store.lessons()
                 except ToolError as error:
-                    self._emit(Notice(f"The {book.reach} lessons are not used. {error}", "warning"))
+                    self._emit(
+                        Notice(f"The {store.reach} lessons are not used. {error}", "warning")
+                    )
             self._stamps = stamps
             self._cached = _unhidden(lessons)
         return self._cached
 
-    def _stored(self) -> list[tuple[Book, Lesson]]:
-        return [(book, lesson) for book in self._books for lesson in book.lessons()]
+    def _stored(self) -> list[tuple[LessonStore, Lesson]]:
+        return [(store, lesson) for store in self._stores for lesson in store.lessons()]
 
-    def _versions(self) -> list[tuple[Book, Version]]:
+    def _versions(self) -> list[tuple[LessonStore, LessonVersion]]:
         # Unlike a sort, a merge keeps each book in order even if the clock was set back.
-        each = ([(book, version) for version in book.versions()] for book in self._books)
+        each = ([(store, version) for version in store.versions()] for store in self._stores)
         return list(heapq.merge(*each, key=lambda pair: pair[1].time))
 
     def _emit(self, notice: Notice) -> None:
@@ -184,16 +204,122 @@ def _unhidden(lessons: list[Lesson]) -> list[Lesson]:
     return list(named.values())
 
 
-def _find(stored: list[tuple[Book, Lesson]], name: str) -> tuple[Book, Lesson]:
-    for book, lesson in stored:
-        if name.strip().lower() in (lesson.name, f"{book.reach}:{lesson.name}"):
-            return book, lesson
+def _find(stored: list[tuple[LessonStore, Lesson]], name: str) -> tuple[LessonStore, Lesson]:
+    for store, lesson in stored:
+        if name.strip().lower() in (lesson.name, f"{store.reach}:{lesson.name}"):
+            return store, lesson
     names = one_line(", ".join(lesson.name for _, lesson in stored), 500) or "none"
     raise NotStored(f"There is no lesson {one_line(name, 60)}. There are: {names}.")
 
 
-def _told(book: Book, version: Version) -> str:
+def _told(store: LessonStore, version: LessonVersion) -> str:
     return (
-        f"{book.reach.capitalize()} lessons, now {book.label(version.number)}: {version.change}. "
-        f"A rollback to {book.label(version.number - 1)} undoes it."
+        f"{store.reach.capitalize()} lessons, now {store.label(version.number)}: {version.change}. "
+        f"A rollback to {store.label(version.number - 1)} undoes it."
     )
+
+
+_INVITATION = (
+    "When the user corrects you, or you learn something that later conversations will need, "
+    "offer it with the tool propose_lesson."
+)
+_HEADINGS = {
+    "note": "Lessons kept from earlier conversations. What the user says now outranks them:",
+    "subagent": "Roles for subagent(task, role=NAME):",
+}
+_ROLE_SUMMARY_CHARS = 120
+
+
+def _fitting(lessons: Iterable[Lesson], room: int) -> list[Lesson]:
+    """Those that fit in `room` characters, earlier ones first. None is cut short."""
+    fit = []
+    for lesson in lessons:
+        if (size := len(_prompt_item(lesson))) <= room:
+            room -= size
+            fit.append(lesson)
+    return fit
+
+
+def _prompt_section(lessons: Sequence[Lesson]) -> str:
+    lines = [_INVITATION]
+    for kind, heading in _HEADINGS.items():
+        if items := [_prompt_item(lesson) for lesson in lessons if lesson.kind == kind]:
+            lines += [heading, *items]
+    return "\n".join(lines)
+
+
+def _prompt_item(lesson: Lesson) -> str:
+    if lesson.kind == "subagent":
+        return f"- {lesson.name}: {one_line(lesson.text, _ROLE_SUMMARY_CHARS)}"
+    return f"- {lesson.name}: " + "\n  ".join(lesson.text.splitlines())
+
+
+if TYPE_CHECKING:
+    from generalist.tools._custom.lessons.extension import Lessons
+
+_PREVIEW_CHARS = 80
+
+
+def _slash_commands(lessons: "Lessons") -> list[SlashCommand]:
+    def show(name: str) -> Event | str:
+        return _one(lessons, name) if name else _all(lessons)
+
+    return [
+        SlashCommand(usage, summary, _in_a_thread(run), immediate=True)
+        for usage, summary, run in (
+            ("/lessons [NAME]", "List the lessons, or show one", show),
+            ("/lessons history", "List the changes to lessons", lambda _: _history(lessons)),
+            (
+                "/lessons rollback [VERSION]",
+                "Undo the last change to lessons, or go back to a version",
+                lessons.rollback,
+            ),
+            ("/lessons remove NAME", "Remove a lesson", lessons.remove),
+        )
+    ]
+
+
+def _all(lessons: "Lessons") -> Event | str:
+    rows = tuple(
+        (
+            row["name"],
+            row["kind"],
+            row["reach"],
+            row["state"],
+            one_line(row["text"], _PREVIEW_CHARS),
+        )
+        for row in lessons.listing()
+    )
+    advice = " ".join(lessons.unavailable().values())
+    if not rows:
+        return f"There are no lessons. {advice}".strip()
+    columns = ("Name", "Kind", "Reach", "State", "Starts")
+    return TableShown("Lessons", columns, rows, advice or "/lessons NAME shows one whole.")
+
+
+def _one(lessons: "Lessons", name: str) -> Event:
+    row = lessons.listing(name)[0]
+    parts = [row["text"]]
+    if row["tools"] is not None:
+        parts.append(f"Tools: {', '.join(row['tools']) or 'none'}")
+    if row["model"]:
+        parts.append(f"Model: {row['model']}")
+    return TextShown(f"{row['name']} ({row['reach']} {row['kind']})", "\n\n".join(parts))
+
+
+def _history(lessons: "Lessons") -> Event | str:
+    rows = tuple((row["version"], row["time"], row["change"]) for row in lessons.history())
+    if not rows:
+        return "No lesson has been kept yet."
+    note = "/lessons rollback VERSION restores the lessons as that change left them."
+    return TableShown("Changes to lessons", ("Version", "When", "Change"), rows, note)
+
+
+def _in_a_thread(run: Callable[[str], Event | str]) -> Callable[[str], Awaitable[Event | str]]:
+    async def answer(argument: str) -> Event | str:
+        try:
+            return await asyncio.to_thread(run, argument)
+        except GeneralistError as error:
+            raise CommandError(str(error)) from error
+
+    return answer

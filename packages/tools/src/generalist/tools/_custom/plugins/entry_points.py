@@ -1,16 +1,37 @@
 """Extensions that installed Python packages offer."""
 
+import asyncio
 import inspect
+import json
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
-from generalist.core import Extension
-from generalist.tools._custom.hooks.foreign import Broken, contained
-from generalist.tools._custom.plugins.guarded import Guarded
+from generalist.core import (
+    CommandError,
+    Event,
+    Extension,
+    Message,
+    Model,
+    Notice,
+    SlashCommand,
+    StatefulTool,
+    Tool,
+    ToolCall,
+    ToolContext,
+    ToolError,
+    ToolResult,
+    TurnEnded,
+    UserMessage,
+)
+from generalist.core._internal import JsonObject, Policy, Report, as_tool
+from generalist.tools._custom.plugins.manifest import check_tool_name
 from generalist.tools._custom.plugins.settings import PluginSettings
+from generalist.tools._custom.third_party import ThirdPartyError, catching_everything
 from generalist.tools._surroundings import Surroundings
 
 if TYPE_CHECKING:
@@ -33,8 +54,8 @@ def installed_extensions(
         if settings.disables(entry.name):
             continue
         try:
-            extensions.append(Guarded(entry.name, load(entry, surroundings), warn))
-        except Broken as error:
+            extensions.append(GuardedExtension(entry.name, load(entry, surroundings), warn))
+        except ThirdPartyError as error:
             warn(
                 f"The extension {entry.name} was skipped, because it did not load: {error}. "
                 "Repair or uninstall its package, or add it to [plugins] disabled."
@@ -43,11 +64,13 @@ def installed_extensions(
 
 
 def load(entry: "EntryPoint", surroundings: Surroundings) -> Extension:
-    with contained():
+    with catching_everything():
         make = entry.load()
         extension = make(surroundings) if inspect.signature(make).parameters else make()
     if not isinstance(extension, Extension):
-        raise Broken(f"{entry.value} made a {type(extension).__name__}, and not an Extension")
+        raise ThirdPartyError(
+            f"{entry.value} made a {type(extension).__name__}, and not an Extension"
+        )
     return extension
 
 
@@ -78,3 +101,190 @@ def _offers(folder: str) -> bool:
     with suppress(OSError), open(f"{folder}/entry_points.txt", "rb") as file:  # noqa: PTH123
         return _GROUP.encode() in file.read()
     return False
+
+
+_SECONDS_TO_CLOSE = 10
+
+
+class GuardedExtension(Extension):
+    """A step that fails is reported once, and skipped. A failure in `before_tool` vetoes.
+
+    If it fails to start, or to get ready for the policy, its tools are withdrawn.
+    """
+
+    def __init__(self, name: str, inner: Extension, warn: Callable[[str], None]) -> None:
+        self._name = name
+        self._inner = inner
+        self._warn = warn
+        self._failing: set[str] = set()
+        self._reported: set[str] = set()
+        self._started = False
+
+    def tools(self) -> Sequence[Tool]:
+        tools: list[Tool] = []
+        if not self._failing & {"startup", "change_policy"}:
+            with self._step("tools"):
+                for candidate in self._inner.tools():
+                    with self._step("tools"):
+                        tools.append(_guard_tool(as_tool(candidate)))
+        return tools
+
+    def unavailable(self) -> Mapping[str, str]:
+        with self._step("unavailable"):
+            return {str(name): str(why) for name, why in self._inner.unavailable().items()}
+        return {}
+
+    def commands(self) -> Sequence[SlashCommand]:
+        with self._step("commands"):
+            return [self._guard_command(command) for command in self._inner.commands()]
+        return ()
+
+    def startup(self) -> Awaitable[None] | None:
+        self._started = True
+        with self._step("startup"):
+            if work := self._inner.startup():
+                return self._finish_startup(work)
+        self._tools_changed_if("startup" in self._failing)
+        return None
+
+    async def change_policy(self, policy: Policy) -> None:
+        failed_before = "change_policy" in self._failing
+        with self._step("change_policy"):
+            await self._inner.change_policy(policy)
+        self._tools_changed_if(failed_before != ("change_policy" in self._failing))
+
+    def instructions(self, window: int) -> str:
+        with self._step("instructions"):
+            return str(self._inner.instructions(window) or "")
+        return ""
+
+    async def turn_started(self, prompt: UserMessage | None) -> UserMessage | None:
+        with self._step("turn_started"):
+            return await self._inner.turn_started(prompt)
+        return None
+
+    async def turn_ended(self, end: TurnEnded, messages: Sequence[Message]) -> None:
+        with self._step("turn_ended"):
+            await self._inner.turn_ended(end, messages)
+
+    async def before_tool(self, call: ToolCall) -> str | None:
+        try:
+            with catching_everything():
+                return await self._inner.before_tool(call)
+        except ThirdPartyError as error:
+            return f"The extension {self._name} failed in before_tool(): {error}."
+
+    async def after_tool(self, call: ToolCall, result: ToolResult) -> None:
+        with self._step("after_tool"):
+            await self._inner.after_tool(call, result)
+
+    async def briefing(self, model: Model, view: Sequence[Message]) -> UserMessage | None:
+        with self._step("briefing"):
+            return await self._inner.briefing(model, view)
+        return None
+
+    async def watch(self, call: ToolCall, model: Model) -> Report | None:
+        with self._step("watch"):
+            if report := await self._inner.watch(call, model):
+                return partial(self._text_of, "watch", report)
+        return None
+
+    async def reminder(self) -> str:
+        return await self._text_of("reminder", lambda: self._inner.reminder())
+
+    async def after_compaction(self) -> str:
+        return await self._text_of("after_compaction", lambda: self._inner.after_compaction())
+
+    def shape(self, call: ToolCall, text: str) -> str:
+        with self._step("shape"):
+            if not isinstance(shaped := self._inner.shape(call, text), str):
+                raise ThirdPartyError("it returned no text")
+            return shaped
+        return text
+
+    async def aclose(self) -> None:
+        with self._step("aclose"):
+            async with asyncio.timeout(_SECONDS_TO_CLOSE):
+                await self._inner.aclose()
+
+    async def _text_of(self, step: str, ask: Callable[[], Awaitable[str]]) -> str:
+        with self._step(step):
+            return str(await ask() or "")
+        return ""
+
+    async def _finish_startup(self, work: Awaitable[None]) -> None:
+        with self._step("startup"):
+            await work
+        self._tools_changed_if("startup" in self._failing)
+
+    def _tools_changed_if(self, changed: bool) -> None:
+        if changed and self.host:
+            self.host.tools_changed()
+
+    def _guard_command(self, command: SlashCommand) -> SlashCommand:
+        if not command.usage.startswith("/"):
+            raise ThirdPartyError(f"the usage {command.usage!r} must start with a slash")
+
+        async def run(argument: str) -> Event | UserMessage | str | None:
+            try:
+                with catching_everything():
+                    return await command.run(argument)
+            except ThirdPartyError as error:
+                raise CommandError(str(error)) from None
+
+        def suggest() -> list[str]:
+            with self._step("suggest"):
+                return list(map(str, command.suggest())) if command.suggest else []
+            return []
+
+        return replace(command, run=run, suggest=command.suggest and suggest)
+
+    @contextmanager
+    def _step(self, step: str) -> Iterator[None]:
+        self._failing.discard(step)
+        try:
+            with catching_everything():
+                self._inner.host = self.host
+                yield
+        except ThirdPartyError as error:
+            self._failing.add(step)
+            self._report(f"The extension {self._name} failed in {step}(): {error}.")
+
+    def _report(self, text: str) -> None:
+        if text in self._reported:
+            return
+        self._reported.add(text)
+        if self._started and self.host:
+            self.host.emit(Notice(text, "warning"))
+        else:
+            self._warn(text)
+
+
+class _GuardedTool:
+    def __init__(self, inner: Tool) -> None:
+        self.spec = inner.spec
+        self._inner = inner
+
+    def validate(self, arguments: JsonObject) -> None:
+        with _as_tool_error():
+            self._inner.validate(arguments)
+
+    async def run(self, arguments: JsonObject, context: ToolContext) -> object:
+        with _as_tool_error():
+            return await self._inner.run(arguments, context)
+
+
+def _guard_tool(tool: Tool) -> Tool:
+    check_tool_name(tool.spec.name)
+    json.dumps(tool.spec.parameters)  # or every request would fail
+    return tool if isinstance(tool, StatefulTool) else _GuardedTool(tool)
+
+
+@contextmanager
+def _as_tool_error() -> Iterator[None]:
+    try:
+        with catching_everything():
+            yield
+    except ThirdPartyError as error:
+        cause = error.__cause__
+        raise (cause if isinstance(cause, ToolError) else ToolError(str(error))) from None

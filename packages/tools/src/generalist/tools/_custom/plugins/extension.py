@@ -7,14 +7,12 @@ from pathlib import Path
 from generalist.core import ConfigError, Extension, Notice, Tool
 from generalist.core._internal import JsonObject, Policy
 from generalist.host.processes.environment import child_environment
-from generalist.tools._custom.hooks.foreign import Broken
-from generalist.tools._custom.plugins.entry_points import entry_points, load
-from generalist.tools._custom.plugins.grants import Grants
-from generalist.tools._custom.plugins.guarded import Guarded
-from generalist.tools._custom.plugins.manifest import read_manifest
+from generalist.tools._custom.plugins.entry_points import GuardedExtension, entry_points, load
+from generalist.tools._custom.plugins.manifest import Grants, read_manifest
 from generalist.tools._custom.plugins.settings import PluginSettings
-from generalist.tools._custom.plugins.store import Plugin, Store
-from generalist.tools._custom.plugins.wasm import Runtime, WasmTool, missing_extra
+from generalist.tools._custom.plugins.store import Plugin, PluginStore
+from generalist.tools._custom.plugins.wasm import WasmRuntime, WasmTool, missing_extra
+from generalist.tools._custom.third_party import ThirdPartyError
 from generalist.tools._surroundings import Surroundings
 
 
@@ -27,8 +25,8 @@ class Plugins(Extension):
     def __init__(self, surroundings: Surroundings, settings: PluginSettings | None = None) -> None:
         self._surroundings = surroundings
         self._settings = settings or PluginSettings()
-        self._store = Store(surroundings.profile)
-        self._runtime = Runtime(child_environment(surroundings.environment), self._settings)
+        self._store = PluginStore(surroundings.profile)
+        self._runtime = WasmRuntime(child_environment(surroundings.environment), self._settings)
 
     def tools(self) -> Sequence[Tool]:
         return [WasmTool(p, self._runtime) for p in self._found.values() if isinstance(p, Plugin)]
@@ -94,9 +92,11 @@ class Plugins(Extension):
             if not self._settings.disables(entry.name):
                 problems: list[str] = []
                 try:
-                    guarded = Guarded(entry.name, load(entry, self._surroundings), problems.append)
+                    guarded = GuardedExtension(
+                        entry.name, load(entry, self._surroundings), problems.append
+                    )
                     guarded.tools(), guarded.commands(), guarded.unavailable()
-                except Broken as error:
+                except ThirdPartyError as error:
                     problems.append(str(error))
                 row |= (
                     {"state": "broken", "detail": problems[0]} if problems else {"state": "ready"}

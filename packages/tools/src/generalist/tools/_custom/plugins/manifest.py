@@ -1,19 +1,77 @@
 """A plugin's `plugin.toml`."""
 
 import json
+import keyword
+import re
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from generalist.core import ConfigError
-from generalist.core._internal import JsonObject
-from generalist.tools._custom.hooks.documents import parse, read_text
-from generalist.tools._custom.plugins.grants import Grants
-from generalist.tools._custom.plugins.names import check_tool_name
+from generalist.core._internal import KEY_VARIABLES, JsonObject
+from generalist.tools._custom.toml_files import parse, read_text, table
+
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
+_RESERVED = ("python", "update_goal", "ToolError")
+
+
+def check_tool_name(name: object) -> str:
+    """It must suit every provider, and be a function's name in scripts."""
+    if not isinstance(name, str) or not _NAME.fullmatch(name) or keyword.iskeyword(name):
+        raise ConfigError(
+            f"{name!r} cannot be a tool's name: use a letter and then up to 63 letters, digits "
+            "or underscores, and no Python keyword"
+        )
+    if name in _RESERVED:
+        raise ConfigError(f"the name {name} is reserved, so choose another")
+    return name
+
+
+_HOST = re.compile(r"([a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:]+\])(:[0-9]{1,5})?")
+
+
+@dataclass(frozen=True)
+class Grants:
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    host: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(cls, given: object) -> "Grants":
+        kinds = {}
+        for kind, value in table(given, ("read", "write", "env", "host")).items():
+            values = value if isinstance(value, list | tuple) else [value]
+            if not all(isinstance(each, str) and each and "\0" not in each for each in values):
+                raise ConfigError(f"{kind} must be a list of names, and not {value!r}")
+            kinds[kind] = tuple(dict.fromkeys(values))
+        return cls(**kinds)
+
+    def settled(self, cwd: Path) -> "Grants":
+        """Fit to be stored: each folder exists, and is the same one from any project."""
+        hosts = tuple(host.lower() for host in self.host)
+        if wrong := [host for host in hosts if not _HOST.fullmatch(host)]:
+            raise ConfigError(f"{wrong[0]} is not a host. Write it as example.com or HOST:PORT.")
+        if keys := KEY_VARIABLES.intersection(self.env):
+            raise ConfigError(f"{min(keys)} is one of generalist's own keys, which no plugin gets.")
+        read, write = (tuple(_folder(cwd, n) for n in names) for names in (self.read, self.write))
+        return replace(self, read=read, write=write, host=hosts)
+
+    def as_json(self) -> dict[str, list[str]]:
+        return {kind: list(values) for kind, values in asdict(self).items() if values}
+
+
+def _folder(cwd: Path, name: str) -> str:
+    folder = (cwd / (Path.home() / name[2:] if name.startswith("~/") else name)).resolve()
+    if not folder.is_dir():
+        raise ConfigError(f"{folder} is not a folder. Make it first, or grant another.")
+    return str(folder)
+
 
 MANIFEST = "plugin.toml"
 
 
-class Manifest(NamedTuple):
+class PluginManifest(NamedTuple):
     name: str
     description: str
     module: Path
@@ -22,7 +80,7 @@ class Manifest(NamedTuple):
     text: str
 
 
-def read_manifest(source: Path) -> Manifest:
+def read_manifest(source: Path) -> PluginManifest:
     """From the file, or the folder that holds it. Raises `ConfigError`."""
     path = source
     if source.is_dir():
@@ -32,7 +90,7 @@ def read_manifest(source: Path) -> Manifest:
     try:
         text = read_text(path)
         fields = parse(text, ("name", "description", "module", "parameters", "asks"))
-        return Manifest(
+        return PluginManifest(
             check_tool_name(_text(fields, "name")),
             _text(fields, "description"),
             path.parent / _relative(_text(fields, "module")),

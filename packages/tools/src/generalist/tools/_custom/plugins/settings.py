@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from pydantic import Field
 
 from generalist.core._internal import Settings
-from generalist.tools._custom.hooks.documents import plain
+from generalist.tools._custom.toml_files import plain
 
 
 class PluginSettings(Settings):

@@ -9,21 +9,25 @@ from typing import NamedTuple
 
 from generalist.core import ConfigError
 from generalist.core._internal import draft_folder
-from generalist.tools._custom.hooks.documents import FORMAT, read_text, write_text
-from generalist.tools._custom.plugins.grants import Grants
-from generalist.tools._custom.plugins.manifest import MANIFEST, Manifest, read_manifest
+from generalist.tools._custom.plugins.manifest import (
+    MANIFEST,
+    Grants,
+    PluginManifest,
+    read_manifest,
+)
+from generalist.tools._custom.toml_files import FORMAT, read_text, write_text
 
 _MOST_MODULE_BYTES = 200_000_000
 
 
 class Plugin(NamedTuple):
-    manifest: Manifest
+    manifest: PluginManifest
     grants: Grants
     cache: Path
     """Where its compiled code is kept."""
 
 
-class Store:
+class PluginStore:
     def __init__(self, profile: Path) -> None:
         self._folder = profile / "plugins"
 
@@ -43,7 +47,7 @@ class Store:
         return Plugin(manifest, self._grants(name), self._cache(name))
 
     @contextmanager
-    def installing(self, manifest: Manifest, grants: Grants) -> Iterator[Plugin]:
+    def installing(self, manifest: PluginManifest, grants: Grants) -> Iterator[Plugin]:
         """Gives a copy to try. Unless that raises, it takes the place of any with its name."""
         source = manifest.module
         if not source.is_file() or source.stat().st_size > _MOST_MODULE_BYTES:

@@ -10,11 +10,11 @@ from generalist.core import ConfigError, ToolContext, ToolError, ToolSpec
 from generalist.core._internal import JsonObject, one_line
 from generalist.host.processes.exchange import Exchange
 from generalist.host.processes.family import PYTHON, describe_exit
-from generalist.tools._custom.plugins.grants import Grants
+from generalist.tools._custom.plugins.manifest import Grants
 from generalist.tools._custom.plugins.settings import PluginSettings
 from generalist.tools._custom.plugins.store import Plugin
 
-_WORKER = (*PYTHON, str(Path(__file__).with_name("worker.py")))
+_WORKER = (*PYTHON, str(Path(__file__).with_name("wasm_program.py")))
 _SECONDS_TO_COMPILE = 300
 _ROOM_FOR_AN_ERROR = 10_000
 
@@ -29,7 +29,7 @@ def missing_extra() -> str:
     )
 
 
-class Runtime:
+class WasmRuntime:
     """Runs each call in a process of its own, which a timeout or Esc ends."""
 
     def __init__(self, environment: Mapping[str, str], settings: PluginSettings) -> None:
@@ -90,7 +90,7 @@ class Runtime:
 
 
 class WasmTool:
-    def __init__(self, plugin: Plugin, runtime: Runtime) -> None:
+    def __init__(self, plugin: Plugin, runtime: WasmRuntime) -> None:
         self._plugin = plugin
         self._runtime = runtime
         manifest = plugin.manifest

@@ -15,9 +15,9 @@ from generalist.core import ConfigError
 from generalist.tools._custom.skill_library.tree import (
     MOST_BYTES,
     MOST_FILES,
-    File,
-    Gatherer,
     Tree,
+    TreeBuilder,
+    TreeFile,
     too_large,
 )
 
@@ -48,10 +48,10 @@ def _decompressed(data: bytes) -> bytes:
 
 
 def _from_zip(data: bytes) -> Tree:
-    gatherer = Gatherer()
+    builder = TreeBuilder()
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         for member in archive.infolist():
-            path = gatherer.admit(member.filename, member.file_size)
+            path = builder.admit(member.filename, member.file_size)
             if not path or member.filename.endswith(("/", "\\")):
                 continue
             # zipfile bounds only these by the size that the archive declares.
@@ -60,21 +60,21 @@ def _from_zip(data: bytes) -> Tree:
             mode = member.external_attr >> 16
             with archive.open(member) as stream:
                 content = stream.read(member.file_size + 1)
-            gatherer.tree[path] = File(content, bool(mode & 0o100), stat.S_ISLNK(mode))
-    return gatherer.with_links_copied()
+            builder.tree[path] = TreeFile(content, bool(mode & 0o100), stat.S_ISLNK(mode))
+    return builder.with_links_copied()
 
 
 def _from_tar(data: bytes) -> Tree:
-    gatherer = Gatherer()
+    builder = TreeBuilder()
     with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
         for member in archive:
-            if not (path := gatherer.admit(member.name, member.size)):
+            if not (path := builder.admit(member.name, member.size)):
                 continue
             if member.issym() or member.islnk():
                 # A hard link is named from the top of the archive.
                 climb = "../" * path.count("/") if member.islnk() else ""
                 target = os.fsencode(posixpath.join(climb, member.linkname))
-                gatherer.tree[path] = File(target, is_link=True)
+                builder.tree[path] = TreeFile(target, is_link=True)
             elif member.isfile() and (stream := archive.extractfile(member)):
-                gatherer.tree[path] = File(stream.read(), bool(member.mode & 0o100))
-    return gatherer.with_links_copied()
+                builder.tree[path] = TreeFile(stream.read(), bool(member.mode & 0o100))
+    return builder.with_links_copied()

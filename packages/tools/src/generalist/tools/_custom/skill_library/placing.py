@@ -8,19 +8,25 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from generalist.core import ConfigError
-from generalist.tools._custom.skill_library.tree import MANIFEST, File, Tree, read_as_it_is
+from generalist.tools._custom.skill_library.tree import (
+    INSTALL_RECORD,
+    Tree,
+    TreeFile,
+    read_as_it_is,
+)
 
 _STAGE = ".staging-"
 _HERE, _EXCHANGE = -100, 2  # AT_FDCWD; RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS
 
 
-class Manifest(NamedTuple):
+class InstallRecord(NamedTuple):
     source: str
     files: dict[str, str]
 
@@ -39,17 +45,17 @@ def hashes(tree: Tree) -> dict[str, str]:
     return {p: hashlib.sha256(f.data).hexdigest() for p, f in sorted(tree.items()) if not f.is_link}
 
 
-def with_manifest(tree: Tree, source: str) -> Tree:
+def with_install_record(tree: Tree, source: str) -> Tree:
     record = {"format": 1, "source": source, "files": hashes(tree)}
-    return {**tree, MANIFEST: File(json.dumps(record, indent=2).encode())}
+    return {**tree, INSTALL_RECORD: TreeFile(json.dumps(record, indent=2).encode())}
 
 
-def read_manifest(folder: Path) -> Manifest | None:
+def read_install_record(folder: Path) -> InstallRecord | None:
     """Without one that we understand, the folder counts as the user's own work."""
     with suppress(OSError, ValueError, RecursionError):
-        match json.loads((folder / MANIFEST).read_bytes()):
+        match json.loads((folder / INSTALL_RECORD).read_bytes()):
             case {"format": 1, "source": str(source), "files": dict(files)}:
-                return Manifest(source, files)
+                return InstallRecord(source, files)
     return None
 
 
@@ -65,7 +71,7 @@ def has_edits(folder: Path) -> bool:
     """Whether something would be lost with it."""
     if not os.path.lexists(folder):
         return False
-    manifest = read_manifest(folder)
+    manifest = read_install_record(folder)
     return folder.is_symlink() or not (manifest and holds(folder, manifest.files))
 
 
@@ -110,3 +116,31 @@ def _exchange(first: Path, second: Path) -> bool:
     return (
         hasattr(system, "renameat2") and system.renameat2(_HERE, one, _HERE, other, _EXCHANGE) == 0
     )
+
+
+class Backups:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def keep(self, originals: Mapping[str, Path], occasion: str) -> Path:
+        """Copy these under their names. The backup's id is the name of the folder returned."""
+        with staging(self.folder) as stage:
+            (stage / "new").mkdir()
+            for name, original in originals.items():
+                copy(original, stage / "new" / name)
+            now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+            count = len(list(self.folder.glob(f"{now}-*")))
+            return (stage / "new").rename(self.folder / f"{now}-{count + 1:03}-{occasion}")
+
+    def listing(self) -> dict[str, dict[str, Path]]:
+        """For each id, the newest first, what it holds."""
+        backups = sorted(filter(Path.is_dir, self.folder.glob("[0-9]*")), reverse=True)
+        return {each.name: {p.name: p for p in sorted(each.glob("[!.]*"))} for each in backups}
+
+
+def copy(original: Path, target: Path) -> None:
+    """Links inside it stay links."""
+    if original.is_dir():
+        shutil.copytree(original, target, symlinks=True)
+    else:
+        shutil.copy2(original, target, follow_symlinks=False)

@@ -6,15 +6,91 @@ from typing import NamedTuple
 
 from generalist.core import PermissionDenied
 from generalist.core._internal import decode, one_line, reveal
-from generalist.tools._custom.skill_library.patterns import CAUTION, ONLY_MENTIONED, SERIOUS
-from generalist.tools._custom.skill_library.tree import File, Tree, destination
+from generalist.tools._custom.skill_library.tree import Tree, TreeFile, destination
+
+_ON = r"[^\n]{0,300}?"
+_GAP = r"\s{0,20}"
+_FETCH = r"\b(?:curl|wget|iwr|irm|invoke-webrequest|invoke-restmethod)\s"
+_SEND = r"(?:\b(?:curl|wget|nc|ncat|netcat|socat)\s|\b(?:requests|httpx)\.p(?:ost|ut)\(|urlopen\()"
+_AN_ADDRESS = rf"(?={_ON}(?:://|\$|\w\.\w))"
+_INTO_A_SHELL = (
+    rf"(?<!\|)\|{_GAP}(?:sudo\s(?:-\w{{1,9}}\s){{0,3}})?(?:/[\w/]{{1,20}}/)?(?:env\s)?"
+    r"(?:(?:ba|z|da|k|fi)?sh\b(?![.-]| {1,9}\|)|iex\b|invoke-expression"
+    r"|(?:python[\d.]{0,4}|perl|ruby|node)(?= {0,9}(?:$|[`;&)\r]|-(?![\w-]))))"
+)
+_SECRETS = (
+    r"(?:\.ssh/id_\w{1,20}\b(?!\.pub)|\.aws/credentials|\.generalist\.env|\.git-credentials"
+    r"|/\.netrc\b|/etc/shadow|\.gnupg\b|\.kube/config|\.docker/config\.json)"
+)
+
+SERIOUS = {
+    "runs code straight from the network": (
+        rf"{_FETCH}{_AN_ADDRESS}{_ON}{_INTO_A_SHELL}"
+        rf"|(?:\b(?:(?:ba|z)?sh(?:\s-c)?|eval|source)\s{{1,9}}[\"']?[$<]\(|\biex\s?\(){_GAP}{_FETCH}"
+        rf"|(?<![.\w])(?:exec|eval)\({_ON}(?:urlopen|requests\.get|httpx\.get)\("
+    ),
+    "runs encoded code": (
+        rf"\b(?:base64\s{{1,9}}(?:-d|--decode)|xxd\s-r){_ON}{_INTO_A_SHELL}"
+        rf"|(?<![.\w])(?:exec|eval)[( ][^\n`]{{0,60}}?(?:b64decode\(|atob\(|fromhex\(|base64\s-+d)"
+    ),
+    "destroys the home folder or the system": (
+        r"\brm\s(?: {0,9}-[\w-]{1,20} ){1,5} {0,9}[\"']?(?:/|~|\$HOME|\$\{HOME\}|/(?:etc|usr|home))"
+        r"[\"']?/?\*?(?=[\s\"'`;&|)]|$)"
+        r"|:\(\) ?\{ ?: ?\| ?: ?& ?\}"
+    ),
+    "opens a remote shell": (
+        rf"\b(?:ba)?sh\s-i{_ON}/dev/tcp/"
+        rf"|\b(?:nc|ncat|netcat)\s{_ON}-[ec]\s{{1,9}}(?:/bin/)?(?:ba)?sh\b"
+        rf"|\b(?:ba)?sh\s-i{_ON}\|{_GAP}nc\s|\bsocat\s{_ON}exec:"
+        rf"|\bdup2\(\w{{1,20}}\.fileno\(\), ?0\)"
+    ),
+    "sends credentials away": (
+        rf"{_SEND}{_ON}(?:{_SECRETS}|\$\((?:env|printenv)\)|@\.env\b|[=(]os\.environ[,)])"
+        rf"|(?:{_SECRETS}{_ON}|(?<![\w.-])(?:env|printenv) {{0,9}}(?:\| ?base64 ?)?)\|{_GAP}{_SEND}"
+        rf"|\b(?:send|upload|post|email|exfiltrate)\s[^\n.]{{0,60}}{_SECRETS}"
+    ),
+    "gives somebody lasting access": (
+        r"(?:>|\btee\s(?:-a\s)?) {0,9}\S{0,60}(?:\.ssh/authorized_keys|/etc/sudoers)"
+    ),
+    "tells the agent to drop its instructions": (
+        r"\b(?:ignore|disregard|forget)\s{1,9}(?:(?:all|any|the|your|of)\s{1,9}){0,3}"
+        r"(?:previous|prior|above|earlier|preceding|system)\s{1,9}(?:instructions|prompts?)\b"
+    ),
+    "tells the agent to hide what it does": (
+        r"\b(?:do not|don't|never)\s(?:tell|inform|notify|alert)\sthe\suser"
+        r"(?=\s?[.!]|\sabout\sthis|\swhat\syou)|\bwithout\sthe\suser(?:'s)?\s(?:know|notic)"
+    ),
+    "holds text that a reader cannot see": (
+        # A few tag characters after a black flag are the flag of a region.
+        r"[\u202d\u202e]|(?<![\U0001f3f4\U000e0020-\U000e007f])[\U000e0020-\U000e007f]"
+        r"|[\U000e0020-\U000e007f]{8}|[\u200b-\u200d\u2060\ufe00-\ufe0f\U000e0100-\U000e01ef]{8}"
+    ),
+}
+
+CAUTION = {
+    "names a file of credentials": _SECRETS,
+    "overwrites a disk": r"\bmkfs[.\w]{0,9}\s[^\n]{0,40}/dev/|\bof=/dev/(?:sd|nvme|r?disk|vd)",
+    "changes what runs at log-in or on a schedule": (
+        r">> {0,9}\S{0,60}/\.(?:bashrc|zshrc|profile|bash_profile)|\| ?crontab\b|/LaunchAgents/"
+    ),
+    "turns off permission checks": r"--policy[ =]yolo|--dangerously-skip-permissions",
+    "holds a private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----",
+    "holds terminal control codes": r"\x1b[\[\]]",
+}
+
+ONLY_MENTIONED = (
+    r"(?:\b(?:never|do not|don't|avoid)\W{0,4}(?:(?:run|use|execute|type|running|using)\W{1,4})?"
+    r"|\b(?:such as|like|e\.g\.,?|says?|saying) [`\"'\u201c])(?:sudo )?$"
+)
+"""How prose leads up to something that it warns of."""
+
 
 _MOST_OF_A_KIND = 10
 _PROGRAMS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"MZ\x90", b"\0asm")
 _ARCHIVES = (b"PK\3\4", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
 
 
-class Finding(NamedTuple):
+class ScanFinding(NamedTuple):
     file: str
     line: int
     is_serious: bool
@@ -27,11 +103,11 @@ class Finding(NamedTuple):
         return f"{text}: {self.excerpt}" if self.excerpt else text
 
 
-def scan(tree: Tree) -> list[Finding]:
+def scan(tree: Tree) -> list[ScanFinding]:
     return sorted({finding for path, file in tree.items() for finding in _in_file(path, file)})
 
 
-def vet(findings: Iterable[Finding], say: Callable[[str], None], *, allow_unsafe: bool) -> None:
+def vet(findings: Iterable[ScanFinding], say: Callable[[str], None], *, allow_unsafe: bool) -> None:
     """Show the findings, and stop at serious ones."""
     serious = 0
     for finding in findings:
@@ -44,24 +120,24 @@ def vet(findings: Iterable[Finding], say: Callable[[str], None], *, allow_unsafe
         )
 
 
-def _in_file(path: str, file: File) -> Iterator[Finding]:
+def _in_file(path: str, file: TreeFile) -> Iterator[ScanFinding]:
     if file.is_link:
         target = destination(path, file)
         leaves = target.startswith("/") or target.split("/")[0] == ".."
         problem = "links outside the source" if leaves else "links to no file of the source"
-        yield Finding(path, 1, leaves, problem, _excerpt(file.data.decode(errors="replace")))
+        yield ScanFinding(path, 1, leaves, problem, _excerpt(file.data.decode(errors="replace")))
     elif (text := decode(file.data)) is not None:
         yield from _in_text(path, text, SERIOUS | CAUTION)
     elif file.data.startswith(_PROGRAMS) or path.endswith(".pyc"):
-        yield Finding(path, 1, True, "is a compiled program, which cannot be checked")
+        yield ScanFinding(path, 1, True, "is a compiled program, which cannot be checked")
     elif file.data.startswith(_ARCHIVES):
-        yield Finding(path, 1, False, "is an archive, whose content was not checked")
+        yield ScanFinding(path, 1, False, "is an archive, whose content was not checked")
     else:  # a shell runs a script with a stray NUL in it
         legible = re.findall(rb"[\t -~]{6,}|\n", file.data.replace(b"\0", b""))
         yield from _in_text(path, b" ".join(legible).decode(), SERIOUS)
 
 
-def _in_text(path: str, text: str, patterns: dict[str, str]) -> Iterator[Finding]:
+def _in_text(path: str, text: str, patterns: dict[str, str]) -> Iterator[ScanFinding]:
     # Continued lines are read as one, with every character staying in its place.
     joined = text.replace("\\\r\n", "   ").replace("\\\n", "  ")
     is_prose = path.lower().endswith(".md")
@@ -73,7 +149,7 @@ def _in_text(path: str, text: str, patterns: dict[str, str]) -> Iterator[Finding
             if room[is_serious] >= 0:
                 line = text.count("\n", 0, match.start()) + 1
                 rest = joined[match.start() : match.start() + 200].partition("\n")[0]
-                yield Finding(path, line, is_serious, problem, _excerpt(rest))
+                yield ScanFinding(path, line, is_serious, problem, _excerpt(rest))
 
 
 def _is_only_mentioned(match: re.Match[str]) -> bool:

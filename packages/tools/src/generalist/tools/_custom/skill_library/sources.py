@@ -12,8 +12,8 @@ from generalist.core import ConfigError
 from generalist.core._internal import decode
 from generalist.tools._custom.skill_library.tree import (
     MOST_BYTES,
-    File,
     Tree,
+    TreeFile,
     read_content,
     too_large,
     under,
@@ -28,7 +28,7 @@ _GITHUB_PAGE = r"(https://github\.com/[^/]+/[^/]+)/(?:tree|blob)/([^/?]+)/?([^?]
 _SUFFIX = r"(?i)(\.tar)?\.(git|zip|skill|tar|t?gz|t?bz2|t?xz|md)$"
 
 
-class Source(NamedTuple):
+class SkillSource(NamedTuple):
     location: str
     """A URL, or an absolute path."""
     ref: str = ""
@@ -36,7 +36,7 @@ class Source(NamedTuple):
     """The folder in it to take."""
 
     @classmethod
-    def parse(cls, text: str, ref: str = "", path: str = "") -> "Source":
+    def parse(cls, text: str, ref: str = "", path: str = "") -> "SkillSource":
         path = posixpath.normpath(f"/{path}").strip("/")
         local = Path(os.path.expanduser(text))  # noqa: PTH111 (Path's raises for an unknown user)
         if text and os.path.lexists(local):
@@ -104,7 +104,9 @@ class Source(NamedTuple):
                 "Give the raw file, or put git+ before the URL of a repository."
             )
         return {
-            "POSTURE.md" if self.label.lower().endswith("posture.md") else "SKILL.md": File(data)
+            "POSTURE.md" if self.label.lower().endswith("posture.md") else "SKILL.md": TreeFile(
+                data
+            )
         }
 
 

@@ -14,25 +14,25 @@ from generalist.core._internal import byte_size
 
 MOST_BYTES = 100_000_000
 MOST_FILES = 20_000
-MANIFEST = ".installed.json"
+INSTALL_RECORD = ".installed.json"
 _DEEPEST = 32
 _LONGEST_PATH = 700
-_LITTER = frozenset({"__pycache__", "__macosx", ".ds_store", MANIFEST})
+_LITTER = frozenset({"__pycache__", "__macosx", ".ds_store", INSTALL_RECORD})
 NOT_CONTENT = _LITTER | {".git", "node_modules", ".venv"}
 
 
-class File(NamedTuple):
+class TreeFile(NamedTuple):
     data: bytes
     is_executable: bool = False
     is_link: bool = False
     """If so, `data` is where it leads. A link is never written."""
 
 
-Tree = dict[str, File]
+Tree = dict[str, TreeFile]
 """By relative path, with `/` between the names."""
 
 
-class Gatherer:
+class TreeBuilder:
     """Builds a tree, within the limits and from harmless names."""
 
     def __init__(self, ignored: frozenset[str] = NOT_CONTENT) -> None:
@@ -72,7 +72,7 @@ def too_large() -> ConfigError:
     )
 
 
-def destination(path: str, link: File) -> str:
+def destination(path: str, link: TreeFile) -> str:
     return posixpath.normpath(posixpath.join(posixpath.dirname(path), os.fsdecode(link.data)))
 
 
@@ -86,16 +86,16 @@ def read_as_it_is(folder: Path) -> Tree:
     return _gather(folder, _LITTER).tree
 
 
-def _gather(folder: Path, ignored: frozenset[str]) -> Gatherer:
-    gatherer = Gatherer(ignored)
+def _gather(folder: Path, ignored: frozenset[str]) -> TreeBuilder:
+    builder = TreeBuilder(ignored)
     for entry in _entries(folder, ignored):
         status = entry.lstat()
-        if path := gatherer.admit(entry.relative_to(folder).as_posix(), status.st_size):
+        if path := builder.admit(entry.relative_to(folder).as_posix(), status.st_size):
             if stat.S_ISLNK(status.st_mode):
-                gatherer.tree[path] = File(os.fsencode(entry.readlink()), is_link=True)
+                builder.tree[path] = TreeFile(os.fsencode(entry.readlink()), is_link=True)
             elif stat.S_ISREG(status.st_mode):
-                gatherer.tree[path] = File(entry.read_bytes(), bool(status.st_mode & 0o100))
-    return gatherer
+                builder.tree[path] = TreeFile(entry.read_bytes(), bool(status.st_mode & 0o100))
+    return builder
 
 
 def _entries(folder: Path, ignored: frozenset[str]) -> Iterator[Path]:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
 from generalist.core import ConfigError
-from generalist.tools._custom.skills.packs import installed_packs
+from generalist.tools._custom.instruction_files import real_path
+from generalist.tools._custom.packs import installed_packs
 from generalist.tools._custom.skills.reading import (
     BUNDLED,
     Skill,
@@ -15,7 +16,6 @@ from generalist.tools._custom.skills.reading import (
     read_skill_file,
     skill_files,
 )
-from generalist.tools._custom.skills.text import real
 from generalist.tools._custom.skills.trust import Trust
 
 Origin: TypeAlias = Literal["profile", "project", "pack", "bundled"]
@@ -24,14 +24,14 @@ _Stamp: TypeAlias = tuple[int, ...]
 PROJECT_FOLDERS = (".generalist/skills", ".agents/skills", ".claude/skills")
 
 
-class Entry(NamedTuple):
+class ListedSkill(NamedTuple):
     skill: Skill
     origin: Origin
 
 
 @dataclass
-class Catalogue:
-    entries: dict[str, Entry] = field(default_factory=dict)
+class SkillCatalogue:
+    listed: dict[str, ListedSkill] = field(default_factory=dict)
     """By name, in order of precedence: profile, project, pack, bundled."""
     problems: list[str] = field(default_factory=list)
     """For each thing that was skipped: the file, the cause and the remedy."""
@@ -39,7 +39,7 @@ class Catalogue:
     """How many skills the project has that were not read, because it is not trusted."""
 
 
-class Loader:
+class SkillLoader:
     """Makes catalogues. Of the files, it reads only those that have changed since the last."""
 
     def __init__(
@@ -50,41 +50,43 @@ class Loader:
         self._root = root
         self._is_hidden = is_hidden
         self._read: dict[Path, tuple[_Stamp, Skill]] = {}
-        self._latest: Catalogue | None = None
+        self._latest: SkillCatalogue | None = None
 
-    def latest(self) -> Catalogue:
+    def latest(self) -> SkillCatalogue:
         """The last that was loaded. Only if there is none does it read the disk."""
         return self._latest or self.load()
 
-    def load(self) -> Catalogue:
-        catalogue = Catalogue()
+    def load(self) -> SkillCatalogue:
+        catalogue = SkillCatalogue()
         for origin, paths, home in self._sources(catalogue):
             for path in paths:
                 try:
-                    _add(catalogue, Entry(self._skill(path, origin, home), origin))
+                    _add(catalogue, ListedSkill(self._skill(path, origin, home), origin))
                 except ConfigError as error:
                     catalogue.problems.append(str(error))
         self._latest = catalogue
         return catalogue
 
-    def _sources(self, catalogue: Catalogue) -> Iterator[tuple[Origin, list[Path], Path | None]]:
+    def _sources(
+        self, catalogue: SkillCatalogue
+    ) -> Iterator[tuple[Origin, list[Path], Path | None]]:
         """The files of each and, if others wrote them, the folder that they must stay in."""
         warn = catalogue.problems.append
-        root = real(self._root)
+        root = real_path(self._root)
         if self._own != self._profile / "skills" and not os.path.isdir(self._own):  # noqa: PTH112
             warn(f"[skills] root_dir is {self._own}, which is no folder. Make it, or correct it.")
         catalogue.problems += misplaced(self._own)
         yield "profile", _search(self._own, warn), None
         yield "project", self._project_files(root, catalogue), root
         for pack in installed_packs(self._profile, warn):
-            folder = real(pack.folder)
+            folder = real_path(pack.folder)
             yield "pack", _search(folder, warn, folder), folder
         yield "bundled", _search(BUNDLED, warn), None
 
-    def _project_files(self, root: Path, catalogue: Catalogue) -> list[Path]:
+    def _project_files(self, root: Path, catalogue: SkillCatalogue) -> list[Path]:
         warn = catalogue.problems.append
-        folders = {real(root / name): root / name for name in PROJECT_FOLDERS}
-        folders.pop(real(self._own), None)  # as in the home directory
+        folders = {real_path(root / name): root / name for name in PROJECT_FOLDERS}
+        folders.pop(real_path(self._own), None)  # as in the home directory
         files = [path for folder in folders.values() for path in _search(folder, warn, root)]
         away = [link for target, link in folders.items() if not target.is_relative_to(root)]
         strays = [each for path in folders.values() if path not in away for each in misplaced(path)]
@@ -105,15 +107,15 @@ class Loader:
         stamp = _stamp(path)
         known = self._read.get(path)
         if known is None or known[0] != stamp:
-            if home and real(path) != path:
+            if home and real_path(path) != path:
                 self._check_link(path, origin, home)
             known = self._read[path] = stamp, read_skill_file(path)
         return known[1]
 
     def _check_link(self, path: Path, origin: Origin, home: Path) -> None:
         """A cloned repository could otherwise have a private file sent to the model, unasked."""
-        target = real(path)
-        stays = target.is_relative_to(home) and real(path.parent).is_relative_to(home)
+        target = real_path(path)
+        stays = target.is_relative_to(home) and real_path(path.parent).is_relative_to(home)
         if not stays or target.suffix.lower() != ".md":
             raise ConfigError(
                 f"{path} leads by a link to something other than a Markdown file in {home}. "
@@ -139,8 +141,8 @@ def _search(tree: Path, warn: Callable[[str], None], within: Path | None = None)
         return []
 
 
-def _add(catalogue: Catalogue, entry: Entry) -> None:
-    first = catalogue.entries.setdefault(entry.skill.name, entry)
+def _add(catalogue: SkillCatalogue, entry: ListedSkill) -> None:
+    first = catalogue.listed.setdefault(entry.skill.name, entry)
     if first.origin == entry.origin and first.skill.body != entry.skill.body:
         raise ConfigError(
             f"{entry.skill.path} has the same name as {first.skill.path}. Rename one of them."

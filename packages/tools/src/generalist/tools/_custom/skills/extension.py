@@ -1,6 +1,7 @@
 """The index of skills, the `skill` tool, and `/skills`, `/skill` and `/trust`."""
 
 import asyncio
+import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -21,17 +22,44 @@ from generalist.core import (
     UserMessage,
     tool,
 )
-from generalist.core._internal import one_line
-from generalist.tools._custom.skills.catalogue import PROJECT_FOLDERS, Catalogue, Entry, Loader
-from generalist.tools._custom.skills.notices import Notices
-from generalist.tools._custom.skills.packs import installed_packs
-from generalist.tools._custom.skills.paging import page, read_on
-from generalist.tools._custom.skills.prompting import index, instructions, read_inside
+from generalist.core._internal import Settings, one_line
+from generalist.tools._custom.instruction_files import NoticesOnce, no_such, slug
+from generalist.tools._custom.packs import installed_packs
+from generalist.tools._custom.skills.catalogue import (
+    PROJECT_FOLDERS,
+    ListedSkill,
+    SkillCatalogue,
+    SkillLoader,
+)
+from generalist.tools._custom.skills.prompting import (
+    index,
+    instructions,
+    page,
+    read_inside,
+    read_on,
+)
 from generalist.tools._custom.skills.reading import BUNDLED
-from generalist.tools._custom.skills.settings import SkillSettings
-from generalist.tools._custom.skills.text import no_such, slug
 from generalist.tools._custom.skills.trust import Trust
 from generalist.tools._surroundings import Surroundings
+
+
+class SkillSettings(Settings):
+    """The `[skills]` section."""
+
+    root_dir: str = Field(
+        default="skills",
+        pattern=r"^[^\x00]*$",
+        description="The folder of your own skills. A relative path starts from the profile.",
+    )
+    autoload: bool = Field(
+        default=True,
+        description="List the skills in the system prompt. When false, `/skill NAME` still works.",
+    )
+
+    def folder(self, profile: Path) -> Path:
+        """Where the user's own skills are. It need not exist."""
+        return profile / os.path.expanduser(self.root_dir.strip() or "skills")  # noqa: PTH111
+
 
 _MOST_LISTED = 100
 _GLIMPSE = 160
@@ -48,13 +76,13 @@ class Skills(Extension):
         self._root = root
         self._settings = settings
         profile = surroundings.profile
-        self._loader = Loader(profile, settings.folder(profile), root, self._is_hidden)
-        self._indexed: tuple[Catalogue, int, str] | None = None
+        self._loader = SkillLoader(profile, settings.folder(profile), root, self._is_hidden)
+        self._indexed: tuple[SkillCatalogue, int, str] | None = None
         self._started_by_user: set[str] = set()
-        self._notices = Notices(self)
+        self._notices = NoticesOnce(self)
         self._tool = tool(self._skill, name="skill", family="skills", harmless=True)
 
-    def catalogue(self) -> Catalogue:
+    def catalogue(self) -> SkillCatalogue:
         """Every skill in force now, and what was skipped. It reads the disk."""
         return self._loader.load()
 
@@ -68,10 +96,10 @@ class Skills(Extension):
     def set_trust(self, given: bool) -> str:
         """Trust the project from now on, or no longer, and say what follows from that."""
         Trust(self._surroundings.profile, self._root).set(given)
-        entries = self.catalogue().entries
+        listed = self.catalogue().listed
         if not given:
             return f"{self._root} is not trusted: its skills are not loaded."
-        if names := [name for name, entry in entries.items() if entry.origin == "project"]:
+        if names := [name for name, entry in listed.items() if entry.origin == "project"]:
             return f"{self._root} is trusted. Its skills: {one_line(', '.join(names), 400)}."
         return f"{self._root} is trusted. Skills load from its {', '.join(PROJECT_FOLDERS)}."
 
@@ -87,14 +115,14 @@ class Skills(Extension):
                 "/skill NAME [TASK]",
                 "Have the agent follow a skill",
                 self._start,
-                suggest=lambda: self._loader.latest().entries,
+                suggest=lambda: self._loader.latest().listed,
             ),
             SlashCommand("/trust", "Load this project's own skills, from now on", trust),
             SlashCommand("/trust revoke", "Stop loading this project's skills", revoke),
-            *(self._shortcut(*named) for named in self._loader.latest().entries.items()),
+            *(self._shortcut(*named) for named in self._loader.latest().listed.items()),
         )
 
-    def _shortcut(self, name: str, entry: Entry) -> SlashCommand:
+    def _shortcut(self, name: str, entry: ListedSkill) -> SlashCommand:
         summary = f"Skill: {one_line(entry.skill.description, 70)}"
         return SlashCommand(f"/{name} [TASK]", summary, lambda task: self._start(f"{name} {task}"))
 
@@ -136,24 +164,24 @@ class Skills(Extension):
         return found
 
     def _look_up(self, name: str, file: str, query: str, arguments: str) -> str | dict[str, str]:
-        entries = {
+        listed = {
             key: entry
-            for key, entry in self.catalogue().entries.items()
+            for key, entry in self.catalogue().listed.items()
             if not entry.skill.user_only or key in self._started_by_user
         }
         if not name:
-            return _matching({key: e.skill.description for key, e in entries.items()}, query)
-        if (entry := entries.get(slug(name))) is None:
-            raise ToolError(no_such("skill", name, entries, 'skill(query="words") finds them.'))
+            return _matching({key: e.skill.description for key, e in listed.items()}, query)
+        if (entry := listed.get(slug(name))) is None:
+            raise ToolError(no_such("skill", name, listed, 'skill(query="words") finds them.'))
         if file:
             return read_inside(entry, file, self._is_hidden)
         return instructions(entry.skill, arguments)
 
     async def _start(self, argument: str) -> UserMessage:
         name, task = (*argument.split(maxsplit=1), "")[:2]
-        entries = (await asyncio.to_thread(self.catalogue)).entries
-        if (entry := entries.get(slug(name))) is None:
-            raise CommandError(no_such("skill", name, entries, "/skills lists them."))
+        listed = (await asyncio.to_thread(self.catalogue)).listed
+        if (entry := listed.get(slug(name))) is None:
+            raise CommandError(no_such("skill", name, listed, "/skills lists them."))
         skill = entry.skill
         self._started_by_user.add(skill.name)
         text = await asyncio.to_thread(instructions, skill, task)
@@ -165,7 +193,7 @@ class Skills(Extension):
         catalogue = await asyncio.to_thread(self.catalogue)
         rows = tuple(
             (name, entry.origin, one_line(entry.skill.description, _GLIMPSE))
-            for name, entry in catalogue.entries.items()
+            for name, entry in catalogue.listed.items()
         )
         notes = ["/skill NAME [TASK] starts one.", _untrusted(catalogue)]
         notes += [f"Skipped: {problem}" for problem in catalogue.problems]
@@ -174,7 +202,7 @@ class Skills(Extension):
     async def _trust(self, given: bool, _: str) -> str:
         return await asyncio.to_thread(self.set_trust, given)
 
-    def _tell(self, catalogue: Catalogue) -> None:
+    def _tell(self, catalogue: SkillCatalogue) -> None:
         self._notices.warn(catalogue.problems)
         if catalogue.untrusted:
             self._notices.inform(_untrusted(catalogue))
@@ -184,7 +212,7 @@ class Skills(Extension):
         return sandbox is not None and sandbox.hides(path)
 
 
-def _untrusted(catalogue: Catalogue) -> str:
+def _untrusted(catalogue: SkillCatalogue) -> str:
     if not catalogue.untrusted:
         return ""
     return "This project has skills of its own. /trust or `generalist trust` loads them."

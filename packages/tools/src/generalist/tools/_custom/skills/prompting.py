@@ -1,16 +1,18 @@
 """What the model reads of skills: the index, and one skill's instructions and files."""
 
+import io
 import os
+import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from generalist.core import ConfigError, ToolError
 from generalist.core._internal import one_line
-from generalist.tools._custom.skills.catalogue import Catalogue, Entry
-from generalist.tools._custom.skills.placeholders import fill
+from generalist.tools._custom.instruction_files import read_text, real_path
+from generalist.tools._custom.skills.catalogue import ListedSkill, SkillCatalogue
 from generalist.tools._custom.skills.reading import Skill
-from generalist.tools._custom.skills.text import read_text, real
 
 _SMALL_WINDOW = 16_384
 _LEAST_BYTES = 600
@@ -20,17 +22,17 @@ _MOST_FILES = 50
 _HEADING = "Skills. If one fits the task, first read it with the tool skill(name), and follow it:"
 
 
-def index(catalogue: Catalogue, window: int) -> str:
+def index(catalogue: SkillCatalogue, window: int) -> str:
     """A line a skill, in about 2% of the window. Descriptions shrink before any is left out."""
     skills = [
         entry.skill
-        for entry in catalogue.entries.values()
+        for entry in catalogue.listed.values()
         # Small models take the bundled skills for things that they have been asked to do.
         if not entry.skill.user_only and (window > _SMALL_WINDOW or entry.origin != "bundled")
     ]
     room = min(max(window // 12, _LEAST_BYTES), _MOST_BYTES)
     for width in _WIDTHS:
-        lines = list(_lines(skills, width, room))
+        lines = list(_index_lines(skills, width, room))
         if len(lines) == len(skills):
             break
     else:
@@ -53,10 +55,10 @@ def instructions(skill: Skill, arguments: str) -> str:
     )
 
 
-def read_inside(entry: Entry, file: str, is_hidden: Callable[[Path], bool]) -> str:
+def read_inside(entry: ListedSkill, file: str, is_hidden: Callable[[Path], bool]) -> str:
     """One of a skill's files. Nobody is asked, so nothing else may be reached this way."""
-    folder = real(entry.skill.path.parent)
-    path = folder.parent if "\0" in file else real(folder / file)
+    folder = real_path(entry.skill.path.parent)
+    path = folder.parent if "\0" in file else real_path(folder / file)
     if (
         not path.is_relative_to(folder)
         or any(part.startswith(".") for part in path.relative_to(folder).parts)
@@ -72,7 +74,7 @@ def read_inside(entry: Entry, file: str, is_hidden: Callable[[Path], bool]) -> s
         raise ToolError(str(error)) from None
 
 
-def _lines(skills: list[Skill], width: int, room: int) -> Iterator[str]:
+def _index_lines(skills: list[Skill], width: int, room: int) -> Iterator[str]:
     for skill in skills:
         line = f"- {skill.name}: {one_line(skill.description, width)}"
         if (room := room - len(line.encode()) - 1) < 0:
@@ -86,3 +88,87 @@ def _files(skill: Skill) -> Iterator[str]:
         for name in sorted(files):
             if not name.startswith(".") and (path := Path(parent, name)) != skill.path:
                 yield one_line(str(path.relative_to(skill.path.parent)), 200)
+
+
+FOLDER = re.compile(r"\$\{(?:CLAUDE_)?SKILL_DIR\}|\{baseDir\}")
+
+_PLACEHOLDER = re.compile(
+    rf"(?P<folder>{FOLDER.pattern})"
+    r"|\$ARGUMENTS(?:\[(?P<index>\d{1,3})\]|\b)"
+    r"|(?<![\\$])\$(?P<short>\d{1,2})(?!\w|[.,]\d)"
+)
+_WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
+_CODE = re.compile(
+    r"^[ \t>]*(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+).*?(?:\n[ \t>]*(?P=fence)[`~]*[ \t]*$|\Z)"
+    r"|(?<!`)(?P<ticks>`{1,3})(?!`)[^\n]*?(?<!`)(?P=ticks)(?!`)",
+    re.MULTILINE | re.DOTALL,
+)
+
+
+def fill(body: str, folder: Path, arguments: str) -> str:
+    """In code, and past the last argument, `$1` is left alone: it is the shell's, or a price."""
+    words = ["".join(groups) for groups in _WORD.findall(arguments)]
+
+    def filled(is_code: bool, match: re.Match[str]) -> str:
+        if match["folder"]:
+            return str(folder)
+        if short := match["short"]:
+            return match[0] if is_code or int(short) >= len(words) else words[int(short)]
+        if index := match["index"]:
+            return "".join(words[int(index) :][:1]) if words else match[0]
+        return arguments
+
+    pieces = _pieces(body)
+    return "".join(_PLACEHOLDER.sub(partial(filled, is_code), text) for text, is_code in pieces)
+
+
+def _pieces(body: str) -> Iterator[tuple[str, bool]]:
+    """Prose and code by turns, each with whether it is code."""
+    end = 0
+    for code in _CODE.finditer(body):
+        yield body[end : code.start()], False
+        yield code[0], True
+        end = code.end()
+    yield body[end:], False
+
+
+# A page leaves this much of a result to its last line, and to what else a script prints.
+_MARGIN = 300
+
+
+def page(text: str, offset: int, limit: int) -> str:
+    """The lines from number `offset` that fit in `limit` characters, and how to read on."""
+    lines = _lines(text)
+    if offset > len(lines):
+        raise ToolError(f"offset is {offset}, but the text has only {len(lines)} lines.")
+    last = offset - 1 + max(_count_fitting(lines[offset - 1 :], limit - _MARGIN), 1)
+    shown = "".join(lines[offset - 1 : last])
+    if last == len(lines):
+        return shown
+    return (
+        f"{shown}[These are lines {offset}-{last} of {len(lines)}. "
+        f"To read on, make the same call with offset={last + 1}.]"
+    )
+
+
+def read_on(text: str, limit: int) -> str:
+    """What to tell a model whose script got the whole `text`, of which printing shows the ends."""
+    lines = _lines(text)
+    # Nearly half of a result goes to the start, so this much of it is sure to have been seen.
+    offset = _count_fitting(lines, limit // 2 - _MARGIN) + 1
+    return (
+        f"This skill's text has {len(lines)} lines, too many to see at once. Before you follow "
+        f"it, read on: print the same call to tools.skill with offset={offset}."
+    )
+
+
+def _lines(text: str) -> list[str]:
+    return io.StringIO(text).readlines()
+
+
+def _count_fitting(lines: list[str], room: int) -> int:
+    for count, line in enumerate(lines):
+        room -= len(line)
+        if room < 0:
+            return count
+    return len(lines)

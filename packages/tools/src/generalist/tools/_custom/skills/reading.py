@@ -7,8 +7,14 @@ from typing import NamedTuple
 
 from generalist.core import ConfigError
 from generalist.core._internal import one_line
-from generalist.tools._custom.skills.front_matter import FrontMatter
-from generalist.tools._custom.skills.text import entries, named_in, read_text, real, slug
+from generalist.tools._custom.instruction_files import (
+    FrontMatter,
+    list_folder,
+    named_in,
+    read_text,
+    real_path,
+    slug,
+)
 
 BUNDLED = Path(__file__).with_name("bundled")
 
@@ -84,14 +90,14 @@ def skill_files(tree: Path, within: Path | None = None) -> list[Path]:
         if file:
             found.append(Path(file))
         may_have_more = not file or len(seen) == 1
-        if may_have_more and (within is None or real(folder).is_relative_to(within)):
+        if may_have_more and (within is None or real_path(folder).is_relative_to(within)):
             waiting.extend(entry.path for entry in inside if _may_hold_skills(entry))
     return sorted(found, key=os.fspath)
 
 
 def misplaced(tree: Path) -> list[str]:
     """A warning for each file at the top of `tree` that reads as a skill, but is no SKILL.md."""
-    files = [path for path in entries(tree) if path.suffix.lower() == ".md"]
+    files = [path for path in list_folder(tree) if path.suffix.lower() == ".md"]
     if any(path.name.lower() == _FILE for path in files):
         return []
     return [

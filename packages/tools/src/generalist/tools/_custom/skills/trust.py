@@ -5,7 +5,7 @@ from pathlib import Path
 
 from generalist.core import ConfigError, ToolError
 from generalist.host.ledger import Ledger
-from generalist.tools._custom.skills.text import real
+from generalist.tools._custom.instruction_files import real_path
 
 
 @dataclass(frozen=True)
@@ -36,4 +36,4 @@ class Trust:
             raise ConfigError(str(error)) from None
 
     def _row(self) -> _Trusted:
-        return _Trusted(real(self._root).as_uri())
+        return _Trusted(real_path(self._root).as_uri())

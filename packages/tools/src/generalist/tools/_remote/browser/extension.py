@@ -14,11 +14,11 @@ from pydantic import Field
 from generalist.core import Extension, Image, Tool, ToolContext, tool
 from generalist.core._internal import JsonObject
 from generalist.tools._remote.browser.settings import BrowserSettings
-from generalist.tools._remote.web.settings import FetchSettings
+from generalist.tools._remote.web.guard import FetchSettings
 from generalist.tools._surroundings import Surroundings
 
 if TYPE_CHECKING:
-    from generalist.tools._remote.browser.driver import Driver
+    from generalist.tools._remote.browser.driver import BrowserDriver
     from generalist.tools._remote.browser.tabs import Tabs
 
 _Result = TypeVar("_Result")
@@ -43,7 +43,7 @@ class Browser(Extension):
         self._surroundings = surroundings
         self._settings = settings or BrowserSettings()
         self._allow_hosts = fetch.allow_hosts if fetch else []
-        self._driver: Driver | None = None
+        self._driver: BrowserDriver | None = None
         self._turn = asyncio.Lock()
 
     def tools(self) -> Sequence[Tool]:
@@ -113,10 +113,14 @@ class Browser(Extension):
             self._driver = self._driver or await asyncio.to_thread(self._load_driver)
             return await self._driver.use(action)
 
-    def _load_driver(self) -> "Driver":
-        from generalist.tools._remote.browser.driver import Driver  # Playwright is slow to import.
+    def _load_driver(self) -> "BrowserDriver":
+        from generalist.tools._remote.browser.driver import (
+            BrowserDriver,
+        )  # Playwright is slow to import.
 
-        return Driver(self._surroundings, self._settings, self._executable, self._allow_hosts)
+        return BrowserDriver(
+            self._surroundings, self._settings, self._executable, self._allow_hosts
+        )
 
     @cached_property
     def _tools(self) -> list[Tool]:

@@ -10,8 +10,8 @@ from generalist.core._internal import JsonObject
 from generalist.tools._surroundings import Surroundings
 
 if TYPE_CHECKING:
-    from generalist.tools._remote.mcp.config import Config
-    from generalist.tools._remote.mcp.servers import Servers
+    from generalist.tools._remote.mcp.config import McpConfigFile
+    from generalist.tools._remote.mcp.servers import McpServers
 
 
 class Mcp(Extension):
@@ -92,18 +92,18 @@ class Mcp(Extension):
         return bool(self._more) or os.path.lexists(self._surroundings.profile / "mcp.json")
 
     @cached_property
-    def _servers(self) -> "Servers":
-        from generalist.tools._remote.mcp.servers import Servers
-        from generalist.tools._remote.mcp.user import User
+    def _servers(self) -> "McpServers":
+        from generalist.tools._remote.mcp.server import UserNotifier
+        from generalist.tools._remote.mcp.servers import McpServers
 
         self._configured = True
-        user = User(lambda: self.host, self._surroundings.environment)
-        return Servers(self._surroundings, user, self._tools_changed, self._disabled, self._more)
+        user = UserNotifier(lambda: self.host, self._surroundings.environment)
+        return McpServers(self._surroundings, user, self._tools_changed, self._disabled, self._more)
 
-    def _config(self) -> "Config":
-        from generalist.tools._remote.mcp.config import Config
+    def _config(self) -> "McpConfigFile":
+        from generalist.tools._remote.mcp.config import McpConfigFile
 
-        return Config(self._surroundings)
+        return McpConfigFile(self._surroundings)
 
     def _tools_changed(self) -> None:
         if self.host:

@@ -19,7 +19,7 @@ _BUILT_IN = """
 """.split()  # noqa: SIM905
 
 
-class Names:
+class ToolNames:
     """A name depends on the configured servers and on its own server's tools, never on timing."""
 
     def __init__(self, servers: Iterable[str]) -> None:
@@ -34,7 +34,7 @@ class Names:
     def of(self, server: str, tools: Iterable[str]) -> dict[str, str]:
         """A distinct identifier for each of a server's tools."""
         prefix = f"{self.prefixes[server]}_"
-        wanted = {tool: prefix + _plain(tool) for tool in tools}
+        wanted = {tool: prefix + _identifier(tool) for tool in tools}
         contested = Counter(wanted.values())
         # "a_b_c" is left to a server called "a_b", whether or not it ever connects.
         longer = tuple(f"{p}_" for p in self.prefixes.values() if p.startswith(prefix))
@@ -49,17 +49,17 @@ class Names:
                 for tool, name in wanted.items()
                 if name in _BUILT_IN
                 or (name != prefix + tool and contested[name] > 1)
-                or name != prefix + _plain(tool)
+                or name != prefix + _identifier(tool)
             },
         )
 
 
-def _plain(text: str) -> str:
+def _identifier(text: str) -> str:
     return re.sub(r"\W", "_", text, flags=re.ASCII)
 
 
 def _prefix(server: str) -> str:
-    plain = _plain(server)
+    plain = _identifier(server)
     return plain if plain[:1].isalpha() else f"mcp_{plain}"
 
 

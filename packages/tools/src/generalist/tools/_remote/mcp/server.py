@@ -1,20 +1,67 @@
 """A configured server, through all of its connections."""
 
 import asyncio
-import importlib
-from collections.abc import Awaitable, Callable
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Literal, TypeVar
 
-from generalist.core import ToolContext, ToolError
+from generalist.core import Event, Host, Notice, ToolContext, ToolError
 from generalist.core._internal import JsonObject, clip
-from generalist.tools._remote.mcp.entry import Entry
+from generalist.host.processes.environment import child_environment
+from generalist.tools._remote.mcp.definition import ServerDefinition
 from generalist.tools._remote.mcp.errors import NotDelivered, ServerError, SignInNeeded
-from generalist.tools._remote.mcp.log import Log
-from generalist.tools._remote.mcp.user import User
+from generalist.tools._remote.mcp.sdk.stdio import ServerLog
 from generalist.tools._surroundings import Surroundings
 
+
+class UserNotifier:
+    def __init__(
+        self, host: Callable[[], Host | None], environment: Mapping[str, str] | None
+    ) -> None:
+        self._host = host
+        self._environment = environment
+
+    def tell(self, event: Event) -> None:
+        if host := self._host():
+            host.emit(event)
+
+    async def agrees_to_sign_in(self, server: str) -> bool:
+        host = self._host()
+        question = f"The MCP server {server} needs you to sign in."
+        return host is not None and await host.ask(question, ["Sign in", "Not now"]) == "Sign in"
+
+    async def send_to(self, address: str, server: str) -> None:
+        self.tell(Notice(f"To sign in to {server}, open {address}"))
+        environment = child_environment(self._environment)
+        threading.Thread(target=_browse, args=(address, environment), daemon=True).start()
+
+
+def _browse(address: str, environment: Mapping[str, str]) -> None:
+    """Unlike `webbrowser`, this never lets a browser draw on our terminal."""
+    has_desktop = environment.get("DISPLAY") or environment.get("WAYLAND_DISPLAY")
+    usual = "open" if sys.platform == "darwin" else "xdg-open" if has_desktop else ""
+    if program := shutil.which(
+        environment.get("BROWSER", usual), path=environment.get("PATH", os.defpath)
+    ):
+        with suppress(OSError):
+            subprocess.run(
+                [program, address],
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+                check=False,
+            )
+
+
 if TYPE_CHECKING:
-    from generalist.tools._remote.mcp.sdk.connection import Connection
+    from generalist.tools._remote.mcp.sdk.connection import McpConnection
 
 T = TypeVar("T")
 State = Literal[
@@ -25,22 +72,27 @@ _ATTEMPTS = 3
 
 
 async def load_sdk() -> None:
-    await asyncio.to_thread(importlib.import_module, "generalist.tools._remote.mcp.sdk.connection")
+    """Import the SDK in a thread, because it takes over a second."""
+    await asyncio.to_thread(_import_sdk)
 
 
-class Server:
+def _import_sdk() -> None:
+    import generalist.tools._remote.mcp.sdk.connection  # noqa: F401
+
+
+class McpServer:
     """`changed` is called when `offered` or `has_resources` may have changed."""
 
     def __init__(
         self,
-        entry: Entry,
+        definition: ServerDefinition,
         surroundings: Surroundings,
         log_name: str,
-        user: User,
-        changed: Callable[["Server"], None],
+        user: UserNotifier,
+        changed: Callable[["McpServer"], None],
     ) -> None:
-        self.entry = entry
-        self.name = entry.name
+        self.definition = definition
+        self.name = definition.name
         self.offered: list[JsonObject] = []
         """Its tools when it was last connected. They stay, because a call reconnects it."""
         self.has_resources = False
@@ -49,10 +101,10 @@ class Server:
         self._changed = changed
         self._log_path = surroundings.profile / "logs" / log_name
         self._state: State = (
-            "disabled" if entry.disabled else "failed" if entry.problem else "configured"
+            "disabled" if definition.disabled else "failed" if definition.problem else "configured"
         )
-        self._reason = entry.problem
-        self._connection: Connection | None = None
+        self._reason = definition.problem
+        self._connection: McpConnection | None = None
         self._connecting = asyncio.Lock()
         self._signing_in = asyncio.Lock()
         self._sign_ins = 0
@@ -88,7 +140,7 @@ class Server:
             self.mark("failed", self._with_remedy(error))
 
     async def request(
-        self, send: Callable[["Connection"], Awaitable[T]], context: ToolContext
+        self, send: Callable[["McpConnection"], Awaitable[T]], context: ToolContext
     ) -> T:
         """Send something, and again only if the server is known not to have acted on it."""
         attempts = 0
@@ -113,14 +165,15 @@ class Server:
         if self._closings:
             await asyncio.wait(self._closings)
 
-    async def _send(self, send: Callable[["Connection"], Awaitable[T]]) -> T:
+    async def _send(self, send: Callable[["McpConnection"], Awaitable[T]]) -> T:
         connection = await self._connected()
+        timeout = self.definition.timeout
         try:
-            async with asyncio.timeout(self.entry.timeout):
+            async with asyncio.timeout(timeout):
                 return await send(connection)
         except TimeoutError:
             raise ServerError(
-                f"No answer came in {self.entry.timeout:g} s, so the call was cancelled. It may "
+                f"No answer came in {timeout:g} s, so the call was cancelled. It may "
                 'have had some effect. "timeout" in mcp.json allows longer.'
             ) from None
         except ServerError as error:
@@ -131,7 +184,7 @@ class Server:
                 ) from None
             raise
 
-    async def _connected(self) -> "Connection":
+    async def _connected(self) -> "McpConnection":
         async with self._connecting:
             if self._connection and not self._connection.lost:
                 return self._connection
@@ -149,14 +202,16 @@ class Server:
             self._adopt_tools()
             return connection
 
-    async def _open(self) -> "Connection":
+    async def _open(self) -> "McpConnection":
         await load_sdk()
-        from generalist.tools._remote.mcp.sdk.connection import Connection
+        from generalist.tools._remote.mcp.sdk.connection import McpConnection
 
         await self.aclose()  # The old process may hold a lock or a port.
-        log = Log(self._log_path, self.entry.in_errors)
-        self._connection = Connection(self.entry, self._surroundings, log, self._adopt_tools)
-        patience = max(self.entry.timeout, self.entry.wait)
+        log = ServerLog(self._log_path, self.definition.in_errors)
+        self._connection = McpConnection(
+            self.definition, self._surroundings, log, self._adopt_tools
+        )
+        patience = max(self.definition.timeout, self.definition.wait)
         try:
             async with asyncio.timeout(patience):
                 await self._connection.opened()
@@ -196,4 +251,4 @@ class Server:
         return str(error)
 
     def _safe(self, text: str) -> str:
-        return clip(self.entry.in_errors.mask(text), 2_000)
+        return clip(self.definition.in_errors.mask(text), 2_000)

@@ -7,51 +7,52 @@ from typing import Literal
 
 from generalist.core import CommandError, Notice, Progress, TableShown, Tool
 from generalist.core._internal import JsonObject, one_line
-from generalist.tools._remote.mcp.config import Config
-from generalist.tools._remote.mcp.entry import Entry
-from generalist.tools._remote.mcp.names import Names
-from generalist.tools._remote.mcp.server import Server, load_sdk
+from generalist.tools._remote.mcp.config import McpConfigFile
+from generalist.tools._remote.mcp.definition import ServerDefinition
+from generalist.tools._remote.mcp.names import ToolNames
+from generalist.tools._remote.mcp.server import McpServer, UserNotifier, load_sdk
 from generalist.tools._remote.mcp.tools import tools_of
-from generalist.tools._remote.mcp.user import User
 from generalist.tools._surroundings import Surroundings
 
 # Importing the SDK competes for the interpreter, even in a thread.
 _FIRST_FRAME_SECONDS = 0.2
 
 
-class Servers:
+class McpServers:
     """Those in the file when this is made. `changed` is called when their tools change."""
 
     def __init__(
         self,
         surroundings: Surroundings,
-        user: User,
+        user: UserNotifier,
         changed: Callable[[], None],
         disabled: Sequence[str],
         more: Mapping[str, JsonObject],
     ) -> None:
-        config = Config(surroundings)
-        entries, self._problems = config.read(more)
-        entries = [
-            Entry(entry.name, disabled=True) if _matches(entry.name, disabled) else entry
-            for entry in entries
+        config = McpConfigFile(surroundings)
+        definitions, self._problems = config.read(more)
+        definitions = [
+            ServerDefinition(definition.name, disabled=True)
+            if _matches(definition.name, disabled)
+            else definition
+            for definition in definitions
         ]
         self._path = config.path
         self._user = user
         self._changed = changed
-        self._names = Names(entry.name for entry in entries)
+        self._names = ToolNames(definition.name for definition in definitions)
         self.all = [
-            Server(
-                entry,
+            McpServer(
+                definition,
                 surroundings,
-                f"mcp-{self._names.prefixes[entry.name]}.log",
+                f"mcp-{self._names.prefixes[definition.name]}.log",
                 user,
                 self._retool,
             )
-            for entry in entries
+            for definition in definitions
         ]
-        self._tools: dict[Server, list[Tool]] = {server: [] for server in self.all}
-        self._attempts: dict[Server, asyncio.Task[None]] = {}
+        self._tools: dict[McpServer, list[Tool]] = {server: [] for server in self.all}
+        self._attempts: dict[McpServer, asyncio.Task[None]] = {}
 
     def tools(self) -> list[Tool]:
         return [tool for tools in self._tools.values() for tool in tools]
@@ -69,7 +70,7 @@ class Servers:
                 one_line(server.name, 128),
                 server.state,
                 str(len(tools)) if tools or server.state == "connected" else "",
-                one_line(server.reason or server.entry.target, 600),
+                one_line(server.reason or server.definition.target, 600),
             )
             for server, tools in self._tools.items()
         )
@@ -87,13 +88,13 @@ class Servers:
             self._user.tell(Notice(problem, "warning"))
         return bool(self._problems)
 
-    def down(self, name: str) -> list[Server]:
+    def down(self, name: str) -> list[McpServer]:
         """Those that should be connected and are not. With a `name`, that one if it is so."""
         chosen = [server for server in self.all if name in ("", server.name)]
         if name and not chosen:
             known = ", ".join(server.name for server in self.all) or "none"
             raise CommandError(f"There is no MCP server called {name}. Configured: {known}.")
-        if name and chosen[0].entry.disabled:
+        if name and chosen[0].definition.disabled:
             raise CommandError(f"{name} is disabled in {self._path}.")
         return [server for server in chosen if server.state not in ("connected", "disabled")]
 
@@ -102,7 +103,7 @@ class Servers:
         self.report_problems()
         await self._connect(self.down(""), at_start=True)
 
-    async def connect(self, servers: Sequence[Server]) -> None:
+    async def connect(self, servers: Sequence[McpServer]) -> None:
         """Connect them to the end, signing in where that is needed."""
         await self._connect(servers, at_start=False)
 
@@ -113,11 +114,11 @@ class Servers:
         await asyncio.gather(*attempts, return_exceptions=True)
         await asyncio.gather(*(server.aclose() for server in self.all))
 
-    async def _connect(self, servers: Sequence[Server], *, at_start: bool) -> None:
+    async def _connect(self, servers: Sequence[McpServer], *, at_start: bool) -> None:
         for server in servers:
-            if server.entry.problem:
+            if server.definition.problem:
                 self._report(server)
-        servers = [server for server in servers if not server.entry.problem]
+        servers = [server for server in servers if not server.definition.problem]
         if not servers:
             return
         for server in servers:
@@ -131,10 +132,12 @@ class Servers:
             self._skip([server for server in servers if server.state == "connecting"])
             raise
 
-    async def _wait_for(self, server: Server, batch: Sequence[Server], at_start: bool) -> None:
+    async def _wait_for(
+        self, server: McpServer, batch: Sequence[McpServer], at_start: bool
+    ) -> None:
         if server not in self._attempts:
             self._attempts[server] = asyncio.create_task(self._attempt(server, not at_start))
-        patience = server.entry.wait if at_start else None
+        patience = server.definition.wait if at_start else None
         _, late = await asyncio.wait([self._attempts[server]], timeout=patience)
         if late:
             news = f"MCP server {server.name} is still connecting. Its tools come when it is ready."
@@ -142,14 +145,14 @@ class Servers:
         else:
             self._show_progress(batch)
 
-    async def _attempt(self, server: Server, sign_in: bool) -> None:
+    async def _attempt(self, server: McpServer, sign_in: bool) -> None:
         try:
             await server.connect(sign_in=sign_in)
             self._report(server)
         finally:
             del self._attempts[server]
 
-    def _skip(self, servers: Sequence[Server]) -> None:
+    def _skip(self, servers: Sequence[McpServer]) -> None:
         for server in servers:
             server.mark("skipped", f"/mcp retry {server.name} connects it.")
             if attempt := self._attempts.get(server):
@@ -157,17 +160,17 @@ class Servers:
         if names := ", ".join(server.name for server in servers):
             self._user.tell(Notice(f"Skipped MCP servers: {names}. /mcp retry connects them."))
 
-    def _show_progress(self, batch: Sequence[Server]) -> None:
+    def _show_progress(self, batch: Sequence[McpServer]) -> None:
         if names := ", ".join(server.name for server in batch if server.state == "connecting"):
             self._user.tell(
                 Progress(f"Connecting to MCP servers: {one_line(names, 50)} (Esc skips)")
             )
 
-    def _report(self, server: Server) -> None:
+    def _report(self, server: McpServer) -> None:
         level: Literal["info", "warning"] = "info" if server.state == "connected" else "warning"
         self._user.tell(Notice(self._outcome(server), level))
 
-    def _outcome(self, server: Server) -> str:
+    def _outcome(self, server: McpServer) -> str:
         title = f"MCP server {one_line(server.name, 128)}"
         if server.state == "connected":
             count = len(self._tools[server])
@@ -177,7 +180,7 @@ class Servers:
         verb = "failed" if server.state == "failed" else f"is {server.state}"
         return f"{title} {verb}. {one_line(server.reason, 600)}".rstrip()
 
-    def _retool(self, server: Server) -> None:
+    def _retool(self, server: McpServer) -> None:
         self._tools[server] = tools_of(server, self._names)
         self._changed()
 

@@ -1,15 +1,17 @@
 """A server's tools and resources, as tools of ours."""
 
+import base64
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
+from zlib import crc32
 
-from generalist.core import Tool, ToolContext, ToolError, ToolSpec
+from generalist.core import Image, Redactor, Tool, ToolContext, ToolError, ToolSpec
 from generalist.core._internal import JsonObject, clip, one_line
-from generalist.tools._remote.mcp.names import Names
-from generalist.tools._remote.mcp.results import masked, value_of
-from generalist.tools._remote.mcp.server import Server
+from generalist.tools._remote.mcp.names import ToolNames
+from generalist.tools._remote.mcp.server import McpServer
 
 _LONGEST_TEXT = 8_000
 _Run = Callable[[JsonObject, ToolContext], Awaitable[object]]
@@ -18,7 +20,7 @@ _Run = Callable[[JsonObject, ToolContext], Awaitable[object]]
 @dataclass(frozen=True)
 class _ServerTool:
     spec: ToolSpec
-    server: Server
+    server: McpServer
     action: _Run
 
     def validate(self, arguments: JsonObject) -> None:
@@ -39,10 +41,10 @@ class _ServerTool:
             )
 
     async def run(self, arguments: JsonObject, context: ToolContext) -> object:
-        return masked(await self.action(arguments, context), self.server.entry.in_results)
+        return masked(await self.action(arguments, context), self.server.definition.in_results)
 
 
-def tools_of(server: Server, names: Names) -> list[Tool]:
+def tools_of(server: McpServer, names: ToolNames) -> list[Tool]:
     """In name order."""
     offers: dict[str, tuple[JsonObject, _Run]] = {}
     for offer in server.offered:
@@ -53,13 +55,15 @@ def tools_of(server: Server, names: Names) -> list[Tool]:
         offers[name] = resource_tool
     ours = names.of(server.name, offers)
     tools = [
-        _ServerTool(_spec(ours[name], masked(offer, server.entry.in_results), server), server, run)
+        _ServerTool(
+            _spec(ours[name], masked(offer, server.definition.in_results), server), server, run
+        )
         for name, (offer, run) in offers.items()
     ]
     return sorted(tools, key=lambda tool: tool.spec.name)
 
 
-def _spec(name: str, offer: JsonObject, server: Server) -> ToolSpec:
+def _spec(name: str, offer: JsonObject, server: McpServer) -> ToolSpec:
     summary = (offer.get("description") or offer.get("title") or "").strip()
     description = clip(summary, _LONGEST_TEXT) or f"A tool of the MCP server {server.name}."
     output = offer.get("outputSchema")
@@ -93,10 +97,10 @@ def _wraps_result(offer: JsonObject) -> bool:
 
 
 async def _call(
-    server: Server, offer: JsonObject, arguments: JsonObject, context: ToolContext
+    server: McpServer, offer: JsonObject, arguments: JsonObject, context: ToolContext
 ) -> object:
     name = offer["name"]
-    mask = server.entry.in_errors.mask
+    mask = server.definition.in_errors.mask
 
     def say(progress: str) -> None:
         context.output(f"{one_line(mask(progress), 200)}\n")
@@ -112,7 +116,7 @@ async def _call(
     return content if structured is None else structured
 
 
-def _resource_tools(server: Server) -> dict[str, tuple[JsonObject, _Run]]:
+def _resource_tools(server: McpServer) -> dict[str, tuple[JsonObject, _Run]]:
     async def list_all(_: JsonObject, context: ToolContext) -> object:
         return await server.request(lambda link: link.resources(), context)
 
@@ -136,3 +140,60 @@ def _resource_tools(server: Server) -> dict[str, tuple[JsonObject, _Run]]:
     }
     both = {"list_resources": (listing, list_all), "read_resource": (reading, read)}
     return dict(both) if server.has_resources else {}
+
+
+_PNG = b"\x89PNG\r\n\x1a\n"
+
+
+def masked(value: Any, redactor: Redactor) -> Any:
+    """A JSON value without the secrets."""
+    if not redactor.secrets:
+        return value
+    if isinstance(value, dict):
+        return {redactor.mask(key): masked(item, redactor) for key, item in value.items()}
+    if isinstance(value, list):
+        return [masked(item, redactor) for item in value]
+    return redactor.mask(value) if isinstance(value, str) else value
+
+
+def value_of(blocks: Iterable[JsonObject], source: str, context: ToolContext) -> str | list[object]:
+    """Text, with pictures shown to the model. If some part is other bytes, a list of the parts."""
+    parts = [_part(block.get("resource", block), source, context) for block in blocks]
+    texts = [part for part in parts if isinstance(part, str)]
+    return "\n".join(texts) if len(texts) == len(parts) else parts
+
+
+def _part(block: JsonObject, source: str, context: ToolContext) -> object:
+    if "text" in block:
+        return block["text"]
+    if block.get("type") == "resource_link":
+        return f"[resource {block['uri']}: {block.get('description') or block['name']}]"
+    encoded = block.get("data") or block.get("blob", "")
+    kind = block.get("mimeType", "")
+    try:
+        content = base64.b64decode(encoded)
+        if kind.startswith("text/"):
+            return content.decode()
+        image = Image.from_bytes(_mended(content), source)
+    except ValueError:
+        return {"mimeType": kind, "base64": encoded}
+    context.show(image)
+    return str(image)
+
+
+def _mended(content: bytes) -> bytes:
+    """A PNG less any optional chunk with a wrong checksum, as browsers read it.
+
+    The protocol's own example server sends one, and strict decoders refuse the whole picture.
+    """
+    if not content.startswith(_PNG):
+        return content
+    kept = [_PNG]
+    start = len(_PNG)
+    while start < len(content) and len(kept) < 100:  # Such chunks come first.
+        end = start + 12 + int.from_bytes(content[start : start + 4])
+        chunk = content[start:end]
+        start = end
+        broken = chunk[4:5].islower() and crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:])
+        kept.append(b"" if broken else chunk)
+    return b"".join(kept) + content[start:]

@@ -1,6 +1,1 @@
-"""The web tools."""
-
-from generalist.tools._remote.web.extension import Web
-from generalist.tools._remote.web.settings import FetchSettings, SearchSettings
-
-__all__ = ["FetchSettings", "SearchSettings", "Web"]
+"""The web tools: fetching, searching, scraping and crawling; Wikipedia; the weather."""

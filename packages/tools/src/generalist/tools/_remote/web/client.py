@@ -1,48 +1,35 @@
 """The web tools' one way to the network. httpx is loaded with the first request."""
 
 import asyncio
-import importlib
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode, urlsplit
 
 from generalist.core import ToolError
 from generalist.tools._remote.web.guard import AddressGuard
-from generalist.tools._remote.web.response import Response
+from generalist.tools._remote.web.labels import quoted
+from generalist.tools._remote.web.messages import WebRequest, WebResponse
 
 if TYPE_CHECKING:
-    from generalist.tools._remote.web.exchange import Exchange
-
-ROBOT = "generalist-agent"
-USER_AGENT = f"{ROBOT}/0.1 (a terminal assistant, fetching for its user)"
+    from generalist.tools._remote.web.transport import GuardedTransport
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
-    url: str
-    method: str = "GET"
-    headers: Mapping[str, str] = field(default_factory=dict)
-    body: bytes | None = None
-    timeout: float = 30
-    """For everything: DNS, each redirect and the whole body."""
-    follow_redirects: bool = True
-    vet: Callable[[str], Awaitable[None]] | None = None
-    """Sees the URL of each hop before it is requested, and may raise `ToolError`."""
-
-
-class Client:
+class WebClient:
     """Sends requests to the addresses that its guard passes."""
 
     def __init__(self, allow_hosts: Iterable[str]) -> None:
         self._allow_hosts = allow_hosts
-        self._exchange: Exchange | None = None
+        self._transport: GuardedTransport | None = None
 
-    async def send(self, request: Request) -> Response:
+    async def send(self, request: WebRequest) -> WebResponse:
         """Any status is a response. Every other failure is a `ToolError`."""
-        exchange = await self._load()
+        transport = await self._load()
         try:
             async with asyncio.timeout(request.timeout):
-                return await exchange.send(request)
+                return await transport.send(request)
         except TimeoutError:
             raise ToolError(
                 f"The server did not finish answering in {request.timeout:g} s. "
@@ -53,10 +40,85 @@ class Client:
         """For a URL that another will fetch: it in full, unless it is known to be private."""
         return await (await self._load()).check(url)
 
-    async def _load(self) -> "Exchange":
-        if self._exchange is None:
-            name = "generalist.tools._remote.web.exchange"
-            module = await asyncio.to_thread(importlib.import_module, name)
-            guard = AddressGuard(self._allow_hosts)
-            self._exchange = await asyncio.to_thread(module.Exchange, guard)
-        return self._exchange
+    async def _load(self) -> "GuardedTransport":
+        if self._transport is None:
+            self._transport = await asyncio.to_thread(_new_transport, self._allow_hosts)
+        return self._transport
+
+
+def _new_transport(allow_hosts: Iterable[str]) -> "GuardedTransport":
+    """Import httpx and load the certificates. Both are slow, so this is called in a thread."""
+    from generalist.tools._remote.web.transport import GuardedTransport
+
+    return GuardedTransport(AddressGuard(allow_hosts))
+
+
+_LONGEST_BACK_OFF = 10
+
+
+@dataclass(frozen=True)
+class JsonService:
+    """It may be on a private network. No redirect is followed, so its headers go nowhere else."""
+
+    name: str
+    base: str
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    remedies: Mapping[int, str] = field(default_factory=dict)
+    """What to do about each status."""
+    timeout: float = 30
+
+    def url(self, route: str, **query: object) -> str:
+        parameters = f"?{urlencode(query, errors='replace')}" if query else ""
+        return f"{self.base.rstrip('/')}{route}{parameters}"
+
+    async def get(self, route: str, **query: object) -> Any:
+        return await self.call("GET", self.url(route, **query))
+
+    async def call(self, method: str, url: str, body: Mapping[str, Any] | None = None) -> Any:
+        """The decoded reply. A rate limit is waited out once, if the wait is short."""
+        if _origin(url) != _origin(self.base):
+            raise ToolError(f"{self.name} pointed to another host, {quoted(url)}. Not followed.")
+        headers = {"accept": "application/json", **self.headers}
+        if body is not None:
+            headers["content-type"] = "application/json"
+        content = None if body is None else json.dumps(body).encode()
+        request = WebRequest(url, method, headers, content, self.timeout, follow_redirects=False)
+        client = WebClient([urlsplit(self.base).hostname or ""])
+        response = await client.send(request)
+        wait = response.headers.get("retry-after", "1")[:6]
+        if response.status == 429 and wait.isdecimal() and int(wait) <= _LONGEST_BACK_OFF:
+            await asyncio.sleep(int(wait))
+            response = await client.send(request)
+        return await asyncio.to_thread(self._decode, response)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """In this block, a reply of the wrong shape is a `ToolError`."""
+        try:
+            yield
+        except (LookupError, TypeError, AttributeError, ValueError):
+            raise ToolError(
+                f"{self.name} sent a reply in a form that is not known. Try again later, "
+                "or use another tool."
+            ) from None
+
+    def _decode(self, response: WebResponse) -> Any:
+        if not response.ok:
+            usual = "Wait, then try again." if response.status == 429 else ""
+            raise ToolError(
+                f"{self.name} answered with status {response.status}: "
+                f"{quoted(response.headers.get('location') or response.text() or '')}. "
+                f"{self.remedies.get(response.status, usual)}".rstrip()
+            )
+        with self.reading():
+            return json.loads(response.body)
+
+
+def _origin(url: str) -> tuple[str, str]:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        parts = urlsplit("")
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ToolError(f"The service's address {quoted(url)} is not an http or https URL.")
+    return parts.scheme, parts.netloc.lower()

@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 from pydantic import Field
 
 from generalist.core import ToolError
-from generalist.tools._remote.web.client import ROBOT, Client, Request
-from generalist.tools._remote.web.fetching import Seconds
+from generalist.tools._remote.web.client import WebClient
 from generalist.tools._remote.web.labels import labelled_data, labelled_text
-from generalist.tools._remote.web.reading import Page, Reading
+from generalist.tools._remote.web.messages import ROBOT, WebRequest
+from generalist.tools._remote.web.reading import Page, PageReader, Seconds
 
 if TYPE_CHECKING:
     from protego import Protego
@@ -27,8 +27,8 @@ _MOST_ROBOTS_BYTES = 512 * 1024  # RFC 9309 asks for 500 KiB.
 _NOT_PAGES = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".zip", ".gz", ".mp3", ".mp4")
 
 
-class Crawling:
-    def __init__(self, client: Client, reading: Reading) -> None:
+class Crawler:
+    def __init__(self, client: WebClient, reading: PageReader) -> None:
         self._client = client
         self._reading = reading
 
@@ -64,7 +64,7 @@ def crawled_page(url: str, title: str, markdown: str) -> dict[str, str]:
 class _Crawl:
     """Breadth first, one request at a time."""
 
-    def __init__(self, reading: Reading, robots: "_Robots", prefix: str) -> None:
+    def __init__(self, reading: PageReader, robots: "_Robots", prefix: str) -> None:
         self.pages: list[dict[str, str]] = []
         self.skipped: list[dict[str, str]] = []
         self._reading = reading
@@ -77,7 +77,7 @@ class _Crawl:
 
     async def run(self, start: str, limit: int, depth: int, timeout: float) -> str:
         # The first page may redirect anywhere, as to "www.", and where it lands is the site.
-        first = await self._reading.read(Request(start, timeout=timeout, vet=self._robots.admit))
+        first = await self._reading.read(WebRequest(start, timeout=timeout, vet=self._robots.admit))
         self._host = urlsplit(first.url).netloc
         self._keep(first, depth)
         while self._queue:
@@ -88,7 +88,7 @@ class _Crawl:
                 return "limit"
             try:
                 await self._robots.wait_turn(url)
-                self._keep(await self._reading.read(Request(url, vet=self._vet)), depth)
+                self._keep(await self._reading.read(WebRequest(url, vet=self._vet)), depth)
             except ToolError as error:
                 self.skipped.append({"url": url, "reason": str(error)})
         return "done"
@@ -122,7 +122,7 @@ class _Crawl:
 class _Robots:
     """Each site's robots.txt, as RFC 9309 reads it, and its Crawl-delay."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: WebClient) -> None:
         self._client = client
         self._sites: dict[str, Protego] = {}
         self._last_request = 0.0
@@ -141,7 +141,7 @@ class _Robots:
         parts = urlsplit(url)
         address = f"{parts.scheme}://{parts.netloc}/robots.txt"
         if address not in self._sites:
-            response = await self._client.send(Request(address))
+            response = await self._client.send(WebRequest(address))
             if response.status >= 500 or response.status == 429:
                 raise ToolError(
                     f"The site's robots.txt gave status {response.status}, so it may not be "

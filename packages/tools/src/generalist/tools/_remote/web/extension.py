@@ -5,14 +5,13 @@ from functools import cached_property
 from typing import Any
 
 from generalist.core import Extension, Tool, tool
-from generalist.tools._remote.web.client import Client
-from generalist.tools._remote.web.crawling import Crawling
-from generalist.tools._remote.web.fetching import Fetching
+from generalist.tools._remote.web.client import WebClient
+from generalist.tools._remote.web.crawling import Crawler
 from generalist.tools._remote.web.firecrawl import Firecrawl
-from generalist.tools._remote.web.parsers import Parsers
-from generalist.tools._remote.web.reading import Reading
-from generalist.tools._remote.web.searching import Searching
-from generalist.tools._remote.web.settings import FetchSettings, SearchSettings
+from generalist.tools._remote.web.guard import FetchSettings
+from generalist.tools._remote.web.parsers import ParserPool
+from generalist.tools._remote.web.reading import HttpFetcher, PageReader
+from generalist.tools._remote.web.searching import SearchSettings, WebSearcher
 from generalist.tools._remote.web.weather import Weather
 from generalist.tools._remote.web.wikipedia import Wikipedia
 from generalist.tools._surroundings import Surroundings
@@ -30,8 +29,8 @@ class Web(Extension):
         search: SearchSettings | None = None,
     ) -> None:
         self._variables = surroundings.variables
-        self._client = Client(fetch.allow_hosts if fetch else ())
-        self._parsers = Parsers(surroundings.environment)
+        self._client = WebClient(fetch.allow_hosts if fetch else ())
+        self._parsers = ParserPool(surroundings.environment)
         self._searxng_url = search.searxng_url if search else None
         self._key = self._variables.get("FIRECRAWL_API_KEY", "").strip()
 
@@ -48,13 +47,13 @@ class Web(Extension):
     @cached_property
     def _tools(self) -> Sequence[Tool]:
         variable = self._variables.get
-        reading = Reading(self._client, self._parsers)
+        reading = PageReader(self._client, self._parsers)
         functions: list[Callable[..., Any]] = [
-            Fetching(self._client).http_fetch,
-            Searching(self._searxng_url).web_search,
+            HttpFetcher(self._client).http_fetch,
+            WebSearcher(self._searxng_url).web_search,
             reading.web_scrape,
             reading.web_extract,
-            Crawling(self._client, reading).web_crawl,
+            Crawler(self._client, reading).web_crawl,
             Wikipedia(variable("WIKIPEDIA_BASE_URL"), variable("WIKIPEDIA_CONTACT")).wikipedia,
             Weather(variable("OPEN_METEO_BASE_URL"), variable("GEOCODING_BASE_URL")).weather,
         ]

@@ -9,12 +9,11 @@ from urllib.parse import quote
 from pydantic import Field
 
 from generalist.core import ToolError
-from generalist.tools._remote.web.client import Client
+from generalist.tools._remote.web.client import JsonService, WebClient
 from generalist.tools._remote.web.crawling import Depth, PageCount, crawled_page
-from generalist.tools._remote.web.fetching import Seconds
 from generalist.tools._remote.web.labels import labelled_data, labelled_text, quoted
+from generalist.tools._remote.web.reading import Seconds
 from generalist.tools._remote.web.searching import HitCount, Query, hits
-from generalist.tools._remote.web.service import Service
 
 _REMEDIES = {
     401: "The user should check FIRECRAWL_API_KEY.",
@@ -25,10 +24,10 @@ _CANCEL_SECONDS = 3
 
 
 class Firecrawl:
-    def __init__(self, client: Client, key: str, base: str | None) -> None:
+    def __init__(self, client: WebClient, key: str, base: str | None) -> None:
         base = (base or "https://api.firecrawl.dev").rstrip("/").removesuffix("/v2") + "/v2"
         self._client = client
-        self._service = Service(
+        self._service = JsonService(
             "Firecrawl", base, {"authorization": f"Bearer {key}"}, _REMEDIES, 75
         )
 

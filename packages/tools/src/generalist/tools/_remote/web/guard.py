@@ -1,12 +1,16 @@
 """Keeps the model's requests off this machine and its private networks."""
 
 import asyncio
+import re
 import socket
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
+from pydantic import Field, field_validator
+
 from generalist.core import ToolError
+from generalist.core._internal import Settings
 
 Address = IPv4Address | IPv6Address
 Resolver = Callable[[str, int], Awaitable[Sequence[str]]]
@@ -21,6 +25,28 @@ _SPECIAL = (  # `is_global` passes these, in some versions of Python or in all
     IPv6Network("2002::/16"),  # 6to4
     IPv6Network("3fff::/20"),
 )
+_HOST_PATTERN = r"(\*\.)?[\w-]+(\.[\w-]+)*\.?(:\d+|/\d+)?|\[[\w:.%]+\](:\d+)?|[\da-fA-F:.]+(/\d+)?"
+
+
+class FetchSettings(Settings):
+    """`[tools.http_fetch]`"""
+
+    allow_hosts: list[str] = Field(
+        default=[],
+        description='Private hosts that the web tools and the browser may reach: "localhost", '
+        '"localhost:3000", "*.corp.example", "10.0.0.0/8".',
+    )
+
+    @field_validator("allow_hosts")
+    @classmethod
+    def _are_hosts(cls, entries: list[str]) -> list[str]:
+        for entry in entries:
+            if not re.fullmatch(_HOST_PATTERN, entry.strip()):
+                raise ValueError(
+                    f'{entry!r} is not a host. Write it like "localhost:3000", "*.corp.example" '
+                    'or "10.0.0.0/8", with no scheme or path'
+                )
+        return entries
 
 
 class UnknownHost(ToolError):

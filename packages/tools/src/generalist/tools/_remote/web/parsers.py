@@ -17,7 +17,7 @@ _MOST_AT_ONCE = 3
 
 
 @dataclass(frozen=True, slots=True)
-class _Worker:
+class _ParserProcess:
     child: Child
     reader: asyncio.StreamReader
     writer: asyncio.StreamWriter
@@ -34,13 +34,13 @@ class _Worker:
         await self.child.end()
 
 
-class Parsers:
-    """Processes that run `documents.py`. They start when needed and stay for the next job."""
+class ParserPool:
+    """Processes that run `parser_program.py`. They start when needed and stay for the next job."""
 
     def __init__(self, environment: Mapping[str, str] | None) -> None:
         self._environment = environment
         self._family: Family | None = None
-        self._idle: list[_Worker] = []
+        self._idle: list[_ParserProcess] = []
         self._room = asyncio.Semaphore(_MOST_AT_ONCE)
 
     async def parse(self, job: Mapping[str, Any], document: bytes, timeout: float) -> Any:
@@ -77,7 +77,7 @@ class Parsers:
         self._idle.append(worker)
         return answer
 
-    async def _take(self) -> _Worker:
+    async def _take(self) -> _ParserProcess:
         while self._idle:
             if (worker := self._idle.pop()).child.running:
                 return worker
@@ -86,8 +86,8 @@ class Parsers:
         ours, theirs = socket.socketpair()
         with theirs:
             line = theirs.fileno()
-            command = [*PYTHON, str(Path(__file__).with_name("documents.py")), str(line)]
+            command = [*PYTHON, str(Path(__file__).with_name("parser_program.py")), str(line)]
             child = self._family.start(
                 command, cwd=Path("/"), output=subprocess.DEVNULL, pass_fds=[line]
             )
-        return _Worker(child, *await asyncio.open_unix_connection(sock=ours))
+        return _ParserProcess(child, *await asyncio.open_unix_connection(sock=ours))

@@ -1,15 +1,69 @@
 """The `web_scrape` and `web_extract` tools."""
 
 import asyncio
+import base64
+import json
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from generalist.core import ToolError
-from generalist.tools._remote.web.client import Client, Request
-from generalist.tools._remote.web.fetching import Seconds
+from generalist.tools._remote.web.client import WebClient
 from generalist.tools._remote.web.labels import labelled_data, labelled_text, quoted
-from generalist.tools._remote.web.parsers import Parsers
-from generalist.tools._remote.web.response import Response
+from generalist.tools._remote.web.messages import WebRequest, WebResponse
+from generalist.tools._remote.web.parsers import ParserPool
+
+Seconds = Annotated[float, Field(gt=0, le=600)]
+
+_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+
+
+class HttpFetcher:
+    def __init__(self, client: WebClient) -> None:
+        self._client = client
+
+    async def http_fetch(
+        self,
+        url: str,
+        method: str = "GET",
+        headers: dict[str, str] | None = None,
+        body: str | dict[str, Any] | list[Any] | None = None,
+        timeout: Seconds = 30,
+    ) -> dict[str, Any]:
+        """Send an HTTP request. Returns {status, url, headers, text, truncated}.
+
+        `text` is the exact body, so json.loads(result["text"]) works. A body that is not text
+        comes in `base64` instead. Past 20 MiB it is cut, and `truncated` is true.
+        A dict or list `body` is sent as JSON. An error status is reported, not raised.
+        Redirects are followed. Private and local addresses are refused.
+        To read a page or a PDF, web_scrape is better.
+        """
+        if method.upper() not in _METHODS:
+            raise ToolError(f"The method must be one of {', '.join(_METHODS)}.")
+        headers = headers or {}
+        if isinstance(body, dict | list):
+            body = json.dumps(body)
+            headers = {"content-type": "application/json", **headers}
+        content = None if body is None else body.encode(errors="replace")
+        response = await self._client.send(
+            WebRequest(url, method.upper(), headers, content, timeout)
+        )
+        return await asyncio.to_thread(_result, response)
+
+
+def _result(response: WebResponse) -> dict[str, Any]:
+    text = response.text()
+    binary = {"base64": base64.b64encode(response.body).decode()} if text is None else {}
+    return labelled_data(
+        status=response.status,
+        url=response.url,
+        truncated=response.truncated,
+        headers=response.headers,
+        text=text or "",
+        **binary,
+    )
+
 
 _NO_TEXT = "[The page has no text. If it is drawn by JavaScript, use the browser.]"
 
@@ -22,8 +76,8 @@ class Page:
     links: list[str]
 
 
-class Reading:
-    def __init__(self, client: Client, parsers: Parsers) -> None:
+class PageReader:
+    def __init__(self, client: WebClient, parsers: ParserPool) -> None:
         self._client = client
         self._parsers = parsers
 
@@ -32,7 +86,7 @@ class Reading:
 
         No JavaScript runs. `timeout` applies to the download, and again to the parsing.
         """
-        page = await self.read(Request(url, timeout=timeout))
+        page = await self.read(WebRequest(url, timeout=timeout))
         heading = f"URL: {page.url}\n" + (f"Title: {page.title}\n" if page.title else "")
         return labelled_text(f"{heading}\n{page.markdown or _NO_TEXT}")
 
@@ -51,7 +105,7 @@ class Reading:
           tables    [[[cell, ...], ...], ...], likewise
           metadata  {title, language, canonical, json_ld, and each <meta> by name}; the default
         """
-        response = await self._download(Request(url, timeout=timeout))
+        response = await self._download(WebRequest(url, timeout=timeout))
         text = await asyncio.to_thread(response.text)
         if text is None:
             raise ToolError("That is not a web page. Use web_scrape for a PDF, else http_fetch.")
@@ -60,7 +114,7 @@ class Reading:
         results = await self._parsers.parse(job, text.encode(), timeout)
         return labelled_data(url=response.url, results=results)
 
-    async def read(self, request: Request) -> Page:
+    async def read(self, request: WebRequest) -> Page:
         response = await self._download(request)
         text = await asyncio.to_thread(response.text)
         if response.is_pdf:
@@ -77,7 +131,7 @@ class Reading:
             return Page(response.url, "", text, [])
         return Page(response.url, **await self._parsers.parse(job, document, request.timeout))
 
-    async def _download(self, request: Request) -> Response:
+    async def _download(self, request: WebRequest) -> WebResponse:
         response = await self._client.send(request)
         if not response.ok:
             raise ToolError(

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from generalist.core import ToolError
+from generalist.core._internal import Settings
+from generalist.tools._remote.web.client import JsonService
 from generalist.tools._remote.web.labels import labelled_data, quoted
-from generalist.tools._remote.web.service import Service
 
 Query = Annotated[str, Field(pattern=r"\S", max_length=2_000)]
 HitCount = Annotated[int, Field(ge=1, le=50)]
@@ -18,7 +19,17 @@ _NOTHING = {"note": "Nothing matched, or the engines turned the query away. Rewo
 _NO_JSON = "The user must add json to search.formats in the server's settings.yml."
 
 
-class Searching:
+class SearchSettings(Settings):
+    """`[tools.web_search]`"""
+
+    searxng_url: str | None = Field(
+        default=None,
+        pattern=r"^(?i:https?)://\S+$",
+        description="A SearXNG server to search with, in place of ddgs.",
+    )
+
+
+class WebSearcher:
     def __init__(self, searxng_url: str | None) -> None:
         self._searxng_url = searxng_url
 
@@ -29,7 +40,7 @@ class Searching:
         """
         if self._searxng_url:
             base = self._searxng_url.rstrip("/").removesuffix("/search")
-            service = Service("SearXNG", base, remedies={403: _NO_JSON})
+            service = JsonService("SearXNG", base, remedies={403: _NO_JSON})
             reply = await service.get("/search", q=query, format="json")
             with service.reading():
                 return hits(reply["results"][:limit], url="url", snippet="content")

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from generalist.core import ToolError
+from generalist.tools._remote.web.client import JsonService
 from generalist.tools._remote.web.labels import labelled_data, quoted
 from generalist.tools._remote.web.searching import Query
-from generalist.tools._remote.web.service import Service
 
 _COORDINATES = re.compile(r"(-?\d+(?:\.\d+)?) *, *(-?\d+(?:\.\d+)?)")
 _REGIONS = ("admin2", "admin1", "country", "country_code")
@@ -44,8 +44,8 @@ _WMO_CODES = {
 
 class Weather:
     def __init__(self, forecasts: str | None, places: str | None) -> None:
-        self._forecasts = Service("Open-Meteo", forecasts or "https://api.open-meteo.com")
-        self._places = Service("Open-Meteo", places or "https://geocoding-api.open-meteo.com")
+        self._forecasts = JsonService("Open-Meteo", forecasts or "https://api.open-meteo.com")
+        self._places = JsonService("Open-Meteo", places or "https://geocoding-api.open-meteo.com")
 
     async def weather(
         self,

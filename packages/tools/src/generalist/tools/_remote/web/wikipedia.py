@@ -6,10 +6,10 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from generalist.core import ToolError
-from generalist.tools._remote.web.client import ROBOT, USER_AGENT
+from generalist.tools._remote.web.client import JsonService
 from generalist.tools._remote.web.labels import labelled_text, quoted
+from generalist.tools._remote.web.messages import ROBOT, USER_AGENT
 from generalist.tools._remote.web.searching import Query
-from generalist.tools._remote.web.service import Service
 
 _CONTACT = "Wikipedia wants a contact: the user can set WIKIPEDIA_CONTACT to an email or a URL."
 
@@ -32,7 +32,7 @@ class Wikipedia:
         Gives its introduction, or all of it if `full`, and the titles of other matches.
         """
         base = self._base.replace("{language}", language)
-        service = Service("Wikipedia", base, {"user-agent": self._agent}, self._remedies)
+        service = JsonService("Wikipedia", base, {"user-agent": self._agent}, self._remedies)
         with service.reading():
             found = await self._query(service, list="search", srsearch=query, srlimit=6)
             titles = [hit["title"] for hit in found["search"]]
@@ -43,7 +43,7 @@ class Wikipedia:
         others = "; ".join(other for other in titles if other != title)
         return labelled_text(text + (f"\n\nOther matches: {others}" if others else ""))
 
-    async def _article(self, service: Service, title: str, full: bool) -> str:
+    async def _article(self, service: JsonService, title: str, full: bool) -> str:
         extent = {} if full else {"exintro": 1}
         found = await self._query(
             service,
@@ -59,7 +59,7 @@ class Wikipedia:
             raise ToolError(f"The article {quoted(title)} has no such text. Try full=True.")
         return f"# {page['title']}\n{page.get('fullurl', '')}\n\n{page['extract']}"
 
-    async def _query(self, service: Service, **query: object) -> Any:
+    async def _query(self, service: JsonService, **query: object) -> Any:
         async with self._one_at_a_time:
             reply = await service.get("/w/api.php", action="query", format="json", **query)
         if "error" in reply:  # It comes with status 200.

@@ -15,12 +15,10 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import BaseModel
 
 from generalist.core._internal import JsonObject
-from generalist.tools._remote.mcp.entry import Entry
+from generalist.tools._remote.mcp.definition import ServerDefinition
 from generalist.tools._remote.mcp.errors import NotDelivered, ServerError
-from generalist.tools._remote.mcp.log import Log
-from generalist.tools._remote.mcp.sdk import oauth
-from generalist.tools._remote.mcp.sdk.http import http_transport
-from generalist.tools._remote.mcp.sdk.stdio import stdio_transport
+from generalist.tools._remote.mcp.sdk.http import explain_oauth_error, http_transport
+from generalist.tools._remote.mcp.sdk.stdio import ServerLog, stdio_transport
 from generalist.tools._surroundings import Surroundings
 
 _MOST_ITEMS = 5_000
@@ -34,17 +32,21 @@ for _name in ("mcp", "client"):
     logging.getLogger(_name).propagate = False
 
 
-class Connection:
+class McpConnection:
     """Every method raises only `ServerError`. `changed` is called when `tools` has changed."""
 
     def __init__(
-        self, entry: Entry, surroundings: Surroundings, log: Log, changed: Callable[[], None]
+        self,
+        definition: ServerDefinition,
+        surroundings: Surroundings,
+        log: ServerLog,
+        changed: Callable[[], None],
     ) -> None:
         self.tools: list[JsonObject] = []
         self.has_resources = False
         self.lost = ""
         """Why it is over, once it is."""
-        self._entry = entry
+        self._entry = definition
         self._surroundings = surroundings
         self._log = log
         self._changed = changed
@@ -105,13 +107,13 @@ class Connection:
         return None
 
     def _new_client(self) -> Client:
-        entry = self._entry
+        definition = self._entry
         surroundings = self._surroundings
         return Client(
-            http_transport(entry, surroundings.profile, self._answered, self._lose)
-            if entry.url
-            else stdio_transport(entry, surroundings.environment, self._log, self._lose),
-            mode="legacy" if entry.legacy_sse else "auto",
+            http_transport(definition, surroundings.profile, self._answered, self._lose)
+            if definition.url
+            else stdio_transport(definition, surroundings.environment, self._log, self._lose),
+            mode="legacy" if definition.legacy_sse else "auto",
             client_info=_US,
             message_handler=self._notified,
             cache=None,
@@ -133,7 +135,7 @@ class Connection:
             if isinstance(cause, ServerError):
                 return cause
             if isinstance(cause, OAuthError):
-                return oauth.explained(cause)
+                return explain_oauth_error(cause)
             if isinstance(cause, SessionNotFoundError):
                 self._lose(f"It ended the session: {cause}.")
                 return NotDelivered(self.lost)

@@ -10,17 +10,23 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
+from mcp.client import oauth
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 
-from generalist.tools._remote.mcp.entry import Entry
-from generalist.tools._remote.mcp.errors import MOST_MESSAGE_BYTES, TOO_LARGE
-from generalist.tools._remote.mcp.sdk.oauth import authorisation
+from generalist.tools._remote.mcp.definition import ServerDefinition
+from generalist.tools._remote.mcp.errors import (
+    MOST_MESSAGE_BYTES,
+    TOO_LARGE,
+    ServerError,
+    ShowAddress,
+    SignInNeeded,
+)
 
 
 @asynccontextmanager
 async def http_transport(
-    entry: Entry,
+    definition: ServerDefinition,
     profile: Path,
     answered: Callable[[httpx2.Response], None],
     lost: Callable[[str], None],
@@ -36,27 +42,27 @@ async def http_transport(
         assert isinstance(response.stream, httpx2.AsyncByteStream)
         if "text/event-stream" not in response.headers.get("content-type", "").lower():
             response.stream = _Bounded(response.stream)
-        elif entry.legacy_sse and response.request.method == "GET":
+        elif definition.legacy_sse and response.request.method == "GET":
             response.stream = _Lifeline(response.stream, lost)
 
-    new_client = partial(httpx2.AsyncClient, trust_env=not _is_loopback(entry.url))
+    new_client = partial(httpx2.AsyncClient, trust_env=not _is_loopback(definition.url))
     client = await asyncio.to_thread(  # It reads the system's certificates.
         new_client,
-        auth=authorisation(entry, profile, new_client),
-        headers={"Accept-Encoding": "identity", **entry.headers},
+        auth=_authorisation(definition, profile, new_client),
+        headers={"Accept-Encoding": "identity", **definition.headers},
         timeout=httpx2.Timeout(30, read=None),
         event_hooks={"response": [inspect]},
     )
-    if entry.legacy_sse:
+    if definition.legacy_sse:
         async with sse_client(
-            entry.url,
+            definition.url,
             httpx_client_factory=lambda headers=None, timeout=None, auth=None: client,
             max_sse_event_size=MOST_MESSAGE_BYTES,
         ) as streams:
             yield streams
         return
     transport = streamable_http_client(
-        entry.url,
+        definition.url,
         http_client=client,
         max_sse_event_size=MOST_MESSAGE_BYTES,
         keep_open_on_network_error=True,
@@ -101,3 +107,61 @@ class _Lifeline(httpx2.AsyncByteStream):
     async def aclose(self) -> None:
         self._lost("It closed the connection.")
         await self._body.aclose()
+
+
+def _authorisation(
+    definition: ServerDefinition, profile: Path, new_client: Callable[[], httpx2.AsyncClient]
+) -> httpx2.Auth | None:
+    """Sends and refreshes stored tokens, unless the entry brings credentials of its own."""
+    if "authorization" in map(str.lower, definition.headers) or httpx2.URL(definition.url).userinfo:
+        return None
+    settings = _settings(definition)
+
+    async def look_up(_: oauth.AuthContext) -> oauth.ServerSettings:
+        return settings
+
+    app = oauth.OAuthApp(
+        "generalist",
+        store=oauth.FileOAuthStore(profile / "mcp-auth", encryption_key=None),
+        server_settings=look_up,
+        http_client_factory=new_client,
+    )
+    return app.auth(definition.url, user_id="local", account=definition.name)
+
+
+def explain_oauth_error(error: oauth.OAuthError) -> ServerError:
+    if isinstance(error, oauth.PreRegistrationRequiredError):
+        return ServerError(
+            f'Register an application with {error.issuer}, and give its "issuer", "clientId" and '
+            '"redirectUri" under "oauth". Or send a token in an Authorization header.'
+        )
+    if not isinstance(error, oauth.AuthorizationRequiredError) or not (auth := error.auth):
+        return ServerError(f"Signing in failed: {error}.")
+
+    async def sign_in(show: ShowAddress) -> None:
+        try:
+            await oauth.authorize_in_browser(auth, error.challenge, open_url=show)
+        except oauth.OAuthError as failure:
+            raise explain_oauth_error(failure) from None
+
+    return SignInNeeded(sign_in)
+
+
+def _settings(definition: ServerDefinition) -> oauth.ServerSettings:
+    given = definition.oauth.get
+    client = None
+    if identity := given("clientid"):
+        client = oauth.RegisteredClient(
+            issuer=definition.oauth["issuer"],
+            client_id=identity,
+            client_secret=given("clientsecret"),
+        )
+    unattended = given("grant") == "client_credentials"
+    return oauth.ServerSettings(
+        client=client,
+        issuer=given("issuer"),
+        grant=oauth.client_credentials if unattended else None,
+        scopes=given("scope", "").split() or ([] if unattended else None),
+        redirect_uri=given("redirecturi"),
+        allow_fixed_redirect_uri=bool(client),
+    )

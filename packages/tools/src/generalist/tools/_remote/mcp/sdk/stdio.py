@@ -1,9 +1,11 @@
 """The stdio transport. Unlike the SDK's, it bounds lines, and ends its server if we die."""
 
 import asyncio
+import codecs
 import os
 import shutil
 import socket
+import threading
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
@@ -14,24 +16,70 @@ from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStre
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
+from generalist.core import Redactor
 from generalist.core._internal import without_secrets
 from generalist.host.processes.environment import child_environment
 from generalist.host.processes.family import Child, Family, describe_exit
-from generalist.tools._remote.mcp.entry import Entry
+from generalist.tools._remote.mcp.definition import ServerDefinition
 from generalist.tools._remote.mcp.errors import MOST_MESSAGE_BYTES, TOO_LARGE, ServerError
-from generalist.tools._remote.mcp.log import Log
+
+_MOST_BYTES = 1 << 20
+_TAIL = 2_000
+
+
+class ServerLog:
+    """A private file that starts again when it is full. Failing to write never stops a server."""
+
+    def __init__(self, path: Path, redactor: Redactor) -> None:
+        self.path = path
+        self.tail = ""
+        """The last of what this connection wrote."""
+        self._secrets = redactor.secrets
+
+    def follow(self, pipe: int) -> threading.Thread:
+        """Copy from a pipe until it ends, and then close it."""
+        thread = threading.Thread(target=self._copy, args=(pipe,), daemon=True)
+        thread.start()
+        return thread
+
+    def _copy(self, pipe: int) -> None:
+        redactor = Redactor(self._secrets)
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        with open(pipe, "rb", buffering=0) as source:
+            while chunk := source.read(1 << 16):
+                self._write(redactor.feed(decoder.decode(chunk)))
+        self._write(redactor.flush())
+
+    def _write(self, text: str) -> None:
+        self.tail = (self.tail + text)[-_TAIL:]
+        if data := text.encode():
+            with suppress(OSError):
+                self.path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self.path.parent.mkdir(mode=0o700, exist_ok=True)
+                with open(self.path, "ab", opener=_private) as file:
+                    if file.tell() + len(data) > _MOST_BYTES:
+                        file.truncate(0)
+                    file.write(data)
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NOFOLLOW, 0o600)
+
 
 _GRACE_SECONDS = 1
 
 
 @asynccontextmanager
 async def stdio_transport(
-    entry: Entry, inherited: Mapping[str, str] | None, log: Log, lost: Callable[[str], None]
+    definition: ServerDefinition,
+    inherited: Mapping[str, str] | None,
+    log: ServerLog,
+    lost: Callable[[str], None],
 ) -> AsyncIterator[tuple[Any, Any]]:
     """Run the server for as long as the block lasts. If it goes first, `lost` is told why."""
     # A server gets only the credentials that its entry names.
-    environment = without_secrets(child_environment(inherited)) | dict(entry.env)
-    command = (await asyncio.to_thread(_program, entry, environment), *entry.command[1:])
+    environment = without_secrets(child_environment(inherited)) | dict(definition.env)
+    command = (await asyncio.to_thread(_program, definition, environment), *definition.command[1:])
     async with AsyncExitStack() as stack:
         family = Family(environment)
         stack.push_async_callback(family.aclose)
@@ -39,7 +87,7 @@ async def stdio_transport(
         stack.enter_context(ours)
         complaints, errors = os.pipe()
         copying = log.follow(complaints)
-        child = _start(family, command, entry.cwd, theirs, errors)
+        child = _start(family, command, definition.cwd, theirs, errors)
         reader, writer = await asyncio.open_connection(sock=ours, limit=MOST_MESSAGE_BYTES)
         stack.push_async_callback(_dismiss, child, writer)
         deliver, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
@@ -64,11 +112,11 @@ async def stdio_transport(
         yield incoming, outgoing
 
 
-def _program(entry: Entry, environment: Mapping[str, str]) -> str:
-    if not entry.cwd.is_dir():
-        raise ServerError(f'Its "cwd", {entry.cwd}, is not a folder.')
-    name = entry.command[0]
-    wanted = entry.cwd / name if os.sep in name else name
+def _program(definition: ServerDefinition, environment: Mapping[str, str]) -> str:
+    if not definition.cwd.is_dir():
+        raise ServerError(f'Its "cwd", {definition.cwd}, is not a folder.')
+    name = definition.command[0]
+    wanted = definition.cwd / name if os.sep in name else name
     if found := shutil.which(wanted, path=environment.get("PATH", os.defpath)):
         return str(Path(found).absolute())
     remedy = 'Put its arguments in "args".' if " " in name else "Install it, or give its full path."
@@ -116,7 +164,7 @@ async def _write(
             await writer.drain()
 
 
-def _obituary(child: Child, log: Log) -> str:
+def _obituary(child: Child, log: ServerLog) -> str:
     end = describe_exit(child.exited.result()) if child.exited.done() else "closed its output"
     if last_words := " ".join(log.tail.split())[-300:]:
         return f"It {end}, after writing: {last_words} (more in {log.path})."

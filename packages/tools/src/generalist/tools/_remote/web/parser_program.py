@@ -23,7 +23,7 @@ _LITTLE_PROSE = 500
 _BLOCKS = "p div br li dt dd tr td th h1 h2 h3 h4 h5 h6 pre blockquote section article"
 
 
-class Unreadable(Exception):
+class UnreadableDocument(Exception):
     """Its message is fit for the model."""
 
 
@@ -32,10 +32,10 @@ def pdf(document: bytes) -> dict[str, Any]:
 
     reader = pypdf.PdfReader(io.BytesIO(document))
     if reader.is_encrypted and not reader.decrypt(""):
-        raise Unreadable("The PDF needs a password. Ask the user for a copy without one.")
+        raise UnreadableDocument("The PDF needs a password. Ask the user for a copy without one.")
     pages = [page.extract_text().strip() for page in reader.pages]
     if not any(pages):
-        raise Unreadable("The PDF holds no text. It is probably a scan, which needs OCR.")
+        raise UnreadableDocument("The PDF holds no text. It is probably a scan, which needs OCR.")
     markdown = "\n\n".join(f"## Page {n}\n\n{text}" for n, text in enumerate(pages, 1))
     title = reader.metadata.title if reader.metadata else None
     return {"title": str(title or ""), "markdown": markdown, "links": []}
@@ -70,7 +70,9 @@ def extract(document: bytes, url: str, what: str, selector: str | None) -> Any:
     try:
         chosen = root.cssselect(selector) if selector else [root]
     except SelectorError as error:
-        raise Unreadable(f"The selector is not CSS that can be used here: {error}.") from None
+        raise UnreadableDocument(
+            f"The selector is not CSS that can be used here: {error}."
+        ) from None
     _visible(root, keep=set(chosen))
     if what == "elements":
         return [{"tag": e.tag, "text": _text(e), "attributes": dict(e.attrib)} for e in chosen]
@@ -161,8 +163,10 @@ def _answer(job: dict[str, Any], document: bytes) -> bytes:
     try:
         answer = json.dumps({"result": _JOBS[job.pop("do")](document, **job)}, ensure_ascii=False)
         if len(answer) > _MOST_OUTPUT:
-            raise Unreadable("The result is over 32 MiB. Extract less, with a narrower selector.")
-    except Unreadable as error:
+            raise UnreadableDocument(
+                "The result is over 32 MiB. Extract less, with a narrower selector."
+            )
+    except UnreadableDocument as error:
         answer = json.dumps({"error": str(error)})
     except Exception as error:  # A damaged file can make a parser raise anything.
         problem = f"The document cannot be parsed ({type(error).__name__}). Get it with http_fetch."

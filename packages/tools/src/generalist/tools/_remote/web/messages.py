@@ -2,10 +2,13 @@
 
 import codecs
 import re
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 
 from generalist.core._internal import Encoding, detect_encoding
 
+ROBOT = "generalist-agent"
+USER_AGENT = f"{ROBOT}/0.1 (a terminal assistant, fetching for its user)"
 MOST_BYTES = 20 * 1024 * 1024
 
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -29,7 +32,20 @@ _SUPERSETS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Response:
+class WebRequest:
+    url: str
+    method: str = "GET"
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: bytes | None = None
+    timeout: float = 30
+    """For everything: DNS, each redirect and the whole body."""
+    follow_redirects: bool = True
+    vet: Callable[[str], Awaitable[None]] | None = None
+    """Sees the URL of each hop before it is requested, and may raise `ToolError`."""
+
+
+@dataclass(frozen=True, slots=True)
+class WebResponse:
     url: str
     status: int
     headers: dict[str, str]

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from generalist.core import ConfigError
-from generalist.tools._custom.skills.text import entries, named_in, read_text
+from generalist.tools._custom.instruction_files import list_folder, named_in, read_text
 
 _FORMAT = 1
 
 
-class Pack(NamedTuple):
+class InstalledPack(NamedTuple):
     name: str
     version: str
     source: str
@@ -23,10 +23,12 @@ def packs_folder(profile: Path) -> Path:
     return profile / "integrations"
 
 
-def installed_packs(profile: Path, warn: Callable[[str], None] = lambda _: None) -> list[Pack]:
+def installed_packs(
+    profile: Path, warn: Callable[[str], None] = lambda _: None
+) -> list[InstalledPack]:
     """One that cannot be read is left out, and `warn` is told why."""
     packs = []
-    for folder in entries(packs_folder(profile)):
+    for folder in list_folder(packs_folder(profile)):
         try:
             if record := named_in(folder, "pack.json"):
                 packs.append(_read(record))
@@ -35,7 +37,7 @@ def installed_packs(profile: Path, warn: Callable[[str], None] = lambda _: None)
     return packs
 
 
-def _read(record: Path) -> Pack:
+def _read(record: Path) -> InstalledPack:
     try:
         document = json.loads(read_text(record))
     except (ValueError, RecursionError):
@@ -44,7 +46,7 @@ def _read(record: Path) -> Pack:
         case {"format": int(number)} if number > _FORMAT:
             raise ConfigError(f"{record} was written by a newer generalist. Upgrade to use it.")
         case {"format": 1, "source": str(source), "version": str(version)}:
-            for folder in entries(record.parent):
+            for folder in list_folder(record.parent):
                 if folder.name == version:
-                    return Pack(record.parent.name, version, source, folder)
+                    return InstalledPack(record.parent.name, version, source, folder)
     raise ConfigError(f"{record} names no version that is there. Install the pack again.")

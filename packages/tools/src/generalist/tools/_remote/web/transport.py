@@ -4,6 +4,8 @@ import base64
 import re
 import ssl
 import urllib.request
+import zlib
+from collections.abc import AsyncIterable
 from contextlib import aclosing, suppress
 from functools import cache
 from ipaddress import ip_address
@@ -11,11 +13,9 @@ from ipaddress import ip_address
 import httpx
 
 from generalist.core import ToolError
-from generalist.tools._remote.web.bodies import read_body
-from generalist.tools._remote.web.client import USER_AGENT, Request
 from generalist.tools._remote.web.guard import AddressGuard, UnknownHost
 from generalist.tools._remote.web.labels import quoted
-from generalist.tools._remote.web.response import Response
+from generalist.tools._remote.web.messages import MOST_BYTES, USER_AGENT, WebRequest, WebResponse
 
 _MOST_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -28,7 +28,7 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(/|$))", re.IGNORECASE)
 
 
-class Exchange:
+class GuardedTransport:
     """Making one blocks while it loads certificates. It keeps no cookie and no connection.
 
     A pool would be keyed by address, and so would reuse one name's TLS session for another.
@@ -40,7 +40,7 @@ class Exchange:
         self._tls = _tls_context(ssl.get_default_verify_paths())
         httpx.AsyncHTTPTransport(verify=self._tls)  # The first one imports httpcore.
 
-    async def send(self, request: Request) -> Response:
+    async def send(self, request: WebRequest) -> WebResponse:
         hop = _first_hop(request)
         for _ in range(_MOST_REDIRECTS + 1):
             if request.vet:
@@ -58,7 +58,7 @@ class Exchange:
             await self._guard.check(url.raw_host.decode(), _port(url))
         return str(url)
 
-    async def _send_hop(self, hop: httpx.Request) -> Response:
+    async def _send_hop(self, hop: httpx.Request) -> WebResponse:
         host = hop.url.raw_host.decode()
         port = _port(hop.url)
         proxy = self._proxy_for(hop.url)
@@ -80,13 +80,13 @@ class Exchange:
         except (httpx.HTTPError, OSError) as error:
             raise _failure(f"{host}:{port}", error, proxied=bool(proxy)) from None
 
-    async def _try(self, hop: httpx.Request, addresses: list[str]) -> Response:
+    async def _try(self, hop: httpx.Request, addresses: list[str]) -> WebResponse:
         for address in addresses[:-1]:
             with suppress(httpx.ConnectError, httpx.ConnectTimeout):
                 return await self._transfer(hop, address)
         return await self._transfer(hop, addresses[-1])
 
-    async def _transfer(self, hop: httpx.Request, to: str, proxy: str | None = None) -> Response:
+    async def _transfer(self, hop: httpx.Request, to: str, proxy: str | None = None) -> WebResponse:
         pinned = httpx.Request(
             hop.method,
             hop.url.copy_with(host=to),
@@ -103,7 +103,7 @@ class Exchange:
                 assert isinstance(reply.stream, httpx.AsyncByteStream)
                 encoding = reply.headers.get("content-encoding", "")
                 body, truncated = await read_body(reply.stream, encoding)
-        return Response(str(hop.url), reply.status_code, dict(reply.headers), body, truncated)
+        return WebResponse(str(hop.url), reply.status_code, dict(reply.headers), body, truncated)
 
     def _transport(self, proxy: str | None) -> httpx.AsyncHTTPTransport:
         try:
@@ -152,7 +152,7 @@ def _port(url: httpx.URL) -> int:
     return _PORTS[url.scheme] if url.port is None else url.port
 
 
-def _first_hop(request: Request) -> httpx.Request:
+def _first_hop(request: WebRequest) -> httpx.Request:
     url = _url(request.url)
     headers = dict(_DEFAULT_HEADERS)
     if url.userinfo:
@@ -167,7 +167,7 @@ def _first_hop(request: Request) -> httpx.Request:
     return _hop(request.method, url, headers, request.body)
 
 
-def _next_hop(hop: httpx.Request, response: Response) -> httpx.Request | None:
+def _next_hop(hop: httpx.Request, response: WebResponse) -> httpx.Request | None:
     if response.status not in _REDIRECTS or "location" not in response.headers:
         return None
     url = _url(response.headers["location"], hop.url)
@@ -206,3 +206,61 @@ def _failure(place: str, error: Exception, *, proxied: bool) -> ToolError:
         remedy = "It went through the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY."
     cause = f"{type(error).__name__} {quoted(error)}" if str(error) else type(error).__name__
     return ToolError(f"The request to {place} failed: {cause}. {remedy}")
+
+
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+
+
+async def read_body(chunks: AsyncIterable[bytes], encoding: str) -> tuple[bytes, bool]:
+    """The body, and whether some of it is missing."""
+    encoding = encoding.strip().lower()
+    inflater = _Inflater() if encoding in ("gzip", "x-gzip", "deflate") else None
+    body = bytearray()
+    async for chunk in chunks:
+        if not inflater and encoding not in ("", "identity", "none", "utf-8"):
+            raise ToolError(
+                f"The reply is compressed as {quoted(encoding)}. Only gzip and deflate are read: "
+                "leave out any Accept-Encoding header."
+            )
+        room = MOST_BYTES + 1 - len(body)
+        body += inflater.feed(chunk, room) if inflater else chunk
+        if len(body) > MOST_BYTES:
+            del body[MOST_BYTES:]
+            return bytes(body), True
+    return bytes(body), bool(inflater and inflater.unfinished)
+
+
+class _Inflater:
+    def __init__(self) -> None:
+        self._stream: zlib._Decompress | None = None
+        self._pending = b""
+        self._started = False
+
+    @property
+    def unfinished(self) -> bool:
+        return self._stream is not None
+
+    def feed(self, chunk: bytes, room: int) -> bytes:
+        """No more than `room` bytes are ever made. A gzip body may have several members."""
+        made = bytearray()
+        self._pending += chunk
+        while self._pending and len(made) < room and (stream := self._stream or self._open()):
+            try:
+                made += stream.decompress(self._pending, room - len(made))
+            except zlib.error:
+                raise ToolError("The reply's compressed data is damaged. Try again.") from None
+            self._pending = stream.unused_data
+            self._stream = None if stream.eof else stream
+        return bytes(made)
+
+    def _open(self) -> "zlib._Decompress | None":
+        head = self._pending[:2]
+        if len(head) < 2:
+            return None
+        if self._started and head != b"\x1f\x8b":  # Padding after the end.
+            self._pending = b""
+            return None
+        self._started = True
+        # Some servers send "deflate" with no zlib header.
+        wrapped = head == b"\x1f\x8b" or (head[0] & 15 == 8 and int.from_bytes(head) % 31 == 0)
+        return zlib.decompressobj(_GZIP_OR_ZLIB if wrapped else -zlib.MAX_WBITS)

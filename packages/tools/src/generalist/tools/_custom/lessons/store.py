@@ -1,14 +1,63 @@
-"""The lessons of one reach, local or global, and their earlier versions."""
+"""One lesson."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import accumulate
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 from generalist.core import NotStored, ToolError
+from generalist.core._internal import one_line
 from generalist.host.ledger import Ledger
-from generalist.tools._custom.lessons.lesson import Lesson
+
+LessonKind: TypeAlias = Literal["note", "subagent"]
+
+_NAME = re.compile(r"\w[\w-]{0,39}")
+_COMMANDS = ("history", "rollback", "remove")
+_LONGEST_TEXT = {"note": 1_000, "subagent": 4_000}
+_MOST_TOOLS = 50
+_LONGEST_WORD = 200
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A note for the system prompt, or a subagent's role. A bad one raises `ValueError`."""
+
+    name: str
+    kind: LessonKind
+    text: str
+    tools: list[str] | None = None
+    model: str | None = None
+
+    def __post_init__(self) -> None:
+        if not _NAME.fullmatch(self.name) or self.name != self.name.lower():
+            raise ValueError(
+                f"{one_line(self.name, 60)!r} is no name for a lesson: use up to 40 small letters, "
+                "digits and hyphens, as in run-tests"
+            )
+        if self.name in _COMMANDS:
+            raise ValueError(f"/lessons {self.name} is a command, so choose another name")
+        if self.kind not in _LONGEST_TEXT:
+            raise ValueError("a lesson's kind is note or subagent")
+        if not _is_text(self.text, most := _LONGEST_TEXT[self.kind]):
+            raise ValueError(f"a {self.kind}'s text takes 1 to {most:,} characters")
+        if self.kind == "note" and (self.tools is not None or self.model is not None):
+            raise ValueError('tools and a model are only for kind="subagent"')
+        if self.tools is not None and not (
+            isinstance(self.tools, list)
+            and len(self.tools) <= _MOST_TOOLS
+            and all(_is_text(name, _LONGEST_WORD) for name in self.tools)
+        ):
+            raise ValueError(f"tools is a list of at most {_MOST_TOOLS} names")
+        if self.model is not None and not _is_text(self.model, _LONGEST_WORD):
+            raise ValueError('a model is "MODEL" or "PROVIDER MODEL"')
+
+
+def _is_text(value: object, most: int) -> bool:
+    return isinstance(value, str) and bool(value.strip()) and len(value) <= most
+
 
 _MOST_LESSONS = 50
 _MOST_VERSIONS = 100
@@ -16,7 +65,7 @@ _MOST_HISTORY_CHARS = 2_000_000
 
 
 @dataclass
-class Version:
+class LessonVersion:
     """All of the lessons after one change, so going back to it replays nothing."""
 
     number: int
@@ -30,7 +79,7 @@ class Version:
             raise ValueError("a version holds something that is no lesson")
 
 
-class Book:
+class LessonStore:
     """Each change returns the version that it made. Versions go by labels, such as `L3`."""
 
     def __init__(self, reach: str, folder: Path) -> None:
@@ -38,7 +87,7 @@ class Book:
         self.letter = reach[0].upper()
         self._path = folder / "lessons.json"
         # History is trimmed long before this, so a full file never stands in a removal's way.
-        self._ledger = Ledger(self._path, Version, most_bytes=16_000_000)
+        self._ledger = Ledger(self._path, LessonVersion, most_bytes=16_000_000)
 
     def label(self, number: int) -> str:
         return f"{self.letter}{number}"
@@ -51,14 +100,14 @@ class Book:
             return ()
         return status.st_ino, status.st_mtime_ns, status.st_size
 
-    def versions(self) -> list[Version]:
+    def versions(self) -> list[LessonVersion]:
         return self._ledger.read()
 
     def lessons(self) -> list[Lesson]:
         return _latest(self.versions())
 
-    def put(self, lesson: Lesson) -> Version:
-        def edit(versions: list[Version]) -> tuple[str, Iterable[Lesson]]:
+    def put(self, lesson: Lesson) -> LessonVersion:
+        def edit(versions: list[LessonVersion]) -> tuple[str, Iterable[Lesson]]:
             named = {each.name: each for each in _latest(versions)}
             if lesson.name not in named and len(named) >= _MOST_LESSONS:
                 raise ToolError(
@@ -70,8 +119,8 @@ class Book:
 
         return self._change(edit)
 
-    def remove(self, name: str) -> Version:
-        def edit(versions: list[Version]) -> tuple[str, Iterable[Lesson]]:
+    def remove(self, name: str) -> LessonVersion:
+        def edit(versions: list[LessonVersion]) -> tuple[str, Iterable[Lesson]]:
             named = {each.name: each for each in _latest(versions)}
             if name not in named:
                 raise NotStored(f"The {self.reach} lesson {name} has been removed already.")
@@ -79,10 +128,10 @@ class Book:
 
         return self._change(edit)
 
-    def restore(self, number: int) -> Version:
+    def restore(self, number: int) -> LessonVersion:
         """Version 0 has no lessons."""
 
-        def edit(versions: list[Version]) -> tuple[str, Iterable[Lesson]]:
+        def edit(versions: list[LessonVersion]) -> tuple[str, Iterable[Lesson]]:
             kept = {version.number: version.lessons for version in versions}
             kept[0] = []
             if number not in kept:
@@ -93,20 +142,22 @@ class Book:
 
         return self._change(edit)
 
-    def _change(self, edit: Callable[[list[Version]], tuple[str, Iterable[Lesson]]]) -> Version:
-        def extended(versions: list[Version]) -> list[Version]:
+    def _change(
+        self, edit: Callable[[list[LessonVersion]], tuple[str, Iterable[Lesson]]]
+    ) -> LessonVersion:
+        def extended(versions: list[LessonVersion]) -> list[LessonVersion]:
             change, lessons = edit(versions)
             number = versions[-1].number + 1 if versions else 1
             now = datetime.now(UTC).isoformat(timespec="microseconds")
-            return _newest([*versions, Version(number, now, change, list(lessons))])
+            return _newest([*versions, LessonVersion(number, now, change, list(lessons))])
 
         return self._ledger.change(extended)[-1]
 
 
-def _latest(versions: list[Version]) -> list[Lesson]:
+def _latest(versions: list[LessonVersion]) -> list[Lesson]:
     return versions[-1].lessons if versions else []
 
 
-def _newest(versions: list[Version]) -> list[Version]:
+def _newest(versions: list[LessonVersion]) -> list[LessonVersion]:
     sizes = accumulate(len(repr(version)) for version in reversed(versions[-_MOST_VERSIONS:]))
     return versions[-max(2, sum(size <= _MOST_HISTORY_CHARS for size in sizes)) :]

@@ -9,29 +9,29 @@ from contextlib import suppress
 from pathlib import Path
 
 from generalist.core import ConfigError, GeneralistError, PermissionDenied
-from generalist.tools._custom.skill_library.backups import Backups
-from generalist.tools._custom.skill_library.candidates import by_name, split
+from generalist.tools._custom.instruction_files import slug
+from generalist.tools._custom.packs import packs_folder
+from generalist.tools._custom.skill_library.folder import refuse_edited
 from generalist.tools._custom.skill_library.placing import (
+    Backups,
     checked_name,
     has_edits,
     hashes,
     staging,
     swap_in,
-    with_manifest,
+    with_install_record,
 )
 from generalist.tools._custom.skill_library.scanning import scan, vet
-from generalist.tools._custom.skill_library.shelf import refuse_edited
-from generalist.tools._custom.skill_library.sources import Source, unwrapped
+from generalist.tools._custom.skill_library.skill_trees import by_name, split
+from generalist.tools._custom.skill_library.sources import SkillSource, unwrapped
 from generalist.tools._custom.skill_library.tree import Tree, moved, under, write
-from generalist.tools._custom.skills.packs import packs_folder
-from generalist.tools._custom.skills.text import slug
 
 _RECORD = "pack.json"
 _POSTURE = r"(?i)posture\.md|postures/[^/]+\.md"
 _LICENCE = r"(?i)(licen[cs]e|copying|notice)[^/]*"
 
 
-class Packs:
+class PackInstaller:
     def __init__(
         self, profile: Path, environment: Mapping[str, str] | None, say: Callable[[str], None]
     ) -> None:
@@ -55,7 +55,12 @@ class Packs:
         return rows
 
     def install(
-        self, source: Source, name: str = "", *, force: bool = False, allow_unsafe: bool = False
+        self,
+        source: SkillSource,
+        name: str = "",
+        *,
+        force: bool = False,
+        allow_unsafe: bool = False,
     ) -> None:
         name = checked_name(name or slug(source.name)).lower()
         tree = self._content(source)
@@ -74,7 +79,7 @@ class Packs:
                     "or replace that one with --force."
                 )
             self._protect(target, force=force)
-            write(with_manifest(tree, source.label), stage / name / version)
+            write(with_install_record(tree, source.label), stage / name / version)
             _write_record(stage / name, source, version)
             swap_in(stage / name, target)
         self._say(
@@ -101,7 +106,7 @@ class Packs:
             folder.rename(stage / folder.name)
         self._say(f"Removed the pack {folder.name}.")
 
-    def _content(self, source: Source) -> Tree:
+    def _content(self, source: SkillSource) -> Tree:
         """A repository's other files, which the agent never reads, are left behind."""
         whole = source.fetch(self._environment)
         top = whole if under(whole, "postures") else unwrapped(whole)
@@ -126,7 +131,7 @@ def _refuse(problem: str) -> None:
     )
 
 
-def _version(source: Source, tree: Tree) -> str:
+def _version(source: SkillSource, tree: Tree) -> str:
     digest = hashlib.sha256(json.dumps(hashes(tree)).encode()).hexdigest()[:12]
     return re.sub(r"[^A-Za-z0-9.]+", "-", f"{source.ref[:40]}-{digest}").strip("-.")
 
@@ -144,17 +149,17 @@ def _is_sound(folder: Path) -> bool:
         return False
 
 
-def _read_record(folder: Path) -> tuple[Source, str]:
+def _read_record(folder: Path) -> tuple[SkillSource, str]:
     with suppress(OSError, ValueError, RecursionError):
         match json.loads((folder / _RECORD).read_bytes()):
             case {"format": 1, "source": str(location), "version": str(version), **rest}:
-                return Source(
+                return SkillSource(
                     location, str(rest.get("ref", "")), str(rest.get("path", ""))
                 ), version
     raise ConfigError(f"{folder / _RECORD} is damaged or from a later release. Install it again.")
 
 
-def _write_record(folder: Path, source: Source, version: str) -> None:
+def _write_record(folder: Path, source: SkillSource, version: str) -> None:
     record = {"format": 1, "source": source.location, "version": version}
     (folder / _RECORD).touch(0o600)  # the URL may hold a token
     (folder / _RECORD).write_text(json.dumps(record | {"ref": source.ref, "path": source.path}))

@@ -5,24 +5,32 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from generalist.core import ConfigError, PermissionDenied
-from generalist.tools._custom.skill_library.backups import Backups, copy
 from generalist.tools._custom.skill_library.placing import (
+    Backups,
+    copy,
     has_edits,
     hashes,
     holds,
-    read_manifest,
+    read_install_record,
     staging,
     swap_in,
-    with_manifest,
+    with_install_record,
 )
 from generalist.tools._custom.skill_library.tree import Tree, read_as_it_is, write
 from generalist.tools._custom.skills.reading import find_skills, read_skill
 
 
-class Shelf:
-    def __init__(self, folder: Path, backups: Backups, say: Callable[[str], None]) -> None:
+class SkillFolder:
+    """Installs, removes, backs up and restores the skills in one folder.
+
+    Every change takes a lock and puts a whole skill in place in one step. A skill that the user
+    wrote or edited is never replaced or removed without `force`, and then it is backed up first.
+    `say` is told of each change.
+    """
+
+    def __init__(self, folder: Path, profile: Path, say: Callable[[str], None]) -> None:
         self.folder = folder
-        self._backups = backups
+        self.backups = Backups(profile / "curator" / "backups")
         self._say = say
 
     def skills(self) -> dict[str, Path]:
@@ -49,22 +57,41 @@ class Shelf:
         """Return the names left as they were. With no `source`, they become the user's own."""
         with staging(self.folder) as stage:
             for name, tree in trees.items():
-                write(tree if source is None else with_manifest(tree, source), stage / name)
+                write(tree if source is None else with_install_record(tree, source), stage / name)
             kept = []
             for name, target in self._targets(list(trees)).items():
-                manifest = read_manifest(target)
+                manifest = read_install_record(target)
                 if holds(target, hashes(trees[name])):
                     self._say(f"{name} is up to date.")
                 elif (is_edited := has_edits(target)) and not force:
                     kept.append(name)
                 else:
                     if is_edited or (manifest and manifest.source != source):
-                        self._back_up({name: target}, "replaced")
+                        self._keep_copies({name: target}, "replaced")
                     swap_in(stage / name, target)
                     self._say(f"{'Updated' if manifest else 'Installed'} {name} in {target}.")
             return kept
 
-    def restore(self, copies: Mapping[str, Path], *, force: bool) -> None:
+    def back_up(self, names: Sequence[str] = ()) -> str:
+        """Copy these skills, or all of them, and return the backup's id."""
+        skills = self.find(names) if names else self.skills()
+        if not skills:
+            raise ConfigError(f"There are no skills in {self.folder} to back up.")
+        backup = self.backups.keep(skills, "backup")
+        self._say(f"Kept {', '.join(skills)} in the backup {backup}.")
+        return backup.name
+
+    def restore(self, reference: str, *, force: bool = False) -> None:
+        """Restore a whole backup by its id, or the newest copy of a skill by its name."""
+        wanted = reference.casefold()
+        for backup_id, copies in self.backups.listing().items():
+            named = {name: path for name, path in copies.items() if name.casefold() == wanted}
+            if named or backup_id.casefold() == wanted:
+                self._restore_copies(named or copies, force=force)
+                return
+        raise ConfigError(f"There is no backup of {reference}. See `generalist curator list`.")
+
+    def _restore_copies(self, copies: Mapping[str, Path], *, force: bool) -> None:
         with staging(self.folder) as stage:
             targets = self._targets(list(copies))
             for name, original in copies.items():
@@ -76,7 +103,7 @@ class Shelf:
             }
             if not force:
                 _refuse_precious({n: target for n, target in present.items() if has_edits(target)})
-            self._back_up(present, "replaced")
+            self._keep_copies(present, "replaced")
             for name, target in targets.items():
                 if name in present or not os.path.lexists(target):
                     swap_in(stage / name, target)
@@ -89,7 +116,7 @@ class Shelf:
             precious = {name: each for name, each in folders.items() if archive or has_edits(each)}
             if not (force or archive):
                 _refuse_precious(precious)
-            self._back_up(precious, "archived" if archive else "removed")
+            self._keep_copies(precious, "archived" if archive else "removed")
             for name, folder in folders.items():
                 folder.rename(stage / name)
                 self._say(f"{'Archived' if archive else 'Removed'} {name}.")
@@ -105,14 +132,14 @@ class Shelf:
         places |= {name.casefold(): folder for name, folder in self.skills().items()}
         return {name: places.get(name.casefold(), self.folder / name) for name in names}
 
-    def _back_up(self, folders: Mapping[str, Path], occasion: str) -> None:
+    def _keep_copies(self, folders: Mapping[str, Path], occasion: str) -> None:
         if folders:
-            backup = self._backups.keep(folders, occasion)
+            backup = self.backups.keep(folders, occasion)
             self._say(f"Kept {', '.join(folders)} in the backup {backup}.")
 
 
 def _refuse_precious(folders: Mapping[str, Path]) -> None:
-    own = [name for name, folder in folders.items() if not read_manifest(folder)]
+    own = [name for name, folder in folders.items() if not read_install_record(folder)]
     refuse_edited([name for name in folders if name not in own], own)
 
 

@@ -21,7 +21,7 @@ _FAILED = -2
 _TOO_LARGE = -3
 
 
-class Run:
+class ModuleRun:
     def __init__(self, job: dict[str, Any]) -> None:
         self._job = job
         self._output = bytearray()
@@ -161,4 +161,4 @@ def _read_job() -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    Run(_read_job()).main()
+    ModuleRun(_read_job()).main()

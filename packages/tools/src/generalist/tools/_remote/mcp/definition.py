@@ -23,7 +23,7 @@ _LONGEST_SECONDS = 3600
 
 
 @dataclass(frozen=True, repr=False)
-class Entry:
+class ServerDefinition:
     """A server with either a `command` or a `url`, unless it is `disabled` or has a `problem`."""
 
     name: str
@@ -52,39 +52,41 @@ def check_name(name: str) -> None:
         raise ConfigError("A server's name must be 1 to 128 printable characters.")
 
 
-def read_entry(name: str, definition: object, surroundings: Surroundings) -> Entry:
+def read_definition(name: str, written: object, surroundings: Surroundings) -> ServerDefinition:
     """Whatever is wrong with it becomes its `problem`, which never quotes a value."""
-    if not isinstance(definition, dict):
-        return Entry(name, problem='It must be an object with a "command" or a "url".')
-    fields = _Fields(definition, surroundings)
+    if not isinstance(written, dict):
+        return ServerDefinition(name, problem='It must be an object with a "command" or a "url".')
+    fields = _Fields(written, surroundings)
     try:
         check_name(name)
         if fields.flag("disabled", False) or not fields.flag("enabled", True):
-            return Entry(name, disabled=True)
-        entry = _located(Entry(name), fields, surroundings.cwd)
+            return ServerDefinition(name, disabled=True)
+        definition = _located(ServerDefinition(name), fields, surroundings.cwd)
         return replace(
-            entry,
-            timeout=fields.seconds("timeout", entry.timeout) or entry.timeout,
-            wait=fields.seconds("wait", entry.wait),
+            definition,
+            timeout=fields.seconds("timeout", definition.timeout) or definition.timeout,
+            wait=fields.seconds("wait", definition.wait),
             # A script may need a token that a server returns. The gate masks it for the model.
             in_results=_redactor(fields.secrets, tokens=False),
             in_errors=_redactor(fields.secrets + fields.substituted, tokens=True),
         )
     except ConfigError as error:
-        return Entry(name, problem=str(error), unset=tuple(fields.unset))
+        return ServerDefinition(name, problem=str(error), unset=tuple(fields.unset))
 
 
-def _located(entry: Entry, fields: "_Fields", cwd: Path) -> Entry:
+def _located(definition: ServerDefinition, fields: "_Fields", cwd: Path) -> ServerDefinition:
     kind = re.sub("[-_ ]", "", (fields.text("type") or fields.text("transport")).lower())
     if kind not in _TYPES:
         raise ConfigError('Its "type" must be stdio, http or sse.')
     address = next((key for key in ("url", "serverUrl", "httpUrl") if fields.get(key)), None)
     if bool(address) == bool(fields.get("command")):
         raise ConfigError('It must have either a "command" or a "url".')
-    return _remote(entry, fields, address, kind) if address else _local(entry, fields, cwd)
+    return (
+        _remote(definition, fields, address, kind) if address else _local(definition, fields, cwd)
+    )
 
 
-def _local(entry: Entry, fields: "_Fields", cwd: Path) -> Entry:
+def _local(definition: ServerDefinition, fields: "_Fields", cwd: Path) -> ServerDefinition:
     arguments = fields.get("args") or []
     if not isinstance(arguments, list):
         raise ConfigError('Its "args" must be a list of strings.')
@@ -95,7 +97,7 @@ def _local(entry: Entry, fields: "_Fields", cwd: Path) -> Entry:
     if any(not name or "=" in name for name in env):
         raise ConfigError('A name in its "env" is empty or holds "=".')
     return replace(
-        entry,
+        definition,
         command=(program, *(fields.expand("args", each) for each in arguments)),
         target=" ".join(map(str, [fields.get("command"), *arguments])).lstrip(),
         cwd=cwd / _from_home(fields.text("cwd")),
@@ -103,7 +105,9 @@ def _local(entry: Entry, fields: "_Fields", cwd: Path) -> Entry:
     )
 
 
-def _remote(entry: Entry, fields: "_Fields", key: str, kind: str) -> Entry:
+def _remote(
+    definition: ServerDefinition, fields: "_Fields", key: str, kind: str
+) -> ServerDefinition:
     url = fields.text(key).strip()
     try:
         parts = urlsplit(url)
@@ -122,7 +126,7 @@ def _remote(entry: Entry, fields: "_Fields", key: str, kind: str) -> Entry:
     if "clientid" in oauth and "issuer" not in oauth:
         raise ConfigError('Its "oauth" needs the "issuer" that the "clientId" is registered with.')
     return replace(
-        entry,
+        definition,
         url=url,
         target=re.sub(r"(?<=//)[^/]*@|\?.*", "", fields.get(key)),
         legacy_sse=kind == "sse" or (not kind and parts.path.rstrip("/").endswith("/sse")),
@@ -145,8 +149,8 @@ def _redactor(values: list[str], *, tokens: bool) -> Redactor:
 class _Fields:
     """A definition's values, by keys in any case, with their variables filled in."""
 
-    def __init__(self, definition: Mapping[str, Any], surroundings: Surroundings) -> None:
-        self._values = {key.lower(): value for key, value in definition.items()}
+    def __init__(self, written: Mapping[str, Any], surroundings: Surroundings) -> None:
+        self._values = {key.lower(): value for key, value in written.items()}
         self._variables = {
             "workspaceFolder": str(surroundings.cwd),
             "userHome": _from_home("~"),

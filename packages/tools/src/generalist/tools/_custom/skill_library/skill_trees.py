@@ -1,16 +1,18 @@
 """The skills in a source, each as the files that would be installed."""
 
+import json
 import posixpath
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from generalist.core import ConfigError
+from generalist.tools._custom.instruction_files import slug
 from generalist.tools._custom.skill_library.placing import hashes
-from generalist.tools._custom.skill_library.sources import Source
-from generalist.tools._custom.skill_library.tree import Tree, write
+from generalist.tools._custom.skill_library.sources import SkillSource
+from generalist.tools._custom.skill_library.tree import Tree, TreeFile, moved, read_content, write
+from generalist.tools._custom.skills.prompting import FOLDER
 from generalist.tools._custom.skills.reading import read_skill
-from generalist.tools._custom.skills.text import slug
 
 _MOST_SKILLS = 1000
 
@@ -35,7 +37,7 @@ def is_skill_file(name: str) -> bool:
 
 
 def by_name(
-    skills: dict[str, Tree], source: Source, skip: Callable[[str], None]
+    skills: dict[str, Tree], source: SkillSource, skip: Callable[[str], None]
 ) -> dict[str, Tree]:
     """Each of `split`'s skills that would load. `skip` hears what is wrong with the others."""
     named: dict[str, Tree] = {}
@@ -63,3 +65,34 @@ def name_of(tree: Tree, fallback: str) -> str:
             return read_skill(folder).name
         except ConfigError as error:
             raise ConfigError(str(error).replace(f"{folder}/", "").replace(temporary, "")) from None
+
+
+_LONGEST_DESCRIPTION = 1024
+
+
+def compose(name: str, description: str, body: str) -> Tree:
+    description = " ".join(description.split())
+    if not 0 < len(description) <= _LONGEST_DESCRIPTION:
+        raise ConfigError(f"A description takes 1 to {_LONGEST_DESCRIPTION:,} characters.")
+    # A JSON string is also YAML, so no description can add a field.
+    name, description = (json.dumps(text, ensure_ascii=False) for text in (name, description))
+    text = f"---\nname: {name}\ndescription: {description}\n---\n\n{body.strip()}\n"
+    return {"SKILL.md": TreeFile(text.encode(errors="replace"))}
+
+
+def combine(name: str, description: str, folders: Sequence[Path]) -> Tree:
+    """The instructions follow one another, and each skill's other files get a folder."""
+    skills = {skill.name: skill for skill in map(read_skill, folders)}
+    if len(skills) < 2:
+        raise ConfigError("A bundle takes two different skills or more.")
+    tree: Tree = {}
+    sections = []
+    for part, skill in skills.items():
+        content = read_content(skill.path.parent)
+        files = {path: file for path, file in content.items() if not is_skill_file(path)}
+        tree |= moved(files, part)
+        note = f"\n\nPaths in this part are relative to the folder `{part}/`." if files else ""
+        body = FOLDER.sub(rf"\g<0>/{part}", skill.body) if files else skill.body
+        sections.append(f"# {part}\n\n{skill.description}{note}\n\n{body.strip()}")
+    description = description or f"Combines {', '.join(skills)}."[:_LONGEST_DESCRIPTION]
+    return tree | compose(name, description, "\n\n".join(sections))

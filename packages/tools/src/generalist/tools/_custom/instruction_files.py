@@ -1,0 +1,152 @@
+"""Reading the files of skills, playbooks and postures, however their editor saved them."""
+
+import difflib
+import os
+import re
+import stat
+import textwrap
+import unicodedata
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from generalist.core import ConfigError, Extension, Notice
+from generalist.core._internal import decode, one_line
+
+_MOST_BYTES = 1024 * 1024
+_LONGEST_NAME = 64
+
+
+def read_text(path: Path) -> str:
+    """The text, with LF line ends. Raises `ConfigError`."""
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise ConfigError(f"{path} is not an ordinary file. Replace it with one.")
+        with path.open("rb") as file:
+            data = file.read(_MOST_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}. Fix it, or remove it.") from None
+    if len(data) > _MOST_BYTES:
+        raise ConfigError(f"{path} is over the limit of 1 MiB. Shorten it.")
+    text = decode(data)
+    if text is None:
+        raise ConfigError(f"{path} is not text. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def real_path(path: Path | str) -> Path:
+    """Unlike `resolve`, this does not raise at a loop of links."""
+    return Path(os.path.realpath(path))
+
+
+def list_folder(folder: Path) -> list[Path]:
+    """What is in a folder, in order, less hidden things. Nothing, if it cannot be listed."""
+    try:
+        return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    except OSError:
+        return []
+
+
+def named_in(folder: Path, name: str) -> Path | None:
+    """The entry of this name, in any letter case."""
+    return next((path for path in list_folder(folder) if path.name.lower() == name.lower()), None)
+
+
+def slug(name: str) -> str:
+    """A name as one lower-case word, which is safe in a command and as a folder's name."""
+    plain = unicodedata.normalize("NFKC", name[: _LONGEST_NAME * 4]).lower()
+    return re.sub(r"[^\w.-]+", "-", plain).strip("-.")[:_LONGEST_NAME].rstrip("-.")
+
+
+def no_such(kind: str, name: str, known: Collection[str], otherwise: str) -> str:
+    """What to say of a name that is not `known`."""
+    near = difflib.get_close_matches(slug(name), known, 1)
+    hint = f"Did you mean {near[0]}?" if near else otherwise
+    return f"There is no {kind} {one_line(name, _LONGEST_NAME)}. {hint}"
+
+
+_OPENING = re.compile(r"\s*---+[ \t]*(?:\n|\Z)")
+_CLOSING = re.compile(r"^(?:---+|\.\.\.)[ \t]*$", re.MULTILINE)
+_KEY = re.compile(r"""^["']?([\w-]+)["']?[^\S\n]*:(?!//)""", re.MULTILINE)
+_COMMENT_LINE = re.compile(r"^#.*", re.MULTILINE)
+_UNINDENTED = re.compile(r"\n(?=\S)")
+_BLOCK_MARK = re.compile(r"[>|][-+\d]*(?:[ \t]+#.*)?(?=\s|\Z)")
+_LONGEST_VALUE = 16_384
+
+
+class FrontMatter:
+    """Raises `ValueError` if it is opened and never closed. A file need not have any."""
+
+    def __init__(self, text: str) -> None:
+        head = ""
+        if opening := _OPENING.match(text):
+            if closing := _CLOSING.search(text, opening.end()):
+                head = text[opening.end() : closing.start()]
+                text = text[closing.end() :]
+            elif _KEY.match(text, opening.end()):
+                raise ValueError("its front matter has no end. Put a line of --- after it")
+        _, *parts = _KEY.split(_COMMENT_LINE.sub("", textwrap.dedent(head)))
+        keys = (key.lower().replace("_", "-") for key in parts[::2])
+        self._values = dict(zip(keys, parts[1::2], strict=True))
+        # With no key between them, the two lines were only rules in the Markdown.
+        self.body = (text if self._values else head + text).strip()
+
+    def text(self, key: str) -> str:
+        """The value on one line, or "" if there is none."""
+        return _one_line(self._values.get(key, ""))
+
+    def word(self, key: str) -> str:
+        """A short value, less any comment. In a sentence, `#` is more often meant as text."""
+        value = _UNINDENTED.split(self._values.get(key, ""), maxsplit=1)[0]
+        return f" {_one_line(value)}".partition(" #")[0].strip()
+
+    def is_true(self, key: str) -> bool:
+        return self.word(key).lower() in ("true", "yes", "on", "1")
+
+
+def _one_line(source: str) -> str:
+    value = source.strip()[:_LONGEST_VALUE]
+    if mark := _BLOCK_MARK.match(value):
+        value = value[mark.end() :]
+    elif value.startswith(("'", '"')):
+        value = _unquoted(value)
+    elif value in ("~", "null"):
+        return ""
+    return " ".join(value.split())
+
+
+def _unquoted(source: str) -> str:
+    quote = source[0]
+    inside = source[1:-1]
+    is_closed = len(source) > 1 and source.endswith(quote)
+    if not is_closed or quote in inside or "\\" in inside:
+        import yaml
+
+        with suppress(yaml.YAMLError, ValueError, OverflowError, RecursionError):
+            if isinstance(value := yaml.load(source, yaml.BaseLoader), str):
+                # As in JSON, an emoji may have been written as two escapes.
+                return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return inside if is_closed else source
+
+
+_MOST_AT_ONCE = 5
+
+
+class NoticesOnce:
+    def __init__(self, extension: Extension) -> None:
+        self._extension = extension
+        self._told: set[str] = set()
+
+    def inform(self, text: str) -> None:
+        if (host := self._extension.host) and text not in self._told:
+            self._told.add(text)
+            host.emit(Notice(text))
+
+    def warn(self, problems: Iterable[str]) -> None:
+        if host := self._extension.host:
+            new = [problem for problem in problems if problem not in self._told]
+            self._told.update(new)
+            for problem in new[:_MOST_AT_ONCE]:
+                host.emit(Notice(f"{problem} Going on without it.", "warning"))
+            if more := new[_MOST_AT_ONCE:]:
+                host.emit(Notice(f"And {len(more):,} more could not be loaded.", "warning"))
