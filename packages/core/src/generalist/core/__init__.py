@@ -1,5 +1,6 @@
 """Messages, events, the agent loop and the permission gate. No network, database or terminal."""
 
+from generalist.core._budget import Budget
 from generalist.core._errors import (
     AuthFailed,
     CallUnreadable,
@@ -48,18 +49,16 @@ from generalist.core._events import (
 from generalist.core._extensions.extension import Extension, Host, SlashCommand
 from generalist.core._extensions.toolset import Toolset
 from generalist.core._gate.gate import Gate
-from generalist.core._gate.grants import Grant
+from generalist.core._gate.gated_call import Grant
 from generalist.core._gate.handlers import AlwaysAllow, AlwaysDeny, ByName, Interactive
 from generalist.core._gate.permissions import Decision, PermissionRequest
-from generalist.core._gate.preview import Preview
 from generalist.core._gate.rules import Rules
 from generalist.core._log.conversation import Conversation
 from generalist.core._log.entries import QueueItem
 from generalist.core._log.storage import Archive, Resumed
 from generalist.core._loop.agent import Agent
 from generalist.core._loop.delegation import delegate
-from generalist.core._loop.limits import Budget, ContextPolicy
-from generalist.core._loop.model import Model
+from generalist.core._loop.model import ContextPolicy, Model
 from generalist.core._messages import (
     AssistantMessage,
     Attachment,
@@ -74,8 +73,7 @@ from generalist.core._messages import (
     UserMessage,
 )
 from generalist.core._model.fenced import FencedProvider
-from generalist.core._model.limits import ReplyLimits
-from generalist.core._model.provider import Provider, Request
+from generalist.core._model.provider import Provider, ReplyLimits, Request
 from generalist.core._model.replies import RetryPolicy
 from generalist.core._protocol.encoding import from_json, to_json
 from generalist.core._protocol.events import (
@@ -129,6 +127,7 @@ from generalist.core._session.session import Session
 from generalist.core._text.display import sanitise
 from generalist.core._text.secrets import Redactor
 from generalist.core._tools.function import tool
+from generalist.core._tools.preview import Preview
 from generalist.core._tools.tool import StatefulTool, Tool, ToolContext, ToolSpec
 
 __all__ = [

@@ -4,12 +4,11 @@ from generalist.core._commands.catalogue import command_table
 from generalist.core._commands.conversations import conversation_table
 from generalist.core._drafts import draft_folder, remove_abandoned_drafts
 from generalist.core._events import EventListener, TurnOutcome
-from generalist.core._extensions.deletion import delete_conversation
-from generalist.core._gate.grants import conversation_of
+from generalist.core._extensions.lifecycle import delete_conversation
+from generalist.core._gate.gated_call import conversation_of
 from generalist.core._gate.handlers import DECISION_KEYS
-from generalist.core._gate.hooks import SecretGuard
+from generalist.core._gate.hooks import Report, SecretGuard
 from generalist.core._gate.permissions import PermissionHandler, Policy
-from generalist.core._gate.preview import summarise_call
 from generalist.core._log.checkpoints import Doubt, Plan, Reverted
 from generalist.core._log.entries import (
     Checkpoint,
@@ -28,18 +27,18 @@ from generalist.core._log.entries import (
 )
 from generalist.core._log.storage import Journal, Match, Stored
 from generalist.core._log.transcript import as_document
-from generalist.core._loop.adviser import Adviser, Report
+from generalist.core._loop.guidance import Adviser
 from generalist.core._loop.settings import AgentSettings, PolicySettings, Settings, ToolsSettings
 from generalist.core._messages import JsonObject, StopReason
-from generalist.core._model.limits import ReplyMeter
 from generalist.core._model.progress import ProgressLines
-from generalist.core._model.provider import Effort, StreamItem
+from generalist.core._model.provider import Effort, ReplyMeter, StreamItem
+from generalist.core._model.thinking import ThinkSplitter
 from generalist.core._protocol.events import Question
 from generalist.core._protocol.intents import FileMatch
 from generalist.core._protocol.lines import kind_of
 from generalist.core._text.decoding import Encoding, decode, detect_encoding
 from generalist.core._text.display import byte_size, one_line, reveal
-from generalist.core._text.fencing import in_fence
+from generalist.core._text.model_text import Excerpt, clip, in_fence, well_formed
 from generalist.core._text.names import fold_look_alikes, look_alike_paths
 from generalist.core._text.secret_rules import (
     KEY_VARIABLES,
@@ -50,10 +49,9 @@ from generalist.core._text.secret_rules import (
     secrets_in,
     without_secrets,
 )
-from generalist.core._text.shaping import Excerpt, clip, well_formed
 from generalist.core._text.terminal import TerminalText
-from generalist.core._text.thinking import ThinkSplitter
 from generalist.core._tools.function import as_tool
+from generalist.core._tools.preview import summarise_call
 
 __all__ = [
     "DECISION_KEYS",

@@ -1,11 +1,11 @@
 """What a conversation is made of, in no provider's format."""
 
 import base64
+import re
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, TypeAlias
 
 from generalist.core._text.display import one_line
-from generalist.core._text.pictures import picture_format
 
 JsonObject: TypeAlias = dict[str, Any]
 StopReason: TypeAlias = Literal["end", "length", "refusal", "pause", "other"]
@@ -184,3 +184,34 @@ class ToolResult:
 
 
 Message: TypeAlias = UserMessage | AssistantMessage | ToolResult
+
+
+_SIGNATURES = {
+    "PNG": rb"\x89PNG\r\n\x1a\n",
+    "JPEG": rb"\xff\xd8\xff",
+    "GIF": rb"GIF8[79]a",
+    "WebP": rb"RIFF....WEBP",
+    "BMP": rb"BM....\0\0\0\0",
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "AVIF": rb"\0...ftypavi[fs]",
+    "HEIC": rb"\0...ftyp(?:hei[cxms]|hev[cx]|m[is]f1)",
+    "ICO": rb"\0\0\x01\0[^\0]\0",
+    "JPEG 2000": rb"\0\0\0\x0cjP  ",
+    "JPEG XL": rb"\xff\x0a|\0\0\0\x0cJXL ",
+    "Photoshop": rb"8BPS\0",
+}
+
+
+def picture_format(start: bytes) -> str | None:
+    found = (name for name, mark in _SIGNATURES.items() if re.match(mark, start, re.DOTALL))
+    return next(found, None)
+
+
+_MOST_IMAGES = 20
+_MOST_MEBIBYTES = 48
+IMAGE_LIMITS = f"at most {_MOST_IMAGES} images and {_MOST_MEBIBYTES} MiB"
+
+
+def image_fits(image: Image, beside: list[Image]) -> bool:
+    size = image.size + sum(other.size for other in beside)
+    return len(beside) < _MOST_IMAGES and size <= _MOST_MEBIBYTES << 20

@@ -117,7 +117,7 @@ ARCHIVE_SCOPE = Subject(
         ),
         Fault(
             "a forged context is believed",
-            "generalist.core._gate.grants",
+            "generalist.core._gate.gated_call",
             "isinstance(self._context, GatedCall) and ",
             "",
         ),

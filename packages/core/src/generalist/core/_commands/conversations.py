@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from generalist.core._commands.command import Answer, Command
 from generalist.core._errors import CommandError, NameTaken
 from generalist.core._events import Notice
-from generalist.core._extensions.deletion import delete_conversation
+from generalist.core._extensions.lifecycle import delete_conversation
 from generalist.core._log.conversation import Conversation
 from generalist.core._log.storage import Stored
 from generalist.core._log.transcript import as_document
 from generalist.core._protocol.events import Option, TableShown, TextShown
 from generalist.core._session.controls import Controls
 from generalist.core._text.display import one_line
-from generalist.core._text.shaping import clip
+from generalist.core._text.model_text import clip
 
 _PATIENCE = 2.0
 _MOST_ROWS = 100

@@ -11,8 +11,7 @@ from generalist.core._messages import Message, ToolResult, UserMessage
 from generalist.core._protocol.events import StatusChanged, TableShown, TextShown
 from generalist.core._session.controls import Controls
 from generalist.core._text.display import one_line
-from generalist.core._text.fencing import in_fence
-from generalist.core._text.shaping import clip
+from generalist.core._text.model_text import clip, in_fence
 from generalist.core._tools.tool import ToolSpec
 
 _MOST_TOOLS = 300

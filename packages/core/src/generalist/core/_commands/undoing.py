@@ -14,7 +14,7 @@ from generalist.core._protocol.events import DraftRestored, Option, TextShown
 from generalist.core._protocol.lines import as_prompt
 from generalist.core._session.controls import Controls
 from generalist.core._text.display import one_line
-from generalist.core._text.fencing import in_fence
+from generalist.core._text.model_text import in_fence
 
 _T = TypeVar("_T")
 _MOST_TURNS = 100

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from generalist.core._events import Event, TurnEnded
 from generalist.core._gate.permissions import Policy
-from generalist.core._loop.adviser import Adviser
+from generalist.core._loop.guidance import Adviser
 from generalist.core._messages import Message, ToolCall, ToolResult, UserMessage
 from generalist.core._tools.tool import Tool
 

@@ -6,8 +6,9 @@ import json
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, AsyncExitStack, suppress
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+from generalist.core._budget import Spending
 from generalist.core._errors import PermissionDenied, ToolError
 from generalist.core._events import (
     Event,
@@ -19,22 +20,28 @@ from generalist.core._events import (
     ToolStarted,
 )
 from generalist.core._gate.gate import Approval, Gate
+from generalist.core._gate.hooks import Report
 from generalist.core._gate.permissions import digest
-from generalist.core._images import LIMITS, fits
-from generalist.core._loop.adviser import Report
-from generalist.core._loop.masking import masked_call
-from generalist.core._loop.spending import Spending
-from generalist.core._messages import Image, JsonObject, ToolCall, ToolOutcome, ToolResult
+from generalist.core._messages import (
+    IMAGE_LIMITS,
+    Image,
+    JsonObject,
+    ToolCall,
+    ToolOutcome,
+    ToolResult,
+    image_fits,
+)
 from generalist.core._text.display import one_line
+from generalist.core._text.model_text import clip, well_formed
 from generalist.core._text.secrets import Redactor
-from generalist.core._text.shaping import clip, well_formed
 from generalist.core._text.terminal import TerminalText
-from generalist.core._tools.tool import Tool, ToolSpec
+from generalist.core._tools.tool import Tool, ToolContext, ToolSpec
 
 # A script gets the whole value. This much of it is kept for the user to see.
 _GLIMPSE = 2_000
 _LONGEST_NAME = 200
 _MOST_REMARKS = 8
+_DEEPEST_SHOWN = 50
 _LONGEST_REMARK = 400
 _SCRIPT_ENDED = "The script that made this call has already ended."
 _PRINTED_NOTHING = (
@@ -132,7 +139,7 @@ class GatedCall:
             return
         if self._parent:
             self._parent.show(image)
-        elif fits(image, self._images):
+        elif image_fits(image, self._images):
             name = one_line(well_formed(self.redactor().mask(image.name)), _LONGEST_NAME)
             self._images.append(replace(image, name=name))
         else:
@@ -155,7 +162,7 @@ class GatedCall:
     def _emit_masked(self, event: Event) -> None:
         """A script may pass on a secret that it read, and events are shown, sent and logged."""
         if isinstance(event, ToolStarted | ToolFinished):
-            event = replace(event, call=masked_call(event.call, self._output_redactor))
+            event = replace(event, call=_masked_call(event.call, self._output_redactor))
         self.emit(event)
 
     def redeem(self, tool: str, arguments: JsonObject) -> bool:
@@ -286,7 +293,7 @@ class GatedCall:
             text = self.gate.hooks.shape(self._call, text)
         text = well_formed(clip(text, self.result_limit or _GLIMPSE))
         if count := self._images_left_out:
-            text = f"{text.rstrip()}\n[Images left out: {count:,}. A result holds {LIMITS}.]"
+            text = f"{text.rstrip()}\n[Images left out: {count:,}. A result holds {IMAGE_LIMITS}.]"
         # A tool may have masked its own output, so it is not enough to see what changed here.
         if not self._parent and Redactor.MASK in text and self._output_redactor.has_masked:
             text = f"{text.rstrip()}\n{_MASK_EXPLAINED}"
@@ -295,3 +302,38 @@ class GatedCall:
         self._result = ToolResult(self._call.id, text, outcome, tuple(self._images), self._report)
         stored = self._record(self._call, self._result)
         self.emit(ToolFinished(self._shown, stored, self._parent_id))
+
+
+_NO_GRANT = "The gate has not allowed this very call, so nothing is disclosed."
+
+
+class Grant:
+    """Made from the context of a `sensitive` tool's call. It is good once, until that call ends."""
+
+    def __init__(self, context: ToolContext) -> None:
+        self._context = context
+
+    def redeem(self, tool: str, arguments: JsonObject) -> None:
+        """Raise `PermissionDenied` unless the gate allowed this tool with exactly this input."""
+        if not (isinstance(self._context, GatedCall) and self._context.redeem(tool, arguments)):
+            raise PermissionDenied(_NO_GRANT)
+
+
+def conversation_of(context: ToolContext) -> str:
+    """The id of the stored conversation that a call is part of, or else an empty text."""
+    return context.gate.hooks.conversation_id() if isinstance(context, GatedCall) else ""
+
+
+def _masked_call(call: ToolCall, redactor: Redactor) -> ToolCall:
+    """The call as it may be shown."""
+    return replace(call, arguments=_masked_json(call.arguments, redactor))
+
+
+def _masked_json(value: Any, redactor: Redactor, depth: int = 0) -> Any:
+    if depth > _DEEPEST_SHOWN:
+        return "..."
+    if isinstance(value, dict):
+        return {key: _masked_json(item, redactor, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked_json(item, redactor, depth + 1) for item in value]
+    return redactor.mask(value) if isinstance(value, str) else value

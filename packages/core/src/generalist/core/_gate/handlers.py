@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 
 from generalist.core._gate.permissions import Decision, PermissionHandler, PermissionRequest
-from generalist.core._gate.preview import Preview
-from generalist.core._tools.threads import in_daemon_thread
+from generalist.core._tools.function import in_daemon_thread
+from generalist.core._tools.preview import Preview
 
 DECISION_KEYS = {
     Decision.ALLOW_ONCE: "y",

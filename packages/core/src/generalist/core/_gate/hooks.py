@@ -2,9 +2,13 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
+from typing import TypeAlias
 
 from generalist.core._messages import ToolCall, ToolResult
 from generalist.core._tools.tool import ToolSpec
+
+Report: TypeAlias = Callable[[], Awaitable[str]]
+"""Says what a call did, once it has ended."""
 
 
 class CallHooks:

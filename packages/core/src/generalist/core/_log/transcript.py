@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from generalist.core._gate.preview import Preview
 from generalist.core._log.conversation import Conversation
 from generalist.core._messages import AssistantMessage, Message, ToolResult, UserMessage
 from generalist.core._text.display import sanitise
-from generalist.core._text.fencing import in_fence
+from generalist.core._text.model_text import in_fence
+from generalist.core._tools.preview import Preview
 
 
 def as_document(

@@ -5,20 +5,19 @@ from contextlib import AsyncExitStack, aclosing, contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
+from generalist.core._budget import Budget
 from generalist.core._events import Event, EventListener, TurnEnded, TurnStarted
 from generalist.core._gate.gate import Gate
 from generalist.core._log.conversation import Conversation
-from generalist.core._loop.adviser import Adviser
-from generalist.core._loop.limits import Budget, ContextPolicy
-from generalist.core._loop.masking import MaskedView
-from generalist.core._loop.model import Model
+from generalist.core._loop.guidance import Adviser, Guidance
+from generalist.core._loop.model import ContextPolicy, Model
+from generalist.core._loop.requests import MaskedView
 from generalist.core._loop.toolbox import check_names
-from generalist.core._loop.turn import Guidance, Turn
+from generalist.core._loop.turn import Turn
 from generalist.core._messages import Usage, UserMessage
-from generalist.core._model.limits import ReplyLimits
-from generalist.core._model.provider import Effort, Provider
+from generalist.core._model.provider import Effort, Provider, ReplyLimits
 from generalist.core._model.replies import RetryPolicy
-from generalist.core._text.shaping import well_formed
+from generalist.core._text.model_text import well_formed
 from generalist.core._tools.function import as_tool
 from generalist.core._tools.tool import StatefulTool, Tool
 

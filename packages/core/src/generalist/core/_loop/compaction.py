@@ -9,10 +9,9 @@ from generalist.core._errors import ContextExhausted, ContextOverflow, ProviderE
 from generalist.core._events import CompactionEnded, CompactionStarted, EventListener, Notice
 from generalist.core._log.conversation import CHARACTERS_PER_TOKEN, Conversation, characters_in
 from generalist.core._log.entries import Compaction
-from generalist.core._loop.limits import ContextPolicy
+from generalist.core._loop.model import ContextPolicy
 from generalist.core._messages import AssistantMessage, Message, ToolResult, UserMessage
-from generalist.core._text.dates import today
-from generalist.core._text.shaping import clip
+from generalist.core._text.model_text import clip, today
 
 _INSTRUCTIONS = """\
 Summarise this part of a conversation between a user and an agent, so that the agent can carry on \

@@ -16,7 +16,7 @@ from generalist.core._events import (
 )
 from generalist.core._gate.gated_call import GatedCall
 from generalist.core._loop.agent import Agent
-from generalist.core._loop.turn import Guidance
+from generalist.core._loop.guidance import Guidance
 from generalist.core._tools.tool import ToolContext
 
 _ROLE = (

@@ -1,11 +1,44 @@
 """A provider, with the settings that go with its model."""
 
+import sys
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from generalist.core._events import EventListener
-from generalist.core._loop.limits import ContextPolicy
 from generalist.core._model.provider import Provider
+
+
+@dataclass(frozen=True, slots=True)
+class ContextPolicy:
+    """Older messages are summarised past the soft cap, and no request passes the hard cap.
+
+    Each cap is the smaller of a number of tokens and a share of the window. Zero turns one off.
+    """
+
+    window: int = 128_000
+    soft_tokens: int = 150_000
+    soft_share: float = 0.80
+    hard_tokens: int = 0
+    hard_share: float = 0.95
+    keep_tokens: int = 20_000
+    """How much of the latest conversation stays word for word: at most a third of the soft cap."""
+
+    @property
+    def hard_cap(self) -> int:
+        return _smallest(self.hard_tokens, int(self.window * self.hard_share))
+
+    @property
+    def soft_cap(self) -> int:
+        return _smallest(self.soft_tokens, int(self.window * self.soft_share), self.hard_cap)
+
+    @property
+    def result_limit(self) -> int:
+        """The characters of one tool result: at four to a token, an eighth of the window."""
+        return max(min(self.window // 2, 30_000), 1_000)
+
+
+def _smallest(*limits: int) -> int:
+    return min(filter(None, limits), default=sys.maxsize)
 
 
 def _nothing() -> None:

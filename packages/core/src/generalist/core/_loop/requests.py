@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from generalist.core._errors import (
@@ -22,13 +23,13 @@ from generalist.core._events import (
     UsageReported,
 )
 from generalist.core._log.conversation import CHARACTERS_PER_TOKEN, without_images
-from generalist.core._loop.call_format import CallFormat
 from generalist.core._loop.compaction import Compactor
-from generalist.core._loop.fallbacks import Fallbacks
-from generalist.core._messages import AssistantMessage, Message, ToolCall, UserMessage
+from generalist.core._loop.model_changes import CallFormat, Fallbacks
+from generalist.core._messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from generalist.core._model.provider import Request
 from generalist.core._model.replies import fetch_reply
-from generalist.core._text.shaping import well_formed
+from generalist.core._text.model_text import well_formed
+from generalist.core._text.secrets import Redactor
 from generalist.core._tools.tool import ToolSpec
 
 if TYPE_CHECKING:
@@ -205,3 +206,42 @@ def overhead(system: str, tools: Sequence[ToolSpec]) -> int:
 def surface(tools: Sequence[ToolSpec]) -> str:
     """All that a model is told about these tools."""
     return json.dumps([(spec.name, spec.description, spec.parameters) for spec in tools])
+
+
+def masked_prompt(message: UserMessage, redactor: Redactor) -> UserMessage:
+    """The same object, unless it holds a secret."""
+    attachments = tuple(
+        replace(each, name=redactor.mask(each.name), text=redactor.mask(each.text))
+        for each in message.attachments
+    )
+    masked = replace(message, text=redactor.mask(message.text), attachments=attachments)
+    return message if masked == message else masked
+
+
+class MaskedView:
+    """Masks each message when it is first sent, since a stored one may predate its secret.
+
+    It stays that way, so that each request still extends the last. What the model itself wrote is
+    left alone: it is no news to the model, and may be signed.
+    """
+
+    def __init__(self) -> None:
+        self._sent: list[tuple[Message, Message]] = []
+
+    def of(self, view: Sequence[Message], redactor: Redactor) -> tuple[Message, ...]:
+        same = 0
+        for message, (original, _) in zip(view, self._sent, strict=False):
+            if message is not original:
+                break
+            same += 1
+        self._sent[same:] = [(message, _masked(message, redactor)) for message in view[same:]]
+        return tuple(masked for _, masked in self._sent)
+
+
+def _masked(message: Message, redactor: Redactor) -> Message:
+    if isinstance(message, UserMessage):
+        return masked_prompt(message, redactor)
+    if isinstance(message, ToolResult):
+        text = redactor.mask(message.text)
+        return message if text == message.text else replace(message, text=text)
+    return message

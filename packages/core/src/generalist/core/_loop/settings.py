@@ -13,8 +13,9 @@ from pydantic import (
     field_validator,
 )
 
+from generalist.core._budget import Budget
 from generalist.core._gate.permissions import Policy
-from generalist.core._loop.limits import Budget, ContextPolicy
+from generalist.core._loop.model import ContextPolicy
 from generalist.core._model.provider import Effort
 
 _Share = Annotated[float, Field(ge=0, le=100), AfterValidator(lambda n: n / 100 if n > 1 else n)]

@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from generalist.core._budget import Spending
 from generalist.core._events import EventListener, ToolFinished
 from generalist.core._gate.gate import Approval, Gate
 from generalist.core._gate.gated_call import GatedCall, Record, Watch, unrecorded
-from generalist.core._loop.spending import Spending
 from generalist.core._messages import StopReason, ToolCall, ToolResult
 from generalist.core._tools.tool import StatefulTool, Tool, ToolSpec
 

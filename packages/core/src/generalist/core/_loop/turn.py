@@ -3,11 +3,12 @@
 import asyncio
 import re
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from generalist.core._budget import Spending
 from generalist.core._errors import ContextExhausted, ProviderError
 from generalist.core._events import (
     CallBegun,
@@ -23,20 +24,17 @@ from generalist.core._events import (
     TurnEnded,
     UsageReported,
 )
-from generalist.core._gate.gated_call import GatedCall
 from generalist.core._log.conversation import CHARACTERS_PER_TOKEN, characters_in
-from generalist.core._loop.masking import masked_prompt
-from generalist.core._loop.repeats import Repeats
-from generalist.core._loop.requests import Requester
-from generalist.core._loop.spending import Spending
+from generalist.core._loop.guidance import Guidance
+from generalist.core._loop.requests import Requester, masked_prompt
 from generalist.core._loop.toolbox import Toolbox
+from generalist.core._loop.turn_log import Repeats
 from generalist.core._messages import AssistantMessage, ToolCall, ToolResult, Usage, UserMessage
 from generalist.core._model.fenced import FencedProvider
-from generalist.core._model.guesses import is_a_guess
 from generalist.core._model.turn_history import as_repeated_task, latest_prompt
+from generalist.core._model.wording import is_a_guess
 from generalist.core._model.written_calls import Intent, Reading, read_reply
-from generalist.core._text.shaping import well_formed
-from generalist.core._tools.tool import Tool
+from generalist.core._text.model_text import well_formed
 
 if TYPE_CHECKING:
     from generalist.core._loop.agent import Agent
@@ -85,36 +83,6 @@ _STUCK = "Stopped, because the model kept making the same call and getting the s
 # A server with the wrong template lets a model's special tokens through as text.
 _NO_WORDS = re.compile(r"(\s|<\|[\w.-]+\|>|</?(s|think|end_of_turn)>)*+")
 _MARKUP_ALONE = re.compile(r"\s*(<(think|tool_call|function|\|)|</think>\s*$|$)")
-
-
-async def _nothing() -> Sequence[UserMessage]:
-    return ()
-
-
-def _no_sections(window: int) -> Sequence[str]:
-    return ()
-
-
-@dataclass(frozen=True, slots=True)
-class Guidance:
-    """What a controller adds to one turn."""
-
-    instructions: str = ""
-    """Joins the system text."""
-    controls: Sequence[Tool] = ()
-    """Offered beside the agent's tools, and run without asking."""
-    steers: Callable[[], Awaitable[Sequence[UserMessage]]] = _nothing
-    """Asked wherever history is valid. What it returns is committed at once."""
-    within: GatedCall | None = None
-    """The call that this turn is part of. `delegate` sets it."""
-    sections: Callable[[int], Sequence[str]] = _no_sections
-    """More system text, for a window of this many tokens. It comes before `instructions`."""
-    notes: Callable[[], Awaitable[Sequence[UserMessage]]] = _nothing
-    """Asked once, when the prompt has been committed. What it returns follows the prompt."""
-
-    def system(self, agent: "Agent") -> str:
-        added = "\n\n".join(filter(None, self.sections(agent.context.window)))
-        return "\n\n".join(filter(None, [agent.system, added, self.instructions]))
 
 
 class Turn:

@@ -18,9 +18,8 @@ from generalist.core._events import (
     UsageReported,
 )
 from generalist.core._messages import AssistantMessage, Block
-from generalist.core._model.limits import ReplyMeter, check_reply
-from generalist.core._model.provider import Provider, Request
-from generalist.core._text.shaping import well_formed
+from generalist.core._model.provider import Provider, ReplyMeter, Request, check_reply
+from generalist.core._text.model_text import well_formed
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from generalist.core._messages import Message, ToolResult, UserMessage
-from generalist.core._text.shaping import clip
+from generalist.core._text.model_text import clip
 
 _LONGEST_REPEATED_TASK = 400
 

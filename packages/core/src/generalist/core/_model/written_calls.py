@@ -17,7 +17,7 @@ from generalist.core._messages import (
     Text,
     ToolCall,
 )
-from generalist.core._model import examples
+from generalist.core._model import wording
 from generalist.core._model.call_markup import Markup, ends_like_a_call, find_markup, without_tags
 from generalist.core._model.turn_history import has_results, latest_prompt, latest_turn
 from generalist.core._tools.tool import ToolSpec
@@ -171,11 +171,11 @@ class _Passage:
     def intent_of_code(self) -> Intent:
         """A block of Python is never clearly a call, because so many answers hold one."""
         prompt = self._prompt()
-        is_wanted = _ASKS_FOR_CODE.search(prompt) and not examples.orders_work(prompt)
+        is_wanted = _ASKS_FOR_CODE.search(prompt) and not wording.orders_work(prompt)
         is_unclear = (
             any(spec.name == "python" for spec in self._tools)
             and self._seems_meant_to_run()
-            and not (is_wanted or examples.asks_for_code_to_read(prompt))
+            and not (is_wanted or wording.asks_for_code_to_read(prompt))
             and not self._was_called_an_example()
             and not self._is_copied()
         )
@@ -207,12 +207,12 @@ class _Passage:
 
     def _was_asked_for(self) -> bool:
         prompt = self._prompt()
-        return bool(_ABOUT_CALLS.search(prompt)) and not examples.orders_work(prompt)
+        return bool(_ABOUT_CALLS.search(prompt)) and not wording.orders_work(prompt)
 
     def _may_run(self, call: ToolCall) -> bool:
         # With code mode off, a call is judged as the script that would make it.
         code = str(call.arguments.get("code", f"{_offered_name(call.name, self._tools)}()"))
-        return examples.may_run(code, self._prompt())
+        return wording.may_run(code, self._prompt())
 
     def _was_corrected(self) -> bool:
         return any(
@@ -223,7 +223,7 @@ class _Passage:
     def _was_called_an_example(self) -> bool:
         """A correction tells the model to say this, so then it must count."""
         words = f"{self._before}\n{self._after}"
-        return self._was_corrected() and examples.is_called_an_example(words)
+        return self._was_corrected() and wording.is_called_an_example(words)
 
     def _prompt(self) -> str:
         return latest_prompt(self._history)

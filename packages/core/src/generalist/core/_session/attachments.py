@@ -5,15 +5,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from generalist.core._images import LIMITS, fits
-from generalist.core._messages import Attachment, Image
+from generalist.core._messages import IMAGE_LIMITS, Attachment, Image, image_fits, picture_format
 from generalist.core._text.decoding import detect_encoding
 from generalist.core._text.display import reveal
+from generalist.core._text.model_text import clip, notebook_text, well_formed
 from generalist.core._text.names import look_alike_paths
-from generalist.core._text.notebooks import notebook_text
-from generalist.core._text.pictures import picture_format
 from generalist.core._text.secrets import Redactor
-from generalist.core._text.shaping import clip, well_formed
 
 # Only an ASCII space ends a name, since a screenshot's name on macOS holds U+202F.
 _MENTION = re.compile(
@@ -50,10 +47,10 @@ def attach(
             continue
         if isinstance(content, str):
             texts[name] = redactor.mask(well_formed(content))
-        elif fits(content, images):
+        elif image_fits(content, images):
             images.append(content)
         else:
-            warnings.append(f"@{name} is not attached: a prompt holds {LIMITS}.")
+            warnings.append(f"@{name} is not attached: a prompt holds {IMAGE_LIMITS}.")
     files = _within(room, texts, warnings)
     return files, tuple(images), warnings[:10]
 

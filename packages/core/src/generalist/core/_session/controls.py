@@ -22,7 +22,7 @@ from generalist.core._session.shelf import Shelf
 from generalist.core._session.snapshots import Snapshots
 from generalist.core._session.turns import Turns
 from generalist.core._session.usage import UsageLedger
-from generalist.core._text.shaping import well_formed
+from generalist.core._text.model_text import well_formed
 from generalist.core._tools.tool import Tool
 
 

@@ -16,8 +16,8 @@ from generalist.core._log.checkpoints import Checkpoints
 from generalist.core._log.conversation import Conversation
 from generalist.core._log.storage import Archive, Resumed
 from generalist.core._loop.agent import Agent
+from generalist.core._loop.guidance import Guidance
 from generalist.core._loop.requests import overhead
-from generalist.core._loop.turn import Guidance
 from generalist.core._messages import JsonObject, Message, ToolResult
 from generalist.core._protocol import intents
 from generalist.core._protocol.events import DraftRestored, Status, TableShown
@@ -33,7 +33,7 @@ from generalist.core._session.goal import PAUSED
 from generalist.core._session.models import ModelSource
 from generalist.core._session.queue import Queue
 from generalist.core._session.worker import Worker
-from generalist.core._text.shaping import well_formed
+from generalist.core._text.model_text import well_formed
 from generalist.core._tools.tool import StatefulTool, Tool, ToolSpec
 
 

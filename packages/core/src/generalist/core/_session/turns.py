@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from generalist.core._budget import Spending
 from generalist.core._errors import CommandError
 from generalist.core._events import (
     EventListener,
@@ -18,9 +19,8 @@ from generalist.core._extensions.lifecycle import Lifecycle
 from generalist.core._gate.gated_call import GatedCall
 from generalist.core._log.entries import ModelChosen
 from generalist.core._loop.agent import Agent
-from generalist.core._loop.spending import Spending
+from generalist.core._loop.guidance import Guidance
 from generalist.core._loop.toolbox import Toolbox
-from generalist.core._loop.turn import Guidance
 from generalist.core._messages import Attachment, JsonObject, ToolCall, ToolResult, UserMessage
 from generalist.core._model.fenced import FencedProvider
 from generalist.core._protocol.lines import kind_of, prompt_text
@@ -29,7 +29,7 @@ from generalist.core._session.goal import Goal
 from generalist.core._session.policies import Policies
 from generalist.core._session.queue import Queue
 from generalist.core._session.snapshots import Snapshots
-from generalist.core._text.dates import today
+from generalist.core._text.model_text import today
 from generalist.core._tools.tool import Tool
 
 _SHELL_SECONDS = 3_600

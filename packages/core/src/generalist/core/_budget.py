@@ -2,9 +2,25 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from generalist.core._loop.limits import Budget
 from generalist.core._messages import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    """What one turn may use. It is checked between rounds, so a running call is not cut short."""
+
+    iterations: int = 200
+    seconds: float | None = None
+    tokens: int | None = None
+    """Input and output, added up over every request."""
+    dollars: float | None = None
+    """By the agent's `price`. A request that it cannot price spends the whole budget."""
+    healing_attempts: int = 3
+    """How often in a row the model may try again after a reply in which no call was fit to run."""
+    wrap_up: bool = True
+    """Once the budget is spent, ask for a summary of the work so far."""
 
 
 class Spending:

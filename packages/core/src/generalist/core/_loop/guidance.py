@@ -1,0 +1,67 @@
+"""What a model is told about its surroundings, at four points of a turn."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from generalist.core._gate.gated_call import GatedCall
+from generalist.core._gate.hooks import Report
+from generalist.core._loop.model import Model
+from generalist.core._messages import Message, ToolCall, UserMessage
+from generalist.core._tools.tool import Tool
+
+if TYPE_CHECKING:
+    from generalist.core._loop.agent import Agent
+
+
+class Adviser:
+    """Each method gives something to tell the model. This base class has nothing to say."""
+
+    async def briefing(self, model: Model, view: Sequence[Message]) -> UserMessage | None:
+        """A note to follow the prompt. The model's window is known, and `view` is what it sees."""
+        return None
+
+    async def watch(self, call: ToolCall, model: Model) -> Report | None:
+        """A call by the model that may change something is allowed, and is about to run.
+
+        The report goes to the model with the call's result, even if the call fails.
+        """
+        return None
+
+    async def reminder(self) -> str:
+        """The model has answered. Any text sends it back to work, once in a turn at most."""
+        return ""
+
+    async def after_compaction(self) -> str:
+        """What the model must still know now that older messages are summarised, in a few lines."""
+        return ""
+
+
+async def _nothing() -> Sequence[UserMessage]:
+    return ()
+
+
+def _no_sections(window: int) -> Sequence[str]:
+    return ()
+
+
+@dataclass(frozen=True, slots=True)
+class Guidance:
+    """What a controller adds to one turn."""
+
+    instructions: str = ""
+    """Joins the system text."""
+    controls: Sequence[Tool] = ()
+    """Offered beside the agent's tools, and run without asking."""
+    steers: Callable[[], Awaitable[Sequence[UserMessage]]] = _nothing
+    """Asked wherever history is valid. What it returns is committed at once."""
+    within: GatedCall | None = None
+    """The call that this turn is part of. `delegate` sets it."""
+    sections: Callable[[int], Sequence[str]] = _no_sections
+    """More system text, for a window of this many tokens. It comes before `instructions`."""
+    notes: Callable[[], Awaitable[Sequence[UserMessage]]] = _nothing
+    """Asked once, when the prompt has been committed. What it returns follows the prompt."""
+
+    def system(self, agent: "Agent") -> str:
+        added = "\n\n".join(filter(None, self.sections(agent.context.window)))
+        return "\n\n".join(filter(None, [agent.system, added, self.instructions]))
