@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from generalist.core._internal import draft_folder
+from generalist.host.files import scratch_folder
 
 # The real command, which is killed at the moment that it would make its first file durable.
 KILLED = """
@@ -56,7 +56,7 @@ def test_a_draft_in_use_and_the_users_own_folders_stay(user, home):
     for folder in (*old, *own):
         folder.mkdir(parents=True)
         (folder / "file").touch()
-    with draft_folder(home / ".generalist") as in_use:
+    with scratch_folder(home / ".generalist") as in_use:
         user.run("backup", "list")
         assert in_use.exists()
     assert [folder.exists() for folder in (*old, *own)] == [False, False, True, True]

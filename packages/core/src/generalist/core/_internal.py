@@ -2,7 +2,6 @@
 
 from generalist.core._commands.catalogue import command_table
 from generalist.core._commands.conversations import conversation_table
-from generalist.core._drafts import draft_folder, remove_abandoned_drafts
 from generalist.core._events import EventListener, TurnOutcome
 from generalist.core._extensions.lifecycle import delete_conversation
 from generalist.core._gate.gated_call import conversation_of
@@ -109,7 +108,6 @@ __all__ = [
     "decode",
     "delete_conversation",
     "detect_encoding",
-    "draft_folder",
     "fold_look_alikes",
     "in_fence",
     "is_secret_file_name",
@@ -118,7 +116,6 @@ __all__ = [
     "look_alike_paths",
     "may_hold_secret",
     "one_line",
-    "remove_abandoned_drafts",
     "reveal",
     "secrets_in",
     "summarise_call",

@@ -1,7 +1,27 @@
-"""How to start Git in a repository whose configuration is not trusted."""
+"""Running Git without trusting a repository's configuration, and finding a repository's folders."""
 
-# A partial clone would fetch what it lacks, through a command of the repository's choosing.
-_VARIABLES = ("GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=", "GENERALIST_EMPTY=")
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from generalist.host.environment import child_environment
+from generalist.host.files import MEBIBYTE, output_text, read_start
+
+_VARIABLES = {
+    # A partial clone would fetch what it lacks, through a command of the repository's choosing.
+    "GIT_NO_LAZY_FETCH": "1",
+    "GIT_ALLOW_PROTOCOL": "",
+    # For `--config-env=NAME=GENERALIST_EMPTY`, which empties a setting whatever its name is.
+    "GENERALIST_EMPTY": "",
+}
 _OPTIONS = (
     "--no-pager",
     "--no-optional-locks",
@@ -11,11 +31,134 @@ _OPTIONS = (
     *("-c", "color.status=false"),
     *("-c", "diff.autoRefreshIndex=false"),  # This takes the lock even when it is optional.
 )
+# When a Git hook runs us, these name the hook's repository and not the one that we mean.
+_NAMES_A_REPOSITORY = re.compile(r"GIT_(.*DIR.*|WORK_TREE|INDEX_FILE|NAMESPACE|QUARANTINE_PATH)")
+_SECONDS_BETWEEN_CHECKS = 0.2
+
+
+@dataclass(frozen=True)
+class GitResult:
+    """How a Git command ended. `output` stays bytes, since it may hold file names or content."""
+
+    status: int
+    output: bytes
+    errors: str
 
 
 def git_command(program: str, folder: str) -> list[str]:
     """The start of a command that runs no monitor, hook, pager or fetch, and takes no lock.
 
-    A subcommand that reads the content of files must also turn off filters and diff programs.
+    This is for a caller that starts the process itself, such as inside the sandbox. A subcommand
+    that reads the content of files must also turn off filters and diff programs.
     """
-    return ["/usr/bin/env", *_VARIABLES, program, "-C", folder, *_OPTIONS]
+    variables = [f"{name}={value}" for name, value in _VARIABLES.items()]
+    return ["/usr/bin/env", *variables, program, "-C", folder, *_OPTIONS]
+
+
+def run_git(
+    folder: Path,
+    *arguments: str,
+    program: str = "git",
+    environment: Mapping[str, str] | None = None,
+    feed: bytes = b"",
+    protocols: str = "",
+    timeout: float | None = None,
+    while_waiting: Callable[[], None] | None = None,
+) -> GitResult:
+    """Run Git in `folder` with the precautions of `git_command`, and wait for it.
+
+    Git gets `environment`, by default ours, without our keys or any variable that names another
+    repository. It may fetch only by the `protocols` given, such as "file" or "https:ssh". It has
+    no terminal, so nothing can prompt and Ctrl+C cannot leave a repository half written.
+
+    Raises `OSError` if Git cannot start, and `TimeoutError` after `timeout` seconds.
+    `while_waiting` is called a few times a second, and may raise. Git is then killed.
+    """
+    inherited = child_environment(environment)
+    variables = {k: v for k, v in inherited.items() if not _NAMES_A_REPOSITORY.fullmatch(k)}
+    with ExitStack() as held:
+        source = held.enter_context(_file_holding(feed)) if feed else subprocess.DEVNULL
+        process = subprocess.Popen(
+            [program, "-C", folder.absolute(), *_OPTIONS, *arguments],
+            cwd="/",  # A relative entry in PATH must not find a program in the project.
+            env={**variables, **_VARIABLES, "GIT_ALLOW_PROTOCOL": protocols},
+            stdin=source,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+        held.enter_context(process)
+        held.callback(_kill_if_running, process)
+        output, errors = _collect(process, timeout, while_waiting)
+    return GitResult(process.returncode, output, output_text(errors))
+
+
+def _file_holding(data: bytes) -> IO[bytes]:
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    file.write(data)
+    file.seek(0)
+    return file
+
+
+def _collect(
+    process: "subprocess.Popen[bytes]",
+    timeout: float | None,
+    while_waiting: Callable[[], None] | None,
+) -> tuple[bytes, bytes]:
+    started = time.monotonic()
+    while True:
+        had_ended = process.poll() is not None
+        try:
+            return process.communicate(timeout=_SECONDS_BETWEEN_CHECKS)
+        except subprocess.TimeoutExpired as so_far:
+            if had_ended:  # Something that outlives Git, such as ssh's master, holds a pipe open.
+                return so_far.stdout or b"", so_far.stderr or b""
+        if timeout is not None and time.monotonic() - started > timeout:
+            raise TimeoutError(f"Git took over {timeout:g} s.")
+        if while_waiting:
+            while_waiting()
+
+
+def _kill_if_running(process: "subprocess.Popen[bytes]") -> None:
+    if process.poll() is None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def find_worktree(folder: Path) -> Path | None:
+    """The top of the Git worktree that `folder` is in, if it is in one."""
+    for candidate in (folder, *folder.parents):
+        marker = candidate / ".git"
+        with suppress(OSError):
+            if marker.is_file() or (marker / "HEAD").is_file():
+                return candidate
+    return None
+
+
+def git_folder(worktree: Path) -> Path:
+    """Where a worktree keeps its HEAD and index. It need not exist.
+
+    That is its `.git`, except in a linked worktree or submodule, where `.git` is a file that
+    names the folder.
+    """
+    named = read_git_file(worktree / ".git").removeprefix("gitdir:").strip()
+    return worktree / (named or ".git")
+
+
+def common_folder(folder: Path) -> Path:
+    """Where the hooks and configuration are for a `git_folder`. Linked worktrees share them."""
+    return folder / read_git_file(folder / "commondir").strip()
+
+
+def read_head(worktree: Path) -> str:
+    """What HEAD says, such as "ref: refs/heads/main" or a commit. Empty if it cannot be read."""
+    return output_text(read_start(git_folder(worktree) / "HEAD", 4_096) or b"").strip()
+
+
+def read_git_file(path: Path) -> str:
+    """One of Git's own small files, as Git reads it. Empty if it cannot be read.
+
+    Git compares bytes, so they are decoded as the names of files are.
+    """
+    text = os.fsdecode(read_start(path, MEBIBYTE, follow_link=True) or b"")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\0", "")

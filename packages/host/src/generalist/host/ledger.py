@@ -1,17 +1,14 @@
 """A small list in a private JSON file, which threads and processes can change at once."""
 
-import fcntl
 import json
-import os
-import stat
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from generalist.core import ToolError
+from generalist.host.files import UnusableFile, make_private_folder, read_bytes, write_atomically
+from generalist.host.locks import locked
 
 Row = TypeVar("Row", bound=Any)
 
@@ -20,7 +17,12 @@ _PATIENCE = 10
 
 
 class Ledger(Generic[Row]):
-    """Its rows are dataclasses that check themselves. Every failure is a `ToolError`."""
+    """Keeps rows such as to-do items, notes and trusted projects.
+
+    A row is a dataclass, which may check itself in `__post_init__`. No change is lost when
+    several are made at once, and a damaged file is never overwritten. Every failure is a
+    `ToolError` that says what to do.
+    """
 
     def __init__(self, path: Path, row: type[Row], *, most_bytes: int) -> None:
         self._path = path
@@ -30,10 +32,7 @@ class Ledger(Generic[Row]):
     def read(self) -> list[Row]:
         """It takes no lock, because the file is only ever replaced whole."""
         try:
-            status = self._path.stat()
-            if not stat.S_ISREG(status.st_mode) or status.st_size > self._most_bytes:
-                raise ValueError(f"it is not a file of at most {self._most_bytes:,} bytes")
-            return self._rows(json.loads(self._path.read_bytes()))
+            return self._rows(json.loads(self._stored()))
         except FileNotFoundError:
             return []
         except OSError as error:
@@ -47,12 +46,23 @@ class Ledger(Generic[Row]):
     def change(self, edit: Callable[[list[Row]], list[Row]]) -> list[Row]:
         """Store and return what `edit` makes of the rows. If it raises, nothing changes."""
         try:
-            with self._locked():
+            make_private_folder(self._path.parent)
+            with locked(self._path.with_suffix(".lock"), timeout=_PATIENCE):
                 rows = edit(self.read())
                 self._write(rows)
+        except TimeoutError:
+            raise ToolError(
+                f"Another process has held {self._path} for {_PATIENCE} s. Try again."
+            ) from None
         except OSError as error:
             raise ToolError(f"{self._path} cannot be saved: {error.strerror}.") from error
         return rows
+
+    def _stored(self) -> bytes:
+        try:
+            return read_bytes(self._path, self._most_bytes)
+        except UnusableFile:
+            raise ValueError(f"it is not a file of at most {self._most_bytes:,} bytes") from None
 
     def _rows(self, document: object) -> list[Row]:
         match document:
@@ -76,40 +86,4 @@ class Ledger(Generic[Row]):
         data = json.dumps(document, indent=1, ensure_ascii=False).encode(errors="replace")
         if len(data) > self._most_bytes:
             raise ToolError(f"That would pass {self._most_bytes:,} bytes. Remove something first.")
-        draft = self._path.with_suffix(".tmp")
-        try:
-            with open(draft, "wb", opener=_private) as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self._path)
-        finally:
-            draft.unlink(missing_ok=True)
-
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        make_private_folder(self._path.parent)
-        deadline = time.monotonic() + _PATIENCE
-        with open(self._path.with_suffix(".lock"), "ab", opener=_private) as lock:
-            while True:
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                except BlockingIOError:
-                    if time.monotonic() > deadline:
-                        raise ToolError(
-                            f"Another process has held {self._path} for {_PATIENCE} s. Try again."
-                        ) from None
-                    time.sleep(0.005)
-            yield
-
-
-def make_private_folder(folder: Path) -> None:
-    """Unlike `mkdir(parents=True)`, this makes the folders above it private too."""
-    if not folder.is_dir():
-        make_private_folder(folder.parent)
-        folder.mkdir(0o700, exist_ok=True)
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+        write_atomically(self._path, data)

@@ -11,7 +11,8 @@ from generalist.cli._console import exit_status
 from generalist.cli._console.output import complain, print_rows
 from generalist.cli._upkeep.backup import archive, contents, restoring
 from generalist.core import ConfigError
-from generalist.core._internal import byte_size, draft_folder
+from generalist.core._internal import byte_size
+from generalist.host.files import scratch_folder
 
 _ENDING = ".tar.gz"
 _MOST_NAMED = 10
@@ -51,7 +52,7 @@ def show(options: Options) -> int:
 def restore(options: Options) -> int:
     profile = Profile.find()
     backup = _chosen(profile, "".join(options.prompt))
-    with draft_folder(_shelf(profile, make=True)) as unpacked:
+    with scratch_folder(_shelf(profile, make=True)) as unpacked:
         home = profile.home
         names = archive.unpack(backup, unpacked)
         changed = [name for name in names if restoring.differs(unpacked / name, home / name)]

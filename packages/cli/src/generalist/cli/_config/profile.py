@@ -13,9 +13,9 @@ from generalist.core._internal import (
     KEY_VARIABLES,
     Secret,
     decode,
-    remove_abandoned_drafts,
     secrets_in,
 )
+from generalist.host.files import remove_abandoned_folders
 
 _MOST_BYTES = 1024 * 1024
 
@@ -182,7 +182,7 @@ def remove_litter() -> None:
         # These two may be links, and are drafted beside the files that they lead to.
         beside = {path.resolve().parent for path in (profile.env_file, profile.config_file)}
         for folder in {profile.home, profile.folder / "plugins", *beside}:
-            remove_abandoned_drafts(folder)
+            remove_abandoned_folders(folder)
         for name in ("", "backups", "backups/config", "backups/profile"):
             for pattern in _TEMPORARY:
-                remove_abandoned_drafts(profile.folder / name, pattern)
+                remove_abandoned_folders(profile.folder / name, pattern)

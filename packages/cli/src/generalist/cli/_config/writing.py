@@ -19,7 +19,8 @@ from generalist.cli._config.file import not_toml, parse_config, plain
 from generalist.cli._config.profile import Profile, parse_variables, read_user_file, user_text
 from generalist.cli._config.settings import config_problems
 from generalist.core import ConfigError
-from generalist.core._internal import decode, draft_folder
+from generalist.core._internal import decode
+from generalist.host.files import scratch_folder
 
 Changes: TypeAlias = Mapping[tuple[str, ...], object]
 """New values by their path, such as `("agent", "model")`. `None` removes one."""
@@ -138,7 +139,7 @@ def _replace(path: Path, data: bytes, backup: Callable[[], None] = lambda: None)
     """Atomic, owner-only, and through a link. `backup` is called once the data is on disk."""
     target = path.resolve()
     target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with draft_folder(target.parent) as folder:
+    with scratch_folder(target.parent) as folder:
         draft = folder / target.name
         draft.touch(0o600)
         with draft.open("wb") as file:

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from generalist.host.paths import opened
 from generalist.host.sandbox import seccomp
 from generalist.host.sandbox.layout import Layout
-from generalist.host.sandbox.paths import opened
 
 TMP = Path("/tmp")
 INSTALL = (

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from generalist.host.sandbox.paths import opened, real
+from generalist.host.paths import opened, real
 
 _LARGEST = 1 << 16
 _HEADER = re.compile(r'\[(\w+)(?: "[^"\\]*")?\]')

@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from generalist.host.sandbox.paths import opened
+from generalist.host.paths import opened
 
 _USUAL = {"commondir", "config.worktree", ".git", ".generalist", ".generalist.env"}
 

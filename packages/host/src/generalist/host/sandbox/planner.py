@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import generalist
+from generalist.host.paths import real
 from generalist.host.sandbox.credentials import credential_paths
 from generalist.host.sandbox.layout import Layout
-from generalist.host.sandbox.paths import real
 from generalist.host.sandbox.placeholders import Placeholders
 from generalist.host.sandbox.repositories import Guarded, controls
 from generalist.host.sandbox.survey import Survey

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from generalist.host.sandbox.paths import real
+from generalist.host.paths import real
 
 Guarded = tuple[Path, bytes | None]
 """A path, and what holds its place if it is missing: a file of these bytes, or else a folder."""

@@ -17,12 +17,12 @@ from pathlib import Path
 
 from generalist.core import ConfigError, Extension, Notice, ToolError
 from generalist.core._internal import JsonObject, Policy, one_line
+from generalist.host.paths import find_outside, real
 from generalist.host.processes.family import Family, Launch
 from generalist.host.sandbox import bubblewrap, seatbelt, seccomp
 from generalist.host.sandbox.credentials import without_credentials
 from generalist.host.sandbox.layout import Layout
 from generalist.host.sandbox.newcomers import Newcomers
-from generalist.host.sandbox.paths import find_outside, real
 from generalist.host.sandbox.planner import Planner
 
 _TRIAL_TIMEOUT = 20

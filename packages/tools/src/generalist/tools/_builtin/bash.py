@@ -15,8 +15,8 @@ from pydantic import Field
 
 from generalist.core import ToolContext, ToolError, tool
 from generalist.core._internal import JsonObject
+from generalist.host.environment import child_environment
 from generalist.host.output.capture import Capture
-from generalist.host.processes.environment import child_environment
 from generalist.host.processes.family import Family, describe_exit
 from generalist.host.processes.shell import Variables, shell_launcher
 from generalist.host.sandbox.sandbox import (

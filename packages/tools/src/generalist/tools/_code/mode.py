@@ -10,8 +10,8 @@ from typing import Any
 
 from generalist.core import StatefulTool, Tool, ToolContext, ToolError, ToolSpec
 from generalist.core._internal import JsonObject, as_tool
+from generalist.host.environment import child_environment
 from generalist.host.output.capture import Capture
-from generalist.host.processes.environment import child_environment
 from generalist.host.project_folder import require_project
 from generalist.host.sandbox.sandbox import (
     Sandbox,

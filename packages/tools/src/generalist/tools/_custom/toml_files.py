@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from generalist.core import ConfigError
-from generalist.core._internal import decode, draft_folder
+from generalist.core._internal import decode
+from generalist.host.files import scratch_folder
 
 FORMAT = 1
 _MOST_BYTES = 1_000_000
@@ -67,7 +68,7 @@ def write_text(path: Path, text: str) -> None:
     target = path.resolve()
     try:
         target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with draft_folder(target.parent) as folder:
+        with scratch_folder(target.parent) as folder:
             draft = folder / target.name
             draft.touch(0o600)
             with draft.open("w", encoding="utf-8") as file:

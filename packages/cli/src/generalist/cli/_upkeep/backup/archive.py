@@ -17,7 +17,8 @@ from pathlib import Path
 from generalist.cli._config.profile import Profile
 from generalist.cli._upkeep.backup import contents
 from generalist.core import ConfigError
-from generalist.core._internal import JsonObject, draft_folder, one_line
+from generalist.core._internal import JsonObject, one_line
+from generalist.host.files import scratch_folder
 
 _MANIFEST = "manifest.json"
 _FORMAT = "generalist-backup"
@@ -32,7 +33,7 @@ def write(profile: Profile, target: Path, *, keys: bool, warn: Callable[[str], N
     created = datetime.now(UTC).isoformat(timespec="seconds")
     manifest = {"format": _FORMAT, "version": _VERSION, "created": created}
     text = json.dumps({**manifest, "keys": keys, "files": len(names)}).encode()
-    with draft_folder(target.parent) as scratch:
+    with scratch_folder(target.parent) as scratch:
         draft = scratch / "backup"
         draft.touch(0o600)
         with draft.open("wb") as file:

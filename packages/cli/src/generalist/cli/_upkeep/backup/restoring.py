@@ -11,13 +11,13 @@ from pathlib import Path
 from generalist.cli._config.profile import Profile
 from generalist.cli._upkeep.backup import contents
 from generalist.core import StorageError
-from generalist.core._internal import draft_folder
+from generalist.host.files import scratch_folder
 
 
 def differs(source: Path, target: Path) -> bool:
     if contents.is_database(source) and contents.is_database(target):
         # Its latest changes may be in a log beside it, which a copy takes in.
-        with draft_folder(source.parent) as scratch, suppress(sqlite3.Error):
+        with scratch_folder(source.parent) as scratch, suppress(sqlite3.Error):
             contents.copy_database(target, copy := scratch / "database")
             return not filecmp.cmp(source, copy, shallow=False)
     return not (target.is_file() and filecmp.cmp(source, target, shallow=False))
@@ -55,7 +55,7 @@ def put(source: Path, target: Path) -> None:
     with suppress(OSError):
         _move_durably(source, target)
         return
-    with draft_folder(target.parent) as scratch:
+    with scratch_folder(target.parent) as scratch:
         _move_durably(Path(shutil.copy2(source, scratch)), target)
 
 

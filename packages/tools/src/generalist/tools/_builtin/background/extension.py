@@ -22,7 +22,7 @@ from generalist.core import (
     tool,
 )
 from generalist.core._internal import one_line
-from generalist.host.processes.environment import child_environment
+from generalist.host.environment import child_environment
 from generalist.host.processes.shell import Variables, shell_launcher
 from generalist.host.sandbox.sandbox import confinement, explanation, find_program
 from generalist.tools._builtin.background.process import BackgroundProcess

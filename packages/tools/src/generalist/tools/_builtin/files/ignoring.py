@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 from generalist.core import ToolError
 from generalist.host.git import git_command
-from generalist.host.sandbox.paths import find_outside
+from generalist.host.paths import find_outside
 from generalist.tools._builtin.files.text import BOM, TextFile
 from generalist.tools._builtin.files.wildcards import subject, translate
 

@@ -22,7 +22,7 @@ from typing import TypeAlias
 
 from generalist.core import Image, ToolError
 from generalist.core._internal import JsonObject
-from generalist.host.processes.environment import child_environment
+from generalist.host.environment import child_environment
 from generalist.host.processes.family import PYTHON, Family
 from generalist.host.sandbox.layout import Layout
 from generalist.host.sandbox.sandbox import Sandbox

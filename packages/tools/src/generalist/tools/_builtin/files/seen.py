@@ -11,7 +11,7 @@ from pathlib import Path
 
 from generalist.core import Extension, Message, Model, ToolCall, ToolError, TurnEnded, UserMessage
 from generalist.core._internal import Report
-from generalist.host.ledger import make_private_folder
+from generalist.host.files import make_private_folder
 from generalist.tools._builtin.call_paths import (
     FileUse,
     files_used_by_command,

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from generalist.core import ToolError
+from generalist.host.environment import child_environment
 from generalist.host.output.pipe import Pipe
-from generalist.host.processes.environment import child_environment
 from generalist.host.processes.family import Child, Family
 from generalist.host.sandbox.sandbox import find_program
 from generalist.tools._surroundings import Surroundings

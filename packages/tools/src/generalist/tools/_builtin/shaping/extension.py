@@ -21,8 +21,8 @@ from generalist.core import (
     ToolError,
     tool,
 )
-from generalist.core._internal import Settings, draft_folder, remove_abandoned_drafts
-from generalist.host.ledger import make_private_folder
+from generalist.core._internal import Settings
+from generalist.host.files import make_private_folder, remove_abandoned_folders, scratch_folder
 from generalist.tools._surroundings import Surroundings
 
 METHODS = {
@@ -115,7 +115,7 @@ class _Originals:
         """
         make_private_folder(self._folder)
         name = f"{_key_of(data)}.{conversation_id}" if conversation_id else _key_of(data)
-        with draft_folder(self._folder) as scratch:
+        with scratch_folder(self._folder) as scratch:
             draft = scratch / "evidence"
             draft.touch(0o600)
             draft.write_bytes(data)
@@ -144,7 +144,7 @@ class _Originals:
 
     def prune(self) -> None:
         """Remove the oldest, until the rest fit."""
-        remove_abandoned_drafts(self._folder)
+        remove_abandoned_folders(self._folder)
         files = []
         with suppress(OSError):
             for path in self._folder.iterdir():

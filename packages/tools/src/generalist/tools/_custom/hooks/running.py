@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from types import ModuleType
 
 from generalist.core._internal import one_line
-from generalist.host.processes.environment import child_environment
+from generalist.host.environment import child_environment
 from generalist.host.processes.exchange import Exchange
 from generalist.host.processes.family import describe_exit
 from generalist.host.sandbox.sandbox import find_program

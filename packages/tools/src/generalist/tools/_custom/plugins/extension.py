@@ -6,7 +6,7 @@ from pathlib import Path
 
 from generalist.core import ConfigError, Extension, Notice, Tool
 from generalist.core._internal import JsonObject, Policy
-from generalist.host.processes.environment import child_environment
+from generalist.host.environment import child_environment
 from generalist.tools._custom.plugins.entry_points import GuardedExtension, entry_points, load
 from generalist.tools._custom.plugins.manifest import Grants, read_manifest
 from generalist.tools._custom.plugins.settings import PluginSettings

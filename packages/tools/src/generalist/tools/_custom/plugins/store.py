@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from generalist.core import ConfigError
-from generalist.core._internal import draft_folder
+from generalist.host.files import scratch_folder
 from generalist.tools._custom.plugins.manifest import (
     MANIFEST,
     Grants,
@@ -54,7 +54,7 @@ class PluginStore:
             raise ConfigError(f"{source} must be there, and under 200 MB. Build the module first.")
         self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        with draft_folder(self._folder) as scratch:
+        with scratch_folder(self._folder) as scratch:
             draft = scratch / "new"
             target = self._folder / manifest.name
             write_text(draft / MANIFEST, manifest.text)
@@ -73,7 +73,7 @@ class PluginStore:
     def remove(self, name: str) -> None:
         self._grants_file(name).unlink(missing_ok=True)
         self._cache(name).unlink(missing_ok=True)
-        with draft_folder(self._folder) as scratch:
+        with scratch_folder(self._folder) as scratch:
             (self._folder / name).rename(scratch / "old")
 
     def _grants_file(self, name: str) -> Path:

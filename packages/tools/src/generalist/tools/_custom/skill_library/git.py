@@ -16,7 +16,7 @@ from pathlib import Path
 
 from generalist.core import ConfigError, GeneralistError
 from generalist.core._internal import one_line
-from generalist.host.processes.environment import child_environment
+from generalist.host.environment import child_environment
 from generalist.tools._custom.skill_library.archives import LARGEST_TAR
 from generalist.tools._custom.skill_library.tree import MOST_BYTES, too_large
 

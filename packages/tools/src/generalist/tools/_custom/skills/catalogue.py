@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
 from generalist.core import ConfigError
+from generalist.host.trust import Trust
 from generalist.tools._custom.instruction_files import real_path
 from generalist.tools._custom.packs import installed_packs
 from generalist.tools._custom.skills.reading import (
@@ -16,7 +17,6 @@ from generalist.tools._custom.skills.reading import (
     read_skill_file,
     skill_files,
 )
-from generalist.tools._custom.skills.trust import Trust
 
 Origin: TypeAlias = Literal["profile", "project", "pack", "bundled"]
 _Stamp: TypeAlias = tuple[int, ...]

@@ -23,6 +23,7 @@ from generalist.core import (
     tool,
 )
 from generalist.core._internal import Settings, one_line
+from generalist.host.trust import Trust
 from generalist.tools._custom.instruction_files import NoticesOnce, no_such, slug
 from generalist.tools._custom.packs import installed_packs
 from generalist.tools._custom.skills.catalogue import (
@@ -39,7 +40,6 @@ from generalist.tools._custom.skills.prompting import (
     read_on,
 )
 from generalist.tools._custom.skills.reading import BUNDLED
-from generalist.tools._custom.skills.trust import Trust
 from generalist.tools._surroundings import Surroundings
 
 

@@ -13,7 +13,7 @@ from playwright.async_api import Browser, BrowserContext, BrowserType, Error, as
 
 from generalist.core import ToolError
 from generalist.core._internal import clip
-from generalist.host.processes.environment import child_environment
+from generalist.host.environment import child_environment
 from generalist.tools._remote.browser.proxy import GuardingProxy
 from generalist.tools._remote.browser.settings import BrowserSettings
 from generalist.tools._remote.browser.tabs import Outline, Tabs

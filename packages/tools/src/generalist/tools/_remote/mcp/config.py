@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from generalist.core import ConfigError
-from generalist.core._internal import JsonObject, decode, draft_folder
+from generalist.core._internal import JsonObject, decode
+from generalist.host.files import scratch_folder
 from generalist.tools._remote.mcp.definition import ServerDefinition, check_name, read_definition
 from generalist.tools._surroundings import Surroundings
 
@@ -97,7 +98,7 @@ class McpConfigFile:
 
 
 def _replace(target: Path, text: str) -> None:
-    with draft_folder(target.parent) as folder:
+    with scratch_folder(target.parent) as folder:
         draft = folder / target.name
         draft.touch(0o600)
         with draft.open("wb") as file:

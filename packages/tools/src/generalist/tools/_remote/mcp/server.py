@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 
 from generalist.core import Event, Host, Notice, ToolContext, ToolError
 from generalist.core._internal import JsonObject, clip
-from generalist.host.processes.environment import child_environment
+from generalist.host.environment import child_environment
 from generalist.tools._remote.mcp.definition import ServerDefinition
 from generalist.tools._remote.mcp.errors import NotDelivered, ServerError, SignInNeeded
 from generalist.tools._remote.mcp.sdk.stdio import ServerLog

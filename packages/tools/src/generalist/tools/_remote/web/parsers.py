@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from generalist.core import ToolError
-from generalist.host.processes.environment import child_environment
+from generalist.host.environment import child_environment
 from generalist.host.processes.family import PYTHON, Child, Family
 
 _MOST_AT_ONCE = 3

@@ -18,7 +18,7 @@ from mcp.types import jsonrpc_message_adapter
 
 from generalist.core import Redactor
 from generalist.core._internal import without_secrets
-from generalist.host.processes.environment import child_environment
+from generalist.host.environment import child_environment
 from generalist.host.processes.family import Child, Family, describe_exit
 from generalist.tools._remote.mcp.definition import ServerDefinition
 from generalist.tools._remote.mcp.errors import MOST_MESSAGE_BYTES, TOO_LARGE, ServerError

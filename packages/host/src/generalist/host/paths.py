@@ -1,4 +1,4 @@
-"""Using paths that the fenced side can change under us."""
+"""Using paths that a script or a cloned repository may have tampered with."""
 
 import os
 import shutil
@@ -8,6 +8,7 @@ from pathlib import Path
 
 
 def real(path: Path | str) -> Path:
+    """The path with its links followed. Unlike `Path.resolve`, it does not raise at a loop."""
     return Path(os.path.realpath(path))
 
 
@@ -21,7 +22,8 @@ def opened(path: Path, within: int | None = None) -> Iterator[int]:
     descriptor = os.open(path.anchor or ".", flags, dir_fd=within)
     try:
         for part in path.relative_to(path.anchor).parts:
-            descriptor, above = os.open(part, flags, dir_fd=descriptor), descriptor
+            above = descriptor
+            descriptor = os.open(part, flags, dir_fd=above)
             os.close(above)
         yield descriptor
     finally:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from generalist.core import ConfigError, ToolError
 from generalist.host.ledger import Ledger
-from generalist.tools._custom.instruction_files import real_path
+from generalist.host.paths import real
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,10 @@ class _Trusted:
 
 
 class Trust:
-    """Of exactly this project: not of those inside it. Every failure is a `ConfigError`."""
+    """Whether the user trusts the project at `root`, as recorded in the profile's `trust.json`.
+
+    Trust covers exactly that folder, and not projects inside it. Every failure is a `ConfigError`.
+    """
 
     def __init__(self, profile: Path, root: Path) -> None:
         self.path = profile / "trust.json"
@@ -30,10 +33,15 @@ class Trust:
 
     def set(self, given: bool) -> None:
         row = self._row()
+
+        def edit(rows: list[_Trusted]) -> list[_Trusted]:
+            others = [other for other in rows if other != row]
+            return [*others, row] if given else others
+
         try:
-            self._ledger.change(lambda rows: [r for r in rows if r != row] + [row] * given)
+            self._ledger.change(edit)
         except ToolError as error:
             raise ConfigError(str(error)) from None
 
     def _row(self) -> _Trusted:
-        return _Trusted(real_path(self._root).as_uri())
+        return _Trusted(real(self._root).as_uri())

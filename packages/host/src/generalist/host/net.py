@@ -1,0 +1,48 @@
+"""Whether an address is this machine, and which proxy to reach it through."""
+
+from ipaddress import IPv6Address, ip_address
+from urllib.parse import urlsplit
+
+
+def is_loopback(address: str, *, certain: bool = False) -> bool:
+    """Whether a URL, or a bare host with no port, means this machine. Nothing is looked up.
+
+    Names under `.localhost` count, and so does 0.0.0.0. Some resolvers send such names to DNS,
+    so a caller that would do without encryption passes `certain`, which leaves both out.
+    """
+    try:
+        host = (urlsplit(address).hostname or "") if "://" in address else address
+    except ValueError:
+        return False
+    host = host.lower().removeprefix("[").removesuffix("]")
+    try:
+        number = ip_address(host.rstrip("."))
+    except ValueError:
+        if certain:
+            return host == "localhost"
+        return host.rstrip(".").rpartition(".")[2] == "localhost"
+    if isinstance(number, IPv6Address) and number.ipv4_mapped:
+        number = number.ipv4_mapped
+    return number.is_loopback or (number.is_unspecified and not certain)
+
+
+def proxy_for(scheme: str, host: str, port: int | None = None) -> str | None:
+    """The URL of the proxy that the user has set for this host. Loopback never has one.
+
+    It can block on macOS, where it also asks the system's settings.
+    """
+    if is_loopback(host):
+        return None
+    import urllib.request  # It is slow to import, and a local model never needs it.
+
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(_netloc(host, port)):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _netloc(host: str, port: int | None) -> str:
+    if ":" in host and not host.startswith("["):
+        host = f"[{host}]"
+    return host if port is None else f"{host}:{port}"
