@@ -122,7 +122,7 @@ from generalist.core._protocol.intents import (
 from generalist.core._protocol.lines import as_edit_of, as_prompt
 from generalist.core._protocol.state import NumberedEvent, SessionState
 from generalist.core._session.clients import Connection
-from generalist.core._session.models import ModelSource
+from generalist.core._session.parts import ModelSource
 from generalist.core._session.session import Session
 from generalist.core._text.display import sanitise
 from generalist.core._text.secrets import Redactor

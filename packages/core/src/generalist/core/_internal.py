@@ -1,7 +1,5 @@
 """Names that the other packages of this workspace use. They are no promise to library users."""
 
-from generalist.core._commands.catalogue import command_table
-from generalist.core._commands.conversations import conversation_table
 from generalist.core._events import EventListener, TurnOutcome
 from generalist.core._extensions.lifecycle import delete_conversation
 from generalist.core._gate.gated_call import conversation_of
@@ -35,6 +33,8 @@ from generalist.core._model.thinking import ThinkSplitter
 from generalist.core._protocol.events import Question
 from generalist.core._protocol.intents import FileMatch
 from generalist.core._protocol.lines import kind_of
+from generalist.core._session.commands.catalogue import command_table
+from generalist.core._session.commands.conversations import conversation_table
 from generalist.core._text.decoding import Encoding, decode, detect_encoding
 from generalist.core._text.display import byte_size, one_line, reveal
 from generalist.core._text.model_text import Excerpt, clip, in_fence, well_formed

@@ -61,7 +61,8 @@ class _Reader:
 
     def read(self) -> Trace:
         for at, observation in enumerate(self._record):
-            self._at, taken = at, len(self._steps)
+            self._at = at
+            taken = len(self._steps)
             self._read_fact(observation.fact)
             if len(self._steps) == taken:
                 self._read_change()
@@ -94,7 +95,8 @@ class _Reader:
         return self._record[self._at + 1].state
 
     def _step(self, action: str, *arguments: Value, state: State | None = None) -> None:
-        self._last = state = state or self._now
+        state = state or self._now
+        self._last = state
         seen: dict[str, Value] = {
             "queue": self._terms.queue(state.queue),
             "history": self._terms.history(state.view),

@@ -85,7 +85,9 @@ def count_entries(journal: Path) -> int:
         *lines, tail = journal.read_bytes().split(b"\n")
     except FileNotFoundError:
         return 0
-    return len(lines) - 1 + bool(tail and _is_json(tail))
+    if tail and _is_json(tail):
+        lines.append(tail)
+    return len(lines) - 1  # The first line is the header.
 
 
 def _is_json(line: bytes) -> bool:

@@ -11,9 +11,9 @@ FAULTS = (
     ),
     Fault(
         "a follow-up that steers",
-        "generalist.core._session.dispatch",
-        '"steer" if in_turn and not follow_up else',
-        '"steer" if in_turn else',
+        "generalist.core._session.scheduler",
+        '"steer" if self._may_steer() and not follow_up else',
+        '"steer" if self._may_steer() else',
     ),
     Fault(
         "a steer in the middle of a round",
@@ -24,7 +24,7 @@ FAULTS = (
     ),
     Fault(
         "a queue served from the back",
-        "generalist.core._session.dispatch",
+        "generalist.core._session.scheduler",
         "sorted(self._queue.ready,",
         "sorted(self._queue.ready[::-1],",
     ),
@@ -43,7 +43,7 @@ FAULTS = (
     Fault(
         "a stale permission answer",
         "generalist.core._session.questions",
-        " and self._open[0].id == question_id",
+        " and self._open.id == question_id",
         "",
     ),
     Fault(
@@ -66,7 +66,7 @@ FAULTS = (
     ),
     Fault(
         "a prompt shown before it is on disk",
-        "generalist.core._session.outbox",
+        "generalist.core._session.clients",
         "if self._releasing or (journal and journal.behind):",
         "if self._releasing:",
     ),
@@ -78,8 +78,9 @@ FAULTS = (
     ),
     Fault(
         "a queue that stalls after a turn",
-        "generalist.core._session.worker",
-        "if not self._advance():\n",
-        "self._job = None\n        if task.cancelled() or not self._advance():\n",
+        "generalist.core._session.scheduler",
+        "        self._task = None\n        self._begin_next()\n",
+        "        self._task = None\n"
+        "        self._state.move_to(Phase.IDLE) if task.cancelled() else self._begin_next()\n",
     ),
 )

@@ -100,7 +100,7 @@ class Process:
 
     def look(self) -> None:
         # No event tells when one job follows another, so this alone is read from inside.
-        if (job := self.session._worker._job) and job is not self._job:
+        if (job := self.session._scheduler._task) and job is not self._job:
             self._job = job
             self.note(Picked())
         elif self.alive and (state := self._state()) != self._record[-1].state:

@@ -106,7 +106,8 @@ def _readings(word: str) -> list[str]:
 
 def _read(path: Path, name: str, redactor: Redactor, warnings: list[str]) -> str | Image:
     if path.is_dir():
-        return "\n".join(sorted(item.name + "/" * item.is_dir() for item in path.iterdir()))
+        names = (f"{item.name}/" if item.is_dir() else item.name for item in path.iterdir())
+        return "\n".join(sorted(names))
     if not path.is_file():
         raise ValueError("it is not an ordinary file")
     is_notebook = path.suffix.lower() == ".ipynb"

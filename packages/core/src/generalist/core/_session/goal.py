@@ -26,10 +26,20 @@ the whole goal is met. The goal:
 
 
 class Goal:
+    """The objective that the scheduler keeps starting turns for, until the model calls it complete.
+
+    The objective is stored in the conversation. Whether it is paused is not stored: a session
+    works that out when it opens the conversation.
+    """
+
     def __init__(self, conversation: Callable[[], Conversation], emit: EventListener) -> None:
         self._conversation = conversation
         self._emit = emit
-        self.paused = False
+        self._paused = False
+
+    @property
+    def paused(self) -> bool:
+        return self._paused
 
     @property
     def objective(self) -> str:
@@ -43,7 +53,7 @@ class Goal:
     def instructions(self) -> str:
         return _INSTRUCTIONS.format(objective=self.objective) if self.objective else ""
 
-    def controls(self) -> tuple[Tool, ...]:
+    def tools(self) -> tuple[Tool, ...]:
         """The tool for a turn that starts now, which can end this goal and no later one."""
         objective = self.objective
 
@@ -59,16 +69,20 @@ class Goal:
     def set(self, objective: str) -> None:
         if objective != self.objective:
             self._conversation().add(GoalSet(objective))
-        self.paused = False
+        self._paused = False
         self._emit(StatusChanged())
+
+    def open_as(self, *, paused: bool) -> None:
+        """Set how the goal of a conversation that was just opened begins, without a notice."""
+        self._paused = paused
 
     def pause(self) -> None:
         if self.active:
-            self.paused = True
+            self._paused = True
             self._emit(Notice(PAUSED))
             self._emit(StatusChanged())
 
     def resume(self) -> None:
         if self.paused:
-            self.paused = False
+            self._paused = False
             self._emit(StatusChanged())

@@ -138,14 +138,14 @@ class Queue:
             self.announce()
             self.explain_pause()
 
-    def inherit(self) -> None:
+    def pause_inherited(self) -> None:
         """Pause what the conversation that was just opened had been left with."""
         self._paused = {item.id for item in self.items}
 
     def take_along(self, items: Iterable[QueueItem]) -> None:
         """Put the items of the conversation that was just left behind those of the new one."""
         paused = self._paused
-        self.inherit()
+        self.pause_inherited()
         conversation = self._conversation()
         for item in items:
             new_id = max(item.id, conversation.next_queue_id)

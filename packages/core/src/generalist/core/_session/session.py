@@ -1,4 +1,4 @@
-"""The controller: front ends send it intents and draw its events, and hold no rule themselves."""
+"""The controller. Front ends send it intents and draw its events, and hold no rule themselves."""
 
 import asyncio
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -7,8 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from generalist.core._commands.catalogue import offered_table
-from generalist.core._commands.completion import complete
 from generalist.core._errors import StorageError
 from generalist.core._events import EventListener, Notice, TurnEnded, UsageReported
 from generalist.core._extensions.toolset import Toolset
@@ -24,26 +22,31 @@ from generalist.core._protocol.events import DraftRestored, Status, TableShown
 from generalist.core._protocol.intents import Completion, Intent, Query
 from generalist.core._protocol.lines import as_prompt
 from generalist.core._protocol.state import NumberedEvent, SessionState
-from generalist.core._session.call_hooks import SessionHooks
 from generalist.core._session.clients import Clients, Connection
-from generalist.core._session.controls import Controls
-from generalist.core._session.dispatch import Dispatcher
-from generalist.core._session.files import FileSearch
+from generalist.core._session.commands.catalogue import offered_table
+from generalist.core._session.commands.command import complete
+from generalist.core._session.extensions import SessionHooks
+from generalist.core._session.file_search import FileSearch
 from generalist.core._session.goal import PAUSED
-from generalist.core._session.models import ModelSource
+from generalist.core._session.parts import ModelSource, SessionParts
 from generalist.core._session.queue import Queue
-from generalist.core._session.worker import Worker
+from generalist.core._session.run_state import Phase
+from generalist.core._session.scheduler import Scheduler
 from generalist.core._text.model_text import well_formed
 from generalist.core._tools.tool import StatefulTool, Tool, ToolSpec
 
 
 class Session:
-    """Owns an agent's queue, goal, questions and commands. Closing it closes all it was given.
+    """An agent with all that a person needs around it: a queue, a goal, questions and commands.
 
-    It works on `resumed`, or else on what the agent's conversation holds. An event that tells of
-    a change is sent only once that change is on disk. Of the `user_tools`, `bash` runs
-    `!commands`, and `glob` and `grep` search files. With a `toolset`, the agent's tools follow it.
-    With `checkpoints`, `/undo` takes back changes to files as well as the conversation.
+    A session has one owner and any number of clients. The owner makes it, calls `start` or `run`,
+    and closes it, which closes all that it was given. A client, such as a front end, calls `attach`
+    and from then on exchanges only plain data with it. An event that tells of a change is sent only
+    once that change is on disk.
+
+    It works on `resumed`, or else on what the agent's conversation holds. Of the `user_tools`,
+    `bash` runs `!commands`, and `glob` and `grep` search files. With a `toolset`, the agent's tools
+    follow it. With `checkpoints`, `/undo` takes back changes to files as well as the conversation.
     """
 
     def __init__(
@@ -63,85 +66,90 @@ class Session:
         self._resumed = resumed
         self._user_tools = {tool.spec.name: tool for tool in user_tools}
         self._toolset = toolset or Toolset()
-        self._controls = Controls(
+        self._early_warnings: list[str] = []
+        self._starting_up = asyncio.Lock()
+        parts = SessionParts(
             agent,
-            archive,
-            models,
-            self._user_tools,
-            cwd or Path.cwd(),
-            self._wake,
-            lambda event: self._clients.deliver(event),
-            self._toolset,
-            checkpoints,
+            archive=archive,
+            models=models,
+            user_tools=self._user_tools,
+            cwd=cwd or Path.cwd(),
+            toolset=self._toolset,
+            checkpoints=checkpoints,
+            wake=lambda: self._scheduler.wake(),
+            deliver=lambda event: self._clients.deliver(event),
         )
+        self._parts = parts
+        self._emit = parts.emit
+        self._scheduler: Scheduler = Scheduler(parts)
         if toolset:
             agent.tools = toolset.offered()
-            agent.adviser = self._controls.lifecycle
-        hooks = SessionHooks(
-            agent, self._toolset, self._controls.lifecycle, self._controls.snapshots
-        )
+            agent.adviser = parts.lifecycle
+        hooks = SessionHooks(agent, self._toolset, parts.lifecycle, parts.checkpoints)
         agent.gate = agent.gate.with_hooks(hooks)
-        self._dispatcher = Dispatcher(self._controls)
-        self._worker: Worker = self._dispatcher.worker
-        self._emit = self._controls.emit
-        self._early_warnings: list[str] = []
-        self._started = False
-        self._starting = asyncio.Lock()
         if resumed:
             agent.conversation = Conversation(resumed.entries, resumed.journal)
-            self._controls.adopt(resumed)
+            parts.conversations.adopt(resumed)
         elif archive:
-            agent.conversation = self._controls.shelf.new(agent.conversation.snapshot())
-        self.queue.inherit()
-        state = SessionState(
-            self.status,
+            agent.conversation = parts.conversations.new(agent.conversation.snapshot())
+        self.queue.pause_inherited()
+        # Counting tokens would ask the extensions for their text, so it waits for a client.
+        first_state = SessionState(
+            self._status_with(context_tokens=0),
             messages=list(agent.conversation.messages),
             queue=self.queue.items,
             paused=frozenset(item.id for item in self.queue.paused),
         )
-        self._clients: Clients = Clients(_Door(self, self._emit), state, lambda: self.status)
+        handler = _SessionIntents(self, self._emit)
+        self._clients: Clients = Clients(handler, first_state, lambda: self.status)
 
     @property
     def queue(self) -> Queue:
-        return self._controls.queue
+        return self._parts.queue
 
     @property
     def files(self) -> FileSearch:
-        return self._controls.files
+        return self._parts.files
 
     @property
     def commands(self) -> TableShown:
         """What `/help` lists."""
-        return offered_table(self._controls)
+        return offered_table(self._parts)
 
     @property
     def failed_prompt(self) -> str:
         """The prompt of the latest turn, if that did not reach an answer, as a line to submit."""
-        return as_prompt(self._controls.turns.failed_prompt)
+        return as_prompt(self._parts.turns.failed_prompt)
 
     @property
     def status(self) -> Status:
+        """How the session stands at this moment. Clients have it in their state."""
         agent = self._agent
-        goal = self._controls.goal
+        system = Guidance(sections=self._parts.lifecycle.instructions).system(agent)
+        specs = [tool.spec for tool in agent.tools]
+        return self._status_with(context_tokens=agent.conversation.tokens(overhead(system, specs)))
+
+    def _status_with(self, *, context_tokens: int) -> Status:
+        agent = self._agent
+        goal = self._parts.goal
         specs = [tool.spec for tool in agent.tools]
         bridges = sum(len(spec.bridges) for spec in specs)
         remembered = agent.gate.permissions
-        system = Guidance(sections=self._controls.lifecycle.instructions).system(agent)
+        decisions = len(remembered.by_name) + sum(remembered.exact_input_counts.values())
         return Status(
             provider=agent.provider.name,
             model=agent.provider.model,
             policy=agent.gate.policy,
-            busy=self._worker.busy,
+            busy=self._scheduler.busy,
             goal=goal.objective,
             goal_paused=bool(goal.objective) and goal.paused,
-            context_tokens=agent.conversation.tokens(overhead(system, specs)),
+            context_tokens=context_tokens,
             context_window=agent.context.window,
             code_mode=bool(bridges),
             tool_count=bridges or len(specs),
-            remembered_decisions=len(remembered.by_name)
-            + sum(remembered.exact_input_counts.values()),
-            conversation_id=self._controls.shelf.id,
-            cwd=self._controls.cwd,
+            remembered_decisions=decisions,
+            conversation_id=self._parts.conversations.id,
+            cwd=self._parts.cwd,
             failed_prompt=self.failed_prompt,
         )
 
@@ -167,9 +175,7 @@ class Session:
     @property
     def attachment_room(self) -> int:
         """How many characters the files that are attached to one prompt may take."""
-        context = self._agent.context
-        # At four characters a token, this is half of what is allowed before compaction.
-        return min(context.soft_cap, context.window) * 2
+        return self._parts.turns.attachment_room
 
     def mask(self, text: str) -> str:
         """The text without the secrets that this session knows of."""
@@ -180,7 +186,7 @@ class Session:
         await self._agent.conversation.saved()
 
     def clear_goal(self) -> None:
-        self._controls.goal.set("")
+        self._parts.goal.set("")
 
     def cost_of(self, report: UsageReported) -> float | None:
         """The estimated price of a request in dollars, if one is known."""
@@ -197,8 +203,7 @@ class Session:
 
         There is then no `!command`, and no `@` names a file, since neither passes the gate.
         """
-        self._controls.only_commands = frozenset(commands)
-        self._controls.turns.acts_for_owner = False
+        self._parts.state.allowed_commands = frozenset(commands)
 
     def start(self, *, attended: bool = True, pause_goal: bool = False) -> None:
         """Announce the conversation, and take up its goal. A queue that it had is paused.
@@ -207,42 +212,44 @@ class Session:
         Otherwise the gate keeps its handler, and commands take their questions as cancelled.
         With `pause_goal`, a goal waits for the next prompt. A second call does nothing.
         """
-        if self._started:
+        if self._has_started:
             return
-        self._controls.goal.paused |= pause_goal
+        if pause_goal:
+            self._parts.goal.open_as(paused=True)
         if attended:
-            self._controls.ask.attended = True
-            self._agent.gate = self._agent.gate.with_handler(self._controls.ask.permit)
-        self._started = True
-        self._controls.shelf.announce(self._resumed)
+            self._parts.questions.attend()
+            self._agent.gate = self._agent.gate.with_handler(self._parts.questions.permit)
+        self._parts.state.move_to(Phase.STARTING_UP)
+        self._parts.conversations.announce(self._resumed)
         for text in self._early_warnings:
             self.warn(text)
-        if self._controls.goal.active and not self.queue.items:
+        if self._parts.goal.active and not self.queue.items:
             self._emit(Notice("Taking up the goal that this conversation was left with."))
         elif self.status.goal_paused:
             self._emit(Notice(PAUSED))
-        self._worker.wake()
+        self._scheduler.start()
 
     def submit(self, line: str, *, follow_up: bool = False) -> None:
         """Take a prompt, a `/command` or a `!command`, and run it now or queue it.
 
         During a turn a prompt steers it, unless it is a `follow_up`.
         """
-        if not self._started:
+        if not self._has_started:
             raise RuntimeError("Call start() first, or use run() for a single turn.")
         if line.strip():
-            self._controls.turns.keep_as_typed(well_formed(line), self._controls.clean(line))
-            self._dispatcher.submit(self._controls.clean(line), follow_up=follow_up)
+            masked = self._parts.clean(line)
+            self._parts.shell.keep_as_typed(well_formed(line), masked)
+            self._scheduler.submit(masked, follow_up=follow_up)
 
     async def submit_durably(self, line: str) -> None:
         """As `submit`, but by way of the queue, and it returns once the line is on disk.
 
         If that raises `StorageError`, the line still runs.
         """
-        if not self._started:
+        if not self._has_started:
             raise RuntimeError("Call start() first.")
         if line.strip():
-            self._dispatcher.submit(self._controls.clean(line), follow_up=False, queued=True)
+            self._scheduler.submit(self._parts.clean(line), follow_up=False, queued=True)
         await self._agent.conversation.saved()
 
     async def run(self, prompt: str, *, piped: str = "") -> TurnEnded:
@@ -251,20 +258,20 @@ class Session:
         Nothing is read as a command. `piped` follows the prompt, and no `@` in it names a file.
         Raises as `Agent.run` does.
         """
-        if self._started:
+        if self._has_started:
             raise RuntimeError("This session has been started, so use submit().")
-        prompt = self._controls.clean(prompt)
-        piped = self._controls.clean(piped)
-        self._controls.goal.paused = True
-        self._controls.shelf.mention_copy(self._resumed)
+        prompt = self._parts.clean(prompt)
+        piped = self._parts.clean(piped)
+        self._parts.goal.open_as(paused=True)
+        self._parts.conversations.mention_copy(self._resumed)
         self._resumed = None
         try:
             await self._start_up()
-            message = await self._controls.turns.compose(prompt)
+            message = await self._parts.turns.compose(prompt)
             message = replace(message, text="\n\n".join(filter(None, [prompt, piped])))
-            return await self._controls.turns.take(message, steerable=False)
+            return await self._parts.turns.take(message, steerable=False)
         finally:
-            await self._controls.outbox.drain()
+            await self._parts.outbox.drain()
 
     async def tools(self) -> Sequence[ToolSpec]:
         """All that `call` can run: what the model is offered, and what its scripts can call."""
@@ -277,28 +284,28 @@ class Session:
         the calls that it makes.
         """
         try:
-            return await self._controls.turns.call(await self._callable(), name, arguments, id)
+            return await self._parts.turns.call(await self._callable(), name, arguments, id)
         finally:
-            await self._controls.outbox.drain()
+            await self._parts.outbox.drain()
 
     def interrupt(self) -> None:
         """Stop the running turn or command, and pause the goal and the queue."""
-        self._dispatcher.interrupt()
+        self._scheduler.interrupt()
 
     def warn(self, text: str) -> None:
         """Tell the user of something that happened outside the session, once it has started."""
-        if self._started:
+        if self._has_started:
             self._emit(Notice(text, "warning"))
         else:
             self._early_warnings.append(text)
 
     def answer(self, question_id: int, answer: str | None) -> None:
         """Answer the open question. A late answer changes nothing."""
-        self._controls.ask.answer(question_id, answer)
+        self._parts.questions.answer(question_id, answer)
 
     async def complete(self, text: str) -> Sequence[Completion]:
         """Ways to go on from `text`, the input up to the cursor: commands, names and `@` paths."""
-        return await complete(self._controls, self._dispatcher.commands, text)
+        return await complete(self._parts, self._scheduler.commands, text)
 
     async def input_history(self) -> Sequence[str]:
         """What was given to `remember_input` in this scope, oldest first."""
@@ -308,34 +315,34 @@ class Session:
 
     def remember_input(self, line: str) -> None:
         if self._archive and (journal := self._agent.conversation.journal) and line.strip():
-            self._archive.remember_input(self._controls.clean(line), journal.id)
+            self._archive.remember_input(self._parts.clean(line), journal.id)
 
     async def settled(self) -> None:
         """Wait until nothing is running, and nothing more will run without the user."""
-        await self._worker.settled()
-        await self._controls.outbox.drain()
+        await self._scheduler.settled()
+        await self._parts.outbox.drain()
 
     async def aclose(self) -> None:
         """Interrupt any work. The queue and goal stay in the journal for the next start."""
-        self._worker.stop()
+        self._scheduler.close()
         async with AsyncExitStack() as closing:
             closing.callback(self._clients.close)
             for tool in self._user_tools.values():
                 if isinstance(tool, StatefulTool):
                     closing.push_async_callback(tool.aclose)
-            closing.push_async_callback(self._controls.snapshots.aclose)
+            closing.push_async_callback(self._parts.checkpoints.aclose)
             closing.push_async_callback(self._toolset.aclose)
             closing.push_async_callback(self._agent.aclose)
-            closing.push_async_callback(self._controls.shelf.aclose)
+            closing.push_async_callback(self._parts.conversations.aclose)
             await self.settled()
 
-    def _wake(self) -> None:
-        if self._started:
-            self._worker.wake()
+    @property
+    def _has_started(self) -> bool:
+        return self._parts.state.phase is not Phase.NOT_STARTED
 
     async def _start_up(self) -> None:
-        async with self._starting:
-            if startup := self._controls.hosting.startup():
+        async with self._starting_up:
+            if startup := self._parts.host.startup():
                 await startup
 
     async def _callable(self) -> Sequence[Tool]:
@@ -350,8 +357,8 @@ class Session:
         await self.aclose()
 
 
-class _Door:
-    """Turns each intent and query of a client into a call on the session."""
+class _SessionIntents:
+    """TurnRunner each intent and query of a client into a call on the session."""
 
     def __init__(self, session: Session, emit: EventListener) -> None:
         self._session = session

@@ -8,172 +8,152 @@ from functools import partial
 from pathlib import Path
 
 from generalist.core._budget import Spending
-from generalist.core._errors import CommandError
 from generalist.core._events import (
     EventListener,
     Notice,
-    PromptCommitted,
     TurnEnded,
 )
 from generalist.core._extensions.lifecycle import Lifecycle
-from generalist.core._gate.gated_call import GatedCall
 from generalist.core._log.entries import ModelChosen
 from generalist.core._loop.agent import Agent
 from generalist.core._loop.guidance import Guidance
 from generalist.core._loop.toolbox import Toolbox
-from generalist.core._messages import Attachment, JsonObject, ToolCall, ToolResult, UserMessage
+from generalist.core._messages import (
+    AssistantMessage,
+    JsonObject,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+)
 from generalist.core._model.fenced import FencedProvider
-from generalist.core._protocol.lines import kind_of, prompt_text
+from generalist.core._protocol.lines import prompt_text
 from generalist.core._session.attachments import attach
+from generalist.core._session.checkpoints import CheckpointRecorder
 from generalist.core._session.goal import Goal
-from generalist.core._session.policies import Policies
+from generalist.core._session.policies import PolicySwitcher
 from generalist.core._session.queue import Queue
-from generalist.core._session.snapshots import Snapshots
+from generalist.core._session.run_state import RunState
 from generalist.core._text.model_text import today
 from generalist.core._tools.tool import Tool
 
-_SHELL_SECONDS = 3_600
 _STATE_LOST = "The program was restarted. Variables and processes from earlier calls are gone."
 
 
-class Turns:
+class TurnRunner:
+    """Runs the agent's turns for a session, with all that the session adds to a bare turn.
+
+    That is the files that a prompt names, notes for the model, steers from the queue, the goal,
+    a checkpoint for undo and the extensions' hooks. A turn that ends without an answer pauses
+    the goal and the queue.
+    """
+
     def __init__(
         self,
         agent: Agent,
+        state: RunState,
         goal: Goal,
         queue: Queue,
-        policies: Policies,
-        snapshots: Snapshots,
+        policies: PolicySwitcher,
+        checkpoints: CheckpointRecorder,
         lifecycle: Lifecycle,
         cwd: Path,
-        shell: Tool | None,
         emit: EventListener,
     ) -> None:
         self._agent = agent
+        self._state = state
         self._goal = goal
-        self._cwd = cwd
-        self._shell = shell
-        self._emit = emit
         self._queue = queue
         self._policies = policies
-        self._snapshots = snapshots
+        self._checkpoints = checkpoints
         self._lifecycle = lifecycle
-        self._typed: dict[str, set[str]] = {}
-        self.failed_prompt = ""
-        self.acts_for_owner = True
-        self.tools_were_reset = False
-        self.running = False
+        self._cwd = cwd
+        self._emit = emit
+        self._failed_prompt = ""
+
+    @property
+    def failed_prompt(self) -> str:
+        """The user's latest prompt, if its turn did not reach an answer."""
+        return self._failed_prompt
+
+    @property
+    def attachment_room(self) -> int:
+        """How many characters the files that are attached to one prompt may take."""
+        context = self._agent.context
+        # At four characters a token, this is half of what is allowed before compaction.
+        return min(context.soft_cap, context.window) * 2
 
     async def compose(self, line: str, queue_id: int | None = None) -> UserMessage:
         """A prompt, with the files that it names."""
         await self._agent.gate.secret_guard.catch_up(line)
         redactor = self._agent.gate.redactor()
         message = UserMessage(redactor.mask(prompt_text(line)), queue_id=queue_id)
-        if "@" not in line or not self.acts_for_owner:
+        if "@" not in line or not self._state.acts_for_owner:
             return message
-        # At four characters a token, files may take half of what is allowed before compaction.
-        room = min(self._agent.context.soft_cap, self._agent.context.window) * 2
+        room = self.attachment_room
         files, images, warnings = await asyncio.to_thread(attach, line, self._cwd, room, redactor)
         for warning in warnings:
             self._emit(Notice(warning, "warning"))
         return replace(message, attachments=files, images=images)
 
     async def take(self, prompt: UserMessage | None, *, steerable: bool = True) -> TurnEnded:
-        """Run a turn. Any ending but an answer pauses the goal and the queue."""
+        """Run a turn. With no `prompt`, it carries on from where the last one stopped."""
         self.note_model()
         self._add_host_notes()
         guidance = Guidance(
             self._goal.instructions,
-            self._goal.controls(),
+            self._goal.tools(),
             sections=self._lifecycle.instructions,
             notes=partial(self._lifecycle.turn_started, prompt),
         )
         if steerable:
             guidance = replace(guidance, steers=self._steers)
+        first_message = len(self._agent.conversation.messages)
+        end: TurnEnded | None = None
         answered = False
-        self.running = True
-        first = len(self._agent.conversation.messages)
-        ended: TurnEnded | None = None
         try:
-            async with self._snapshots.around(prompt):
-                try:
-                    end = await self._agent.run(prompt, self._emit, guidance=guidance)
-                finally:
-                    ended = self._agent.last_end
-                    if ended and steerable:
-                        self._tell_queue(ended)
-            answered = end.outcome == "done"
-            return end
+            with self._state.taking_turn():
+                async with self._checkpoints.around(prompt):
+                    try:
+                        returned = await self._agent.run(prompt, self._emit, guidance=guidance)
+                    finally:
+                        # The agent says how a turn ended even when it raises or is cancelled.
+                        end = self._agent.last_end
+                        if end and steerable:
+                            self._tell_queue(end)
+            answered = returned.outcome == "done"
+            return returned
         finally:
-            self.running = False
-            if answered or (prompt and prompt.author == "user"):
-                self.failed_prompt = prompt.text if prompt and not answered else ""
-            if not answered:
-                self._goal.pause()
-            if ended:
-                await self._lifecycle.turn_ended(ended, self._agent.conversation.messages[first:])
+            self._note_ending(prompt, answered=answered)
+            if end:
+                messages = self._agent.conversation.messages[first_message:]
+                await self._lifecycle.turn_ended(end, messages)
 
-    def keep_as_typed(self, line: str, masked: str) -> None:
-        """A `!command` is stored and shown `masked`, and has to run as it was typed."""
-        if masked != line and kind_of(line) == "shell":
-            self._typed.setdefault(_command_in(masked), set()).add(_command_in(line))
-
-    def _as_typed(self, command: str) -> str:
-        typed = self._typed.get(command, {command})
-        waiting = (item.text for item in self._queue.items if kind_of(item.text) == "shell")
-        if command not in map(_command_in, waiting):
-            self._typed.pop(command, None)
-        if len(typed) > 1:
-            raise CommandError(
-                "Two queued commands differed only in a secret. Type this one again."
-            )
-        return next(iter(typed))
+    def _note_ending(self, prompt: UserMessage | None, *, answered: bool) -> None:
+        if answered:
+            self._failed_prompt = ""
+            return
+        if prompt and prompt.author == "user":
+            self._failed_prompt = prompt.text
+        self._goal.pause()
 
     def _tell_queue(self, end: TurnEnded) -> None:
-        """This cannot wait for hooks and snapshots, or it would pause the user's reaction too."""
+        """This cannot wait for hooks and checkpoints, or it would also pause what is typed next."""
         if end.outcome == "done":
             self._queue.explain_pause()  # The answer may have pushed the last notice out of sight.
         elif end.outcome != "interrupted":  # The interrupt itself has paused what came before it.
             self._queue.pause()
 
-    async def run_shell(self, line: str) -> None:
-        """Run the user's own command, unasked, and add its output without starting a turn."""
-        if self._shell is None or not self.acts_for_owner:
-            raise CommandError("This session has no shell.")
-        command = _command_in(line)
-        typed = self._as_typed(command)
-        arguments = {"command": command, "timeout": _SHELL_SECONDS}
-        shown = ToolCall(f"user_{uuid.uuid4().hex[:12]}", self._shell.spec.name, arguments)
-        call = replace(shown, arguments=arguments | {"command": typed})
-
-        message: UserMessage | None = None
-
-        def record(call: ToolCall, result: ToolResult) -> ToolResult:
-            nonlocal message
-            output = Attachment("output", command, result.text)
-            message = UserMessage(f"!{command}", attachments=(output,))
-            self._snapshots.tell_model()
-            self._agent.conversation.add(message)
-            return result
-
-        gate = self._agent.gate.without_questions()
-        limit = self._agent.context.result_limit
-        gated = GatedCall(gate, call, self._emit, result_limit=limit, record=record, shown_as=shown)
-        try:
-            await gated.run(self._shell)
-        finally:
-            if message:
-                self._emit(PromptCommitted(message))
-
     async def call(
         self, tools: Sequence[Tool], name: str, arguments: JsonObject, id: str
     ) -> ToolResult:
+        """Run one tool through the gate, outside the conversation."""
         agent = self._agent
         call = ToolCall(id or f"call_{uuid.uuid4().hex[:12]}", name, arguments)
         toolbox = Toolbox(tools, (), Spending(agent.budget, agent.price), None)
         return await toolbox.answer(call, "end", agent.gate, self._emit, agent.context.result_limit)
 
     def note_model(self) -> ModelChosen:
+        """Log which model is in use, if that has changed."""
         provider = self._agent.provider
         fenced = isinstance(provider, FencedProvider)
         model = ModelChosen(provider.name, provider.model, "fenced" if fenced else "native")
@@ -183,11 +163,12 @@ class Turns:
 
     def _add_host_notes(self) -> None:
         conversation = self._agent.conversation
-        self._snapshots.tell_model()
+        self._checkpoints.tell_model()
         view = conversation.view()
-        if self.tools_were_reset and any(getattr(message, "calls", ()) for message in view):
+        has_calls = any(isinstance(each, AssistantMessage) and each.calls for each in view)
+        if self._state.tools_were_reset and has_calls:
             conversation.add(UserMessage(_STATE_LOST, "host"))
-        self.tools_were_reset = False
+        self._state.tools_were_reset = False
         date = UserMessage(today(), "host")
         if date not in view:
             conversation.add(date)
@@ -200,7 +181,3 @@ class Turns:
             # The user may have changed the queue while files were being read.
             if steers == [item for item in self._queue.ready if item.mode == "steer"]:
                 return messages
-
-
-def _command_in(line: str) -> str:
-    return line.strip().removeprefix("!").strip()

@@ -11,7 +11,9 @@ from generalist.core._protocol.events import TableShown
 _COLUMNS = ("Model", "Attempts", "Unreported", "Input", "Output", "Cache reads", "Cache writes")
 
 
-class UsageLedger:
+class UsageTotals:
+    """Counts each model's requests and tokens from the events, for `/usage` and `/cost`."""
+
     def __init__(self) -> None:
         self._models: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._reports: list[UsageReported] = []
@@ -80,4 +82,5 @@ def _total(prices: Sequence[float | None]) -> str:
     known = [dollars for dollars in prices if dollars is not None]
     if not known:
         return "unknown"
-    return f"${sum(known):,.4f}" + " and some unknown" * (len(known) < len(prices))
+    total = f"${sum(known):,.4f}"
+    return f"{total} and some unknown" if len(known) < len(prices) else total

@@ -4,22 +4,21 @@ from collections.abc import Sequence
 from contextlib import aclosing
 from typing import get_args
 
-from generalist.core._commands.command import Answer, Command
 from generalist.core._errors import CommandError
 from generalist.core._model.provider import Effort
 from generalist.core._protocol.events import Option, StatusChanged, TableShown
-from generalist.core._session.controls import Controls
-from generalist.core._session.models import ModelSource
+from generalist.core._session.commands.command import Command, CommandResult
+from generalist.core._session.parts import ModelSource, SessionParts
 
 _OTHER = "other"
 _REPORTED = "reported"
 _EFFORTS: dict[str, Effort | None] = {"default": None, **{name: name for name in get_args(Effort)}}
 
 
-async def _model(controls: Controls, argument: str) -> Answer:
-    source = _source(controls)
-    agent = controls.agent
-    words = (argument or await _pick_model(controls, source) or "").split()
+async def _model(parts: SessionParts, argument: str) -> CommandResult:
+    source = _source(parts)
+    agent = parts.agent
+    words = (argument or await _pick_model(parts, source) or "").split()
     if not words:
         return f"Still using {agent.provider.model} on {agent.provider.name}."
     if len(words) > 2:
@@ -29,63 +28,63 @@ async def _model(controls: Controls, argument: str) -> Answer:
     model = source.open(words[0], "".join(words[1:]) or None)
     old = agent.provider
     agent.use(model)
-    fenced = controls.turns.note_model().tool_format == "fenced"
-    controls.emit(StatusChanged())
+    fenced = parts.turns.note_model().tool_format == "fenced"
+    parts.emit(StatusChanged())
     await old.aclose()
     how = ", with the fenced tool format" if fenced else ""
     return f"Now using {model.provider.model} on {model.provider.name}{how}."
 
 
-async def _pick_model(controls: Controls, source: ModelSource) -> str | None:
-    provider = controls.agent.provider
+async def _pick_model(parts: SessionParts, source: ModelSource) -> str | None:
+    provider = parts.agent.provider
     current = f"{provider.name} {provider.model}"
     others = [pair for pair in map(" ".join, source.suggestions()) if pair != current]
     options = [Option(current, f"{current} (in use)"), *(Option(pair, pair) for pair in others)]
-    if controls.agent.model.list_models:
+    if parts.agent.model.list_models:
         options.append(Option(_REPORTED, f"All that {provider.name} reports…"))
-    choice = await controls.ask.choose("Model", [*options, Option(_OTHER, "Another model…")])
+    choice = await parts.questions.choose("Model", [*options, Option(_OTHER, "Another model…")])
     if choice == _REPORTED:
-        names = await _reported(controls, provider.name)
+        names = await _reported(parts, provider.name)
         options = [Option(f"{provider.name} {name}", name) for name in names]
-        choice = await controls.ask.choose(f"Models on {provider.name}", options)
+        choice = await parts.questions.choose(f"Models on {provider.name}", options)
     if choice == _OTHER:
-        return await controls.ask.text("Provider and model id", f"{provider.name} ")
+        return await parts.questions.text("Provider and model id", f"{provider.name} ")
     return None if choice == current else choice
 
 
-async def _list_models(controls: Controls, provider: str) -> Answer:
-    provider = provider.lower() or controls.agent.provider.name
-    rows = tuple((name,) for name in await _reported(controls, provider))
+async def _list_models(parts: SessionParts, provider: str) -> CommandResult:
+    provider = provider.lower() or parts.agent.provider.name
+    rows = tuple((name,) for name in await _reported(parts, provider))
     return TableShown(
         f"Models on {provider}", ("Model",), rows, f"/model {provider} MODEL switches."
     )
 
 
-async def _reported(controls: Controls, provider: str) -> Sequence[str]:
-    current = controls.agent.provider
-    model = _source(controls).open(provider, current.model if provider == current.name else None)
+async def _reported(parts: SessionParts, provider: str) -> Sequence[str]:
+    current = parts.agent.provider
+    model = _source(parts).open(provider, current.model if provider == current.name else None)
     async with aclosing(model.provider):
         if not (model.list_models and (names := await model.list_models())):
             raise CommandError(f"{provider} reports no models. Name one: /model {provider} MODEL")
     return names
 
 
-async def _model_names(controls: Controls) -> list[tuple[str, str]]:
-    return [(" ".join(pair), "") for pair in _source(controls).suggestions()]
+async def _model_names(parts: SessionParts) -> list[tuple[str, str]]:
+    return [(" ".join(pair), "") for pair in _source(parts).suggestions()]
 
 
-async def _provider_names(controls: Controls) -> list[tuple[str, str]]:
-    return [(name, "") for name in _source(controls).providers()]
+async def _provider_names(parts: SessionParts) -> list[tuple[str, str]]:
+    return [(name, "") for name in _source(parts).providers()]
 
 
-def _source(controls: Controls) -> ModelSource:
-    if controls.models is None:
+def _source(parts: SessionParts) -> ModelSource:
+    if parts.models is None:
         raise CommandError("This session cannot change its model.")
-    return controls.models
+    return parts.models
 
 
-async def _effort(controls: Controls, level: str) -> Answer:
-    agent = controls.agent
+async def _effort(parts: SessionParts, level: str) -> CommandResult:
+    agent = parts.agent
     choices = ", ".join(_EFFORTS)
     if level and level.lower() not in _EFFORTS:
         raise CommandError(f"There is no effort {level[:40]}. Choose one of {choices}.")
@@ -95,7 +94,7 @@ async def _effort(controls: Controls, level: str) -> Answer:
     return now if level else f"{now} /effort takes {choices}."
 
 
-async def _effort_names(controls: Controls) -> list[tuple[str, str]]:
+async def _effort_names(parts: SessionParts) -> list[tuple[str, str]]:
     return [(name, "") for name in _EFFORTS]
 
 

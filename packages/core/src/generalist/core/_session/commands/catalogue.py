@@ -4,23 +4,22 @@ import difflib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from generalist.core._commands import (
-    choosing,
-    conversations,
-    copying,
-    fencing,
-    inspecting,
-    queueing,
-    steering,
-    undoing,
-    viewing,
-)
-from generalist.core._commands.command import Answer, Command
 from generalist.core._errors import CommandError, GeneralistError, StorageError
 from generalist.core._extensions.extension import Extension, SlashCommand
 from generalist.core._messages import UserMessage
 from generalist.core._protocol.events import ExitRequested, TableShown
-from generalist.core._session.controls import Controls
+from generalist.core._session.commands import (
+    conversations,
+    goal,
+    models,
+    policy,
+    queue,
+    screen,
+    status,
+    undo,
+)
+from generalist.core._session.commands.command import Command, CommandResult
+from generalist.core._session.parts import SessionParts
 
 _NOTE = "@path attaches a file. !command shares a command's output. /hotkeys lists the keys."
 _ALIASES = {
@@ -38,9 +37,9 @@ def command_table(topic: str = "", extensions: Iterable[Extension] = ()) -> Tabl
     return _table(topic, commands_with(extensions), _NOTE)
 
 
-def offered_table(controls: Controls, topic: str = "") -> TableShown:
-    commands = commands_with(controls.hosting.toolset.extensions)
-    only = controls.only_commands
+def offered_table(parts: SessionParts, topic: str = "") -> TableShown:
+    commands = commands_with(parts.toolset.extensions)
+    only = parts.state.allowed_commands
     if only is None:
         return _table(topic, commands, _NOTE)
     return _table(topic, [command for command in commands if command.name in only], "")
@@ -54,29 +53,29 @@ def _table(topic: str, commands: Sequence[Command], note: str) -> TableShown:
     return TableShown("Commands", ("Command", "What it does"), rows, "" if topic else note)
 
 
-async def _help(controls: Controls, topic: str) -> Answer:
-    return offered_table(controls, topic)
+async def _help(parts: SessionParts, topic: str) -> CommandResult:
+    return offered_table(parts, topic)
 
 
-async def _exit(controls: Controls, _: str) -> Answer:
+async def _exit(parts: SessionParts, _: str) -> CommandResult:
     try:
-        await controls.conversation.saved()
+        await parts.conversation.saved()
     except StorageError as error:
-        if not await controls.ask.confirm(str(error), "Leave, and lose what is not saved"):
+        if not await parts.questions.confirm(str(error), "Leave, and lose what is not saved"):
             return "Still here. /export FILE can write the conversation to another disk."
     return ExitRequested()
 
 
 _OWN = (
-    *steering.COMMANDS,
-    *choosing.COMMANDS,
-    *fencing.COMMANDS,
-    *queueing.COMMANDS,
+    *goal.COMMANDS,
+    *models.COMMANDS,
+    *policy.COMMANDS,
+    *queue.COMMANDS,
     *conversations.COMMANDS,
-    *undoing.COMMANDS,
-    *copying.COMMANDS,
-    *inspecting.COMMANDS,
-    *viewing.COMMANDS,
+    *undo.COMMANDS,
+    *screen.COPY_COMMANDS,
+    *status.COMMANDS,
+    *screen.VIEW_COMMANDS,
     Command("/help [COMMAND]", "List the commands", _help, immediate=True),
     Command(
         "/exit", "Leave. Queued work and the goal wait for the next start", _exit, immediate=True
@@ -94,16 +93,16 @@ def commands_with(extensions: Iterable[Extension]) -> tuple[Command, ...]:
 
 
 def _adopted(command: SlashCommand) -> Command:
-    async def suggest(_: Controls) -> list[tuple[str, str]]:
+    async def suggest(_: SessionParts) -> list[tuple[str, str]]:
         return [(value, "") for value in command.suggest()] if command.suggest else []
 
-    async def run(controls: Controls, argument: str) -> Answer:
+    async def run(parts: SessionParts, argument: str) -> CommandResult:
         answer = await command.run(argument)
         if not isinstance(answer, UserMessage):
             return answer
-        controls.goal.resume()
-        with suppress(GeneralistError):  # `TurnEnded` has told of it
-            await controls.turns.take(answer)
+        parts.goal.resume()
+        with suppress(GeneralistError):  # `TurnEnded` has told the user of it.
+            await parts.turns.take(answer)
         return None
 
     return Command(
@@ -132,8 +131,8 @@ def parse_command(line: str, commands: Sequence[Command]) -> tuple[Command, str]
         argument = tail
     required = command.argument and not command.argument.startswith("[")
     if (required and not argument) or (argument and not command.argument):
-        family = [c.usage for c in commands if f"{c.name} ".startswith(f"{command.name} ")]
-        raise CommandError(f"Usage: {', '.join(family)}")
+        usages = [c.usage for c in commands if f"{c.name} ".startswith(f"{command.name} ")]
+        raise CommandError(f"Usage: {', '.join(usages)}")
     return command, argument
 
 

@@ -1,21 +1,25 @@
-"""Telling the store of checkpoints when the agent's calls run, and when they wait for the user."""
+"""A session's checkpoints: one for each turn, and a word to the model after a rewind."""
 
 import asyncio
 import uuid
 from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 
 from generalist.core._errors import StorageError
-from generalist.core._events import EventListener, Notice
+from generalist.core._events import CallBegun, Event, EventListener, Notice
 from generalist.core._log.checkpoints import Checkpoints
 from generalist.core._log.entries import Checkpoint
 from generalist.core._loop.agent import Agent
-from generalist.core._messages import ToolCall
+from generalist.core._messages import ToolCall, UserMessage
 from generalist.core._tools.tool import ToolSpec
 
 
 class TurnRecording:
-    """The checkpoint of one turn. The store records while a call that may change files runs."""
+    """The checkpoint of one turn.
+
+    The store records only while a call that may change files is running. What the user saves
+    between calls, or while a question waits, is therefore not taken for the agent's work.
+    """
 
     def __init__(self, agent: Agent, store: Checkpoints, turn: int, emit: EventListener) -> None:
         self._agent = agent
@@ -28,7 +32,7 @@ class TurnRecording:
         self._is_recording = False
         self._calls = 0
         self._calls_at_work = 0
-        """Those that do the work themselves. A script is idle while a call of its own waits."""
+        """How many of those calls are not scripts. A script is idle while its own call waits."""
         self._is_asking = False
         self._worked_while_asking = False
         self._made: list[ToolCall] = []
@@ -47,7 +51,8 @@ class TurnRecording:
         at_work = 0 if spec.bridges else 1
         self._calls += 1
         self._calls_at_work += at_work
-        self._worked_while_asking |= self._is_asking
+        if self._is_asking:
+            self._worked_while_asking = True
         self._made.append(call)
         try:
             await self._start()
@@ -124,3 +129,77 @@ class TurnRecording:
             self._has_gap = True
             return False
         return True
+
+
+_STALE = (
+    "Read files again before you rely on them. "
+    "Variables and processes from earlier calls may be gone, or stale."
+)
+_UNDONE = UserMessage(
+    f"The user went back to this point, and undid what followed. {_STALE}", "host"
+)
+# With a label, a note outlives an undo of the prompt after it.
+_FILES_KEPT = UserMessage(
+    "The user went back to this point in the conversation, but files keep the changes that were "
+    f"made after it. {_STALE}",
+    "host",
+    label="The conversation went back, and the files did not",
+)
+_FILES_UNDONE = UserMessage(
+    "The user put the files back as they were before some of the turns above, so changes "
+    f"described there are undone. {_STALE}",
+    "host",
+    label="The files went back, and the conversation did not",
+)
+_NOTES = {(True, True): _UNDONE, (True, False): _FILES_KEPT, (False, True): _FILES_UNDONE}
+
+
+class CheckpointRecorder:
+    """Gives each turn a `TurnRecording`, so that `/undo` can take back its changes to files.
+
+    With no `store`, nothing is recorded, and only the conversation can go back.
+    """
+
+    def __init__(self, agent: Agent, store: Checkpoints | None, emit: EventListener) -> None:
+        self.store = store
+        self._agent = agent
+        self._emit = emit
+        self._recording: TurnRecording | None = None
+
+    def tell_model(self) -> None:
+        """Add a note on each recent rewind, if the model has files or variables to mislead it."""
+        conversation = self._agent.conversation
+        rewinds = conversation.timeline.rewinds
+        if rewinds and conversation.has_made_calls:
+            for note in dict.fromkeys(_NOTES[r.conversation, r.files] for r in rewinds):
+                conversation.add(note)
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, CallBegun) and self._recording:
+            self._recording.prepare()
+
+    def around_call(self, spec: ToolSpec, call: ToolCall) -> AbstractAsyncContextManager[None]:
+        return self._recording.around_call(spec, call) if self._recording else nullcontext()
+
+    def around_question(self) -> AbstractAsyncContextManager[None]:
+        return self._recording.around_question() if self._recording else nullcontext()
+
+    @asynccontextmanager
+    async def around(self, prompt: UserMessage | None) -> AsyncIterator[None]:
+        """Cover the turn that this prompt begins, or with `None` the one that is carried on."""
+        conversation = self._agent.conversation
+        turns = [len(conversation.messages)] if prompt else conversation.timeline.turns
+        if not (self.store and turns):
+            yield
+            return
+        recording = TurnRecording(self._agent, self.store, turns[-1], self._emit)
+        self._recording = recording
+        try:
+            yield
+        finally:
+            self._recording = None
+            await recording.finish()
+
+    async def aclose(self) -> None:
+        if self.store:
+            await self.store.aclose()

@@ -1,24 +1,30 @@
-"""The session's side of its extensions."""
+"""The session's side of its extensions: what they can ask of it, and their part in each call."""
 
 import asyncio
 from collections.abc import Awaitable, Sequence
+from contextlib import AbstractAsyncContextManager
 
 from generalist.core._events import Event, EventListener
+from generalist.core._extensions.lifecycle import Lifecycle
 from generalist.core._extensions.toolset import Toolset
+from generalist.core._gate.hooks import CallHooks
 from generalist.core._loop.agent import Agent
+from generalist.core._messages import ToolCall, ToolResult
 from generalist.core._protocol.events import Option, StatusChanged
-from generalist.core._session.questions import Questions
+from generalist.core._session.checkpoints import CheckpointRecorder
+from generalist.core._session.questions import QuestionAsker
+from generalist.core._tools.tool import ToolSpec
 
 _OWN_WORDS = "own words"
 
 
-class Hosting:
-    """The `Host` of every extension in `toolset`."""
+class ExtensionHost:
+    """The `Host` that each extension gets, through which it shows events and asks the user."""
 
     def __init__(
-        self, toolset: Toolset, agent: Agent, questions: Questions, emit: EventListener
+        self, toolset: Toolset, agent: Agent, questions: QuestionAsker, emit: EventListener
     ) -> None:
-        self.toolset = toolset
+        self._toolset = toolset
         self._agent = agent
         self._questions = questions
         self._emit = emit
@@ -36,14 +42,14 @@ class Hosting:
         if self._started:
             return None
         self._started = True
-        work = [job for each in self.toolset.extensions if (job := each.startup())]
+        work = [job for each in self._toolset.extensions if (job := each.startup())]
         return asyncio.gather(*work) if work else None
 
     def emit(self, event: Event) -> None:
         self._emit(event)
 
     def tools_changed(self) -> None:
-        self._agent.tools = self.toolset.offered()
+        self._agent.tools = self._toolset.offered()
         self._emit(StatusChanged())
 
     async def ask(self, question: str, choices: Sequence[str] = ()) -> str | None:
@@ -66,3 +72,32 @@ class Hosting:
         if secret := await self._questions.text(question, secret=True):
             self._agent.gate.keep_secret(secret)
         return secret or None
+
+
+class SessionHooks(CallHooks):
+    """Lets extensions veto, shape and follow each call, and records changes to files for undo."""
+
+    def __init__(
+        self, agent: Agent, toolset: Toolset, lifecycle: Lifecycle, checkpoints: CheckpointRecorder
+    ) -> None:
+        self._agent = agent
+        self._toolset = toolset
+        self._lifecycle = lifecycle
+        self._checkpoints = checkpoints
+
+    def conversation_id(self) -> str:
+        # A journal has its id before anything is stored, as when a `!command` comes first.
+        journal = self._agent.conversation.journal
+        return journal.id if journal else ""
+
+    async def before_tool(self, call: ToolCall) -> str:
+        return await self._lifecycle.before_tool(call)
+
+    def around_change(self, spec: ToolSpec, call: ToolCall) -> AbstractAsyncContextManager[None]:
+        return self._checkpoints.around_call(spec, call)
+
+    def shape(self, call: ToolCall, text: str) -> str:
+        return self._toolset.shape(call, text)
+
+    async def after_tool(self, call: ToolCall, result: ToolResult) -> None:
+        await self._lifecycle.after_tool(call, result)

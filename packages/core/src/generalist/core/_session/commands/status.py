@@ -3,13 +3,13 @@
 import json
 from collections import Counter
 
-from generalist.core._commands.command import Answer, Command
 from generalist.core._errors import CommandError
 from generalist.core._log.conversation import CHARACTERS_PER_TOKEN, characters_in
 from generalist.core._loop.requests import overhead, surface
 from generalist.core._messages import Message, ToolResult, UserMessage
 from generalist.core._protocol.events import StatusChanged, TableShown, TextShown
-from generalist.core._session.controls import Controls
+from generalist.core._session.commands.command import Command, CommandResult
+from generalist.core._session.parts import SessionParts
 from generalist.core._text.display import one_line
 from generalist.core._text.model_text import clip, in_fence
 from generalist.core._tools.tool import ToolSpec
@@ -18,16 +18,17 @@ _MOST_TOOLS = 300
 _LONGEST_DETAIL = 16_000
 
 
-async def _context(controls: Controls, _: str) -> Answer:
-    agent = controls.agent
-    policy = controls.agent.context
-    system = agent.system + controls.goal.instructions
-    specs = _offered(controls)
+async def _context(parts: SessionParts, _: str) -> CommandResult:
+    agent = parts.agent
+    policy = parts.agent.context
+    system = agent.system + parts.goal.instructions
+    specs = _offered(parts)
     characters = Counter({"System prompt": len(system), "Tools": len(surface(specs))})
-    for message in controls.conversation.view():
+    for message in parts.conversation.view():
         characters[_part(message)] += characters_in(message)
     tokens = {part: count // CHARACTERS_PER_TOKEN for part, count in characters.items()}
-    tokens["Total"] = total = controls.conversation.tokens(overhead(system, specs))
+    total = parts.conversation.tokens(overhead(system, specs))
+    tokens["Total"] = total
     tokens["Free"] = max(policy.window - total, 0)
     rows = tuple((part, f"{n:,}", f"{n / policy.window:.1%}") for part, n in tokens.items())
     note = f"Estimates, of a window of {policy.window:,}."
@@ -42,28 +43,28 @@ def _part(message: Message) -> str:
     return "Tool results" if isinstance(message, ToolResult) else "Replies and calls"
 
 
-async def _usage(controls: Controls, _: str) -> Answer:
-    return controls.usage.table()
+async def _usage(parts: SessionParts, _: str) -> CommandResult:
+    return parts.usage.table()
 
 
-async def _cost(controls: Controls, _: str) -> Answer:
-    return await controls.usage.costs(controls.agent.price)
+async def _cost(parts: SessionParts, _: str) -> CommandResult:
+    return await parts.usage.costs(parts.agent.price)
 
 
-async def _reset_usage(controls: Controls, _: str) -> Answer:
-    controls.usage.reset()
+async def _reset_usage(parts: SessionParts, _: str) -> CommandResult:
+    parts.usage.reset()
     return "The usage counters are reset."
 
 
-async def _tools(controls: Controls, query: str) -> Answer:
+async def _tools(parts: SessionParts, query: str) -> CommandResult:
     words = query.lower().split()
-    offered = _offered(controls)
+    offered = _offered(parts)
     rows = [
         (spec.name, _called_as(spec, offered), _summary(spec))
-        for spec in _capabilities(controls)
+        for spec in _capabilities(parts)
         if all(word in f"{spec.name} {spec.description}".lower() for word in words)
     ]
-    lacking = sorted(controls.hosting.toolset.unavailable().items())
+    lacking = sorted(parts.toolset.unavailable().items())
     rows += [(n, "unavailable", why) for n, why in lacking if all(word in n for word in words)]
     if not rows:
         return "No tool matches."
@@ -75,8 +76,8 @@ async def _tools(controls: Controls, query: str) -> Answer:
     return TableShown("Tools", ("Tool", "Called as", "Does"), tuple(rows[:_MOST_TOOLS]), note)
 
 
-async def _show_tool(controls: Controls, name: str) -> Answer:
-    for spec in (*_capabilities(controls), *_offered(controls)):
+async def _show_tool(parts: SessionParts, name: str) -> CommandResult:
+    for spec in (*_capabilities(parts), *_offered(parts)):
         if spec.name.lower() == name.lower().removeprefix("tools."):
             schema = clip(
                 json.dumps(spec.parameters, indent=2, ensure_ascii=False), _LONGEST_DETAIL
@@ -86,60 +87,61 @@ async def _show_tool(controls: Controls, name: str) -> Answer:
     raise CommandError(f"There is no tool called {name[:80]}. /tools lists them.")
 
 
-async def _tool_names(controls: Controls) -> list[tuple[str, str]]:
-    return [(spec.name, _summary(spec)) for spec in _capabilities(controls)]
+async def _tool_names(parts: SessionParts) -> list[tuple[str, str]]:
+    return [(spec.name, _summary(spec)) for spec in _capabilities(parts)]
 
 
-def _offered(controls: Controls) -> list[ToolSpec]:
-    return [tool.spec for tool in (*controls.agent.tools, *controls.goal.controls())]
+def _offered(parts: SessionParts) -> list[ToolSpec]:
+    return [tool.spec for tool in (*parts.agent.tools, *parts.goal.tools())]
 
 
-def _capabilities(controls: Controls) -> list[ToolSpec]:
-    specs = (spec for tool in controls.agent.tools for spec in tool.spec.bridges or [tool.spec])
+def _capabilities(parts: SessionParts) -> list[ToolSpec]:
+    specs = (spec for tool in parts.agent.tools for spec in tool.spec.bridges or [tool.spec])
     return sorted(specs, key=lambda spec: spec.name)
 
 
 def _called_as(spec: ToolSpec, offered: list[ToolSpec]) -> str:
-    return "direct" if spec in offered else "on demand" if spec.family else "bridge"
+    if spec in offered:
+        return "direct"
+    return "on demand" if spec.family else "bridge"
 
 
 def _summary(spec: ToolSpec) -> str:
     return one_line(spec.description.strip().partition("\n")[0], 160)
 
 
-async def _permissions(controls: Controls, _: str) -> Answer:
-    rows = tuple(await _remembered(controls))
-    policy = f"The policy is {controls.agent.gate.policy}."
+async def _permissions(parts: SessionParts, _: str) -> CommandResult:
+    rows = tuple(await _remembered(parts))
+    policy = f"The policy is {parts.agent.gate.policy}."
     if not rows:
         return f"No decision is remembered. {policy}"
     return TableShown("Remembered decisions", ("Tool", "Decision"), rows, policy)
 
 
-async def _remembered(controls: Controls) -> list[tuple[str, str]]:
-    permissions = controls.agent.gate.permissions
-    by_name = (
-        (n, "always allow" if ok else "always deny") for n, ok in permissions.by_name.items()
-    )
-    by_input = (
-        (name, f"allow {count} exact input{'s' * (count != 1)}, until exit")
-        for name, count in permissions.exact_input_counts.items()
-    )
-    return sorted([*by_name, *by_input])
+async def _remembered(parts: SessionParts) -> list[tuple[str, str]]:
+    permissions = parts.agent.gate.permissions
+    rows = []
+    for name, is_allowed in permissions.by_name.items():
+        rows.append((name, "always allow" if is_allowed else "always deny"))
+    for name, count in permissions.exact_input_counts.items():
+        inputs = "1 exact input" if count == 1 else f"{count} exact inputs"
+        rows.append((name, f"allow {inputs}, until exit"))
+    return sorted(rows)
 
 
-async def _reset_permission(controls: Controls, name: str) -> Answer:
+async def _reset_permission(parts: SessionParts, name: str) -> CommandResult:
     name = name.removeprefix("tools.")
-    if not controls.agent.gate.permissions.forget(name):
+    if not parts.agent.gate.permissions.forget(name):
         raise CommandError(f"Nothing is remembered about {name[:80]}. /permissions lists what is.")
-    controls.shelf.save_permissions()
-    controls.emit(StatusChanged())
+    parts.conversations.save_permissions()
+    parts.emit(StatusChanged())
     return f"Decisions about {name} are forgotten."
 
 
-async def _clear_permissions(controls: Controls, _: str) -> Answer:
-    controls.agent.gate.permissions.clear()
-    controls.shelf.save_permissions()
-    controls.emit(StatusChanged())
+async def _clear_permissions(parts: SessionParts, _: str) -> CommandResult:
+    parts.agent.gate.permissions.clear()
+    parts.conversations.save_permissions()
+    parts.emit(StatusChanged())
     return "Every remembered decision is forgotten."
 
 

@@ -2,62 +2,60 @@
 
 from contextlib import suppress
 
-from generalist.core._commands.command import Answer, Command
 from generalist.core._errors import CommandError, GeneralistError
 from generalist.core._log.entries import Retraction
 from generalist.core._messages import AssistantMessage, UserMessage
 from generalist.core._protocol.events import TextShown
-from generalist.core._session.controls import Controls
+from generalist.core._session.commands.command import Command, CommandResult
+from generalist.core._session.parts import SessionParts
 
 _NO_GOAL = "There is no goal. Set one with /goal OBJECTIVE."
 
 
-async def _goal(controls: Controls, objective: str) -> Answer:
+async def _goal(parts: SessionParts, objective: str) -> CommandResult:
     if not objective:
-        return await _show_goal(controls, "")
-    controls.goal.set(objective)
-    if controls.queue.paused:
+        return await _show_goal(parts, "")
+    parts.goal.set(objective)
+    if parts.queue.paused:
         return "Goal set. It waits for the paused queue: use /queue resume or /queue clear."
     return "Goal set. The agent keeps at it until it is complete; an interrupt pauses it."
 
 
-async def _edit_goal(controls: Controls, _: str) -> Answer:
-    objective = await controls.ask.text("Goal", controls.goal.objective)
-    return (
-        await _goal(controls, controls.clean(objective)) if objective else "The goal is unchanged."
-    )
+async def _edit_goal(parts: SessionParts, _: str) -> CommandResult:
+    objective = await parts.questions.text("Goal", parts.goal.objective)
+    return await _goal(parts, parts.clean(objective)) if objective else "The goal is unchanged."
 
 
-async def _show_goal(controls: Controls, _: str) -> Answer:
-    goal = controls.goal
+async def _show_goal(parts: SessionParts, _: str) -> CommandResult:
+    goal = parts.goal
     title = "Goal (paused)" if goal.paused else "Goal"
     return TextShown(title, goal.objective) if goal.objective else _NO_GOAL
 
 
-async def _clear_goal(controls: Controls, _: str) -> Answer:
-    waiting = [i for i in controls.queue.items if i.text.lower().split()[0] == "/goal"]
-    if not controls.goal.objective and not waiting:
+async def _clear_goal(parts: SessionParts, _: str) -> CommandResult:
+    waiting = [i for i in parts.queue.items if i.text.lower().split()[0] == "/goal"]
+    if not parts.goal.objective and not waiting:
         return _NO_GOAL
-    controls.goal.set("")
+    parts.goal.set("")
     for item in waiting:
-        controls.queue.delete(item.id)
+        parts.queue.delete(item.id)
     return "Goal cleared."
 
 
-async def _compact(controls: Controls, _: str) -> Answer:
-    return None if await controls.agent.compact(controls.emit) else "There is nothing to compact."
+async def _compact(parts: SessionParts, _: str) -> CommandResult:
+    return None if await parts.agent.compact(parts.emit) else "There is nothing to compact."
 
 
-async def _retry(controls: Controls, _: str) -> Answer:
-    view = controls.conversation.view()
+async def _retry(parts: SessionParts, _: str) -> CommandResult:
+    view = parts.conversation.view()
     if all(isinstance(message, UserMessage) and message.author == "host" for message in view):
-        why = " since the compaction" if controls.conversation.messages else ""
+        why = " since the compaction" if parts.conversation.messages else ""
         raise CommandError(f"There is nothing to retry{why}. Send a prompt.")
     if isinstance(view[-1], AssistantMessage):
-        controls.conversation.add(Retraction())
-    controls.goal.resume()
-    with suppress(GeneralistError):  # `TurnEnded` has told of it
-        await controls.turns.take(None)
+        parts.conversation.add(Retraction())
+    parts.goal.resume()
+    with suppress(GeneralistError):  # `TurnEnded` has told the user of it.
+        await parts.turns.take(None)
     return None
 
 

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Sequence
 
-from generalist.core._commands.command import Answer, Command
 from generalist.core._errors import CommandError, NameTaken
 from generalist.core._events import Notice
 from generalist.core._extensions.lifecycle import delete_conversation
@@ -12,7 +11,8 @@ from generalist.core._log.conversation import Conversation
 from generalist.core._log.storage import Stored
 from generalist.core._log.transcript import as_document
 from generalist.core._protocol.events import Option, TableShown, TextShown
-from generalist.core._session.controls import Controls
+from generalist.core._session.commands.command import Command, CommandResult
+from generalist.core._session.parts import SessionParts
 from generalist.core._text.display import one_line
 from generalist.core._text.model_text import clip
 
@@ -27,84 +27,87 @@ def conversation_table(title: str, listing: Sequence[Stored], current: str = "")
     return TableShown(title, ("Name", "Changed", "State", "Begins with"), rows)
 
 
-async def _save(controls: Controls, name: str) -> Answer:
-    archive = controls.shelf.archive
-    name = _unquoted(name or await controls.ask.text("Save as") or "")
+async def _save(parts: SessionParts, name: str) -> CommandResult:
+    archive = parts.conversations.archive
+    name = _unquoted(name or await parts.questions.text("Save as") or "")
     if not name:
         return "Not saved: it needs a name, as in /save NAME."
-    controls.turns.note_model()
+    parts.turns.note_model()
     try:
-        await archive.save(name, controls.conversation.snapshot())
+        await archive.save(name, parts.conversation.snapshot())
     except NameTaken:
-        if not await controls.ask.confirm(f"There is already a save called {name}.", "Replace it"):
+        question = f"There is already a save called {name}."
+        if not await parts.questions.confirm(question, "Replace it"):
             return f"Not saved: there is already a save called {name}, and it is unchanged."
-        await archive.save(name, controls.conversation.snapshot(), replace=True)
+        await archive.save(name, parts.conversation.snapshot(), replace=True)
     return f"Saved as {name}."
 
 
-async def _load(controls: Controls, name: str) -> Answer:
-    return await _open(controls, _unquoted(name) or await _pick(controls, saves_first=True))
+async def _load(parts: SessionParts, name: str) -> CommandResult:
+    return await _open(parts, _unquoted(name) or await _pick(parts, saves_first=True))
 
 
-async def _resume(controls: Controls, reference: str) -> Answer:
-    return await _open(controls, _unquoted(reference) or await _pick(controls, saves_first=False))
+async def _resume(parts: SessionParts, reference: str) -> CommandResult:
+    return await _open(parts, _unquoted(reference) or await _pick(parts, saves_first=False))
 
 
-async def _pick(controls: Controls, *, saves_first: bool) -> str | None:
-    listing = [s for s in await controls.shelf.archive.listing() if s.id != controls.shelf.id]
+async def _pick(parts: SessionParts, *, saves_first: bool) -> str | None:
+    listing = [
+        s for s in await parts.conversations.archive.listing() if s.id != parts.conversations.id
+    ]
     if not listing:
         raise CommandError("There is no other conversation or save in this scope.")
     listing.sort(key=lambda stored: stored.is_save != saves_first)
     options = (Option(s.id, f"{s.id}  {_when(s)}  {s.title}") for s in listing[:_MOST_ROWS])
-    return await controls.ask.choose("Open a conversation", options)
+    return await parts.questions.choose("Open a conversation", options)
 
 
-async def _open(controls: Controls, reference: str | None) -> Answer:
+async def _open(parts: SessionParts, reference: str | None) -> CommandResult:
     if not reference:
         return "Nothing was opened. /history lists what there is."
-    archive = controls.shelf.archive
+    archive = parts.conversations.archive
     stored = await archive.find(reference)
-    if stored.id == controls.shelf.id:
+    if stored.id == parts.conversations.id:
         return "That is this conversation."
     resumed = await archive.resume(stored.id)
-    await controls.move_to(Conversation(resumed.entries, resumed.journal), resumed)
+    await parts.conversations.move_to(Conversation(resumed.entries, resumed.journal), resumed)
     return f"Opened {stored.id}."
 
 
-async def _fork(controls: Controls, _: str) -> Answer:
-    original = controls.shelf.id
+async def _fork(parts: SessionParts, _: str) -> CommandResult:
+    original = parts.conversations.id
     if not original:
         raise CommandError("There is nothing to fork yet.")
     try:
-        await controls.shelf.switch(controls.shelf.new(controls.conversation.snapshot()))
+        await parts.conversations.switch(parts.conversations.new(parts.conversation.snapshot()))
     finally:
-        controls.shelf.announce()
-    return f"This is now {controls.shelf.id}, a copy. The original is kept: /resume {original}"
+        parts.conversations.announce()
+    return f"This is now {parts.conversations.id}, a copy. The original is kept: /resume {original}"
 
 
-async def _clear(controls: Controls, _: str) -> Answer:
-    old = controls.shelf.id
-    await controls.move_to(controls.shelf.emptied())
+async def _clear(parts: SessionParts, _: str) -> CommandResult:
+    old = parts.conversations.id
+    await parts.conversations.move_to(parts.conversations.emptied())
     kept = f" The old one is kept: /resume {old} opens it, and /history forget {old} deletes it."
     return "This is a new conversation." + (kept if old else "")
 
 
-async def _list(controls: Controls, _: str) -> Answer:
-    listing = await controls.shelf.archive.listing()
+async def _list(parts: SessionParts, _: str) -> CommandResult:
+    listing = await parts.conversations.archive.listing()
     if not listing:
         return "Nothing is stored in this scope yet."
     # A save was named so that it could be found, however old it is.
     shown = [s for index, s in enumerate(listing) if s.is_save or index < _MOST_ROWS]
     title = "History" if shown == listing else f"History ({len(shown)} of {len(listing)})"
-    return conversation_table(title, shown, controls.shelf.id)
+    return conversation_table(title, shown, parts.conversations.id)
 
 
-async def _search(controls: Controls, query: str) -> Answer:
-    await controls.outbox.drain()
+async def _search(parts: SessionParts, query: str) -> CommandResult:
+    await parts.outbox.drain()
     slow = Notice("Indexing this scope's conversations. Later searches are quick.")
-    reminder = asyncio.get_running_loop().call_later(_PATIENCE, controls.emit, slow)
+    reminder = asyncio.get_running_loop().call_later(_PATIENCE, parts.emit, slow)
     try:
-        matches = await controls.shelf.archive.search(query)
+        matches = await parts.conversations.archive.search(query)
     finally:
         reminder.cancel()
     rows = tuple((m.stored.id, _when(m.stored), one_line(m.snippet, 200)) for m in matches)
@@ -113,30 +116,30 @@ async def _search(controls: Controls, query: str) -> Answer:
     return TableShown("Matches", ("Name", "Changed", "Text"), rows)
 
 
-async def _show(controls: Controls, reference: str) -> Answer:
+async def _show(parts: SessionParts, reference: str) -> CommandResult:
     reference = _unquoted(reference)
-    stored = Conversation(await controls.shelf.archive.read(reference))
+    stored = Conversation(await parts.conversations.archive.read(reference))
     text = as_document(stored, "markdown", with_tools=False) or "It has no messages."
     return TextShown(reference, clip(text, _LONGEST_SHOWN), "markdown")
 
 
-async def _forget(controls: Controls, reference: str) -> Answer:
-    archive = controls.shelf.archive
+async def _forget(parts: SessionParts, reference: str) -> CommandResult:
+    archive = parts.conversations.archive
     reference = _unquoted(reference)
     if reference.lower() == "autosave":
         raise CommandError(
             "The autosave cannot be forgotten. Use /clear, then forget it by its id."
         )
     stored = await archive.find(reference)
-    if stored.id == controls.shelf.id:
+    if stored.id == parts.conversations.id:
         raise CommandError("That is this conversation. Leave it with /clear first.")
-    if not await controls.ask.confirm(f"Delete {stored.id} ({stored.title})?", "Delete it"):
+    if not await parts.questions.confirm(f"Delete {stored.id} ({stored.title})?", "Delete it"):
         return f"{stored.id} is kept."
-    return await delete_conversation(archive, stored, controls.hosting.toolset.extensions)
+    return await delete_conversation(archive, stored, parts.toolset.extensions)
 
 
-async def _references(controls: Controls) -> list[tuple[str, str]]:
-    return [(stored.id, stored.title) for stored in await controls.shelf.archive.listing()]
+async def _references(parts: SessionParts) -> list[tuple[str, str]]:
+    return [(stored.id, stored.title) for stored in await parts.conversations.archive.listing()]
 
 
 def _unquoted(name: str) -> str:

@@ -9,15 +9,30 @@ from generalist.core._log.entries import Entry, GoalSet, PermissionsSet, Unqueue
 from generalist.core._log.storage import Archive, Resumed
 from generalist.core._loop.agent import Agent
 from generalist.core._protocol.events import ConversationOpened, StatusChanged
+from generalist.core._session.goal import PAUSED, Goal
 from generalist.core._session.queue import Queue
+from generalist.core._session.run_state import RunState
 
 
-class Shelf:
+class ConversationSwitcher:
+    """Moves a session from one conversation to another, as `/clear`, `/resume` and `/fork` do.
+
+    The queue goes along, and a conversation is never left before all of it is on disk.
+    """
+
     def __init__(
-        self, agent: Agent, archive: Archive | None, queue: Queue, emit: EventListener
+        self,
+        agent: Agent,
+        archive: Archive | None,
+        state: RunState,
+        goal: Goal,
+        queue: Queue,
+        emit: EventListener,
     ) -> None:
         self._agent = agent
         self._archive = archive
+        self._state = state
+        self._goal = goal
         self._queue = queue
         self._emit = emit
 
@@ -39,10 +54,50 @@ class Shelf:
     def emptied(self) -> Conversation:
         """A new conversation with this one's goal and remembered decisions."""
         old = self._agent.conversation
-        goal = [GoalSet(old.goal)] if old.goal else []
-        return self.new([*goal, *([PermissionsSet(old.permissions)] if old.permissions else [])])
+        entries: list[Entry] = []
+        if old.goal:
+            entries.append(GoalSet(old.goal))
+        if old.permissions:
+            entries.append(PermissionsSet(old.permissions))
+        return self.new(entries)
+
+    def adopt(self, resumed: Resumed) -> None:
+        """Take on what the conversation that was just resumed remembers."""
+        conversation = self._agent.conversation
+        self._agent.gate.permissions.replace(conversation.permissions)
+        self._state.tools_were_reset = True
+        # A goal goes on by itself, but not in a copy, after /clear or /undo, or after a denial.
+        is_copy = resumed.copy_of is not None
+        was_cleared = not conversation.messages or bool(conversation.timeline.rewinds)
+        self._goal.open_as(paused=is_copy or was_cleared or conversation.ends_in_denial)
+
+    async def move_to(self, new: Conversation, resumed: Resumed | None = None) -> None:
+        """Leave this conversation, and its variables, for another."""
+        try:
+            await self._agent.conversation.saved()  # What cannot be saved must not be left behind.
+        except BaseException:
+            if new.journal:
+                await new.journal.aclose(recover=bool(resumed))
+            raise
+        try:
+            await self.switch(new)
+        finally:
+            # Even if the old one could not be closed, the session is no longer on it.
+            if self._agent.conversation is new:
+                await self._arrive(resumed)
+
+    async def _arrive(self, resumed: Resumed | None) -> None:
+        if resumed:
+            self.adopt(resumed)
+        else:
+            self._goal.open_as(paused=True)
+        self.announce(resumed)
+        if self._goal.objective and self._goal.paused:
+            self._emit(Notice(PAUSED))
+        await self._agent.reset_tools()
 
     def announce(self, resumed: Resumed | None = None) -> None:
+        """Have clients draw the conversation and its queue afresh."""
         conversation = self._agent.conversation
         self._emit(ConversationOpened(self.id, tuple(conversation.messages)))
         self.mention_copy(resumed)
@@ -68,6 +123,7 @@ class Shelf:
                 await old.journal.aclose(recover=bool(old.queue))
 
     def save_permissions(self) -> None:
+        """Log the decisions that the gate remembers, if they have changed."""
         by_name = self._agent.gate.permissions.by_name
         if by_name != self._agent.conversation.permissions:
             self._agent.conversation.add(PermissionsSet(by_name))

@@ -3,13 +3,13 @@
 from contextlib import suppress
 from typing import get_args
 
-from generalist.core._commands.command import Answer, Command
 from generalist.core._errors import CommandError, GeneralistError
 from generalist.core._events import Notice
 from generalist.core._gate.permissions import Policy
 from generalist.core._messages import UserMessage
 from generalist.core._protocol.events import Option
-from generalist.core._session.controls import Controls
+from generalist.core._session.commands.command import Command, CommandResult
+from generalist.core._session.parts import SessionParts
 
 _MEANINGS: dict[Policy, str] = {
     "standard": "asks before each call",
@@ -27,64 +27,68 @@ _PLAN = UserMessage(
 _APPROVED = UserMessage("The user approved your plan. Carry it out.", "host", label="Plan approved")
 
 
-async def _policy(controls: Controls, name: str) -> Answer:
-    current = controls.agent.gate.policy
+async def _policy(parts: SessionParts, name: str) -> CommandResult:
+    current = parts.agent.gate.policy
     if not name:
         order = sorted(_MEANINGS, key=lambda policy: policy != current)
         options = (Option(policy, f"{policy}: {_MEANINGS[policy]}") for policy in order)
-        name = await controls.ask.choose("Policy", options) or current
+        name = await parts.questions.choose("Policy", options) or current
     name = _NEXT.get(current, "standard") if name.lower() == "next" else name.lower()
     chosen: Policy | None = next((each for each in get_args(Policy) if each == name), None)
     if chosen is None:
         raise CommandError(f"There is no policy {name[:40]}. Choose from {', '.join(_MEANINGS)}.")
-    await controls.policies.change(chosen)
-    controls.policies.before_plan = None
+    await parts.policies.change(chosen)
+    parts.policies.before_plan = None
     return f"The policy is {chosen}: the agent {_MEANINGS[chosen]}."
 
 
-async def _policy_names(controls: Controls) -> list[tuple[str, str]]:
+async def _policy_names(parts: SessionParts) -> list[tuple[str, str]]:
     return [*_MEANINGS.items()]
 
 
-async def _plan(controls: Controls, task: str) -> Answer:
-    task = task or controls.clean(await controls.ask.text("What is to be planned?") or "")
+async def _plan(parts: SessionParts, task: str) -> CommandResult:
+    task = task or parts.clean(await parts.questions.text("What is to be planned?") or "")
     if not task:
         return "Say what to plan: /plan TASK"
-    policies = controls.policies
-    before = controls.agent.gate.policy
+    policies = parts.policies
+    before = parts.agent.gate.policy
     await policies.change("lockdown")
-    before = policies.before_plan = policies.before_plan or before
+    # A second /plan begins in lockdown, and must still go back to where the first began.
+    before = policies.before_plan or before
+    policies.before_plan = before
     # Lockdown could carry nothing out.
     after = "standard" if before == "lockdown" else before
     approved = False
     try:
-        with suppress(GeneralistError):  # `TurnEnded` has told of it
-            approved = await _agree_on_plan(controls, task, after)
+        with suppress(GeneralistError):  # `TurnEnded` has told the user of it.
+            approved = await _agree_on_plan(parts, task, after)
     finally:
         if not approved:
-            controls.emit(Notice(f"Still in lockdown. /plan goes on, and /policy {after} leaves."))
+            parts.emit(Notice(f"Still in lockdown. /plan goes on, and /policy {after} leaves."))
     if approved:
         await policies.change(after)
         policies.before_plan = None
         with suppress(GeneralistError):
-            await controls.turns.take(_APPROVED)
+            await parts.turns.take(_APPROVED)
     return None
 
 
-async def _agree_on_plan(controls: Controls, request: str, after: Policy) -> bool:
+async def _agree_on_plan(parts: SessionParts, request: str, after: Policy) -> bool:
     options = [
         Option("stay", "Not now"),
         Option("go", f"Carry it out, under {after}"),
         Option("revise", "Revise it…"),
     ]
     while request:
-        controls.snapshots.tell_model()
-        controls.conversation.add(_PLAN)
-        end = await controls.turns.take(await controls.turns.compose(request))
-        answer = await controls.ask.choose("The plan", options) if end.outcome == "done" else None
+        parts.checkpoints.tell_model()
+        parts.conversation.add(_PLAN)
+        end = await parts.turns.take(await parts.turns.compose(request))
+        if end.outcome != "done":
+            return False
+        answer = await parts.questions.choose("The plan", options)
         if answer != "revise":
             return answer == "go"
-        request = controls.clean(await controls.ask.text("What should change?") or "")
+        request = parts.clean(await parts.questions.text("What should change?") or "")
     return False
 
 

@@ -1,26 +1,55 @@
-"""Completing commands, their arguments and `@` paths."""
+"""What a slash command is, and completing commands, their arguments and `@` paths."""
 
 import asyncio
 import heapq
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
+from typing import TypeAlias
 
-from generalist.core._commands.command import Command
 from generalist.core._errors import GeneralistError
+from generalist.core._events import Event
 from generalist.core._protocol.intents import Completion, as_mention
-from generalist.core._session.controls import Controls
+from generalist.core._session.parts import SessionParts
+
+CommandResult: TypeAlias = Event | str | None
+"""What to show. A string is a notice."""
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """One row of the catalogue that parsing, help, completion and the docs all read."""
+
+    usage: str
+    """Its words, then its argument in capitals, and in brackets if it may be left out."""
+    summary: str
+    run: Callable[[SessionParts, str], Awaitable[CommandResult]]
+    _: KW_ONLY
+    immediate: bool = False
+    """It runs at once even during a turn. Others wait in the queue."""
+    suggest: Callable[[SessionParts], Awaitable[Iterable[tuple[str, str]]]] | None = None
+    """Values for its argument, each with a description."""
+
+    @property
+    def name(self) -> str:
+        return " ".join(word for word in self.usage.split() if word.islower())
+
+    @property
+    def argument(self) -> str:
+        return self.usage.removeprefix(self.name).strip()
+
 
 _MENTION = re.compile(r"""(?<![^\s(\[])@(?:"([^"\n]*)|([^\s"]*))$""")
 _MOST = 200
 _LONGEST_PATH = 4_096
 
 
-async def complete(controls: Controls, commands: Sequence[Command], text: str) -> list[Completion]:
+async def complete(parts: SessionParts, commands: Sequence[Command], text: str) -> list[Completion]:
     if mention := _MENTION.search(text, max(len(text) - _LONGEST_PATH, 0)):
-        paths = await asyncio.to_thread(_paths, controls.cwd, mention[1] or mention[2] or "")
+        paths = await asyncio.to_thread(_paths, parts.cwd, mention[1] or mention[2] or "")
         return [Completion(as_mention(path), mention.start()) for path in paths]
     if not text.startswith("/") or "\n" in text:
         return []
@@ -36,7 +65,7 @@ async def complete(controls: Controls, commands: Sequence[Command], text: str) -
             with suppress(GeneralistError):
                 found += (
                     Completion(value, start, description)
-                    for value, description in await command.suggest(controls)
+                    for value, description in await command.suggest(parts)
                     if value.lower().startswith(typed[start:])
                 )
     return found[:_MOST]
@@ -47,7 +76,7 @@ def _paths(cwd: Path, typed: str) -> list[str]:
     try:
         with os.scandir(cwd / Path(folder + slash).expanduser()) as entries:
             names = (
-                entry.name + "/" * entry.is_dir()
+                f"{entry.name}/" if entry.is_dir() else entry.name
                 for entry in entries
                 if entry.name.lower().startswith(start.lower())
                 and (start or not entry.name.startswith("."))

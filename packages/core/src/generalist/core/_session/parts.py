@@ -1,0 +1,127 @@
+"""The parts of a session, joined together."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from generalist.core._events import Event, Notice, PermissionDecided, PromptCommitted
+from generalist.core._extensions.lifecycle import Lifecycle
+from generalist.core._extensions.toolset import Toolset
+from generalist.core._log.checkpoints import Checkpoints
+from generalist.core._log.conversation import Conversation
+from generalist.core._log.storage import Archive
+from generalist.core._loop.agent import Agent
+from generalist.core._loop.model import Model
+from generalist.core._session.checkpoints import CheckpointRecorder
+from generalist.core._session.clients import Outbox
+from generalist.core._session.conversations import ConversationSwitcher
+from generalist.core._session.extensions import ExtensionHost
+from generalist.core._session.file_search import FileSearch
+from generalist.core._session.goal import Goal
+from generalist.core._session.policies import PolicySwitcher
+from generalist.core._session.questions import QuestionAsker
+from generalist.core._session.queue import Queue
+from generalist.core._session.run_state import RunState
+from generalist.core._session.shell import ShellRunner
+from generalist.core._session.turns import TurnRunner
+from generalist.core._session.usage import UsageTotals
+from generalist.core._text.model_text import well_formed
+from generalist.core._tools.tool import Tool
+
+
+class ModelSource(Protocol):
+    """What `/model` needs in order to change the model."""
+
+    def providers(self) -> Sequence[str]:
+        """Every provider's name."""
+        ...
+
+    def suggestions(self) -> Sequence[tuple[str, str]]:
+        """Providers that are ready to use, each with a model worth offering."""
+        ...
+
+    def open(self, provider: str, model: str | None) -> Model:
+        """With no `model`, the provider's default. Raises `ConfigError`."""
+        ...
+
+
+class SessionParts:
+    """Builds the objects that make up a session, and passes their events on.
+
+    The scheduler and the built-in commands work with these. Clients never see them.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        *,
+        archive: Archive | None,
+        models: ModelSource | None,
+        user_tools: Mapping[str, Tool],
+        cwd: Path,
+        toolset: Toolset,
+        checkpoints: Checkpoints | None,
+        wake: Callable[[], None],
+        deliver: Callable[[Event], None],
+    ) -> None:
+        """`wake` is called when queued input may run, and `deliver` with each event for clients."""
+        emit = self.emit
+        self.agent = agent
+        self.models = models
+        self.cwd = cwd
+        self.toolset = toolset
+        self.state = RunState()
+        self.usage = UsageTotals()
+        self.outbox = Outbox(lambda: agent.conversation, deliver)
+        self.goal = Goal(lambda: agent.conversation, emit)
+        self.queue = Queue(lambda: agent.conversation, self.clean, emit, wake)
+        self.checkpoints = CheckpointRecorder(agent, checkpoints, emit)
+        self.questions = QuestionAsker(emit, self.checkpoints.around_question)
+        self.host = ExtensionHost(toolset, agent, self.questions, emit)
+        self.lifecycle = Lifecycle(toolset.extensions, emit)
+        self.policies = PolicySwitcher(agent, toolset, emit)
+        self.files = FileSearch(agent, user_tools)
+        self.conversations = ConversationSwitcher(
+            agent, archive, self.state, self.goal, self.queue, emit
+        )
+        self.shell = ShellRunner(
+            agent, user_tools.get("bash"), self.state, self.queue, self.checkpoints, emit
+        )
+        self.turns = TurnRunner(
+            agent,
+            self.state,
+            self.goal,
+            self.queue,
+            self.policies,
+            self.checkpoints,
+            self.lifecycle,
+            cwd,
+            emit,
+        )
+
+    @property
+    def conversation(self) -> Conversation:
+        return self.agent.conversation
+
+    def clean(self, text: str) -> str:
+        """Input as it may be stored and sent: encodable, and without secrets."""
+        return self.agent.gate.redactor().mask(well_formed(text))
+
+    def emit(self, event: Event) -> None:
+        """Every event of the session passes here on its way to clients."""
+        self.usage.observe(event)
+        self.checkpoints.observe(event)
+        if isinstance(event, PermissionDecided) and event.source == "handler":
+            self.conversations.save_permissions()
+        self.outbox.emit(event)
+        match event:
+            case PermissionDecided(tool=name, allowed=False, source="remembered"):
+                undo = f"You chose to always deny {name}. /permissions reset {name} undoes that."
+                self.outbox.emit(Notice(undo, "warning"))
+            case PermissionDecided(tool=name, allowed=False, source="rule"):
+                why = f"That call to {name} is ruled out by a deny rule in config.toml"
+                if self.agent.gate.policy == "lockdown":
+                    why += ", or by lockdown"
+                self.outbox.emit(Notice(f"{why}.", "warning"))
+            case PromptCommitted(message) if message.queue_id:
+                self.queue.announce()
