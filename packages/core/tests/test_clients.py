@@ -308,3 +308,16 @@ async def test_a_snapshot_is_what_a_client_from_the_start_has_worked_out(model, 
             stored = [m for m in session.messages if getattr(m, "author", "") != "host"]
             assert shown == stored or late.state.busy
     assert not first.faults
+
+
+async def test_keeping_the_status_fresh_causes_no_warnings(model):
+    class Broken(core.Extension):
+        def instructions(self, window):
+            raise ValueError("broken")
+
+    async with open_session(model(), toolset=core.Toolset([], [Broken()])) as session:
+        client = Client(session)
+        client.send(Submit("/policy standard"))
+        await client.settle()
+    assert client.state.status.policy == "standard"
+    assert [notice.level for notice in client.of(core.Notice)] == ["info"]

@@ -125,9 +125,17 @@ class Session:
     def status(self) -> Status:
         """How the session stands at this moment. Clients have it in their state."""
         agent = self._agent
-        system = Guidance(sections=self._parts.lifecycle.instructions).system(agent)
+        system = Guidance(sections=self._instructions).system(agent)
         specs = [tool.spec for tool in agent.tools]
         return self._status_with(context_tokens=agent.conversation.tokens(overhead(system, specs)))
+
+    def _instructions(self, window: int) -> list[str]:
+        """A turn warns of an extension that fails here. Reading the status must cause no event."""
+        sections = []
+        for extension in self._toolset.extensions:
+            with suppress(Exception):
+                sections.append(extension.instructions(window))
+        return sections
 
     def _status_with(self, *, context_tokens: int) -> Status:
         agent = self._agent

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from generalist.core._budget import Spending
 from generalist.core._events import (
+    Event,
     EventListener,
     Notice,
     TurnEnded,
@@ -105,8 +106,10 @@ class TurnRunner:
             sections=self._lifecycle.instructions,
             notes=partial(self._lifecycle.turn_started, prompt),
         )
+        emit = self._emit
         if steerable:
             guidance = replace(guidance, steers=self._steers)
+            emit = self._emit_and_tell_queue
         first_message = len(self._agent.conversation.messages)
         end: TurnEnded | None = None
         answered = False
@@ -114,12 +117,10 @@ class TurnRunner:
             with self._state.taking_turn():
                 async with self._checkpoints.around(prompt):
                     try:
-                        returned = await self._agent.run(prompt, self._emit, guidance=guidance)
+                        returned = await self._agent.run(prompt, emit, guidance=guidance)
                     finally:
                         # The agent says how a turn ended even when it raises or is cancelled.
                         end = self._agent.last_end
-                        if end and steerable:
-                            self._tell_queue(end)
             answered = returned.outcome == "done"
             return returned
         finally:
@@ -136,11 +137,14 @@ class TurnRunner:
             self._failed_prompt = prompt.text
         self._goal.pause()
 
-    def _tell_queue(self, end: TurnEnded) -> None:
-        """This cannot wait for hooks and checkpoints, or it would also pause what is typed next."""
-        if end.outcome == "done":
+    def _emit_and_tell_queue(self, event: Event) -> None:
+        """The queue must pause as the turn ends. Any later, it would pause what is typed next."""
+        self._emit(event)
+        if not isinstance(event, TurnEnded):
+            return
+        if event.outcome == "done":
             self._queue.explain_pause()  # The answer may have pushed the last notice out of sight.
-        elif end.outcome != "interrupted":  # The interrupt itself has paused what came before it.
+        elif event.outcome != "interrupted":  # An interrupt has already paused what came before it.
             self._queue.pause()
 
     async def call(
