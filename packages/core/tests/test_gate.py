@@ -14,6 +14,7 @@ from generalist.core import (
     Gate,
     Interactive,
     PermissionRequest,
+    Session,
     ToolCall,
     ToolContext,
     ToolError,
@@ -104,6 +105,43 @@ async def test_always_for_code_covers_only_that_input_and_is_not_for_saving(atte
         await attempt(gate, "bash", command=command)
     assert ran == ["ls", "ls"]
     assert (gate.permissions.by_name, gate.permissions.exact_input_counts) == ({}, {"bash": 1})
+
+
+async def test_a_tool_of_any_name_can_say_that_it_runs_code(model, ran):
+    def sql(query: str) -> None:
+        ran.append(query)
+
+    user = User(ALWAYS, DENY)
+    gate = Gate(user)
+    gate.permissions.replace({"sql": True})
+    for query in ("select", "select", "drop"):
+        provider = model(ToolCall("c", "sql", {"query": query}), "Done.")
+        await Agent(provider, [tool(sql, runs_code=True)], gate=gate).run("go")
+    assert ran == ["select", "select"]
+    assert [request.label(ALWAYS) for request in user.asked] == [
+        "always allow this exact input, until exit"
+    ] * 2
+
+
+async def test_a_gate_shares_its_state_with_the_session_that_uses_it(model, ran):
+    def send(to: str) -> None:
+        ran.append(to)
+
+    gate = Gate(User(ALWAYS))
+    agent = Agent(model(ToolCall("c", "send", {"to": "a"}), "Done."), [send], gate=gate)
+    async with Session(agent) as session:
+        await session.run("go")
+        assert gate.permissions.by_name == {"send": True}
+        gate.set_policy("yolo")
+        assert session.status.policy == "yolo"
+        agent.gate.set_policy("standard")
+        assert gate.policy == "standard"
+
+
+async def test_another_handler_leaves_the_original_gate_its_own(attempt):
+    gate = Gate()
+    assert await attempt(gate.with_handler(AlwaysAllow()), "send", to="a") == "done"
+    assert await attempt(gate, "send", to="a") == "denied"
 
 
 async def test_a_saved_blanket_grant_for_code_is_not_honoured(attempt):

@@ -1,4 +1,4 @@
-"""What a turn has used of its budget. The turns of its subagents draw on the same."""
+"""What one turn may use, and what it has used."""
 
 import time
 from collections.abc import Callable
@@ -24,6 +24,8 @@ class Budget:
 
 
 class Spending:
+    """What a turn has used of its `Budget`. The turns of its subagents draw on the same one."""
+
     def __init__(self, budget: Budget, price: Callable[[str, str, Usage], float | None]) -> None:
         self.replies = 0
         self._budget = budget
@@ -39,8 +41,8 @@ class Spending:
             self._dollars = None if price is None else self._dollars + price
 
     @property
-    def spent(self) -> str:
-        """The limit that has been reached, if any."""
+    def limit_reached(self) -> str:
+        """The limit that has been reached, in words that follow "Stopped after". Empty if none."""
         budget = self._budget
         if self._dollars is None:
             return "a request whose cost is unknown"

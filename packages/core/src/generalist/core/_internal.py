@@ -2,11 +2,11 @@
 
 from generalist.core._events import EventListener, TurnOutcome
 from generalist.core._extensions.lifecycle import delete_conversation
-from generalist.core._gate.gated_call import conversation_of
+from generalist.core._gate.gated_call import conversation_of, denied_paths
 from generalist.core._gate.handlers import DECISION_KEYS
 from generalist.core._gate.hooks import Report, SecretGuard
 from generalist.core._gate.permissions import PermissionHandler, Policy
-from generalist.core._log.checkpoints import Doubt, Plan, Reverted
+from generalist.core._log.checkpoints import Doubt, Reverted, RevertPlan
 from generalist.core._log.entries import (
     Checkpoint,
     Compaction,
@@ -37,7 +37,7 @@ from generalist.core._session.commands.catalogue import command_table
 from generalist.core._session.commands.conversations import conversation_table
 from generalist.core._text.decoding import Encoding, decode, detect_encoding
 from generalist.core._text.display import byte_size, one_line, reveal
-from generalist.core._text.model_text import Excerpt, clip, in_fence, well_formed
+from generalist.core._text.model_text import TextExcerpt, clip, in_fence, well_formed
 from generalist.core._text.names import fold_look_alikes, look_alike_paths
 from generalist.core._text.secret_rules import (
     KEY_VARIABLES,
@@ -51,10 +51,12 @@ from generalist.core._text.secret_rules import (
 from generalist.core._text.terminal import TerminalText
 from generalist.core._tools.function import as_tool
 from generalist.core._tools.preview import summarise_call
+from generalist.core._tools.tool import NO_FILE_CHANGED
 
 __all__ = [
     "DECISION_KEYS",
     "KEY_VARIABLES",
+    "NO_FILE_CHANGED",
     "Adviser",
     "AgentSettings",
     "Checkpoint",
@@ -65,7 +67,6 @@ __all__ = [
     "Entry",
     "Epoch",
     "EventListener",
-    "Excerpt",
     "FileMatch",
     "GoalSet",
     "ImagesDropped",
@@ -75,7 +76,6 @@ __all__ = [
     "ModelChosen",
     "PermissionHandler",
     "PermissionsSet",
-    "Plan",
     "Policy",
     "PolicySettings",
     "ProgressLines",
@@ -85,6 +85,7 @@ __all__ = [
     "ReplyMeter",
     "Report",
     "Retraction",
+    "RevertPlan",
     "Reverted",
     "Rewind",
     "Secret",
@@ -94,6 +95,7 @@ __all__ = [
     "Stored",
     "StreamItem",
     "TerminalText",
+    "TextExcerpt",
     "ThinkSplitter",
     "ToolsSettings",
     "TurnOutcome",
@@ -107,6 +109,7 @@ __all__ = [
     "conversation_table",
     "decode",
     "delete_conversation",
+    "denied_paths",
     "detect_encoding",
     "fold_look_alikes",
     "in_fence",

@@ -203,6 +203,7 @@ _SIGNATURES = {
 
 
 def picture_format(start: bytes) -> str | None:
+    """The name of a picture's format, told from how its file starts."""
     found = (name for name, mark in _SIGNATURES.items() if re.match(mark, start, re.DOTALL))
     return next(found, None)
 
@@ -213,5 +214,6 @@ IMAGE_LIMITS = f"at most {_MOST_IMAGES} images and {_MOST_MEBIBYTES} MiB"
 
 
 def image_fits(image: Image, beside: list[Image]) -> bool:
+    """Whether one message may carry this image as well as the others."""
     size = image.size + sum(other.size for other in beside)
     return len(beside) < _MOST_IMAGES and size <= _MOST_MEBIBYTES << 20

@@ -118,8 +118,8 @@ ARCHIVE_SCOPE = Subject(
         Fault(
             "a forged context is believed",
             "generalist.core._gate.gated_call",
-            "isinstance(self._context, GatedCall) and ",
-            "",
+            "context if isinstance(context, GatedCall) else None",
+            "context",
         ),
         Fault(
             "a grant follows arguments that changed after the question",

@@ -19,7 +19,7 @@ FAULTS = (
         "a steer in the middle of a round",
         "generalist.core._loop.turn",
         '        if reply.calls or reply.stop == "pause":\n',
-        "        self._commit(await self._guidance.steers())\n"
+        "        self._log.add_prompts(await self._guidance.steers())\n"
         "        if self._conversation.open_calls:\n",
     ),
     Fault(

@@ -64,7 +64,11 @@ class Host(Protocol):
 
 
 class Extension(Adviser):
-    """Override what you need. Making one must be quick, and must start and contact nothing."""
+    """A feature that attaches from the side: tools, commands, system text and hooks.
+
+    Override what you need, and put it in a `Toolset`. Making one must be quick, and must start and
+    contact nothing.
+    """
 
     host: Host | None = None
     """Set once it belongs to a session."""
@@ -107,14 +111,14 @@ class Extension(Adviser):
         return None
 
     async def after_tool(self, call: ToolCall, result: ToolResult) -> None:
-        """A call has run. Of a result that a script got, this has only a glimpse."""
+        """A call has run. If a script made it, `result` holds only an excerpt of the value."""
 
     def shape(self, call: ToolCall, text: str) -> str:
         """What the model reads of a successful result, whose secrets are already masked."""
         return text
 
     async def forget_conversation(self, conversation_id: str, outputs: Sequence[str]) -> str:
-        """It is deleted, so remove what you keep of it. `outputs` are what its calls returned.
+        """Remove what you keep of a deleted conversation. `outputs` are what its calls gave.
 
         Return a few words for what was removed, such as "its episodes (3)", or an empty text.
         """

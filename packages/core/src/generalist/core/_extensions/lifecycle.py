@@ -1,4 +1,4 @@
-"""Telling extensions of turns and calls. One that fails is reported, and the turn goes on."""
+"""Telling extensions of turns, of calls, and of a conversation that is deleted."""
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +15,12 @@ from generalist.core._messages import Message, ToolCall, ToolResult, UserMessage
 
 
 class Lifecycle(Adviser):
+    """Passes each step of a turn on to every extension, and joins what they have to say.
+
+    An extension that fails is reported in a notice, and the turn goes on. The exception is
+    `before_tool`, where a failure vetoes the call.
+    """
+
     def __init__(self, extensions: Sequence[Extension], emit: EventListener) -> None:
         self._extensions = extensions
         self._emit = emit
@@ -59,13 +65,15 @@ class Lifecycle(Adviser):
         notes: list[UserMessage] = []
         for extension in self._extensions:
             with self._reporting(extension, "briefing"):
-                notes += filter(None, [await extension.briefing(model, view)])
+                if note := await extension.briefing(model, view):
+                    notes.append(note)
         text = "\n".join(note.text for note in notes)
         attachments = tuple(each for note in notes for each in note.attachments)
         return UserMessage(text, attachments=attachments) if notes else None
 
     async def watch(self, call: ToolCall, model: Model) -> Report | None:
         reports: dict[int, Report] = {}
+        # Most extensions do not watch, and this runs for every call that may change a file.
         watchers = [each for each in self._extensions if type(each).watch is not Adviser.watch]
         for extension in watchers:
             with self._reporting(extension, "watch"):
@@ -109,7 +117,10 @@ def _failure(extension: Extension, step: str, error: Exception) -> str:
 async def delete_conversation(
     archive: Archive, stored: Stored, extensions: Iterable[Extension]
 ) -> str:
-    """Returns what to tell the user. Raises `StorageError` if anything had to be left."""
+    """Delete a conversation or a save, with all that extensions keep of it.
+
+    Returns what to tell the user. Raises `StorageError` if anything had to be left.
+    """
     if stored.is_save:
         await archive.delete(stored.id)
         return (

@@ -13,7 +13,12 @@ from generalist.core._tools.tool import Tool
 
 
 class Toolset:
-    """`disabled` holds names, families or globs. `offer` makes what the model sees of the rest."""
+    """A program's own `tools` and its `extensions`, as one thing to hand to a `Session`.
+
+    Extensions are asked for their tools each time, since those can change. `disabled` holds names,
+    families or globs of tools to leave out. `offer` makes what the model sees of the rest: code
+    mode, for one, turns them all into a single `python` tool.
+    """
 
     def __init__(
         self,
@@ -29,14 +34,18 @@ class Toolset:
         self._disabled = [pattern.strip().lower().removeprefix("tools.") for pattern in disabled]
 
     def enabled(self) -> list[Tool]:
+        """Every tool that can be called, whether by the model or by its scripts."""
         return [tool for tool in self._all() if not self._is_disabled(tool)]
 
     def offered(self) -> tuple[Tool, ...]:
+        """The tools that the model is told of."""
         return tuple(self.offer(self.enabled()))
 
     def unavailable(self) -> dict[str, str]:
-        """What each of the others lacks."""
-        lacking = {n: why for each in self.extensions for n, why in each.unavailable().items()}
+        """For each tool that is not enabled, the reason why."""
+        lacking: dict[str, str] = {}
+        for extension in self.extensions:
+            lacking.update(extension.unavailable())
         disabled = (tool.spec.name for tool in self._all() if self._is_disabled(tool))
         return lacking | dict.fromkeys(disabled, "It is in [tools] disabled.")
 
@@ -44,14 +53,18 @@ class Toolset:
         """A warning for each disabled name that is nearly, but not quite, that of a tool."""
         if not self._disabled:
             return []
-        known = {name.lower() for t in self._all() for name in (t.spec.name, t.spec.family)}
-        known |= self.unavailable().keys()
-        return [
-            f"[tools] disabled has {pattern!r}, which is no tool. Did you mean {near[0]}?"
-            for pattern in self._disabled
-            if not fnmatch.filter(known, pattern)
-            and (near := get_close_matches(pattern, known, 1, 0.8))
-        ]
+        known = set(self.unavailable())
+        for tool in self._all():
+            known.update((tool.spec.name.lower(), tool.spec.family.lower()))
+        warnings = []
+        for pattern in self._disabled:
+            if fnmatch.filter(known, pattern):
+                continue
+            if near := get_close_matches(pattern, known, 1, 0.8):
+                warnings.append(
+                    f"[tools] disabled has {pattern!r}, which is no tool. Did you mean {near[0]}?"
+                )
+        return warnings
 
     async def change_policy(self, policy: Policy) -> None:
         for extension in self.extensions:
@@ -71,7 +84,7 @@ class Toolset:
                 raise outcome
 
     def _all(self) -> list[Tool]:
-        """Of two with one name, the first: a server cannot take the place of our own."""
+        """Of two tools with one name the first is kept, so that a server cannot replace our own."""
         named: dict[str, Tool] = {}
         for tool in (*self._own, *(tool for each in self.extensions for tool in each.tools())):
             named.setdefault(tool.spec.name, tool)

@@ -27,6 +27,7 @@ from generalist.core._text.secrets import Redactor
 from generalist.core._tools.tool import ToolSpec
 
 Verdict: TypeAlias = tuple[bool, PermissionSource]
+"""Whether a call is allowed, and what decided that."""
 
 
 class Approval:
@@ -39,6 +40,7 @@ class Approval:
     def __init__(self, parent: "Approval | None" = None) -> None:
         self._parent = parent
         self.covers_calls: bool = parent.covers_calls if parent else False
+        """Whether the user has allowed the script together with the calls that it makes."""
         self._denial = ""
         self._waiters = 0
         self._waited = 0.0
@@ -46,6 +48,7 @@ class Approval:
 
     @property
     def denial(self) -> str:
+        """Why the first denied call was denied, if one was. Every later call is then denied."""
         return self._parent.denial if self._parent else self._denial
 
     def deny(self, reason: str) -> None:
@@ -56,7 +59,10 @@ class Approval:
 
     @property
     def seconds_waited(self) -> float:
-        return self._waited + (time.monotonic() - self._waiting_since if self._waiters else 0.0)
+        """How long any call has been in `waiting`. Waits that overlap are counted once."""
+        if not self._waiters:
+            return self._waited
+        return self._waited + (time.monotonic() - self._waiting_since)
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
@@ -183,7 +189,7 @@ class Gate:
         return self._redactor.fork()
 
     def keep_secret(self, secret: str) -> None:
-        """Mask one more."""
+        """Mask this secret too, from now on."""
         self._redactor.add([secret])
 
     def without_questions(self) -> "Gate":
@@ -203,20 +209,19 @@ class Gate:
         """Apply the rules to a call, and ask the handler if they leave it open."""
         if verdict := self._by_rule(spec, call, approval):
             return verdict
-        choices = tuple(d for d in Decision if spec.bridges or d is not Decision.ALLOW_SCRIPT)
-        if leaving := self._confinement(spec, call) is False:
-            choices = (Decision.ALLOW_ONCE, Decision.DENY_ONCE)
+        leaves_sandbox = self._confinement(spec, call) is False
+        choices = _choices(spec, leaves_sandbox)
+        request = PermissionRequest(call, choices, parent_id, leaves_sandbox, spec.runs_code)
         with approval.waiting():
             async with self._one_question_at_a_time:
                 # The answer to the question before this one may have settled it.
                 if verdict := self._by_rule(spec, call, approval):
                     return verdict
-                request = PermissionRequest(call, choices, parent_id, leaving)
                 decision = Decision(await self.handler(request))
-        if leaving:
-            return decision.allows, "handler"
-        self.permissions.remember(call, decision)
-        approval.covers_calls |= bool(spec.bridges) and decision is Decision.ALLOW_SCRIPT
+        if not leaves_sandbox:
+            self.permissions.remember(spec, call, decision)
+            if spec.bridges and decision is Decision.ALLOW_SCRIPT:
+                approval.covers_calls = True
         return decision.allows, "handler"
 
     def allows_unasked(self, spec: ToolSpec, call: ToolCall) -> bool:
@@ -225,10 +230,11 @@ class Gate:
         return verdict is not None and verdict[0]
 
     def _by_rule(self, spec: ToolSpec, call: ToolCall, approval: Approval) -> Verdict | None:
+        """The verdict that needs no question, or `None` if the handler must be asked."""
         if approval.denial:
             return False, "script"
         confined = self._confinement(spec, call)
-        remembered = self.permissions.recall(call)
+        remembered = self.permissions.recall(spec, call)
         if self.rules.denies(spec, call) or (confined is False and self.policy == "lockdown"):
             return False, "rule"
         if confined is False:  # Nothing that was allowed before covers leaving the sandbox.
@@ -259,6 +265,14 @@ class Gate:
         except (OSError, ValueError):
             return False
         return Path(target).is_relative_to(self._project)
+
+
+def _choices(spec: ToolSpec, leaves_sandbox: bool) -> tuple[Decision, ...]:
+    if leaves_sandbox:
+        return (Decision.ALLOW_ONCE, Decision.DENY_ONCE)
+    if spec.bridges:
+        return tuple(Decision)
+    return tuple(each for each in Decision if each is not Decision.ALLOW_SCRIPT)
 
 
 def _checked(policy: Policy) -> Policy:

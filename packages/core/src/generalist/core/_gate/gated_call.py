@@ -1,4 +1,4 @@
-"""One call's way through the gate: validate, decide, run, record."""
+"""One call's way through the gate, and what a tool can learn from its context."""
 
 import asyncio
 import itertools
@@ -35,18 +35,16 @@ from generalist.core._text.display import one_line
 from generalist.core._text.model_text import clip, well_formed
 from generalist.core._text.secrets import Redactor
 from generalist.core._text.terminal import TerminalText
-from generalist.core._tools.tool import Tool, ToolContext, ToolSpec
+from generalist.core._tools.tool import PRINTED_NOTHING, Tool, ToolContext, ToolSpec
 
 # A script gets the whole value. This much of it is kept for the user to see.
-_GLIMPSE = 2_000
+_LONGEST_SHOWN = 2_000
 _LONGEST_NAME = 200
 _MOST_REMARKS = 8
 _DEEPEST_SHOWN = 50
 _LONGEST_REMARK = 400
+_NO_GRANT = "The gate has not allowed this very call, so nothing is disclosed."
 _SCRIPT_ENDED = "The script that made this call has already ended."
-_PRINTED_NOTHING = (
-    "[The script printed nothing, so this shows no result. Use print(...) to see a value.]"
-)
 _PRINTED_BLANKS = "[The script printed only blank space: the values that it printed were empty.]"
 _MASK_EXPLAINED = (
     f"[{Redactor.MASK} hides a secret from you. Programs read the real value. Never write the mask "
@@ -55,6 +53,7 @@ _MASK_EXPLAINED = (
 
 
 Watch: TypeAlias = Callable[[ToolCall], Awaitable[Report | None]]
+"""Told of a call that may change files, just before it runs. Its report joins the result."""
 Record: TypeAlias = Callable[[ToolCall, ToolResult], ToolResult]
 """Stores a call's result, and returns it as it was stored."""
 
@@ -71,7 +70,9 @@ class GatedCall:
     interrupt, it has exactly one result. That goes to `record`, then out as a `ToolFinished`, and
     then to the hooks, so nobody hears of a result that has not been stored.
 
-    `parent` is the call whose script made this one. `shown_as` stands for the call in events.
+    `parent` is the call whose script made this one, and gives it its `approval` and `spending`.
+    The gate only carries `spending`, for any subagent that the tool starts. `shown_as` stands for
+    the call in events.
     """
 
     def __init__(
@@ -88,32 +89,34 @@ class GatedCall:
         record: Record = unrecorded,
         shown_as: ToolCall | None = None,
     ) -> None:
-        self._record = record
-        self._shown = shown_as or call
-        self._watch = watch
-        self._report = ""
-        self._until_done = AsyncExitStack()
-        self.result_limit = result_limit
+        self.id = call.id
         self.gate = gate
-        self._call = call
         self.emit = emit
-        self._parent = parent
+        self.result_limit = result_limit
         self.approval: Approval = parent.approval if parent else approval or Approval()
         self.spending: Spending | None = parent.spending if parent else spending
-        self.id = call.id
-        self._parent_id = parent._call.id if parent else None
-        self._child_numbers = itertools.count(1)
+        self._call = call
+        self._shown = shown_as or call
+        self._parent = parent
+        self._parent_id: str | None = parent.id if parent else None
+        self._watch = watch
+        self._record = record
+        self._task = asyncio.current_task()
         self._output_redactor = gate.redactor()
+        self._child_numbers = itertools.count(1)
+        # How far the call has got.
+        self._started = False
+        self._finished = False
+        self._granted: tuple[str, bytes] | None = None
+        self._waited_before_start = 0.0
+        self._until_done = AsyncExitStack()
+        # What its result is made from.
         self._output_tail = ""
         self._images: list[Image] = []
         self._images_left_out = 0
         self._remarks: list[str] = []
-        self._started = False
-        self._finished = False
-        self._granted: tuple[str, bytes] | None = None
+        self._report = ""
         self._result: ToolResult | None = None
-        self._waited_before_start = 0.0
-        self._task = asyncio.current_task()
 
     @property
     def model_limit(self) -> int | None:
@@ -131,7 +134,7 @@ class GatedCall:
 
     def output(self, text: str) -> None:
         # What a script prints as it is being stopped is only the noise of stopping.
-        if not self._finished and not (self._task and self._task.cancelling()):
+        if not self._finished and not self._is_being_interrupted():
             self._print(self._output_redactor.feed(text))
 
     def show(self, image: Image) -> None:
@@ -140,7 +143,7 @@ class GatedCall:
         if self._parent:
             self._parent.show(image)
         elif image_fits(image, self._images):
-            name = one_line(well_formed(self.redactor().mask(image.name)), _LONGEST_NAME)
+            name = one_line(self._clean(image.name), _LONGEST_NAME)
             self._images.append(replace(image, name=name))
         else:
             self._images_left_out += 1
@@ -149,7 +152,7 @@ class GatedCall:
         if self._parent:
             self._parent.remark(text)
             return
-        text = one_line(well_formed(self.redactor().mask(text)), _LONGEST_REMARK)
+        text = one_line(self._clean(text), _LONGEST_REMARK)
         if text not in self._remarks and len(self._remarks) < _MOST_REMARKS:
             self._remarks.append(text)
 
@@ -160,13 +163,13 @@ class GatedCall:
         return await GatedCall(self.gate, call, self._emit_masked, parent=self).run_for_value(tool)
 
     def _emit_masked(self, event: Event) -> None:
-        """A script may pass on a secret that it read, and events are shown, sent and logged."""
+        """Mask a script's calls in events, since it may pass on a secret that it has read."""
         if isinstance(event, ToolStarted | ToolFinished):
             event = replace(event, call=_masked_call(event.call, self._output_redactor))
         self.emit(event)
 
     def redeem(self, tool: str, arguments: JsonObject) -> bool:
-        """Whether just this was allowed, and is running. It is true once at most."""
+        """Whether this call is running with exactly this tool and input. True once at most."""
         granted = self._granted
         self._granted = None
         return granted == (tool, digest(arguments))
@@ -193,7 +196,7 @@ class GatedCall:
     async def _attempt(self, tool: Tool) -> object:
         try:
             tool.validate(self._call.arguments)
-            # A grant is for the input that was asked about, whatever becomes of that meanwhile.
+            # A grant is for the input that was asked about, even if the arguments change later.
             asked = (self._call.name, digest(self._call.arguments)) if tool.spec.sensitive else None
             await self._authorise(tool.spec)
             report = await self._prepare_for_changes(tool.spec)
@@ -232,8 +235,8 @@ class GatedCall:
             )
         finally:
             # An interrupted call must end at once.
-            if report and not (self._task and self._task.cancelling()):
-                self._report = well_formed(self.redactor().mask(await report()))
+            if report and not self._is_being_interrupted():
+                self._report = self._clean(await report())
 
     async def _tell_hooks(self) -> None:
         if self._started and self._result:
@@ -259,9 +262,16 @@ class GatedCall:
         if self._parent and self._parent._finished:
             raise ToolError(_SCRIPT_ENDED)
 
+    def _is_being_interrupted(self) -> bool:
+        return self._task is not None and self._task.cancelling() > 0
+
+    def _clean(self, text: str) -> str:
+        """Text as it may be stored and sent: without secrets, and encodable."""
+        return well_formed(self.redactor().mask(text))
+
     def _print(self, text: str) -> None:
         if text:
-            self._output_tail = (self._output_tail + text[-_GLIMPSE:])[-_GLIMPSE:]
+            self._output_tail = (self._output_tail + text[-_LONGEST_SHOWN:])[-_LONGEST_SHOWN:]
             self.emit(ToolOutput(self._call.id, text))
 
     def _interruption(self) -> str:
@@ -272,12 +282,12 @@ class GatedCall:
         return f"Interrupted while running. Its work may be partly done.{output}"
 
     def _in_place_of(self, blank: str) -> str:
-        """What the model is told of a blank result. A small one takes silence for success."""
+        """What the model is told of a blank result. Small models take silence for success."""
         if self._images:
             return "(no text)"
         if self._call.name != "python":
             return "(no output)"
-        return _PRINTED_BLANKS if blank else _PRINTED_NOTHING
+        return _PRINTED_BLANKS if blank else PRINTED_NOTHING
 
     def _finish(self, text: str, outcome: ToolOutcome) -> None:
         self._print(self._output_redactor.flush())
@@ -288,10 +298,19 @@ class GatedCall:
             # A script that catches the denial does not undo it.
             text = text if text.endswith(denial) else f"{text}\n{denial}".lstrip()
             outcome = "denied"
-        text = self._output_redactor.mask(text if text.strip() else self._in_place_of(text))
+        text = self._result_text(text, outcome)
+        self._result = ToolResult(self._call.id, text, outcome, tuple(self._images), self._report)
+        stored = self._record(self._call, self._result)
+        self.emit(ToolFinished(self._shown, stored, self._parent_id))
+
+    def _result_text(self, text: str, outcome: ToolOutcome) -> str:
+        """Mask, shape and cut what the tool gave, and add the notes that the model needs."""
+        if not text.strip():
+            text = self._in_place_of(text)
+        text = self._output_redactor.mask(text)
         if outcome == "ok" and not self._parent:
             text = self.gate.hooks.shape(self._call, text)
-        text = well_formed(clip(text, self.result_limit or _GLIMPSE))
+        text = well_formed(clip(text, self.result_limit or _LONGEST_SHOWN))
         if count := self._images_left_out:
             text = f"{text.rstrip()}\n[Images left out: {count:,}. A result holds {IMAGE_LIMITS}.]"
         # A tool may have masked its own output, so it is not enough to see what changed here.
@@ -299,29 +318,43 @@ class GatedCall:
             text = f"{text.rstrip()}\n{_MASK_EXPLAINED}"
         for remark in self._remarks:
             text = f"{text.rstrip()}\n[{remark}]"
-        self._result = ToolResult(self._call.id, text, outcome, tuple(self._images), self._report)
-        stored = self._record(self._call, self._result)
-        self.emit(ToolFinished(self._shown, stored, self._parent_id))
+        return text
 
 
-_NO_GRANT = "The gate has not allowed this very call, so nothing is disclosed."
+def gated_call_of(context: ToolContext) -> GatedCall | None:
+    """The call behind a context, or `None` if it was not the gate that made the context.
+
+    Anybody can implement `ToolContext`, so the protocol leaves out all that must not be forged:
+    grants, the gate itself and the budget. This is the only way from a context to those.
+    """
+    return context if isinstance(context, GatedCall) else None
 
 
 class Grant:
-    """Made from the context of a `sensitive` tool's call. It is good once, until that call ends."""
+    """Proof that the gate allowed one very call, for storage that must not take a tool's word.
+
+    It is made from the context of a `sensitive` tool's call, and is good once, until that ends.
+    """
 
     def __init__(self, context: ToolContext) -> None:
-        self._context = context
+        self._call = gated_call_of(context)
 
     def redeem(self, tool: str, arguments: JsonObject) -> None:
         """Raise `PermissionDenied` unless the gate allowed this tool with exactly this input."""
-        if not (isinstance(self._context, GatedCall) and self._context.redeem(tool, arguments)):
+        if not (self._call and self._call.redeem(tool, arguments)):
             raise PermissionDenied(_NO_GRANT)
 
 
 def conversation_of(context: ToolContext) -> str:
     """The id of the stored conversation that a call is part of, or else an empty text."""
-    return context.gate.hooks.conversation_id() if isinstance(context, GatedCall) else ""
+    call = gated_call_of(context)
+    return call.gate.hooks.conversation_id() if call else ""
+
+
+def denied_paths(context: ToolContext, spec: ToolSpec) -> str:
+    """A regular expression for the paths that the gate's rules deny to a tool, or "" for none."""
+    call = gated_call_of(context)
+    return call.gate.rules.denied_paths(spec) if call else ""
 
 
 def _masked_call(call: ToolCall, redactor: Redactor) -> ToolCall:

@@ -53,7 +53,7 @@ class ByName:
             return Decision.ALLOW_ONCE
         if not self._deny:
             return await self._otherwise(request)
-        # A script that is allowed with its calls would never be asked about, and so never denied.
+        # The calls of a script that is allowed with them never come here, so would escape `deny`.
         choices = tuple(choice for choice in request.choices if choice is not Decision.ALLOW_SCRIPT)
         decision = await self._otherwise(replace(request, choices=choices))
         return Decision.ALLOW_ONCE if decision is Decision.ALLOW_SCRIPT else decision
@@ -84,7 +84,9 @@ class Interactive:
     async def _read(self, prompt: str) -> str:
         try:
             answer = await in_daemon_thread(lambda: self._ask(prompt))
-            return str(await answer if inspect.isawaitable(answer) else answer).strip().lower()
+            if inspect.isawaitable(answer):
+                answer = await answer
+            return str(answer).strip().lower()
         except EOFError:
             return ""
 

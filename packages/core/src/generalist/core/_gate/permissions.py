@@ -9,11 +9,9 @@ from typing import Literal, Protocol, TypeAlias
 
 from generalist.core._messages import JsonObject, ToolCall
 from generalist.core._text.display import reveal
+from generalist.core._tools.tool import NAMES_THAT_RUN_CODE, ToolSpec
 
 Policy: TypeAlias = Literal["standard", "scoped", "lockdown", "yolo"]
-
-# These can do anything, so allowing one input says nothing about the next.
-RUNS_CODE = frozenset({"bash", "python", "process_start", "process_write", "install"})
 
 
 class Decision(StrEnum):
@@ -44,18 +42,21 @@ class PermissionRequest:
     choices: tuple[Decision, ...]
     parent_id: str | None = None
     leaves_sandbox: bool = False
+    runs_code: bool = False
+    """As on `ToolSpec`."""
 
     @property
     def title(self) -> str:
         """Who wants to run what, safe to print."""
         asker = "The script" if self.parent_id else "The model"
-        where = " OUTSIDE THE SANDBOX, with all of your rights" * self.leaves_sandbox
+        where = " OUTSIDE THE SANDBOX, with all of your rights" if self.leaves_sandbox else ""
         return f"{asker} wants to run {reveal(self.call.name)}{where}"
 
     def label(self, decision: Decision) -> str:
         """What choosing `decision` would mean, in the user's words."""
         name = self.call.name
-        always = "this exact input, until exit" if name in RUNS_CODE else name
+        runs_code = self.runs_code or name in NAMES_THAT_RUN_CODE
+        always = "this exact input, until exit" if runs_code else name
         return {
             Decision.ALLOW_ONCE: "allow once",
             Decision.ALLOW_SCRIPT: "allow this script and the calls it makes, once",
@@ -84,7 +85,7 @@ class ScopeDenials(Protocol):
     """The tools that are always denied in every conversation of a scope, open or not."""
 
     def names(self) -> Collection[str]:
-        """As they are now, whichever process changed them."""
+        """The denied tools as they are now, whichever process last changed them."""
         ...
 
     def add(self, name: str) -> None: ...
@@ -111,9 +112,11 @@ class ScopeDenials(Protocol):
 
 
 class Permissions:
-    """The "always" answers. Those by name can be saved; those by exact input never are.
+    """The "always allow" and "always deny" answers that a gate remembers.
 
-    With a `scope`, denials are kept there, and remove what this conversation has allowed.
+    Most are by the tool's name, and are saved with the conversation. For a tool that runs code,
+    "always allow" covers one exact input, and is never saved. With a `scope`, denials are kept
+    there instead, and each one removes what this conversation has allowed for that tool.
     """
 
     def __init__(self, scope: ScopeDenials | None = None) -> None:
@@ -133,22 +136,24 @@ class Permissions:
         self._drop_overruled()
         return {name: len(inputs) for name, inputs in sorted(self._by_input.items())}
 
-    def recall(self, call: ToolCall) -> bool | None:
+    def recall(self, spec: ToolSpec, call: ToolCall) -> bool | None:
         """Whether the call is allowed, or `None` if no answer covers it."""
         self._drop_overruled()
         if self._scope and call.name in self._scope.names():
             return False
-        if call.name in self._by_name:
-            return self._by_name[call.name]
+        by_name = self._by_name.get(call.name)
+        if by_name is False or (by_name and not spec.runs_code):
+            return by_name
         if call.name in self._by_input and digest(call.arguments) in self._by_input[call.name]:
             return True
         return None
 
-    def remember(self, call: ToolCall, decision: Decision) -> None:
+    def remember(self, spec: ToolSpec, call: ToolCall, decision: Decision) -> None:
+        """Keep the decision, if it is an "always"."""
         if decision is Decision.ALLOW_ALWAYS and self._scope:
             self._drop_overruled()
             self._scope.allow_again(call.name)
-        if decision is Decision.ALLOW_ALWAYS and call.name in RUNS_CODE:
+        if decision is Decision.ALLOW_ALWAYS and spec.runs_code:
             self._by_input.setdefault(call.name, set()).add(digest(call.arguments))
         elif decision is Decision.DENY_ALWAYS and self._scope:
             self._by_input.pop(call.name, None)
@@ -180,11 +185,11 @@ class Permissions:
         for name, allowed in by_name.items():
             if self._scope and not allowed:
                 self._scope.adopt(name)
-            elif not allowed or name not in RUNS_CODE:
+            elif not allowed or name not in NAMES_THAT_RUN_CODE:
                 self._by_name[name] = allowed
 
     def _drop_overruled(self) -> None:
-        """A denial elsewhere ends an allow here, even if it was cleared before this could look."""
+        """Forget what was allowed here and denied elsewhere, even if that denial has ended."""
         if self._scope and (self._by_name or self._by_input):
             for name in (*self._scope.names(), *self._scope.lifted()):
                 self._by_name.pop(name, None)
@@ -192,4 +197,5 @@ class Permissions:
 
 
 def digest(arguments: JsonObject) -> bytes:
+    """The same for two calls exactly when their input is the same."""
     return hashlib.sha256(json.dumps(arguments, sort_keys=True).encode()).digest()

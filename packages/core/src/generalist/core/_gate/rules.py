@@ -17,7 +17,7 @@ from generalist.core._tools.tool import ToolSpec
 
 _FORM = re.compile(r"(?:tools\.)?([\w*?-]+)\s*(?::\s*(\S.*))?", re.DOTALL)
 _SHELLS = ("bash", "process_start")
-# These tools show or change what is in a file, so a path that is denied to the others is to them.
+# Each key shows or changes what is in a file, so it is denied any path that its values are denied.
 _STANDS_IN_FOR = {
     "grep": ("read_file",),
     "git_diff": ("read_file",),
@@ -35,7 +35,8 @@ class _Rule:
 
     @classmethod
     def read(cls, text: str) -> "_Rule":
-        if not (parts := _FORM.fullmatch(text.strip())):
+        parts = _FORM.fullmatch(text.strip())
+        if not parts:
             raise ConfigError(
                 f"{one_line(text, 80)!r} is not a rule. "
                 'Write "TOOL" or "TOOL: GLOB", as in "bash: git status*".'
@@ -48,9 +49,14 @@ class _Rule:
     def matches(self, subject: str) -> bool:
         return self.glob is None or fnmatchcase(subject, self.glob)
 
+    def matches_in_any_case(self, subject: str) -> bool:
+        return self.glob is None or fnmatchcase(subject.lower(), self.glob.lower())
+
 
 class Rules:
-    """Each rule is `TOOL` or `TOOL: GLOB`, where the tool may be a family or a glob itself.
+    """The user's allow and deny rules, which a `Gate` applies on top of its policy.
+
+    Each rule is `TOOL` or `TOOL: GLOB`, where the tool may be a family or a glob itself.
 
     The glob is for a call's command, path or URL, or else its first argument. Calls name paths from
     `cwd`, and rules from `project`. Raises `ConfigError`.
@@ -73,7 +79,9 @@ class Rules:
         """Whether a rule matches any reading of the call."""
         if not self._deny:
             return False
-        names = (spec.name, spec.family, *(_SHELLS if spec.name in _SHELLS else ()))
+        names = [spec.name, spec.family]
+        if spec.name in _SHELLS:  # A command that is denied to one shell tool is denied to all.
+            names += _SHELLS
         rules = [rule for rule in self._deny if rule.is_about(*names)]
         key, subject = _subject(spec, call)
         if key == "path" and self._is_denied_path(spec, subject):
@@ -82,14 +90,10 @@ class Rules:
             return False
         readings = [subject]
         if key == "command":
-            readings += possible_commands(_as_one_line(subject, call))
+            readings += _possible_commands(_as_one_line(subject, call))
         elif key == "path":
             readings += self._names_of(subject, real=True) + self._names_of(subject, real=False)
-        return any(
-            _Rule(rule.tool, rule.glob and rule.glob.lower()).matches(reading.lower())
-            for rule in rules
-            for reading in readings
-        )
+        return any(rule.matches_in_any_case(reading) for rule in rules for reading in readings)
 
     def denied_paths(self, spec: ToolSpec) -> str:
         """A regular expression for the absolute paths that are denied to a tool, or "" for none.
@@ -102,7 +106,8 @@ class Rules:
         return f"(?i:{'|'.join(dict.fromkeys(forms))})" if forms else ""
 
     def _is_denied_path(self, spec: ToolSpec, path: str) -> bool:
-        if not (denied := self.denied_paths(spec)):
+        denied = self.denied_paths(spec)
+        if not denied:
             return False
         names = self._names_of(path, real=True)[:1] + self._names_of(path, real=False)[:1]
         return any(re.match(denied, name) for name in names)
@@ -128,8 +133,10 @@ class Rules:
     def allows(self, spec: ToolSpec, call: ToolCall) -> bool:
         """Whether rules cover all that the call would do."""
         rules = [rule for rule in self._allow if rule.is_about(spec.name, spec.family)]
-        if not rules or any(rule.glob in (None, "*") for rule in rules):
-            return bool(rules)
+        if not rules:
+            return False
+        if any(rule.glob in (None, "*") for rule in rules):
+            return True
         key, subject = _subject(spec, call)
         if key == "path":
             return any(self._covers_path(rule, subject) for rule in rules)
@@ -137,7 +144,7 @@ class Rules:
             if call.arguments.get("env"):  # A variable such as PATH changes what a command does.
                 return False
             subject = _as_one_line(subject, call)
-        parts = simple_commands(subject) if key == "command" else [subject]
+        parts = _simple_commands(subject) if key == "command" else [subject]
         if not parts:
             return False
         as_written = len(parts) == 1 and any(rule.glob == subject.strip() for rule in rules)
@@ -158,11 +165,14 @@ class Rules:
             return []
         names = [str(target)]
         home = os.path.expanduser("~")  # noqa: PTH111 (`Path.home` may raise)
-        for base, prefixes in ((home, ["~/"]), (self._project, ["./", ""])):
-            if target.is_relative_to(folder := resolve(base)):
+        for base, prefix in ((home, "~/"), (self._project, "./")):
+            folder = resolve(base)
+            if target.is_relative_to(folder):
                 inside = str(target.relative_to(folder))
-                # A file of the project's that is called `~` is not the home folder.
-                names += [p + inside for p in prefixes if p or not inside.startswith("~")]
+                names.append(prefix + inside)
+                # A file of the project's that is called `~` must not pass for the home folder.
+                if prefix == "./" and not inside.startswith("~"):
+                    names.append(inside)
         return names
 
 
@@ -175,13 +185,16 @@ def _as_one_line(command: str, call: ToolCall) -> str:
 def _subject(spec: ToolSpec, call: ToolCall) -> tuple[str, str]:
     """The argument that a glob is tried on: its name and its text."""
     properties = spec.parameters.get("properties")
-    properties = properties if isinstance(properties, dict) else {}
-    key = next((k for k in ("command", "path", "url", *properties) if k in properties), "")
-    default = properties[key].get("default", "") if isinstance(properties.get(key), dict) else ""
+    if not isinstance(properties, dict):
+        properties = {}
+    key = next((name for name in ("command", "path", "url", *properties) if name in properties), "")
+    schema = properties.get(key)
+    default = schema.get("default", "") if isinstance(schema, dict) else ""
     value = call.arguments.get(key, default)
     return key, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+# What follows is just enough of the shell's grammar to tell which commands a line would run.
 _TOKEN = re.compile(
     r"""(?P<join>&&|\|\||[;|\n])|(?P<space>[ \t]+)"""
     r"""|'(?P<single>[^']*)'|"(?P<double>[^"\\$`!]*)"|\\(?P<escaped>[^\n])"""
@@ -196,7 +209,7 @@ _LEADS_A_COMMAND = re.compile(
 _MOST_LEADS = 32
 
 
-def simple_commands(line: str) -> list[str] | None:
+def _simple_commands(line: str) -> list[str] | None:
     """The commands of a chain, unquoted, or `None` if it substitutes, redirects or is unclear."""
     commands: list[list[str]] = [[]]
     for token in _TOKEN.finditer(line):
@@ -210,10 +223,11 @@ def simple_commands(line: str) -> list[str] | None:
             case kind:
                 # A quoted space is part of a word, and must not pass for the gap between two.
                 commands[-1].append(token[kind].replace(" ", "\N{NO-BREAK SPACE}"))
-    return [command for pieces in commands if (command := "".join(pieces).strip(" "))]
+    joined = ("".join(pieces).strip(" ") for pieces in commands)
+    return [command for command in joined if command]
 
 
-def possible_commands(line: str) -> Iterator[str]:
+def _possible_commands(line: str) -> Iterator[str]:
     """Everything in the line that could be a command. It errs towards too many."""
     for piece in _ANY_BREAK.split(re.sub(r"""\\\n|\$?["']|\\""", "", line)):
         words = piece.split()

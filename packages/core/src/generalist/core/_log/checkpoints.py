@@ -1,4 +1,4 @@
-"""What the controller needs in order to take back changes to files."""
+"""What a session needs in order to take back changes to files."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class Doubt:
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class RevertPlan:
     """What a revert would put back."""
 
     certain: tuple[str, ...] = ()
@@ -114,7 +114,7 @@ class Checkpoints(Protocol):
         """A unified diff of bounded length. It is empty only if nothing changed."""
         ...
 
-    async def plan(self, changes: Sequence[Checkpoint]) -> Plan: ...
+    async def plan(self, changes: Sequence[Checkpoint]) -> RevertPlan: ...
 
     async def revert(
         self, changes: Sequence[Checkpoint], agreed: Collection[Doubt] = ()

@@ -44,9 +44,14 @@ _NO_RESULT = "Interrupted. It is not known whether this call ran; check before r
 
 
 class Conversation:
-    """An append-only log in which every tool call gets exactly one result.
+    """An append-only log of entries, and the state that follows from them.
 
-    `entries` are what `journal` already holds. Raises `ValueError` if they make no sense.
+    Entries are messages, and changes such as a compaction, a rewind or a new goal. None is ever
+    edited. `messages` is what the user sees, and `view` is what the model is sent, with a summary
+    in place of older messages. Every tool call gets exactly one result, even after a crash.
+
+    Each new entry also goes to the `journal`, and `saved` waits until it is on disk. `entries` are
+    what the journal already holds. Raises `ValueError` if they make no sense.
     """
 
     def __init__(self, entries: Iterable[Entry] = (), journal: Journal | None = None) -> None:
@@ -80,6 +85,7 @@ class Conversation:
 
     @property
     def ends_in_denial(self) -> bool:
+        """Whether the last thing that happened is that a call was denied."""
         results = takewhile(lambda m: isinstance(m, ToolResult), reversed(self.messages))
         return any(isinstance(m, ToolResult) and m.outcome == "denied" for m in results)
 
@@ -180,7 +186,7 @@ class Conversation:
         elif isinstance(entry, Checkpoint):
             self.timeline.mark(entry)
         elif isinstance(entry, Rewind | Redo):
-            self._travel(entry)
+            self._rewind_or_redo(entry)
         elif isinstance(entry, QueueItem | Unqueued | QueueMoved):
             self._change_queue(entry)
         self._latest[type(entry)] = entry
@@ -199,7 +205,7 @@ class Conversation:
         self.timeline.extend(message)
         self._view.extend(message)
 
-    def _travel(self, entry: Rewind | Redo) -> None:
+    def _rewind_or_redo(self, entry: Rewind | Redo) -> None:
         """The view is made again from what now counts, so compactions go with their turns."""
         self._require_no_open_calls()
         if isinstance(entry, Redo):
@@ -223,19 +229,30 @@ class Conversation:
         if isinstance(entry, QueueItem):
             self._queue[entry.id] = entry
             self._last_queue_id = max(self._last_queue_id, entry.id)
-        elif (item := self._queue.pop(entry.id, None)) and isinstance(entry, QueueMoved):
+            return
+        removed = self._queue.pop(entry.id, None)
+        if removed and isinstance(entry, QueueMoved):
             items = list(self._queue.values())
-            items.insert(entry.position, item)
+            items.insert(entry.position, removed)
             self._queue = {item.id: item for item in items}
 
 
 class _View:
+    """The messages that the model is sent, with a running estimate of their size."""
+
     def __init__(self) -> None:
         self.messages: list[Message] = []
         self._epoch_start = 0
+        self._restart_count()
+
+    def _restart_count(self) -> None:
         self._counted = 0
+        """How many of the messages `_characters` covers."""
         self._characters = 0
-        self._measurement = (0, 0)
+        self._measured_tokens = 0
+        """The size of the latest request, as its provider reported it."""
+        self._measured_characters = 0
+        """The characters of the messages in that request."""
 
     def extend(self, message: Message) -> None:
         if isinstance(message, ToolResult) and message.note:
@@ -258,9 +275,7 @@ class _View:
                 first = max(0, len(self.messages) - entry.last)
                 self.messages[first:] = map(without_images, self.messages[first:])
             self._epoch_start = len(self.messages)
-        self._counted = 0
-        self._characters = 0
-        self._measurement = (0, 0)
+        self._restart_count()
 
     def tokens(self, overhead: int) -> int:
         for index in range(self._counted, len(self.messages)):
@@ -272,13 +287,13 @@ class _View:
                 and message.usage
             ):
                 # The count is of the request before this reply, so the reply is added to it.
-                before = self._characters - characters_in(message)
-                self._measurement = (message.usage.input_tokens, before)
+                self._measured_tokens = message.usage.input_tokens
+                self._measured_characters = self._characters - characters_in(message)
         self._counted = len(self.messages)
-        measured, at = self._measurement
+        unmeasured = self._characters - self._measured_characters
         # A server that silently drops old messages reports fewer tokens than it was sent.
         return max(
-            measured + (self._characters - at) // CHARACTERS_PER_TOKEN,
+            self._measured_tokens + unmeasured // CHARACTERS_PER_TOKEN,
             overhead + self._characters // CHARACTERS_PER_TOKEN,
         )
 
@@ -323,7 +338,7 @@ def without_images(message: Message) -> Message:
 
 
 def _without_reasoning(message: Message) -> Message:
-    """A signature covers all that came before it, so none outlives its epoch."""
+    """Reasoning is signed together with all before it, so it is invalid in a new epoch."""
     if isinstance(message, AssistantMessage):
         kept = tuple(block for block in message.content if not isinstance(block, Reasoning))
         if len(kept) < len(message.content):

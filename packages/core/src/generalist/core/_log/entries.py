@@ -81,6 +81,8 @@ class QueueItem:
 
 @dataclass(frozen=True, slots=True)
 class Unqueued:
+    """The item with this id leaves the queue."""
+
     id: int
     type: Literal["unqueued"] = field(default="unqueued", repr=False, kw_only=True)
 

@@ -1,4 +1,4 @@
-"""What the controller needs from storage. Every failure is a `StorageError`."""
+"""What a session needs from storage. Every failure is a `StorageError`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -21,17 +21,20 @@ class _Step:
 
 
 class Timeline:
-    """A turn is named by the index in `messages` of its prompt.
+    """The messages and file changes that still count, once rewinds have been applied.
 
-    Each prompt of the user's begins one, unless a checkpoint shows that it steered another.
+    A turn is named by the index in `messages` of its prompt. Each prompt of the user's begins one,
+    unless a checkpoint shows that it steered another.
     """
 
     def __init__(self) -> None:
         self.messages: list[Message] = []
         self._steps: list[_Step] = []
-        self._places: list[int] = []
+        self._step_indexes: list[int] = []
+        """For each message, its index in `_steps`."""
         self._changes: list[_Change] = []
         self._undone: list[tuple[Rewind, list[_Step], list[_Change]]] = []
+        """Each rewind that `redo` can take back, with the steps and changes from before it."""
         self._sequence = 0
 
     @property
@@ -40,7 +43,7 @@ class Timeline:
 
     @property
     def turns(self) -> list[int]:
-        return [index for index, at in enumerate(self._places) if self._steps[at].begins_turn]
+        return [index for index, at in enumerate(self._step_indexes) if self._steps[at].begins_turn]
 
     @property
     def rewinds(self) -> list[Rewind]:
@@ -56,17 +59,19 @@ class Timeline:
         self._sequence += 1
         if not isinstance(entry, ViewChange):
             self._undone.clear()
-            self._places.append(len(self._steps))
+            self._step_indexes.append(len(self._steps))
             self.messages.append(entry)
         is_prompt = isinstance(entry, UserMessage) and entry.author == "user"
         self._steps.append(_Step(entry, self._sequence, is_prompt))
 
     def mark(self, checkpoint: Checkpoint) -> None:
-        self._step_of(checkpoint.turn)
-        for at in self._places[checkpoint.turn :]:
-            begins = at == self._places[checkpoint.turn]
+        """Take in a checkpoint. It also shows that every later prompt only steered its turn."""
+        self._step_of(checkpoint.turn)  # This raises if there is no such turn.
+        for at in self._step_indexes[checkpoint.turn :]:
+            begins = at == self._step_indexes[checkpoint.turn]
             self._steps[at] = replace(self._steps[at], begins_turn=begins)
-        if self._changes and not (last := self._changes[-1].checkpoint).after:
+        last = self._changes[-1].checkpoint if self._changes else None
+        if last and not last.after:
             # Either this closes it, or a crash left it open and it ends where this begins.
             closed = replace(last, after=checkpoint.after or checkpoint.before)
             self._changes[-1] = _Change(closed, self._changes[-1].sequence)
@@ -82,7 +87,7 @@ class Timeline:
             first = rewind.turn
             while first and _is_preamble(self.messages[first - 1]):
                 first -= 1
-            self._adopt(self._steps[: self._places[first]])
+            self._adopt(self._steps[: self._step_indexes[first]])
 
     def redo(self) -> None:
         if not self._undone:
@@ -92,13 +97,15 @@ class Timeline:
 
     def _adopt(self, steps: list[_Step]) -> None:
         self._steps = steps
-        self._places = [at for at, s in enumerate(steps) if not isinstance(s.entry, ViewChange)]
+        self._step_indexes = [
+            at for at, s in enumerate(steps) if not isinstance(s.entry, ViewChange)
+        ]
         self.messages = [s.entry for s in steps if not isinstance(s.entry, ViewChange)]
 
     def _step_of(self, turn: int) -> _Step:
         if not (0 <= turn < len(self.messages) and isinstance(self.messages[turn], UserMessage)):
             raise ValueError(f"No turn begins at message {turn}.")
-        return self._steps[self._places[turn]]
+        return self._steps[self._step_indexes[turn]]
 
 
 def _is_preamble(message: Message) -> bool:

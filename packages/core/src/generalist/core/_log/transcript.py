@@ -19,11 +19,11 @@ def as_document(
     speaker = ""
     for message in conversation.messages:
         said = [part for part in _parts(message, with_tools) if part.strip()]
-        now = (
-            "User" if isinstance(message, UserMessage) and message.author == "user" else "Assistant"
-        )
+        is_users = isinstance(message, UserMessage) and message.author == "user"
+        now = "User" if is_users else "Assistant"
         if said and now != speaker:
-            parts.append(heading.format(speaker := now))
+            speaker = now
+            parts.append(heading.format(speaker))
         parts += said
     return sanitise("".join(f"{part.rstrip()}\n\n" for part in parts)).removesuffix("\n")
 
@@ -42,10 +42,12 @@ def _parts(message: Message, with_tools: bool) -> Iterator[str]:
             yield in_fence(message.text.rstrip(), "text")
             yield from map(str, message.images)
     elif message.author == "host":
-        yield message.label and f"[{message.label}]"
+        if message.label:
+            yield f"[{message.label}]"
     else:
         yield message.text
         yield from map(str, message.images)
-        for attachment in message.attachments if with_tools else ():
-            yield f"[{attachment.kind}: {attachment.name}]"
-            yield in_fence(attachment.text.rstrip(), "text")
+        if with_tools:
+            for attachment in message.attachments:
+                yield f"[{attachment.kind}: {attachment.name}]"
+                yield in_fence(attachment.text.rstrip(), "text")

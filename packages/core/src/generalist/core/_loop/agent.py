@@ -17,7 +17,6 @@ from generalist.core._loop.turn import Turn
 from generalist.core._messages import Usage, UserMessage
 from generalist.core._model.provider import Effort, Provider, ReplyLimits
 from generalist.core._model.replies import RetryPolicy
-from generalist.core._text.model_text import well_formed
 from generalist.core._tools.function import as_tool
 from generalist.core._tools.tool import StatefulTool, Tool
 
@@ -31,11 +30,18 @@ def _unknown_price(provider: str, model: str, usage: Usage) -> float | None:
 
 
 class Agent:
-    """Runs one turn at a time. Closing it closes the provider and the tools.
+    """A model, its tools and one conversation. `run` works on a prompt until the model answers.
 
-    The default `gate` has nobody to ask, so it denies every call. Any attribute may be replaced
-    between turns. When the provider fails for good, each of `fallbacks` opens a model that takes
-    over for the rest of the turn. `price` gives the dollars for a provider, model and usage.
+    A program can use an agent by itself, or give it to a `Session`. It runs one turn at a time,
+    and any attribute may be replaced between turns. Closing it closes the provider and the tools.
+
+    - `tools` are `Tool`s or typed functions. Each call to one passes the `gate`. The default gate
+      has nobody to ask, so it denies whatever needs a question.
+    - `budget` bounds one turn, and `price` gives the dollars for a provider, model and usage.
+    - `context` says when older messages are summarised.
+    - `max_tokens`, `limits`, `retry` and `effort` apply to each request.
+    - When the provider fails for good, each of `fallbacks` in turn opens a model that takes over
+      for the rest of the turn.
     """
 
     def __init__(
@@ -78,6 +84,7 @@ class Agent:
 
     @property
     def model(self) -> Model:
+        """The model last given to `use`, with any attributes that have been replaced since."""
         return replace(
             self._model, provider=self.provider, system=self.system, context=self.context
         )
@@ -102,8 +109,8 @@ class Agent:
         retries are used up, or `ContextExhausted`. After that, or after being cancelled, the
         conversation keeps all that was committed and can go on.
         """
-        message = UserMessage(well_formed(prompt)) if isinstance(prompt, str) else prompt
-        with self._alone():
+        message = UserMessage(prompt) if isinstance(prompt, str) else prompt
+        with self._one_at_a_time():
             self.last_end = None
             end = TurnEnded("interrupted", reason="Interrupted.")
             try:
@@ -123,7 +130,7 @@ class Agent:
 
     async def compact(self, on_event: EventListener = _ignore) -> bool:
         """Summarise all but the latest turn now. Returns false if there was nothing to do."""
-        with self._alone():
+        with self._one_at_a_time():
             compactor = await Turn(self, Guidance(), on_event).requester.prepare()
             return await compactor.on_request()
 
@@ -147,7 +154,7 @@ class Agent:
         await self.aclose()
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
+    def _one_at_a_time(self) -> Iterator[None]:
         if self._busy:
             raise RuntimeError("This agent is in the middle of a turn. Await it, or cancel it.")
         self._busy = True

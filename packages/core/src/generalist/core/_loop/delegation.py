@@ -14,7 +14,7 @@ from generalist.core._events import (
     ToolStarted,
     UsageReported,
 )
-from generalist.core._gate.gated_call import GatedCall
+from generalist.core._gate.gated_call import GatedCall, gated_call_of
 from generalist.core._loop.agent import Agent
 from generalist.core._loop.guidance import Guidance
 from generalist.core._tools.tool import ToolContext
@@ -31,19 +31,22 @@ async def delegate(context: ToolContext, child: Agent, prompt: str) -> str:
     Its calls are shown as nested in that one. Raises `ToolError` if it reaches no answer, and
     `ProviderError` as `Agent.run` does.
     """
-    if not isinstance(context, GatedCall):
+    parent = gated_call_of(context)
+    if parent is None:
         raise TypeError("Pass the context that the gate gave to the tool.")
-    child.gate = context.gate
-    guidance = Guidance(_ROLE, within=context)
-    end = await child.run(prompt, partial(_relay, context), guidance=guidance)
+    child.gate = parent.gate
+    guidance = Guidance(_ROLE, within=parent)
+    end = await child.run(prompt, partial(_relay, parent), guidance=guidance)
     if end.outcome == "denied":
-        raise PermissionDenied(context.approval.denial)
+        raise PermissionDenied(parent.approval.denial)
     if end.outcome != "done":
         raise ToolError(f"The subagent did not finish. {end.reason}")
     return end.answer
 
 
 def _relay(parent: GatedCall, event: Event) -> None:
+    """Pass on a subagent's calls and costs as part of `parent`, but not what it says."""
+
     def nested(call_id: str | None) -> str:
         """Children that run side by side may have chosen the same ids."""
         return f"{parent.id}/{call_id}" if call_id else parent.id

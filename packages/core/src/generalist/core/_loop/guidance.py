@@ -1,4 +1,4 @@
-"""What a model is told about its surroundings, at four points of a turn."""
+"""What others add to a turn: advice for the model, system text, tools and the user's steers."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 
 class Adviser:
-    """Each method gives something to tell the model. This base class has nothing to say."""
+    """Tells the model about its surroundings, at four points of a turn.
+
+    A session's extensions are the agent's adviser. This base class has nothing to say.
+    """
 
     async def briefing(self, model: Model, view: Sequence[Message]) -> UserMessage | None:
         """A note to follow the prompt. The model's window is known, and `view` is what it sees."""
@@ -47,14 +50,14 @@ def _no_sections(window: int) -> Sequence[str]:
 
 @dataclass(frozen=True, slots=True)
 class Guidance:
-    """What a controller adds to one turn."""
+    """What a session, or the agent that delegates, adds to one turn."""
 
     instructions: str = ""
     """Joins the system text."""
     controls: Sequence[Tool] = ()
     """Offered beside the agent's tools, and run without asking."""
     steers: Callable[[], Awaitable[Sequence[UserMessage]]] = _nothing
-    """Asked wherever history is valid. What it returns is committed at once."""
+    """Asked between rounds for what the user has said meanwhile, which is added at once."""
     within: GatedCall | None = None
     """The call that this turn is part of. `delegate` sets it."""
     sections: Callable[[int], Sequence[str]] = _no_sections
@@ -63,5 +66,6 @@ class Guidance:
     """Asked once, when the prompt has been committed. What it returns follows the prompt."""
 
     def system(self, agent: "Agent") -> str:
-        added = "\n\n".join(filter(None, self.sections(agent.context.window)))
-        return "\n\n".join(filter(None, [agent.system, added, self.instructions]))
+        """The whole system text for this agent's requests."""
+        parts = [agent.system, *self.sections(agent.context.window), self.instructions]
+        return "\n\n".join(filter(None, parts))

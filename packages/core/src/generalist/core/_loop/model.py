@@ -1,4 +1,4 @@
-"""A provider, with the settings that go with its model."""
+"""A provider with the settings that go with its model, such as how full its window may get."""
 
 import sys
 from collections.abc import Awaitable, Callable, Sequence

@@ -1,4 +1,4 @@
-"""Other models that stand in, until the turn ends, for one that has failed."""
+"""Changing the model in the middle of a turn: to a fallback, or to the fenced call format."""
 
 from typing import TYPE_CHECKING
 
@@ -11,12 +11,15 @@ if TYPE_CHECKING:
 
 
 class Fallbacks:
+    """Puts other models in the place of one that has failed, until `hand_back` ends the turn."""
+
     def __init__(self, agent: "Agent", emit: EventListener) -> None:
         self._agent = agent
         self._emit = emit
         self._untried = iter(agent.fallbacks)
         self._failed: set[str] = set()
         self._own: Model | None = None
+        """The agent's own model, while a fallback stands in for it."""
 
     async def take_over(self, error: ProviderError) -> bool:
         """Give the agent the next model. Returns false if there is none."""
@@ -38,7 +41,7 @@ class Fallbacks:
         return False
 
     def must_leave_unchanged(self, tokens: int) -> bool:
-        """A stand-in may not give up what the agent's own model could have kept."""
+        """A fallback must not compact a conversation that the agent's own model could hold."""
         return self._own is not None and tokens <= self._own.context.soft_cap
 
     async def hand_back(self) -> None:
@@ -61,7 +64,11 @@ _FAILURES_BEFORE_MOVING_SMALL = 2
 
 
 class CallFormat:
-    """Follows one turn. A move is remembered only once the new format has given a usable reply."""
+    """Moves a model that keeps failing at native tool calls to the fenced format.
+
+    It follows one turn. The move is on trial until the new format gives a usable reply, and is
+    then remembered. If the turn ends first, the move is taken back.
+    """
 
     def __init__(self, agent: "Agent", emit: EventListener) -> None:
         self._agent = agent
@@ -72,7 +79,8 @@ class CallFormat:
 
     def note_success(self, *, is_call: bool) -> None:
         """The model gave an answer, or a call in the format that it was asked for."""
-        self._native_calls_work |= is_call
+        if is_call:
+            self._native_calls_work = True
         if self._is_on_trial():
             self._moved_from = None
             self._agent.model.remember_format()
@@ -111,7 +119,7 @@ class CallFormat:
             self._agent.use(self._moved_from)
 
     def _is_on_trial(self) -> bool:
-        """It is not while a fallback model stands in."""
+        """Whether a move is still unproven. A fallback model's replies prove nothing about it."""
         if self._moved_from is None:
             return False
         now = self._agent.provider

@@ -41,6 +41,15 @@ _SUMMARY_TOKENS = 2_048
 
 
 class Requester:
+    """Gets the model's next reply to the conversation, for one turn.
+
+    Before each request it compacts the conversation if a cap calls for that, masks secrets, and
+    waits until all of it is on disk. It recovers where it can from an overflow, a rejected image,
+    a server that takes no tools and a model that has failed. Otherwise it raises.
+
+    `brief` is awaited once the model's window is known, and after each compaction.
+    """
+
     def __init__(
         self,
         agent: "Agent",
@@ -49,7 +58,6 @@ class Requester:
         emit: EventListener,
         brief: Callable[[], Awaitable[None]],
     ) -> None:
-        """`brief` is awaited once the model's window is known, and after each compaction."""
         self._brief = brief
         self._is_briefed = False
         self.call_format = CallFormat(agent, emit)
@@ -73,6 +81,7 @@ class Requester:
         return self.compactor
 
     async def reply(self, *, with_tools: bool = True) -> AssistantMessage:
+        """The next reply, from the agent's model or else from one that takes its place."""
         tools = self._tools if with_tools else ()
         if tools:
             self.move_if_due()
@@ -96,6 +105,7 @@ class Requester:
             self.refit()
 
     async def aclose(self) -> None:
+        """Give the agent back its own model, as the turn has ended."""
         await self._fallbacks.hand_back()
         self.call_format.end_turn()
 
@@ -111,7 +121,7 @@ class Requester:
         await self._brief_if_due()
         conversation.enter_epoch(self._fingerprint(tools))
         if self._fallbacks.must_leave_unchanged(self.compactor.tokens):
-            return await self._reply_as_it_is(tools)
+            return await self._reply_without_compacting(tools)
         if self._window_filled:
             await self.compactor.answer_overflow(again=False)
         overflows = 0
@@ -129,9 +139,8 @@ class Requester:
                 self._emit(Notice(f"{error} A note goes in the image's place.", "warning"))
             except ContextOverflow as error:
                 overflows += 1
-                if overflows > _MOST_OVERFLOWS or not await self.compactor.answer_overflow(
-                    again=overflows > 1
-                ):
+                may_retry = overflows <= _MOST_OVERFLOWS
+                if not (may_retry and await self.compactor.answer_overflow(again=overflows > 1)):
                     said = f"the provider says it is too long ({str(error).rstrip('.')})"
                     raise self.compactor.exhausted(said) from error
 
@@ -140,15 +149,15 @@ class Requester:
             self._is_briefed = True
             await self._brief()
 
-    async def _reply_as_it_is(self, tools: tuple[ToolSpec, ...]) -> AssistantMessage:
+    async def _reply_without_compacting(self, tools: tuple[ToolSpec, ...]) -> AssistantMessage:
         view = self._view()
         if self.compactor.tokens > self._agent.context.hard_cap:
             raise ContextOverflow(f"The conversation is too long for {self._agent.provider.model}.")
         try:
             return await self._fetch(self._system, view, tools, self._emit)
         except ImageRejected:
-            blind = tuple(map(without_images, view))
-            return await self._fetch(self._system, blind, tools, self._emit)
+            text_only = tuple(map(without_images, view))
+            return await self._fetch(self._system, text_only, tools, self._emit)
 
     def _view(self) -> tuple[Message, ...]:
         agent = self._agent
@@ -163,7 +172,9 @@ class Requester:
         least_tokens: int = 0,
     ) -> AssistantMessage:
         agent = self._agent
-        cap = agent.max_tokens and max(agent.max_tokens, least_tokens)
+        cap = agent.max_tokens
+        if cap:
+            cap = max(cap, least_tokens)
         await agent.conversation.saved()
         request = Request(system, messages, tools, cap, agent.limits, agent.effort)
         return await fetch_reply(agent.provider, request, agent.retry, emit)
@@ -174,20 +185,27 @@ class Requester:
         self._system = agent.gate.redactor().mask(self._system_of(agent))
         fixed = overhead(self._system, self._tools)
         self.compactor = Compactor(
-            agent.conversation, agent.context, fixed, self._aside, self._what_remains, self._emit
+            agent.conversation,
+            agent.context,
+            fixed,
+            self._ask_for_summary,
+            self._what_remains,
+            self._emit,
         )
 
     async def _what_remains(self) -> str:
+        """The compactor calls this for each summary, after which the model is briefed again."""
         self._is_briefed = False
         agent = self._agent
         return agent.gate.redactor().mask(well_formed(await agent.adviser.after_compaction()))
 
     def _fingerprint(self, tools: Sequence[ToolSpec]) -> str:
+        """Names all that comes before the messages. A new epoch begins when it changes."""
         provider = self._agent.provider
-        prefix = json.dumps([provider.name, provider.model, self._system, surface(tools)])
+        prefix = json.dumps([provider.name, provider.model, self._system, tool_descriptions(tools)])
         return hashlib.sha256(prefix.encode()).hexdigest()[:16]
 
-    async def _aside(self, system: str, prompt: str) -> AssistantMessage:
+    async def _ask_for_summary(self, system: str, prompt: str) -> AssistantMessage:
         """A request that is no part of the conversation, so its text is not shown."""
 
         def emit(event: Event) -> None:
@@ -200,16 +218,16 @@ class Requester:
 
 def overhead(system: str, tools: Sequence[ToolSpec]) -> int:
     """The tokens that every request spends before its first message."""
-    return (len(system) + len(surface(tools))) // CHARACTERS_PER_TOKEN
+    return (len(system) + len(tool_descriptions(tools))) // CHARACTERS_PER_TOKEN
 
 
-def surface(tools: Sequence[ToolSpec]) -> str:
+def tool_descriptions(tools: Sequence[ToolSpec]) -> str:
     """All that a model is told about these tools."""
     return json.dumps([(spec.name, spec.description, spec.parameters) for spec in tools])
 
 
 def masked_prompt(message: UserMessage, redactor: Redactor) -> UserMessage:
-    """The same object, unless it holds a secret."""
+    """The message with its secrets masked. If it holds none, that is the very same object."""
     attachments = tuple(
         replace(each, name=redactor.mask(each.name), text=redactor.mask(each.text))
         for each in message.attachments
@@ -219,10 +237,10 @@ def masked_prompt(message: UserMessage, redactor: Redactor) -> UserMessage:
 
 
 class MaskedView:
-    """Masks each message when it is first sent, since a stored one may predate its secret.
+    """Masks each message when it is first sent, as it may hold a secret that was learnt later.
 
-    It stays that way, so that each request still extends the last. What the model itself wrote is
-    left alone: it is no news to the model, and may be signed.
+    A message is never masked afresh, so that each request still extends the last. What the model
+    itself wrote is left alone: it is no news to the model, and may be signed.
     """
 
     def __init__(self) -> None:

@@ -23,7 +23,12 @@ def check_names(tools: Iterable[Tool]) -> None:
 
 
 class Toolbox:
-    """`controls` are the host's own. They change nothing outside it, so nobody is asked."""
+    """The tools that are offered to the model in one turn, and the way to call them.
+
+    `controls` are the session's own tools, such as the one that updates the goal. They change
+    nothing outside it, so nobody is asked about them. `within` is the call that a subagent's turn
+    is part of.
+    """
 
     def __init__(
         self,
@@ -97,4 +102,6 @@ class Toolbox:
         for spec in self.specs:
             if any(bridge.name == function for bridge in spec.bridges):
                 return f"Call `{spec.name}` with a script that uses tools.{function}(...)."
-        return f"The tools are: {', '.join(self._tools)}." if self._tools else "No tool is offered."
+        if not self._tools:
+            return "No tool is offered."
+        return f"The tools are: {', '.join(self._tools)}."

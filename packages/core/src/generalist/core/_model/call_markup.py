@@ -54,7 +54,7 @@ _MOST_CALLS = 64
 
 
 @dataclass(frozen=True, slots=True)
-class Markup:
+class CallMarkup:
     """A part of a reply that is a run of calls, or else a block of Python."""
 
     start: int
@@ -66,7 +66,7 @@ class Markup:
     """It has a model's own markers around it, and is not in a code block."""
 
 
-def find_markup(text: str, tools: Sequence[ToolSpec]) -> Iterator[Markup]:
+def find_markup(text: str, tools: Sequence[ToolSpec]) -> Iterator[CallMarkup]:
     """Each piece of markup in order, but none in inline code or a block quotation."""
     position = 0
     attempts = 0
@@ -79,7 +79,7 @@ def find_markup(text: str, tools: Sequence[ToolSpec]) -> Iterator[Markup]:
             markup, position = _read_block(text, found, tools)
         elif found["unread"]:
             call = ToolCall("", "", {}, "the call was written as text, in a form that is not read")
-            markup = Markup(found.start(), len(text), (call,), is_tagged="<" in found["unread"])
+            markup = CallMarkup(found.start(), len(text), (call,), is_tagged="<" in found["unread"])
         else:
             markup = _read_calls(text, found.start(), tools, is_tagged=bool(found["tag"]))
         if markup:
@@ -98,7 +98,7 @@ def without_tags(text: str) -> str:
 
 def _read_block(
     text: str, opening: re.Match[str], tools: Sequence[ToolSpec]
-) -> tuple[Markup | None, int]:
+) -> tuple[CallMarkup | None, int]:
     """What a code block holds, if that is markup, and where the block ends."""
     closing = re.compile(rf"^ {{0,3}}{opening['mark']}+[ \t\r]*$", re.MULTILINE)
     closed = closing.search(text, opening.end())
@@ -106,15 +106,15 @@ def _read_block(
     body = text[opening.end() : closed.start() if closed else end].strip()
     inner = _read_calls(body, 0, tools, is_tagged=bool(_OPENING.match(body)))
     if inner and inner.end == len(body):
-        return Markup(opening.start(), end, inner.calls), end
+        return CallMarkup(opening.start(), end, inner.calls), end
     if opening["language"].lower() in _PYTHON_LANGUAGES and body:
-        return Markup(opening.start(), end, code=body), end
+        return CallMarkup(opening.start(), end, code=body), end
     return None, end
 
 
 def _read_calls(
     text: str, start: int, tools: Sequence[ToolSpec], *, is_tagged: bool
-) -> Markup | None:
+) -> CallMarkup | None:
     """The calls that follow each other from `start`, with only white space between them."""
     calls: list[ToolCall] = []
     end = start
@@ -132,7 +132,7 @@ def _read_calls(
         end = position
         while closing := _CLOSING.match(text, end):
             end = closing.end()
-    return Markup(start, end, tuple(calls), is_tagged=is_tagged) if calls else None
+    return CallMarkup(start, end, tuple(calls), is_tagged=is_tagged) if calls else None
 
 
 def _read_body(text: str, start: int, tools: Sequence[ToolSpec]) -> tuple[list[ToolCall], int]:

@@ -24,6 +24,11 @@ _TINY_WINDOW = 8_192
 # Only the words just before a block say what it is there for.
 _INTRODUCTION = 120
 _WITHHELD = Notice("That code did not run, as you seem to want to read it. To have it run, say so.")
+_OPENING = re.compile(r"( *)(`{3,}|~{3,})[ \t]*([^`\s]*)[^`]*")
+_COULD_OPEN = re.compile(r" *(`{0,2}|~{0,2}|(?:`{3}|~{3}).*)")
+_PYTHON_NAMES = {"py", "python", "python3", "ipython"}
+_PYTHON_TOKEN = re.compile(r"""\\.|#|\"\"\"|'''|["']""")
+_LONGEST_OPENING = 200
 
 
 class FencedProvider:
@@ -55,26 +60,28 @@ class FencedProvider:
         return self._provider.model
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
-        draft = _Draft(request)
+        incoming = _IncomingReply(request)
         plain = in_plain_text(request, self._style)
         async with aclosing(self._provider.stream(plain)) as stream:
             async for item in stream:
-                for shown in draft.take(item):
+                for shown in incoming.take(item):
                     yield shown
-                if draft.complete:
+                if incoming.complete:
                     break
-        if draft.has_withheld:
+        if incoming.has_withheld:
             yield _WITHHELD
-        if draft.complete:
-            yield draft.reply()
+        if incoming.complete:
+            yield incoming.reply()
 
     async def aclose(self) -> None:
         await self._provider.aclose()
 
 
-class _Draft:
+class _IncomingReply:
+    """Takes the wrapped provider's stream, and makes a reply with a real call out of it."""
+
     def __init__(self, request: Request) -> None:
-        self._reader = FenceReader({spec.name for spec in request.tools}, self._is_example)
+        self._reader = _FenceReader({spec.name for spec in request.tools}, self._is_example)
         self._prompt = latest_prompt(request.messages)
         self._has_example = False
         self.has_withheld = False
@@ -103,7 +110,8 @@ class _Draft:
             return []
         if isinstance(item, AssistantMessage):
             self._whole = item
-            self._feed("" if self._streamed else item.text)
+            if not self._streamed:
+                self._feed(item.text)
             self._prose.append(self._reader.finish())
         else:
             self._meter.count_text(item.text)
@@ -124,10 +132,12 @@ class _Draft:
             self._prose.append(self._reader.feed(line))
 
     def _is_example(self, code: str) -> bool:
-        """What follows one example belongs to the same answer."""
+        """Whether a block is only to be read. Once one is, so are all that follow it."""
         introduction = "".join(self._prose).rstrip().rpartition("\n")[2][-_INTRODUCTION:]
-        self.has_withheld |= not wording.may_run(code, self._prompt)
-        self._has_example |= self.has_withheld or wording.is_called_an_example(introduction)
+        if not wording.may_run(code, self._prompt):
+            self.has_withheld = True
+        if self.has_withheld or wording.is_called_an_example(introduction):
+            self._has_example = True
         return self._has_example
 
     def reply(self) -> AssistantMessage:
@@ -156,14 +166,7 @@ def _call(name: str, body: str, closed: bool) -> ToolCall:
     return ToolCall("", name, {}, "the block must hold one JSON object")
 
 
-_OPENING = re.compile(r"( *)(`{3,}|~{3,})[ \t]*([^`\s]*)[^`]*")
-_COULD_OPEN = re.compile(r" *(`{0,2}|~{0,2}|(?:`{3}|~{3}).*)")
-_PYTHON_NAMES = {"py", "python", "python3", "ipython"}
-_PYTHON_TOKEN = re.compile(r"""\\.|#|\"\"\"|'''|["']""")
-_LONGEST_OPENING = 200
-
-
-class FenceReader:
+class _FenceReader:
     """Splits a reply into prose and the body of its first block that is named after a tool.
 
     `tool` is set when that block opens and `closed` when it ends. Later text is ignored. A block
@@ -203,7 +206,10 @@ class FenceReader:
         if self._line_is_prose:
             return piece
         self._line.append(piece)
-        if self.tool or _could_be_fence(line := "".join(self._line)):
+        if self.tool:
+            return ""
+        line = "".join(self._line)
+        if _could_be_fence(line):
             return ""
         self._line = []
         self._line_is_prose = True
@@ -235,7 +241,8 @@ class FenceReader:
 
     def _follow_fences(self, line: str) -> None:
         if self._fence:
-            self._fence = "" if self._closes(line) else self._fence
+            if self._closes(line):
+                self._fence = ""
         elif opening := _OPENING.fullmatch(line):
             self._indent = len(opening[1])
             self._fence = opening[2]

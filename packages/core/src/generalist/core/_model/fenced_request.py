@@ -17,33 +17,35 @@ from generalist.core._messages import (
 from generalist.core._model.provider import Request
 from generalist.core._model.turn_history import as_repeated_task, is_prompt
 from generalist.core._text.model_text import in_fence
-from generalist.core._tools.tool import ToolSpec
+from generalist.core._tools.tool import NO_FILE_CHANGED, PRINTED_NOTHING, ToolSpec
 
 # A script can end well although its command failed, or it broke a file.
 _FAILURE_INSIDE = re.compile(r"^\[(exit code [1-9]|Syntax error in )", re.MULTILINE)
-_NOTHING_HAPPENED = re.compile(r"\[The script printed nothing.*\]\n\[No project file changed\.\]")
+_NOTHING_HAPPENED = f"{PRINTED_NOTHING}\n[{NO_FILE_CHANGED}]"
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class _ExampleStep:
     code: str
     output: str
 
 
 @dataclass(frozen=True, slots=True)
-class Example:
+class _ExampleTurn:
     """A made-up turn. Weak models follow earlier turns far better than any description of them."""
 
     task: str
-    steps: tuple[Step, ...]
+    steps: tuple[_ExampleStep, ...]
     answer: str
 
 
 @dataclass(frozen=True, slots=True)
-class Style:
+class PromptStyle:
+    """All that a model of one size is told about the fenced format."""
+
     rule: str
     """Joins the system text. It may hold the `{description}` of the `python` tool."""
-    examples: tuple[Example, ...] = ()
+    examples: tuple[_ExampleTurn, ...] = ()
     after_success: str = "Output:\n{output}"
     """How a script's `{output}` is given. It may also hold the user's `{task}`."""
     after_failure: str = "It did not succeed:\n{output}"
@@ -51,7 +53,7 @@ class Style:
     """Takes the place of `after_success` if the script neither printed nor changed anything."""
 
 
-def in_plain_text(request: Request, style: Style) -> Request:
+def in_plain_text(request: Request, style: PromptStyle) -> Request:
     instructions = (_instructions(spec, style) for spec in request.tools)
     system = "\n\n".join(filter(None, [request.system, *instructions]))
     examples = [each for spec in request.tools for each in _examples(spec, style)]
@@ -60,17 +62,19 @@ def in_plain_text(request: Request, style: Style) -> Request:
     return replace(request, system=system, messages=tuple(messages), tools=())
 
 
-def _instructions(spec: ToolSpec, style: Style) -> str:
+def _instructions(spec: ToolSpec, style: PromptStyle) -> str:
     if spec.name == "python":
         return style.rule.format(description=spec.description)
     schema = json.dumps(spec.parameters)
     return f"A ```{spec.name} block that holds JSON ({schema}) does this: {spec.description}"
 
 
-def _examples(spec: ToolSpec, style: Style) -> Iterator[Message]:
+def _examples(spec: ToolSpec, style: PromptStyle) -> Iterator[Message]:
     """The style's example turns, but for those that use a function which scripts lack."""
+    if spec.name != "python":
+        return
     functions = {bridge.name for bridge in spec.bridges}
-    for example in style.examples if spec.name == "python" else ():
+    for example in style.examples:
         scripts = " ".join(step.code for step in example.steps)
         if functions.issuperset(re.findall(r"tools\.(\w+)", scripts)):
             yield UserMessage(example.task)
@@ -81,7 +85,7 @@ def _examples(spec: ToolSpec, style: Style) -> Iterator[Message]:
 
 
 def _without_failed_native_calls(request: Request) -> Iterator[Message]:
-    """Those from before a move to this format have no form as a block, and would be copied."""
+    """The messages, less failed native calls that no block could hold. A model would copy those."""
     offered = {spec.name for spec in request.tools}
 
     def has_form(call: ToolCall) -> bool:
@@ -106,7 +110,7 @@ def _with_notes_first(messages: Sequence[Message]) -> Iterator[Message]:
         yield from sorted(run, key=is_prompt)
 
 
-def _plain(messages: Sequence[Message], style: Style) -> Iterator[Message]:
+def _plain(messages: Sequence[Message], style: PromptStyle) -> Iterator[Message]:
     task = ""
     for message in messages:
         if isinstance(message, AssistantMessage):
@@ -122,13 +126,13 @@ def _plain(messages: Sequence[Message], style: Style) -> Iterator[Message]:
             yield replace(message, text=f"(From the program: {message.text})", author="user")
 
 
-def _form_for(result: ToolResult, style: Style) -> str:
+def _form_for(result: ToolResult, style: PromptStyle) -> str:
     if result.outcome not in ("ok", "error"):
         return "It did not succeed:\n{output}"
     has_failed = result.outcome == "error" or _FAILURE_INSIDE.search(result.text)
     if has_failed:
         return style.after_failure
-    if style.after_nothing and _NOTHING_HAPPENED.fullmatch(result.model_text):
+    if style.after_nothing and result.model_text == _NOTHING_HAPPENED:
         return style.after_nothing
     return style.after_success
 
@@ -146,12 +150,14 @@ def _block(call: ToolCall) -> str:
     return in_fence(body, call.name)
 
 
+# What a model is told. `nox -s bench -- tasks` measures a change to any of it.
+
 _ONE_BLOCK = """\
 To do or find out anything on this computer, reply with one Python code block. It will be run, and \
 you will see what it prints."""
 
 # Told only in words, a model describes its script and never writes the block.
-FULL = Style(f"""\
+FULL = PromptStyle(f"""\
 {{description}}
 
 {_ONE_BLOCK}
@@ -172,10 +178,10 @@ print(37 * 91)
 ```
 Once the output shows that the task is done, answer briefly with no code.""")
 
-_AVERAGE = Example(
+_AVERAGE = _ExampleTurn(
     "What is the average of the age column in pets.csv?",
     (
-        Step(
+        _ExampleStep(
             'import csv\nrows = list(csv.DictReader(open("pets.csv")))\n'
             'print(sum(float(row["age"]) for row in rows) / len(rows))',
             "4.5",
@@ -183,10 +189,10 @@ _AVERAGE = Example(
     ),
     "The average age is 4.5.",
 )
-_EMPTY_PAGES = Example(
+_EMPTY_PAGES = _ExampleTurn(
     "Which pages in the docs folder are empty?",
     (
-        Step(
+        _ExampleStep(
             'import glob\nfor path in glob.glob("docs/*"):\n'
             '    if open(path).read() == "":\n        print(path)',
             "docs/faq.md",
@@ -197,16 +203,16 @@ _EMPTY_PAGES = Example(
 
 # No example says anything before its block. A model that copies such words reports the work as
 # done, and stops there.
-SMALL = Style(
+SMALL = PromptStyle(
     f"{{description}}\n\n{_ONE_BLOCK} A block is run and not saved: to change a file, the block "
     "must write to that file. The first turns below are examples, about other files.",
     (
         _AVERAGE,
         _EMPTY_PAGES,
-        Example(
+        _ExampleTurn(
             "Write greet.py, with a function that greets a name.",
             (
-                Step(
+                _ExampleStep(
                     "tools.write_file(\"greet.py\", r'''def greet(name):\n"
                     "    return \"Hello \" + name\n''')\n"
                     'print(tools.bash("python3 greet.py"))',
@@ -215,16 +221,16 @@ SMALL = Style(
             ),
             "I wrote greet.py.",
         ),
-        Example(
+        _ExampleTurn(
             "The shipping cost comes out negative. Fix that.",
             (
-                Step(
+                _ExampleStep(
                     'print(tools.grep("shipping", context=2))',
                     "shop/cost.py:8:def shipping(weight):\n"
                     "shop/cost.py-9-    base = 4\n"
                     "shop/cost.py-10-    return base - weight * RATE",
                 ),
-                Step(
+                _ExampleStep(
                     'text = tools.read_file("shop/cost.py")\n'
                     'tools.write_file("shop/cost.py", text.replace("- weight", "+ weight"))\n'
                     'print(tools.bash("python3 -m unittest"))',
@@ -241,14 +247,14 @@ SMALL = Style(
     "Write a different block, which prints what it does.",
 )
 
-TINY = Style(
+TINY = PromptStyle(
     f"{_ONE_BLOCK} Use relative paths. To change a file, read it and write it back.",
     (
         _AVERAGE,
-        Example(
+        _ExampleTurn(
             "The greeting in hello.py is misspelt as Helo. Correct it.",
             (
-                Step(
+                _ExampleStep(
                     'text = open("hello.py").read()\ntext = text.replace("Helo", "Hello")\n'
                     'open("hello.py", "w").write(text)\nprint(text)',
                     'print("Hello")',
@@ -257,10 +263,10 @@ TINY = Style(
             "I corrected hello.py.",
         ),
         _EMPTY_PAGES,
-        Example(
+        _ExampleTurn(
             "Run build.py.",
             (
-                Step(
+                _ExampleStep(
                     'import subprocess\nprint(subprocess.getoutput("python3 build.py"))',
                     "built 2 pages",
                 ),

@@ -1,4 +1,4 @@
-"""The contract between the agent and a model."""
+"""The contract between the agent and a model, and the bounds on one reply."""
 
 import json
 from collections.abc import AsyncGenerator
@@ -80,7 +80,8 @@ class ReplyMeter:
 
     def count_block(self, *, is_call: bool = False) -> None:
         self._blocks += 1
-        self._calls += is_call
+        if is_call:
+            self._calls += 1
         _check(self._calls, self._limits.max_calls, "tool calls")
         _check(self._blocks, self._limits.max_blocks, "content blocks")
 

@@ -34,6 +34,7 @@ class RetryPolicy:
 async def fetch_reply(
     provider: Provider, request: Request, retry: RetryPolicy, emit: EventListener
 ) -> AssistantMessage:
+    """One whole reply. Raises `ProviderError` if retries cannot help, or are used up."""
     attempt = 0
     while True:
         try:
@@ -59,6 +60,8 @@ def _delay(error: ProviderError, attempt: int, retry: RetryPolicy) -> float:
 
 
 class _Attempt:
+    """One request. What streams is emitted at once, and is taken back if the request fails."""
+
     def __init__(self, provider: Provider, request: Request, emit: EventListener) -> None:
         self._provider = provider
         self._request = request

@@ -1,7 +1,7 @@
-"""Telling code that is there to be read from code that is there to be run.
+"""What the words of a prompt or an answer say: is code to be read or run, and is this a guess?
 
-Only the words around it can say which, and only English ones are known. So this is never a reason
-to skip the gate: it can keep code from running, and nothing more.
+Only English words are known. So nothing here is ever a reason to skip the gate: it can keep code
+from running, or have the model asked again, and no more.
 """
 
 import ast
@@ -18,6 +18,11 @@ _ASKS_TO_READ = re.compile(
     r"(script|function|program|code|class|example|sample|snippet|one-liner|regex|command)"
     r"|(do not|don['\u2019]t|without|never) (run|execut)\w* (it|this|them|anything|any code))\b",
     re.IGNORECASE,
+)
+# Weaker signs of the same. They never keep code from running. They only let an answer hold code
+# without the model being asked whether it meant that to run.
+_HINTS_AT_READING = re.compile(
+    r"\b(how does|examples?|snippet|show me|explain|one-liner|code (to|for|that))\b", re.IGNORECASE
 )
 _ORDERS_WORK = re.compile(
     r"(^|[.!?:;]\s+|\b(and|then|please|can you|could you)\s+)"
@@ -41,6 +46,19 @@ _CALLS_IT_AN_EXAMPLE = re.compile(
 )
 _FUNCTIONS_THAT_ONLY_READ = {"read", "read_file", "grep", "glob", "list_directory", "listdir"}
 _HARMLESS_FUNCTIONS = {"print", "len", "sorted", "join", "splitlines", "strip"}
+_CLAIM = re.compile(
+    r"\s*I(['\u2019]ve| have)? (added|changed|corrected|created|deleted|edited|fixed|moved|ran"
+    r"|removed|renamed|replaced|saved|set|sorted|updated|wrote|written)\b"
+)
+_ABOUT_FILES = re.compile(
+    r"\w\.[a-z]{1,5}\b|\b(files?|folders?|director(y|ies)|repo(sitory)?)\b", re.IGNORECASE
+)
+# For these, the start of a file in the briefing may be enough. Anything else, such as a count or
+# what a program prints, a small model gets wrong even with the whole file in front of it.
+_ASKS_FOR_AN_ACCOUNT = re.compile(
+    r"\b(explain|describe|summari[sz]e|review|why|opinion|think|difference|what does \S+ do)\b",
+    re.IGNORECASE,
+)
 # A pasted log says nothing of what the user wants, and their own words are at one end of it.
 _LONGEST_PROMPT = 2_000
 
@@ -58,6 +76,13 @@ def orders_work(prompt: str) -> bool:
 def asks_for_code_to_read(prompt: str) -> bool:
     """Whether the user asks how something is done, or for code, and not for it to be done."""
     return bool(_ASKS_TO_READ.search(_ends_of(prompt))) and not orders_work(prompt)
+
+
+def may_want_code_to_read(prompt: str) -> bool:
+    """Like `asks_for_code_to_read`, but a hint is enough."""
+    if _HINTS_AT_READING.search(prompt):
+        return not orders_work(prompt)
+    return asks_for_code_to_read(prompt)
 
 
 def is_called_an_example(words: str) -> bool:
@@ -100,21 +125,6 @@ def _ends_of(prompt: str) -> str:
         return prompt
     half = _LONGEST_PROMPT // 2
     return f"{prompt[:half]}\n{prompt[-half:]}"
-
-
-_CLAIM = re.compile(
-    r"\s*I(['\u2019]ve| have)? (added|changed|corrected|created|deleted|edited|fixed|moved|ran"
-    r"|removed|renamed|replaced|saved|set|sorted|updated|wrote|written)\b"
-)
-_ABOUT_FILES = re.compile(
-    r"\w\.[a-z]{1,5}\b|\b(files?|folders?|director(y|ies)|repo(sitory)?)\b", re.IGNORECASE
-)
-# For these, the start of a file in the briefing may be enough. Anything else, such as a count or
-# what a program prints, a small model gets wrong even with the whole file in front of it.
-_ASKS_FOR_AN_ACCOUNT = re.compile(
-    r"\b(explain|describe|summari[sz]e|review|why|opinion|think|difference|what does \S+ do)\b",
-    re.IGNORECASE,
-)
 
 
 def is_a_guess(answer: str, history: Sequence[Message]) -> bool:

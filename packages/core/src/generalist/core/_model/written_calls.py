@@ -18,7 +18,12 @@ from generalist.core._messages import (
     ToolCall,
 )
 from generalist.core._model import wording
-from generalist.core._model.call_markup import Markup, ends_like_a_call, find_markup, without_tags
+from generalist.core._model.call_markup import (
+    CallMarkup,
+    ends_like_a_call,
+    find_markup,
+    without_tags,
+)
 from generalist.core._model.turn_history import has_results, latest_prompt, latest_turn
 from generalist.core._tools.tool import ToolSpec
 
@@ -38,9 +43,6 @@ _ABOUT_CALLS = re.compile(
     r"(tool|function)[ _-]?call|<function=|\b(markup|hermes|fixture|test string)\b", re.IGNORECASE
 )
 _ABOUT_JSON = re.compile(r"(?<![.\w])json\b", re.IGNORECASE)
-_ASKS_FOR_CODE = re.compile(
-    r"\b(how does|examples?|snippet|show me|explain|one-liner|code (to|for|that))\b", re.IGNORECASE
-)
 _REACHES_OUT = re.compile(r"\b(open\(|os\.|subprocess\.|shutil\.|glob\.|Path\(|read_csv\()")
 _TOOLS_FUNCTION = re.compile(r"\btools\.(\w+)\(")
 _NAMESPACE = re.compile(r"\A(?:functions?|tools?|default_api)[.:/]")
@@ -48,19 +50,21 @@ _NAMESPACE = re.compile(r"\A(?:functions?|tools?|default_api)[.:/]")
 _NEARBY = 300
 
 
-class Intent(Enum):
+class CallIntent(Enum):
+    """What a model meant by a call that it wrote as text."""
+
     RUN = "run"
     UNCLEAR = "unclear"
     QUOTE = "quote"
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class ParsedReply:
     """A reply, with any call that is meant to run moved from its text to its calls."""
 
     reply: AssistantMessage
-    intent: Intent | None = None
-    """Of the call in its text, if there is one."""
+    intent: CallIntent | None = None
+    """What was meant by the call in its text, or `None` if the text holds no call."""
 
 
 def read_reply(
@@ -69,28 +73,28 @@ def read_reply(
     history: Sequence[Message],
     *,
     is_small: bool,
-) -> Reading:
+) -> ParsedReply:
     """Tidy the names of a reply's calls. If it has none, look for one in its text.
 
     A small model often describes its call as if to a reader, so less is taken for a quotation.
     """
     if reply.calls or not tools:
-        return Reading(replace(reply, content=_with_offered_names(reply.content, tools)))
+        return ParsedReply(replace(reply, content=_with_offered_names(reply.content, tools)))
     intent = None
     for markup in find_markup(reply.text, tools):
-        passage = _Passage(reply.text, markup, tools, history, is_small)
-        intent = passage.intent_of_calls() if markup.calls else passage.intent_of_code()
-        if intent is Intent.RUN:
-            return Reading(_with_calls(reply, markup, tools), intent)
-        if intent is Intent.UNCLEAR:
+        in_context = _MarkupInContext(reply.text, markup, tools, history, is_small)
+        intent = in_context.intent_of_calls() if markup.calls else in_context.intent_of_code()
+        if intent is CallIntent.RUN:
+            return ParsedReply(_with_calls(reply, markup, tools), intent)
+        if intent is CallIntent.UNCLEAR:
             break
     if intent is None and ends_like_a_call(reply.text):
-        intent = Intent.UNCLEAR
-    return Reading(reply, intent)
+        intent = CallIntent.UNCLEAR
+    return ParsedReply(reply, intent)
 
 
 def _with_calls(
-    reply: AssistantMessage, markup: Markup, tools: Sequence[ToolSpec]
+    reply: AssistantMessage, markup: CallMarkup, tools: Sequence[ToolSpec]
 ) -> AssistantMessage:
     content: list[Block] = [block for block in reply.content if isinstance(block, Reasoning)]
     if prose := reply.text[: markup.start].strip():
@@ -121,13 +125,13 @@ def _offered_name(name: str, tools: Sequence[ToolSpec]) -> str:
     return matches[0] if len(matches) == 1 else name
 
 
-class _Passage:
+class _MarkupInContext:
     """A piece of markup, with the words around it and the conversation that led to it."""
 
     def __init__(
         self,
         text: str,
-        markup: Markup,
+        markup: CallMarkup,
         tools: Sequence[ToolSpec],
         history: Sequence[Message],
         is_small: bool,
@@ -144,42 +148,47 @@ class _Passage:
         self._is_announced = bool(_INTENT.search(_SENTENCE_END.split(self._before)[-1]))
         self._is_discussed = bool(_DISCUSSION.search(f"{self._before}\n{self._after}"))
 
-    def intent_of_calls(self) -> Intent:
+    def intent_of_calls(self) -> CallIntent:
+        """The reasons against running come first, so that any one of them outweighs the rest."""
         if self._is_data():
-            return Intent.QUOTE
+            return CallIntent.QUOTE
         is_unquoted_ending = self._markup.is_tagged and not self._after
         if self._was_asked_for():
             is_in_doubt = self._stands_alone or is_unquoted_ending
-            return Intent.UNCLEAR if is_in_doubt and not self._was_corrected() else Intent.QUOTE
+            return (
+                CallIntent.UNCLEAR
+                if is_in_doubt and not self._was_corrected()
+                else CallIntent.QUOTE
+            )
         if self._is_copied() or not all(map(self._may_run, self._markup.calls)):
-            return Intent.UNCLEAR if self._stands_alone or is_unquoted_ending else Intent.QUOTE
+            return (
+                CallIntent.UNCLEAR if self._stands_alone or is_unquoted_ending else CallIntent.QUOTE
+            )
         if not (self._is_discussed or self._is_negated() or self._after):
             is_plain_ending = is_unquoted_ending and not self._before.endswith(":")
             if self._stands_alone or self._is_announced or is_plain_ending:
-                return Intent.RUN
+                return CallIntent.RUN
         if self._was_called_an_example():
-            return Intent.QUOTE
+            return CallIntent.QUOTE
         if is_unquoted_ending or self._is_small:
-            return Intent.UNCLEAR
+            return CallIntent.UNCLEAR
         if self._is_announced and not (self._is_discussed and self._after):
-            return Intent.UNCLEAR
+            return CallIntent.UNCLEAR
         # A model may go on after its call, even to invent the result. A quotation is led into.
         is_led_into = self._before[-1:] not in ("", ".", "!") or self._is_discussed
         opens_the_reply = self._markup.is_tagged and not self._before
-        return Intent.UNCLEAR if opens_the_reply or not is_led_into else Intent.QUOTE
+        return CallIntent.UNCLEAR if opens_the_reply or not is_led_into else CallIntent.QUOTE
 
-    def intent_of_code(self) -> Intent:
+    def intent_of_code(self) -> CallIntent:
         """A block of Python is never clearly a call, because so many answers hold one."""
-        prompt = self._prompt()
-        is_wanted = _ASKS_FOR_CODE.search(prompt) and not wording.orders_work(prompt)
         is_unclear = (
             any(spec.name == "python" for spec in self._tools)
             and self._seems_meant_to_run()
-            and not (is_wanted or wording.asks_for_code_to_read(prompt))
+            and not wording.may_want_code_to_read(self._prompt())
             and not self._was_called_an_example()
             and not self._is_copied()
         )
-        return Intent.UNCLEAR if is_unclear else Intent.QUOTE
+        return CallIntent.UNCLEAR if is_unclear else CallIntent.QUOTE
 
     def _seems_meant_to_run(self) -> bool:
         code = self._markup.code
@@ -221,7 +230,7 @@ class _Passage:
         )
 
     def _was_called_an_example(self) -> bool:
-        """A correction tells the model to say this, so then it must count."""
+        """This counts only after a correction, which tells the model to use that word."""
         words = f"{self._before}\n{self._after}"
         return self._was_corrected() and wording.is_called_an_example(words)
 

@@ -1,4 +1,4 @@
-"""Text for the conversation: encodable, and of bounded size."""
+"""Text for a model to read: encodable, of bounded size, and in a form that it can use."""
 
 import json
 import re
@@ -26,12 +26,12 @@ def clip(text: str, limit: int) -> str:
     """Keep both ends of a text that is over `limit` characters, and say which lines are missing."""
     if len(text) <= limit:
         return text
-    excerpt = Excerpt(limit, start_share=2 / 3)
+    excerpt = TextExcerpt(limit, start_share=2 / 3)
     excerpt.add(text)
     return excerpt.text(limit)
 
 
-class Excerpt:
+class TextExcerpt:
     """The start and the end of a text that arrives in pieces, for up to `limit` characters."""
 
     def __init__(self, limit: int, *, start_share: float = 0.5) -> None:
@@ -74,14 +74,18 @@ class Excerpt:
         """
         if self.length <= room:
             return self.ending(self.length)
-        lines = self._line_ends + (self.ending(1) != "\n")
+        lines = self._line_ends
+        if self.ending(1) != "\n":
+            lines += 1
         longest_gap = _gap(self.length, max(lines - 1, 1), lines, lines, note)
         kept = max(room - len(longest_gap) - 1, 0)
         start_room = int(kept * self._start_share)
         start = _to_line_end("".join(self._first_pieces)[:start_room])
         end = _from_line_start(self.ending(kept - start_room + 1))
         first = start.count("\n") + 1
-        last = self._line_ends - end.count("\n") + (self.ending(len(end) + 1)[0] != "\n")
+        last = self._line_ends - end.count("\n")
+        if self.ending(len(end) + 1)[0] != "\n":  # The gap ends in the middle of a line.
+            last += 1
         gap = _gap(self.length - len(start) - len(end), first, last, lines, note)
         return start + ("" if start.endswith("\n") else "\n") + gap + end
 
@@ -111,9 +115,11 @@ def in_fence(text: str, language: str) -> str:
 
 
 def today() -> str:
+    """The date, as a model is told it."""
     return time.strftime("Today is %A, %Y-%m-%d.")
 
 
+# A Jupyter notebook is given as its cells and their output, with no encoded images.
 _LONGEST_OUTPUT = 2_000
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 # The look-behind keeps a run that is too short from being tried again at each of its characters.

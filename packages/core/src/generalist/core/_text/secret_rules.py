@@ -31,7 +31,7 @@ KEY_VARIABLES = frozenset(
 
 
 def _pattern(source: str, flags: int = 0) -> Callable[[], re.Pattern[str]]:
-    """It is compiled when it is first needed. To compile them all would slow every start."""
+    """A pattern that is compiled on first use, since compiling them all would slow every start."""
     return cache(lambda: re.compile(source, flags))
 
 
@@ -296,12 +296,10 @@ def _key_lines(text: str, start: int) -> Iterator[tuple[int, int]]:
             return
         yield line.span()
         end = line.end()
-    if (
-        end > start
-        and 0 < footer - end < 500
-        and (last := _LAST_KEY_LINE().search(text, end, footer))
-    ):
-        yield last.span(1)
+    if end > start and 0 < footer - end < 500:
+        last = _LAST_KEY_LINE().search(text, end, footer)
+        if last:
+            yield last.span(1)
 
 
 def _shows_secret(text: str) -> bool:

@@ -22,7 +22,10 @@ _MOST_RELEASED = 3
 
 
 class _KnownSecrets:
-    """It only grows. Each addition replaces a whole attribute, so any thread may read them."""
+    """The secrets that a redactor and its forks share.
+
+    None is ever removed. Each addition replaces a whole attribute, so any thread may read them.
+    """
 
     def __init__(self) -> None:
         self.anywhere: tuple[str, ...] = ()
@@ -111,9 +114,10 @@ class Redactor:
         return masked
 
     def release(self) -> str:
-        """Give up the few letters that a pause may leave held, as the last of a prompt can be.
+        """Give out what is held back, if it is only a few letters, because the stream has paused.
 
-        If they prove to have begun a secret, the rest of that is still masked.
+        They may be the end of a program's prompt. If they prove to have begun a secret, the rest
+        of that is still masked.
         """
         if len(self._held) > _CONTEXT + _MOST_RELEASED:
             return ""

@@ -30,7 +30,7 @@ class TerminalText:
     """
 
     def __init__(self) -> None:
-        self._binary = BinaryFilter()
+        self._binary = _BinaryFilter()
         self._screen = _Screen()
         self._held = ""
 
@@ -164,7 +164,8 @@ class _Screen:
         if old:
             self._settled.append("\n".join(self._rows[:old]) + "\n")
             del self._rows[:old]
-            self._top = self._top and max(self._top - old, 0)
+            if self._top is not None:
+                self._top = max(self._top - old, 0)
         self._row = max(row - old, 0)
         self._column = column
 
@@ -214,7 +215,7 @@ _FEWEST_ODD = 8
 _LONGEST_UNREADABLE = 256
 
 
-class BinaryFilter:
+class _BinaryFilter:
     """Replaces each stretch of binary data with a line that says how long it was."""
 
     def __init__(self) -> None:
@@ -239,7 +240,8 @@ class BinaryFilter:
             if may_go_on and len(stretch[0]) <= _LONGEST_HELD:
                 self._held = text[stretch.start() :]
                 return "".join(kept)
-            if not _is_binary(stretch[0]) and not (self._left_out and not stretch.start()):
+            continues_binary = self._left_out > 0 and stretch.start() == 0
+            if not (continues_binary or _is_binary(stretch[0])):
                 kept.append(self._keep(stretch[0]))
             elif may_go_on:
                 # Its last character is held, so that what follows is seen to be part of it.

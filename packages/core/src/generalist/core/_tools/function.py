@@ -4,7 +4,6 @@ import asyncio
 import contextvars
 import inspect
 import threading
-import typing
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import asdict, replace
@@ -12,7 +11,7 @@ from functools import cached_property
 from inspect import Parameter
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, cast, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic.fields import FieldInfo
@@ -33,6 +32,7 @@ def tool(
     harmless: bool = False,
     sensitive: bool = False,
     has_timeout: bool = False,
+    runs_code: bool = False,
     confined: Callable[[JsonObject], bool] | None = None,
 ) -> Tool:
     """Make a tool from a function's name, docstring and annotations.
@@ -48,6 +48,7 @@ def tool(
         harmless=harmless,
         sensitive=sensitive,
         has_timeout=has_timeout,
+        runs_code=runs_code,
         confined=confined,
     )
     return made
@@ -55,7 +56,7 @@ def tool(
 
 def as_tool(candidate: Tool | Callable[..., Any]) -> Tool:
     """Pass a tool through, and make one from a function."""
-    made = typing.cast(Tool, candidate) if hasattr(candidate, "spec") else tool(candidate)
+    made = cast(Tool, candidate) if hasattr(candidate, "spec") else tool(candidate)
     if made.spec.name == "update_goal":
         raise ValueError("The name update_goal is reserved for the host. Rename the tool.")
     return made
@@ -77,8 +78,8 @@ class _FunctionTool:
                     f"Tool {name}: '{parameter}' cannot be given by name. Make it plain."
                 )
         try:
-            schema = plain_schema(self._parameters)
-        except NotPlain:
+            schema = _plain_schema(self._parameters)
+        except _NotPlain:
             schema = self._model.model_json_schema(schema_generator=_UntitledSchema)
             del schema["title"]
         self.spec = ToolSpec(
@@ -134,7 +135,7 @@ def _with_images_shown(value: object, context: ToolContext) -> object:
     return value
 
 
-def _model(name: str, parameters: list[inspect.Parameter]) -> type[BaseModel]:
+def _model(name: str, parameters: list[Parameter]) -> type[BaseModel]:
     fields: dict[str, Any] = {}
     for index, parameter in enumerate(parameters):
         annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
@@ -169,68 +170,73 @@ _KEYWORDS: dict[type, dict[str, str]] = {
 }
 
 
-class NotPlain(Exception):
+class _NotPlain(Exception):
     """This signature needs pydantic."""
 
 
-def plain_schema(parameters: Sequence[Parameter]) -> JsonObject:
-    """What pydantic would give. Raises `NotPlain`."""
+def _plain_schema(parameters: Sequence[Parameter]) -> JsonObject:
+    """The schema that pydantic would give for a simple signature. Raises `_NotPlain`.
+
+    pydantic takes a millisecond for each tool, which every start would pay.
+    """
     properties = {parameter.name: _property(parameter) for parameter in parameters}
     schema: JsonObject = {"additionalProperties": False, "properties": properties}
-    if required := [each.name for each in parameters if each.default is Parameter.empty]:
+    required = [each.name for each in parameters if each.default is Parameter.empty]
+    if required:
         schema["required"] = required
     return schema | {"type": "object"}
 
 
 def _property(parameter: Parameter) -> JsonObject:
-    schema = _of(parameter.annotation)
+    schema = _schema_of(parameter.annotation)
     if parameter.default is Parameter.empty:
         return schema
     if type(parameter.default) not in _TYPES:
-        raise NotPlain
+        raise _NotPlain
     return dict(sorted((schema | {"default": parameter.default}).items()))
 
 
-def _of(annotation: Any) -> JsonObject:
+def _schema_of(annotation: Any) -> JsonObject:
     origin = get_origin(annotation)
     arguments = get_args(annotation)
     if origin is Annotated:
-        return dict(sorted((_of(arguments[0]) | _bounds(*arguments)).items()))
+        return dict(sorted((_schema_of(arguments[0]) | _bounds(*arguments)).items()))
     if annotation is Any:
         return {}
     if isinstance(annotation, type) and annotation in _TYPES:
         return {"type": _TYPES[annotation]}
     if origin in (Union, UnionType):
-        return {"anyOf": [_of(each) for each in sorted(arguments, key=lambda a: a is NoneType)]}
+        none_last = sorted(arguments, key=lambda each: each is NoneType)
+        return {"anyOf": [_schema_of(each) for each in none_last]}
     if origin is list and arguments:
-        return {"items": _of(arguments[0]), "type": "array"}
+        return {"items": _schema_of(arguments[0]), "type": "array"}
     if origin is dict and arguments and arguments[0] is str:
-        return {"additionalProperties": _of(arguments[1]) or True, "type": "object"}
+        return {"additionalProperties": _schema_of(arguments[1]) or True, "type": "object"}
     if origin is Literal and len(arguments) > 1 and all(type(each) is str for each in arguments):
         return {"enum": list(arguments), "type": "string"}
-    raise NotPlain
+    raise _NotPlain
 
 
 def _bounds(kind: Any, field: object, *others: object) -> JsonObject:
     """The keywords for a `Field` that holds nothing but limits on a number or a string."""
     if others or not isinstance(field, FieldInfo) or kind not in (int, float, str):
-        raise NotPlain
+        raise _NotPlain
     if not field.is_required() or any(getattr(field, name) for name in _DECORATIONS):
-        raise NotPlain
+        raise _NotPlain
     keywords = {}
     for limit in field.metadata:
         for name, value in _values(limit).items():
             if name not in _KEYWORDS[kind] or type(value) not in _TYPES:
-                raise NotPlain
+                raise _NotPlain
             keywords[_KEYWORDS[kind][name]] = value
     keywords.pop("", None)  # a limit that no schema shows
     return keywords
 
 
 def _values(limit: Any) -> dict[str, Any]:
-    return (
-        asdict(limit) if hasattr(limit, "__dataclass_fields__") else getattr(limit, "__dict__", {})
-    )
+    if hasattr(limit, "__dataclass_fields__"):
+        return asdict(limit)
+    return getattr(limit, "__dict__", {})
 
 
 async def in_daemon_thread(function: Callable[[], object]) -> object:

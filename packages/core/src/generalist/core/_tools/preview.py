@@ -17,6 +17,7 @@ _MAIN_ARGUMENT: dict[str, tuple[str, _Kind]] = {
     "write_file": ("content", "text"),
     "patch_file": ("diff", "diff"),
 }
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
 # difflib is quadratic at worst. Past this, an edit is shown as all out, then all in.
 _MOST_LINES_TO_COMPARE = 500
 
@@ -56,7 +57,8 @@ def _keywords(arguments: JsonObject) -> str:
 
 
 def _diff(old: str, new: str) -> str:
-    before, after = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (old, new))
+    before = _LINE.findall(old)
+    after = _LINE.findall(new)
     lines: list[str] = []
     if max(len(before), len(after)) > _MOST_LINES_TO_COMPARE:
         changes = [("replace", 0, len(before), 0, len(after))]

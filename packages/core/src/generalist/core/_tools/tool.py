@@ -9,6 +9,16 @@ from typing import Protocol, runtime_checkable
 from generalist.core._messages import Image, JsonObject
 from generalist.core._text.secrets import Redactor
 
+NAMES_THAT_RUN_CODE = frozenset({"bash", "python", "process_start", "process_write", "install"})
+"""A tool with one of these names has `runs_code` set, whoever made it."""
+
+# The gate and the report of changed files write these. The fenced format reads them, to tell that
+# a script did nothing.
+PRINTED_NOTHING = (
+    "[The script printed nothing, so this shows no result. Use print(...) to see a value.]"
+)
+NO_FILE_CHANGED = "No project file changed."
+
 
 @dataclass(frozen=True, slots=True)
 class ToolSpec:
@@ -36,9 +46,15 @@ class ToolSpec:
     confined: Callable[[JsonObject], bool] | None = None
     """For a tool that a sandbox can hold: whether this call would really run inside one now."""
     has_timeout: bool = False
-    """It limits its own time, as one with a `timeout` argument does. A script's clock stops."""
+    """It limits its own time, so a script's clock stops while the script waits for it."""
     cuts_output: bool = False
     """It returns what a program printed, cut to the limit that `with_limit` tells the model."""
+    runs_code: bool = False
+    """One input says nothing about the next, so "always allow" covers only that exact input."""
+
+    def __post_init__(self) -> None:
+        if self.name in NAMES_THAT_RUN_CODE:
+            object.__setattr__(self, "runs_code", True)
 
     def with_limit(self, result_limit: int) -> "ToolSpec":
         """The spec for a model that gets this many characters of a result."""

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from generalist.core._internal import Excerpt
+from generalist.core._internal import TextExcerpt
 from generalist.host.output.spill import Spill
 
 _BATCH = 1_000_000
@@ -12,7 +12,7 @@ class SavedOutput:
     """Holds the ends of an output, and saves the whole in `spill` once it is over `limit`."""
 
     def __init__(self, limit: int, spill: Spill) -> None:
-        self.excerpt = Excerpt(limit)
+        self.excerpt = TextExcerpt(limit)
         self._limit = limit
         self._spill = spill
         self._unsaved: list[str] = []

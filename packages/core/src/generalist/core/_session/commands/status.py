@@ -5,7 +5,7 @@ from collections import Counter
 
 from generalist.core._errors import CommandError
 from generalist.core._log.conversation import CHARACTERS_PER_TOKEN, characters_in
-from generalist.core._loop.requests import overhead, surface
+from generalist.core._loop.requests import overhead, tool_descriptions
 from generalist.core._messages import Message, ToolResult, UserMessage
 from generalist.core._protocol.events import StatusChanged, TableShown, TextShown
 from generalist.core._session.commands.command import Command, CommandResult
@@ -23,7 +23,7 @@ async def _context(parts: SessionParts, _: str) -> CommandResult:
     policy = parts.agent.context
     system = agent.system + parts.goal.instructions
     specs = _offered(parts)
-    characters = Counter({"System prompt": len(system), "Tools": len(surface(specs))})
+    characters = Counter({"System prompt": len(system), "Tools": len(tool_descriptions(specs))})
     for message in parts.conversation.view():
         characters[_part(message)] += characters_in(message)
     tokens = {part: count // CHARACTERS_PER_TOKEN for part, count in characters.items()}

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from generalist.core import NotStored, ToolCall, ToolError
-from generalist.core._internal import Checkpoint, Doubt, Plan, Reverted, byte_size
+from generalist.core._internal import Checkpoint, Doubt, Reverted, RevertPlan, byte_size
 from generalist.tools._builtin.checkpoints import diffing, planning, version_one
 from generalist.tools._builtin.checkpoints.database import (
     KEPT_DAYS,
@@ -94,12 +94,12 @@ class ProjectStore:
             changes = self._changes_in(self._records_of(checkpoints))
         return diffing.describe(changes, self._copies, most_characters)
 
-    def plan(self, checkpoints: Sequence[Checkpoint], only: Collection[str]) -> Plan:
+    def plan(self, checkpoints: Sequence[Checkpoint], only: Collection[str]) -> RevertPlan:
         with self._transaction():
             steps = self._work_out(self._records_of(checkpoints), only)[1].steps
         certain = without_holders(step.path for step in steps if not step.doubt)
         doubts = tuple(_doubt_of(step) for step in steps if step.doubt and not step.is_folder)
-        return Plan(tuple(path for path in certain if not path.endswith("/")), doubts)
+        return RevertPlan(tuple(path for path in certain if not path.endswith("/")), doubts)
 
     def revert(
         self, checkpoints: Sequence[Checkpoint], agreed: Collection[Doubt], only: Collection[str]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
 from generalist.core import NotStored, StorageError, ToolCall
-from generalist.core._internal import Checkpoint, Doubt, Plan, Reverted, one_line
+from generalist.core._internal import Checkpoint, Doubt, Reverted, RevertPlan, one_line
 
 if TYPE_CHECKING:
     from generalist.tools._builtin.checkpoints.project import ProjectStore
@@ -74,7 +74,7 @@ class GitCheckpoints:
         most = None if whole else _MOST_DIFF_CHARACTERS
         return await self._run(lambda store: store.diff(changes, most))
 
-    async def plan(self, changes: Sequence[Checkpoint], only: Collection[str] = ()) -> Plan:
+    async def plan(self, changes: Sequence[Checkpoint], only: Collection[str] = ()) -> RevertPlan:
         return await self._run(lambda store: store.plan(changes, only))
 
     async def revert(

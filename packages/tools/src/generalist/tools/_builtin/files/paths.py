@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from generalist.core import ToolContext, ToolError, ToolSpec
+from generalist.core import ToolError
 from generalist.core._internal import look_alike_paths
 from generalist.tools._builtin.files.mistakes import RAW_STRINGS, added_controls
 
@@ -153,12 +153,6 @@ def _only_in(text: str, other: str) -> str:
     unusual = [c for c in dict.fromkeys(text) if not c.isascii() and c not in other]
     names = (f"U+{ord(c):04X} {unicodedata.name(c, '')}" for c in unusual[:_MOST_CHARACTERS_NAMED])
     return ", ".join(name.strip() for name in names)
-
-
-def denied_paths(context: ToolContext, spec: ToolSpec) -> str:
-    """What the rules deny to a tool. A context that a program made itself has no rules."""
-    gate = getattr(context, "gate", None)
-    return str(gate.rules.denied_paths(spec)) if gate else ""
 
 
 class PathFilter:

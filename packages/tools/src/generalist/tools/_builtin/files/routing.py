@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from generalist.core import Tool, ToolContext, tool
-from generalist.core._internal import JsonObject
+from generalist.core._internal import JsonObject, denied_paths
 from generalist.host.project_folder import require_project
 from generalist.host.sandbox.sandbox import Sandbox, hide_pattern, is_shared, watch
 from generalist.tools._builtin.files.operations import (
@@ -19,7 +19,7 @@ from generalist.tools._builtin.files.operations import (
     Restrictions,
     perform,
 )
-from generalist.tools._builtin.files.paths import denied_paths, locate
+from generalist.tools._builtin.files.paths import locate
 from generalist.tools._builtin.files.seen import SeenFiles
 
 if TYPE_CHECKING:

@@ -8,10 +8,10 @@ from typing import Annotated
 from pydantic import Field
 
 from generalist.core import Tool, ToolContext, ToolError, ToolSpec, tool
-from generalist.core._internal import clip
+from generalist.core._internal import clip, denied_paths
 from generalist.host.git import git_command
 from generalist.host.sandbox.sandbox import confinement, hide_pattern
-from generalist.tools._builtin.files.paths import PathFilter, denied_paths
+from generalist.tools._builtin.files.paths import PathFilter
 from generalist.tools._builtin.programs.runner import ProgramResult, ProgramRunner
 
 _TIMEOUT = 60

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from generalist.core._internal import decode, is_secret_file_name, may_hold_secret
+from generalist.core._internal import NO_FILE_CHANGED, decode, is_secret_file_name, may_hold_secret
 from generalist.tools._builtin.files.ignoring import is_ignored, rules_above, rules_in
 from generalist.tools._builtin.watching.index import IndexChange, read_start
 
@@ -48,9 +48,9 @@ def summarise(changes: Sequence[IndexChange], unwatched: Sequence[str], cwd: str
     if parts:
         return " ".join(parts)
     if not unwatched:
-        return "No project file changed."
+        return NO_FILE_CHANGED
     folders = [relative(f"{folder}/", cwd) for folder in unwatched]
-    return f"No project file changed. Not watched: {some_of(folders, _MOST_UNWATCHED)}"
+    return f"{NO_FILE_CHANGED} Not watched: {some_of(folders, _MOST_UNWATCHED)}"
 
 
 def _verb(change: IndexChange) -> str:
