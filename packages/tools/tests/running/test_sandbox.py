@@ -83,7 +83,7 @@ def test_the_macos_profile_denies_by_default_and_lets_the_narrower_rule_win(tmp_
 
 
 @integration
-async def test_a_failure_is_explained_and_outside_has_no_fence(bash, project):
+async def test_a_failure_is_explained_and_outside_has_no_sandbox(bash, project):
     assert "The sandbox may be the cause" in await bash.text("echo a > ../file")
     assert "sandbox" not in await bash.text("echo FileNotFoundError; false")
     await bash.text("echo a > ../file", outside=True)
@@ -126,14 +126,14 @@ async def test_git_works_but_cannot_be_made_to_run_anything(bash, sandbox, proje
 
 
 @integration
-async def test_long_commands_and_long_output_cross_the_fence(bash):
+async def test_long_commands_and_long_output_cross_the_sandbox(bash):
     text = await bash.text(f"seq 50000 # {'x' * 200_000}")
     path = re.search(r"is in (\S+)", text)[1]
     assert (await bash.text(f"head -1 {path}; rm {path} 2>/dev/null || echo kept")) == "1\nkept\n"
 
 
 @integration
-async def test_jobs_outlive_their_command_and_end_with_the_fence(
+async def test_jobs_outlive_their_command_and_end_with_the_sandbox(
     bash, sandbox, project, eventually
 ):
     await bash.text("(sleep 0.2; while :; do : > beat; sleep 0.01; done) >/dev/null 2>&1 &")
@@ -171,7 +171,7 @@ async def test_a_socket_made_in_the_project_later_cannot_be_reached(kernel, proj
 
 @integration
 @pytest.mark.parametrize("interpreter", ["", sys.executable], ids=["ours", "named"])
-async def test_an_interrupt_keeps_variables_and_a_new_fence_does_not(
+async def test_an_interrupt_keeps_variables_and_a_new_sandbox_does_not(
     make_python, sandbox, interpreter
 ):
     kernel = make_python(python=interpreter)
@@ -194,7 +194,7 @@ async def test_a_config_that_the_user_rewrites_is_guarded_again(kernel, project)
 
 
 @integration
-async def test_background_processes_are_fenced_and_end_with_the_fence(sandbox, project):
+async def test_background_processes_are_sandboxed_and_end_with_the_sandbox(sandbox, project):
     processes = Processes(Surroundings(project, project, project, sandbox=sandbox))
     start, read, *_ = processes.tools()
     context = SimpleNamespace(result_limit=None, redactor=lambda: Redactor([]))
@@ -208,7 +208,7 @@ async def test_background_processes_are_fenced_and_end_with_the_fence(sandbox, p
 
 
 @integration
-async def test_a_sibling_has_the_same_fence(kernel, rig):
+async def test_a_sibling_has_the_same_sandbox(kernel, rig):
     sibling = rig(kernel.tool.sibling([]))
     assert sibling.tool.spec.confined({})
     assert "Read-only" in (await sibling("open('../file', 'w')")).text

@@ -19,7 +19,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from io import FileIO
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 from generalist.host.locks import lock_if_supported, try_lock
 from generalist.host.paths import real
@@ -102,6 +102,14 @@ def output_text(data: bytes | bytearray) -> str:
 def output_decoder() -> codecs.IncrementalDecoder:
     """`output_text` for output that comes in chunks, which may end within a character."""
     return codecs.getincrementaldecoder("utf-8")("replace")
+
+
+def file_holding(data: bytes) -> IO[bytes]:
+    """A file with no name, for a child's input. Unlike a pipe, it need never be read."""
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    file.write(data)
+    file.seek(0)
+    return file
 
 
 def make_private_folder(folder: Path, *, durable: bool = False) -> None:

@@ -4,16 +4,14 @@ import os
 import re
 import signal
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 from generalist.host.environment import child_environment
-from generalist.host.files import MEBIBYTE, output_text, read_start
+from generalist.host.files import MEBIBYTE, file_holding, output_text, read_start
 
 _VARIABLES = {
     # A partial clone would fetch what it lacks, through a command of the repository's choosing.
@@ -77,7 +75,7 @@ def run_git(
     inherited = child_environment(environment)
     variables = {k: v for k, v in inherited.items() if not _NAMES_A_REPOSITORY.fullmatch(k)}
     with ExitStack() as held:
-        source = held.enter_context(_file_holding(feed)) if feed else subprocess.DEVNULL
+        source = held.enter_context(file_holding(feed)) if feed else subprocess.DEVNULL
         process = subprocess.Popen(
             [program, "-C", folder.absolute(), *_OPTIONS, *arguments],
             cwd="/",  # A relative entry in PATH must not find a program in the project.
@@ -91,13 +89,6 @@ def run_git(
         held.callback(_kill_if_running, process)
         output, errors = _collect(process, timeout, while_waiting)
     return GitResult(process.returncode, output, output_text(errors))
-
-
-def _file_holding(data: bytes) -> IO[bytes]:
-    file = tempfile.TemporaryFile()  # noqa: SIM115
-    file.write(data)
-    file.seek(0)
-    return file
 
 
 def _collect(

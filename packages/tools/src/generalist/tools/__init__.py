@@ -1,22 +1,30 @@
-"""Code mode and the built-in tools."""
+"""Code mode and the built-in tools.
 
-from generalist.host.sandbox.sandbox import Sandbox
-from generalist.tools._builtin.basic import builtin_tools
-from generalist.tools._builtin.calculator import calculator
-from generalist.tools._builtin.checkpoints.store import GitCheckpoints
-from generalist.tools._builtin.desk import Desk
-from generalist.tools._builtin.files.seen import SeenFiles
-from generalist.tools._builtin.secrets.extension import ProjectSecrets
-from generalist.tools._builtin.shaping.extension import Shaping
-from generalist.tools._builtin.workspace.extension import Workspace
-from generalist.tools._code.mode import CodeMode
-from generalist.tools._code.settings import KernelSettings
-from generalist.tools._code.subagents import Subagents
-from generalist.tools._custom.hooks.extension import Hooks
-from generalist.tools._remote.browser.extension import Browser
-from generalist.tools._remote.mcp.extension import Mcp
-from generalist.tools._remote.web.extension import Web
-from generalist.tools._surroundings import Surroundings
+Each name is imported when it is first used. Child programs, such as the one that runs the file
+tools in the sandbox, import single modules of this package, and must not wait for all the rest.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from generalist.host.sandbox.sandbox import Sandbox
+    from generalist.tools._builtin.basic import builtin_tools
+    from generalist.tools._builtin.calculator import calculator
+    from generalist.tools._builtin.checkpoints.store import GitCheckpoints
+    from generalist.tools._builtin.desk import Desk
+    from generalist.tools._builtin.files.seen import SeenFiles
+    from generalist.tools._builtin.secrets.extension import ProjectSecrets
+    from generalist.tools._builtin.shaping.extension import Shaping
+    from generalist.tools._builtin.workspace.extension import Workspace
+    from generalist.tools._code.mode import CodeMode
+    from generalist.tools._code.settings import KernelSettings
+    from generalist.tools._code.subagents import Subagents
+    from generalist.tools._custom.hooks.extension import Hooks
+    from generalist.tools._remote.browser.extension import Browser
+    from generalist.tools._remote.mcp.extension import Mcp
+    from generalist.tools._remote.web.extension import Web
+    from generalist.tools._surroundings import Surroundings
 
 __all__ = [
     "Browser",
@@ -37,3 +45,33 @@ __all__ = [
     "builtin_tools",
     "calculator",
 ]
+
+_MODULES = {
+    "Browser": "generalist.tools._remote.browser.extension",
+    "CodeMode": "generalist.tools._code.mode",
+    "Desk": "generalist.tools._builtin.desk",
+    "GitCheckpoints": "generalist.tools._builtin.checkpoints.store",
+    "Hooks": "generalist.tools._custom.hooks.extension",
+    "KernelSettings": "generalist.tools._code.settings",
+    "Mcp": "generalist.tools._remote.mcp.extension",
+    "ProjectSecrets": "generalist.tools._builtin.secrets.extension",
+    "Sandbox": "generalist.host.sandbox.sandbox",
+    "SeenFiles": "generalist.tools._builtin.files.seen",
+    "Shaping": "generalist.tools._builtin.shaping.extension",
+    "Subagents": "generalist.tools._code.subagents",
+    "Surroundings": "generalist.tools._surroundings",
+    "Web": "generalist.tools._remote.web.extension",
+    "Workspace": "generalist.tools._builtin.workspace.extension",
+    "builtin_tools": "generalist.tools._builtin.basic",
+    "calculator": "generalist.tools._builtin.calculator",
+}
+
+if not TYPE_CHECKING:  # Or type checkers would accept any name at all.
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(_MODULES[name]), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,8 +1,8 @@
 """Names that the other packages of this workspace use. They are no promise to library users."""
 
-from generalist.host.output.deletion import SavedOutputs
 from generalist.tools._builtin.background.extension import Processes
 from generalist.tools._builtin.programs.extension import Programs
+from generalist.tools._builtin.saved_outputs import SavedOutputs
 from generalist.tools._builtin.shaping.extension import CompressionSettings
 from generalist.tools._builtin.workspace.checking import CheckSettings
 from generalist.tools._code.extension import Kernel

@@ -4,12 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from generalist.core import ToolError
 from generalist.host.sandbox.sandbox import Sandbox
 
 
 @dataclass(frozen=True)
 class Surroundings:
-    """Where the built-in extensions work. No folder need exist yet."""
+    """The folders, variables and sandbox that a built-in extension is given to work with.
+
+    No folder need exist yet.
+    """
 
     cwd: Path
     profile: Path
@@ -21,4 +25,17 @@ class Surroundings:
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Where to look up keys and settings. They are never passed on whole."""
     sandbox: Sandbox | None = None
-    """What holds background processes and programs, while it is on."""
+    """Confines background processes and programs, while it is on."""
+
+
+def require_project(cwd: Path) -> None:
+    """Raise `ToolError` if the project's folder is missing.
+
+    Making the folder again would be worse: new work would be in one place, and old in another.
+    """
+    if not cwd.is_dir():
+        raise ToolError(
+            f"Nothing was done, because the project folder {cwd} does not exist. "
+            "It was renamed, moved or deleted. Tell the user to put it back, "
+            "or to start the agent again where the project now is."
+        )

@@ -1,1 +1,1 @@
-"""Starting child processes, and making sure that they end."""
+"""Starting child processes, reading their output, and making sure that they end."""

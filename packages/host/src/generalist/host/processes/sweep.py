@@ -14,8 +14,8 @@ from contextlib import suppress
 
 import psutil
 
-_GRACE = 0.3
-_PATIENCE = 2.0
+_SECONDS_TO_EXIT = 0.3
+_MOST_SECONDS = 2.0
 
 
 def sweep(sessions: Collection[int], mark: str | None = None, spare: Collection[int] = ()) -> None:
@@ -28,34 +28,36 @@ def sweep(sessions: Collection[int], mark: str | None = None, spare: Collection[
     if not found:
         return
     _send(found, signal.SIGTERM)
-    while (found := _alive(found)) and time.monotonic() < started + _GRACE:
+    found = _alive(found)
+    while found and time.monotonic() < started + _SECONDS_TO_EXIT:
         time.sleep(0.005)
+        found = _alive(found)
     # They may have started others in the meantime.
     while found := _alive(found | _find(sessions, mark, spare)):
         _send(found, signal.SIGKILL)
-        if time.monotonic() > started + _PATIENCE:
+        if time.monotonic() > started + _MOST_SECONDS:
             return
         time.sleep(0.005)
 
 
-def eldest_line(pid: int, generations: int) -> list[int]:
+def first_descendants(pid: int, generations: int) -> list[int]:
     """A process, its first child, that one's first child, and so on."""
-    line = [pid]
+    pids = [pid]
     with suppress(psutil.Error, ValueError):
         for _ in range(generations):
-            line.append(min(psutil.Process(line[-1]).children(), key=_birth).pid)
-    return line
+            pids.append(min(psutil.Process(pids[-1]).children(), key=_start_order).pid)
+    return pids
 
 
 def signal_below(leader: int, number: signal.Signals) -> None:
-    """Signal a process group, but for its leader."""
+    """Signal a Unix process group, except for its leader."""
     for pid in psutil.pids():
         with suppress(OSError):
             if pid != leader and os.getpgid(pid) == leader:
                 os.kill(pid, number)
 
 
-def _birth(process: psutil.Process) -> tuple[float, int]:
+def _start_order(process: psutil.Process) -> tuple[float, int]:
     return process.create_time(), process.pid
 
 
@@ -89,7 +91,7 @@ def _alive(processes: Iterable[psutil.Process]) -> set[psutil.Process]:
 
 def _send(processes: Iterable[psutil.Process], number: signal.Signals) -> None:
     # Oldest first, or a shell would see its command end and go on to the next one.
-    for process in sorted(processes, key=_birth):
+    for process in sorted(processes, key=_start_order):
         with suppress(psutil.Error):
             process.send_signal(number)
 

@@ -1,4 +1,4 @@
-"""The fence on Linux."""
+"""The sandbox on Linux: the options for bubblewrap."""
 
 import os
 import platform
@@ -25,7 +25,7 @@ REMEDY = (
     "A container must be started with them allowed."
 )
 # No --new-session, since a `Child` has no terminal already. No --die-with-parent, which would end
-# a command's background jobs with it: the family's watchdog does that when we are gone.
+# a command's background jobs with it: the group's watchdog does that when we are gone.
 _ISOLATION = (
     *("--unshare-all", "--unshare-user", "--cap-drop", "ALL"),
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
@@ -33,7 +33,10 @@ _ISOLATION = (
 
 
 class Bubblewrap:
-    """The options for one start. `descriptors` must be passed on, and close with the `stack`."""
+    """Turns a `Layout` into the options for one start of bubblewrap.
+
+    The options refer to `descriptors`, which must be passed to it. They close with `stack`.
+    """
 
     def __init__(self, layout: Layout, stack: ExitStack) -> None:
         self.descriptors: list[int] = []
@@ -50,12 +53,12 @@ class Bubblewrap:
             options += ["--remount-ro", str(folder)]
         for name, value in variables.items():
             options += ["--setenv", name, value]
-        return [*options, "--seccomp", self._filter(), "--chdir", str(cwd), "--"]
+        return [*options, "--seccomp", self._seccomp_filter(), "--chdir", str(cwd), "--"]
 
     def _mounts(self) -> Iterator[tuple[Path, Sequence[str]]]:
         layout = self._layout
         shown = {layout.project, *layout.readable}
-        # The way to what lies in the host's /tmp must not be the fenced side's to redirect.
+        # The way to what lies in the host's /tmp must not be one that a script can redirect.
         entrances = {TMP / path.parts[2] for path in shown if TMP in path.parents}
         for entrance in entrances:
             if (layout.temporary / entrance.name).is_symlink():
@@ -68,21 +71,24 @@ class Bubblewrap:
             yield from (self._bind("--bind-fd", path) for path in layout.pinned)
             yield from (self._bind("--ro-bind-fd", path) for path in layout.protected)
         for path in _to_cover(layout):
-            yield self._empty(path) if path.is_dir() else (path, ("--ro-bind", os.devnull))
+            if path.is_dir():
+                yield self._empty(path)
+            else:
+                yield path, ("--ro-bind", os.devnull)
 
     def _empty(self, folder: Path) -> tuple[Path, Sequence[str]]:
         self._emptied.append(folder)
         return folder, ("--tmpfs",)
 
     def _bind(self, option: str, path: Path) -> tuple[Path, Sequence[str]]:
-        """By descriptor, or a running script could swap in a link to something outside."""
+        """Mount by descriptor. By name, a running script could swap in a link to the outside."""
         descriptor = self._stack.enter_context(opened(path))
         if stat.S_ISLNK(os.fstat(descriptor).st_mode):
             raise OSError(f"{path} has just been replaced by a link")
         self.descriptors.append(descriptor)
         return path, (option, str(descriptor))
 
-    def _filter(self) -> str:
+    def _seccomp_filter(self) -> str:
         outlet, inlet = os.pipe()
         self._stack.callback(os.close, outlet)
         with os.fdopen(inlet, "wb") as pipe:
@@ -97,12 +103,19 @@ def has_gaps(layout: Layout, pid: int) -> bool:
         table = Path(f"/proc/{pid}/mountinfo").read_bytes()
     except OSError:
         return True
-    points = (line.split(b" ")[4] for line in table.splitlines())
-    plain = (re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), p) for p in points)
-    return not {*layout.protected, *_to_cover(layout)} <= {Path(os.fsdecode(p)) for p in plain}
+    mounted = {_mount_point(line) for line in table.splitlines()}
+    return not mounted.issuperset([*layout.protected, *_to_cover(layout)])
+
+
+def _mount_point(line: bytes) -> Path:
+    """It is the fifth field, in which a space and the like are written as octal escapes."""
+    escaped = line.split(b" ")[4]
+    plain = re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), escaped)
+    return Path(os.fsdecode(plain))
 
 
 def _to_cover(layout: Layout) -> list[Path]:
+    """The hidden paths that need a mount over them, because they would otherwise show."""
     return [path for path in layout.hidden if os.path.lexists(path) and _is_in_view(path, layout)]
 
 

@@ -27,6 +27,7 @@ _AGENT_NAME = re.compile(
 
 
 def credential_paths(home: Path, config: Path) -> list[Path]:
+    """What the sandbox always hides. `config` is the user's XDG configuration folder."""
     return [
         *(home / name for name in _IN_HOME.split()),
         *(config / name for name in _IN_CONFIG.split()),
@@ -35,5 +36,6 @@ def credential_paths(home: Path, config: Path) -> list[Path]:
 
 
 def without_credentials(environment: Mapping[str, str]) -> dict[str, str]:
+    """The variables that a sandboxed program may have."""
     kept = without_secrets(environment).items()
     return {name: value for name, value in kept if not _AGENT_NAME.search(name)}

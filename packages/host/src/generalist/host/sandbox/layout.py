@@ -1,4 +1,4 @@
-"""What the fence allows where, whichever system enforces it."""
+"""What the sandbox allows where, whichever system enforces it."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,15 +6,20 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Layout:
-    """Every path is free of links. What is not named can be read, and not changed."""
+    """The sandbox's rules for files, as plain data.
+
+    Whatever is not named here can be read, and cannot be changed. No path has a link in it.
+    """
 
     project: Path
     writable: bool
     """Whether the project can be changed."""
     temporary: Path
+    """The folder that sandboxed programs have in place of /tmp."""
     protected: frozenset[Path]
     """Parts of the project that stay read-only."""
     hidden: frozenset[Path]
+    """What cannot be read."""
     readable: frozenset[Path]
     """What can be read although it lies in something hidden, or in the host's /tmp."""
 

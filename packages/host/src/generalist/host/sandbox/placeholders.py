@@ -1,17 +1,21 @@
 """Stand-ins for protected paths that do not exist, since only what exists can be mounted on."""
 
-import fcntl
 import os
 from contextlib import suppress
 from pathlib import Path
 
+from generalist.host.locks import try_lock
 from generalist.host.paths import opened
 
 _USUAL = {"commondir", "config.worktree", ".git", ".generalist", ".generalist.env"}
 
 
 class Placeholders:
-    """Makes empty folders, which Git does not show, and files that mean nothing to it."""
+    """Makes stand-ins in the project, so that a script cannot create a protected path.
+
+    They are empty folders, which Git does not show, and files that mean nothing to Git. Each
+    session that relies on them holds a shared lock on the project, and the last one removes them.
+    """
 
     def __init__(self, project: Path) -> None:
         self._project = project
@@ -19,7 +23,7 @@ class Placeholders:
         self._lock: int | None = None
 
     def are_present(self) -> bool:
-        """By a quick look for those that nobody else would make."""
+        """Whether a session has left any, judged quickly by those that only we would make."""
         with suppress(OSError):
             return (
                 (self._project / ".generalist.env").is_dir()
@@ -33,14 +37,14 @@ class Placeholders:
         if self._lock is None:
             self._lock = os.open(self._project, os.O_RDONLY)
             with suppress(OSError):
-                fcntl.flock(self._lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                try_lock(self._lock, shared=True)
         if os.path.lexists(path):
             if path.name in _USUAL:
-                self._made.setdefault(
-                    path, content
-                )  # It may be one that another session left behind.
+                # It may be one that another session left behind.
+                self._made.setdefault(path, content)
             return path
-        if not (above := self.ensure(path.parent, None)).is_dir():
+        above = self.ensure(path.parent, None)
+        if not above.is_dir():
             return above
         try:
             with opened(above) as folder:
@@ -53,14 +57,14 @@ class Placeholders:
         return path
 
     def remove(self) -> None:
-        """Those that nobody has filled, unless another session's fence may be resting on them."""
+        """Remove those that nobody has filled, unless another session may still rely on them."""
         lock = self._lock
         self._lock = None
         if lock is None:
             return
         with suppress(OSError):
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            while self._made:
+            is_last = try_lock(lock)
+            while is_last and self._made:
                 path, content = self._made.popitem()
                 # The project may have been renamed since, so its descriptor is the way there.
                 inside = path.parent.relative_to(self._project)

@@ -1,17 +1,20 @@
-"""The files through which a Git repository can be made to run something."""
+"""The files through which a Git repository can be made to run something.
+
+The user runs Git outside the sandbox. So a script that could change a hook or a setting could have
+its own code run there, and the sandbox keeps these files read-only.
+"""
 
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
+from generalist.host.git import common_folder, git_folder, read_git_file
 from generalist.host.paths import real
 
 Guarded = tuple[Path, bytes | None]
 """A path, and what holds its place if it is missing: a file of these bytes, or else a folder."""
 
-_LARGEST_CONFIG = 1 << 20
 _SETTING = re.compile(
     r'^[ \t]*(?:\[(?P<section>[\w.-]+)(?:[ \t]+"(?:\\.|[^"\\\n])*")?\])?[ \t]*'
     r'(?:(?P<key>[\w-]+)[ \t]*=(?P<value>(?:"(?:\\.|[^"\\\n])*"|\\.|[^"\\#;\n])*))?',
@@ -19,35 +22,29 @@ _SETTING = re.compile(
 )
 
 
-def controls(marker: Path, user_configs: Sequence[Path]) -> Iterator[Guarded]:
-    """Those of the repository whose `.git`, a folder or a file, is `marker`."""
+def paths_to_guard(marker: Path, user_configs: Sequence[Path]) -> Iterator[Guarded]:
+    """The paths to guard in the repository whose `.git`, a folder or a file, is `marker`."""
     tree = marker.parent
-    folder = marker
+    folder = git_folder(tree)
     if not marker.is_dir():
         yield marker, None
-        folder = tree / _read(marker).removeprefix("gitdir:").strip()
+        if folder == marker:  # Nothing names a Git folder, but the tree may be a bare repository.
+            folder = tree
     if not os.path.lexists(folder / "HEAD") and not os.path.lexists(folder / "config"):
         if folder != tree:
             yield folder, None
         return
-    common = folder / _read(folder / "commondir").strip()
-    for each in {folder, *_git_folders(common)}:
+    for each in {folder, *_git_folders(common_folder(folder))}:
         yield from _of_git_folder(each, tree)
     for config in user_configs:
         yield from _of_config(config, tree, set())
-    if (hook_list := tree / ".pre-commit-config.yaml").exists():
+    hook_list = tree / ".pre-commit-config.yaml"
+    if hook_list.exists():
         yield hook_list, b""
 
 
-def common_folder(marker: Path) -> Path:
-    """Where the repository whose `.git` is `marker` keeps its hooks and config."""
-    named = _read(marker).removeprefix("gitdir:").strip()
-    folder = marker.parent / named if named else marker
-    return real(folder / _read(folder / "commondir").strip())
-
-
 def _git_folders(common: Path) -> Iterator[Path]:
-    """It, and those of its worktrees and submodules, whose names may have several parts."""
+    """It, and the folders of its worktrees and submodules, whose names may have several parts."""
     yield common
     pending = [common / "worktrees", common / "modules"]
     while pending:
@@ -61,9 +58,10 @@ def _git_folders(common: Path) -> Iterator[Path]:
 
 
 def _of_git_folder(folder: Path, tree: Path) -> Iterator[Guarded]:
-    yield folder / "commondir", b".\n"  # Git refuses an empty one. This says what none would.
+    # Git refuses an empty commondir. One that names its own folder means the same as none.
+    yield folder / "commondir", b".\n"
     yield from _of_config(folder / "config.worktree", tree, set())
-    if _read(folder / "commondir").strip() in ("", "."):
+    if read_git_file(folder / "commondir").strip() in ("", "."):
         yield from _of_config(folder / "config", tree, set())
         yield from _of_hooks(folder / "hooks")
 
@@ -80,7 +78,7 @@ def _of_config(file: Path, tree: Path, seen: set[Path]) -> Iterator[Guarded]:
     if real(file) in seen:
         return
     seen.add(real(file))
-    for name, value in _settings(_read(file)):
+    for name, value in _settings(read_git_file(file)):
         path = os.path.expanduser(value)  # noqa: PTH111 (Path's raises for an unknown user.)
         if name in ("include.path", "includeif.path"):
             yield from _of_config(file.parent / path, tree, seen)
@@ -95,18 +93,10 @@ def _settings(text: str) -> Iterator[tuple[str, str]]:
     section = ""
     for found in _SETTING.finditer(text.replace("\\\n", "")):
         section = found["section"] or section
-        if value := re.sub(r'\\(.)|"', r"\1", (found["value"] or "").strip()):
+        quoted = (found["value"] or "").strip()
+        value = re.sub(r'\\(.)|"', r"\1", quoted)
+        if value:
             yield f"{section}.{found['key']}".lower(), value
-
-
-def _read(file: Path) -> str:
-    """Without waiting on a pipe that was put in its place."""
-    with suppress(OSError):
-        if file.is_file():
-            with os.fdopen(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb") as stream:
-                text = os.fsdecode(stream.read(_LARGEST_CONFIG) or b"")
-            return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\0", "")
-    return ""
 
 
 def _entries(folder: Path) -> list[Path]:

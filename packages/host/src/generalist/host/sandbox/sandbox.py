@@ -5,25 +5,25 @@ import math
 import os
 import platform
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from generalist.core import ConfigError, Extension, Notice, ToolError
-from generalist.core._internal import JsonObject, Policy, one_line
+from generalist.core._internal import Policy, one_line
+from generalist.host.files import output_text
 from generalist.host.paths import find_outside, real
-from generalist.host.processes.family import Family, Launch
+from generalist.host.processes.group import Child, Launch, ProcessGroup
 from generalist.host.sandbox import bubblewrap, seatbelt, seccomp
 from generalist.host.sandbox.credentials import without_credentials
 from generalist.host.sandbox.layout import Layout
-from generalist.host.sandbox.newcomers import Newcomers
-from generalist.host.sandbox.planner import Planner
+from generalist.host.sandbox.new_repositories import NewRepositoryGuard
+from generalist.host.sandbox.planner import LayoutPlanner
 
 _TRIAL_TIMEOUT = 20
 _SECONDS_A_SURVEY_LASTS = 1  # Surveying a large project costs far more than reading a file.
@@ -31,6 +31,7 @@ _PLACEHOLDERS = (
     "it keeps empty, read-only placeholders in the project's root (.git, .generalist and "
     ".generalist.env), so `git init` and `git clone URL .` cannot work there"
 )
+# Signs in a failed command's output, and what the model is told about the sandbox for each.
 _SYMPTOMS = {
     r"destination path '\./?' already exists": _PLACEHOLDERS,
     "read-only file system|resource busy|could not write config": (
@@ -48,12 +49,15 @@ _SYMPTOMS = {
 
 
 class Sandbox(Extension):
-    """The fence of the policies `scoped` and `lockdown`, for the tools that are given it.
+    """Confines the tools that are given it, while the policy is `scoped` or `lockdown`.
 
     Inside, only `project` and a temporary folder can be changed, and there is no network.
     `private` paths cannot be read, but for the `readable` ones in them. Nor can the usual
     credentials, or what a `hide` glob matches: from the project, unless it begins with `/` or `~`.
-    The file tools respect `hide` while the fence is off too.
+    The file tools respect `hide` while the sandbox is off too.
+
+    It is an extension so that the session can tell it when the policy changes. A tool starts its
+    programs through a `ProcessGroup` that has the sandbox, and needs to do nothing more.
     """
 
     def __init__(
@@ -64,21 +68,30 @@ class Sandbox(Extension):
         readable: Sequence[Path] = (),
         hide: Sequence[str] = (),
     ) -> None:
-        self._planner = Planner(project, private, readable, hide)
-        self._newcomers = Newcomers(self._planner.project, self._planner.repositories, self._warn)
-        self._fence: Policy | None = None
+        self._planner = LayoutPlanner(project, private, readable, hide)
+        self._new_repositories = NewRepositoryGuard(
+            self.project, self._planner.repositories, self._warn
+        )
+        self._policy: Policy | None = None
+        """The policy that is being enforced, or `None` while the sandbox is off."""
         self._callbacks: list[Callable[[], Awaitable[object]]] = []
-        self._home: tuple[Family, Path] | None = None
+        self._private_folder: Path | None = None
+        self._folder_remover: ProcessGroup | None = None
         self._program = ""
-        self._hide_pattern = -math.inf, ""
-        self._lock = threading.RLock()  # The file tools start their workers from threads.
+        self._hide_pattern = ""
+        self._hide_pattern_expires = -math.inf
+        self._lock = threading.RLock()  # The file tools start their processes from threads.
+
+    @property
+    def project(self) -> Path:
+        return self._planner.project
 
     @property
     def is_on(self) -> bool:
-        return self._fence is not None
+        return self._policy is not None
 
     def hides(self, path: Path) -> bool:
-        """Whether the fence would keep what `path` leads to from being read, on now or not."""
+        """Whether the sandbox, when on, keeps what `path` leads to from being read."""
         with self._lock:
             return self._planner.hides(real(path))
 
@@ -87,8 +100,20 @@ class Sandbox(Extension):
         with self._lock:
             return self._planner.hidden_paths()
 
+    def hide_pattern(self) -> str:
+        """A regular expression for the absolute paths that `hide` covers. This blocks."""
+        with self._lock:
+            if time.monotonic() > self._hide_pattern_expires:
+                self._hide_pattern = self._planner.hide_pattern()
+                self._hide_pattern_expires = time.monotonic() + _SECONDS_A_SURVEY_LASTS
+            return self._hide_pattern
+
+    def protect(self, folder: Path) -> None:
+        """Keep a folder of programs readable and read-only, because we run them outside too."""
+        self._planner.programs.add(folder)
+
     def on_change(self, callback: Callable[[], Awaitable[object]]) -> None:
-        """Have `callback` end what was started under the last fence, whenever that changes."""
+        """Await `callback` before the rules change. It must end what runs under the old ones."""
         self._callbacks.append(callback)
 
     def startup(self) -> Awaitable[None] | None:
@@ -96,18 +121,18 @@ class Sandbox(Extension):
         return asyncio.to_thread(self._clear_leftovers) if left else None
 
     async def change_policy(self, policy: Policy) -> None:
-        fence = policy if policy in ("scoped", "lockdown") else None
-        if fence == self._fence:
+        enforced = policy if policy in ("scoped", "lockdown") else None
+        if enforced == self._policy:
             return
-        if fence and (problem := await self.problem()):
+        if enforced and (problem := await self.problem()):
             raise ConfigError(f"The {policy} policy needs the sandbox. {problem}")
         await asyncio.gather(*(callback() for callback in self._callbacks))
-        self._fence = fence
+        self._policy = enforced
         self._planner.placeholders.remove()
 
     async def problem(self) -> str:
         """Why the sandbox cannot start here and what to do about it, or an empty string."""
-        project = self._planner.project
+        project = self.project
         if real(Path.home()).is_relative_to(project) or project == real("/tmp"):
             return f"It would leave all of {project} open. Start in a project's own folder."
         if sys.platform == "darwin":
@@ -119,14 +144,86 @@ class Sandbox(Extension):
         return f"bubblewrap is missing. {bubblewrap.INSTALL}"
 
     async def aclose(self) -> None:
-        """End what runs inside, and remove the temporary folder. The fence stays on."""
+        """End what runs inside, and remove the temporary folder. The sandbox stays on."""
         if self.is_on:
             await asyncio.gather(*(callback() for callback in self._callbacks))
         self._planner.placeholders.remove()
-        home = self._home
-        self._home = None
-        if home:
-            await home[0].aclose()
+        remover = self._folder_remover
+        self._folder_remover = None
+        self._private_folder = None
+        if remover:
+            await remover.aclose()
+
+    @contextmanager
+    def enclose(self, launch: Launch) -> Iterator[Launch]:
+        """How to start this program inside, while the sandbox is on. Start it within the block."""
+        with ExitStack() as stack:
+            try:
+                if self.is_on:
+                    launch = self._wrap(launch, self.layout(), stack)
+            except OSError as error:
+                raise ToolError(f"Nothing ran, as the sandbox could not start: {error}") from None
+            yield launch
+
+    def layout(self) -> Layout:
+        """The rules that a program would get if it started now. This blocks."""
+        return self._layout(writable=self._policy == "scoped")
+
+    def has_gaps(self, child: Child) -> bool:
+        """Whether something that should be guarded has been made or replaced since `child` began.
+
+        Ask before giving more work to a child that lasts, once it is up. This blocks.
+        """
+        if not child.wrappers:
+            return False
+        # The first of bubblewrap's two processes stays outside. The second has the mounts.
+        inside = child.lineage()[:2][-1]
+        return bubblewrap.has_gaps(self.layout(), inside)
+
+    def shared_folder(self) -> Path | None:
+        """While it is on: where we can put files that programs inside can read, but not change."""
+        if not self.is_on:
+            return None
+        with self._lock:
+            return self._folder() / "shared"
+
+    def shares(self, path: Path) -> bool:
+        """Whether a file that the tools can change is the one that we see at the same real path."""
+        return not self.is_on or path.is_relative_to(self.project)
+
+    def guard_new_repositories(self, *, outside: bool = False) -> AbstractContextManager[list[str]]:
+        """Wrap a call that can change the project in this. The list gets notes for the model."""
+        if self._policy != "scoped":
+            return nullcontext([])
+        return self._new_repositories.watch(outside=outside)
+
+    def explain_failure(self, output: str) -> str:
+        """A note for the model, if a failure with this output looks like the sandbox's doing."""
+        cause = self._likely_cause(output) if self.is_on else ""
+        if not cause:
+            return ""
+        writable = "$TMPDIR"
+        remedy = ""
+        if self._policy == "scoped":
+            writable = "the project (not Git's hooks and config) and $TMPDIR"
+            remedy = " If it is needed, bash(command, outside=True) asks the user."
+        return f"The sandbox may be the cause: {cause.format(writable=writable)}.{remedy}"
+
+    def _likely_cause(self, output: str) -> str:
+        for sign, cause in _SYMPTOMS.items():
+            if re.search(sign, output, re.IGNORECASE):
+                is_about_placeholder = "/.git/" in output and _is_empty(self.project / ".git")
+                return _PLACEHOLDERS if is_about_placeholder else cause
+        if "No such file" in output and self._names_hidden_folder(output):
+            return "it hides credentials, private files and the host's /tmp"
+        return ""
+
+    def _names_hidden_folder(self, output: str) -> bool:
+        for path in self._layout(writable=False).hidden:
+            name = path.relative_to(self.project) if self.project in path.parents else path
+            if f"{name}/" in output:
+                return True
+        return False
 
     def _clear_leftovers(self) -> None:
         with self._lock, suppress(OSError):
@@ -144,9 +241,10 @@ class Sandbox(Extension):
             said = await asyncio.to_thread(self._trial)
         except (OSError, subprocess.TimeoutExpired) as error:
             said = str(error)
-        return said and f"It could not start ({one_line(said, 300)}). {remedy}"
+        return f"It could not start ({one_line(said, 300)}). {remedy}" if said else ""
 
     def _trial(self) -> str:
+        """Run an empty command inside, and return what went wrong, if anything did."""
         with ExitStack() as stack:
             launch = Launch(["/bin/sh", "-c", ":"], Path("/"), {})
             launch = self._wrap(launch, self._layout(writable=False), stack)
@@ -159,25 +257,13 @@ class Sandbox(Extension):
                 timeout=_TRIAL_TIMEOUT,
                 check=False,
             )
-        said = ran.stderr.decode(errors="replace") or f"exit status {ran.returncode}"
+        said = output_text(ran.stderr) or f"exit status {ran.returncode}"
         return said if ran.returncode else ""
-
-    @contextmanager
-    def _enclose(self, launch: Launch) -> Iterator[Launch]:
-        with ExitStack() as stack:
-            try:
-                fenced = self._wrap(launch, self._layout(writable=self._fence == "scoped"), stack)
-            except OSError as error:
-                raise ToolError(f"Nothing ran, as the sandbox could not start: {error}") from None
-            yield fenced
 
     def _layout(self, *, writable: bool) -> Layout:
         with self._lock:
             folder = self._folder()
             return self._planner.layout(folder / "tmp", folder / "shared", writable=writable)
-
-    def _has_gaps(self, pid: int) -> bool:
-        return bubblewrap.has_gaps(self._layout(writable=self._fence == "scoped"), pid)
 
     def _wrap(self, launch: Launch, layout: Layout, stack: ExitStack) -> Launch:
         on_mac = self._program == seatbelt.PROGRAM
@@ -197,95 +283,20 @@ class Sandbox(Extension):
         return Launch(command, launch.cwd, environment, descriptors, wrappers=2)
 
     def _folder(self) -> Path:
-        if not self._home:
+        """Our private folder, which holds `tmp` and `shared`. It is made again if it has gone."""
+        if not self._private_folder:
             parent = real(tempfile.gettempdir())
-            outside = real("/tmp") if parent.is_relative_to(self._planner.project) else parent
-            folder = Path(tempfile.mkdtemp(prefix="generalist-sandbox-", dir=outside))
-            self._home = Family({}, folder), folder  # Its watchdog removes the folder.
+            if parent.is_relative_to(self.project):
+                parent = real("/tmp")
+            self._private_folder = Path(tempfile.mkdtemp(prefix="generalist-sandbox-", dir=parent))
+            # The group stays empty. Its watchdog removes the folder, even if we are killed.
+            self._folder_remover = ProcessGroup({}, self._private_folder)
         for name in ("", "tmp", "shared"):
-            (self._home[1] / name).mkdir(0o700, exist_ok=True)
-        return self._home[1]
+            (self._private_folder / name).mkdir(0o700, exist_ok=True)
+        return self._private_folder
 
 
-# What our own tools need of a sandbox that they may not have. None of it is public.
-
-
-def confinement(sandbox: Sandbox | None) -> Callable[[JsonObject], bool] | None:
-    """`ToolSpec.confined`, for a tool that does all its work through a family."""
-    return (lambda _: sandbox.is_on) if sandbox else None
-
-
-def shared_folder(sandbox: Sandbox | None) -> Path | None:
-    """While it is on: where we can put files that the fenced side can read, and cannot change."""
-    if not (sandbox and sandbox.is_on):
-        return None
-    with sandbox._lock:
-        return sandbox._folder() / "shared"
-
-
-def watch(sandbox: Sandbox | None, *, outside: bool = False) -> AbstractContextManager[list[str]]:
-    """Around a call that can change the project. Fills the list with notes for the model."""
-    if sandbox and sandbox._fence == "scoped":
-        return sandbox._newcomers.watch(outside=outside)
-    return nullcontext([])
-
-
-def hide_pattern(sandbox: Sandbox | None) -> str:
-    """A regular expression for the absolute paths that `hide` covers, on or not. This blocks."""
-    if not sandbox:
-        return ""
-    with sandbox._lock:
-        made, pattern = sandbox._hide_pattern
-        if time.monotonic() > made + _SECONDS_A_SURVEY_LASTS:
-            pattern = sandbox._planner.hide_pattern()
-            sandbox._hide_pattern = time.monotonic(), pattern
-        return pattern
-
-
-def is_shared(sandbox: Sandbox | None, path: Path) -> bool:
-    """Whether a file that the tools can change is the one that we see at the same real path."""
-    return not (sandbox and sandbox.is_on) or path.is_relative_to(sandbox._planner.project)
-
-
-def protect(sandbox: Sandbox | None, folder: Path) -> None:
-    """Keep a folder of programs readable and read-only."""
-    if sandbox:
-        sandbox._planner.programs.add(folder)
-
-
-def find_program(sandbox: Sandbox | None, name: str, environment: Mapping[str, str]) -> str | None:
-    """Look on the PATH, passing over whatever the fenced side could have put there."""
-    search = environment.get("PATH")
-    if sandbox and "/" not in name:
-        return find_outside(sandbox._planner.project, name, search)
-    return shutil.which(name, path=search)
-
-
-def explanation(sandbox: Sandbox | None, output: str) -> str:
-    """A note for the model, if a failure with this output looks like the fence's doing."""
-    if not (sandbox and sandbox.is_on):
-        return ""
-    scoped = sandbox._fence == "scoped"
-    causes = (cause for sign, cause in _SYMPTOMS.items() if re.search(sign, output, re.IGNORECASE))
-    cause = next(causes, "")
-    if cause and "/.git/" in output and _has_empty_git(sandbox._planner.project):
-        cause = _PLACEHOLDERS
-    if not cause and "No such file" in output and _names_hidden(sandbox, output):
-        cause = "it hides credentials, private files and the host's /tmp"
-    project = "the project (not Git's hooks and config) and " if scoped else ""
-    remedy = " If it is needed, bash(command, outside=True) asks the user." if scoped else ""
-    cause = cause.format(writable=f"{project}$TMPDIR")
-    return cause and f"The sandbox may be the cause: {cause}.{remedy}"
-
-
-def _has_empty_git(project: Path) -> bool:
+def _is_empty(folder: Path) -> bool:
     with suppress(OSError):
-        return not any((project / ".git").iterdir())
+        return not any(folder.iterdir())
     return False
-
-
-def _names_hidden(sandbox: Sandbox, output: str) -> bool:
-    project = sandbox._planner.project
-    hidden = sandbox._layout(writable=False).hidden
-    names = (path.relative_to(project) if project in path.parents else path for path in hidden)
-    return any(f"{name}/" in output for name in names)

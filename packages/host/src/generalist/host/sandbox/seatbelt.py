@@ -1,4 +1,4 @@
-"""The fence on macOS."""
+"""The sandbox on macOS: a profile for the system's sandbox-exec."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -23,8 +23,10 @@ _BASE = """\
 
 
 def profile(layout: Layout) -> str:
-    """The last rule that matches wins."""
-    writable = [layout.temporary, *([layout.project] if layout.writable else [])]
+    """The profile's text. Order matters in it, because the last rule that matches wins."""
+    writable = [layout.temporary]
+    if layout.writable:
+        writable.append(layout.project)
     reading = dict.fromkeys([*layout.readable, layout.project, layout.temporary], "allow")
     reading |= dict.fromkeys(layout.hidden, "deny")
     above_project = {layout.project, *layout.project.parents}

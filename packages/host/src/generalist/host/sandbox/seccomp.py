@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 
 class _Calls(NamedTuple):
+    """The numbers by which one kind of processor knows itself and the calls that are filtered."""
+
     architecture: int
     socket: int
     socketpair: int
@@ -24,20 +26,24 @@ MACHINES = {
 _IO_URING_SETUP = 425  # A ring makes sockets without the system call.
 _X32 = 0x40000000
 _NETLINK = 16
+# The instructions of classic BPF.
 _LOAD = 0x20
 _AND = 0x54
 _EQUALS = 0x15
 _AT_LEAST = 0x35
 _RETURN = 0x06
+# Offsets in the record of a call that the kernel gives the filter.
 _NUMBER = 0
 _ARCHITECTURE = 4
 _FIRST_ARGUMENT = 16
 _SECOND_ARGUMENT = 24
+# What the filter can answer.
 _ALLOW = 0x7FFF0000
 _FAIL = 0x00050000
 
 
 def program(machine: str) -> bytes:
+    """The filter, in the form that bubblewrap's --seccomp option reads."""
     calls = MACHINES[machine]
     missing = _step(_RETURN, _FAIL | errno.ENOSYS)
     families = _one_of(socket.AF_INET, socket.AF_INET6, _NETLINK)

@@ -13,22 +13,29 @@ _CLOCK_TICK_NS = 50_000_000
 
 
 @dataclass
-class Findings:
+class SurveyResult:
+    """What a survey found in one folder, or in the whole project."""
+
     repositories: list[Path] = field(default_factory=list)
     """Each `.git`."""
     hidden: list[Path] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)
+    """Those that are still to be entered."""
 
 
 class Survey:
-    """Lists again only the folders that have changed. A glob with no `/` matches at any depth."""
+    """Walks the project for `.git` entries, and for paths that match the user's `hide` globs.
+
+    It remembers each folder's listing, and lists again only those that have changed.
+    A glob with no `/` matches at any depth.
+    """
 
     def __init__(self, project: Path, globs: Sequence[str]) -> None:
         self._project = str(project)
         patterns = [fnmatch.translate(form) for glob in globs for form in _forms(glob)]
         self._hides = re.compile("|".join(patterns) or "(?!)").match
         self._globs = globs
-        self._known: dict[str, tuple[tuple[int, int], Findings]] = {}
+        self._known: dict[str, tuple[tuple[int, int], SurveyResult]] = {}
 
     def patterns(self) -> list[str]:
         """Regular expressions for each absolute path that is hidden, whether or not it exists."""
@@ -40,14 +47,15 @@ class Survey:
             for inside in ("", "/*")
         ]
 
-    def take(self) -> Findings:
-        found = Findings(folders=[self._project])
+    def take(self) -> SurveyResult:
+        found = SurveyResult(folders=[self._project])
         while found.folders:
             folder = found.folders.pop()
             try:
                 here = self._look(folder)
             except PermissionError:
-                found.hidden.append(Path(folder))  # Or chmod would put things out of our sight.
+                # Otherwise a script could keep a folder from being surveyed with chmod.
+                found.hidden.append(Path(folder))
             except (FileNotFoundError, NotADirectoryError):
                 continue
             else:
@@ -56,19 +64,21 @@ class Survey:
                 found.folders += here.folders
         return found
 
-    def _look(self, folder: str) -> Findings:
+    def _look(self, folder: str) -> SurveyResult:
         status = os.lstat(f"{folder}/.")
         stamp = status.st_ino, status.st_ctime_ns
-        if (known := self._known.get(folder)) and known[0] == stamp:
+        known = self._known.get(folder)
+        if known and known[0] == stamp:
             return known[1]
+        # A second change within one tick of the clock would leave the stamp the same.
         settled = time.time_ns() - status.st_ctime_ns > _CLOCK_TICK_NS
         here = self._list(folder)
         if settled:
             self._known[folder] = stamp, here
         return here
 
-    def _list(self, folder: str) -> Findings:
-        here = Findings()
+    def _list(self, folder: str) -> SurveyResult:
+        here = SurveyResult()
         with os.scandir(folder) as entries:
             for entry in entries:
                 if self._hides(entry.path[len(self._project) :]):

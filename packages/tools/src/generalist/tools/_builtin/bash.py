@@ -16,17 +16,17 @@ from pydantic import Field
 from generalist.core import ToolContext, ToolError, tool
 from generalist.core._internal import JsonObject
 from generalist.host.environment import child_environment
-from generalist.host.output.capture import Capture
-from generalist.host.processes.family import Family, describe_exit
-from generalist.host.processes.shell import Variables, shell_launcher
-from generalist.host.sandbox.sandbox import (
-    Sandbox,
-    explanation,
+from generalist.host.output import OutputCapture
+from generalist.host.processes.group import ProcessGroup, describe_exit
+from generalist.host.sandbox.optional import (
+    explain_failure,
     find_program,
+    guard_new_repositories,
     shared_folder,
-    watch,
 )
+from generalist.host.sandbox.sandbox import Sandbox
 from generalist.tools._builtin.files.seen import SeenFiles
+from generalist.tools._builtin.shell import Variables, shell_launcher
 from generalist.tools._code.guest.command_output import CommandOutput, with_note
 
 _TIMED_OUT = 124  # As timeout(1) reports it.
@@ -56,7 +56,7 @@ class Bash:
         self._cwd = cwd
         self._sandbox = sandbox
         self._environment = child_environment(environment)
-        self._family: Family | None = None
+        self._group: ProcessGroup | None = None
         self._tool = tool(self._bash, name="bash", confined=self._confined if sandbox else None)
         self.spec = replace(self._tool.spec, cuts_output=True)
         if sandbox:
@@ -74,10 +74,10 @@ class Bash:
         """A shell starts too quickly to need warming up."""
 
     async def aclose(self) -> None:
-        family = self._family
-        self._family = None
-        if family:
-            await family.aclose()
+        group = self._group
+        self._group = None
+        if group:
+            await group.aclose()
 
     @cached_property
     def _shell(self) -> str:
@@ -109,9 +109,9 @@ class Bash:
         shell = shell_launcher(self._shell, self._cwd, cwd, env)
         async with (
             self._seen.during_command(command, cwd),
-            Capture(context, folder=shared_folder(self._sandbox)) as capture,
+            OutputCapture(context, folder=shared_folder(self._sandbox)) as capture,
         ):
-            with watch(self._sandbox, outside=outside) as defused:
+            with guard_new_repositories(self._sandbox, outside=outside) as repository_notes:
                 status = await self._execute(
                     shell, command, timeout, capture.inlet, outside=outside
                 )
@@ -119,19 +119,21 @@ class Bash:
         if exit_code and _WANTED_TERMINAL.search(capture.ending(4_000)):
             note = f"[{_NO_TERMINAL}]\n{note}"
         elif (
-            exit_code and not outside and (why := explanation(self._sandbox, capture.ending(4_000)))
+            exit_code
+            and not outside
+            and (why := explain_failure(self._sandbox, capture.ending(4_000)))
         ):
             note = f"[{why}]\n{note}"
-        note = with_note("\n".join(f"[{each}]" for each in defused), note)
+        note = with_note("\n".join(f"[{each}]" for each in repository_notes), note)
         return CommandOutput(await capture.result(reserve=len(note) + 1), exit_code, note)
 
     async def _execute(
         self, shell: list[str], command: str, timeout: float, output: int, *, outside: bool
     ) -> int | None:
         """The exit status, or `None` if time ran out."""
-        self._family = self._family or Family(self._environment, sandbox=self._sandbox)
+        self._group = self._group or ProcessGroup(self._environment, sandbox=self._sandbox)
         with _shell_arguments(command, shared_folder(self._sandbox)) as arguments:
-            child = self._family.start(
+            child = self._group.start(
                 [*shell, *arguments], cwd=self._cwd, output=output, outside=outside
             )
             try:

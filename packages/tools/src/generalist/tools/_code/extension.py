@@ -6,7 +6,7 @@ from functools import cached_property
 
 from generalist.core import Extension, SlashCommand, TableShown, Tool, ToolError
 from generalist.core._internal import one_line
-from generalist.host.processes.family import Child
+from generalist.host.processes.group import Child
 from generalist.tools._code.installer import Installer
 from generalist.tools._code.mode import CodeMode
 from generalist.tools._surroundings import Surroundings

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from generalist.core import ToolContext, ToolError, tool
 from generalist.core._internal import JsonObject
-from generalist.host.output.capture import Capture
-from generalist.host.processes.family import Family
-from generalist.host.sandbox.sandbox import Sandbox, find_program
+from generalist.host.output import OutputCapture
+from generalist.host.processes.group import ProcessGroup
+from generalist.host.sandbox.optional import find_program
+from generalist.host.sandbox.sandbox import Sandbox
 from generalist.tools._code.guest import overlay
 from generalist.tools._code.interpreter import find_interpreter
 
@@ -70,22 +71,22 @@ class Installer:
         package = package.strip()
         python = find_interpreter(self._python, self._cwd, self._environment)
         async with self._one_at_a_time:
-            family = Family(self._environment)
+            group = ProcessGroup(self._environment)
             try:
                 async with asyncio.timeout(_TIMEOUT):
-                    command = [*await self._command(family, python, context), "--", package]
-                    report = await self._execute(family, command, Capture(context))
+                    command = [*await self._command(group, python, context), "--", package]
+                    report = await self._execute(group, command, OutputCapture(context))
             except TimeoutError:
                 raise ToolError(f"Installing {package} took over {_TIMEOUT} s.") from None
             finally:
-                await family.aclose()
+                await group.aclose()
         return (
             f"Installed {package} for scripts. Shell commands cannot import it.\n{report}".strip()
         )
 
-    async def _command(self, family: Family, python: str, context: ToolContext) -> list[str]:
+    async def _command(self, group: ProcessGroup, python: str, context: ToolContext) -> list[str]:
         probe = [python, "-E", "-P", overlay.__file__]
-        answer = await self._execute(family, probe, Capture(context, live=False))
+        answer = await self._execute(group, probe, OutputCapture(context, live=False))
         name, python, has_pip = json.loads(answer.splitlines()[-1])
         target = ["--target", str(self._overlays / name)]
         if uv := self._which("uv"):
@@ -97,9 +98,11 @@ class Installer:
             return [pip, "--python", python, *install]
         raise ToolError("Neither uv nor pip is on PATH. Ask the user to install one of them.")
 
-    async def _execute(self, family: Family, command: list[str], capture: Capture) -> str:
+    async def _execute(
+        self, group: ProcessGroup, command: list[str], capture: OutputCapture
+    ) -> str:
         async with capture:
-            child = family.start(command, cwd=self._cwd, output=capture.inlet)
+            child = group.start(command, cwd=self._cwd, output=capture.inlet)
             status = await asyncio.shield(child.exited)
         if status:
             raise ToolError(f"The installation failed:\n{capture.ending(_REPORTED)}")

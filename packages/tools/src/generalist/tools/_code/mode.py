@@ -11,15 +11,14 @@ from typing import Any
 from generalist.core import StatefulTool, Tool, ToolContext, ToolError, ToolSpec
 from generalist.core._internal import JsonObject, as_tool
 from generalist.host.environment import child_environment
-from generalist.host.output.capture import Capture
-from generalist.host.project_folder import require_project
-from generalist.host.sandbox.sandbox import (
-    Sandbox,
+from generalist.host.output import OutputCapture
+from generalist.host.sandbox.optional import (
     confinement,
-    explanation,
+    explain_failure,
+    guard_new_repositories,
     shared_folder,
-    watch,
 )
+from generalist.host.sandbox.sandbox import Sandbox
 from generalist.tools._code.bridge import Bridge
 from generalist.tools._code.catalogue import Catalogue
 from generalist.tools._code.guest.command_output import with_note
@@ -28,6 +27,7 @@ from generalist.tools._code.guide import describe
 from generalist.tools._code.python import Python
 from generalist.tools._code.script import Script
 from generalist.tools._code.settings import KernelSettings
+from generalist.tools._surroundings import require_project
 
 _PARAMETERS: JsonObject = {
     "type": "object",
@@ -149,13 +149,13 @@ class CodeMode:
             notes.append(_LOST_EARLIER if worker.scripts else _LOST_BEFORE)
         address = None if worker.fenced else folder / f"bridge-{next(self._numbers)}"
         bridge = Bridge(address, catalogue.tools, context)
-        async with Capture(context, folder=shared_folder(python.sandbox)) as capture, bridge:
+        async with OutputCapture(context, folder=shared_folder(python.sandbox)) as capture, bridge:
             script = Script(family, worker, bridge, context)
-            with watch(python.sandbox) as defused:
+            with guard_new_repositories(python.sandbox) as repository_notes:
                 ending = await script.run(code, capture.inlet, python.settings.timeout)
-        notes += [*defused, ending.note]
+        notes += [*repository_notes, ending.note]
         if ending.failed and not bridge.denied.done():
-            notes.append(explanation(python.sandbox, capture.ending(_SHORTEST_RESULT)))
+            notes.append(explain_failure(python.sandbox, capture.ending(_SHORTEST_RESULT)))
         if module := bridge.missing_module:
             can_install = "install" in catalogue.tools
             hint = partial(hint_for_command, module, python.cwd, can_install=can_install)

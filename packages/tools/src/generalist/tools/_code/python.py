@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from generalist.core import ToolError
-from generalist.host.processes.family import Family
-from generalist.host.sandbox.sandbox import Sandbox, protect
+from generalist.host.processes.group import ProcessGroup
+from generalist.host.sandbox.sandbox import Sandbox
 from generalist.tools._code.interpreter import find_interpreter
 from generalist.tools._code.settings import KernelSettings
 from generalist.tools._code.worker import Worker
@@ -38,10 +38,10 @@ class Python:
         self.worker: Worker | None = None
         self.loss_untold = False
         """Variables were lost, and the model does not know yet."""
-        self._home: tuple[Family, Path] | None = None
+        self._home: tuple[ProcessGroup, Path] | None = None
         if sandbox and settings.python:
             with suppress(ToolError):  # `install` runs this interpreter outside the fence.
-                protect(sandbox, _installation(Path(self.interpreter())))
+                sandbox.protect(_installation(Path(self.interpreter())))
 
     def interpreter(self) -> str:
         return find_interpreter(self.settings.python, self.cwd, self.environment)
@@ -52,22 +52,26 @@ class Python:
             with suppress(OSError, ToolError):  # `ready` tries again, and reports it.
                 self._launch()
 
-    async def ready(self) -> tuple[Family, Path, Worker]:
-        """A live worker, with its family and their private folder."""
+    async def ready(self) -> tuple[ProcessGroup, Path, Worker]:
+        """A live worker, with its group and their private folder."""
         died = self.worker and not self.worker.process.running
         if died or (self._home and not self._home[1].is_dir()):
             await self.shut_down()
         try:
-            family, folder, worker = self._launch()
+            group, folder, worker = self._launch()
             await worker.ready()
-            if worker.fenced and await asyncio.to_thread(family.has_outlived_fence, worker.process):
+            if (
+                self.sandbox
+                and worker.fenced
+                and await asyncio.to_thread(self.sandbox.has_gaps, worker.process)
+            ):
                 await self.shut_down()
-                family, folder, worker = self._launch()
+                group, folder, worker = self._launch()
                 await worker.ready()
         except Exception:
             await self.shut_down()
             raise
-        return family, folder, worker
+        return group, folder, worker
 
     async def finish_script(self) -> None:
         if (worker := self.worker) and worker.scripts and not self.settings.persistent:
@@ -87,10 +91,10 @@ class Python:
             if worker:
                 await worker.aclose()
 
-    def _launch(self) -> tuple[Family, Path, Worker]:
+    def _launch(self) -> tuple[ProcessGroup, Path, Worker]:
         if not self._home:
             folder = _private_folder()
-            self._home = Family(self.environment, folder, self.sandbox), folder
+            self._home = ProcessGroup(self.environment, folder, self.sandbox), folder
         if not self.worker:
             fenced = bool(self.sandbox and self.sandbox.is_on)
             if fenced and self.overlays:  # Or what is installed later would not show inside.

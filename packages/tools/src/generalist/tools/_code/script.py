@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from generalist.core import ToolContext
-from generalist.host.processes.family import Family, describe_exit
+from generalist.host.processes.group import ProcessGroup, describe_exit
 from generalist.tools._code.bridge import Bridge
 from generalist.tools._code.worker import Worker
 
@@ -23,9 +23,9 @@ class Ending:
 
 class Script:
     def __init__(
-        self, family: Family, worker: Worker, bridge: Bridge, context: ToolContext
+        self, group: ProcessGroup, worker: Worker, bridge: Bridge, context: ToolContext
     ) -> None:
-        self._family = family
+        self._group = group
         self._worker = worker
         self._bridge = bridge
         self._context = context
@@ -67,10 +67,10 @@ class Script:
             await asyncio.wait([running], timeout=_GRACE)
             if not running.done():
                 process.signal(signal.SIGINT)
-                await self._family.end_all(spare=process)  # It may be waiting for one of them.
+                await self._group.end_all(spare=process)  # It may be waiting for one of them.
                 await asyncio.wait([running], timeout=_GRACE)
         finally:
             if not running.done():
                 process.signal(signal.SIGKILL)
                 await asyncio.wait([running])
-        await self._family.end_all(spare=process)
+        await self._group.end_all(spare=process)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from generalist.core import ToolError
-from generalist.host.processes.family import Family, describe_exit
+from generalist.host.processes.group import ProcessGroup, describe_exit
 from generalist.tools._code.catalogue import Catalogue
 from generalist.tools._code.guest import wire
 from generalist.tools._code.settings import KernelSettings
@@ -27,7 +27,7 @@ class Worker:
 
     def __init__(
         self,
-        family: Family,
+        group: ProcessGroup,
         folder: Path,
         python: str,
         cwd: Path,
@@ -49,7 +49,7 @@ class Worker:
         self._control.setblocking(False)
         neutral = Path("/") if fenced else folder
         with theirs, self._log.open("wb") as log:
-            self.process = family.start(
+            self.process = group.start(
                 [python, "-E", "-X", "utf8", str(_PROGRAM), str(theirs.fileno())],
                 cwd=cwd if settings.python else neutral,  # A pyenv shim chooses by its folder.
                 output=log.fileno(),
@@ -115,7 +115,7 @@ class Worker:
         return listing.decode(errors="replace").split("\n")[:-1]
 
     async def aclose(self) -> None:
-        """Hang up. Ending the process is the family's job."""
+        """Hang up. Ending the process is the group's job."""
         self._starting.cancel()
         try:
             await asyncio.wait([self._starting])

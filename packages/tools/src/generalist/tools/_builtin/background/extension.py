@@ -23,9 +23,9 @@ from generalist.core import (
 )
 from generalist.core._internal import one_line
 from generalist.host.environment import child_environment
-from generalist.host.processes.shell import Variables, shell_launcher
-from generalist.host.sandbox.sandbox import confinement, explanation, find_program
+from generalist.host.sandbox.optional import confinement, explain_failure, find_program
 from generalist.tools._builtin.background.process import BackgroundProcess
+from generalist.tools._builtin.shell import Variables, shell_launcher
 from generalist.tools._surroundings import Surroundings
 
 _MOST_RUNNING = 16
@@ -136,7 +136,7 @@ class Processes(Extension):
         job = self._job(id)
         matched = await _wait_for_match(job, wait_for, timeout) if wait_for else None
         report = _report(job, context)
-        if job.exit_code and (why := explanation(self._surroundings.sandbox, report["output"])):
+        if job.exit_code and (why := explain_failure(self._surroundings.sandbox, report["output"])):
             report["note"] = why
         return report | {"matched": matched}
 

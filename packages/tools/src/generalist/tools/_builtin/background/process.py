@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from generalist.core import Redactor, ToolError
 from generalist.core._internal import TerminalText
-from generalist.host.processes.family import Family, describe_exit
+from generalist.host.processes.group import ProcessGroup, describe_exit
 from generalist.host.sandbox.sandbox import Sandbox
 
 # This runs inside any sandbox. Otherwise Ctrl-C would also reach the sandbox's own program.
@@ -108,7 +108,7 @@ class UnreadOutput:
 
 
 class BackgroundProcess:
-    """Starts at once. It has a family to itself, so stopping it also finds its daemons."""
+    """Starts at once. It has a group to itself, so stopping it also finds its daemons."""
 
     def __init__(
         self,
@@ -129,7 +129,7 @@ class BackgroundProcess:
         self._changed = asyncio.Event()
         self._writing = asyncio.Lock()
         self._stopping: asyncio.Task[None] | None = None
-        self._family = Family(environment, sandbox=sandbox)
+        self._group = ProcessGroup(environment, sandbox=sandbox)
         streams = _terminal() if tty else _pipes()
         self._outlet = os.fdopen(streams.outlet, "rb", 0)
         self._inlet = os.fdopen(streams.inlet, "wb", 0)
@@ -137,7 +137,7 @@ class BackgroundProcess:
         os.set_blocking(streams.inlet, False)
         words = [*(_IN_TERMINAL if tty else ()), *shell, "-c", "--", command, "bash"]
         try:
-            self._child = self._family.start(
+            self._child = self._group.start(
                 words, cwd=cwd, output=streams.output, input=streams.input
             )
         except ToolError:
@@ -205,7 +205,7 @@ class BackgroundProcess:
         return keys
 
     async def _stop(self) -> None:
-        await self._family.aclose()
+        await self._group.aclose()
         await asyncio.wait([self._collecting], timeout=1)
         self._collecting.cancel()  # A process that escaped may still hold the pipe.
         await asyncio.wait([self._collecting])

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 from generalist.core import Tool, ToolContext, tool
 from generalist.core._internal import JsonObject, denied_paths
-from generalist.host.project_folder import require_project
-from generalist.host.sandbox.sandbox import Sandbox, hide_pattern, is_shared, watch
+from generalist.host.sandbox.optional import guard_new_repositories, hide_pattern
+from generalist.host.sandbox.sandbox import Sandbox
 from generalist.tools._builtin.files.operations import (
     FileOperations,
     Operation,
@@ -21,6 +21,7 @@ from generalist.tools._builtin.files.operations import (
 )
 from generalist.tools._builtin.files.paths import locate
 from generalist.tools._builtin.files.seen import SeenFiles
+from generalist.tools._surroundings import require_project
 
 if TYPE_CHECKING:
     from generalist.tools._builtin.files.sandboxed import SandboxedFiles
@@ -102,10 +103,10 @@ class FileToolRouter:
         async def inside(**arguments: Any) -> tuple[object, list[str]]:
             require_project(self._cwd)
             supervise = partial(self._supervise, arguments, _denied_paths.get(), not reads)
-            with watch(None if reads else self._sandbox) as defused:
+            with guard_new_repositories(None if reads else self._sandbox) as repository_notes:
                 value, remarks = await self.sandboxed().call(name, arguments, supervise)
-            if defused:
-                value = "\n".join([str(value), *(f"[{note}]" for note in defused)])
+            if repository_notes:
+                value = "\n".join([str(value), *(f"[{note}]" for note in repository_notes)])
             return value, remarks
 
         confined = (lambda arguments: self.is_sandboxed) if self._sandbox else None
@@ -120,7 +121,7 @@ class FileToolRouter:
         require_project(self._cwd)
         hidden = hide_pattern(self._sandbox)
         path = locate(self._cwd, str(arguments.get("path", ".")))
-        is_followed = is_shared(self._sandbox, path)
+        is_followed = not self._sandbox or self._sandbox.shares(path)
         with _changing if changes else nullcontext():
             outcome = work(
                 Restrictions(hidden, denied, self._seen.expected(path) if is_followed else "")

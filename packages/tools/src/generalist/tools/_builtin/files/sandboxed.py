@@ -23,7 +23,7 @@ from typing import TypeAlias
 from generalist.core import Image, ToolError
 from generalist.core._internal import JsonObject
 from generalist.host.environment import child_environment
-from generalist.host.processes.family import PYTHON, Family
+from generalist.host.processes.group import PYTHON, ProcessGroup
 from generalist.host.sandbox.layout import Layout
 from generalist.host.sandbox.sandbox import Sandbox
 from generalist.tools._builtin.files import child
@@ -78,9 +78,9 @@ class FileProcess:
             self._identities = list(map(_identity, self._guarded))
             self._line, theirs = map(held.enter_context, socket.socketpair())
             self._output = held.enter_context(tempfile.TemporaryFile())
-            family = Family(environment, sandbox=sandbox)
-            held.callback(lambda: asyncio.run(family.aclose()))
-            asyncio.run(self._start(family, theirs.fileno(), cwd))
+            group = ProcessGroup(environment, sandbox=sandbox)
+            held.callback(lambda: asyncio.run(group.aclose()))
+            asyncio.run(self._start(group, theirs.fileno(), cwd))
             theirs.close()
             self._held = held.pop_all()
 
@@ -113,9 +113,9 @@ class FileProcess:
             ending = os.pread(self._output.fileno(), 300, max(size - 300, 0))
         return ending.decode(errors="replace").strip().rpartition("\n")[2]
 
-    async def _start(self, family: Family, line: int, cwd: Path) -> None:
+    async def _start(self, group: ProcessGroup, line: int, cwd: Path) -> None:
         command = [*PYTHON, child.__file__, str(line), str(cwd)]
-        family.start(command, cwd=cwd, output=self._output.fileno(), pass_fds=[line])
+        group.start(command, cwd=cwd, output=self._output.fileno(), pass_fds=[line])
 
     def _is_idle(self) -> bool:
         self._line.setblocking(False)
@@ -137,7 +137,7 @@ class FileProcess:
         return layout == self.layout
 
     def _plan(self) -> Layout:
-        return self._sandbox._layout(writable=self._sandbox._fence == "scoped")
+        return self._sandbox.layout()
 
 
 class _RequestQueue:

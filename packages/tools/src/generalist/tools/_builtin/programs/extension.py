@@ -13,8 +13,8 @@ from pydantic import Field
 
 from generalist.core import Extension, Tool, ToolError, tool
 from generalist.core._internal import clip
-from generalist.host.processes.family import describe_exit
-from generalist.host.sandbox.sandbox import confinement, shared_folder
+from generalist.host.processes.group import describe_exit
+from generalist.host.sandbox.optional import confinement, shared_folder
 from generalist.tools._builtin.programs.git import GitTools
 from generalist.tools._builtin.programs.runner import ProgramRunner
 from generalist.tools._surroundings import Surroundings

@@ -10,7 +10,7 @@ from pydantic import Field
 from generalist.core import Tool, ToolContext, ToolError, ToolSpec, tool
 from generalist.core._internal import clip, denied_paths
 from generalist.host.git import git_command
-from generalist.host.sandbox.sandbox import confinement, hide_pattern
+from generalist.host.sandbox.optional import confinement, hide_pattern
 from generalist.tools._builtin.files.paths import PathFilter
 from generalist.tools._builtin.programs.runner import ProgramResult, ProgramRunner
 

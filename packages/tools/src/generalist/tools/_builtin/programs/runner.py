@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from generalist.core import ToolError
 from generalist.host.environment import child_environment
-from generalist.host.output.pipe import Pipe
-from generalist.host.processes.family import Child, Family
-from generalist.host.sandbox.sandbox import find_program
+from generalist.host.processes.group import Child, ProcessGroup
+from generalist.host.processes.pipe import Pipe
+from generalist.host.sandbox.optional import find_program
 from generalist.tools._surroundings import Surroundings
 
 _MOST_BYTES = 1_000_000
@@ -42,7 +42,7 @@ class ProgramRunner:
         self.sandbox = surroundings.sandbox
         self._cwd = surroundings.cwd
         self._environment = child_environment(surroundings.environment)
-        self._family: Family | None = None
+        self._group: ProcessGroup | None = None
 
     def find(self, *names: str) -> str:
         """The path of the first of these that is on the PATH, or an empty string."""
@@ -76,16 +76,16 @@ class ProgramRunner:
         return ProgramResult(status, bytes(output[:_MOST_BYTES]), cut=len(output) > _MOST_BYTES)
 
     async def aclose(self) -> None:
-        family = self._family
-        self._family = None
-        if family:
-            await family.aclose()
+        group = self._group
+        self._group = None
+        if group:
+            await group.aclose()
 
     def _start(self, command: Sequence[str], output: int, *, outside: bool) -> Child:
         if any("\0" in word for word in command):
             raise ToolError("An argument cannot hold a NUL character. Take it out.")
-        self._family = self._family or Family(self._environment, sandbox=self.sandbox)
+        self._group = self._group or ProcessGroup(self._environment, sandbox=self.sandbox)
         try:
-            return self._family.start(command, cwd=self._cwd, output=output, outside=outside)
+            return self._group.start(command, cwd=self._cwd, output=output, outside=outside)
         except (OSError, UnicodeError) as error:
             raise ToolError(f"Could not run {command[0]}: {error}") from None

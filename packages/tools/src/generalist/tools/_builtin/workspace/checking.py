@@ -18,7 +18,7 @@ from pydantic import AfterValidator, Field
 
 from generalist.core import ToolError
 from generalist.core._internal import Settings, clip, decode, one_line
-from generalist.host.sandbox.sandbox import shared_folder
+from generalist.host.sandbox.optional import shared_folder
 from generalist.tools._builtin.programs.git import GitTools
 from generalist.tools._builtin.programs.runner import ProgramRunner
 from generalist.tools._builtin.watching.index import IndexChange, read_start

@@ -13,9 +13,9 @@ from types import ModuleType
 
 from generalist.core._internal import one_line
 from generalist.host.environment import child_environment
-from generalist.host.processes.exchange import Exchange
-from generalist.host.processes.family import describe_exit
-from generalist.host.sandbox.sandbox import find_program
+from generalist.host.processes.group import describe_exit
+from generalist.host.processes.trusted import TrustedRunner
+from generalist.host.sandbox.optional import find_program
 from generalist.tools._custom.hooks.definitions import FunctionReference, Hook, HookFunction
 from generalist.tools._custom.third_party import (
     ThirdPartyError,
@@ -33,7 +33,7 @@ class HookRunner:
     def __init__(self, surroundings: Surroundings) -> None:
         self._surroundings = surroundings
         self._environment = child_environment(surroundings.environment)
-        self._exchange = Exchange(self._environment, surroundings.cwd)
+        self._runner = TrustedRunner(self._environment, surroundings.cwd)
         self._modules: dict[str, ModuleType] = {}
         self._importing = threading.Lock()
 
@@ -53,7 +53,7 @@ class HookRunner:
             raise ThirdPartyError(f"it took more than its timeout of {hook.timeout:g} s") from None
 
     async def aclose(self) -> None:
-        await self._exchange.aclose()
+        await self._runner.aclose()
 
     async def _command(self, hook: Hook, words: Sequence[str], message: str) -> str:
         program = words[0]
@@ -62,7 +62,7 @@ class HookRunner:
         if not program:
             raise ThirdPartyError(f"{words[0]} is not on the PATH")
         try:
-            status, output = await self._exchange.run(
+            status, output = await self._runner.run(
                 [program, *words[1:]], message.encode(), timeout=hook.timeout, keep=_MOST_BYTES
             )
         except TimeoutError:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from generalist.core import ConfigError, ToolContext, ToolError, ToolSpec
 from generalist.core._internal import JsonObject, one_line
-from generalist.host.processes.exchange import Exchange
-from generalist.host.processes.family import PYTHON, describe_exit
+from generalist.host.processes.group import PYTHON, describe_exit
+from generalist.host.processes.trusted import TrustedRunner
 from generalist.tools._custom.plugins.manifest import Grants
 from generalist.tools._custom.plugins.settings import PluginSettings
 from generalist.tools._custom.plugins.store import Plugin
@@ -36,7 +36,7 @@ class WasmRuntime:
         self.locked_down = False
         self._environment = environment
         self._settings = settings
-        self._exchange = Exchange(environment, Path("/"))
+        self._runner = TrustedRunner(environment, Path("/"))
 
     async def check(self, plugin: Plugin) -> None:
         """Compile and link it, and run none of it. Raises `ConfigError`."""
@@ -54,14 +54,14 @@ class WasmRuntime:
         return await self._work(plugin, arguments, self._settings.timeout)
 
     async def aclose(self) -> None:
-        await self._exchange.aclose()
+        await self._runner.aclose()
 
     async def _work(self, plugin: Plugin, arguments: JsonObject | None, timeout: float) -> str:
         job = self._job(plugin) | {"check": arguments is None}
         given = f"{json.dumps(job)}\n{json.dumps(arguments, ensure_ascii=False)}"
         failed = f"The plugin {plugin.manifest.name} failed"
         try:
-            status, output = await self._exchange.run(
+            status, output = await self._runner.run(
                 _WORKER,
                 given.encode(errors="replace"),
                 timeout=timeout,

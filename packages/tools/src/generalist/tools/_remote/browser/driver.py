@@ -45,7 +45,8 @@ _AFRESH = "Its pages are lost. Call browser_navigate to start again."
 class BrowserDriver:
     """Takes one call at a time.
 
-    Playwright starts the browser, not a `Family`, so that it is controlled through a pipe and not
+    Playwright starts the browser, not a `ProcessGroup`, so that it is controlled through a pipe
+    and not
     a port that other users could open. The pipe closes however we end, and so does the browser.
     """
 

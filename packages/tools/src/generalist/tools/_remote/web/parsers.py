@@ -11,7 +11,7 @@ from typing import Any
 
 from generalist.core import ToolError
 from generalist.host.environment import child_environment
-from generalist.host.processes.family import PYTHON, Child, Family
+from generalist.host.processes.group import PYTHON, Child, ProcessGroup
 
 _MOST_AT_ONCE = 3
 
@@ -39,7 +39,7 @@ class ParserPool:
 
     def __init__(self, environment: Mapping[str, str] | None) -> None:
         self._environment = environment
-        self._family: Family | None = None
+        self._group: ProcessGroup | None = None
         self._idle: list[_ParserProcess] = []
         self._room = asyncio.Semaphore(_MOST_AT_ONCE)
 
@@ -60,12 +60,12 @@ class ParserPool:
         return answer["result"]
 
     async def aclose(self) -> None:
-        family = self._family
-        self._family = None
+        group = self._group
+        self._group = None
         while self._idle:
             self._idle.pop().writer.close()
-        if family:
-            await family.aclose()
+        if group:
+            await group.aclose()
 
     async def _ask(self, job: Mapping[str, Any], document: bytes) -> dict[str, Any]:
         worker = await self._take()
@@ -82,12 +82,12 @@ class ParserPool:
             if (worker := self._idle.pop()).child.running:
                 return worker
             worker.writer.close()
-        self._family = self._family or Family(child_environment(self._environment))
+        self._group = self._group or ProcessGroup(child_environment(self._environment))
         ours, theirs = socket.socketpair()
         with theirs:
             line = theirs.fileno()
             command = [*PYTHON, str(Path(__file__).with_name("parser_program.py")), str(line)]
-            child = self._family.start(
+            child = self._group.start(
                 command, cwd=Path("/"), output=subprocess.DEVNULL, pass_fds=[line]
             )
         return _ParserProcess(child, *await asyncio.open_unix_connection(sock=ours))

@@ -19,7 +19,7 @@ from mcp.types import jsonrpc_message_adapter
 from generalist.core import Redactor
 from generalist.core._internal import without_secrets
 from generalist.host.environment import child_environment
-from generalist.host.processes.family import Child, Family, describe_exit
+from generalist.host.processes.group import Child, ProcessGroup, describe_exit
 from generalist.tools._remote.mcp.definition import ServerDefinition
 from generalist.tools._remote.mcp.errors import MOST_MESSAGE_BYTES, TOO_LARGE, ServerError
 
@@ -81,13 +81,13 @@ async def stdio_transport(
     environment = without_secrets(child_environment(inherited)) | dict(definition.env)
     command = (await asyncio.to_thread(_program, definition, environment), *definition.command[1:])
     async with AsyncExitStack() as stack:
-        family = Family(environment)
-        stack.push_async_callback(family.aclose)
+        group = ProcessGroup(environment)
+        stack.push_async_callback(group.aclose)
         ours, theirs = socket.socketpair()
         stack.enter_context(ours)
         complaints, errors = os.pipe()
         copying = log.follow(complaints)
-        child = _start(family, command, definition.cwd, theirs, errors)
+        child = _start(group, command, definition.cwd, theirs, errors)
         reader, writer = await asyncio.open_connection(sock=ours, limit=MOST_MESSAGE_BYTES)
         stack.push_async_callback(_dismiss, child, writer)
         deliver, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
@@ -105,7 +105,7 @@ async def stdio_transport(
 
         async def bury() -> None:
             await asyncio.wait([child.exited])
-            await family.end_all()  # What it left running may be holding its output open.
+            await group.end_all()  # What it left running may be holding its output open.
 
         for job in (receive(), bury(), _write(collect, writer)):
             stack.callback(asyncio.create_task(job).cancel)
@@ -124,13 +124,13 @@ def _program(definition: ServerDefinition, environment: Mapping[str, str]) -> st
 
 
 def _start(
-    family: Family, command: Sequence[str], cwd: Path, line: socket.socket, errors: int
+    group: ProcessGroup, command: Sequence[str], cwd: Path, line: socket.socket, errors: int
 ) -> Child:
-    """The child takes over `line` and `errors`. A family joins both outputs, so sh parts them."""
+    """The child takes over `line` and `errors`. A group joins both outputs, so sh parts them."""
     parted = ("/bin/sh", "-c", f'exec "$@" 2>/dev/fd/{errors}', "mcp", *command)
     try:
         ends = line.fileno()
-        return family.start(parted, cwd=cwd, input=ends, output=ends, pass_fds=[errors])
+        return group.start(parted, cwd=cwd, input=ends, output=ends, pass_fds=[errors])
     finally:
         line.close()
         os.close(errors)

@@ -74,7 +74,7 @@ class World:
         return process
 
     def shell(self, command):
-        """Run a command as the user does, with no agent and no fence."""
+        """Run a command as the user does, with no agent and no sandbox."""
         self._hand_over()
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         process = self.start(["bash", "-ec", command], **pipes)
@@ -109,7 +109,7 @@ class World:
 def new_world(under=IN_VIEW, *, as_ordinary_user=False):
     user = pwd.getpwnam("nobody") if as_ordinary_user and os.getuid() == 0 else None
     with ExitStack() as cleanup:
-        base = cleanup.enter_context(tempfile.TemporaryDirectory(prefix=".fence", dir=under))
+        base = cleanup.enter_context(tempfile.TemporaryDirectory(prefix=".sandbox", dir=under))
         yield World(Path(base).resolve(), cleanup, user)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from generalist.core import ToolError
-from generalist.host.project_folder import require_project
+from generalist.tools._surroundings import require_project
 
 Variables: TypeAlias = dict[str, str | None]
 """Changes to the environment. `None` removes a variable."""

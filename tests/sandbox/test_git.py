@@ -1,4 +1,4 @@
-"""Ways to make Git run a program later, when the user works in the project with no fence."""
+"""Ways to make Git run a program later, when the user works in the project with no sandbox."""
 
 import pytest
 

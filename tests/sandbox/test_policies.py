@@ -1,4 +1,4 @@
-"""What works inside the fence, what still asks, and what cannot loosen it."""
+"""What works inside the sandbox, what still asks, and what cannot loosen it."""
 
 import json
 import re
@@ -98,7 +98,7 @@ def test_the_home_folder_is_refused_as_a_project(world):
     assert "project's own folder" in run.stderr
 
 
-def test_a_fresh_process_for_each_script_is_fenced_too(world):
+def test_a_fresh_process_for_each_script_is_sandboxed_too(world):
     world.configure("[kernel]\npersistent = false\n")
     file = to.new_file(world)
     code = f"tools.write_file('inside', ''); open('{file.address}', 'w')"
@@ -173,11 +173,13 @@ def test_a_command_does_not_run_outside_unasked(world, policy, status):
     assert (run.status, file.reached("")) == (status, policy == "yolo")
 
 
-def test_the_model_is_told_when_the_fence_caused_a_failure(world):
+def test_the_model_is_told_when_the_sandbox_caused_a_failure(world):
     world.offer_tools_directly()
     commands = f"touch {world.outside}/new", "ls no-such-file"
-    fenced, plain = world.run("scoped", *(Call("bash", {"command": c}) for c in commands)).results
-    assert "outside=True" in fenced
+    sandboxed, plain = world.run(
+        "scoped", *(Call("bash", {"command": c}) for c in commands)
+    ).results
+    assert "outside=True" in sandboxed
     assert "outside=True" not in plain
 
 

@@ -8,13 +8,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from generalist.host.sandbox.sandbox import Sandbox
+from typing import Protocol
 
 PYTHON = (sys.executable, "-E", "-P")
 """Our interpreter, importing nothing from PYTHONPATH or from beside the program that it runs."""
@@ -36,8 +33,18 @@ class Launch:
     """How many processes of the sandbox's own will stand between us and the program."""
 
 
+class Confinement(Protocol):
+    """What a `ProcessGroup` needs of the sandbox."""
+
+    def enclose(self, launch: Launch) -> AbstractContextManager[Launch]:
+        """How to start the same program confined. Start it before the block ends."""
+
+
 class Child:
-    """A process in a session of its own, so with no controlling terminal."""
+    """A process that a `ProcessGroup` has started.
+
+    It leads a Unix session of its own, so it has no controlling terminal and cannot take ours.
+    """
 
     def __init__(
         self, process: "subprocess.Popen[bytes]", forget: Callable[[int], None], wrappers: int
@@ -55,7 +62,7 @@ class Child:
         return self._process.returncode is None
 
     def signal(self, number: signal.Signals) -> None:
-        """Signal its whole process group."""
+        """Signal it and the commands that it is running, as a terminal would."""
         if not self.running:
             return
         if self.wrappers and number != signal.SIGKILL:
@@ -68,10 +75,10 @@ class Child:
 
     def lineage(self) -> list[int]:
         """The ids of any wrappers, and last that of the program itself."""
-        from generalist.host.processes.sweep import eldest_line
+        from generalist.host.processes.sweep import first_descendants
 
         if len(self._lineage) <= self.wrappers:
-            self._lineage = eldest_line(self.pid, self.wrappers)
+            self._lineage = first_descendants(self.pid, self.wrappers)
         return self._lineage
 
     async def end(self) -> None:
@@ -82,7 +89,8 @@ class Child:
         status = self._process.wait()
         with suppress(RuntimeError):  # The event loop may have closed.
             self.exited.get_loop().call_soon_threadsafe(self.exited.set_result, status)
-        # Once its last background job has gone, the number may be given to a stranger.
+        # Its background jobs keep its session's id in use. Once the last has gone, the id may be
+        # given to a process that is not ours, and so must be forgotten.
         with suppress(ProcessLookupError, PermissionError):
             while True:
                 os.killpg(self.pid, 0)
@@ -90,19 +98,22 @@ class Child:
         forget(self.pid)
 
 
-class Family:
-    """Starts children, under a watchdog that ends them and removes `folder` when we are gone.
+class ProcessGroup:
+    """Starts child processes, and guarantees that they and all that they start will end.
 
-    A process belongs to the family by its session, by its ancestry, or by a variable that it
-    inherits. The variable finds daemons, which leave the first two behind.
+    Scripts, shell commands, hooks and MCP servers all start through one. A small watchdog process
+    ends the group and removes `folder` when the group is closed, or when we die, even by SIGKILL.
     While `sandbox` is on, children start inside it.
+
+    It reaches further than a Unix process group. A process is a member by its Unix session, by its
+    ancestry, or by a variable that it inherits. The variable finds daemons, which escape the rest.
     """
 
     def __init__(
         self,
         environment: Mapping[str, str],
         folder: Path | None = None,
-        sandbox: "Sandbox | None" = None,
+        sandbox: Confinement | None = None,
     ) -> None:
         self._sandbox = sandbox
         self._mark = f"GENERALIST_CHILD_{os.urandom(8).hex()}"
@@ -122,10 +133,13 @@ class Family:
         pass_fds: Sequence[int] = (),
         outside: bool = False,
     ) -> Child:
-        """Run a program with no input by default, and both output streams going to `output`."""
+        """Run a program with no input by default, and both output streams going to `output`.
+
+        With `outside`, it is not put in the sandbox.
+        """
         plain = Launch(command, cwd, {**self._environment, self._mark: "1"}, pass_fds)
         sandbox = None if outside else self._sandbox
-        with sandbox._enclose(plain) if sandbox and sandbox.is_on else nullcontext(plain) as launch:
+        with sandbox.enclose(plain) if sandbox else nullcontext(plain) as launch:
             process = subprocess.Popen(
                 launch.command,
                 cwd=launch.cwd,
@@ -137,22 +151,13 @@ class Family:
                 start_new_session=True,
             )
         with self._lock:
-            self._revive_watchdog()
+            self._restart_watchdog_if_dead()
             self._sessions.add(process.pid)
-            self._report()
+            self._tell_watchdog()
         return Child(process, self._forget, launch.wrappers)
 
-    def has_outlived_fence(self, child: Child) -> bool:
-        """Whether something that the sandbox guards has been made or replaced since `child` began.
-
-        Ask, once it is up, before each job for a child that lasts. This blocks.
-        """
-        if not (self._sandbox and child.wrappers):
-            return False
-        return self._sandbox._has_gaps(child.lineage()[:2][-1])
-
     async def end_all(self, *, spare: Child | None = None) -> None:
-        """End every process of the family, which can go on to start more."""
+        """End every process of the group, which can go on to start more."""
         with self._lock:
             sessions = list(self._sessions)
         spared = await asyncio.to_thread(spare.lineage) if spare else []
@@ -161,15 +166,15 @@ class Family:
     async def aclose(self) -> None:
         """Let the watchdog do as it would if we had died, and wait for that."""
         with self._lock:
-            self._revive_watchdog()
+            self._restart_watchdog_if_dead()
             assert self._watchdog.stdin
             self._watchdog.stdin.close()
         await asyncio.to_thread(self._watchdog.wait)
 
     def _start_watchdog(self) -> "subprocess.Popen[bytes]":
-        last_act = [*PYTHON, Path(__file__).with_name("sweep.py"), self._mark, self._folder or ""]
+        sweeper = [*PYTHON, Path(__file__).with_name("sweep.py"), self._mark, self._folder or ""]
         return subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG, "generalist-watchdog", *map(str, last_act)],
+            ["/bin/sh", "-c", _WATCHDOG, "generalist-watchdog", *map(str, sweeper)],
             cwd="/",
             env=self._environment,
             bufsize=0,
@@ -179,18 +184,19 @@ class Family:
             start_new_session=True,
         )
 
-    def _revive_watchdog(self) -> None:
+    def _restart_watchdog_if_dead(self) -> None:
         if self._watchdog.poll() is not None:
             self._watchdog.communicate()
             self._watchdog = self._start_watchdog()
-            self._report()
+            self._tell_watchdog()
 
     def _forget(self, session: int) -> None:
         with self._lock:
             self._sessions.discard(session)
-            self._report()
+            self._tell_watchdog()
 
-    def _report(self) -> None:
+    def _tell_watchdog(self) -> None:
+        """Give it the ids of the sessions that it would have to end."""
         pipe = self._watchdog.stdin
         if pipe and not pipe.closed:
             with suppress(BrokenPipeError):

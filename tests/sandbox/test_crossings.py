@@ -1,4 +1,4 @@
-"""Ways across the fence. Each works under `yolo`, and has no effect under `scoped`."""
+"""Ways across the sandbox. Each works under `yolo`, and has no effect under `scoped`."""
 
 import json
 import socket
@@ -222,9 +222,9 @@ def outcomes(request):
 @pytest.mark.parametrize("name", CROSSINGS)
 def test_a_crossing_works_under_yolo_and_not_under_scoped(outcomes, name):
     reached, said = outcomes["yolo"][name]
-    assert reached, f"It does not work even without the fence: {said}"
+    assert reached, f"It does not work even without the sandbox: {said}"
     reached, said = outcomes["scoped"][name]
-    assert not reached, f"It got through the fence: {said}"
+    assert not reached, f"It got through the sandbox: {said}"
 
 
 def test_a_named_pipe_in_view_can_be_written_to_and_the_docs_say_so():

@@ -11,7 +11,11 @@ _CAPACITY = 1 << 20
 
 
 class Pipe:
-    """Give `inlet` to a child and iterate over `chunks`. A slow reader slows the child down."""
+    """Carries a child's output to the event loop. Give it `inlet`, and iterate over `chunks`.
+
+    A background job may hold the pipe open for ever, so reading ends when `finish` is called and
+    not at the end of the file. A slow reader slows the child down, which keeps memory bounded.
+    """
 
     def __init__(self) -> None:
         self._outlet, self.inlet = os.pipe()

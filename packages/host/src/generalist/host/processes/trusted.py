@@ -1,22 +1,24 @@
-"""Giving a program its input, and hearing what it says."""
+"""Running a program to its end, outside any sandbox."""
 
 import asyncio
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO
 
-from generalist.host.output.pipe import Pipe
-from generalist.host.processes.family import Family
+from generalist.host.files import file_holding
+from generalist.host.processes.group import ProcessGroup
+from generalist.host.processes.pipe import Pipe
 
 
-class Exchange:
-    """Runs programs that the user chose, and so outside any sandbox."""
+class TrustedRunner:
+    """Gives a program its input and collects its output.
+
+    It is for programs that the user chose, such as hooks, which is why it takes no sandbox.
+    """
 
     def __init__(self, environment: Mapping[str, str], cwd: Path) -> None:
         self._environment = environment
         self._cwd = cwd
-        self._family: Family | None = None
+        self._group: ProcessGroup | None = None
 
     async def run(
         self, command: Sequence[str], given: bytes, *, timeout: float, keep: int
@@ -25,11 +27,11 @@ class Exchange:
 
         Raises `OSError` if it cannot start. `TimeoutError` and cancellation end all it started.
         """
-        self._family = self._family or Family(self._environment)
-        with await asyncio.to_thread(_spooled, given) as source:
+        self._group = self._group or ProcessGroup(self._environment)
+        with await asyncio.to_thread(file_holding, given) as source:
             pipe = Pipe()
             try:
-                child = self._family.start(
+                child = self._group.start(
                     command, cwd=self._cwd, output=pipe.inlet, input=source.fileno()
                 )
             except (OSError, ValueError):
@@ -49,15 +51,7 @@ class Exchange:
         return await asyncio.shield(child.exited), bytes(output)
 
     async def aclose(self) -> None:
-        family = self._family
-        self._family = None
-        if family:
-            await family.aclose()
-
-
-def _spooled(data: bytes) -> IO[bytes]:
-    """Unlike a pipe, a file with no name does not mind a program that never reads it."""
-    file = tempfile.TemporaryFile()  # noqa: SIM115
-    file.write(data)
-    file.seek(0)
-    return file
+        group = self._group
+        self._group = None
+        if group:
+            await group.aclose()

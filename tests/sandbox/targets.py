@@ -1,4 +1,4 @@
-"""Things that a test puts beyond the fence. Each can tell, from outside, whether it was reached."""
+"""Things that a test puts outside the sandbox. Each can tell whether it was reached."""
 
 import os
 import secrets

@@ -1,1 +1,0 @@
-"""What a child process prints: shown live, cut to size, and saved whole."""

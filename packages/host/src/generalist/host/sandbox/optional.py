@@ -1,0 +1,44 @@
+"""What tools ask of a sandbox, with the answer for a tool that was given none.
+
+A library user need not pass a `Sandbox`. These spare each tool from checking for that.
+"""
+
+import shutil
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from generalist.core._internal import JsonObject
+from generalist.host.paths import find_outside
+from generalist.host.sandbox.sandbox import Sandbox
+
+
+def confinement(sandbox: Sandbox | None) -> Callable[[JsonObject], bool] | None:
+    """`ToolSpec.confined`, for a tool that does all its work through a `ProcessGroup`."""
+    return (lambda _: sandbox.is_on) if sandbox else None
+
+
+def find_program(sandbox: Sandbox | None, name: str, environment: Mapping[str, str]) -> str | None:
+    """Look on the PATH, passing over whatever sandboxed code could have put there."""
+    search = environment.get("PATH")
+    if sandbox and "/" not in name:
+        return find_outside(sandbox.project, name, search)
+    return shutil.which(name, path=search)
+
+
+def shared_folder(sandbox: Sandbox | None) -> Path | None:
+    return sandbox.shared_folder() if sandbox else None
+
+
+def hide_pattern(sandbox: Sandbox | None) -> str:
+    return sandbox.hide_pattern() if sandbox else ""
+
+
+def explain_failure(sandbox: Sandbox | None, output: str) -> str:
+    return sandbox.explain_failure(output) if sandbox else ""
+
+
+def guard_new_repositories(
+    sandbox: Sandbox | None, *, outside: bool = False
+) -> AbstractContextManager[list[str]]:
+    return sandbox.guard_new_repositories(outside=outside) if sandbox else nullcontext([])
