@@ -27,7 +27,7 @@ from generalist.core._events import (
     TurnStarted,
 )
 from generalist.core._log.entries import QueueItem
-from generalist.core._messages import Message, ToolCall
+from generalist.core._messages import AssistantMessage, Message, ToolCall
 from generalist.core._protocol.encoding import from_json
 from generalist.core._protocol.events import (
     BusyChanged,
@@ -83,6 +83,8 @@ class SessionState:
 
     status: Status
     number: int = 0
+    started: bool = False
+    """Whether the session has announced its conversation. Until then, that is still to come."""
     messages: list[Message] = field(default_factory=list)
     """The transcript. Notes that are only for the model may be missing from it."""
     queue: tuple[QueueItem, ...] = ()
@@ -147,7 +149,7 @@ class SessionState:
 
     def as_events(self) -> Iterator[Event]:
         """Events that bring an empty screen to this state, for a view that draws from events."""
-        yield ConversationOpened(self.status.conversation_id, tuple(self.messages))
+        yield ConversationOpened(self.status.conversation_id, self._finished_messages())
         yield QueueChanged(self.queue, self.paused)
         if self.todo:
             yield TodoChanged(self.todo)
@@ -165,6 +167,18 @@ class SessionState:
                 yield ToolOutput(running.call.id, running.output)
         if self.question:
             yield self.question
+
+    def _finished_messages(self) -> tuple[Message, ...]:
+        """Unanswered calls are left out. They have events to come, and would be drawn twice."""
+        messages = list(self.messages)
+        for index in reversed(range(len(messages))):
+            reply = messages[index]
+            if isinstance(reply, AssistantMessage):
+                unanswered = [call for call in reply.calls if call.id in self.unanswered_calls]
+                content = tuple(block for block in reply.content if block not in unanswered)
+                messages[index] = replace(reply, content=content)
+                break
+        return tuple(messages)
 
     def _follow_activity(self, event: Event) -> None:
         if isinstance(event, ToolStarted) and event.parent_id is None:
@@ -240,6 +254,7 @@ class SessionState:
     def _follow_session(self, event: Event) -> None:
         match event:
             case ConversationOpened(_, messages):
+                self.started = True
                 self.messages = list(messages)
                 self.unanswered_calls = []
             case BusyChanged(busy):
