@@ -23,6 +23,7 @@ from generalist.core import (
 )
 from generalist.core._internal import StreamItem
 from generalist.tools import CodeMode, builtin_tools
+from generalist.render._internal import EventFeed
 from generalist.tui import TuiSettings
 from generalist.tui._app import Dashboard
 
@@ -71,7 +72,7 @@ async def picture(settings: TuiSettings, size: tuple[int, int]) -> str:
     model = Model()
     agent = Agent(model, [CodeMode(builtin_tools())], gate=Gate(policy="yolo"))
     async with Session(agent) as session:
-        app = Dashboard(session, settings, PROMPT)
+        app = Dashboard(EventFeed(session), settings, PROMPT)
         async with app.run_test(size=size) as pilot:
             await model.answering.wait()
             session.submit("Then add a test for it", follow_up=True)

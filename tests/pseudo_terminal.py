@@ -1,4 +1,4 @@
-"""A real command on a real pseudo-terminal, read through a terminal emulator."""
+"""Real pseudo-terminals that are read through a terminal emulator, with or without a command."""
 
 import os
 import select
@@ -9,40 +9,44 @@ from contextlib import suppress
 
 import pyte
 
-PATIENCE = 30
+TIMEOUT = 30
 
 
 class Screen(pyte.Screen):
     def __init__(self, columns, lines):
         super().__init__(columns, lines)
         self.scrollback = []
+        self._rows = {}
 
     def index(self):
         if self.cursor.y == self.lines - 1:
             self.scrollback.append(self.row(0))
         super().index()
 
+    def text(self):
+        """Tests ask for this many times a second, so only the rows that changed are read again."""
+        self._rows |= {y: self.row(y) for y in self.dirty}
+        self.dirty.clear()
+        return "\n".join(self._rows[y] for y in range(self.lines))
+
     def row(self, y):
         return "".join(self.buffer[y][x].data for x in range(self.columns)).rstrip()
 
 
-class PseudoTerminal:
-    """It never answers a request for the cursor's position."""
+class Emulator:
+    """A pseudo-terminal and its screen. It never answers a request for the cursor's position."""
 
-    def __init__(self, command, cwd, env, size):
+    def __init__(self, size):
         self.raw = b""
         self.screen = Screen(*size)
         self._stream = pyte.ByteStream(self.screen)
         self.fd, self.child_side = os.openpty()
         termios.tcsetwinsize(self.fd, size[::-1])
         self._modes = termios.tcgetattr(self.fd)
-        self.process = subprocess.Popen(
-            command, cwd=cwd, env=env, preexec_fn=lambda: os.login_tty(self.child_side)
-        )
 
     @property
     def text(self):
-        return "\n".join(map(self.screen.row, range(self.screen.lines)))
+        return self.screen.text()
 
     @property
     def restored(self):
@@ -59,8 +63,33 @@ class PseudoTerminal:
         while data:
             data = data[os.write(self.fd, data[:1024]) :]
 
+    def resize(self, columns, lines):
+        self.screen.resize(lines, columns)
+        termios.tcsetwinsize(self.fd, (lines, columns))
+
+    def hang_up(self):
+        for fd in (self.fd, self.child_side):
+            os.close(fd)
+        self.fd = None
+
+    def read(self, seconds):
+        data = os.read(self.fd, 65_536) if select.select([self.fd], [], [], seconds)[0] else b""
+        self.raw += data
+        self._stream.feed(data.replace(b"\x1b[<u", b""))  # pyte would print the u
+        return data
+
+
+class PseudoTerminal(Emulator):
+    """A command that has the terminal as its own."""
+
+    def __init__(self, command, cwd, env, size):
+        super().__init__(size)
+        self.process = subprocess.Popen(
+            command, cwd=cwd, env=env, preexec_fn=lambda: os.login_tty(self.child_side)
+        )
+
     def until(self, condition):
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while self.read(0) or not condition():
             assert time.monotonic() < deadline, self.text
             self.read(0.01)
@@ -68,31 +97,16 @@ class PseudoTerminal:
     def see(self, *texts):
         self.until(lambda: all(text in self.text for text in texts))
 
-    def resize(self, columns, lines):
-        self.screen.resize(lines, columns)
-        termios.tcsetwinsize(self.fd, (lines, columns))
-
     def exit_status(self):
         self.until(lambda: self.process.poll() is not None)
         while self.read(0):
             pass
         return self.process.returncode
 
-    def hang_up(self):
-        for fd in (self.fd, self.child_side):
-            os.close(fd)
-        self.fd = None
-
     def close(self):
         self.process.terminate()
         if self.fd is not None:
             self.hang_up()
         with suppress(subprocess.TimeoutExpired):
-            self.process.wait(PATIENCE)
+            self.process.wait(TIMEOUT)
         self.process.kill()
-
-    def read(self, seconds):
-        data = os.read(self.fd, 65_536) if select.select([self.fd], [], [], seconds)[0] else b""
-        self.raw += data
-        self._stream.feed(data.replace(b"\x1b[<u", b""))  # pyte would print the u
-        return data

@@ -23,13 +23,14 @@ from generalist.core import (
     TextDelta,
     ToolCall,
 )
+from generalist.render._internal import EventFeed
 from generalist.tools import builtin_tools
 from generalist.tui import TuiSettings
 from generalist.tui._app import Dashboard
 from pseudo_terminal import PseudoTerminal
 
 COMMAND = [str(Path(sysconfig.get_path("scripts"), "generalist")), "--local=m"]
-PATIENCE = 20
+TIMEOUT = 20
 
 
 class Model:
@@ -75,7 +76,7 @@ class User:
 
     @property
     def draft(self):
-        return self.app.board.composer.draft.whole
+        return self.app.main_screen.composer.draft.whole
 
     async def press(self, *keys):
         for key in keys:  # the pilot's own press rests after each key
@@ -95,7 +96,7 @@ class User:
         await self.see(*expected)
 
     async def until(self, condition):
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while not condition():
             assert self.app.crash is None
             assert time.monotonic() < deadline, self.text
@@ -114,14 +115,24 @@ def dashboard(tmp_path, home, monkeypatch):
 
     @asynccontextmanager
     async def dashboard(
-        *steps, tools=(), toolset=None, policy="yolo", size=(80, 24), prompt="", **settings
+        *steps,
+        tools=(),
+        toolset=None,
+        policy="yolo",
+        size=(80, 24),
+        prompt="",
+        before=None,
+        **settings,
     ):
+        """`before` is awaited with the session, before the dashboard attaches to it."""
         model, archive = Model(steps), FileArchive(home / "history", Scope.project(tmp_path))
         agent = Agent(model, tools, gate=Gate(policy=policy))
         async with Session(
             agent, archive=archive, user_tools=builtin_tools(), toolset=toolset
         ) as session:
-            app = Dashboard(session, TuiSettings(**settings), prompt)
+            if before:
+                await before(session)
+            app = Dashboard(EventFeed(session), TuiSettings(**settings), prompt)
             async with app.run_test(size=size) as pilot:
                 yield User(pilot, session, model)
             if app.crash:

@@ -4,8 +4,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 from rich.style import Style
 
-from generalist.tui._composer.draft import Draft
-from generalist.tui._composer.rows import Rows
+from generalist.tui._composer.draft import Draft, DraftRows
 
 LONG = "\n".join(f"line {number}" for number in range(100))
 
@@ -151,7 +150,7 @@ def test_rows_hold_every_place_once_and_fit(text, width, data):
     draft = Draft()
     draft.insert(text)
     draft.caret = data.draw(st.integers(0, len(text)))
-    rows = Rows(draft, width, 100)
+    rows = DraftRows(draft, width, 100)
     assert [place for span in rows.spans for place in span] == list(range(len(text) + 1))
     assert draft.caret in rows.spans[rows.caret_row]
     for row in range(len(rows.spans)):
@@ -163,4 +162,4 @@ def test_only_the_text_near_the_caret_is_laid_out():
     draft = Draft()
     draft.insert("word " * 200_000)
     draft.caret = 500_000
-    assert len(Rows(draft, 80, 8).spans) < 50
+    assert len(DraftRows(draft, 80, 8).spans) < 50

@@ -18,7 +18,7 @@ from generalist.core import (
     TurnStarted,
 )
 from generalist.tui import run_tui
-from generalist.tui._keys import KEYS
+from generalist.tui._actions import KEYS
 
 LINES = "\n".join(f"row {number:03}" for number in range(200))
 SHOUT = ToolCall("1", "shout", {"text": "hi"})
@@ -49,11 +49,11 @@ async def test_enter_steers_and_tab_and_alt_enter_follow_up(dashboard):
 async def test_alt_up_and_f2_restore_queued_text_but_never_over_a_draft(dashboard):
     async with dashboard([asyncio.Event()], prompt="start") as user:
         await user.say("one", key="tab")
-        await user.say("two", key="tab")
+        await user.say("two", "follow-up two", key="tab")
         await user.say("draft", key="alt+up")
         assert user.draft == "draft"
         await user.press("ctrl+u", "alt+up")
-        assert user.draft == "two"
+        await user.until(lambda: user.draft == "two")
         await user.press("ctrl+u", "f2")
         await user.see("r restore")
         await user.press("r")
@@ -94,7 +94,7 @@ async def test_the_scrolling_ladder(dashboard):
     async with dashboard(LINES, prompt="go") as user:
         await user.see("row 199")
         await user.session.settled()
-        page, top = user.app.board.transcript.size.height - 2, first_row(user)
+        page, top = user.app.main_screen.transcript.size.height - 2, first_row(user)
         ladder = {"pageup": -page, "alt+up": -20, "ctrl+up": -3}
         for key, rows in (ladder | {"ctrl+down": 3, "alt+down": 20}).items():
             await user.press(key)
@@ -161,7 +161,7 @@ async def test_a_question_waits_for_copy_mode_to_end(dashboard):
         await user.say("", "Copy mode", key="f3")
         go.set()
         await user.press("x", "f1", "ctrl+c")
-        assert (user.app.screen, user.draft) == (user.app.board, "")
+        assert (user.app.screen, user.draft) == (user.app.main_screen, "")
         await user.say("", "wants to run shout", "A letter answers", key="f3")
         await user.press("escape")
         await user.see("denied")
@@ -214,14 +214,14 @@ async def test_a_retry_counts_down(dashboard):
 @pytest.mark.parametrize("size", [(80, 24), (160, 50)])
 async def test_activity_keeps_a_script_above_the_last_of_its_many_calls(dashboard, size):
     async with dashboard(size=size) as user:
-        script, board = ToolCall("s", "python", {"code": "scan()"}), user.app.board
-        board.feed(TurnStarted())
-        board.feed(ToolStarted(script))
+        script, main_screen = ToolCall("s", "python", {"code": "scan()"}), user.app.main_screen
+        main_screen.feed(TurnStarted())
+        main_screen.feed(ToolStarted(script))
         for number in range(10_000):
             call = ToolCall(str(number), "read_file", {"path": f"{number}.txt"})
-            board.feed(ToolStarted(call, "s"))
-            board.feed(ToolFinished(call, ToolResult(call.id, f"top of {number}\nrest"), "s"))
-        board.feed(ToolFinished(script, ToolResult("s", "working\nall read")))
+            main_screen.feed(ToolStarted(call, "s"))
+            main_screen.feed(ToolFinished(call, ToolResult(call.id, f"top of {number}\nrest"), "s"))
+        main_screen.feed(ToolFinished(script, ToolResult("s", "working\nall read")))
         await user.see("→ all read", "→ top of 9999")
         for row in ("✓ python scan()", "↳ tools.read_file 9999.txt"):
             await user.until(lambda row=row: user.text.count(row) == 2)
@@ -244,12 +244,12 @@ async def test_keys_and_deltas_cause_no_layout_and_rest_has_no_timer(dashboard):
         await user.see("One")
         await user.pilot.pause()
         layouts = []
-        user.app.board.screen_layout_refresh_signal.subscribe(user.app, layouts.append)
+        user.app.main_screen.screen_layout_refresh_signal.subscribe(user.app, layouts.append)
         await user.press(*"abc")
         go.set()
         await user.see("more end", "Enter send")
         assert layouts == []
-        assert user.app.board.progress.changes_in is None
+        assert user.app.main_screen.status_line.changes_in is None
 
 
 @pytest.mark.parametrize(

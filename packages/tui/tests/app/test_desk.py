@@ -55,7 +55,7 @@ async def test_subagents_are_indented_and_the_status_stays_running(dashboard):
             core.Retrying("busy", 1, 3, 9),
             core.ToolStarted(ToolCall("a1", "bash", {"command": "ls"}), "a"),
         ):
-            user.app.board.feed(event)
+            user.app._connection.receive(event)
         await user.until(lambda: user.text.count("tools.bash") == 2)
         for half in (slice(0, 95), slice(95, None)):
             first, child, second = (row[half] for row in user.rows if "↳" in row[half])

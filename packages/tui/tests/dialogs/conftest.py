@@ -113,3 +113,8 @@ async def session(model):
     async with Session(Agent(model)) as session:
         session.start()
         yield session
+
+
+@pytest.fixture
+def connection(session):
+    return session.attach(lambda _: None)

@@ -2,14 +2,12 @@ import pytest
 
 from generalist import core
 from generalist.core._internal import command_table
-from generalist.tui._dialogs.files import FilesDialog
-from generalist.tui._dialogs.find import FindDialog
 from generalist.tui._dialogs.help import HelpDialog
-from generalist.tui._dialogs.history import HistoryDialog
-from generalist.tui._dialogs.question import question_dialog
+from generalist.tui._dialogs.questions import question_dialog
 from generalist.tui._dialogs.queue import QueueDialog
 from generalist.tui._dialogs.reasoning import ReasoningDialog
-from generalist.tui._dialogs.reasoning_log import ReasoningLog
+from generalist.tui._dialogs.search import FilesDialog, FindDialog, HistoryDialog
+from generalist.tui._reasoning_log import ReasoningLog
 from generalist.tui._transcript import TranscriptView
 
 BAD = "[/b][@click=app.quit]\x1b]0;x\x07\x9b界\t\u2028\r\nend"
@@ -25,7 +23,7 @@ QUESTIONS = {
 
 
 @pytest.fixture(params=[*QUESTIONS, "help", "queue", "reasoning", "find", "history", "files"])
-async def dialog(request, session):
+async def dialog(request, session, connection):
     if request.param in QUESTIONS:
         return question_dialog(QUESTIONS[request.param], lambda: 0)
     log = ReasoningLog()
@@ -35,11 +33,11 @@ async def dialog(request, session):
         "help": lambda: HelpDialog(
             core.TableShown(BAD, ("Key", "Does"), ((BAD, BAD),)), command_table()
         ),
-        "queue": lambda: QueueDialog(session, lambda: True),
+        "queue": lambda: QueueDialog(connection, lambda: True),
         "reasoning": lambda: ReasoningDialog(log),
         "find": lambda: FindDialog(TranscriptView()),
         "history": lambda: HistoryDialog([BAD]),
-        "files": lambda: FilesDialog(session),
+        "files": lambda: FilesDialog(connection),
     }[request.param]()
 
 

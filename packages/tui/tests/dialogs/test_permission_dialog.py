@@ -7,9 +7,9 @@ from textual.screen import Screen
 
 from generalist.core import Decision, PermissionAsked, PermissionRequest, ToolCall
 from generalist.core._internal import DECISION_KEYS
-from generalist.tui._dialogs import permission
-from generalist.tui._dialogs.history import HistoryDialog
-from generalist.tui._dialogs.question import question_dialog
+from generalist.render import _type_ahead
+from generalist.tui._dialogs.questions import question_dialog
+from generalist.tui._dialogs.search import HistoryDialog
 
 GUARDED, READY = "Pause typing", "A letter answers"
 
@@ -18,7 +18,7 @@ GUARDED, READY = "Pause typing", "A letter answers"
 def pace(monkeypatch):
     def pace(**seconds):
         for name, value in seconds.items():
-            monkeypatch.setattr(permission, name, value)
+            monkeypatch.setattr(_type_ahead, f"{name}_SECONDS", value)
 
     pace(READING=0, RESTING=60, ALONE=0.01)
     return pace

@@ -1,5 +1,5 @@
 from generalist.core import ChoiceAsked, Option, TextAsked
-from generalist.tui._dialogs.question import question_dialog
+from generalist.tui._dialogs.questions import question_dialog
 
 CONFIRM = ChoiceAsked(
     1, "Delete [b]it?", (Option("no", "Cancel"), Option("yes", "Delete it")), True

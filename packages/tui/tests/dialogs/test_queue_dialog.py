@@ -1,5 +1,6 @@
 import pytest
 
+from generalist.core import DraftRestored
 from generalist.tui._dialogs.queue import QueueDialog
 
 
@@ -7,9 +8,9 @@ from generalist.tui._dialogs.queue import QueueDialog
 async def dialog(session):
     for line in ("running", "first", "second", "/clear"):
         session.submit(line, follow_up=True)
-    dialog = QueueDialog(session, lambda: dialog.draft_is_free)
+    connection = session.attach(lambda numbered: dialog.feed(numbered.event))
+    dialog = QueueDialog(connection, lambda: dialog.draft_is_free)
     dialog.draft_is_free = True
-    session.subscribe(dialog.feed)
     return dialog
 
 
@@ -59,6 +60,21 @@ async def test_restore_never_overwrites_a_draft(show, dialog, session):
         assert len(texts(session)) == 3
         dialog.draft_is_free = True
         await app.click_on("second")
+        events = []
+        session.subscribe(events.append)
         await app.keys("r")
-        assert await app.result() == "second"
+        await app.result()
+        assert DraftRestored("second") in events
         assert texts(session) == ["first", "/clear"]
+
+
+async def test_an_edit_of_an_item_that_has_gone_comes_back_as_a_draft(show, dialog, session):
+    events = []
+    session.subscribe(events.append)
+    async with show(dialog) as app:
+        await app.keys("e")
+        await app.sees("Edit the queued message")
+        session.queue.delete(session.queue.items[0].id)
+        await app.keys("!", "enter")
+        await app.sees("already left the queue")
+        assert DraftRestored("first!") in events

@@ -13,7 +13,7 @@ from generalist.core import (
     TextDelta,
 )
 from generalist.tui._dialogs.reasoning import ReasoningDialog
-from generalist.tui._dialogs.reasoning_log import ReasoningLog
+from generalist.tui._reasoning_log import ReasoningLog
 
 STARTED = RequestStarted("scripted", "one")
 
@@ -56,7 +56,7 @@ async def test_it_follows_until_the_user_scrolls_back(show):
 async def test_it_shows_the_latest_requests_of_an_opened_conversation(show):
     log = ReasoningLog()
     log.feed(ConversationOpened("id", tuple(reply(f"thought {n}") for n in range(1, 501))))
-    assert len(log.thoughts) == 100
+    assert len(log.requests) == 100
     async with show(ReasoningDialog(log)) as app:
         assert "Request 500 of 500" in app.text
         assert "thought 500" in app.text
@@ -67,7 +67,7 @@ def test_the_cap_keeps_both_ends_and_names_the_command(sizes):
     log, parts = ReasoningLog(), [chr(97 + n) * size for n, size in enumerate(sizes)]
     for event in (STARTED, *map(ReasoningDelta, parts)):
         log.feed(event)
-    whole, kept = "".join(parts), log.thoughts[-1].text
+    whole, kept = "".join(parts), log.requests[-1].text
     assert len(kept) <= 2**16
     assert (kept[:20_000], kept[-20_000:]) == (whole[:20_000], whole[-20_000:])
     assert ("/copy reasoning" in kept) == (len(whole) > 2**16) == (kept != whole)

@@ -3,10 +3,8 @@ import asyncio
 import pytest
 
 from generalist.core import Agent, Notice, Session, tool
-from generalist.tui._dialogs import files
-from generalist.tui._dialogs.files import FilesDialog
-from generalist.tui._dialogs.find import FindDialog
-from generalist.tui._dialogs.history import HistoryDialog
+from generalist.tui._dialogs import search
+from generalist.tui._dialogs.search import FilesDialog, FindDialog, HistoryDialog
 from generalist.tui._transcript import TranscriptView
 
 
@@ -45,7 +43,7 @@ async def test_history_shows_a_match_deep_in_a_long_input(show):
 
 @pytest.fixture
 async def project(model, monkeypatch):
-    monkeypatch.setattr(files, "_PAUSE_SECONDS", 0.05)
+    monkeypatch.setattr(search, "_PAUSE_SECONDS", 0.05)
 
     @tool
     async def glob(pattern: str) -> list[str]:
@@ -65,14 +63,14 @@ async def project(model, monkeypatch):
 
 
 async def test_an_enter_that_outruns_the_search_takes_its_best_match(show, project):
-    async with show(FilesDialog(project)) as app:
+    async with show(FilesDialog(project.attach(lambda _: None))) as app:
         await app.sees("src/main.py")
         await app.keys(*"notes", "enter")
         assert await app.result() == '@"my notes.md"'
 
 
 async def test_contents_are_searched_one_query_at_a_time(show, project):
-    async with show(FilesDialog(project)) as app:
+    async with show(FilesDialog(project.attach(lambda _: None))) as app:
         await app.keys("q")
         await app.until(lambda: project.searches)
         for key in "rs":
@@ -86,6 +84,6 @@ async def test_contents_are_searched_one_query_at_a_time(show, project):
         assert await app.result() == "@src/main.py"
 
 
-async def test_a_failed_file_search_says_why(show, session):
-    async with show(FilesDialog(session)) as app:
+async def test_a_failed_file_search_says_why(show, connection):
+    async with show(FilesDialog(connection)) as app:
         await app.sees("This session cannot search files.")

@@ -7,15 +7,24 @@ from generalist.render._blocks import (
     ReasoningBlock,
     TableBlock,
     TextBlock,
+    TodoBlock,
 )
-from generalist.render._calls.call import CallBlock
-from generalist.render._calls.preview import PermissionBlock, PreviewBlock
-from generalist.render._editor import edit_text
-from generalist.render._lines import Block, ColourSystem, Line, fit, to_ansi
-from generalist.render._markdown.parts import MarkdownPart, MarkdownParts
-from generalist.render._markdown.stream import MarkdownStream
-from generalist.render._theme import ANSI, DARK, LIGHT, MONO, Theme
-from generalist.render._todo import TodoBlock
+from generalist.render._call_block import CallBlock
+from generalist.render._draft import edit_text
+from generalist.render._lines import (
+    ANSI,
+    DARK,
+    LIGHT,
+    MONO,
+    Block,
+    ColourSystem,
+    Line,
+    Theme,
+    fit,
+    to_ansi,
+)
+from generalist.render._markdown.stream import MarkdownPart, MarkdownParts, MarkdownStream
+from generalist.render._preview import PermissionBlock, PreviewBlock
 from generalist.render._transcript import event_block, transcript
 
 __all__ = [

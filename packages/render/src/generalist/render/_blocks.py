@@ -1,16 +1,25 @@
 """The pieces of a transcript, apart from tool calls."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rich.segment import Segment
 
-from generalist.core import Attachment, Notice, Preview, TableShown, TextShown, UserMessage
-from generalist.render._calls.output import Output
-from generalist.render._calls.preview import PreviewBlock
+from generalist.core import (
+    Attachment,
+    Notice,
+    Preview,
+    TableShown,
+    TextShown,
+    TodoItem,
+    UserMessage,
+)
+from generalist.core._internal import one_line
+from generalist.render._call_block import OutputTail
 from generalist.render._grid import Grid
-from generalist.render._lines import BOLD, Block, Line
+from generalist.render._lines import BOLD, POINTER, Block, Line, Theme, fit
 from generalist.render._markdown.stream import MarkdownStream
-from generalist.render._theme import Theme
+from generalist.render._preview import PreviewBlock
 from generalist.render._wrap import clean_line, hang, marked, paragraph
 
 _INDENT = [Segment("  ")]
@@ -56,7 +65,7 @@ class PromptBlock(Block):
             if message.label:
                 lines = marked(Segment("· ", theme.muted), message.label, theme.muted, width)
         elif message.text.strip():
-            lines = marked(Segment("\u203a ", theme.accent + BOLD), message.text, BOLD, width)
+            lines = marked(Segment(POINTER, theme.accent + BOLD), message.text, BOLD, width)
         for attachment in message.attachments:
             lines += _attachment(attachment, width, theme)
         for image in message.images:
@@ -88,13 +97,11 @@ class TableBlock(Block):
     def lines(self, width: int, theme: Theme) -> list[Line]:
         table = self.table
         lines = paragraph(table.title, theme.accent + BOLD, width)
-        if count := max(map(len, table.rows), default=0):
-            count = max(count, len(table.columns))
-            header, *rows = (
-                [[Segment(clean_line(cell))] for cell in (*row, *[""] * (count - len(row)))]
-                for row in (table.columns, *table.rows)
-            )
-            lines += Grid(header, rows, width, theme).opening()
+        longest_row = max(map(len, table.rows), default=0)
+        if longest_row:
+            count = max(longest_row, len(table.columns))
+            rows = [_cells(row, count) for row in table.rows]
+            lines += Grid(_cells(table.columns, count), rows, width, theme).opening()
         return lines + paragraph(table.note, theme.muted, width)
 
 
@@ -116,13 +123,56 @@ class TextBlock(Block):
                 return title + paragraph(text, None, width)
 
 
+def _cells(texts: Sequence[str], count: int) -> list[Line]:
+    """A table's row, filled up to `count` cells."""
+    padding = [""] * (count - len(texts))
+    return [[Segment(clean_line(text))] for text in (*texts, *padding)]
+
+
 def _attachment(attachment: Attachment, width: int, theme: Theme) -> list[Line]:
     if attachment.kind == "file":
         return marked(Segment("  @ ", theme.muted), attachment.name, theme.muted, width)
     lines = marked(Segment("! ", theme.accent + BOLD), attachment.name, BOLD, width)
-    output = Output()
+    output = OutputTail()
     output.feed(attachment.text)
     hidden, texts = output.last()
-    for text in [f"… {hidden:,} earlier lines", *texts] if hidden else texts:
+    if hidden:
+        texts.insert(0, f"… {hidden:,} earlier lines")
+    for text in texts:
         lines += hang(_INDENT, _INDENT, [Segment(text)] if text else [], width, words=False)
     return lines
+
+
+@dataclass(frozen=True, slots=True)
+class TodoBlock(Block):
+    """At most `rows` lines, which include the task in hand. An empty list has none."""
+
+    items: Sequence[TodoItem]
+    rows: int
+
+    def lines(self, width: int, theme: Theme) -> list[Line]:
+        items = self.items
+        room = self.rows - 1
+        if not items or room < 0:
+            return []
+        statuses = [item.status for item in items]
+        current = next((statuses.index(s) for s in ("doing", "pending") if s in statuses), None)
+        count = f" {statuses.count('done')}/{len(items)}"
+        title = [Segment("To do", BOLD), Segment(count, theme.muted)]
+        if not room:
+            task = _task(TodoItem("All done", "done") if current is None else items[current], theme)
+            return [fit([*title, Segment("  "), *task], width)]
+        first = max(min(len(items) if current is None else current, len(items) - room), 0)
+        if len(items) > room:
+            title.append(Segment(f" · {len(items) - room} more in /todo", theme.muted))
+        tasks = (_task(item, theme) for item in items[first : first + room])
+        return [fit(line, width) for line in (title, *tasks)]
+
+
+def _task(item: TodoItem, theme: Theme) -> Line:
+    mark, style = {
+        "pending": (Segment("○ ", theme.muted), None),
+        "doing": (Segment("▸ ", theme.accent), theme.accent),
+        "done": (Segment("✓ ", theme.success), theme.muted),
+    }[item.status]
+    return [mark, Segment(one_line(item.text, 500), style)]

@@ -6,8 +6,7 @@ from typing import Literal, TypeAlias
 from rich.cells import cell_len
 from rich.segment import Segment
 
-from generalist.render._lines import BOLD, Line, styled
-from generalist.render._theme import Theme
+from generalist.render._lines import BOLD, Line, Theme, styled
 from generalist.render._wrap import measure, trimmed, wrap
 
 Row: TypeAlias = Sequence[Line]
@@ -59,13 +58,13 @@ class Grid:
         lines = []
         for index in range(max(map(len, wrapped))):
             line = []
-            owed = 0
+            padding = 0
             for rows, column, side in zip(wrapped, self._columns, self._alignments, strict=True):
                 part = rows[index] if index < len(rows) else []
                 spare = column - sum(cell_len(segment.text) for segment in part)
                 before = {"left": 0, "centre": spare // 2, "right": spare}[side]
-                line += [Segment(" " * (owed + before)), *part] if owed + before else part
-                owed = spare - before + _GAP
+                line += [Segment(" " * (padding + before)), *part] if padding + before else part
+                padding = spare - before + _GAP
             lines.append(trimmed(line))
         return lines
 
@@ -75,10 +74,10 @@ class Grid:
             if measure(cell):
                 label = styled([*name, Segment(": ")], self._theme.muted) if measure(name) else []
                 value = cell if index else styled(cell, BOLD)
-                lines += map(trimmed, self._entry([*label, *value]))
+                lines += map(trimmed, self._hanging([*label, *value]))
         return lines
 
-    def _entry(self, line: Line) -> list[Line]:
+    def _hanging(self, line: Line) -> list[Line]:
         if measure(line) <= self.width or self.width < _LEAST_COLUMN:
             return wrap(line, self.width)
         first, *rest = wrap(line, self.width - _GAP)

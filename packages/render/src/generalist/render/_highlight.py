@@ -7,8 +7,7 @@ from typing import Any
 
 from rich.segment import Segment
 
-from generalist.render._lines import Line
-from generalist.render._theme import Theme
+from generalist.render._lines import Line, Theme
 
 # Lexers are regular expressions, and some are far worse than linear. Past these, text is plain.
 _LONGEST_LINE = 400

@@ -1,6 +1,30 @@
 """Names that the other packages of this workspace use. They are no promise to library users."""
 
-from generalist.render._editor import edit_line
-from generalist.render._pastes import line_of, mark_pasted, unmarked
+from generalist.render._call_block import outcome_mark
+from generalist.render._draft import edit_line, line_of, mark_pasted, paste_label, unmarked
+from generalist.render._following import Activity, CallEvent, EventFeed, RunningBlocks
+from generalist.render._keys import BURST_SECONDS, Key, KeyDecoder, Mouse, Paste, TerminalEvent
+from generalist.render._lines import BOLD, POINTER
+from generalist.render._type_ahead import TypeAheadGuard
 
-__all__ = ["edit_line", "line_of", "mark_pasted", "unmarked"]
+__all__ = [
+    "BOLD",
+    "BURST_SECONDS",
+    "POINTER",
+    "Activity",
+    "CallEvent",
+    "EventFeed",
+    "Key",
+    "KeyDecoder",
+    "Mouse",
+    "Paste",
+    "RunningBlocks",
+    "TerminalEvent",
+    "TypeAheadGuard",
+    "edit_line",
+    "line_of",
+    "mark_pasted",
+    "outcome_mark",
+    "paste_label",
+    "unmarked",
+]

@@ -1,7 +1,8 @@
-"""What everything is drawn as, and how that reaches a terminal."""
+"""What everything is drawn as: lines of styled text in a theme, and their escape codes."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
 
@@ -9,7 +10,75 @@ from rich.color import ColorSystem
 from rich.segment import Segment
 from rich.style import Style
 
-from generalist.render._theme import ANSI, Theme
+
+@dataclass(frozen=True, slots=True)
+class Theme:
+    """A style for each role. Prose keeps the terminal's own colour, and nothing has a background.
+
+    `accent` marks prompts, headings and inline code. `muted` is for gutters, counts and comments.
+    """
+
+    accent: Style
+    muted: Style
+    success: Style
+    warning: Style
+    error: Style
+    keyword: Style
+    string: Style
+    number: Style
+    function: Style
+
+
+def _theme(**styles: str) -> Theme:
+    return Theme(**{role: Style.parse(style) for role, style in styles.items()})
+
+
+DARK = _theme(
+    accent="#7fb4e8",
+    muted="#8a919e",
+    success="#8fc98a",
+    warning="#e2bd74",
+    error="#ee8585",
+    keyword="#c4a0e8",
+    string="#a3c78f",
+    number="#e0a878",
+    function="#7fb4e8",
+)
+LIGHT = _theme(
+    accent="#1c62b0",
+    muted="#687080",
+    success="#22763a",
+    warning="#8f6200",
+    error="#c02f35",
+    keyword="#8040b8",
+    string="#3a7028",
+    number="#a04f10",
+    function="#1c62b0",
+)
+# No black, white, blue or bright colour: each is unreadable on some common background.
+ANSI = _theme(
+    accent="cyan",
+    muted="dim",
+    success="green",
+    warning="yellow",
+    error="red",
+    keyword="magenta",
+    string="green",
+    number="cyan",
+    function="bold",
+)
+MONO = _theme(
+    accent="bold",
+    muted="dim",
+    success="none",
+    warning="bold",
+    error="bold",
+    keyword="bold",
+    string="none",
+    number="none",
+    function="none",
+)
+
 
 if TYPE_CHECKING:
     from rich.console import Console, ConsoleOptions
@@ -21,6 +90,8 @@ ColourSystem: TypeAlias = Literal["standard", "256", "truecolor"]
 
 BOLD = Style(bold=True)
 ITALIC = Style(italic=True)
+POINTER = "\u203a "
+"""Stands before a prompt, and before the chosen row of a list."""
 
 _SYSTEMS = {
     "standard": ColorSystem.STANDARD,

@@ -13,7 +13,7 @@ from generalist.render._blocks import (
     TableBlock,
     TextBlock,
 )
-from generalist.render._calls.call import CallBlock
+from generalist.render._call_block import CallBlock
 from generalist.render._lines import Block
 
 
@@ -26,10 +26,10 @@ def transcript(messages: Sequence[Message], *, reasoning: bool = False) -> list[
             case UserMessage() if message.author == "user" or message.label or message.attachments:
                 blocks.append(_prompt(message))
             case AssistantMessage():
-                if reasoning and (thought := message.reasoning).strip():
-                    blocks.append(ReasoningBlock(thought))
-                if (text := message.text).strip():
-                    blocks.append(MarkdownBlock(text))
+                if reasoning and message.reasoning.strip():
+                    blocks.append(ReasoningBlock(message.reasoning))
+                if message.text.strip():
+                    blocks.append(MarkdownBlock(message.text))
                 for call in message.calls:
                     waiting[call.id] = CallBlock(call)
                     blocks.append(waiting[call.id])

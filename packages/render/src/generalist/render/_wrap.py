@@ -56,8 +56,8 @@ def wrap(line: Line, width: int, *, words: bool = True) -> list[Line]:
                 row.append(Segment(part[start - offset : end - offset], style))
                 start += len(row[-1].text)
             else:
-                index = index + 1
-                offset = offset + len(part)
+                index += 1
+                offset += len(part)
         rows.append(row if width > 1 or measure(row) < 2 else [Segment("…", row[0].style)])
     return rows
 
@@ -123,15 +123,21 @@ def _cells(character: str) -> int:
 
 
 def _breaks(text: str, edges: Sequence[int], width: int, words: bool) -> Iterator[tuple[int, int]]:
+    """The start and end of each row. `edges` holds the column at which each character begins."""
     start = 0
     while edges[-1] - edges[start] > width:
         end = max(bisect_right(edges, edges[start] + width, start) - 1, start + 1)
         if end == len(text):
             break
-        end = _between_words(text, start, end) if words else end
-        end = _between_glyphs(text, start, end)
-        yield start, start + len(text[start:end].rstrip(" ")) if words else end
-        start = spaces.end() if words and (spaces := _SPACES.match(text, end)) else end
+        if words:
+            end = _between_glyphs(text, start, _between_words(text, start, end))
+            yield start, start + len(text[start:end].rstrip(" "))
+            spaces = _SPACES.match(text, end)
+            start = spaces.end() if spaces else end
+        else:
+            end = _between_glyphs(text, start, end)
+            yield start, end
+            start = end
         if start == len(text):
             return
     yield start, len(text)

@@ -1,33 +1,48 @@
 """Choosing the way to talk that suits stdin and stdout, and importing only that one."""
 
 import os
+from typing import TYPE_CHECKING
 
 from generalist.core import Session
 from generalist.core._internal import TurnOutcome
 from generalist.repl._settings import ReplSettings
 
+if TYPE_CHECKING:
+    from generalist.render._internal import EventFeed
+
 
 async def run_repl(
     session: Session, *, settings: ReplSettings | None = None, prompt: str = ""
 ) -> TurnOutcome:
-    """Start `session`, submit `prompt` if there is one, and converse on stdin and stdout.
+    """Attach to `session`, submit `prompt` if there is one, and converse on stdin and stdout.
 
-    At a terminal this returns "done" when the user leaves. Fed from a pipe or a file, it returns
-    the worst outcome of its turns, and a command that fails counts as "failed". It handles SIGINT
-    while it runs, and restores the terminal however it ends. The caller closes the session.
+    The session is started if it has not been, and may be in the middle of a turn. At a terminal
+    this returns "done" when the user leaves. Fed from a pipe or a file, it returns the worst
+    outcome of its turns, and a command that fails counts as "failed". It handles SIGINT while it
+    runs, and restores the terminal however it ends. The caller closes the session.
     """
-    from generalist.repl._look import can_redraw
+    from generalist.render._internal import EventFeed
+
+    feed = EventFeed(session)
+    try:
+        return await _converse(feed, settings or ReplSettings(), prompt)
+    finally:
+        feed.connection.detach()
+
+
+async def _converse(feed: "EventFeed", settings: ReplSettings, prompt: str) -> TurnOutcome:
+    from generalist.repl._terminal import can_redraw
 
     if not os.isatty(0):
-        from generalist.repl._plain.pipe import run_piped
+        from generalist.repl._plain.pipe import PipedConversation
 
-        return await run_piped(session, prompt)
+        return await PipedConversation(feed).run(prompt)
     if can_redraw():
-        from generalist.repl._live.app import LineMode
+        from generalist.repl._live.app import LivePrompt
 
-        await LineMode(session, settings or ReplSettings()).run(prompt)
+        await LivePrompt(feed, settings).run(prompt)
     else:
-        from generalist.repl._plain.teletype import Teletype
+        from generalist.repl._plain.terminal import PlainTerminal
 
-        await Teletype(session).run(prompt)
+        await PlainTerminal(feed).run(prompt)
     return "done"

@@ -3,64 +3,116 @@
 from collections.abc import Sequence
 
 from generalist import core, render
-from generalist.core import Event, Message, Notice
-from generalist.render import Block, CallBlock, Line, MarkdownStream
-from generalist.repl import _look
-from generalist.repl._scrollback import Scrollback
+from generalist.core import Event, Message, Notice, SessionState
+from generalist.render import Block, ColourSystem, Line, MarkdownStream, to_ansi
+from generalist.render._internal import CallEvent, RunningBlocks
+from generalist.repl import _terminal as _terminal
+
+
+class Scrollback:
+    """Text on its way to the terminal's scrollback, where it can never be changed.
+
+    It gathers output until `take`. Each piece comes with its `source`, which is any object, and
+    a blank line is put wherever the source changes. With `margin` there is one before the first.
+    """
+
+    def __init__(self, *, margin: bool) -> None:
+        self.theme = _terminal.theme()
+        self.styled = _terminal.can_redraw()
+        self._parts: list[str] = []
+        self._source = object() if margin else None
+        self._mid_line = False
+
+    def show(self, block: Block, source: object = None) -> None:
+        self.add(block.lines(_terminal.size().columns, self.theme), source or block)
+
+    def add(self, lines: Sequence[Line], source: object) -> None:
+        colours: ColourSystem | None = "standard" if self.styled else None
+        self.write(to_ansi(lines, colours), source)
+
+    def write(self, text: str, source: object) -> None:
+        """Add text that is already safe to show. It need not end its line."""
+        if not self.continues(source):
+            text = text.lstrip("\n")
+        if not text:
+            return
+        if self._source is not None and not self.continues(source):
+            self.end_line()
+            self._parts.append("\n")
+        self._parts.append(text)
+        self._source = source
+        self._mid_line = not text.endswith("\n")
+
+    def continues(self, source: object) -> bool:
+        return source is self._source
+
+    def end_line(self, *, echoed: bool = False) -> None:
+        """Finish an open line, unless the terminal has `echoed` an Enter, and so done that."""
+        if self._mid_line and not echoed:
+            self._parts.append("\n")
+        self._mid_line = False
+
+    def take(self) -> str:
+        text = "".join(self._parts)
+        self._parts = []
+        return text
+
 
 _RESUMED_MESSAGES = 40
 _RESUMED_LINES = 200
 _TODO_ROWS = 12
-_REMARKS = object()
-_INSTEAD = {
+# Notices share one source, so that no blank line comes between two of them.
+_NOTICES = object()
+_UNAVAILABLE_VIEWS = {
     "selection": "The mouse is your terminal's: select and copy as usual.",
     "files": "Say what to look for: /search QUERY",
 }
 
 
-class Transcript:
-    """Where stdout takes no styles, an answer passes through as the model wrote it."""
+class ScrollbackTranscript:
+    """Turns a session's events into text for the scrollback. All three line modes print with it.
 
-    def __init__(self, scrollback: Scrollback) -> None:
+    What is final comes from `take`, once. What may still change, which is the end of the answer and
+    the running calls, comes from `open_lines`. Where stdout takes no styles, an answer passes
+    through as the model wrote it.
+    """
+
+    def __init__(self, state: SessionState, scrollback: Scrollback) -> None:
         self.scrollback = scrollback
+        self._state = state
         self._answer: MarkdownStream | None = None
-        self._calls: dict[str, CallBlock] = {}
-        self._thoughts: list[str] = []
-        self._in_turn = False
+        self._calls = RunningBlocks()
+        self._reasoning: list[str] = []
         self._shows_reasoning = False
 
     def feed(self, event: Event) -> None:
-        if self._thoughts and not isinstance(event, core.ReasoningDelta):
-            self._show(render.ReasoningBlock("".join(self._thoughts)))
-            self._thoughts.clear()
+        if self._reasoning and not isinstance(event, core.ReasoningDelta):
+            self._show(render.ReasoningBlock("".join(self._reasoning)))
+            self._reasoning.clear()
         match event:
             case core.ReasoningDelta(text) if self._shows_reasoning:
-                self._thoughts.append(text)
+                self._reasoning.append(text)
             case core.TextDelta(text):
                 self._stream(text)
             case core.ToolStarted() | core.ToolOutput() | core.ToolFinished():
-                self._follow_call(event)
+                self._show_call(event)
             case core.ConversationOpened(_, messages):
                 self._reopen(messages)
             case core.PermissionAsked(_, request):
                 self._show(render.PermissionBlock(request, choices=False))
             case _:
-                self._follow_turn(event)
-                self._follow_view(event)
+                self._show_event(event)
+                self._change_view(event)
 
-    def remark(self, notice: Notice) -> None:
-        self._show(render.NoticeBlock(notice), _REMARKS)
-
-    @property
-    def in_call(self) -> bool:
-        return bool(self._calls)
+    def notify(self, notice: Notice) -> None:
+        self._show(render.NoticeBlock(notice), _NOTICES)
 
     def show_todo(self, items: Sequence[core.TodoItem]) -> None:
         self._show(render.TodoBlock(items, _TODO_ROWS))
 
     def take(self) -> str:
         """What has become final since the last call, ready to be written."""
-        self._settle()
+        self._add_final_lines()
         return self.scrollback.take()
 
     def open_lines(self) -> list[Line]:
@@ -68,76 +120,66 @@ class Transcript:
         lines = self._answer.tail() if self._answer else []
         if lines and not self.scrollback.continues(self._answer):
             lines = [[], *lines]
-        for call in self._calls.values():
-            lines += [[], *call.lines(_look.size().columns, self.scrollback.theme)]
+        for call in self._calls.blocks.values():
+            lines += [[], *call.lines(_terminal.size().columns, self.scrollback.theme)]
         return lines
 
     def close(self) -> None:
         """Make final whatever is still open, because no more events will be drawn."""
-        self._follow_turn(core.ReplyDiscarded("interrupted"))
-        for block in self._calls.values():
+        self._show_event(core.ReplyDiscarded("interrupted"))
+        for block in self._calls.blocks.values():
             block.result = core.ToolResult(block.call.id, "", "interrupted")
             self._show(block)
-        self._calls.clear()
+        self._calls.blocks.clear()
         self.scrollback.end_line()
 
-    def _follow_turn(self, event: Event) -> None:
-        match event:
-            case core.TurnStarted():
-                self._in_turn = True
-            case core.ReplyDiscarded() if self._answer is None:
-                return
-            case core.ReplyCommitted() | core.ReplyDiscarded():
-                self._finish_answer()
-            case core.TurnEnded():
-                self._in_turn = False
-                self._finish_answer()
-        if block := render.event_block(event):
-            self._show(block, _REMARKS if isinstance(block, render.NoticeBlock) else None)
+    def _show_event(self, event: Event) -> None:
+        if isinstance(event, core.ReplyDiscarded) and self._answer is None:
+            return  # None of that reply was shown, so there is nothing to take back.
+        if isinstance(event, core.ReplyCommitted | core.ReplyDiscarded | core.TurnEnded):
+            self._finish_answer()
+        block = render.event_block(event)
+        if block:
+            self._show(block, _NOTICES if isinstance(block, render.NoticeBlock) else None)
 
-    def _follow_view(self, event: Event) -> None:
+    def _change_view(self, event: Event) -> None:
         match event:
             case core.ViewRequested("thinking", mode):
                 self._shows_reasoning = mode != "off"
-                self.remark(
+                self.notify(
                     Notice(f"Reasoning is {'hidden' if mode == 'off' else 'shown'} from now on.")
                 )
-            case core.ViewRequested(view) if view in _INSTEAD:
-                self.remark(Notice(_INSTEAD[view]))
+            case core.ViewRequested(view) if view in _UNAVAILABLE_VIEWS:
+                self.notify(Notice(_UNAVAILABLE_VIEWS[view]))
 
-    def _follow_call(self, event: core.ToolStarted | core.ToolOutput | core.ToolFinished) -> None:
-        outermost = None if isinstance(event, core.ToolOutput) or event.parent_id else event.call
-        if outermost and outermost.id not in self._calls:
-            self._calls[outermost.id] = CallBlock(outermost)
-        for block in self._calls.values():
-            block.feed(event)
-        if outermost and isinstance(event, core.ToolFinished):
-            block = self._calls.pop(outermost.id)
-            if self._in_turn:  # the output of a `!command` comes again, as a prompt
-                self._show(block)
+    def _show_call(self, event: CallEvent) -> None:
+        block = self._calls.feed(event)
+        # Outside a turn the call is a `!command`, whose output comes again as a prompt.
+        if block and block.result and self._state.in_turn:
+            self._show(block)
 
     def _stream(self, text: str) -> None:
         if self._answer is None:
-            self._answer = MarkdownStream(_look.size().columns, self.scrollback.theme)
+            self._answer = MarkdownStream(_terminal.size().columns, self.scrollback.theme)
         if self.scrollback.styled:
             self._answer.feed(text)
         else:
             self.scrollback.write(core.sanitise(text.replace("\r", "")), self._answer)
 
-    def _settle(self) -> None:
+    def _add_final_lines(self) -> None:
         if self._answer:
-            self._answer.resize(_look.size().columns)
+            self._answer.resize(_terminal.size().columns)
             self.scrollback.add(self._answer.take(), self._answer)
 
     def _finish_answer(self) -> None:
         if self._answer:
-            self._settle()
+            self._add_final_lines()
             self.scrollback.add(self._answer.finish(), self._answer)
             self.scrollback.end_line()
         self._answer = None
 
     def _show(self, block: Block, source: object = None) -> None:
-        self._settle()
+        self._add_final_lines()
         self.scrollback.show(block, source)
 
     def _reopen(self, messages: Sequence[Message]) -> None:
@@ -145,7 +187,7 @@ class Transcript:
         lines: list[Line] = []
         while blocks and len(lines) < _RESUMED_LINES:
             block = blocks.pop()
-            lines[:0] = [[], *block.lines(_look.size().columns, self.scrollback.theme)]
+            lines[:0] = [[], *block.lines(_terminal.size().columns, self.scrollback.theme)]
         if blocks or len(messages) > _RESUMED_MESSAGES or len(lines) > _RESUMED_LINES:
-            self.remark(Notice(f"The end of {len(messages):,} messages. /export writes them all."))
+            self.notify(Notice(f"The end of {len(messages):,} messages. /export writes them all."))
         self.scrollback.add(lines[-_RESUMED_LINES:], object())

@@ -1,18 +1,25 @@
-"""What the keys do, besides editing the draft."""
+"""The keys of the main screen, and what they do.
 
+One table at the end of this file binds the keys, and fills F1 and /hotkeys.
+"""
+
+import math
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from generalist import core
-from generalist.core import CommandError, Event, Notice, Session, TableShown
+from generalist.core import CommandError, Connection, Event, Notice, TableShown
 from generalist.core._internal import one_line
 from generalist.render._internal import edit_line
-from generalist.tui._board import Board
 from generalist.tui._composer.composer import Composer
-from generalist.tui._dialogs.reasoning_log import ReasoningLog
+from generalist.tui._composer.draft import Draft
+from generalist.tui._main_screen import MainScreen
+from generalist.tui._reasoning_log import ReasoningLog
+from generalist.tui._terminal import TerminalApp
 
 if TYPE_CHECKING:
-    from generalist.tui._app import Dashboard
+    from generalist.tui._dialogs.frame import Dialog
     from generalist.tui._dialogs.queue import QueueDialog
 
 _FAST_ROWS = 20
@@ -22,70 +29,110 @@ _DRAFT_IN_THE_WAY = "Send or clear your draft first."
 
 
 class Actions:
-    """Each dialog is imported when it is first opened, to keep it off the start-up path."""
+    """What the keys and the session's requests do to the dashboard, apart from editing the draft.
 
-    def __init__(self, app: "Dashboard", board: Board, session: Session) -> None:
-        self.composer: Composer = board.composer
-        self._transcript = board.transcript
-        self.in_editor = False
+    It opens the dialogs, that of the session's open question among them. Each is imported when it
+    is first opened, to keep it off the start-up path.
+    """
+
+    def __init__(
+        self, app: TerminalApp[Any], main_screen: MainScreen, connection: Connection
+    ) -> None:
+        self.composer: Composer = main_screen.composer
+        self.last_key_at = -math.inf
+        """When the user last typed on the main screen, for the type-ahead guard."""
         self._app = app
-        self._board = board
-        self._session = session
+        self._main_screen = main_screen
+        self._transcript = main_screen.transcript
+        self._connection = connection
+        self._state = connection.state
+        self._in_editor = False
         self._reasoning = ReasoningLog()
         self._queue_dialog: QueueDialog | None = None
+        self._question_dialogs: dict[int, Dialog[str]] = {}
+        """By the id of the question, until the session has closed it."""
         self._frozen = ExitStack()
 
     def feed(self, event: Event) -> None:
-        self._reasoning.feed(event)
+        self._reasoning.feed(event, in_call=bool(self._state.running_calls))
         if self._queue_dialog:
             self._queue_dialog.feed(event)
+
+    def echo(self) -> None:
+        """Show what a key has changed, without waiting for Textual's next frame."""
+        changed = self._main_screen.echo()
+        if changed and self._app.terminal:
+            self._app.terminal.write(changed)
+
+    def show_question(self) -> None:
+        """Open the question's dialog, unless the user could not see it. Call it when they can."""
+        question = self._state.question
+        if question is None or question.id in self._question_dialogs:
+            return
+        if self._main_screen.selecting or self._in_editor:
+            return
+        from generalist.tui._dialogs.questions import question_dialog
+
+        dialog = question_dialog(question, lambda: self.last_key_at)
+
+        def answered(answer: str | None) -> None:
+            self._connection.send(core.Answer(question.id, answer))
+            self.put(dialog.typed)
+
+        self._question_dialogs[question.id] = dialog
+        self._app.push_screen(dialog, answered)
+
+    def close_question(self, question_id: int) -> None:
+        dialog = self._question_dialogs.pop(question_id, None)
+        if dialog:
+            dialog.withdraw()
 
     def escape(self) -> None:
         if self.composer.menu.items:
             self.composer.close_menu()
-        elif self._session.status.busy:
-            self._session.interrupt()
+        elif self._state.busy:
+            self._connection.send(core.Interrupt())
         else:
             self.composer.clear()
 
     def interrupt_or_exit(self) -> None:
-        if self._session.status.busy:
-            self._session.interrupt()
+        if self._state.busy:
+            self._connection.send(core.Interrupt())
         else:
             self._app.exit()
 
     def next_policy(self) -> None:
-        self._session.submit("/policy next")
+        self._connection.send(core.Submit("/policy next"))
 
     def delete_or_exit(self) -> None:
         if self.composer.draft.text:
             self.composer.delete(lambda draft: draft.right())
-        elif not self._session.status.busy:
+        elif not self._state.busy:
             self._app.exit()
 
-    def give_back(self, text: str | None) -> None:
-        """Put text in the composer, or one Up away if a draft is in the way."""
-        if text and (self.composer.draft.text or self.in_editor):
+    def give_back(self, text: str) -> None:
+        """Put text in the composer, or in the history if a draft is in the way."""
+        if self.composer.draft.text or self._in_editor:
             self.composer.history.add(text)
-            self._session.remember_input(text)
+            self._connection.send(core.RememberInput(text))
             kept = f"Not sent: {one_line(text, 60)}. Ctrl+R brings it back."
             self._transcript.feed(Notice(kept, "warning"))
-        elif text:
+        else:
             self.composer.replace(text)
-            self._board.draw()
+            self._main_screen.draw()
 
     def restore_failed(self) -> None:
-        if not self._session.failed_prompt:
-            self._board.say("No prompt has failed.")
+        if not self._state.status.failed_prompt:
+            self._main_screen.say("No prompt has failed.")
         elif self.composer.draft.text:
-            self._board.say(_DRAFT_IN_THE_WAY)
+            self._main_screen.say(_DRAFT_IN_THE_WAY)
         else:
-            self.composer.replace(self._session.failed_prompt)
+            self.composer.replace(self._state.status.failed_prompt)
 
     def restore_queued_or_scroll(self) -> None:
-        queue = self._session.queue
-        if queue.items and not self.composer.draft.text:
-            self.give_back(queue.restore(max(item.id for item in queue.items)))
+        queue = self._state.queue
+        if queue and not self.composer.draft.text:
+            self._connection.send(core.RestoreQueued(max(item.id for item in queue)))
         else:
             self.scroll(-_FAST_ROWS)
 
@@ -94,22 +141,22 @@ class Actions:
             self._transcript.scroll_pages(pages)
         else:
             self._transcript.scroll_rows(rows)
-        self._board.say(_LATEST if self._transcript.following else "")
+        self._main_screen.say(_LATEST if self._transcript.following else "")
 
     def jump_to_top(self) -> None:
         self._transcript.jump_to_top()
-        self._board.say(_TOP)
+        self._main_screen.say(_TOP)
 
     def jump_to_latest(self) -> None:
         self._transcript.jump_to_latest()
-        self._board.say(_LATEST)
+        self._main_screen.say(_LATEST)
 
     def toggle_bookmark(self) -> None:
-        self._board.say(self._transcript.toggle_bookmark())
+        self._main_screen.say(self._transcript.toggle_bookmark())
 
     def toggle_folded(self) -> None:
         folded = self._transcript.toggle_folded()
-        self._board.say(f"Tool calls are {'folded' if folded else 'unfolded'}.")
+        self._main_screen.say(f"Tool calls are {'folded' if folded else 'unfolded'}.")
 
     def copy(self, request: core.CopyRequested) -> None:
         self._app.copy_to_clipboard(request.text)
@@ -117,12 +164,12 @@ class Actions:
         self._transcript.feed(Notice(sent))
 
     def begin_selecting(self) -> None:
-        if self._board.selecting or not self._board.is_active:
+        if self._main_screen.selecting or not self._main_screen.is_active:
             return
-        self._board.selecting = True
+        self._main_screen.selecting = True
         self._transcript.paused = True
         self.composer.close_menu()
-        self._app.echo()
+        self.echo()
         self._frozen.enter_context(self._app.batch_update())
         if terminal := self._app.terminal:
             terminal.capture_mouse(False)
@@ -130,36 +177,36 @@ class Actions:
 
     def end_selecting(self) -> None:
         self._frozen.close()
-        self._board.selecting = False
+        self._main_screen.selecting = False
         self._transcript.paused = False
-        self._board.refresh(layout=True)
-        self._app.questions.show()
+        self._main_screen.refresh(layout=True)
+        self.show_question()
 
     def redraw(self) -> None:
-        self._board.refresh()
+        self._main_screen.refresh()
 
     def suspend(self) -> None:
         if self._app.terminal:
             self._app.terminal.suspend_job()
 
     def open_editor(self) -> None:
-        if not self.in_editor:
-            self.in_editor = True
+        if not self._in_editor:
+            self._in_editor = True
             self._app.run_worker(self._edit())
 
-    def open_help(self, keys: TableShown) -> None:
+    async def open_help(self) -> None:
         from generalist.tui._dialogs.help import HelpDialog
 
-        self._app.push_screen(HelpDialog(keys, self._session.commands))
+        commands = await self._connection.ask(core.ListCommands())
+        self._app.push_screen(HelpDialog(KEYS, commands))
 
     def open_queue(self) -> None:
         from generalist.tui._dialogs.queue import QueueDialog
 
-        def closed(text: str | None) -> None:
+        def closed(_: None) -> None:
             self._queue_dialog = None
-            self.give_back(text)
 
-        self._queue_dialog = QueueDialog(self._session, lambda: not self.composer.draft.text)
+        self._queue_dialog = QueueDialog(self._connection, lambda: not self.composer.draft.text)
         self._app.push_screen(self._queue_dialog, closed)
 
     def open_reasoning(self) -> None:
@@ -168,30 +215,34 @@ class Actions:
         self._app.push_screen(ReasoningDialog(self._reasoning))
 
     def open_find(self) -> None:
-        from generalist.tui._dialogs.find import FindDialog
+        from generalist.tui._dialogs.search import FindDialog
 
         self._app.push_screen(FindDialog(self._transcript))
 
     async def open_history(self) -> None:
-        from generalist.tui._dialogs.history import HistoryDialog
+        from generalist.tui._dialogs.search import HistoryDialog
 
-        self._app.push_screen(HistoryDialog(await self._session.input_history()), self.put)
+        inputs = await self._connection.ask(core.ListInputs())
+        self._app.push_screen(HistoryDialog(inputs), self.put)
 
     def open_files(self) -> None:
-        from generalist.tui._dialogs.files import FilesDialog
+        from generalist.tui._dialogs.search import FilesDialog
 
-        def mention(text: str | None) -> None:
-            before = self.composer.draft.text[: self.composer.draft.caret]
-            self.put(text and f"{' ' * bool(before[-1:].strip())}{text.rstrip()} ")
+        self._app.push_screen(FilesDialog(self._connection), self._put_mention)
 
-        self._app.push_screen(FilesDialog(self._session), mention)
+    def _put_mention(self, mention: str | None) -> None:
+        if mention:
+            draft = self.composer.draft
+            follows_a_word = bool(draft.text[: draft.caret][-1:].strip())
+            space = " " if follows_a_word else ""
+            self.put(f"{space}{mention.rstrip()} ")
 
     def put(self, text: str | None) -> None:
         """Add what a dialog has given to the draft."""
         if text:
             self.composer.paste(text)
             self.composer.close_menu()
-            self._board.draw()
+            self._main_screen.draw()
 
     async def _edit(self) -> None:
         terminal = self._app.terminal
@@ -200,6 +251,150 @@ class Actions:
                 self.composer.replace(await edit_line(self.composer.draft.whole))
         except CommandError as error:
             self._transcript.feed(Notice(str(error), "error"))
-        self.in_editor = False
-        self._board.draw()
-        self._app.questions.show()
+        self._in_editor = False
+        self._main_screen.draw()
+        self.show_question()
+
+
+KeyAction = Callable[[Actions], Awaitable[None] | None]
+
+
+class KeyGroup(NamedTuple):
+    """One row of the help, and the keys that it stands for.
+
+    `actions` is keyed by Textual's names for keys. Names with one effect share a string.
+    """
+
+    label: str
+    meaning: str
+    actions: dict[str, KeyAction]
+
+
+_KEY_GROUPS = (
+    KeyGroup("Enter", "Send. During a turn, steer it", {"enter": lambda do: do.composer.enter()}),
+    KeyGroup(
+        "Tab",
+        "Complete a /command or @path, or else send as a follow-up",
+        {"tab": lambda do: do.composer.tab()},
+    ),
+    KeyGroup(
+        "Alt+Enter",
+        "Send as a follow-up, which waits for the turn to end",
+        {"alt+enter": lambda do: do.composer.send(follow_up=True)},
+    ),
+    KeyGroup(
+        "Shift+Enter, Ctrl+J",
+        "Start a new line",
+        {"shift+enter ctrl+enter ctrl+j": lambda do: do.composer.insert("\n")},
+    ),
+    KeyGroup(
+        "Shift+Tab",
+        "Go to the next policy: standard, scoped, lockdown",
+        {"shift+tab": Actions.next_policy},
+    ),
+    KeyGroup("Esc", "Close the menu, or interrupt, or clear the draft", {"escape": Actions.escape}),
+    KeyGroup("Ctrl+C", "Interrupt. When idle, exit", {"ctrl+c": Actions.interrupt_or_exit}),
+    KeyGroup(
+        "Ctrl+D", "Delete forwards. When idle and empty, exit", {"ctrl+d": Actions.delete_or_exit}
+    ),
+    KeyGroup(
+        "Up, Down",
+        "Move in the menu or the draft, or step through earlier prompts",
+        {"up": lambda do: do.composer.step(-1), "down": lambda do: do.composer.step(1)},
+    ),
+    KeyGroup(
+        "Left, Right",
+        "Move by a character, or with Ctrl or Alt by a word",
+        {
+            "left ctrl+b": lambda do: do.composer.move(Draft.left),
+            "right": lambda do: do.composer.move(Draft.right),
+            "ctrl+left alt+left alt+b": lambda do: do.composer.move(Draft.word_left),
+            "ctrl+right alt+right alt+f": lambda do: do.composer.move(Draft.word_right),
+        },
+    ),
+    KeyGroup(
+        "Ctrl+A, Ctrl+E",
+        "Go to the start or end of the line, as Home and End do",
+        {
+            "home ctrl+a": lambda do: do.composer.move(Draft.line_start),
+            "end ctrl+e": lambda do: do.composer.move(Draft.line_end),
+        },
+    ),
+    KeyGroup(
+        "Backspace, Delete",
+        "Delete a character or a collapsed paste",
+        {
+            "backspace shift+backspace ctrl+h": lambda do: do.composer.delete(Draft.left),
+            "delete": lambda do: do.composer.delete(Draft.right),
+        },
+    ),
+    KeyGroup(
+        "Ctrl+W, Alt+D",
+        "Cut the word before or after the caret",
+        {
+            "ctrl+w alt+backspace ctrl+backspace": lambda do: do.composer.kill(Draft.word_left),
+            "alt+d ctrl+delete": lambda do: do.composer.kill(Draft.word_right),
+        },
+    ),
+    KeyGroup(
+        "Ctrl+U, Ctrl+K",
+        "Cut to the start or end of the line",
+        {
+            "ctrl+u": lambda do: do.composer.kill(Draft.line_start),
+            "ctrl+k": lambda do: do.composer.kill(Draft.line_end),
+        },
+    ),
+    KeyGroup("Ctrl+Y", "Put back what was cut", {"ctrl+y": lambda do: do.composer.yank()}),
+    KeyGroup(
+        "Ctrl+X",
+        "Expand collapsed pastes, to edit them",
+        {"ctrl+x": lambda do: do.composer.draft.expand()},
+    ),
+    KeyGroup("Ctrl+G", "Edit the draft in $VISUAL or $EDITOR", {"ctrl+g": Actions.open_editor}),
+    KeyGroup("Ctrl+R", "Search earlier prompts and commands", {"ctrl+r": Actions.open_history}),
+    KeyGroup("Ctrl+P", "Search the project's files, to attach one", {"ctrl+p": Actions.open_files}),
+    KeyGroup("Ctrl+F", "Search the conversation", {"ctrl+f": Actions.open_find}),
+    KeyGroup("Ctrl+O", "Unfold or fold tool calls", {"ctrl+o": Actions.toggle_folded}),
+    KeyGroup(
+        "PgUp, PgDn",
+        "Scroll by a page",
+        {"pageup": lambda do: do.scroll(pages=-1), "pagedown": lambda do: do.scroll(pages=1)},
+    ),
+    KeyGroup(
+        "Ctrl+Up, Ctrl+Down",
+        "Scroll by 3 rows, as the wheel does",
+        {"ctrl+up": lambda do: do.scroll(-3), "ctrl+down": lambda do: do.scroll(3)},
+    ),
+    KeyGroup(
+        "Alt+Up, Alt+Down",
+        "Scroll by 20 rows. With no draft, Alt+Up takes back the latest queued item",
+        {"alt+up": Actions.restore_queued_or_scroll, "alt+down": lambda do: do.scroll(20)},
+    ),
+    KeyGroup(
+        "Shift+Home, Shift+End",
+        "Jump to the top, or to the latest text and follow it",
+        {"shift+home": Actions.jump_to_top, "shift+end": Actions.jump_to_latest},
+    ),
+    KeyGroup("Alt+G", "Set a bookmark, or go back to it", {"alt+g": Actions.toggle_bookmark}),
+    KeyGroup("F1", "Show the keys and commands", {"f1": Actions.open_help}),
+    KeyGroup("F2", "Manage the queue", {"f2": Actions.open_queue}),
+    KeyGroup(
+        "F3", "Pause the screen, to select text with the mouse", {"f3": Actions.begin_selecting}
+    ),
+    KeyGroup("F4", "Inspect the model's reasoning", {"f4": Actions.open_reasoning}),
+    KeyGroup(
+        "F5, Alt+R", "Bring back the prompt that failed", {"f5 alt+r": Actions.restore_failed}
+    ),
+    KeyGroup("Ctrl+L", "Draw the screen again", {"ctrl+l": Actions.redraw}),
+    KeyGroup("Ctrl+Z", "Suspend", {"ctrl+z": Actions.suspend}),
+)
+
+KEYS: TableShown = TableShown(
+    "Keys", ("Key", "What it does"), tuple((group.label, group.meaning) for group in _KEY_GROUPS)
+)
+KEY_ACTIONS = {
+    key: action
+    for group in _KEY_GROUPS
+    for keys, action in group.actions.items()
+    for key in keys.split()
+}

@@ -1,4 +1,4 @@
-"""A session, a keyboard and a screen, joined."""
+"""The dashboard's Textual app, which routes keys and a session's events to its parts."""
 
 import asyncio
 import contextvars
@@ -12,54 +12,50 @@ from typing import get_args
 from textual import events, work
 
 from generalist import core
-from generalist.core import Event, Session
+from generalist.core import Event
 from generalist.core._internal import Question
 from generalist.render import DARK, MarkdownBlock
-from generalist.render._internal import mark_pasted
-from generalist.tui._actions import Actions
-from generalist.tui._board import Board
-from generalist.tui._keys import ACTS, KEYS
-from generalist.tui._questions import Questions
+from generalist.render._internal import EventFeed, mark_pasted
+from generalist.tui._actions import KEY_ACTIONS, KEYS, Actions
+from generalist.tui._main_screen import MainScreen
 from generalist.tui._settings import ThinkingDisplay, TuiSettings
-from generalist.tui._terminal.app import TerminalApp
-from generalist.tui._terminal.driver import TerminalDriver
+from generalist.tui._terminal import TerminalApp, TerminalDriver
 from generalist.tui._themes import register_themes
 
-_DIALOG_PATIENCE = 0.1
+_DIALOG_TIMEOUT = 0.1
 
 
 class Dashboard(TerminalApp[None], inherit_bindings=False):
-    """Keys for the main screen are handled here, one at a time, and echoed without waiting."""
+    """The full-screen front end. It draws a session's state and events, and sends it intents.
+
+    `MainScreen` does the drawing, and `Actions` holds what the keys do. Keys for the main screen
+    are handled here, one at a time, and echoed without waiting for Textual's next frame.
+    """
 
     ALLOW_SELECT = False
     TITLE = "generalist"
 
-    def __init__(self, session: Session, settings: TuiSettings, prompt: str = "") -> None:
+    def __init__(self, feed: EventFeed, settings: TuiSettings, prompt: str = "") -> None:
         # Without `ansi_color`, Textual answers NO_COLOR by painting in greys.
         super().__init__(driver_class=TerminalDriver, ansi_color="NO_COLOR" in os.environ or None)
-        self.board = Board(session)
-        self.actions = Actions(self, self.board, session)
-        self.questions = Questions(self, session)
-        self._session = session
+        self._feed = feed
+        self._connection = feed.connection
+        self.main_screen = MainScreen(feed.connection)
+        self.actions = Actions(self, self.main_screen, feed.connection)
         self._settings = settings
         self._prompt = prompt
         self._task_factory = asyncio.get_running_loop().get_task_factory()
         self._worth_a_bell = False
         register_themes(self, settings)
 
-    @property
-    def terminal(self) -> TerminalDriver | None:
-        """There is none under Textual's pilot."""
-        return self._driver if isinstance(self._driver, TerminalDriver) else None
-
     async def run_on_terminal(self) -> None:
         try:
             await super().run_on_terminal()
         finally:
-            self._session.remember_input(self.board.composer.draft.whole)
+            self._connection.send(core.RememberInput(self.main_screen.composer.draft.whole))
 
-    def get_default_screen(self) -> Board:
-        return self.board
+    def get_default_screen(self) -> MainScreen:
+        return self.main_screen
 
     def on_load(self) -> None:
         # Textual makes tasks start eagerly where Python can, and the loop is not its own.
@@ -67,11 +63,10 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
 
     def on_mount(self) -> None:
         context = contextvars.copy_context()  # Textual finds the app in it
-        self.board.transcript.set_thinking(self._settings.thinking_display)
-        self._session.subscribe(lambda event: context.copy().run(self._on_session_event, event))
-        self._session.start()
-        self._session.submit(self._prompt)
-        self.board.composer.history.add(self._prompt)
+        self.main_screen.transcript.set_thinking(self._settings.thinking_display)
+        self._feed.begin(lambda event: context.copy().run(self._on_session_event, event))
+        self._connection.send(core.Submit(self._prompt))
+        self.main_screen.composer.history.add(self._prompt)
         self._load_history()
 
     def on_ready(self) -> None:
@@ -81,18 +76,16 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
     async def on_event(self, event: events.Event) -> None:
         if not isinstance(event, events.Key | events.Paste | events.MouseEvent):
             await super().on_event(event)
-        elif isinstance(event, events.Key) and event.key == "ctrl+z" and not self.board.selecting:
+            return
+        key = event.key if isinstance(event, events.Key) else ""
+        if key == "ctrl+z" and not self.main_screen.selecting:
             self.actions.suspend()
-        elif self.screen is not self.board:
+        elif self.screen is not self.main_screen:
             await self._pass_to_dialog(event)
-        elif not self._exit:
+        elif not self.is_exiting:
             await self._take(event)
-            self.echo()
-
-    def echo(self) -> None:
-        shown = self.board.echo()
-        if shown and self.terminal and not self._batch_count:
-            self.terminal.write(shown)
+            if not self.main_screen.selecting:
+                self.actions.echo()
 
     async def _pass_to_dialog(self, event: events.Event) -> None:
         """Wait for it to act, so that keys after the one that closes it reach the composer."""
@@ -101,34 +94,36 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
         await super().on_event(event)
         if isinstance(event, events.Key) and dialog.call_later(handled.set):
             with suppress(TimeoutError):
-                await asyncio.wait_for(handled.wait(), _DIALOG_PATIENCE)
+                await asyncio.wait_for(handled.wait(), _DIALOG_TIMEOUT)
 
     async def _take(self, event: events.Key | events.Paste | events.MouseEvent) -> None:
-        if self.board.selecting:
+        if self.main_screen.selecting:
             if isinstance(event, events.Key) and event.key in ("f3", "escape"):
                 self.actions.end_selecting()
         elif isinstance(event, events.MouseScrollUp | events.MouseScrollDown):
             self.actions.scroll(-3 if isinstance(event, events.MouseScrollUp) else 3)
         elif isinstance(event, events.MouseMove) and event.button:
-            self.board.say("To select text, press F3, or hold Shift as you drag.")
+            self.main_screen.say("To select text, press F3, or hold Shift as you drag.")
         elif isinstance(event, events.Paste):
-            self.questions.last_key_at = time.monotonic()
-            self.board.composer.paste(mark_pasted(event.text))
+            self.actions.last_key_at = time.monotonic()
+            self.main_screen.composer.paste(mark_pasted(event.text))
         elif isinstance(event, events.Key):
             await self._press(event)
 
     async def _press(self, key: events.Key) -> None:
-        if act := ACTS.get(key.key):
-            if pending := act(self.actions):
+        action = KEY_ACTIONS.get(key.key)
+        if action:
+            pending = action(self.actions)
+            if pending:
                 await pending
         elif key.character and key.character >= " ":
-            self.board.composer.insert(key.character)
+            self.main_screen.composer.insert(key.character)
         # Sending a prompt is the end of typing, so a question need not wait for more.
-        self.questions.last_key_at = -math.inf if key.key == "enter" else time.monotonic()
+        self.actions.last_key_at = -math.inf if key.key == "enter" else time.monotonic()
 
     @work
     async def _load_history(self) -> None:
-        self.board.composer.history.load(await self._session.input_history())
+        self.main_screen.composer.history.load(await self._connection.ask(core.ListInputs()))
 
     @work
     async def _warm_up(self) -> None:
@@ -137,23 +132,23 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
         gc.freeze()
 
     def _on_session_event(self, event: Event) -> None:
-        if self._exit or not self.is_running:
+        if self.is_exiting or not self.is_running:
             return
         try:
-            self.board.feed(event)
+            self.main_screen.feed(event)
             self.actions.feed(event)
             if not isinstance(event, core.TextDelta):
                 self._act_on(event)
                 self._ring_for(event)
         except Exception as error:
-            self._handle_exception(error)
+            self.fail(error)
 
     def _act_on(self, event: Event) -> None:
         match event:
             case core.PermissionAsked() | core.ChoiceAsked() | core.TextAsked():
-                self.questions.ask(event)
-            case core.QuestionClosed():
-                self.questions.close()
+                self.actions.show_question()
+            case core.QuestionClosed(question_id):
+                self.actions.close_question(question_id)
             case core.DraftRestored(text):
                 self.actions.give_back(text)
             case core.CopyRequested():
@@ -161,7 +156,7 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
             case core.ViewRequested("selection"):
                 self.call_later(self.actions.begin_selecting)
             case core.ViewRequested("keys"):
-                self.board.transcript.feed(KEYS)
+                self.main_screen.transcript.feed(KEYS)
             case core.ViewRequested("files"):
                 self.actions.open_files()
             case core.ViewRequested("thinking", mode):
@@ -172,14 +167,14 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
     def _show_thinking(self, name: str) -> None:
         for mode in get_args(ThinkingDisplay):
             if mode == name:
-                self.board.transcript.set_thinking(mode)
-                self.board.say(f"Reasoning display: {mode}.")
+                self.main_screen.transcript.set_thinking(mode)
+                self.main_screen.say(f"Reasoning display: {mode}.")
 
     def _ring_for(self, event: Event) -> None:
         if isinstance(event, core.TurnEnded):
             self._worth_a_bell = event.outcome not in ("interrupted", "denied")
-        finished = event == core.BusyChanged(False) and self._worth_a_bell
-        from_the_model = isinstance(event, Question) and self.board.progress.calls
+        finished = isinstance(event, core.BusyChanged) and not event.busy and self._worth_a_bell
+        from_the_model = isinstance(event, Question) and self._connection.state.running_calls
         if finished or from_the_model or isinstance(event, core.PermissionAsked):
             self._worth_a_bell = False
             if self._settings.bell:

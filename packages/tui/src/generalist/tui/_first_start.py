@@ -10,14 +10,13 @@ from textual import events
 
 from generalist.core import ChoiceAsked, TextAsked
 from generalist.render import Line
-from generalist.tui._dialogs.choice import option_row
-from generalist.tui._dialogs.chooser import Chooser
-from generalist.tui._dialogs.field import Field
+from generalist.render._internal import BOLD, POINTER
+from generalist.tui._dialogs.controls import ChoiceList, TextField
 from generalist.tui._dialogs.frame import Dialog, Hints
-from generalist.tui._dialogs.rows import BOLD, paragraph, rule
+from generalist.tui._dialogs.questions import option_row
+from generalist.tui._dialogs.rows import paragraph, rule
 from generalist.tui._settings import TuiSettings
-from generalist.tui._terminal.app import TerminalApp
-from generalist.tui._terminal.driver import TerminalDriver
+from generalist.tui._terminal import TerminalApp, TerminalDriver
 from generalist.tui._themes import register_themes
 
 
@@ -33,12 +32,14 @@ async def ask_at_start(
     `note` explains the question, or what went wrong last time. A `secret` is masked as it is typed.
     """
     app = FirstStart(question, note, secret, settings or TuiSettings())
-    with _leaving_no_trace(app):
+    with _restoring_on_signal(app):
         await app.run_on_terminal()
     return app.return_value
 
 
 class FirstStart(TerminalApp[str | None], inherit_bindings=False):
+    """An app that shows one question and exits with its answer."""
+
     def __init__(
         self, question: ChoiceAsked | TextAsked, note: str, secret: bool, settings: TuiSettings
     ) -> None:
@@ -57,19 +58,19 @@ class _Welcome(Dialog[str]):
         super().__init__("Welcome to generalist")
         self._question = question.title
         self._note = note
-        self._options = Chooser(option_row)
-        self._field: Field | None = None
+        self._options = ChoiceList(option_row)
+        self._field: TextField | None = None
         if isinstance(question, ChoiceAsked):
             self._options.show(question.options)
         else:
             placeholder = "Paste it here. It stays hidden" if secret else ""
-            self._field = Field(placeholder, question.initial, masked=secret)
+            self._field = TextField(placeholder, question.initial, masked=secret)
 
     def draw(self, width: int, height: int) -> list[Line]:
         theme = self.palette
         title = paragraph(self._question, width, BOLD)
         if self._field:
-            mark = Segment("\u203a ", theme.accent + BOLD)
+            mark = Segment(POINTER, theme.accent + BOLD)
             answer = [[mark, *self._field.line(max(width - 2, 1), theme)]]
         else:
             room = max(height // 2, 1)
@@ -105,7 +106,7 @@ class _Welcome(Dialog[str]):
 
 
 @contextmanager
-def _leaving_no_trace(app: FirstStart) -> Iterator[None]:
+def _restoring_on_signal(app: FirstStart) -> Iterator[None]:
     """Hold back a fatal signal until the terminal is restored, and undo Textual's task factory."""
     loop = asyncio.get_running_loop()
     received = []

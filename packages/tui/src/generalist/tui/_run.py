@@ -1,4 +1,4 @@
-"""The ways in. Each imports Textual only when it is called."""
+"""The two public entry points. Each imports Textual only when it is called."""
 
 import os
 
@@ -9,16 +9,22 @@ from generalist.tui._settings import TuiSettings
 async def run_tui(
     session: Session, *, settings: TuiSettings | None = None, prompt: str = ""
 ) -> None:
-    """Start `session`, submit `prompt` if there is one, and show it until the user leaves.
+    """Attach to `session`, submit `prompt` if there is one, and show it until the user leaves.
 
-    Raises `ConfigError` unless stdin and stdout are a terminal. That is restored however this ends:
-    by leaving, by cancellation or by an error, which is raised again. You close the session.
+    The session is started if it has not been, and may be in the middle of a turn. Raises
+    `ConfigError` unless stdin and stdout are a terminal. That is restored however this ends: by
+    leaving, by cancellation or by an error, which is raised again. You close the session.
     """
     if not (os.isatty(0) and os.isatty(1)):
         raise ConfigError("The dashboard needs a terminal. Use line mode with pipes and files.")
+    from generalist.render._internal import EventFeed
     from generalist.tui._app import Dashboard
 
-    await Dashboard(session, settings or TuiSettings(), prompt).run_on_terminal()
+    feed = EventFeed(session)
+    try:
+        await Dashboard(feed, settings or TuiSettings(), prompt).run_on_terminal()
+    finally:
+        feed.connection.detach()
 
 
 async def ask_at_start(

@@ -8,8 +8,7 @@ from html import unescape
 from rich.segment import Segment
 from rich.style import Style
 
-from generalist.render._lines import BOLD, ITALIC, Line
-from generalist.render._theme import Theme
+from generalist.render._lines import BOLD, ITALIC, Line, Theme
 from generalist.render._wrap import clean_line
 
 _TOKEN = re.compile(
@@ -30,6 +29,8 @@ _STRIKE = Style(strike=True)
 
 @dataclass(slots=True)
 class _Part:
+    """A stretch of the line, with the styles that begin and end after it."""
+
     text: str
     style: Style | None = None
     opens: list[Style] = field(default_factory=list)
@@ -37,11 +38,11 @@ class _Part:
 
 
 def inline(text: str, theme: Theme) -> Line:
-    return Inline(text, theme).line()
+    return InlineParser(text, theme).line()
 
 
-class Inline:
-    """Reads `text`. Whatever is not well-formed Markdown stays as it was written."""
+class InlineParser:
+    """Reads the inline Markdown of one line. What is not well formed stays as it was written."""
 
     def __init__(self, text: str, theme: Theme) -> None:
         self._text = text
@@ -126,22 +127,28 @@ class Inline:
                 can_close = False
         part = _Part(token[0])
         openers = self._openers[mark]
-        while can_close and openers and len(part.text) > (mark == "~"):
+        shortest = _shortest_run(mark)
+        while can_close and openers and len(part.text) >= shortest:
             self._pair(openers, part)
-        if can_open and len(part.text) > (mark == "~"):
+        if can_open and len(part.text) >= shortest:
             openers.append(len(self._parts))
         self._parts.append(part)
 
     def _pair(self, openers: list[int], closer: _Part) -> None:
         opener = self._parts[openers[-1]]
-        struck = opener.text[0] == "~"
+        mark = opener.text[0]
         size = min(2, len(opener.text), len(closer.text))
-        style = _STRIKE if struck else BOLD if size == 2 else ITALIC
+        if mark == "~":
+            style = _STRIKE
+        elif size == 2:
+            style = BOLD
+        else:
+            style = ITALIC
         opener.text = opener.text[size:]
         closer.text = closer.text[size:]
         opener.opens.append(style)
         closer.closes.append(style)
-        if len(opener.text) <= struck:
+        if len(opener.text) < _shortest_run(mark):
             openers.pop()
 
     def _link(self, token: re.Match[str]) -> None:
@@ -157,6 +164,11 @@ class Inline:
         self._parts.append(_Part("", closes=[_UNDERLINE]))
         if not self._text.endswith(f"[{target}", 0, token.start()):
             self._parts.append(_Part(f" ({target})", self._theme.muted))
+
+
+def _shortest_run(mark: str) -> int:
+    """How many of these marks it takes to begin or end a style."""
+    return 2 if mark == "~" else 1
 
 
 def _leans_on(inner: str, outer: str) -> bool:

@@ -2,17 +2,73 @@
 
 import re
 from copy import copy
+from typing import NamedTuple
 
 from rich.segment import Segment
 from rich.style import Style
 
 from generalist.render._highlight import Highlighter
-from generalist.render._lines import BOLD, Line, styled
-from generalist.render._markdown.containers import RULE, Container, enter, stay_in
+from generalist.render._lines import BOLD, Line, Theme, styled
 from generalist.render._markdown.inline import inline
-from generalist.render._markdown.table import Table
-from generalist.render._theme import Theme
+from generalist.render._markdown.table import PipeTable
 from generalist.render._wrap import beside, measure, room_beside, trimmed, wrap
+
+RULE = re.compile(r" *([-*_])(?: *\1){2,} *")
+_QUOTE = re.compile(" {0,3}> ?")
+_ITEM = re.compile(r"( *)([-*+]|\d{1,9}[.)])(?: {1,3}(?! )| |$)(?:\[([ xX])\] )?")
+_DEEPEST = 12
+
+
+class Container(NamedTuple):
+    """A quote or a list item that a line stands inside."""
+
+    first: str
+    """Its margin on the first line."""
+    rest: str
+    least_indent: int = 0
+    """How far a line must be indented to stay in a list item. It is 0 for a quote."""
+    indent: int = 0
+
+
+def stay_in(containers: tuple[Container, ...], text: str, *, fenced: bool) -> tuple[int, str]:
+    """How many of the containers the line continues, and the line without their marks."""
+    for depth, container in enumerate(containers):
+        if container.least_indent:
+            spaces = len(text) - len(text.lstrip(" "))
+            # Models often leave the code in a list item unindented.
+            if spaces < min(container.least_indent, len(text)) and not fenced:
+                return depth, text
+            text = text[min(spaces, container.indent) :]
+        elif quote := _QUOTE.match(text):
+            text = text[quote.end() :]
+        else:
+            return depth, text
+    return len(containers), text
+
+
+def enter(containers: tuple[Container, ...], text: str) -> tuple[tuple[Container, ...], str]:
+    """Add the containers that the line opens, and take their marks off it."""
+    while len(containers) < _DEEPEST:
+        if match := _QUOTE.match(text):
+            containers += (Container("│ ", "│ "),)
+        elif (match := _ITEM.match(text)) and not RULE.fullmatch(text):
+            containers += (_item(match, nested=any(c.least_indent for c in containers)),)
+        else:
+            break
+        text = text[match.end() :]
+    return containers, text
+
+
+def _item(match: re.Match[str], *, nested: bool) -> Container:
+    spaces, mark, task = match.groups()
+    box = ""
+    if task is not None:
+        box = "☐ " if task == " " else "☑ "
+    bullet = "◦ " if nested else "• "
+    first = f"{mark} {box}" if mark[0].isdigit() else box or bullet
+    indent = match.end() - (4 if box else 0)
+    return Container(first, " " * len(first), len(spaces) + 2, indent)
+
 
 _FENCE = re.compile(r"( *)(`{3,}+(?!.*`)|~{3,}+) *(.*)")
 _HEADING = re.compile(r" {0,3}(#{1,6}) +(?=\S)")
@@ -20,8 +76,12 @@ _UNDERLINES = {1: "━", 2: "─"}
 _WIDEST_RULE = 80
 
 
-class Layout:
-    """Takes clean source, a line or a piece of one at a time, and adds final lines to `out`."""
+class MarkdownLayout:
+    """Lays out Markdown a source line at a time, and remembers what is open between two lines.
+
+    It takes sanitised source, a line or a piece of one at a time, and adds lines that will never
+    change to `out`. `MarkdownStream` drives it, and uses a `fork` to preview what is unfinished.
+    """
 
     def __init__(self, width: int, theme: Theme) -> None:
         self.width = width
@@ -36,16 +96,18 @@ class Layout:
         self._fence_indent = 0
         self._highlighter = Highlighter("")
         self._header: str | None = None  # a line with a pipe, until the next says what it is
-        self._table: Table | None = None
+        self._table: PipeTable | None = None
         self._row: Line | None = None  # the last row of a line that has not ended
         self._verbatim = False
         self._style: Style | None = None
 
-    def fork(self) -> "Layout":
+    def fork(self) -> "MarkdownLayout":
         """A copy that goes on from here, with no lines yet."""
-        fork = Layout(self.width, self.theme)
+        fork = MarkdownLayout(self.width, self.theme)
         vars(fork).update(vars(self))
-        fork.out, fork._highlighter, fork._table = [], copy(self._highlighter), copy(self._table)
+        fork.out = []
+        fork._highlighter = copy(self._highlighter)
+        fork._table = copy(self._table)
         return fork
 
     @property
@@ -65,7 +127,8 @@ class Layout:
         depth, text = stay_in(self._containers, text, fenced=self.in_fence)
         if depth < len(self._containers):
             self.close()
-            self._containers, self._marked = self._containers[:depth], min(self._marked, depth)
+            self._containers = self._containers[:depth]
+            self._marked = min(self._marked, depth)
             self._in_paragraph = False
         if self._fence:
             self._code(text, ends)
@@ -90,7 +153,8 @@ class Layout:
 
     def _start(self, text: str, ends: bool) -> None:
         containers, text = enter(self._containers, text)
-        if opened := len(containers) > len(self._containers):
+        opened = len(containers) > len(self._containers)
+        if opened:
             self._leave_gap()
             self._containers = containers
         continues = self._in_paragraph and not opened
@@ -155,16 +219,16 @@ class Layout:
         if self._table:
             self._add_row(self._table, text)
         elif self._header is not None:
-            self._table = Table.begun_by(self._header, text)
+            self._table = PipeTable.begun_by(self._header, text)
             if self._table:
                 self._header = None
                 self._set_apart()
         return self._table is not None
 
-    def _add_row(self, table: Table, text: str) -> None:
+    def _add_row(self, table: PipeTable, text: str) -> None:
         self._emit(table.add(text, self._room(), self.theme))
 
-    def _close_table(self, table: Table) -> None:
+    def _close_table(self, table: PipeTable) -> None:
         self._emit(table.close(self._room(), self.theme))
 
     def _coloured(self, code: str) -> Line:
@@ -218,20 +282,23 @@ class Layout:
         return room_beside(self._margin(0), self.width)
 
 
-class Skimmer(Layout):
-    """Follows the structure of the text, and lays nothing out. Its forks do."""
+class StructureScanner(MarkdownLayout):
+    """Follows the structure of the text without laying anything out, which is much cheaper.
+
+    `MarkdownParts` uses it to find where a text can be cut. Its forks do lay text out.
+    """
 
     @property
     def holding(self) -> bool:
         """Whether it has taken text whose look depends on what comes next."""
         return not self._table.fixed if self._table else self._header is not None
 
-    def _add_row(self, table: Table, text: str) -> None:
+    def _add_row(self, table: PipeTable, text: str) -> None:
         if not table.fixed:
             table.hold(text)
         self._emit([])
 
-    def _close_table(self, table: Table) -> None:
+    def _close_table(self, table: PipeTable) -> None:
         self._emit([])
 
     def _coloured(self, code: str) -> Line:

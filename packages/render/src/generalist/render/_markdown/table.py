@@ -4,9 +4,8 @@ import re
 from dataclasses import dataclass
 
 from generalist.render._grid import Alignment, Grid, Row
-from generalist.render._lines import Line
+from generalist.render._lines import Line, Theme
 from generalist.render._markdown.inline import inline
-from generalist.render._theme import Theme
 
 _PIPE = re.compile(r"(?<!\\)\|")
 _DELIMITER = re.compile(":?-+:?")
@@ -17,7 +16,9 @@ _SLACK = 4
 
 
 @dataclass(slots=True)
-class Table:
+class PipeTable:
+    """A Markdown table whose rows are arriving. The first rows wait, to decide the columns."""
+
     header: list[str]
     alignments: list[Alignment]
     fixed: bool = False
@@ -27,7 +28,7 @@ class Table:
     _grid: Grid | None = None
 
     @classmethod
-    def begun_by(cls, header: str, delimiter: str) -> "Table | None":
+    def begun_by(cls, header: str, delimiter: str) -> "PipeTable | None":
         names = _split(header)
         marks = [mark.strip() for mark in _split(delimiter)]
         if len(names) != len(marks) or not all(map(_DELIMITER.fullmatch, marks)):

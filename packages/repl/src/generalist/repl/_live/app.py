@@ -1,4 +1,4 @@
-"""A session, a keyboard and a screen, joined."""
+"""Line mode on a terminal that can be redrawn: the prompt, its frames and its keys."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -8,50 +8,63 @@ from typing import Any
 
 from prompt_toolkit.application import Application, in_terminal
 from prompt_toolkit.enums import EditingMode
+from prompt_toolkit.filters import Condition, is_searching, vi_mode
+from prompt_toolkit.key_binding import KeyBindings, KeyBindingsBase, merge_key_bindings
+from prompt_toolkit.key_binding import KeyPressEvent as Press
+from prompt_toolkit.key_binding.bindings.search import abort_search
 from prompt_toolkit.key_binding.vi_state import InputMode
+from prompt_toolkit.keys import Keys
 from rich.segment import Segment
 
 from generalist import core
-from generalist.core import CommandError, Event, Notice, Session
+from generalist.core import ChoiceAsked, CommandError, Event, Notice, TableShown, TextAsked
 from generalist.core._internal import one_line
 from generalist.render import Line, TodoBlock, fit
-from generalist.render._internal import edit_line
-from generalist.repl import _look
+from generalist.render._internal import BURST_SECONDS, EventFeed, edit_line
+from generalist.repl import _terminal as _terminal
 from generalist.repl._live import rows
-from generalist.repl._live.activity import TICK, Activity
-from generalist.repl._live.asking import Asking
-from generalist.repl._live.bindings import KEYS, bindings
-from generalist.repl._live.composer import Composer
-from generalist.repl._live.keys import QUIET, Keyboard
-from generalist.repl._live.region import STYLE, Region
-from generalist.repl._live.screen import Screen
-from generalist.repl._scrollback import Scrollback
+from generalist.repl._live.devices import (
+    ALT_ENTER,
+    ALT_UP,
+    ESC,
+    TerminalInput,
+    TerminalOutput,
+)
+from generalist.repl._live.editor import DraftEditor
+from generalist.repl._live.questions import QuestionPrompt
+from generalist.repl._live.region import STYLE, LiveRegion
+from generalist.repl._live.rows import TICK, ActivityRows
 from generalist.repl._settings import ReplSettings
-from generalist.repl._signals import on_sigint
-from generalist.repl._transcript import Transcript
+from generalist.repl._terminal import on_sigint
+from generalist.repl._transcript import Scrollback, ScrollbackTranscript
 
 _FRAME = 1 / 30
 _MENU_ROWS = 8
 _DELTAS = (core.TextDelta, core.ReasoningDelta, core.ToolOutput)
 
 
-class LineMode:
-    """Events are gathered, and drawn once a frame. Keys are drawn at once."""
+class LivePrompt:
+    """Joins a session's connection to a prompt-toolkit application.
 
-    def __init__(self, session: Session, settings: ReplSettings) -> None:
-        self._session = session
+    What is final goes to the terminal's scrollback. Below it, a small region is redrawn from the
+    session's state. Events are gathered and drawn once a frame, and keys are drawn at once.
+    """
+
+    def __init__(self, feed: EventFeed, settings: ReplSettings) -> None:
+        self._feed = feed
+        self._connection = feed.connection
+        self._state = feed.connection.state
         self._vi = settings.vi_keys
-        self._theme = _look.theme()
-        self._transcript = Transcript(Scrollback(margin=True))
-        self._activity = Activity(self._theme, "Ctrl+C" if self._vi else "Esc")
-        self._screen = Screen()
-        self._keyboard = Keyboard(vi=self._vi)
-        self.composer = Composer(session, self._draw)
-        self.asking = Asking(session, self.composer, self._transcript.remark, self._draw_soon)
-        self._region = Region(self.composer.buffer, self._theme)
-        self._status: core.Status | None = None
-        self._queue = core.QueueChanged(())
-        self._todo: tuple[core.TodoItem, ...] = ()
+        self._theme = _terminal.theme()
+        self._transcript = ScrollbackTranscript(self._state, Scrollback(margin=True))
+        self._activity = ActivityRows(self._state, self._theme, "Ctrl+C" if self._vi else "Esc")
+        self._output = TerminalOutput()
+        self._input = TerminalInput(vi=self._vi)
+        self.editor = DraftEditor(self._connection, self._draw)
+        self.questions = QuestionPrompt(
+            self._connection, self.editor, self._transcript.notify, self._draw_soon
+        )
+        self._region = LiveRegion(self.editor.buffer, self._theme)
         self._printed_question = ""
         self._frame: asyncio.TimerHandle | None = None
         self._delay = _FRAME
@@ -67,22 +80,25 @@ class LineMode:
             max_render_postpone_time=None,
             terminal_size_polling_interval=None,
             before_render=lambda _: self._before_frame(),
-            after_render=lambda _: self._screen.end_frame(),
-            input=self._keyboard,
-            output=self._screen,
+            after_render=lambda _: self._output.end_frame(),
+            input=self._input,
+            output=self._output,
         )
-        self._app.ttimeoutlen = QUIET
-        self._app.key_processor.before_key_press += lambda _: self.composer.note_place()
-        self._app.key_processor.after_key_press += lambda _: self.composer.follow_edit()
+        self._app.ttimeoutlen = BURST_SECONDS
+        keys = self._app.key_processor
+        keys.before_key_press += lambda _: self.questions.before_key()
+        keys.before_key_press += lambda _: self.editor.before_key()
+        keys.after_key_press += lambda _: self.editor.after_key()
 
     async def run(self, prompt: str) -> None:
-        with self._keyboard.raw_mode(), on_sigint(self._on_sigint):
-            typed = self._keyboard.typed_ahead()
-            self.composer.recall(await self._session.input_history())
-            self._session.subscribe(self._on_event)
-            self._session.start()
-            self._session.submit(prompt)
-            self._screen.erase_down()  # the echo of what was typed ahead
+        with self._input.raw_mode(), on_sigint(self._on_sigint):
+            typed = self._input.typed_ahead()
+            if typed:  # A question that is already open must not take these keys.
+                self.questions.note_typing()
+            self.editor.recall(await self._connection.ask(core.ListInputs()))
+            self._feed.begin(self._on_event)
+            self._connection.send(core.Submit(prompt))
+            self._output.erase_down()  # the echo of what was typed ahead
             running = asyncio.create_task(
                 self._app.run_async(
                     lambda: self._app.key_processor.feed_multiple(typed),
@@ -97,33 +113,34 @@ class LineMode:
                 await self._close(running)
 
     def send(self, *, follow_up: bool) -> None:
-        self.composer.send(follow_up=follow_up)
+        self.editor.send(follow_up=follow_up)
+        self.questions.note_draft_sent()
         self._app.vi_state.input_mode = InputMode.INSERT
 
     def complete_or_follow_up(self) -> None:
         async def work() -> None:
-            if not await self.composer.complete():
+            if not await self.editor.complete():
                 self.send(follow_up=True)
 
         self._start(work())
 
     def next_policy(self) -> None:
-        if not self.asking.question:
-            self._session.submit("/policy next")
+        if not self.questions.question:
+            self._connection.send(core.Submit("/policy next"))
 
     def restore_latest(self) -> None:
-        if items := self._session.queue.items:
-            self.composer.replace(self._session.queue.restore(max(i.id for i in items)) or "")
+        if self._state.queue:
+            self._connection.send(core.RestoreQueued(max(item.id for item in self._state.queue)))
 
     def restore_failed(self) -> None:
-        self.composer.replace(self._session.failed_prompt)
+        self.editor.replace(self._state.status.failed_prompt)
 
-    def back_out(self, *, may_exit: bool) -> None:
-        if self._session.status.busy:
-            self._session.interrupt()
-        elif self.composer.buffer.text:
-            self.composer.add_to_history()
-            self.composer.clear()
+    def interrupt_or_clear(self, *, may_exit: bool) -> None:
+        if self._state.busy:
+            self._connection.send(core.Interrupt())
+        elif self.editor.buffer.text:
+            self.editor.add_to_history()
+            self.editor.clear()
         elif may_exit:
             self.leave()
 
@@ -131,12 +148,12 @@ class LineMode:
         async def work() -> None:
             async with in_terminal():
                 try:
-                    with self._screen.lend():
-                        self.composer.replace(await edit_line(self.composer.line))
+                    with self._output.lend():
+                        self.editor.replace(await edit_line(self.editor.line))
                 except CommandError as error:
-                    self._transcript.remark(Notice(str(error), "error"))
-            if isinstance(self.asking.question, core.PermissionAsked):
-                self.asking.open(self.asking.question)  # it may not have been seen yet
+                    self._transcript.notify(Notice(str(error), "error"))
+            if isinstance(self.questions.question, core.PermissionAsked):
+                self.questions.open(self.questions.question)  # it may not have been seen yet
 
         self._start(work())
 
@@ -145,22 +162,22 @@ class LineMode:
 
     async def _close(self, running: asyncio.Task[None]) -> None:
         self.leave()
-        self.asking.cancel_timer()
-        if self.asking.is_secret:
-            self.asking.close()
-        self.composer.close_menu()
+        self.questions.cancel_timer()
+        if self.questions.is_secret:
+            self.questions.close()
+        self.editor.close_menu()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        self._session.remember_input(self.composer.line)
+        self._connection.send(core.RememberInput(self.editor.line))
         self._transcript.close()
         running.cancel()
         try:
             with suppress(asyncio.CancelledError, EOFError):
                 await running
         finally:
-            self._screen.write_raw(f"{self._transcript.take()}\n")
-            self._screen.end_frame()
+            self._output.write_raw(f"{self._transcript.take()}\n")
+            self._output.end_frame()
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
@@ -169,8 +186,8 @@ class LineMode:
         task.add_done_callback(lambda _: self._draw())
 
     def _on_sigint(self) -> None:
-        if not self._screen.lent:  # or else it was meant for the editor
-            self.back_out(may_exit=True)
+        if not self._output.lent:  # or else it was meant for the editor
+            self.interrupt_or_clear(may_exit=True)
             self._app.invalidate()
 
     def _on_event(self, event: Event) -> None:
@@ -179,42 +196,33 @@ class LineMode:
         self._transcript.feed(event)
         self._activity.feed(event)
         if not isinstance(event, _DELTAS):
-            self._status = None
-            self._note(event)
             self._act_on(event)
         self._draw_soon()
-
-    def _note(self, event: Event) -> None:
-        match event:
-            case core.QueueChanged():
-                self._queue = event
-            case core.TodoChanged(tasks):
-                self._todo = tasks
-            case core.ToolFinished():
-                self._printed_question = ""
 
     def _act_on(self, event: Event) -> None:
         match event:
             case core.ChoiceAsked() | core.TextAsked():
-                self.asking.open(replace(event, title=self._brief(event.title)))
+                self.questions.open(replace(event, title=self._title_for(event.title)))
             case core.PermissionAsked():
-                self.asking.open(event)
+                self.questions.open(event)
             case core.QuestionClosed():
-                self.asking.close()
+                self.questions.close()
+            case core.ToolFinished():
+                self._printed_question = ""
             case core.DraftRestored(text):
                 self._give_back(text)
             case core.CopyRequested(text, what):
-                self._screen.copy(text)
+                self._output.copy(text)
                 sent = f"Asked the terminal to copy {what}. If it does not, select it by mouse."
-                self._transcript.remark(Notice(sent))
+                self._transcript.notify(Notice(sent))
             case core.ViewRequested("keys"):
                 self._transcript.feed(KEYS)
             case core.ExitRequested():
                 self.leave()
 
-    def _brief(self, question: str) -> str:
+    def _title_for(self, question: str) -> str:
         """Print a long question, since the rows that are redrawn cannot scroll. Returns a title."""
-        if "\n" not in question and len(question) <= 2 * _look.size().columns:
+        if "\n" not in question and len(question) <= 2 * _terminal.size().columns:
             return question
         if question != self._printed_question:  # it comes again after "Something else"
             self._transcript.feed(core.TextShown("Question", question))
@@ -222,12 +230,12 @@ class LineMode:
         return "Your answer"
 
     def _give_back(self, text: str) -> None:
-        if self.composer.buffer.text or self._screen.lent:
-            self.composer.keep(text)
+        if self.editor.buffer.text or self._output.lent:
+            self.editor.keep(text)
             kept = f"Not sent: {one_line(text, 60)}. Up brings it back."
-            self._transcript.remark(Notice(kept, "warning"))
+            self._transcript.notify(Notice(kept, "warning"))
         else:
-            self.composer.replace(text)
+            self.editor.replace(text)
 
     def _draw_soon(self, delay: float = _FRAME) -> None:
         if self._frame and self._delay <= delay:
@@ -244,27 +252,28 @@ class LineMode:
         if self._frame:
             self._frame.cancel()
         self._frame = None
-        self._screen.begin_frame()
-        width, height = _look.size()
-        if spilled := self._region.resize(width):
+        self._output.begin_frame()
+        width, height = _terminal.size()
+        wrapped_rows = self._region.resize(width)
+        if wrapped_rows:
             self._app.renderer.erase()
-            self._screen.cursor_up(spilled)
-            self._screen.erase_down()
+            self._output.cursor_up(wrapped_rows)
+            self._output.erase_down()
         if final := self._transcript.take():
             self._app.renderer.erase()
-            self._screen.write_raw(final)
+            self._output.write_raw(final)
         self._region.below = self._below(width, height)
         self._region.above = self._above(width, self._region.room())
-        if self._activity.busy and not self.asking.question:
+        if self._state.busy and not self.questions.question:
             self._draw_soon(TICK)
 
     def _above(self, width: int, room: int) -> list[Line]:
-        queue = rows.queue_rows(self._queue, width, self._theme)
-        if self.asking.question:
-            lines = [[], *self.asking.lines(width, room - 1, self._theme)]
+        queue = rows.queue_rows(self._state, width, self._theme)
+        if self.questions.question:
+            lines = [[], *self.questions.lines(width, room - 1, self._theme)]
             lines += queue[: max(room - len(lines), 0)]
         else:
-            todo = TodoBlock(self._todo, 1).lines(width, self._theme)
+            todo = TodoBlock(self._state.todo, 1).lines(width, self._theme)
             lines = [
                 *self._transcript.open_lines(),
                 [],
@@ -275,15 +284,149 @@ class LineMode:
         return lines[max(len(lines) - room, 0) :]
 
     def _below(self, width: int, height: int) -> list[Line]:
-        composer = self.composer
+        editor = self.editor
         theme = self._theme
-        if composer.menu:
-            items = [(item.text, item.description) for item in composer.menu]
-            return rows.list_rows(
-                items, composer.chosen, width, min(_MENU_ROWS, height // 2), theme
-            )
-        if hint := self.asking.hint:
+        if editor.menu:
+            items = [(item.text, item.description) for item in editor.menu]
+            return rows.list_rows(items, editor.chosen, width, min(_MENU_ROWS, height // 2), theme)
+        if hint := self.questions.hint:
             return [fit([Segment(f"  {hint}", theme.muted)], width)]
-        self._status = self._status or self._session.status
-        normal = self._vi and self._app.vi_state.input_mode == InputMode.NAVIGATION
-        return [rows.status_row(self._status, "NORMAL" * normal, width, theme)]
+        is_normal = self._vi and self._app.vi_state.input_mode == InputMode.NAVIGATION
+        return [rows.status_row(self._state.status, "NORMAL" if is_normal else "", width, theme)]
+
+
+KEYS = TableShown(
+    "Keys",
+    ("Key", "What it does"),
+    (
+        ("Enter", "Send. During a turn, steer it"),
+        ("Alt+Enter", "Send as a follow-up, which waits for the turn to end"),
+        ("Tab", "Complete a /command or @path, or else send as a follow-up"),
+        ("Shift+Tab", "Go to the next policy: standard, scoped, lockdown"),
+        ("Ctrl+J, Shift+Enter", "Start a new line"),
+        ("Alt+Up", "Take the latest queued item back into an empty prompt"),
+        ("F5", "Take a prompt that failed back into an empty prompt"),
+        ("Esc", "Interrupt. When idle, clear the draft"),
+        ("Ctrl+C", "Interrupt. When idle, clear the draft, or else exit"),
+        ("Ctrl+D", "Exit, from an empty prompt"),
+        ("Up, Down, Ctrl+R", "Browse and search what you sent before"),
+        ("Ctrl+G, Ctrl+X Ctrl+E", "Edit the draft in $VISUAL or $EDITOR"),
+        ("Ctrl+L", "Clear the screen"),
+        ("Ctrl+Z", "Suspend"),
+    ),
+)
+
+_STEPS: dict[str, int] = {
+    Keys.Up: -1,
+    Keys.Down: 1,
+    Keys.BackTab: -1,
+    Keys.Tab: 1,
+    Keys.PageUp: -8,
+    Keys.PageDown: 8,
+}
+
+
+def bindings(live: LivePrompt) -> KeyBindingsBase:
+    """Where two of these bind one key, the later wins."""
+    questions = live.questions
+    groups = [
+        _prompt(live),
+        _menu(live.editor),
+        _permission(questions),
+        _question(questions),
+        _secret(questions),
+    ]
+    return merge_key_bindings(groups)
+
+
+def _prompt(live: LivePrompt) -> KeyBindings:
+    keys = KeyBindings()
+    editor = live.editor
+    editing = ~is_searching
+    empty = Condition(lambda: not editor.buffer.text)
+    keys.add("enter", filter=editing)(lambda _: live.send(follow_up=False))
+    keys.add(ALT_ENTER, filter=editing)(lambda _: live.send(follow_up=True))
+    keys.add("tab", filter=editing)(lambda _: live.complete_or_follow_up())
+    keys.add("s-tab", filter=editing)(lambda _: live.next_policy())
+    keys.add("c-j", filter=editing)(lambda _: editor.buffer.insert_text("\n"))
+    keys.add(Keys.BracketedPaste, filter=editing)(lambda press: editor.paste(press.data))
+    keys.add(ALT_UP, filter=editing & empty)(lambda _: live.restore_latest())
+    keys.add("f5", filter=editing & empty)(lambda _: live.restore_failed())
+    keys.add(ESC, filter=editing)(lambda _: live.interrupt_or_clear(may_exit=False))
+    keys.add(ESC, filter=is_searching)(abort_search)
+    keys.add("c-c", filter=editing)(lambda _: live.interrupt_or_clear(may_exit=True))
+    keys.add("c-d", filter=editing & empty)(lambda _: live.leave())
+    keys.add("c-g", filter=editing)(lambda _: live.open_editor())
+    keys.add("c-x", "c-e", filter=editing)(lambda _: live.open_editor())
+    keys.add("c-z")(lambda press: press.app.suspend_to_background())
+    return keys
+
+
+def _menu(editor: DraftEditor) -> KeyBindings:
+    keys = KeyBindings()
+    shown = Condition(lambda: bool(editor.menu))
+    chosen = Condition(lambda: editor.chosen is not None)
+    keys.add("down", filter=shown)(lambda _: editor.move(1))
+    keys.add("up", filter=shown)(lambda _: editor.move(-1))
+    keys.add("s-tab", filter=shown)(lambda _: editor.move(-1))
+    keys.add("enter", filter=chosen)(lambda _: editor.accept(editor.menu[editor.chosen or 0]))
+    keys.add(ESC, filter=shown)(lambda _: editor.close_menu())
+    return keys
+
+
+def _permission(questions: QuestionPrompt) -> KeyBindings:
+    keys = KeyBindings()
+    asked = Condition(lambda: bool(questions.decisions)) & ~is_searching
+    pressed = Condition(lambda: bool(questions.letter))
+    for code in range(ord(" "), ord("~") + 1):
+        keys.add(chr(code), filter=asked, eager=True)(lambda press: questions.press(press.data))
+
+    @keys.add(Keys.Any, filter=pressed, eager=True)
+    def _take_back(press: Press) -> None:
+        questions.retract()
+        press.key_processor.feed_multiple(press.key_sequence, first=True)
+
+    keys.add("enter", filter=pressed, eager=True)(lambda _: questions.confirm())
+    return keys
+
+
+def _question(questions: QuestionPrompt) -> KeyBindings:
+    keys = KeyBindings()
+    ready = Condition(lambda: questions.ready is not None) & ~is_searching
+    choosing = ready & Condition(lambda: isinstance(questions.ready, ChoiceAsked))
+    writing = ready & Condition(lambda: isinstance(questions.ready, TextAsked))
+    for key in _STEPS:
+        keys.add(key, filter=choosing)(
+            lambda press: questions.move(_STEPS[press.key_sequence[0].key])
+        )
+    for digit in "0123456789":
+        keys.add(digit, filter=choosing, eager=True)(lambda press: questions.number(press.data))
+    keys.add("enter", filter=choosing | writing)(lambda _: questions.confirm())
+    keys.add(ALT_ENTER, filter=writing)(lambda _: questions.confirm())
+    keys.add("tab", filter=writing)(lambda _: None)
+    keys.add(ESC, filter=ready, eager=True)(lambda _: questions.decline())
+    keys.add("escape", filter=ready & ~writing & vi_mode, eager=True)(lambda _: questions.decline())
+    keys.add("c-c", filter=choosing | writing)(lambda _: questions.decline())
+    return keys
+
+
+def _secret(questions: QuestionPrompt) -> KeyBindings:
+    keys = KeyBindings()
+
+    @keys.add(Keys.Any, filter=Condition(lambda: questions.is_secret), eager=True)
+    def _take(press: Press) -> None:
+        match press.key_sequence[0].key:
+            case Keys.Enter | Keys.ControlJ:
+                questions.confirm()
+            case Keys.ControlC | Keys.ControlD:
+                questions.decline()
+            case Keys.Backspace:
+                questions.set_secret(questions.secret[:-1])
+            case Keys.ControlU | Keys.ControlW:
+                questions.set_secret("")
+            case Keys.BracketedPaste:
+                questions.set_secret(questions.secret + press.data.strip())
+            case key if len(key) == 1 and key.isprintable():
+                questions.set_secret(questions.secret + key)
+
+    return keys

@@ -24,22 +24,23 @@ from prompt_toolkit.widgets import SearchToolbar
 from rich.segment import Segment
 
 from generalist.render import Line, Theme
-from generalist.render._internal import unmarked
-from generalist.repl import _look
-from generalist.repl._live.rows import BOLD, POINTER
-from generalist.repl._live.screen import fragments, style_name
+from generalist.render._internal import BOLD, POINTER, unmarked
+from generalist.repl import _terminal as _terminal
+from generalist.repl._live.devices import fragments, style_name
 
 STYLE = Style.from_dict({"incsearch.current": "reverse", "selected": "reverse"})
 
 
-class _PastesAsTheyWere(Processor):
+class _ShowPastedCharacters(Processor):
+    """Draws the real character in place of each stand-in that marks a paste."""
+
     def apply_transformation(self, transformation_input: TransformationInput) -> Transformation:
         pieces = transformation_input.fragments
         return Transformation([(piece[0], unmarked(piece[1])) for piece in pieces])
 
 
-class Region:
-    """The prompt, between the lines `above` and `below` it."""
+class LiveRegion:
+    """The layout of the rows that are redrawn: the prompt, with lines `above` and `below`."""
 
     def __init__(self, buffer: Buffer, theme: Theme) -> None:
         self.above: list[Line] = []
@@ -53,7 +54,7 @@ class Region:
         control = BufferControl(
             buffer,
             input_processors=[
-                _PastesAsTheyWere(),
+                _ShowPastedCharacters(),
                 HighlightIncrementalSearchProcessor(),
                 HighlightSelectionProcessor(),
                 TabsProcessor(char1=" ", char2=" "),
@@ -64,7 +65,7 @@ class Region:
         )
         self._prompt = Window(
             control,
-            height=lambda: Dimension(min=1, max=max(_look.size().lines // 3, 1)),
+            height=lambda: Dimension(min=1, max=max(_terminal.size().lines // 3, 1)),
             dont_extend_height=True,
             wrap_lines=True,
             get_line_prefix=self._prefix,
@@ -82,15 +83,16 @@ class Region:
         """Take a width. Returns how many rows the terminal has added by wrapping what was drawn."""
         narrower = width < self._width
         self._width = width
-        if not (narrower and _look.rewraps()):
+        if not (narrower and _terminal.rewraps()):
             return 0
         return sum(max(Segment.get_line_length(line) - 1, 0) // width for line in self.above)
 
     def room(self) -> int:
         """How many rows are left for `above`. A row that scrolled away could not be redrawn."""
-        width, height = _look.size()
+        width, height = _terminal.size()
         prompt = self._prompt.preferred_height(width, height).preferred
-        return max(height - prompt - len(self.below) - self.layout.is_searching, 0)
+        search = 1 if self.layout.is_searching else 0
+        return max(height - prompt - search - len(self.below), 0)
 
     def _prefix(self, line: int, wraps: int) -> StyleAndTextTuples:
         return [("", "  ")] if line or wraps else [(self._pointer, POINTER)]

@@ -11,23 +11,29 @@ from generalist.core import (
     Event,
     Notice,
     Progress,
+    SessionState,
     TextShown,
     TodoChanged,
-    TodoItem,
 )
 from generalist.core._internal import ProgressLines
-from generalist.repl._scrollback import Scrollback
-from generalist.repl._transcript import Transcript
+from generalist.repl._transcript import Scrollback, ScrollbackTranscript
 
 _FRAME = 1 / 30
 
 
 class Printer:
-    def __init__(self, on_broken: Callable[[], object]) -> None:
-        self.transcript = Transcript(Scrollback(margin=False))
+    """Prints a session's events to a pipe or a plain terminal, at most one write a frame.
+
+    It also prints what the live prompt would show in other ways, such as the to-do list and text to
+    copy. `on_broken` is called if stdout can no longer be written to.
+    """
+
+    def __init__(self, state: SessionState, on_broken: Callable[[], object]) -> None:
+        self.transcript = ScrollbackTranscript(state, Scrollback(margin=False))
+        self._state = state
         self._on_broken = on_broken
         self._progress_lines = ProgressLines()
-        self._todo: tuple[TodoItem, ...] = ()
+        self._todo_changed = False
         self._frame: asyncio.TimerHandle | None = None
 
     def feed(self, event: Event) -> None:
@@ -39,14 +45,16 @@ class Printer:
                 self.feed(TextShown("Not sent", text))
             case Progress() if line := self._progress_lines.take(event):
                 self.feed(Notice(line))
-            case TodoChanged(items):
-                self._todo = items
+            case TodoChanged():
+                self._todo_changed = True
             case _:
                 self.transcript.feed(event)
-        if self._todo and not self.transcript.in_call:  # once, however often a script changes it
-            self.transcript.show_todo(self._todo)
-            self._todo = ()
-        self._frame = self._frame or asyncio.get_running_loop().call_later(_FRAME, self.flush)
+        # The list is printed once after a script, however often the script changes it.
+        if self._todo_changed and not self._state.running_calls:
+            self._todo_changed = False
+            self.transcript.show_todo(self._state.todo)
+        if self._frame is None:
+            self._frame = asyncio.get_running_loop().call_later(_FRAME, self.flush)
 
     def flush(self) -> None:
         if self._frame:

@@ -9,18 +9,20 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 
 from generalist.core import CommandError
-from generalist.core._internal import decode
+from generalist.core._internal import detect_encoding
+from generalist.host.files import NotText, user_text
+from generalist.render._internal import BURST_SECONDS
 
 _LONGEST_LINE = 16_000_000
 _CHUNK = 65_536
-_PASTE_GAP = 0.025
+
 _LOCAL_MODES = 3
 
 
 async def piped_lines() -> AsyncIterator[str]:
     """Raises `CommandError` for input that is not lines of text."""
     line = bytearray()
-    async for chunk in _without_utf16(_chunks()):
+    async for chunk in _splittable_chunks():
         *ends, rest = chunk.split(b"\n")
         for end in ends:
             yield _text(bytes(line + end))
@@ -35,9 +37,14 @@ async def piped_lines() -> AsyncIterator[str]:
 async def typed_text() -> str | None:
     """A line, or all the lines of a paste. `None` is the end of input."""
     data = bytearray(await _read())
-    while data and await _has_more() and (more := await _read()):
+    if not data:
+        return None
+    while await _has_more():
+        more = await _read()
+        if not more:
+            break
         data += more
-    return data.decode(errors="replace").removesuffix("\n") if data else None
+    return data.decode(errors="replace").removesuffix("\n")
 
 
 @contextmanager
@@ -55,31 +62,36 @@ def without_echo() -> Iterator[None]:
 
 
 async def _has_more() -> bool:
-    await asyncio.sleep(0 if select.select([0], [], [], 0)[0] else _PASTE_GAP)
+    """Whether more input follows so soon that it belongs to the same paste."""
+    await asyncio.sleep(0 if _is_readable() else BURST_SECONDS)
+    return _is_readable()
+
+
+def _is_readable() -> bool:
     return bool(select.select([0], [], [], 0)[0])
 
 
 def _text(line: bytes) -> str:
-    text = decode(line.removesuffix(b"\r"))
-    if text is None:
-        raise CommandError("The input is binary. Give one prompt or command on each line.")
-    return text
+    try:
+        return user_text(line.removesuffix(b"\r"), keep_line_ends=True)
+    except NotText:
+        problem = "The input is binary. Give one prompt or command on each line."
+        raise CommandError(problem) from None
 
 
-async def _without_utf16(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """PowerShell writes UTF-16, which cannot be split into lines before it is decoded."""
-    first = await anext(chunks, b"")
-    wide = first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    decoder = codecs.getincrementaldecoder("utf-16")("replace")
-    chunk = first
+async def _splittable_chunks() -> AsyncIterator[bytes]:
+    """The input, in bytes that can be split at each line feed.
+
+    UTF-16, which PowerShell writes, cannot be split before it is decoded, so it becomes UTF-8.
+    """
+    chunk = await _read()
+    encoding = detect_encoding(chunk)
+    decoder = None
+    if encoding and "\n".encode(encoding.codec) != b"\n":
+        decoder = codecs.getincrementaldecoder(encoding.codec)("replace")
     while chunk:
-        yield decoder.decode(chunk).encode() if wide else chunk
-        chunk = await anext(chunks, b"")
-
-
-async def _chunks() -> AsyncIterator[bytes]:
-    while chunk := await _read():
-        yield chunk
+        yield decoder.decode(chunk).encode() if decoder else chunk
+        chunk = await _read()
 
 
 async def _read() -> bytes:

@@ -1,41 +1,93 @@
-"""The prompt: a draft, with its history and completions."""
+"""The prompt at the bottom of the screen, and its menu of completions."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from os.path import commonprefix
 
+from rich.cells import cell_len
 from rich.segment import Segment
 from textual import work
 from textual.geometry import Offset
 
-from generalist.core import Completion, Session
-from generalist.core._internal import kind_of
-from generalist.render._internal import unmarked
-from generalist.tui._composer.draft import Draft
-from generalist.tui._composer.history import History
-from generalist.tui._composer.menu import Menu
-from generalist.tui._composer.rows import Rows
-from generalist.tui._panels.panel import BOLD, Panel
+from generalist.core import Complete, Completion, Connection, RememberInput, Submit
+from generalist.core._internal import kind_of, one_line
+from generalist.render._internal import BOLD, POINTER, unmarked
+from generalist.tui._composer.draft import Draft, DraftRows, PromptHistory
+from generalist.tui._panels.panel import Panel, spread
 
-Place = Callable[[Draft], int]
+_MOST_ROWS = 8
 
-_POINTER = "\u203a "
+
+class CompletionMenu(Panel):
+    """The commands and paths that could complete what is being typed. At first none is chosen."""
+
+    items: Sequence[Completion] = ()
+    _index: int | None = None
+
+    @property
+    def chosen(self) -> Completion | None:
+        return None if self._index is None else self.items[self._index]
+
+    def offer(self, items: Sequence[Completion]) -> None:
+        self.items = items
+        self._index = None
+        self.draw()
+
+    def move(self, step: int) -> None:
+        if self._index is None:
+            self._index = 0 if step > 0 else len(self.items) - 1
+        else:
+            self._index = (self._index + step) % len(self.items)
+        self.draw()
+
+    def draw(self) -> None:
+        theme = self.palette
+        width = self.full_width
+        height = max(min(_MOST_ROWS, self.app.size.height // 2), 1)
+        first = max(min((self._index or 0) - height // 2, len(self.items) - height), 0)
+        names = [one_line(item.text, width) for item in self.items[first : first + height]]
+        column = min(max(map(cell_len, names), default=0), width // 2)
+        lines = []
+        for index, name in enumerate(names, first):
+            chosen = index == self._index
+            gap = " " * max(column - cell_len(name), 0)
+            about = one_line(self.items[index].description, width)
+            left = [
+                Segment(f"▸ {name}", theme.accent + BOLD) if chosen else Segment(f"  {name}"),
+                Segment(f"{gap}  {about}", None if chosen else theme.muted),
+            ]
+            more = len(self.items) - index - 1 if index == first + height - 1 else 0
+            right = [Segment(f"{more} more", theme.muted)] if more else []
+            lines.append(spread(left, right, width))
+        self.show(lines)
+
+
+CaretTarget = Callable[[Draft], int]
+"""Gives the offset that the caret moves or cuts to, as `Draft.word_left` does."""
+
+
 _INVITATION = "Ask anything. / lists commands, @ attaches a file, ! runs a command"
 _INDENT = "    "
 _GROUP = "completion"
 
 
 class Composer(Panel):
-    """The app gives it every key, so it needs no focus. Call `draw` after a change."""
+    """Edits and draws the draft, completes it, and sends it to the session.
+
+    The app gives it every key, so it needs no focus. Call `draw` after a change.
+    """
 
     def __init__(
-        self, session: Session, on_menu_filled: Callable[[], None], show_latest: Callable[[], None]
+        self,
+        connection: Connection,
+        on_menu_filled: Callable[[], None],
+        show_latest: Callable[[], None],
     ) -> None:
         super().__init__()
         self.draft = Draft()
-        self.history = History()
-        self.menu = Menu()
-        self._session = session
+        self.history = PromptHistory()
+        self.menu = CompletionMenu()
+        self._connection = connection
         self._on_menu_filled = on_menu_filled
         self._show_latest = show_latest
         self._killed = ""
@@ -55,17 +107,17 @@ class Composer(Panel):
         self._recalled = False
         self.close_menu()
 
-    def move(self, place: Place) -> None:
-        self.draft.caret = place(self.draft)
+    def move(self, target: CaretTarget) -> None:
+        self.draft.caret = target(self.draft)
         self._recalled = False
         self.close_menu()
 
-    def delete(self, place: Place) -> None:
-        self.draft.cut(place(self.draft))
+    def delete(self, target: CaretTarget) -> None:
+        self.draft.cut(target(self.draft))
         self._edited()
 
-    def kill(self, place: Place) -> None:
-        self._killed = self.draft.cut(place(self.draft)) or self._killed
+    def kill(self, target: CaretTarget) -> None:
+        self._killed = self.draft.cut(target(self.draft)) or self._killed
         self._edited()
 
     def yank(self) -> None:
@@ -81,9 +133,9 @@ class Composer(Panel):
         """Go up or down the menu, the draft or the history, whichever applies first."""
         if self.menu.items:
             return self.menu.move(rows)
-        laid = self._rows()
-        if not self._recalled and 0 <= laid.caret_row + rows < len(laid.spans):
-            self.draft.caret = laid.place_in(laid.caret_row + rows)
+        layout = self._rows()
+        if not self._recalled and 0 <= layout.caret_row + rows < len(layout.spans):
+            self.draft.caret = layout.offset_in(layout.caret_row + rows)
         elif self._recalled or "\n" not in self.draft.text:
             self.close_menu()
             self.draft = self.history.step(self.draft, -rows)
@@ -102,11 +154,11 @@ class Composer(Panel):
     def send(self, *, follow_up: bool) -> None:
         text = self.draft.whole.rstrip().lstrip("\n")
         self.clear()
-        self._session.remember_input(text)
+        self._connection.send(RememberInput(text))
         # What is queued shows beside the conversation, so it need not disturb the reader.
-        if text and (kind_of(text) == "command" or not self._session.status.busy):
+        if text and (kind_of(text) == "command" or not self._connection.state.busy):
             self._show_latest()
-        self._session.submit(text, follow_up=follow_up)
+        self._connection.send(Submit(text, follow_up))
 
     async def tab(self) -> None:
         """Complete as far as is certain. If nothing completes, send the draft as a follow-up."""
@@ -132,24 +184,24 @@ class Composer(Panel):
             self.menu.offer(())
 
     def draw(self) -> None:
-        theme = self.look
-        laid = self._rows()
+        theme = self.palette
+        layout = self._rows()
         height = self._most_rows
-        top = min(laid.row_of(self._top), laid.caret_row, max(len(laid.spans) - height, 0))
-        top = max(top, laid.caret_row - height + 1)
-        self._top = laid.spans[top].start
+        top = min(layout.row_of(self._top), layout.caret_row, max(len(layout.spans) - height, 0))
+        top = max(top, layout.caret_row - height + 1)
+        self._top = layout.spans[top].start
         lines = []
-        for row in range(top, min(top + height, len(laid.spans))):
+        for row in range(top, min(top + height, len(layout.spans))):
             margin = Segment("  ")
-            if not laid.spans[row].start:
-                margin = Segment(_POINTER, theme.accent + BOLD)
-            elif row == top or (row == top + height - 1 and row + 1 < len(laid.spans)):
+            if not layout.spans[row].start:
+                margin = Segment(POINTER, theme.accent + BOLD)
+            elif row == top or (row == top + height - 1 and row + 1 < len(layout.spans)):
                 margin = Segment("↑ " if row == top else "↓ ", theme.muted)
-            lines.append([margin, *laid.line(row, theme.accent)])
+            lines.append([margin, *layout.line(row, theme.accent)])
         if not self.draft.text:
             lines[0].append(Segment(_INVITATION, theme.muted))
         if self.screen.is_active:  # an input method opens its window at the terminal's cursor
-            caret = Offset(len(_POINTER) + laid.caret_column, laid.caret_row - top)
+            caret = Offset(len(POINTER) + layout.caret_column, layout.caret_row - top)
             self.app.cursor_position = self.content_region.offset + caret
         self.show(lines)
 
@@ -157,8 +209,8 @@ class Composer(Panel):
     def _most_rows(self) -> int:
         return max(self.app.size.height // 3, 1)
 
-    def _rows(self) -> Rows:
-        return Rows(self.draft, max(self.full_width - len(_POINTER) - 1, 2), self._most_rows)
+    def _rows(self) -> DraftRows:
+        return DraftRows(self.draft, max(self.full_width - len(POINTER) - 1, 2), self._most_rows)
 
     def _edited(self) -> None:
         self._recalled = False
@@ -172,7 +224,7 @@ class Composer(Panel):
     async def _completions(self) -> list[Completion]:
         text = self.draft.text
         caret = self.draft.caret
-        found = await self._session.complete(unmarked(text[:caret]))
+        found = await self._connection.ask(Complete(unmarked(text[:caret])))
         may_be_command = caret == len(text) and text.lstrip().startswith("/")
         return [item for item in found if may_be_command or item.text.startswith("@")]
 

@@ -1,8 +1,8 @@
 """The modal screens. Import each from its own module, when it is first needed.
 
-`question` has `question_dialog`, which picks from `permission`, `choice` and `text`. The others
-are `help`, `queue`, `reasoning` (a view of `reasoning_log`), `find`, `history` and `files`.
+`questions` has `question_dialog`, which picks the dialog for a session's question. The user opens
+those in `help`, `queue`, `reasoning` and `search` with keys.
 
-They are built from `frame`, `chooser`, `scroller`, `field` and `search`, and draw lines of
-segments, so no text is ever read as markup.
+They are built from `frame`, `controls` and `rows`. They draw lines of segments, so no text is ever
+read as markup.
 """

@@ -16,7 +16,7 @@ from textual.widget import Widget
 
 from generalist.core._internal import one_line
 from generalist.render import Line, Theme, fit
-from generalist.tui._dialogs.rows import BOLD
+from generalist.render._internal import BOLD
 from generalist.tui._themes import render_theme
 
 Result = TypeVar("Result")
@@ -45,9 +45,10 @@ class Canvas(Widget):
 
 
 class Dialog(ModalScreen[Result | None]):
-    """A subclass says how to `draw` it, and what each key does. Esc and Ctrl+C give `None`.
+    """The base of every dialog: a titled box over the main screen, with a line of key hints.
 
-    Every key is handled here, in the order typed, and the dialog is drawn again after each.
+    A subclass says how to `draw` it, and what each key does. Every key is handled here, in the
+    order typed, and the dialog is drawn again after each. Esc and Ctrl+C close it with `None`.
     """
 
     AUTO_FOCUS = ""
@@ -104,7 +105,7 @@ class Dialog(ModalScreen[Result | None]):
         """Take one notch of the wheel: 1 is down."""
 
     def clicked(self, index: int) -> None:
-        """Take a click on this item of a `Chooser`."""
+        """Take a click on this item of a `ChoiceList`."""
 
     def widgets(self) -> ComposeResult:
         """What stands between the body and the hints."""
@@ -136,7 +137,8 @@ class Dialog(ModalScreen[Result | None]):
         # A margin of a few columns would show only scraps of the conversation.
         outer = self.WIDEST if columns >= self.WIDEST + _LEAST_MARGINS else columns
         width = max(outer - _BORDER_AND_PADDING, 1)
-        height = max(rows - 2 * (rows >= _ROOMY_HEIGHT) - _BORDER_AND_HINT, 1)
+        margins = 2 if rows >= _ROOMY_HEIGHT else 0
+        height = max(rows - margins - _BORDER_AND_HINT, 1)
         self._box.styles.width = outer
         self._body.show(self.draw(width, height)[:height])
         self._hint.show([fit(self._hint_line(width), width)])

@@ -4,12 +4,14 @@ from textual import events
 
 from generalist.core import TableShown
 from generalist.render import Line, TableBlock
+from generalist.tui._dialogs.controls import Scroller
 from generalist.tui._dialogs.frame import Dialog, Hints
 from generalist.tui._dialogs.rows import rule
-from generalist.tui._dialogs.scroller import Scroller
 
 
 class HelpDialog(Dialog[None]):
+    """Shows the table of keys above the table of commands."""
+
     WIDEST = 120
 
     def __init__(self, keys: TableShown, commands: TableShown) -> None:

@@ -3,7 +3,6 @@
 import asyncio
 import math
 import re
-import time
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 
@@ -14,18 +13,11 @@ from textual.timer import Timer
 from generalist.core import Decision, PermissionRequest, Preview
 from generalist.core._internal import DECISION_KEYS, reveal
 from generalist.render import Line, PreviewBlock, fit
-from generalist.render._internal import mark_pasted
-from generalist.tui._dialogs.chooser import Chooser
-from generalist.tui._dialogs.field import printed
+from generalist.render._internal import BOLD, TypeAheadGuard, mark_pasted
+from generalist.tui._dialogs.controls import ChoiceList, Scroller, typed_text
 from generalist.tui._dialogs.frame import Dialog, Hints
-from generalist.tui._dialogs.rows import BOLD, flat, paragraph, rule
-from generalist.tui._dialogs.scroller import Scroller
+from generalist.tui._dialogs.rows import flat, paragraph, rule
 
-# In seconds: how long the input is shown before a key can answer, how long typing must have
-# rested, and how long a letter must stay alone before it is an answer and not the start of a word.
-READING = 0.25
-RESTING = 1.0
-ALONE = 0.5
 _NARROWEST = 16
 _FEWEST_ROWS = 3
 _BRIEFLY = dict(zip(Decision, ("once", "with calls", "always", "deny", "never"), strict=True))
@@ -35,7 +27,12 @@ _SCROLLS |= {"shift+up": "up", "shift+down": "down"}
 
 
 class PermissionDialog(Dialog[str]):
-    """Gives a `Decision`. Nothing is chosen at first, so an Enter alone never answers."""
+    """Shows a call's whole input, and gives the user's `Decision`.
+
+    Keys go through the type-ahead guard, and those that it refuses are kept in `typed` for the
+    draft. Nothing is chosen at first, so an Enter alone never answers. What is too small to be
+    shown cannot be allowed.
+    """
 
     DEFAULT_CSS = "PermissionDialog > Vertical { border: round $warning; }"
     WIDEST = 120
@@ -48,22 +45,23 @@ class PermissionDialog(Dialog[str]):
         self._input = Scroller()
         self._laid_out_for = 0
         self._laying_out = False
-        self._choices = Chooser(self._describe, request.choices)
+        self._choices = ChoiceList(self._describe, request.choices)
         self._choices.index = -1
         self._decisions = {DECISION_KEYS[choice]: choice for choice in request.choices}
-        self._ready_at = math.inf
+        self._guard = TypeAheadGuard()
         self._ready = False
         self._interrupted_typing = False
-        self._letter = ""
         self._too_small = False
         self._timer: Timer | None = None
 
     def on_screen_resume(self) -> None:
-        self._guard(math.inf)
+        self._guard.question_hidden()
+        self._wait()
         self.call_after_refresh(self._begin)
 
     def on_screen_suspend(self) -> None:
-        self._guard(math.inf)
+        self._guard.question_hidden()
+        self._wait()
 
     def draw(self, width: int, height: int) -> list[Line]:
         theme = self.palette
@@ -96,21 +94,20 @@ class PermissionDialog(Dialog[str]):
         return [("A letter", "answers"), ("↑↓ Enter", "choose"), *scroll, deny]
 
     async def pressed(self, event: events.Key) -> None:
-        text = printed(event)
+        text = typed_text(event)
         if event.key in _SCROLLS:
             self._input.press(_SCROLLS[event.key])
         elif re.fullmatch(r"f\d+", event.key):
             self.remark = "Answer this first. Esc denies once."
-        elif event.time < self._ready_at:
+        elif not self._guard.accepts(event.time):
             self._keep(text, erase=event.key == "backspace")
         elif event.key == "enter":
             self._answer(self._choices.chosen)
-        elif text.lower() in self._decisions and not self._letter:
-            self._letter = text
+        elif text.lower() in self._decisions and not self._guard.letter:
             decision = self._decisions[text.lower()]
             self._choices.choose(self._request.choices.index(decision))
-            self._after(ALONE * (2 if decision.covers_more else 1), self._answer_letter)
-        elif self._letter or event.key not in ("up", "down"):
+            self._after(self._guard.hold_letter(text, decision), self._answer_letter)
+        elif self._guard.letter or event.key not in ("up", "down"):
             self._keep(text, erase=event.key == "backspace")
         else:
             self._choices.press(event.key)
@@ -127,7 +124,8 @@ class PermissionDialog(Dialog[str]):
 
     def _describe(self, choice: Decision, width: int) -> Line:
         theme = self.palette
-        key, label = (theme.accent + BOLD, None) if self._ready else (theme.muted, theme.muted)
+        key = theme.accent + BOLD if self._ready else theme.muted
+        label = None if self._ready else theme.muted
         words = flat(reveal(self._request.label(choice)))
         return [Segment(f"{DECISION_KEYS[choice]}  ", key), Segment(words, label)]
 
@@ -140,7 +138,7 @@ class PermissionDialog(Dialog[str]):
         return fit(line[:-1], width)
 
     def _answer(self, decision: Decision | None) -> None:
-        self._letter = ""
+        self._guard.release_letter()
         if decision is None:
             self.remark = "Press a letter, or choose with ↑↓ first."
         elif self._too_small and decision.allows:
@@ -149,38 +147,42 @@ class PermissionDialog(Dialog[str]):
             self.finish(decision)
 
     def _answer_letter(self) -> None:
-        if self._letter:
-            self._answer(self._decisions[self._letter.lower()])
+        if self._guard.letter:
+            self._answer(self._decisions[self._guard.letter.lower()])
 
     def _keep(self, text: str, *, erase: bool = False) -> None:
         """Somebody is typing: save it for their draft, and wait for them to rest."""
-        self._guard(time.monotonic() + RESTING)
+        self._guard.typed()
+        self._wait()
         self.typed = self.typed[:-1] if erase else self.typed + text
         self._interrupted_typing = True
 
     def _begin(self) -> None:
-        if self.is_active:
-            # A key meant for a dialog beneath, such as the queue's `s`, must not answer either.
-            in_dialogs = (s.pressed_at for s in self.app.screen_stack if isinstance(s, Dialog))
-            rested_at = max(self._last_key_at(), *in_dialogs) + RESTING
-            read_at = time.monotonic() + READING
-            self._interrupted_typing = rested_at > read_at
-            self._guard(max(read_at, rested_at))
-            self.redraw()
+        """The dialog is on screen, so the user can start to read it."""
+        if not self.is_active:
+            return
+        self._guard.typed(at=self._last_key_at())
+        # A key meant for a dialog beneath, such as the queue's `s`, must not answer either.
+        for screen in self.app.screen_stack:
+            if isinstance(screen, Dialog):
+                self._guard.typed(at=screen.pressed_at)
+        self._guard.question_shown()
+        self._interrupted_typing = self._guard.is_waiting_for_pause
+        self._wait()
+        self.redraw()
 
-    def _guard(self, until: float) -> None:
-        self.typed += self._letter
-        self._ready_at = until
+    def _wait(self) -> None:
+        """Take no answer until the guard allows one. A letter that was held goes to the draft."""
+        self.typed += self._guard.release_letter()
         self._ready = False
-        self._letter = ""
         self._choices.index = -1
-        if until < math.inf:
-            self._after(until - time.monotonic(), self._get_ready)
+        if self._guard.ready_at < math.inf:
+            self._after(self._guard.seconds_to_wait, self._get_ready)
 
     def _get_ready(self) -> None:
-        self._ready = time.monotonic() >= self._ready_at
+        self._ready = self._guard.accepts()
         if not self._ready:
-            self._guard(self._ready_at)
+            self._wait()
         self.redraw()
 
     def _after(self, seconds: float, action: Callable[[], None]) -> None:

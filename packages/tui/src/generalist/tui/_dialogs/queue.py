@@ -1,16 +1,16 @@
 """F2: change what is waiting to be sent."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from rich.segment import Segment
 from textual import events
 
-from generalist.core import ConversationOpened, Event, QueueChanged, QueueItem, Session
-from generalist.core._internal import one_line
+from generalist import core
+from generalist.core import Connection, Event, QueueChanged, QueueItem
+from generalist.core._internal import kind_of, one_line
 from generalist.render import Line
-from generalist.tui._dialogs.chooser import Chooser
+from generalist.tui._dialogs.controls import ChoiceList
 from generalist.tui._dialogs.frame import Dialog, Hints
 from generalist.tui._dialogs.rows import padded, paragraph, rule
 from generalist.tui._dialogs.text import TextDialog
@@ -21,24 +21,26 @@ _MOVES = {"shift+up": -1, "ctrl+up": -1, "K": -1, "shift+down": 1, "ctrl+down": 
 _LEAST_ROWS = 3
 
 
-class QueueDialog(Dialog[str]):
-    """Gives the text of a restored item. `can_restore` says whether the draft is free for one."""
+class QueueDialog(Dialog[None]):
+    """Lists the queue, and sends an intent for each change.
 
-    def __init__(self, session: Session, can_restore: Callable[[], bool]) -> None:
+    The session announces a change only once it is on disk. So the list is changed here too, and a
+    quick second key acts on what the user expects. `can_restore` says whether the draft is free to
+    take an item back.
+    """
+
+    def __init__(self, connection: Connection, can_restore: Callable[[], bool]) -> None:
         super().__init__("Queue")
-        self._queue = session.queue
+        self._connection = connection
+        self._state = connection.state
         self._can_restore = can_restore
-        self._list = Chooser(self._describe, session.queue.items)
-        self._editing = ExitStack()
+        self._list = ChoiceList(self._describe, self._state.queue)
         self._tallest = _LEAST_ROWS
 
     def feed(self, event: Event) -> None:
-        if isinstance(event, QueueChanged | ConversationOpened):
-            self._catch_up()
+        if isinstance(event, QueueChanged):
+            self._show(event.items)
             self.redraw()
-
-    def on_unmount(self) -> None:
-        self._editing.close()
 
     def draw(self, width: int, height: int) -> list[Line]:
         self._tallest = max(self._tallest, len(self._list.items))
@@ -51,19 +53,15 @@ class QueueDialog(Dialog[str]):
     def hints(self) -> Hints:
         actions = [("e", "edit"), ("d", "delete"), ("s", "mode"), ("r", "restore")]
         actions.append(("Shift+↑↓", "reorder"))
-        if self._queue.paused:
+        if self._state.paused:
             actions.insert(0, ("g", "go on"))
         return [*(actions if self._list.items else ()), ("Esc", "close")]
 
     async def pressed(self, event: events.Key) -> None:
         if event.key == "f2":
             self.finish(None)
-        elif not self._list.press(event.key) and (item := self._list.chosen):
-            if self._queue.get(item.id):
-                self._act(event.key, item)
-            else:
-                self.remark = _GONE
-            self._catch_up()
+        elif not self._list.press(event.key) and self._list.chosen:
+            self._act(event.key, self._list.chosen)
 
     def wheeled(self, step: int) -> None:
         self._list.move(step)
@@ -75,44 +73,51 @@ class QueueDialog(Dialog[str]):
         steers = item.mode == "steer"
         theme = self.palette
         mode = "steer      " if steers else "follow-up  "
-        if item in self._queue.paused:
+        if item.id in self._state.paused:
             mode = "paused     "
         text = one_line(item.text, width)
         return [Segment(mode, theme.accent if steers else theme.muted), Segment(text)]
 
-    def _catch_up(self) -> None:
+    def _show(self, items: Sequence[QueueItem]) -> None:
+        """The choice follows its item, or stays where it is if that has gone."""
         chosen = self._list.chosen
-        items = self._queue.items
-        places = (place for place, item in enumerate(items) if chosen and item.id == chosen.id)
-        self._list.show(items, next(places, self._list.index))
+        ids = [item.id for item in items]
+        index = ids.index(chosen.id) if chosen and chosen.id in ids else self._list.index
+        self._list.show(items, index)
 
     def _act(self, key: str, item: QueueItem) -> None:
+        send = self._connection.send
+        others = [other for other in self._list.items if other.id != item.id]
         match key:
             case "e" | "enter":
-                self._editing.enter_context(self._queue.editing(item.id))
+                send(core.HoldQueue(item.id))
                 editor = TextDialog("Edit the queued message", item.text, is_line=True)
                 self.app.push_screen(editor, partial(self._save, item))
             case "d" | "delete":
-                self._queue.delete(item.id)
-            case "g" if self._queue.paused:
-                self._queue.resume()
+                self._show(others)
+                send(core.DeleteQueued(item.id))
+            case "g" if self._state.paused:
+                send(core.ResumeQueue())
                 self.finish(None)
+            case "s" if kind_of(item.text) == "prompt":
+                send(core.SwitchQueued(item.id))
             case "s":
-                self._queue.switch(item.id)
-                if self._queue.get(item.id) == item:
-                    self.remark = "A command is always a follow-up."
+                self.remark = "A command is always a follow-up."
             case "r" if self._can_restore():
-                self.finish(self._queue.restore(item.id))
+                send(core.RestoreQueued(item.id))
+                self.finish(None)
             case "r":
                 self.remark = "Not restored: send or clear your draft first."
             case _ if key in _MOVES:
-                self._queue.move(item.id, self._list.index + _MOVES[key])
+                position = max(self._list.index + _MOVES[key], 0)
+                self._show([*others[:position], item, *others[position:]])
+                send(core.MoveQueued(item.id, position))
 
     def _save(self, item: QueueItem, text: str | None) -> None:
-        with self._editing:
-            if text is not None and not self._queue.edit(item.id, text):
-                self.remark = _GONE
-                if text != item.text and self._can_restore():
-                    self.finish(text)
-        self._catch_up()
+        if text is not None and text != item.text:
+            self._connection.send(core.EditQueued(item.id, text))
+        self._connection.send(core.HoldQueue(None))
+        is_gone = all(queued.id != item.id for queued in self._state.queue)
+        if is_gone and text:
+            self.remark = _GONE
         self.redraw()

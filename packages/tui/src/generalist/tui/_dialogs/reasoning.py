@@ -4,16 +4,17 @@ from rich.segment import Segment
 from textual import events
 
 from generalist.render import Line, MarkdownStream, Theme, fit
+from generalist.render._internal import BOLD
+from generalist.tui._dialogs.controls import Scroller
 from generalist.tui._dialogs.frame import Dialog, Hints
-from generalist.tui._dialogs.reasoning_log import ReasoningLog, Thought
-from generalist.tui._dialogs.rows import BOLD, flat, padded, paragraph, rule
-from generalist.tui._dialogs.scroller import Scroller
+from generalist.tui._dialogs.rows import flat, padded, paragraph, rule
+from generalist.tui._reasoning_log import ReasoningLog, RequestReasoning
 
 _FRAME_SECONDS = 0.05
 _TALLEST = 32
 
 
-class _Layout:
+class _GrowingText:
     """The lines of a text that usually only grows."""
 
     def __init__(self, width: int, theme: Theme) -> None:
@@ -35,8 +36,8 @@ class ReasoningDialog(Dialog[None]):
     def __init__(self, log: ReasoningLog) -> None:
         super().__init__("Reasoning")
         self._reasoning = log
-        self._thought: Thought | None = None
-        self._layout: _Layout | None = None
+        self._request: RequestReasoning | None = None
+        self._layout: _GrowingText | None = None
         self._page = Scroller()
         self._on_latest = True
         self._redraw_due = False
@@ -50,30 +51,30 @@ class ReasoningDialog(Dialog[None]):
 
     def draw(self, width: int, height: int) -> list[Line]:
         theme = self.palette
-        thoughts = self._reasoning.thoughts
+        requests = self._reasoning.requests
         self._redraw_due = False
-        if not thoughts:
+        if not requests:
             return paragraph("No request has been made yet.", width, theme.muted)
         keeping_up = self._on_latest and (self._page.following or not self._page.out_of_view)
-        if self._thought not in thoughts or (keeping_up and self._thought is not thoughts[-1]):
-            self._turn_to(len(thoughts) - 1)
-        thought = self._thought or thoughts[-1]
-        self._page.rows = self._rows(thought, width)
+        if self._request not in requests or (keeping_up and self._request is not requests[-1]):
+            self._turn_to(len(requests) - 1)
+        request = self._request or requests[-1]
+        self._page.rows = self._rows(request, width)
         room = min(height - 3, _TALLEST)
         shown = padded(self._page.lines(room), room)
         edge = rule(width, theme, self._page.out_of_view)
-        return [fit(self._heading(thought), width), rule(width, theme), *shown, edge]
+        return [fit(self._heading(request), width), rule(width, theme), *shown, edge]
 
     def hints(self) -> Hints:
         return [("←→", "other requests"), ("↑↓ PgUp PgDn", "scroll"), ("Esc", "close")]
 
     async def pressed(self, event: events.Key) -> None:
-        thoughts = self._reasoning.thoughts
+        requests = self._reasoning.requests
         if event.key == "f4":
             self.finish(None)
-        elif event.key in ("left", "right") and self._thought and self._thought in thoughts:
-            index = thoughts.index(self._thought) + (1 if event.key == "right" else -1)
-            if 0 <= index < len(thoughts):
+        elif event.key in ("left", "right") and self._request and self._request in requests:
+            index = requests.index(self._request) + (1 if event.key == "right" else -1)
+            if 0 <= index < len(requests):
                 self._turn_to(index)
         else:
             self._page.press(event.key)
@@ -87,31 +88,32 @@ class ReasoningDialog(Dialog[None]):
             self.set_timer(_FRAME_SECONDS, self.redraw)
 
     def _turn_to(self, index: int) -> None:
-        thoughts = self._reasoning.thoughts
-        self._thought = thoughts[index]
-        self._on_latest = index == len(thoughts) - 1
+        requests = self._reasoning.requests
+        self._request = requests[index]
+        self._on_latest = index == len(requests) - 1
         self._page.top = 0
-        self._page.following = self._thought.state == "live"
+        self._page.following = self._request.state == "live"
 
-    def _heading(self, thought: Thought) -> Line:
+    def _heading(self, request: RequestReasoning) -> Line:
         theme = self.palette
-        last = self._reasoning.thoughts[-1]
-        line = [Segment(f"Request {thought.number} of {last.number}", BOLD)]
-        if thought.state != "committed":
-            style = theme.accent if thought.state == "live" else theme.warning
-            line += [Segment(" · ", theme.muted), Segment(thought.state, style)]
-        if thought.model:
-            line.append(Segment(f" · {flat(thought.model)}", theme.muted))
+        last = self._reasoning.requests[-1]
+        line = [Segment(f"Request {request.number} of {last.number}", BOLD)]
+        if request.state != "committed":
+            style = theme.accent if request.state == "live" else theme.warning
+            line += [Segment(" · ", theme.muted), Segment(request.state, style)]
+        if request.model:
+            line.append(Segment(f" · {flat(request.model)}", theme.muted))
         return line
 
-    def _rows(self, thought: Thought, width: int) -> list[Line]:
-        text = thought.text
+    def _rows(self, request: RequestReasoning, width: int) -> list[Line]:
+        text = request.text
         layout = self._layout
         if not text.strip():
-            when = "so far" if thought.state == "live" else "for this request"
+            when = "so far" if request.state == "live" else "for this request"
             return paragraph(
                 f"The provider supplied no reasoning {when}.", width, self.palette.muted
             )
         if not layout or layout.width != width or not text.startswith(layout.text):
-            layout = self._layout = _Layout(width, self.palette)
+            layout = _GrowingText(width, self.palette)
+            self._layout = layout
         return layout.grow_to(text)

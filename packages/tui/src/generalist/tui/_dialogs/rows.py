@@ -8,8 +8,8 @@ from rich.style import Style
 
 from generalist.core import TextShown, sanitise
 from generalist.render import MONO, Line, TextBlock, Theme, fit
+from generalist.render._internal import BOLD
 
-BOLD = Style(bold=True)
 _BREAKS = re.compile(r"[\t\n\u2028\u2029]")
 
 
@@ -32,7 +32,8 @@ def rule(width: int, theme: Theme, label: str = "", style: Style | None = None) 
     faint = theme.muted + Style(dim=True)
     if not label:
         return [Segment("─" * width, faint)]
-    if (rest := width - cell_len(label) - 4) < 1:
+    rest = width - cell_len(label) - 4
+    if rest < 1:
         return fit([Segment(label, style or theme.muted)], width)
     words = Segment(f" {label} ", style or theme.muted)
     return [Segment("─" * rest, faint), words, Segment("──", faint)]
@@ -54,7 +55,8 @@ def excerpt(before: str, match: str, after: str, width: int, theme: Theme) -> Li
 def marking(text: str, query: str, width: int, theme: Theme) -> Line:
     """An excerpt of `text` round the query, or else round its first word."""
     for wanted in (query.strip(), *query.split()[:1]):
-        if wanted and (found := re.search(re.escape(wanted), text, re.IGNORECASE)):
+        found = re.search(re.escape(wanted), text, re.IGNORECASE)
+        if wanted and found:
             return excerpt(text[: found.start()], found[0], text[found.end() :], width, theme)
     return [Segment(flat(text[: width + 1]))]
 

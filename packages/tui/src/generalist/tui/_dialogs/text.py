@@ -9,9 +9,8 @@ from textual.widgets import TextArea
 from generalist.core import sanitise
 from generalist.render import Line
 from generalist.render._internal import line_of, mark_pasted, unmarked
-from generalist.tui._dialogs.field import printed
+from generalist.tui._dialogs.controls import LongQuestion, typed_text
 from generalist.tui._dialogs.frame import Dialog, Hints
-from generalist.tui._dialogs.preamble import Preamble
 
 _NEW_LINE = ("shift+enter", "ctrl+j", "alt+enter")
 _ACTIONS = {
@@ -21,7 +20,7 @@ _ACTIONS = {
 }
 
 
-class Editor(TextArea):
+class DialogTextArea(TextArea):
     """Keeps control characters, and shows pictures of them. Its dialog hands it each key."""
 
     def get_line(self, line_index: int) -> Text:
@@ -41,9 +40,9 @@ class Editor(TextArea):
 class TextDialog(Dialog[str]):
     """Gives the text as edited. If it `is_line`, no paste makes it a command."""
 
-    AUTO_FOCUS = "Editor"
+    AUTO_FOCUS = "DialogTextArea"
     DEFAULT_CSS = """
-    TextDialog Editor, TextDialog Editor:focus {
+    TextDialog DialogTextArea, TextDialog DialogTextArea:focus {
         height: auto;
         min-height: 1;
         padding: 0;
@@ -54,13 +53,13 @@ class TextDialog(Dialog[str]):
     """
 
     def __init__(self, title: str, initial: str, *, is_line: bool = False) -> None:
-        self._preamble = Preamble(title)
-        super().__init__(self._preamble.title)
+        self._long_question = LongQuestion(title)
+        super().__init__(self._long_question.title)
         self._initial = initial
         self._is_line = is_line
 
     def widgets(self) -> ComposeResult:
-        self._editor = Editor(self._initial, highlight_cursor_line=False)
+        self._editor = DialogTextArea(self._initial, highlight_cursor_line=False)
         self._editor.cursor_blink = False
         yield self._editor
 
@@ -69,21 +68,28 @@ class TextDialog(Dialog[str]):
         self.call_after_refresh(self._editor.scroll_cursor_visible)
 
     def draw(self, width: int, height: int) -> list[Line]:
-        lines = self._preamble.lines(width, height - 3, self.palette)
+        lines = self._long_question.lines(width, height - 3, self.palette)
         height = max(height - len(lines), 1)
         self._editor.styles.min_height = min(height, 3)
         self._editor.styles.max_height = height
         return lines
 
     def hints(self) -> Hints:
-        return [("Enter", "save"), *self._preamble.hints, ("Ctrl+J", "new line"), ("Esc", "cancel")]
+        return [
+            ("Enter", "save"),
+            *self._long_question.hints,
+            ("Ctrl+J", "new line"),
+            ("Esc", "cancel"),
+        ]
 
     async def pressed(self, event: events.Key) -> None:
         if event.key == "enter":
             self.finish(line_of(self._editor.text))
-        elif text := "\n" if event.key in _NEW_LINE else printed(event):
-            self._editor.write(text)
-        elif not self._preamble.press(event.key) and event.key in _ACTIONS:
+        elif event.key in _NEW_LINE:
+            self._editor.write("\n")
+        elif typed_text(event):
+            self._editor.write(typed_text(event))
+        elif not self._long_question.press(event.key) and event.key in _ACTIONS:
             await self._editor.run_action(_ACTIONS[event.key])
 
     def pasted(self, text: str) -> None:

@@ -1,5 +1,6 @@
-"""The header and the footer."""
+"""The header, the status line and the footer."""
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -7,33 +8,40 @@ from pathlib import Path
 from rich.cells import cell_len
 from rich.segment import Segment
 
-from generalist.core import Status
+from generalist import core
+from generalist.core import Event, SessionState, Status
 from generalist.core._internal import one_line
-from generalist.render import Line, Theme
-from generalist.tui._panels.panel import BOLD, dotted, rule, spread
+from generalist.host.git import find_worktree, read_head
+from generalist.render import Line, Theme, fit
+from generalist.render._internal import BOLD, Activity
+from generalist.tui._panels.panel import dotted, rule, spread
 
 _ROOMY = 100
 _NEARLY_FULL = 75
 
 
 def header(status: Status, width: int, theme: Theme) -> list[Line]:
-    roomy = width >= _ROOMY
+    model = [
+        Segment(one_line(status.model, width), BOLD),
+        Segment(one_line(status.provider, width), theme.muted),
+    ]
     count = status.tool_count
-    model = [Segment(one_line(status.model, width), BOLD)]
-    model += [Segment(one_line(status.provider, width), theme.muted)]
-    surface = "code mode / {} bridge" if status.code_mode else "direct / {} tool"
+    tools = f"code mode / {count} bridge" if status.code_mode else f"direct / {count} tool"
+    if count != 1:
+        tools += "s"
     percent = round(100 * status.context_tokens / max(status.context_window, 1))
-    tokens = f" ({_short(status.context_tokens)} of {_short(status.context_window)})" * roomy
+    context = f"{percent}% context"
+    if width >= _ROOMY:
+        context += f" ({_short(status.context_tokens)} of {_short(status.context_window)})"
     facts = [
-        Segment(surface.format(count) + "s" * (count != 1), theme.muted),
-        Segment(
-            f"{percent}% context{tokens}", theme.warning if percent >= _NEARLY_FULL else theme.muted
-        ),
+        Segment(tools, theme.muted),
+        Segment(context, theme.warning if percent >= _NEARLY_FULL else theme.muted),
     ]
     lines = [spread(dotted(model, theme), dotted(facts, theme), width)]
     if status.goal:
         goal = [Segment("Goal ", theme.accent), Segment(one_line(status.goal, width))]
-        lines.append(spread(goal, [Segment("paused", theme.warning)] * status.goal_paused, width))
+        paused = [Segment("paused", theme.warning)] if status.goal_paused else []
+        lines.append(spread(goal, paused, width))
     return lines
 
 
@@ -51,7 +59,8 @@ def footer(
     for key, effect in hints:
         room -= cell_len(f"  {key} {effect}")
         if room >= 0:
-            keys += [Segment(f"{'  ' * bool(keys)}{key}"), Segment(f" {effect}", theme.muted)]
+            gap = "  " if keys else ""
+            keys += [Segment(gap + key), Segment(f" {effect}", theme.muted)]
     return [[rule(width, theme)], spread(place, keys, width)]
 
 
@@ -65,4 +74,84 @@ def _folder(path: Path, width: int) -> str:
 def _short(tokens: int) -> str:
     if tokens >= 1_000_000:
         return f"{tokens / 1_000_000:.3g}M"
-    return f"{tokens / 1_000:.{tokens < 10_000:d}f}k"
+    if tokens >= 10_000:
+        return f"{tokens / 1_000:.0f}k"
+    return f"{tokens / 1_000:.1f}k"
+
+
+_BRANCH = "ref: refs/heads/"
+
+
+def git_branch(folder: Path) -> str:
+    """The branch, the start of a detached commit, or nothing. It blocks, but does not run Git."""
+    worktree = find_worktree(folder)
+    if worktree is None:
+        return ""
+    head = read_head(worktree)
+    name = head.removeprefix(_BRANCH) if head.startswith(_BRANCH) else head[:7]
+    return "" if name == ".invalid" else name  # The reftable format keeps the name elsewhere.
+
+
+_REMARK_SECONDS = 6
+_PAUSED = "Scrolled back. Shift+End follows."
+
+
+class StatusLine:
+    """The row above the prompt. On the left is what the agent is doing.
+
+    On the right is the first of these that applies: a remark about the latest key, that the view
+    has scrolled back, the remembered decision that was last applied, or how many are remembered.
+    """
+
+    def __init__(self, state: SessionState) -> None:
+        self._state = state
+        self._activity = Activity(state)
+        self._decision = ""
+        self._remark = ""
+        self._remark_until = 0.0
+
+    @property
+    def changes_in(self) -> float | None:
+        """The seconds until the line changes by itself. At rest it never does."""
+        if self._state.busy and not self._state.question:
+            return 1 - self._activity.seconds % 1
+        remaining = self._remark_until - time.monotonic()
+        return remaining if remaining > 0 else None
+
+    def say(self, remark: str) -> None:
+        """Show this for a few seconds. An empty remark takes the last one away."""
+        self._remark = remark
+        self._remark_until = time.monotonic() + _REMARK_SECONDS if remark else 0
+
+    def feed(self, event: Event) -> None:
+        self._activity.feed(event)
+        match event:
+            case core.TurnStarted():
+                self._decision = ""
+            case core.PermissionDecided(_, tool, allowed, "remembered"):
+                verb = "allowed" if allowed else "denied"
+                self._decision = f"{one_line(tool, 30)} {verb}, as remembered"
+
+    def line(self, following: bool, width: int, theme: Theme) -> Line:
+        left = fit(self._doing(theme), width)
+        remembered = self._state.status.remembered_decisions
+        if time.monotonic() < self._remark_until:
+            note = Segment(f" {one_line(self._remark, width)}", theme.accent)
+            if note.cell_length + Segment.get_line_length(left) >= width:
+                left = left[:1]
+        elif not following:
+            note = Segment(f" {_PAUSED}", theme.warning)
+        elif self._decision:
+            note = Segment(f" {self._decision}", theme.muted)
+        else:
+            note = Segment(f" {remembered} remembered" if remembered else "", theme.muted)
+        right = fit([note], width - Segment.get_line_length(left))
+        return [*left, rule(width - Segment.get_line_length([*left, *right]), theme), *right]
+
+    def _doing(self, theme: Theme) -> Line:
+        if self._state.question:
+            return [Segment("● ", theme.warning), Segment("Waiting for your answer ")]
+        if not self._state.busy:
+            return []
+        clock = Segment(f" · {self._activity.clock} ", theme.muted)
+        return [Segment("● ", theme.accent), Segment(self._activity.description), clock]

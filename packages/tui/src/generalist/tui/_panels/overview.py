@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from rich.segment import Segment
 
 from generalist import core
-from generalist.core import Event, QueueItem, ToolCall
+from generalist.core import Event, SessionState, ToolCall
 from generalist.core._internal import one_line, summarise_call
 from generalist.render import Line, Theme, TodoBlock, fit
-from generalist.tui._panels.panel import BOLD, spread
+from generalist.render._internal import BOLD, outcome_mark
+from generalist.tui._panels.panel import spread
 
 _KEPT = 100
 _SUMMARY = 160
@@ -17,6 +18,8 @@ _SUMMARY = 160
 
 @dataclass(slots=True, eq=False)
 class _Call:
+    """A call that is running or has finished, with as much as its row shows."""
+
     name: str
     summary: str
     parent: "_Call | None"
@@ -35,21 +38,20 @@ class _Call:
 
 
 class Overview:
-    def __init__(self) -> None:
-        self.queue: tuple[QueueItem, ...] = ()
-        self.paused: frozenset[int] = frozenset()
+    """Draws the latest calls, the to-do list and the queue.
+
+    The list and the queue come from the session's state. That forgets a call once it has finished,
+    so `feed` keeps the latest ones here.
+    """
+
+    def __init__(self, state: SessionState) -> None:
+        self._state = state
         self._calls: dict[str, _Call] = {}
         self._running: dict[str, _Call] = {}
         self._numbers = itertools.count()
-        self._todo: tuple[core.TodoItem, ...] = ()
 
     def feed(self, event: Event) -> None:
         match event:
-            case core.QueueChanged(items, paused):
-                self.paused = paused
-                self.queue = items
-            case core.TodoChanged(tasks):
-                self._todo = tasks
             case core.ConversationOpened():
                 self._calls = {}
                 self._running = {}
@@ -67,16 +69,16 @@ class Overview:
         """Up to `rows` calls, the task in hand, and as many queued items."""
         lines = []
         for call in self._latest(rows):
-            result = [Segment(f" → {call.result}", theme.muted)] * bool(call.result)
+            result = [Segment(f" → {call.result}", theme.muted)] if call.result else []
             room = width - min(Segment.get_line_length(result), width // 3)
             lines.append(fit(fit(_title(call, theme), room) + result, width))
-        lines += TodoBlock(self._todo, min(rows, 1)).lines(width, theme)
+        lines += TodoBlock(self._state.todo, min(rows, 1)).lines(width, theme)
         return lines + self._queued(width, max(rows, 1), theme)
 
     def column(self, width: int, height: int, theme: Theme) -> list[Line]:
         queue = self._queued(width, max(height // 3, 1), theme)
-        keys = [Segment("F2 edits", theme.muted)] * bool(queue)
-        todo = TodoBlock(self._todo, height // 3).lines(width, theme)
+        keys = [Segment("F2 edits", theme.muted)] if queue else []
+        todo = TodoBlock(self._state.todo, height // 3).lines(width, theme)
         below: list[Line] = [[], *todo] if todo else []
         below += [[], spread([Segment("Queue", BOLD)], keys, width)]
         below += queue or [[Segment("Nothing is waiting", theme.muted)]]
@@ -109,25 +111,23 @@ class Overview:
 
     def _queued(self, width: int, rows: int, theme: Theme) -> list[Line]:
         lines = []
-        for number, item in enumerate(self.queue[:rows], 1):
+        for number, item in enumerate(self._state.queue[:rows], 1):
             mode = "steer" if item.mode == "steer" else "follow-up"
-            if item.id in self.paused:
+            if item.id in self._state.paused:
                 mode = "paused"
             left = [Segment(f"{mode:<10}", theme.warning), Segment(one_line(item.text, width))]
-            more = len(self.queue) - rows if number == rows else 0
-            lines.append(spread(left, [Segment(f"{more} more", theme.muted)] * bool(more), width))
+            more = len(self._state.queue) - rows if number == rows else 0
+            right = [Segment(f"{more} more", theme.muted)] if more else []
+            lines.append(spread(left, right, width))
         return lines
 
 
 def _title(call: _Call, theme: Theme) -> Line:
-    mark, style = {
-        "running": ("● ", theme.accent),
-        "ok": ("✓ ", theme.success),
-        "error": ("✗ ", theme.error),
-    }.get(call.outcome, ("⊘ ", theme.warning))
+    mark = outcome_mark(call.outcome, theme)
     summary = Segment(f" {call.summary}")
     if not call.parent:
-        return [Segment(mark, style), Segment(call.name, BOLD), summary]
-    name = Segment(f"tools.{call.name}", theme.accent)
-    trouble = [Segment(f" {mark[0]}", style)] * (call.outcome != "ok")
-    return [Segment(f"{call.margin}↳ ", theme.muted), name, *trouble, summary]
+        return [mark, Segment(call.name, BOLD), summary]
+    title = [Segment(f"{call.margin}↳ ", theme.muted), Segment(f"tools.{call.name}", theme.accent)]
+    if call.outcome != "ok":
+        title.append(Segment(f" {mark.text[0]}", mark.style))
+    return [*title, summary]

@@ -9,12 +9,14 @@ from textual.widget import Widget
 from generalist.render import Line, Theme, fit
 from generalist.tui._themes import render_theme
 
-BOLD = Style(bold=True)
 _GAP = 2
 
 
 class Panel(Widget):
-    """It is as tall as its lines. Only a change in their number lays the screen out again."""
+    """A widget that shows ready-made lines, and is as tall as they are.
+
+    Only a change in their number lays the screen out again, which keeps keys and streaming cheap.
+    """
 
     DEFAULT_CSS = "Panel { height: 0; padding: 0 1; }"
     ALLOW_SELECT = False
@@ -25,7 +27,7 @@ class Panel(Widget):
         self._unpainted: set[int] = set()
 
     @property
-    def look(self) -> Theme:
+    def palette(self) -> Theme:
         return render_theme(self.app)
 
     @property
@@ -43,7 +45,9 @@ class Panel(Widget):
         if len(lines) != len(before):
             self.styles.height = len(lines)
             self.refresh()
-        elif rows := [y for y, line in enumerate(lines) if line != before[y]]:
+            return
+        rows = [y for y, line in enumerate(lines) if line != before[y]]
+        if rows:
             self._unpainted.update(rows)
             self.refresh(*(Region(0, y, self.size.width, 1) for y in rows))
 
@@ -70,7 +74,7 @@ def spread(left: Line, right: Line, width: int) -> Line:
     """One line with an end at each edge. The left gives way first, down to a third of the room."""
     right = fit(right, width - min(Segment.get_line_length(left), width // 3) - _GAP)
     room = width - Segment.get_line_length(right)
-    left = fit(left, room - _GAP * bool(right))
+    left = fit(left, room - _GAP if right else room)
     return [*left, Segment(" " * (room - Segment.get_line_length(left))), *right]
 
 

@@ -1,4 +1,4 @@
-"""Finding text in the entries without laying them out, and then in the rows of one."""
+"""Finding text in the items without laying them out, and then in the rows of one."""
 
 import re
 from bisect import bisect_right
@@ -12,8 +12,7 @@ from rich.style import Style
 
 from generalist.core import sanitise
 from generalist.render import Line
-from generalist.tui._transcript.entries import Entry, Kind
-from generalist.tui._transcript.log import Log
+from generalist.tui._transcript.log import Kind, TranscriptItem, TranscriptLog
 
 MOST_HITS = 200
 _LONGEST_QUERY = 1_000
@@ -35,13 +34,13 @@ class Hit:
     before: str
     match: str
     after: str
-    entry: Entry
+    item: TranscriptItem
     index: int
     offset: int
     query: str
 
 
-def find(log: Log, query: str) -> list[Hit]:
+def find(log: TranscriptLog, query: str) -> list[Hit]:
     """The latest `MOST_HITS` matches, latest first."""
     if not query.strip() or len(query) > _LONGEST_QUERY:
         return []
@@ -54,12 +53,13 @@ def locate(hit: Hit, rows: list[Line], end: int | None) -> dict[int, Line]:
     pattern = re.compile(f"[{_NOT_TEXT}]*+".join(glyphs) or re.escape(hit.query.strip()))
     texts = ["".join(segment.text for segment in row) + "\n" for row in rows]
     drawn = list(pattern.finditer(_folded("".join(texts))))
-    if not drawn and len(words := hit.query.split()) > 1:  # it goes on in the next piece
+    words = hit.query.split()
+    if not drawn and len(words) > 1:  # it goes on in the next piece
         return locate(replace(hit, query=words[0]), rows, end)
     if not drawn:
         return {}
     # Counted from the end, because a call's title repeats the start of its text.
-    start, text = [passage for passage in hit.entry.passages() if passage[0] <= hit.offset][-1]
+    start, text = [found for found in hit.item.searchable_texts() if found[0] <= hit.offset][-1]
     stop = None if end is None else end - start
     later = len(pattern.findall(sanitise(_folded(text[hit.offset - start : stop]))))
     first, last = drawn[-min(max(1, later), len(drawn))].span()
@@ -68,17 +68,19 @@ def locate(hit: Hit, rows: list[Line], end: int | None) -> dict[int, Line]:
     return {n: _marked(rows[n], first - edges[n], last - edges[n]) for n in numbers}
 
 
-def _hits(log: Log, query: str) -> Iterator[Hit]:
+def _hits(log: TranscriptLog, query: str) -> Iterator[Hit]:
     pattern = re.compile(_GAP.join(map(re.escape, _SPACES.split(query))))
-    for index in filter(log.shows, reversed(range(len(log.entries)))):
-        entry = log.entries[index]
-        for start, text in reversed(entry.passages()):
+    for index in filter(log.shows, reversed(range(len(log.items)))):
+        item = log.items[index]
+        for start, text in reversed(item.searchable_texts()):
             for found in reversed(deque(pattern.finditer(_folded(text)), MOST_HITS)):
                 at, end = found.span()
-                before = "…" * (at > _BEFORE) + _flat(text[max(0, at - _BEFORE) : at]).lstrip()
+                before = _flat(text[max(0, at - _BEFORE) : at]).lstrip()
+                if at > _BEFORE:
+                    before = f"…{before}"
                 match = _flat(text[at:end])
                 after = _flat(text[end : end + _AFTER]).rstrip()
-                yield Hit(entry.kind, before, match, after, entry, index, start + at, query)
+                yield Hit(item.kind, before, match, after, item, index, start + at, query)
 
 
 def _folded(text: str) -> str:
@@ -97,6 +99,6 @@ def _marked(row: Line, first: int, last: int) -> Line:
         end = max(0, last)
         parts = ((text[:start], style), (text[start:end], _MARKED + style), (text[end:], style))
         marked += (Segment(*part) for part in parts if part[0])
-        first = first - len(text)
-        last = last - len(text)
+        first -= len(text)
+        last -= len(text)
     return marked

@@ -1,4 +1,4 @@
-"""The widget."""
+"""The widget that shows the conversation."""
 
 import time
 from collections.abc import Sequence
@@ -16,10 +16,9 @@ from textual.widget import Widget
 from generalist.core import ConversationOpened, Event
 from generalist.render import Line, Theme
 from generalist.tui._transcript import search
-from generalist.tui._transcript.log import Log, Thinking
-from generalist.tui._transcript.pages import Pages, Place
+from generalist.tui._transcript.layout import Anchor, RowLayout, RowPosition, Viewport
+from generalist.tui._transcript.log import Thinking, TranscriptLog
 from generalist.tui._transcript.search import Hit
-from generalist.tui._transcript.viewport import Anchor, Viewport
 
 _FRAME_SECONDS = 1 / 20
 _CLOCK_SECONDS = 0.1
@@ -28,7 +27,11 @@ _LEAST_WIDTH_FOR_MARGINS = 8
 
 
 class TranscriptView(Widget, can_focus=False):
-    """Draws a session's events, at a cost that depends on the screen and not on their number."""
+    """Draws a session's events, at a cost that depends on the screen and not on their number.
+
+    It joins three parts: `TranscriptLog` holds the items, `RowLayout` turns them into rows, and
+    `Viewport` says which rows are on screen. It also scrolls, searches and keeps a bookmark.
+    """
 
     ALLOW_SELECT = False
     DEFAULT_CSS = """
@@ -44,9 +47,9 @@ class TranscriptView(Widget, can_focus=False):
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
         self.auto_links = False
-        self._entries = Log()
-        self._pages = Pages(self._entries)
-        self._viewport = Viewport(self._pages)
+        self._transcript_log = TranscriptLog()
+        self._row_layout = RowLayout(self._transcript_log)
+        self._viewport = Viewport(self._row_layout)
         self._bookmark: Anchor | None = None
         self._hit: Hit | None = None
         self._marks: tuple[Hit, list[Line], dict[int, Line]] | None = None
@@ -76,38 +79,39 @@ class TranscriptView(Widget, can_focus=False):
     def feed(self, event: Event) -> None:
         """Take any event of a session. What it changes is drawn with the next frame."""
         if isinstance(event, ConversationOpened):
-            self._entries.reopen(event.messages)
-            self._pages.forget()
+            self._transcript_log.reopen(event.messages)
+            self._row_layout.forget()
             self._viewport.anchor = None
             self._bookmark = None
             self._hit = None
-            self._pages.opened = None
-        elif not self._entries.feed(event):
+            self._row_layout.opened = None
+        elif not self._transcript_log.feed(event):
             return
         if not (self._frame_due or self._paused) and self.is_running:
             self._frame_due = True
-            if (wait := self._drawn_at + _FRAME_SECONDS - time.monotonic()) > 0:
+            wait = self._drawn_at + _FRAME_SECONDS - time.monotonic()
+            if wait > 0:
                 self.set_timer(wait, self._frame)
             else:
                 self.call_later(self._frame)
 
     def set_theme(self, theme: Theme) -> None:
-        self._pages.theme = theme
-        self._pages.forget()
+        self._row_layout.theme = theme
+        self._row_layout.forget()
         self._draw()
 
     def set_thinking(self, mode: Thinking) -> None:
         """Show all reasoning, only that since the latest prompt, or none."""
-        self._entries.thinking = mode
+        self._transcript_log.thinking = mode
         self._draw()
 
     def toggle_folded(self) -> bool:
         """Unfold every tool call, or fold them again. Returns whether they are now folded."""
-        self._pages.unfolded = not self._pages.unfolded
-        self._pages.opened = None
-        self._pages.forget()
+        self._row_layout.unfolded = not self._row_layout.unfolded
+        self._row_layout.opened = None
+        self._row_layout.forget()
         self._draw()
-        return not self._pages.unfolded
+        return not self._row_layout.unfolded
 
     def scroll_rows(self, count: int) -> None:
         """Scroll down, or up if `count` is negative."""
@@ -137,19 +141,19 @@ class TranscriptView(Widget, can_focus=False):
 
     def find(self, query: str) -> Sequence[Hit]:
         """The latest 200 matches in any case, latest first. Folded text is searched too."""
-        return search.find(self._entries, query)
+        return search.find(self._transcript_log, query)
 
     def reveal(self, hit: Hit) -> None:
         """Go to a hit, and mark it until the view follows the latest text again."""
-        entries = self._entries.entries
-        if hit.index >= len(entries) or entries[hit.index] is not hit.entry:
+        items = self._transcript_log.items
+        if hit.index >= len(items) or items[hit.index] is not hit.item:
             return
         self._hit = hit
         if hit.kind == "tool":
-            self._pages.opened = hit.entry
-            self._pages.forget()
+            self._row_layout.opened = hit.item
+            self._row_layout.forget()
         start, marks = self._marked_rows(hit)
-        self._viewport.show(Place(hit.index, start, min(marks, default=0)))
+        self._viewport.show(RowPosition(hit.index, start, min(marks, default=0)))
         self._draw()
 
     def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
@@ -174,7 +178,7 @@ class TranscriptView(Widget, can_focus=False):
         if width < _LEAST_WIDTH_FOR_MARGINS:
             return Strip(line).adjust_cell_length(width).apply_style(base)
         text = Strip([Segment(" "), *line]).adjust_cell_length(width - 1)
-        edge = Segment("▐", self._pages.theme.muted) if thumb else Segment(" ")
+        edge = Segment("▐", self._row_layout.theme.muted) if thumb else Segment(" ")
         return Strip([*text, edge], width).apply_style(base)
 
     def _frame(self) -> None:
@@ -183,8 +187,8 @@ class TranscriptView(Widget, can_focus=False):
 
     def _tick(self) -> None:
         self._clock = None
-        for entry in self._entries.running.values():
-            entry.changed()
+        for item in self._transcript_log.running.values():
+            item.changed()
         self._draw()
 
     def _draw(self) -> None:
@@ -205,47 +209,53 @@ class TranscriptView(Widget, can_focus=False):
         if self.following:
             self._hit = None
             self._marks = None
-        elif hit := self._hit:
-            rows = self._with_marks(rows, hit)
+        elif self._hit:
+            rows = self._with_marks(rows, self._hit)
         thumb = range(0) if self.following else self._thumb(rows[0][0], rows[-1][0])
         lines = [line for _, line in rows] + [[]] * (self._viewport.height - len(rows))
         self._shown = [(line, y in thumb) for y, line in enumerate(lines)]
         if self.following != self._was_following:
             self._was_following = self.following
             self.post_message(self.FollowChanged(self.following))
-        if self._entries.running and not self._clock:
+        if self._transcript_log.running and not self._clock:
             self._clock = self.set_timer(_CLOCK_SECONDS, self._tick)
 
     def _fit(self) -> None:
-        self._shown_size = width, height = self.size
+        self._shown_size = self.size
+        width, height = self.size
         width = max(1, width) if width < _LEAST_WIDTH_FOR_MARGINS else width - 3
         self._viewport.height = max(1, height)
-        if width != self._pages.width:
-            self._pages.width = width
-            self._pages.forget()
+        if width != self._row_layout.width:
+            self._row_layout.width = width
+            self._row_layout.forget()
 
-    def _with_marks(self, rows: list[tuple[Place, Line]], hit: Hit) -> list[tuple[Place, Line]]:
-        if all(place.entry != hit.index for place, _ in rows):
+    def _with_marks(
+        self, rows: list[tuple[RowPosition, Line]], hit: Hit
+    ) -> list[tuple[RowPosition, Line]]:
+        if all(position.item != hit.index for position, _ in rows):
             return rows
         start, marks = self._marked_rows(hit)
         return [
-            (place, marks.get(place.row, line) if place[:2] == (hit.index, start) else line)
-            for place, line in rows
+            (
+                position,
+                marks.get(position.row, line) if position[:2] == (hit.index, start) else line,
+            )
+            for position, line in rows
         ]
 
     def _marked_rows(self, hit: Hit) -> tuple[int, dict[int, Line]]:
         """The start of the hit's piece, and its rows that are marked."""
-        piece = self._pages.piece_at(hit.index, hit.offset)
-        rows = self._pages.rows(hit.index, piece)
+        piece = self._row_layout.piece_at(hit.index, hit.offset)
+        rows = self._row_layout.rows(hit.index, piece)
         if not (self._marks and self._marks[0] is hit and self._marks[1] is rows):
-            end = next((p.start for p in hit.entry.pieces() if p.start > piece.start), None)
+            end = next((p.start for p in hit.item.pieces() if p.start > piece.start), None)
             self._marks = (hit, rows, search.locate(hit, rows, end))
         return piece.start, self._marks[2]
 
-    def _thumb(self, first: Place, last: Place) -> range:
+    def _thumb(self, first: RowPosition, last: RowPosition) -> range:
         height = self._viewport.height
-        top = self._pages.fraction(first)
-        bottom = self._pages.fraction(last)
+        top = self._row_layout.fraction(first)
+        bottom = self._row_layout.fraction(last)
         length = min(height, max(2, height // 8))
         start = round((height - length) * top / max(top + 1 - bottom, 1e-9))
         return range(start, start + length)

@@ -1,1 +1,0 @@
-"""Tool calls: their input, their progress and their output."""

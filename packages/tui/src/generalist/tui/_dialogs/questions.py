@@ -1,0 +1,150 @@
+"""The dialog for each of a session's questions, and the simpler of those dialogs."""
+
+from collections.abc import Callable
+
+from rich.cells import cell_len
+from rich.segment import Segment
+from textual import events
+
+from generalist.core import ChoiceAsked, Option, PermissionAsked, TextAsked
+from generalist.core._internal import Question, reveal
+from generalist.render import Line
+from generalist.render._internal import mark_pasted
+from generalist.tui._dialogs.controls import ChoiceList, LongQuestion, TextField, typed_text
+from generalist.tui._dialogs.frame import Dialog, Hints
+from generalist.tui._dialogs.permission import PermissionDialog
+from generalist.tui._dialogs.rows import flat, has_words, marking, padded, paragraph
+from generalist.tui._dialogs.search import SearchDialog
+from generalist.tui._dialogs.text import TextDialog
+
+_LABEL_ROWS = 3
+
+
+class PickerDialog(SearchDialog[Option, str]):
+    """A list of options with a filter. It gives the value of the chosen one."""
+
+    def __init__(self, question: ChoiceAsked) -> None:
+        self._long_question = LongQuestion(question.title)
+        super().__init__(self._long_question.title, "Type to filter")
+        self._options = question.options
+        self.list_height = max(min(len(question.options), self.list_height), 1)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        label = self._whole_label(width)[: max(height - 8, 0)]
+        room = height - len(label)
+        question = self._long_question.lines(
+            width, room - min(self.list_height + 2, room // 2), self.palette
+        )
+        return [*question, *super().draw(width, room - len(question)), *label]
+
+    def hints(self) -> Hints:
+        *first, last = super().hints()
+        return [*first, *self._long_question.hints, last]
+
+    async def pressed(self, event: events.Key) -> None:
+        if not self._long_question.press(event.key):
+            await super().pressed(event)
+
+    def search(self) -> None:
+        self.matches.show([o for o in self._options if has_words(o.label, self.wanted)])
+
+    def describe(self, item: Option, width: int) -> Line:
+        return marking(item.label, self.wanted, width, self.palette)
+
+    def take(self, item: Option) -> None:
+        self.finish(item.value)
+
+    def _whole_label(self, width: int) -> list[Line]:
+        """The chosen option again, if its row cuts it short. The room is kept while any is cut."""
+        cut = [option for option in self._options if cell_len(option.label) > width - 2]
+        if not cut:
+            return []
+        chosen = self.matches.chosen
+        lines = (
+            paragraph(chosen.label, width, self.palette.muted) if chosen and chosen in cut else []
+        )
+        return [[], *padded(lines[:_LABEL_ROWS], _LABEL_ROWS)]
+
+
+class ConfirmDialog(Dialog[str]):
+    """Asks before something that cannot be undone.
+
+    It has no filter, so that no sentence, with its Enter, can land on anything but Cancel.
+    """
+
+    WIDEST = 72
+
+    def __init__(self, question: ChoiceAsked) -> None:
+        super().__init__("Confirm")
+        self._question = reveal(question.title)
+        self._options = ChoiceList(option_row, question.options)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        options = self._options.lines(width, height, self.palette, self.highlight)
+        room = max(height - len(options) - 1, 0)
+        question = paragraph(self._question, width)
+        if len(question) > room > 0:
+            question[room - 1] = [Segment("…")]
+        return [*question[:room], [], *options][-height:]
+
+    def hints(self) -> Hints:
+        return [("↑↓", "move"), ("Enter", "choose"), ("Esc", "cancel")]
+
+    async def pressed(self, event: events.Key) -> None:
+        if event.key == "enter":
+            self.clicked(self._options.index)
+        elif not self._options.press(event.key):
+            self.typed += typed_text(event)
+
+    def pasted(self, text: str) -> None:
+        self.typed += mark_pasted(text)
+
+    def clicked(self, index: int) -> None:
+        self.finish(self._options.items[index].value)
+
+
+def option_row(option: Option, width: int) -> Line:
+    return [Segment(flat(option.label[: width + 1]))]
+
+
+class SecretDialog(Dialog[str]):
+    """Gives the text, and shows a dot for each character."""
+
+    def __init__(self, title: str) -> None:
+        self._long_question = LongQuestion(title)
+        super().__init__(self._long_question.title)
+        self._field = TextField("Paste it here. It stays hidden", masked=True)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        lines = self._long_question.lines(width, height - 1, self.palette)
+        return [*lines, self._field.line(width, self.palette)]
+
+    def hints(self) -> Hints:
+        return [("Enter", "save"), *self._long_question.hints, ("Esc", "cancel")]
+
+    async def pressed(self, event: events.Key) -> None:
+        if event.key == "enter":
+            self.finish(self._field.text)
+        elif not self._long_question.press(event.key):
+            self._field.press(event)
+
+    def pasted(self, text: str) -> None:
+        self._field.paste(text)
+
+
+def question_dialog(question: Question, last_key_at: Callable[[], float]) -> Dialog[str]:
+    """A dialog whose result is the answer. Afterwards, put its `typed` in the draft.
+
+    `last_key_at` gives the `time.monotonic()` of the user's last key outside the dialog.
+    """
+    match question:
+        case PermissionAsked(_, request):
+            return PermissionDialog(request, last_key_at)
+        case TextAsked(secret=True):
+            return SecretDialog(question.title)
+        case TextAsked(_, title, initial):
+            return TextDialog(title, initial, is_line=question.is_line)
+        case ChoiceAsked(is_confirmation=True):
+            return ConfirmDialog(question)
+        case _:
+            return PickerDialog(question)

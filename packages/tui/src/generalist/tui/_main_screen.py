@@ -1,0 +1,188 @@
+"""The main screen: where each part stands, and when it is drawn."""
+
+import asyncio
+from collections.abc import Sequence
+
+from rich.segment import Segment
+from textual import work
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical
+from textual.screen import Screen
+from textual.timer import Timer
+
+from generalist import core
+from generalist.core import Connection, Event
+from generalist.tui._composer.composer import Composer
+from generalist.tui._panels import bars
+from generalist.tui._panels.bars import StatusLine, git_branch
+from generalist.tui._panels.overview import Overview
+from generalist.tui._panels.panel import Panel
+from generalist.tui._themes import render_theme
+from generalist.tui._transcript import TranscriptView
+
+_FRAME = 1 / 20
+_WIDE = 124
+_WIDEST_SIDE = 60
+# The least height for the header and footer, and for each row of the strip of activity.
+_BARS_HEIGHT = 8
+_STRIP_HEIGHTS = (14, 18, 22)
+_DELTAS = (core.TextDelta, core.ReasoningDelta, core.ToolOutput)
+
+
+class MainScreen(Screen[None], inherit_bindings=False):
+    """The header, conversation, activity, status line, prompt and footer of a session.
+
+    Events are gathered and drawn once a frame. At rest, no timer runs.
+    """
+
+    AUTO_FOCUS = ""
+    DEFAULT_CSS = """
+    MainScreen {
+        overflow: hidden hidden;
+        TranscriptView { margin-bottom: 1; }
+        #body { layers: base menu; }
+        #header, #strip, #side, CompletionMenu { background: $surface; }
+        #side { padding: 0 2; }
+        CompletionMenu { layer: menu; dock: bottom; }
+    }
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__()
+        self.transcript = TranscriptView()
+        self.composer = Composer(connection, self.draw, self.transcript.jump_to_latest)
+        self.status_line = StatusLine(connection.state)
+        self.selecting = False
+        self._state = connection.state
+        self._overview = Overview(connection.state)
+        self._header = Panel("header")
+        self._footer = Panel("footer")
+        self._side = Panel("side")
+        self._strip = Panel("strip")
+        self._status_panel = Panel("status")
+        self._branch = ""
+        self._frame: Timer | None = None
+        self._frame_is_soon = False
+
+    def compose(self) -> ComposeResult:
+        yield self._header
+        with Vertical(id="body"):
+            yield Horizontal(self.transcript, self._side)
+            yield self._strip
+            yield self.composer.menu
+        yield self._status_panel
+        yield self.composer
+        yield self._footer
+
+    def on_mount(self) -> None:
+        self.transcript.set_theme(render_theme(self.app))
+        self._read_branch()
+        self.draw()
+
+    def on_resize(self) -> None:
+        self.draw()
+
+    def on_screen_suspend(self) -> None:
+        self.draw()
+
+    def on_screen_resume(self) -> None:
+        self.draw()
+
+    def on_transcript_view_follow_changed(self) -> None:
+        self.draw()
+
+    def feed(self, event: Event) -> None:
+        self.transcript.feed(event)
+        self.status_line.feed(event)
+        if not isinstance(event, _DELTAS):
+            self._overview.feed(event)
+            if isinstance(event, core.BusyChanged) and not event.busy:
+                self._read_branch()
+        if not self._frame_is_soon:
+            self._draw_in(_FRAME)
+            self._frame_is_soon = True
+
+    def say(self, remark: str) -> None:
+        self.status_line.say(remark)
+        self.draw()
+
+    def echo(self) -> str:
+        """Draw what a key has changed, and return what shows it on the terminal at once."""
+        height = self.composer.rows
+        self._draw_prompt()
+        if height != self.composer.rows:
+            self._draw_overview()
+        if not self.is_active:
+            return ""
+        x, y = self.app.cursor_position
+        rows = "".join(panel.paint() for panel in (self.composer, self._status_panel, self._footer))
+        return f"{rows}\x1b[{y + 1};{x + 1}H" if rows else ""
+
+    def draw(self) -> None:
+        header = bars.header(self._state.status, self._header.full_width, render_theme(self.app))
+        self._header.show(header if self.app.size.height >= _BARS_HEIGHT else [])
+        self._draw_prompt()
+        self.composer.menu.draw()
+        self._draw_overview()
+        self._draw_in(self.status_line.changes_in)
+
+    def _draw_overview(self) -> None:
+        columns, rows = self.app.size
+        theme = render_theme(self.app)
+        strip_rows = len([least for least in _STRIP_HEIGHTS if rows >= least])
+        beside = columns >= _WIDE and strip_rows == len(_STRIP_HEIGHTS)
+        width = min(columns * 3 // 10, _WIDEST_SIDE)
+        self._side.styles.width = width
+        self._side.display = beside
+        if beside:
+            others = (self._header, self._status_panel, self.composer, self._footer)
+            height = rows - sum(panel.rows for panel in others)
+            self._side.show(self._overview.column(width - 4, height, theme))
+        below = not beside and rows >= _BARS_HEIGHT
+        self._strip.show(self._overview.strip(columns - 2, strip_rows, theme) if below else [])
+
+    def _draw_prompt(self) -> None:
+        rows = self.app.size.height
+        width = self._footer.full_width
+        theme = render_theme(self.app)
+        line = self.status_line.line(self.transcript.following, width, theme)
+        if self.selecting:
+            line = [Segment("Copy mode: select with the mouse. F3 or Esc resumes.", theme.warning)]
+        self._status_panel.show([line] if rows > 2 else [])
+        self.composer.draw()
+        footer = bars.footer(self._state.status, self._branch, self._hints(), width, theme)
+        self._footer.show(footer if rows >= _BARS_HEIGHT else [])
+
+    def _hints(self) -> Sequence[tuple[str, str]]:
+        draft = self.composer.draft
+        queued = [("F2", "queue")] if self._state.queue else []
+        paste = [("Ctrl+X", "expand paste")] if draft.has_collapsed else []
+        stop = ("Esc", "stop")
+        if not self.is_active:
+            return []
+        if self.selecting:
+            return [("F3", "resume")]
+        if self.composer.menu.items:
+            return [("↑↓", "choose"), ("Tab", "complete"), ("Esc", "close")]
+        if self._state.busy and draft.text:
+            return [("Enter", "steer"), ("Tab", "follow up"), stop, *paste, *queued]
+        if self._state.busy:
+            return [stop, *queued, ("Ctrl+O", "unfold"), ("F4", "reasoning")]
+        if draft.text:
+            return [("Enter", "send"), *paste, ("Ctrl+J", "new line"), ("Ctrl+G", "editor")]
+        retry = [("F5", "last prompt")] if self._state.status.failed_prompt else []
+        resume = [("/queue resume", "go on"), *queued] if self._state.paused else []
+        return [*resume, *retry, ("F1", "help"), ("Ctrl+C", "exit"), ("Ctrl+R", "history")]
+
+    def _draw_in(self, seconds: float | None) -> None:
+        if self._frame:
+            self._frame.stop()
+        self._frame_is_soon = False
+        self._frame = self.set_timer(seconds, self.draw) if seconds else None
+
+    @work
+    async def _read_branch(self) -> None:
+        branch = await asyncio.to_thread(git_branch, self._state.status.cwd)
+        if branch != self._branch:
+            self._branch = branch
+            self.draw()
