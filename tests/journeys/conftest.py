@@ -13,14 +13,16 @@ import pytest
 from generalist.conformance import ScriptedServer
 from pseudo_terminal import PseudoTerminal
 
-CTRL_C, CTRL_D = "\x03", "\x04"
+CTRL_C = "\x03"
+CTRL_D = "\x04"
 
 
 class User:
     """What a journey can do. A subclass knows the keys and signs of one front end."""
 
     def __init__(self, project, env):
-        self.project, self._env = project, env
+        self.project = project
+        self._env = env
         self._terminal = None
         self._options = []
 
@@ -29,7 +31,7 @@ class User:
 
     def answer(self, letter, about):
         """Answer the permission question that shows this text, once it takes answers."""
-        self._terminal.see(about, self.ASKING)
+        self._terminal.until(lambda: self.ASKING in self._terminal.text.partition(about)[2])
         self._terminal.type(f"{letter}\r")
 
     def allow_always(self, tool):
@@ -85,11 +87,17 @@ class Interactive(User):
 
 
 class LineMode(Interactive):
-    PROGRAM, READY, BUSY, ASKING = "generalist-repl", "% context", "interrupts", "deny once"
+    PROGRAM = "generalist-repl"
+    READY = "% context"
+    BUSY = "interrupts"
+    ASKING = "deny once"
 
 
 class Dashboard(Interactive):
-    PROGRAM, READY, BUSY, ASKING = "generalist", "F1 help", "Esc stop", "A letter answers"
+    PROGRAM = "generalist"
+    READY = "F1 help"
+    BUSY = "Esc stop"
+    ASKING = "A letter answers"
 
 
 def read_journal(home):
