@@ -22,8 +22,8 @@ from generalist.core import (
     ToolResult,
 )
 from generalist.core._internal import StreamItem
-from generalist.tools import CodeMode, builtin_tools
 from generalist.render._internal import EventFeed
+from generalist.tools import CodeMode, builtin_tools
 from generalist.tui import TuiSettings
 from generalist.tui._app import Dashboard
 
