@@ -44,13 +44,19 @@ def tests(session: nox.Session) -> None:
 @nox.session
 def integration(session: nox.Session) -> None:
     """Run the tests that need system programs. A missing program is a failure."""
-    session.run(*PYTEST, "-m", "integration and not slow", *session.posargs)
+    session.run(*PYTEST, "-m", "integration", *session.posargs)
 
 
 @nox.session
-def slow(session: nox.Session) -> None:
-    """Run the tests that CI has no time for. Some need the programs of `integration`."""
-    session.run(*PYTEST, "-m", "slow", *session.posargs)
+def coverage(session: nox.Session) -> None:
+    """Run the tests of `tests` and `integration`, and list the lines that none of them reached."""
+    session.run("coverage", "erase")
+    # A test that fails only because measuring slows it down must not cost the whole report.
+    arguments = *PYTEST, "-m", "not (live or tlc)", *session.posargs
+    session.run("coverage", "run", "-m", *arguments, success_codes=[0, 1])
+    session.run("coverage", "combine", "--quiet")
+    session.run("coverage", "html", "--quiet")
+    session.run("coverage", "report")
 
 
 @nox.session
@@ -58,9 +64,8 @@ def conformance(session: nox.Session) -> None:
     """Check the TLA+ models, and the real code against them. `-- --quick` does a little of each."""
     # Java is large, so it is installed only here. The rest of the environment is left as it is.
     session.run("uv", "sync", "--quiet", "--frozen", "--inexact", "--only-group=conformance")
-    if not session.posargs:
-        folders = "tests/journeys", "packages/conformance/tests/checking"
-        session.run(*PYTEST, "-m", "not live", *folders)
+    if session.posargs in ([], ["--quick"]):
+        session.run(*PYTEST, "-m", "tlc", "packages/conformance/tests/checking")
     session.run("python", "-m", "generalist.conformance._checking", *session.posargs)
 
 

@@ -42,7 +42,6 @@ def test_the_library_example_has_a_model_use_a_function_from_a_script(tmp_path):
 
 
 @pytest.mark.parametrize("page", MEMBER_READMES, ids=name)
-@pytest.mark.slow
 def test_each_member_has_an_example_that_runs(page, tmp_path):
     with ScriptedServer("Hello.") as server:
         run_example(page, tmp_path, OPENAI_BASE_URL=server.openai_url)
