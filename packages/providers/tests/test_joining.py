@@ -6,7 +6,7 @@ import h11
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from generalist.providers._http.joining import Joiner
+from generalist.providers._http.joining import ChunkJoiner
 
 HEADS = [
     b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nX: y\r\n\r\n",
@@ -43,8 +43,8 @@ def as_h11_reads(pieces):
 def test_a_response_reads_the_same_joined_or_not(head, chunks, ending, cuts):
     response = head + b"".join(chunks) + ending
     pieces = [response[a:b] for a, b in itertools.pairwise([0, *sorted(cuts), len(response)])]
-    assert as_h11_reads(map(Joiner().feed, pieces)) == as_h11_reads([response])
+    assert as_h11_reads(map(ChunkJoiner().feed, pieces)) == as_h11_reads([response])
 
 
 def test_the_chunks_of_one_read_become_one():
-    assert Joiner().feed(HEADS[0] + b"1\r\na\r\n" * 3) == HEADS[0] + b"3\r\naaa\r\n"
+    assert ChunkJoiner().feed(HEADS[0] + b"1\r\na\r\n" * 3) == HEADS[0] + b"3\r\naaa\r\n"

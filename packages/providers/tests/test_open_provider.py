@@ -38,7 +38,7 @@ async def test_redirecting(server, closing, ask, name, ending):
     environment = {f"{prefix}_BASE_URL": server.anthropic_url + ending}
     server.play("Hello.")
     others = {variable: "theirs" for _, variable in KEYED_VENDORS.values()}
-    own = {"MOONSHOT_API_KEY" if name == "kimi" else f"{prefix}_API_KEY": "mine\r\n"}
+    own = {KEYED_VENDORS[name][1] if name in KEYED_VENDORS else f"{prefix}_API_KEY": "mine\r\n"}
     await ask(closing(open_provider(name, "m", environment | others | own)))
     (request,) = server.requests
     assert request.body["model"] == "m"

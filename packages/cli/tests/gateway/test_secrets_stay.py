@@ -3,8 +3,6 @@
 import pytest
 
 from generalist.conformance import Call, Reply
-from generalist.core._internal import KEY_VARIABLES
-from generalist.providers._internal import VENDOR_KEY_VARIABLES
 
 # Every planted value holds this, so that one search also finds a part of any of them.
 MARK = "Zq7planted"
@@ -129,7 +127,3 @@ def test_dotenv_files_that_come_and_change_during_a_session(owner, server, scrip
     assert owner.run("run", "--policy", "yolo", "Go").returncode == 0
     assert "LATE_TOKEN=[redacted]" in server.requests[2].printed
     assert server.requests[3].printed.startswith("[redacted]")
-
-
-def test_tools_that_are_used_as_a_library_withhold_every_vendors_key_too():
-    assert VENDOR_KEY_VARIABLES <= KEY_VARIABLES

@@ -11,6 +11,7 @@ import pytest
 from generalist.conformance import ScriptedServer
 from generalist.core import Agent, ByName, Gate, Image, Request, ToolSpec, UserMessage
 from generalist.providers import ProviderSettings, open_provider
+from generalist.providers._internal import VENDORS
 
 KEY = "sk-contract-0123456789abcdefghij"
 
@@ -47,6 +48,10 @@ ENTRIES = {
     "own-responses": Entry("mine", None, "gpt-5.6", "responses", "responses", tells_window=False),
     "own-messages": Entry("mine", None, format="messages", speaks="messages"),
 }
+
+# A vendor whose dialect the scripted server does not know is tried against the plain format.
+for name in sorted(VENDORS.keys() - ENTRIES.keys()):
+    ENTRIES[name] = Entry(name, None, speaks=VENDORS[name].format, tells_window=False)
 
 
 def pytest_configure(config):
@@ -96,11 +101,6 @@ class Link:
         tools = [double, *tools]
         gate = Gate(ByName(allow=[tool.__name__ for tool in tools]))
         return Agent(self.provider, tools, gate=gate, **options)
-
-
-@pytest.fixture
-def entries():
-    return ENTRIES
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ import pytest
 
 from generalist.conformance import Call, Reply
 from generalist.core import CallBegun, ReasoningDelta, TextDelta, ToolResult, UserMessage
-from generalist.providers import PROVIDER_NAMES
 
 TEXT = "Ça va\u2028très bien\x85 🙂\r\ndata: [DONE]"
 
@@ -27,10 +26,6 @@ def unmarked(value):
         case [{"type": "text", "text": text}]:
             return text
     return items
-
-
-def test_every_vendor_record_has_an_entry(entries):
-    assert {entry.provider for entry in entries.values()} - {"mine"} == set(PROVIDER_NAMES)
 
 
 async def test_text(link):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from generalist.core._internal import KEY_VARIABLES
+from generalist.core._internal import known_key_variables
 
 
 async def test_output_and_exit_status(bash, project):
@@ -78,7 +78,7 @@ async def test_children_get_the_users_environment(make_bash, make_python, tmp_pa
         "UV": "uv",
         "UV_RUN_RECURSION_DEPTH": "1",
         "MINE": "kept",
-        **dict.fromkeys(KEY_VARIABLES, "secret"),
+        **dict.fromkeys(known_key_variables(), "secret"),
     }
     for text in (
         await make_bash(environment).text("env"),
@@ -88,7 +88,7 @@ async def test_children_get_the_users_environment(make_bash, make_python, tmp_pa
     ):
         seen = dict(line.split("=", 1) for line in text.splitlines())
         assert seen["MINE"] == "kept"
-        assert not seen.keys() & {*KEY_VARIABLES, "UV", "UV_RUN_RECURSION_DEPTH"}
+        assert not seen.keys() & {*known_key_variables(), "UV", "UV_RUN_RECURSION_DEPTH"}
         assert seen.get("VIRTUAL_ENV") == (None if whose == "ours" else venv)
         assert seen["PATH"] == (os.defpath if whose == "ours" else environment["PATH"])
 

@@ -40,10 +40,11 @@ from generalist.core._text.display import byte_size, one_line, reveal
 from generalist.core._text.model_text import TextExcerpt, clip, in_fence, well_formed
 from generalist.core._text.names import fold_look_alikes, look_alike_paths
 from generalist.core._text.secret_rules import (
-    KEY_VARIABLES,
     Secret,
+    declare_key_variables,
     is_secret_file_name,
     is_secret_name,
+    known_key_variables,
     may_hold_secret,
     secrets_in,
     without_secrets,
@@ -55,7 +56,6 @@ from generalist.core._tools.tool import NO_FILE_CHANGED
 
 __all__ = [
     "DECISION_KEYS",
-    "KEY_VARIABLES",
     "NO_FILE_CHANGED",
     "Adviser",
     "AgentSettings",
@@ -107,6 +107,7 @@ __all__ = [
     "command_table",
     "conversation_of",
     "conversation_table",
+    "declare_key_variables",
     "decode",
     "delete_conversation",
     "denied_paths",
@@ -116,6 +117,7 @@ __all__ = [
     "is_secret_file_name",
     "is_secret_name",
     "kind_of",
+    "known_key_variables",
     "look_alike_paths",
     "may_hold_secret",
     "one_line",

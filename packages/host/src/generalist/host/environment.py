@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from generalist.core._internal import KEY_VARIABLES
+from generalist.core._internal import known_key_variables
 
 _NO_EDITOR = (
     "sh -c 'echo There is no terminal here, so no editor can open. Give the text with a flag "
@@ -16,14 +16,14 @@ _NON_INTERACTIVE = {
     **dict.fromkeys(("PAGER", "GIT_PAGER"), "cat"),
     "GIT_TERMINAL_PROMPT": "0",
 }
-# Through GPG_TTY, a passphrase prompt would draw on our screen.
-_WITHHELD = KEY_VARIABLES | {"GPG_TTY"}
 
 
 def child_environment(user: Mapping[str, str] | None) -> dict[str, str]:
     """The user's environment, without our keys or our virtualenv, and with prompts turned off."""
     source = os.environ if user is None else user
-    environment = {name: value for name, value in source.items() if name not in _WITHHELD}
+    # Through GPG_TTY, a passphrase prompt would draw on our screen.
+    withheld = known_key_variables() | {"GPG_TTY"}
+    environment = {name: value for name, value in source.items() if name not in withheld}
     if environment.pop("UV_RUN_RECURSION_DEPTH", None):
         environment.pop("UV", None)
     if sys.prefix != sys.base_prefix:

@@ -2,14 +2,13 @@
 
 from generalist.providers._anthropic.provider import AnthropicMessages
 from generalist.providers._chat.provider import ChatCompletions
-from generalist.providers._local import find_local_models
 from generalist.providers._prices import estimate_cost
+from generalist.providers._remote.local import find_local_models
+from generalist.providers._remote.provider import RemoteProvider, open_provider, suggested_models
+from generalist.providers._remote.server import Window
+from generalist.providers._remote.target import ProviderSettings
 from generalist.providers._responses.provider import Responses
-from generalist.providers._vendors.facts import Window
-from generalist.providers._vendors.opening import open_provider, suggested_models
-from generalist.providers._vendors.records import KEYED_VENDORS, PROVIDER_NAMES
-from generalist.providers._vendors.remote import RemoteProvider
-from generalist.providers._vendors.settings import ProviderSettings
+from generalist.providers._vendors import KEYED_VENDORS, PROVIDER_NAMES
 
 __all__ = [
     "KEYED_VENDORS",

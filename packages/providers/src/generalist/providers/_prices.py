@@ -6,21 +6,11 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from generalist.core import Usage
+from generalist.providers._vendors import VENDORS
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
 
-_FREE = ("embedded", "ollama", "llamacpp", "vllm", "lmstudio", "local")
-_LISTED_AS = {
-    "anthropic": "anthropic",
-    "openai": "openai",
-    "openrouter": "openrouter",
-    "gemini": "google",
-    "groq": "groq",
-    "mistral": "mistral",
-    "deepseek": "deepseek",
-    "kimi": "moonshotai",
-}
 _SNAPSHOT = re.compile(r"-(20\d\d-?\d\d-?\d\d|latest)$")
 
 
@@ -30,14 +20,19 @@ def estimate_cost(provider: str, model: str, usage: Usage) -> float | None:
     Some models cost more above a prompt size, so price each request and not their sum.
     The first call for a hosted vendor loads the table, which takes a moment.
     """
-    if provider in _FREE:
-        hosted = provider in ("ollama", "local") and model.lower().endswith((":cloud", "-cloud"))
-        return None if hosted else 0.0
-    if provider not in _LISTED_AS or not (listed := _look_up(_LISTED_AS[provider], model)):
+    if provider == "embedded":
+        return 0.0
+    vendor = VENDORS.get(provider)
+    if vendor is None:
+        return None
+    if vendor.is_local:
+        return None if model.lower().endswith(vendor.cloud_suffixes) else 0.0
+    listed = _look_up(vendor.price_id, model) if vendor.price_id else None
+    if listed is None:
         return None
     from genai_prices import Usage as Counts
 
-    vendor, entry = listed
+    price_list, entry = listed
     try:
         counts = Counts(
             input_tokens=usage.input_tokens,
@@ -45,7 +40,7 @@ def estimate_cost(provider: str, model: str, usage: Usage) -> float | None:
             cache_read_tokens=usage.cache_read_tokens or 0,
             cache_write_tokens=usage.cache_write_tokens or 0,
         )
-        cost = float(entry.calc_price(counts, vendor).total_price)
+        cost = float(entry.calc_price(counts, price_list).total_price)
     except ValueError:  # The counts contradict each other.
         return None
     # An entry without token prices is as likely to be incomplete as free.
@@ -67,6 +62,7 @@ def _look_up(vendor_id: str, model: str) -> "tuple[Provider, ModelInfo] | None":
 
 
 def _names(clause: object) -> Iterator[str]:
+    """Every model name in one of the table's match clauses, which may be nested."""
     for inner in getattr(clause, "or_", ()):
         yield from _names(inner)
     for kind in ("equals", "starts_with", "contains"):

@@ -6,9 +6,8 @@ import re
 from generalist.cli._config.profile import Environment
 from generalist.cli._config.settings import Config
 from generalist.core import ConfigError
-from generalist.core._internal import KEY_VARIABLES, is_secret_name
+from generalist.core._internal import is_secret_name, known_key_variables
 from generalist.providers import KEYED_VENDORS
-from generalist.providers._internal import VENDOR_KEY_VARIABLES
 
 NOT_A_KEY = "That is not a key, which is one long word. Copy it again."
 _PASTED = r"""(?:(?:export )?\w+_API_KEY=)?["']?((?!https?:)[\w.~+/=:|@!*%^&-]{8,4096})["']?"""
@@ -41,7 +40,7 @@ def key_variable(name: str, config: Config, environment: Environment) -> str:
         return keyed[provider]
     if provider == "local" and {*environment.merged} & _LOCAL_URLS == {"OPENAI_BASE_URL"}:
         return keyed["openai"]
-    if (usual := f"{name.upper()}_API_KEY") in KEY_VARIABLES | VENDOR_KEY_VARIABLES:
+    if (usual := f"{name.upper()}_API_KEY") in known_key_variables():
         return usual
     if provider in config.providers:
         raise ConfigError(

@@ -5,14 +5,14 @@ import io
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from generalist.core import ConfigError
 from generalist.core._internal import (
-    KEY_VARIABLES,
     Secret,
     decode,
+    known_key_variables,
     secrets_in,
 )
 from generalist.host.files import remove_abandoned_folders
@@ -57,7 +57,7 @@ class Environment:
 
     process: dict[str, str]
     file: dict[str, str]
-    key_variables: frozenset[str] = KEY_VARIABLES
+    key_variables: frozenset[str] = field(default_factory=known_key_variables)
     other_secrets: tuple[str, ...] = ()
     borrowed: dict[str, str] | None = None
     """The variables of the command that made this job."""

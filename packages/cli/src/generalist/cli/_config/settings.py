@@ -26,7 +26,7 @@ from generalist.core._internal import (
 from generalist.gateway import CHANNELS, SessionSettings
 from generalist.gateway._internal import ChannelSettings
 from generalist.providers import ProviderSettings
-from generalist.providers._internal import VENDOR_KEY_VARIABLES
+from generalist.providers._internal import VENDORS
 
 _GEMINI = {"provider": "openrouter", "model": "google/gemini-3.7-flash"}
 _Section = TypeVar("_Section", bound=Settings)
@@ -108,7 +108,7 @@ class Config:
         own = self.providers.values()
         headers = " ".join(text for each in own for text in (each.headers or {}).values())
         keys = {each.api_key_env for each in own if each.api_key_env} | {"GENERALIST_JOBS_URL"}
-        keys.update(VENDOR_KEY_VARIABLES)
+        keys.update(vendor.key_variable for vendor in VENDORS.values())
         keys.update(key for name in self.channels for key in CHANNELS[name].keys)
         return keys | set(filter(is_secret_name, re.findall(r"\$\{(\w+)\}", headers)))
 

@@ -3,31 +3,43 @@
 import json
 import re
 import string
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
-KEY_VARIABLES = frozenset(
-    {
-        "ANTHROPIC_API_KEY",
-        "ANTHROPIC_AUTH_TOKEN",
-        "DEEPSEEK_API_KEY",
-        "FIRECRAWL_API_KEY",
-        "GEMINI_API_KEY",
-        "GROQ_API_KEY",
-        "LLAMACPP_API_KEY",
-        "LMSTUDIO_API_KEY",
-        "LOCAL_API_KEY",
-        "MISTRAL_API_KEY",
-        "MOONSHOT_API_KEY",
-        "OLLAMA_API_KEY",
-        "OPENAI_API_KEY",
-        "OPENROUTER_API_KEY",
-        "VLLM_API_KEY",
-    }
-)
-"""The environment variables that hold provider keys. No child process inherits them."""
+# These are known even to a program that uses our tools with a provider of its own. A new vendor's
+# variable does not go here: `generalist.providers` declares those of all its records.
+_key_variables = {
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "DEEPSEEK_API_KEY",
+    "FIRECRAWL_API_KEY",
+    "GEMINI_API_KEY",
+    "GROQ_API_KEY",
+    "LLAMACPP_API_KEY",
+    "LMSTUDIO_API_KEY",
+    "LOCAL_API_KEY",
+    "MISTRAL_API_KEY",
+    "MOONSHOT_API_KEY",
+    "OLLAMA_API_KEY",
+    "OPENAI_API_KEY",
+    "OPENROUTER_API_KEY",
+    "VLLM_API_KEY",
+}
+
+
+def known_key_variables() -> frozenset[str]:
+    """The environment variables that hold provider keys. No child process inherits them.
+
+    Call this where it is needed, and not at import, since more may be declared after that.
+    """
+    return frozenset(_key_variables)
+
+
+def declare_key_variables(names: Iterable[str]) -> None:
+    """Count these among the `known_key_variables` from now on."""
+    _key_variables.update(names)
 
 
 def _pattern(source: str, flags: int = 0) -> Callable[[], re.Pattern[str]]:

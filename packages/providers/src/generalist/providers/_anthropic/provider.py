@@ -1,26 +1,36 @@
 """The provider for Anthropic, and for gateways that speak its Messages API."""
 
+import asyncio
 import re
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from dataclasses import replace
+from urllib.parse import quote
 
 from generalist.core import Notice, ProviderError, Request
 from generalist.core._internal import JsonObject, StreamItem
-from generalist.providers._anthropic.models import Models
 from generalist.providers._anthropic.reply import MessagesReader
-from generalist.providers._anthropic.request import MessagesWriter
-from generalist.providers._anthropic.thinking import CURRENT, OLDER, Thinking, shortfall
+from generalist.providers._anthropic.request import (
+    CURRENT,
+    OLDER,
+    MessagesWriter,
+    Thinking,
+    effort_shortfall,
+)
 from generalist.providers._http.address import Address, checked_key
 from generalist.providers._http.endpoint import Endpoint
-from generalist.providers._http.failures import Failures
-from generalist.providers._wire.fields import find_count
+from generalist.providers._http.failures import FailureExplainer
+from generalist.providers._vendors import VENDORS
+from generalist.providers._wire.fields import find, find_count, find_text
+from generalist.providers._wire.history import (
+    AlternatingRoles,
+    RefusedReasoning,
+    takes_user_after_result,
+)
 from generalist.providers._wire.images import ImageLimits, fit_images
 from generalist.providers._wire.names import ToolNames, is_openai_model
-from generalist.providers._wire.replay import RefusedReasoning
-from generalist.providers._wire.roles import AlternatingRoles, takes_user_after_result
 
-OFFICIAL_URL = "https://api.anthropic.com"
+_ANTHROPIC = VENDORS["anthropic"]
 # For a server that does not advertise a maximum. Every current Claude model allows this many.
 _FALLBACK_MAX_TOKENS = 32_000
 # A side may be 8000 px until a request holds over 20 images. Shrinking them only then would
@@ -31,6 +41,8 @@ _REPLAY_REFUSED = (
     r"|thinking.{0,60}cannot be modified"
 )
 _OLDER_MODEL = r"adaptive|output_config|effort parameter"
+_MOST_LOOKUPS = 3
+_MOST_PAGES = 100
 
 
 class AnthropicMessages:
@@ -44,7 +56,7 @@ class AnthropicMessages:
         model: str,
         *,
         api_key: str,
-        base_url: str = OFFICIAL_URL,
+        base_url: str = _ANTHROPIC.base_url,
         name: str = "anthropic",
         key_source: str = "the API key",
         silence_timeout: float | None = None,
@@ -54,19 +66,20 @@ class AnthropicMessages:
         self.model = model
         address = Address.parse(base_url).without("/messages").ending_in("/v1")
         key = checked_key(api_key, key_source)
+        is_official = _ANTHROPIC.owns(address)
         # Gateways are not known to take the current version, and our requests suit both.
-        version = "2026-10-21" if address.host == "api.anthropic.com" else "2023-06-01"
+        version = "2026-10-21" if is_official else "2023-06-01"
         own = {"anthropic-version": version} | ({"x-api-key": key} if key else {})
         own.update(headers or {})
-        failures = Failures(address, model, key_source, key)
+        failures = FailureExplainer(address, model, key_source, key)
         self._endpoint = Endpoint(failures, own, silence_timeout)
         self._writer = MessagesWriter(model)
-        self._models = Models(self._endpoint, model)
+        self._models = ModelsApi(self._endpoint, model)
         self._refused = RefusedReasoning()
         self._assumed = CURRENT
         self._notices: set[str] = set()
         # Gateways and local servers offer other models in this format too.
-        is_claude = address.host == "api.anthropic.com" or "claude" in model.lower()
+        is_claude = is_official or "claude" in model.lower()
         roles = AlternatingRoles(
             user_may_follow_tool=takes_user_after_result(model), continues_pauses=True
         )
@@ -114,23 +127,69 @@ class AnthropicMessages:
     async def aclose(self) -> None:
         await self._endpoint.aclose()
 
-    def _adapt(self, complaint: str, sent: Request, thinking: Thinking) -> bool:
+    def _adapt(self, error_text: str, sent: Request, thinking: Thinking) -> bool:
         """Stop sending what the server has refused, if the request can do without it."""
-        if re.search(_REPLAY_REFUSED, complaint, re.I):
+        if re.search(_REPLAY_REFUSED, error_text, re.I):
             return self._refused.add(sent)
         if (
             thinking is CURRENT
             and sent.effort != "none"
-            and re.search(_OLDER_MODEL, complaint, re.I)
+            and re.search(_OLDER_MODEL, error_text, re.I)
         ):
             self._assumed = OLDER
             return True
         return False
 
     def _notice(self, request: Request, fields: JsonObject) -> Notice | None:
-        instead = shortfall(request.effort, fields)
+        instead = effort_shortfall(request.effort, fields)
         text = f"{self.model} cannot take effort {request.effort} here, and {instead}."
         if not instead or text in self._notices:
             return None
         self._notices.add(text)
         return Notice(text, "warning")
+
+
+class ModelsApi:
+    """Asks Anthropic's Models API about one model, at most a few times, or for the list of all."""
+
+    def __init__(self, endpoint: Endpoint, model: str) -> None:
+        self._endpoint = endpoint
+        self._model = model
+        self._description: object = None
+        self._lookups_left = _MOST_LOOKUPS
+        self._looking = asyncio.Lock()
+
+    async def describe(self) -> object:
+        """The API's entry for the model, or `None`. A failure is left for the request to report."""
+        async with self._looking:
+            if self._lookups_left > 0:
+                await self._look_up()
+        return self._description
+
+    async def ids(self) -> list[str]:
+        ids: dict[str, None] = {}
+        route = "/models"
+        for _ in range(_MOST_PAGES):
+            page = await self._endpoint.get(route)
+            entries = find(page, "data")
+            if not isinstance(entries, list):
+                raise ProviderError("The server sent no list of models. Check the base URL.")
+            new = [name for entry in entries if (name := find_text(entry, "id")) not in ids]
+            ids |= dict.fromkeys(new)
+            if not new or find(page, "has_more") is not True:
+                break
+            route = f"/models?after_id={_quoted(find_text(page, 'last_id') or new[-1])}"
+        return list(filter(None, ids))
+
+    async def _look_up(self) -> None:
+        try:
+            self._description = await self._endpoint.get(f"/models/{_quoted(self._model)}")
+            self._lookups_left = 0
+        except ProviderError as error:
+            # Gateways often lack the route. Only a fault that may pass is worth another try.
+            if self._endpoint.reached:
+                self._lookups_left = self._lookups_left - 1 if error.retryable else 0
+
+
+def _quoted(model: str) -> str:
+    return quote(model, safe="", errors="replace")

@@ -14,15 +14,15 @@ from generalist.core import (
     Usage,
 )
 from generalist.core._internal import JsonObject, StopReason, one_line
-from generalist.providers._wire.draft import Draft, PartialCall, join
 from generalist.providers._wire.fields import (
-    Unreadable,
+    MalformedReply,
     field,
     find,
     find_count,
     find_text,
     objects,
 )
+from generalist.providers._wire.tracker import PartialCall, ReplyTracker, join
 
 _STOPS: dict[str, StopReason] = {
     "": "end",
@@ -53,14 +53,16 @@ _COUNTS = (
 
 
 class _PartialBlock:
-    def __init__(self, start: JsonObject, draft: Draft) -> None:
-        self._draft = draft
+    """One content block, from its start event until the reply ends."""
+
+    def __init__(self, start: JsonObject, tracker: ReplyTracker) -> None:
+        self._tracker = tracker
         self._type = find_text(start, "type") if find_text(start, "type") in _KEPT_FIELDS else ""
         self._pieces: defaultdict[str, list[str]] = defaultdict(list)
-        draft.count_block(is_call=self._type == "tool_use")
+        tracker.count_block(is_call=self._type == "tool_use")
         self.extend(start)
         if self._type == "tool_use":
-            draft.announce_call(field(start, "name", str))
+            tracker.announce_call(field(start, "name", str))
             # A stream starts with `{}` here, and a whole reply has the arguments themselves.
             if start.get("input") not in (None, {}):
                 self._keep("input", json.dumps(start["input"], ensure_ascii=False))
@@ -83,22 +85,24 @@ class _PartialBlock:
             case "tool_use":
                 arguments = pieces["partial_json"] or pieces["input"]
                 call = PartialCall(join(pieces["id"]), join(pieces["name"]), arguments)
-                return self._draft.finish_call(call)
+                return self._tracker.finish_call(call)
         return None
 
     def _keep(self, key: str, piece: str) -> None:
         if key in _SHOWN:
-            self._draft.show(_SHOWN[key], piece)
+            self._tracker.show(_SHOWN[key], piece)
         else:
-            self._draft.count(piece)
+            self._tracker.count(piece)
         self._pieces[key].append(piece)
 
 
 class MessagesReader:
+    """The `ReplyReader` for Anthropic Messages."""
+
     event_names = ("message_start", "content_block_start", "content_block_delta", "message_delta")
 
     def __init__(self, request: Request) -> None:
-        self.draft = Draft(request)
+        self.tracker = ReplyTracker(request)
         self.stop_reason = ""
         self._refusal = ""
         self._blocks: list[_PartialBlock] = []
@@ -129,7 +133,7 @@ class MessagesReader:
 
     def reply(self) -> AssistantMessage:
         if self.stop_reason == "schema_enforcement_failed":
-            raise Unreadable("the model's output broke a tool's schema")
+            raise MalformedReply("the model's output broke a tool's schema")
         if self.stop_reason == "refusal":
             return AssistantMessage((), "refusal", self._usage(), self._refusal)
         content = tuple(filter(None, (block.finish() for block in self._blocks)))
@@ -139,12 +143,12 @@ class MessagesReader:
         return AssistantMessage(content, stop, self._usage(), detail)
 
     def _begin(self, start: JsonObject) -> _PartialBlock:
-        self._blocks.append(_PartialBlock(start, self.draft))
+        self._blocks.append(_PartialBlock(start, self.tracker))
         return self._blocks[-1]
 
     def _extend(self, index: int, delta: JsonObject) -> None:
         if index not in self._at_index:
-            raise Unreadable("a delta belongs to no block")
+            raise MalformedReply("a delta belongs to no block")
         if field(delta, "type", str) in _DELTAS:
             self._at_index[index].extend(delta)
 

@@ -1,6 +1,7 @@
 """Requests in the Anthropic Messages format."""
 
 from dataclasses import dataclass
+from typing import Self
 
 from generalist.core import (
     AssistantMessage,
@@ -15,7 +16,7 @@ from generalist.core import (
     ToolSpec,
     UserMessage,
 )
-from generalist.core._internal import JsonObject
+from generalist.core._internal import Effort, JsonObject
 from generalist.providers._wire.encoding import (
     EncodedHistory,
     fit_id,
@@ -23,19 +24,88 @@ from generalist.providers._wire.encoding import (
     to_json,
     with_list,
 )
+from generalist.providers._wire.fields import find
 
+_LEVELS = ("low", "medium", "high", "xhigh", "max")
+_BUDGETS = {
+    "minimal": 1024,
+    "low": 2048,
+    "medium": 8192,
+    "high": 16_384,
+    "xhigh": 24_576,
+    "max": 49_152,
+}
+# Newer models otherwise hide their thinking, and their remarks between calls with it.
+_ADAPTIVE = {"type": "adaptive", "display": "summarized"}
 _CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 _THINKING = ("thinking", "redacted_thinking")
 
 
 @dataclass(frozen=True, slots=True)
-class _Turn:
+class Thinking:
+    """The kinds of thinking and the levels of effort that a model takes."""
+
+    kinds: tuple[str, ...]
+    levels: tuple[str, ...] = ()
+
+    @classmethod
+    def described_by(cls, model: object) -> Self | None:
+        types = find(model, "capabilities", "thinking", "types")
+        if not isinstance(types, dict):
+            return None
+        effort = find(model, "capabilities", "effort")
+        return cls(
+            tuple(kind for kind in types if find(types, kind, "supported") is True),
+            tuple(level for level in _LEVELS if find(effort, level, "supported") is True),
+        )
+
+    def fields(self, effort: Effort | None, max_tokens: int) -> JsonObject:
+        fields: JsonObject = {}
+        if effort == "none" and "disabled" in self.kinds:
+            return {"thinking": {"type": "disabled"}}
+        if "adaptive" in self.kinds:
+            fields["thinking"] = _ADAPTIVE
+        elif "enabled" in self.kinds and effort in _BUDGETS:
+            # The budget is part of the cap, and must leave room for an answer.
+            budget = min(_BUDGETS[effort], max_tokens * 3 // 4)
+            if budget >= _BUDGETS["minimal"]:
+                fields["thinking"] = {"type": "enabled", "budget_tokens": budget}
+        if effort and self.levels:
+            fields["output_config"] = {"effort": self._nearest(effort)}
+        return fields
+
+    def _nearest(self, effort: Effort) -> str:
+        """The highest level that is not above this one, or else the lowest."""
+        allowed = _LEVELS[: _LEVELS.index(effort) + 1] if effort in _LEVELS else ()
+        return next((level for level in reversed(allowed) if level in self.levels), self.levels[0])
+
+
+CURRENT = Thinking(("adaptive", "disabled"), _LEVELS)
+OLDER = Thinking(("enabled",))
+
+
+def effort_shortfall(effort: Effort | None, fields: JsonObject) -> str:
+    """How these fields differ from the effort that was asked for, if they do."""
+    level = find(fields, "output_config", "effort")
+    kind = find(fields, "thinking", "type")
+    if effort is None or level == effort or kind == "enabled":
+        return ""
+    if effort == "none" and kind != "adaptive":
+        return ""
+    return f"uses {level}" if level else "uses its default"
+
+
+@dataclass(frozen=True, slots=True)
+class _EncodedMessage:
+    """One message of the history, as content blocks and as the JSON of those blocks."""
+
     role: str
     blocks: list[JsonObject]
     encoded: bytes
 
     def marked(self) -> bytes:
+        """The JSON with a cache mark, on the last block that can carry one."""
         blocks = list(self.blocks)
         last = max(i for i, block in enumerate(blocks) if block["type"] not in _THINKING)
         blocks[last] = blocks[last] | _CACHE_MARK
@@ -43,9 +113,11 @@ class _Turn:
 
 
 class MessagesWriter:
+    """Writes the request bodies for one model, with marks for prompt caching."""
+
     def __init__(self, model: str) -> None:
         self._model = model
-        self._history = EncodedHistory(_turn)
+        self._history = EncodedHistory(_encode)
 
     def body(self, request: Request, max_tokens: int, thinking: JsonObject) -> bytes:
         fields: JsonObject = {"model": self._model, "max_tokens": max_tokens, "stream": True}
@@ -56,45 +128,46 @@ class MessagesWriter:
             fields["system"] = _text(request.system)
         if prefix := fields.get("system") or fields.get("tools"):
             prefix[-1] |= _CACHE_MARK
-        turns = [turn for turn in self._history.encode(request.messages) if turn.blocks]
-        if "budget_tokens" in fields.get("thinking", ()) and _began_without_thinking(turns):
+        messages = [message for message in self._history.encode(request.messages) if message.blocks]
+        if "budget_tokens" in fields.get("thinking", ()) and _began_without_thinking(messages):
             del fields["thinking"]
-        return with_list(fields, "messages", _messages(turns))
+        return with_list(fields, "messages", _grouped(messages))
 
 
-def _began_without_thinking(turns: list[_Turn]) -> bool:
+def _began_without_thinking(messages: list[_EncodedMessage]) -> bool:
     """Older models cannot start to think in the middle of a run of tool calls."""
     first = None
-    for turn in reversed(turns):
-        if turn.role == "assistant":
-            if not any(block["type"] == "tool_use" for block in turn.blocks):
+    for message in reversed(messages):
+        if message.role == "assistant":
+            if not any(block["type"] == "tool_use" for block in message.blocks):
                 break
-            first = turn
-        elif turn.role == "user":
+            first = message
+        elif message.role == "user":
             break
     return first is not None and first.blocks[0]["type"] not in _THINKING
 
 
-def _messages(turns: list[_Turn]) -> list[bytes]:
+def _grouped(messages: list[_EncodedMessage]) -> list[bytes]:
+    """The items of the request's `messages`, with their cache marks."""
     # A mark looks back only 20 blocks, and one round can add more. So the place where the
     # previous request ended, just before the latest reply, is marked again.
-    replies = [i for i, turn in enumerate(turns) if turn.role == "assistant"]
-    marks = {len(turns) - 1, *(i - 1 for i in replies[-1:])}
+    replies = [i for i, message in enumerate(messages) if message.role == "assistant"]
+    marks = {len(messages) - 1, *(i - 1 for i in replies[-1:])}
     groups: list[tuple[str, list[bytes]]] = []
-    for i, turn in enumerate(turns):
+    for i, message in enumerate(messages):
         # The results of one reply share a message. Nothing else is merged, so that a new prompt
         # never changes a message that has been sent.
-        if not (turn.role == "results" and groups and groups[-1][0] == "results"):
-            groups.append((turn.role, []))
-        groups[-1][1].append(turn.marked() if i in marks else turn.encoded)
-    return [
-        b'{"role":"%b","content":[%b]}'
-        % (b"assistant" if role == "assistant" else b"user", b",".join(blocks))
-        for role, blocks in groups
-    ]
+        if not (message.role == "results" and groups and groups[-1][0] == "results"):
+            groups.append((message.role, []))
+        groups[-1][1].append(message.marked() if i in marks else message.encoded)
+    items = []
+    for role, blocks in groups:
+        wire_role = b"assistant" if role == "assistant" else b"user"
+        items.append(b'{"role":"%b","content":[%b]}' % (wire_role, b",".join(blocks)))
+    return items
 
 
-def _turn(message: Message) -> _Turn:
+def _encode(message: Message) -> _EncodedMessage:
     match message:
         case UserMessage():
             text = message.model_text if message.text.strip() or message.attachments else ""
@@ -106,7 +179,7 @@ def _turn(message: Message) -> _Turn:
         case AssistantMessage():
             role = "assistant"
             blocks = _reply(message)
-    return _Turn(role, blocks, to_json(blocks)[1:-1])
+    return _EncodedMessage(role, blocks, to_json(blocks)[1:-1])
 
 
 def _text(text: str) -> list[JsonObject]:

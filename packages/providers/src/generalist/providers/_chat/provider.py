@@ -1,24 +1,26 @@
 """The provider for servers that speak Chat Completions."""
 
+import re
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from dataclasses import replace
 
-from generalist.core import Notice, ProviderError, Request
+from generalist.core import Notice, ProviderError, Request, ToolResult
 from generalist.core._internal import StreamItem
-from generalist.providers._chat.dialects import dialect_of
-from generalist.providers._chat.healing import cap_that_fits, refuses_system_role
-from generalist.providers._chat.origin import Origin
+from generalist.providers._chat.reasoning import Origin
 from generalist.providers._chat.reply import ChatReader
 from generalist.providers._chat.request import ChatWriter
 from generalist.providers._http.address import Address, checked_key
 from generalist.providers._http.endpoint import Endpoint
-from generalist.providers._http.failures import Failures
+from generalist.providers._http.failures import FailureExplainer, RolesRefused
+from generalist.providers._vendors import dialect_of, may_reach_openai
+from generalist.providers._wire.history import without_system_role
 from generalist.providers._wire.images import fit_images
-from generalist.providers._wire.names import ToolNames, may_reach_openai
-from generalist.providers._wire.roles import without_system_role
+from generalist.providers._wire.names import ToolNames
 
 _ROUTE = "/chat/completions"
+_NO_ROOM = re.compile(r"is too large.*length is (\d{1,9}) tokens.* has (\d{1,9}) input tokens")
+_NO_SYSTEM_ROLE = re.compile(r"system (role|messages?) (is |are )?not supported", re.IGNORECASE)
 
 
 class ChatCompletions:
@@ -47,7 +49,7 @@ class ChatCompletions:
         address = Address.parse(base_url).without(_ROUTE)
         key = checked_key(api_key, key_source)
         own = {"authorization": f"Bearer {key}"} if key else {}
-        failures = Failures(address, model, key_source, key)
+        failures = FailureExplainer(address, model, key_source, key)
         self._endpoint = Endpoint(failures, {**own, **(headers or {})}, silence_timeout)
         self._dialect = dialect_of(name, address)
         self._origin = Origin(f"{name} {address.parts.netloc}", f"{name} {model}")
@@ -72,15 +74,33 @@ class ChatCompletions:
                         yield item
                 return
             except ProviderError as error:
-                if reader.draft.size:
+                if reader.tracker.size:
                     raise
-                if cap := cap_that_fits(error, request):
+                if cap := _cap_that_fits(error, request):
                     yield Notice(f"The window has room for a reply of only {cap:,} tokens.")
                     request = replace(request, max_tokens=cap)
-                elif refuses_system_role(error, request):
+                elif _refuses_system_role(error, request):
                     self._has_system_role = False
                 elif not self._writer.adapt(str(error)):
                     raise
 
     async def aclose(self) -> None:
         await self._endpoint.aclose()
+
+
+def _cap_that_fits(error: ProviderError, request: Request) -> int | None:
+    """The room that is left, when vLLM refuses an output cap that would overrun its window."""
+    sizes = _NO_ROOM.search(str(error))
+    room = int(sizes[1]) - int(sizes[2]) if sizes else 0
+    return room if 0 < room < (request.max_tokens or 0) else None
+
+
+def _refuses_system_role(error: ProviderError, request: Request) -> bool:
+    """Whether the model's chat template has no place for the system message of this request."""
+    if not request.system:
+        return False
+    if _NO_SYSTEM_ROLE.search(str(error)):
+        return True
+    # The other roles always alternate, so only a result or the system message can be at fault.
+    has_results = any(isinstance(message, ToolResult) for message in request.messages)
+    return isinstance(error, RolesRefused) and not has_results

@@ -1,24 +1,42 @@
 """Sending reasoning back in the place where it came."""
 
 import re
+from dataclasses import dataclass
 
-from generalist.core import AssistantMessage, Reasoning
+from generalist.core import AssistantMessage, Reasoning, ToolCall
 from generalist.core._internal import JsonObject
-from generalist.providers._chat.dialects import Dialect
-from generalist.providers._chat.origin import Origin
+from generalist.providers._vendors import Dialect
 
 REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
 THINK_TAGS = "think_tags"
 """Reasoning that came at the start of `content`, between `<think>` and `</think>`."""
 THINKING_CHUNKS = "thinking_chunks"
 """Reasoning that came as parts of a `content` list, as Mistral sends it."""
-
 _REFUSAL = re.compile(
     r"unsupported|not supported|unknown|unrecognized|unexpected|not (permitted|allowed)"
     r"|extra_forbidden|remove the",
     re.IGNORECASE,
 )
 _DEMAND = re.compile(r"reasoning_content.{0,40}(must be passed back|is missing)", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Labels the opaque fields of a reply, so that they go back only to whoever wrote them."""
+
+    server: str
+    """The label for a call's extra content, which any model on that server accepts."""
+    model: str
+    """The label for reasoning, which only the same model can read."""
+
+    def extra_content(self, call: ToolCall) -> object:
+        opaque = call.opaque or {}
+        return opaque.get("extra_content") if opaque.get("origin") == self.server else None
+
+    def opaque(self, block: Reasoning) -> JsonObject:
+        # Older journals have no label. That is safe, as a switch of model drops all reasoning.
+        opaque = block.opaque or {}
+        return opaque if opaque.get("origin", self.model) == self.model else {}
 
 
 class ReasoningEcho:
@@ -31,7 +49,7 @@ class ReasoningEcho:
         self._origin = origin
         self._sent: set[str] = set()
         # What goes in `reasoning_content` when a message has none, if the server demands it.
-        self._placeholder = dialect.no_reasoning if dialect.reasoning == "always" else None
+        self._placeholder = dialect.empty_reasoning if dialect.reasoning == "always" else None
         self.refused = {"reasoning_content"} if dialect.reasoning == "never" else set()
         """The places in which this server does not take reasoning."""
 
@@ -54,17 +72,17 @@ class ReasoningEcho:
                     fields[key] = opaque[key]
         return fields
 
-    def learn_from(self, complaint: str) -> bool:
-        """Follow a server's complaint about reasoning. Returns whether anything has changed."""
-        if self._placeholder is None and _DEMAND.search(complaint):
+    def learn_from(self, error_text: str) -> bool:
+        """Follow a server's error about reasoning. Returns whether anything has changed."""
+        if self._placeholder is None and _DEMAND.search(error_text):
             # This is DeepSeek or Kimi behind a gateway, and Kimi takes no empty string.
             self._placeholder = " "
             return True
-        if not _REFUSAL.search(complaint):
+        if not _REFUSAL.search(error_text):
             return False
         for place in sorted(self._sent - self.refused):
             name = "thinking" if place == THINKING_CHUNKS else place
-            if re.search(rf"\b{re.escape(name)}\b(?![ .]effort)", complaint):
+            if re.search(rf"\b{re.escape(name)}\b(?![ .]effort)", error_text):
                 self.refused.add(place)
                 return True
         return False

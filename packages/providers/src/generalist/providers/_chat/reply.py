@@ -1,6 +1,7 @@
 """Replies in the Chat Completions format, streamed or whole."""
 
 import json
+import re
 from collections.abc import Collection
 
 from generalist.core import (
@@ -14,14 +15,16 @@ from generalist.core import (
     Usage,
 )
 from generalist.core._internal import JsonObject, StopReason, ThinkSplitter, one_line
-from generalist.providers._chat.calls import CallAccumulator
-from generalist.providers._chat.details import ReasoningDetails
-from generalist.providers._chat.healing import split_unopened_thought
-from generalist.providers._chat.origin import Origin
-from generalist.providers._chat.reasoning import REASONING_FIELDS, THINK_TAGS, THINKING_CHUNKS
-from generalist.providers._wire.draft import Draft, join
+from generalist.providers._chat.fragments import CallAccumulator, ReasoningDetails
+from generalist.providers._chat.reasoning import (
+    REASONING_FIELDS,
+    THINK_TAGS,
+    THINKING_CHUNKS,
+    Origin,
+)
 from generalist.providers._wire.fields import field, find, find_count, find_text, objects
 from generalist.providers._wire.reading import ReportedError
+from generalist.providers._wire.tracker import ReplyTracker, join
 
 _STOPS: dict[str, StopReason] = {
     "": "end",
@@ -31,11 +34,14 @@ _STOPS: dict[str, StopReason] = {
     "length": "length",
     "model_length": "length",
 }
+_CLOSING_LINE = re.compile(r"^</think>[ \t]*(?:[\r\n]+|\Z)", re.MULTILINE)
 # vLLM and DeepSeek end a reply in these ways when they stop in the middle of it.
 _SERVER_GAVE_UP = ("abort", "insufficient_system_resource")
 
 
 class ChatReader:
+    """The `ReplyReader` for Chat Completions. It accepts every vendor's variations."""
+
     event_names = ("message",)
 
     def __init__(self, request: Request, origin: Origin, refused: Collection[str]) -> None:
@@ -43,7 +49,7 @@ class ChatReader:
         self._request = request
         self._origin = origin
         self._refused = refused
-        self.draft = Draft(request)
+        self.tracker = ReplyTracker(request)
         self.stop_reason = ""
         self._text: list[str] = []
         self._thoughts: list[str] = []
@@ -51,8 +57,8 @@ class ChatReader:
         self._reasoning_field = ""
         self._has_thinking_chunks = False
         self._think_tags = ThinkSplitter()
-        self._details = ReasoningDetails(self.draft)
-        self._calls = CallAccumulator(self.draft, origin.server)
+        self._details = ReasoningDetails(self.tracker)
+        self._calls = CallAccumulator(self.tracker, origin.server)
         self._extra_content: object = None
         self._usage: Usage | None = None
 
@@ -89,7 +95,7 @@ class ChatReader:
         thought = join(self._thoughts)
         text = join(self._text)
         if not thought:
-            thought, text = split_unopened_thought(text, self._request)
+            thought, text = _split_unopened_thought(text, self._request)
         content: list[Block] = [*self._reasoning(thought)]
         if text:
             content.append(Text(text))
@@ -109,10 +115,10 @@ class ChatReader:
         elif text := field(delta, "content", str):
             self._take_content(*self._think_tags.feed(text))
         if extra := delta.get("extra_content"):
-            self.draft.count(json.dumps(extra))
+            self.tracker.count(json.dumps(extra))
             self._extra_content = extra
         if refusal := field(delta, "refusal", str):
-            self._refusal.append(self.draft.count(refusal))
+            self._refusal.append(self.tracker.count(refusal))
         for fragment in objects(delta, "tool_calls"):
             self._calls.take(fragment, whole=whole)
         if legacy := delta.get("function_call"):
@@ -150,8 +156,8 @@ class ChatReader:
 
     def _extend(self, block: list[str], kind: type[TextDelta | ReasoningDelta], text: str) -> None:
         if not block:
-            self.draft.count_block()
-        block.append(self.draft.show(kind, text))
+            self.tracker.count_block()
+        block.append(self.tracker.show(kind, text))
 
     def _reasoning(self, thought: str) -> list[Reasoning]:
         opaque: JsonObject = {}
@@ -177,13 +183,28 @@ class ChatReader:
         return THINKING_CHUNKS if self._has_thinking_chunks else THINK_TAGS
 
 
+def _split_unopened_thought(text: str, request: Request) -> tuple[str, str]:
+    """The reasoning and the answer, from a model whose template wrote the `<think>` itself.
+
+    The tag might be quoted instead, so it must be the only one, on a line of its own outside a
+    code block, in a conversation that has never mentioned it.
+    """
+    closing = _CLOSING_LINE.search(text) if text.count("think>") == 1 else None
+    if closing is None or text.count("```", 0, closing.start()) % 2:
+        return "", text
+    if any("think>" in message.text for message in request.messages):
+        return "", text
+    return text[: closing.start()].strip(), text[closing.end() :]
+
+
 def _text_alone(event: JsonObject) -> str:
     """The text of an event that has nothing else to tell, as nearly every one does."""
     try:
         choice = event["choices"][0]
         delta = choice["delta"]
         text = delta["content"]
-        more = len(delta) > 1 + ("role" in delta) or event.get("usage") or choice.get("usage")
+        usual_fields = 2 if "role" in delta else 1
+        more = len(delta) > usual_fields or event.get("usage") or choice.get("usage")
         is_alone = not (more or choice.get("finish_reason") or choice.get("error"))
     except (LookupError, TypeError):
         return ""

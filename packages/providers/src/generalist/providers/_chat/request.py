@@ -1,7 +1,9 @@
 """Requests in the Chat Completions format."""
 
+import hashlib
 import re
 from collections.abc import Sequence
+from itertools import count
 
 from generalist.core import (
     AssistantMessage,
@@ -15,24 +17,24 @@ from generalist.core import (
     UserMessage,
 )
 from generalist.core._internal import JsonObject
-from generalist.providers._chat.dialects import MISTRAL_CALL_ID, Dialect
-from generalist.providers._chat.ids import CallIds
-from generalist.providers._chat.origin import Origin
-from generalist.providers._chat.reasoning import ReasoningEcho
+from generalist.providers._chat.reasoning import Origin, ReasoningEcho
+from generalist.providers._vendors import MISTRAL_CALL_ID, Dialect
 from generalist.providers._wire.encoding import EncodedHistory, fit_name, to_json, with_list
-from generalist.providers._wire.images import data_url
-from generalist.providers._wire.roles import (
+from generalist.providers._wire.history import (
     AlternatingRoles,
     images_after_results,
     is_mistral_model,
     takes_user_after_result,
 )
+from generalist.providers._wire.images import data_url
 
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _WANTS_SHORT_IDS = re.compile(r"call ids?\b.{0,120}length (of )?9\b", re.IGNORECASE)
 
 
 class ChatWriter:
+    """Writes the request bodies for one model, in its vendor's dialect."""
+
     def __init__(self, model: str, dialect: Dialect, origin: Origin) -> None:
         self._model = model
         self._dialect = dialect
@@ -61,11 +63,11 @@ class ChatWriter:
         messages = self._roles.arrange(images_after_results(request.messages))
         return with_list(fields, "messages", [*system, *self._history.encode(messages)])
 
-    def adapt(self, complaint: str) -> bool:
-        """Write the history as this complaint asks from now on. False if it asks nothing new."""
-        if _WANTS_SHORT_IDS.search(complaint) and self._ids.allowed != MISTRAL_CALL_ID:
+    def adapt(self, error_text: str) -> bool:
+        """Write the history as this error asks from now on. False if it asks nothing new."""
+        if _WANTS_SHORT_IDS.search(error_text) and self._ids.allowed != MISTRAL_CALL_ID:
             self._ids = CallIds(MISTRAL_CALL_ID)
-        elif not self.echo.learn_from(complaint):
+        elif not self.echo.learn_from(error_text):
             return False
         self._history = EncodedHistory(self._encode)
         return True
@@ -124,3 +126,27 @@ def _with_images(text: str, images: Sequence[Image]) -> bytes:
     parts: list[JsonObject] = [{"type": "text", "text": text}] if text.strip() else []
     parts += ({"type": "image_url", "image_url": {"url": data_url(image)}} for image in images)
     return to_json({"role": "user", "content": parts})
+
+
+class CallIds:
+    """Replaces the call ids that a vendor would refuse, whichever model made them.
+
+    The same id always gets the same replacement, and two ids never share one.
+    """
+
+    def __init__(self, allowed: str) -> None:
+        self.allowed = allowed
+        self._given: dict[str, str] = {}
+        self._taken: set[str] = set()
+
+    def fit(self, call_id: str) -> str:
+        if call_id not in self._given:
+            fitted = call_id
+            attempts = count()
+            while fitted in self._taken or not re.fullmatch(self.allowed, fitted):
+                seed = f"{next(attempts)} {call_id}".encode(errors="surrogatepass")
+                # Nine letters or digits is Mistral's rule, and passes every other.
+                fitted = hashlib.sha256(seed).hexdigest()[:9]
+            self._given[call_id] = fitted
+            self._taken.add(fitted)
+        return self._given[call_id]

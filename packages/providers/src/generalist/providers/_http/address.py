@@ -1,14 +1,19 @@
-"""Checking a base URL and a key before they are used."""
+"""Checking a base URL, a key and the user's headers before they are sent."""
 
 import ipaddress
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 from urllib.parse import SplitResult, urlsplit
 
 from generalist.core import ConfigError
+from generalist.host import net
 
 WHERE_KEYS_GO = "in the environment or in .generalist.env"
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_HEADERS_SET_BY_HTTP = {"host", "content-length", "transfer-encoding", "connection", "upgrade"}
+_PUBLIC_HEADERS = {"content-type", "user-agent", "accept", "anthropic-version", "anthropic-beta"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,11 +50,7 @@ class Address:
 
     @property
     def is_loopback(self) -> bool:
-        try:
-            address = ipaddress.ip_address(self.host.removeprefix("::ffff:"))
-        except ValueError:
-            return self.host.rpartition(".")[2] == "localhost"
-        return address.is_loopback or address.is_unspecified
+        return net.is_loopback(self.host)
 
     @property
     def is_nearby(self) -> bool:
@@ -84,3 +85,30 @@ def checked_key(key: str | None, source: str) -> str:
             f"cannot go in an HTTP header. Copy the key again, and set it {WHERE_KEYS_GO}."
         )
     return key
+
+
+def checked_headers(headers: Mapping[str, str], where: str = "") -> dict[str, str]:
+    """The headers with names in lower case. Raises `ConfigError`, which never quotes a value."""
+    checked = {}
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name):
+            raise ConfigError(
+                f"A header{where} has a name that HTTP does not allow. "
+                'Use letters, digits and hyphens, as in "X-Team" = "value".'
+            )
+        if name.lower() in _HEADERS_SET_BY_HTTP:
+            raise ConfigError(f"The header {name}{where} is set by HTTP itself. Remove it.")
+        if re.search(r"[^\x20-\x7e]", value.strip()):
+            raise ConfigError(
+                f"The header {name}{where} holds a line break or another character that cannot "
+                "go in an HTTP header. Use printable ASCII."
+            )
+        checked[name.lower()] = value.strip()
+    return checked
+
+
+def secret_values(headers: Mapping[str, str]) -> tuple[str, ...]:
+    """Each header value that may be secret, and each long part that a server might quote."""
+    values = [value for name, value in headers.items() if name not in _PUBLIC_HEADERS]
+    parts = [part for value in values for part in re.split(r"[\s=:;,\"]", value) if len(part) >= 8]
+    return (*values, *parts)

@@ -1,42 +1,121 @@
-"""The way to httpx. It is imported with the first request, off the event loop."""
+"""The only use of httpx. This module is imported with the first request, off the event loop."""
 
+import asyncio
 import errno
+import importlib.util
 import socket
 import ssl
-import urllib.request
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
-from contextlib import aclosing, asynccontextmanager, contextmanager
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
 
+import httpcore
 import httpx
 
 from generalist.core import ProviderError, StreamStalled
+from generalist.host.net import proxy_for
 from generalist.providers._http.address import Address
-from generalist.providers._http.failures import Failures
-from generalist.providers._http.joining import JoiningTransport
-from generalist.providers._http.response import Response
+from generalist.providers._http.failures import FailureExplainer
+from generalist.providers._http.joining import JoiningBackend
 
+_LONGEST_SHORT_BODY = 64 * 1024
 _CONNECT_SECONDS = 10.0
+_CANNOT_CONNECT = (httpcore.ConnectError, httpcore.ConnectTimeout, httpcore.ProxyError)
+_BROKEN = (httpcore.NetworkError, httpcore.ProtocolError, httpx.HTTPError, OSError)
 _PROXY_REMEDY = "Check HTTPS_PROXY, HTTP_PROXY and ALL_PROXY, or add the host to NO_PROXY."
 _TRUST_REMEDY = "To trust a private authority, set SSL_CERT_FILE to its certificate."
 
 
-class Connection:
+@dataclass(frozen=True, slots=True)
+class HttpResponse:
+    """A response whose status and headers have arrived, and whose body is still to be read."""
+
+    status: int
+    headers: Mapping[str, str]
+    chunks: AsyncIterator[bytes]
+
+    async def read_short(self, seconds: float) -> bytes:
+        """Read a body that should be short and prompt, and make do with its start if it is not."""
+        body = bytearray()
+        with suppress(TimeoutError, ProviderError):
+            async with asyncio.timeout(seconds):
+                async for chunk in self.chunks:
+                    body += chunk
+                    if len(body) > _LONGEST_SHORT_BODY:
+                        break
+        return bytes(body[:_LONGEST_SHORT_BODY])
+
+
+class _Transport(httpx.AsyncBaseTransport):
+    """Does the job of httpx's own transport, which cannot be given a network backend.
+
+    Errors of the network are raised as httpcore's, and are not translated to httpx's.
+    """
+
+    def __init__(self, tls: ssl.SSLContext, proxy_url: str | None) -> None:
+        self._pool = httpcore.AsyncConnectionPool(
+            ssl_context=tls,
+            proxy=_parse_proxy(proxy_url) if proxy_url else None,
+            max_connections=None,
+            keepalive_expiry=60,
+            network_backend=JoiningBackend(),
+        )
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        response = await self._pool.handle_async_request(
+            httpcore.Request(
+                request.method,
+                _for_httpcore(request.url),
+                headers=request.headers.raw,
+                content=request.content,
+                extensions=request.extensions,
+            )
+        )
+        return httpx.Response(response.status, headers=response.headers, stream=_Body(response))
+
+    async def aclose(self) -> None:
+        await self._pool.aclose()
+
+
+class _Body(httpx.AsyncByteStream):
+    def __init__(self, response: httpcore.Response) -> None:
+        self._response = response
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._response.aiter_stream()
+
+    async def aclose(self) -> None:
+        await self._response.aclose()
+
+
+def _for_httpcore(url: httpx.URL) -> httpcore.URL:
+    return httpcore.URL(
+        scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path
+    )
+
+
+def _parse_proxy(url: str) -> httpcore.Proxy:
+    """Raises `ValueError` or `httpx.InvalidURL` for a proxy that cannot be used."""
+    proxy = httpx.Proxy(url)
+    if proxy.url.scheme.startswith("socks") and not importlib.util.find_spec("socksio"):
+        raise ValueError("A SOCKS proxy needs the socksio package.")
+    return httpcore.Proxy(_for_httpcore(proxy.url), auth=proxy.raw_auth)
+
+
+class ConnectionPool:
     """Kept-alive connections to one server. Making one blocks while it loads certificates.
 
     It is a bare transport and not a client, so no redirect is followed and no cookie is kept.
     """
 
-    def __init__(self, address: Address, failures: Failures) -> None:
+    def __init__(self, address: Address, failures: FailureExplainer) -> None:
         self._address = address
         self._failures = failures
-        self._proxy = _proxy_for(address)
+        self._proxy = proxy_for(address.parts.scheme, address.host, address.parts.port)
         self.reached = False
-        limits = httpx.Limits(max_connections=None, keepalive_expiry=60)
         try:
-            self._transport = JoiningTransport(
-                verify=_tls_context(address), proxy=self._proxy, limits=limits
-            )
-        except (ValueError, ImportError, httpx.InvalidURL):
+            self._transport = _Transport(_tls_context(address), self._proxy)
+        except (ValueError, httpx.InvalidURL):
             raise ProviderError(
                 f"The proxy for {address} is not an http or https URL. {_PROXY_REMEDY}"
             ) from None
@@ -44,7 +123,7 @@ class Connection:
     @asynccontextmanager
     async def send(
         self, route: str, headers: Mapping[str, str], body: bytes | None, silence: float
-    ) -> AsyncIterator[Response]:
+    ) -> AsyncIterator[HttpResponse]:
         """POST a body, or GET with none. Any failure of the network is a `ProviderError`."""
         timeout = httpx.Timeout(silence, connect=_CONNECT_SECONDS)
         with self._explained(silence):
@@ -58,7 +137,7 @@ class Connection:
             response = await self._transport.handle_async_request(request)
         self.reached = True
         async with aclosing(response), aclosing(self._chunks(response, silence)) as chunks:
-            yield Response(response.status_code, response.headers, chunks)
+            yield HttpResponse(response.status_code, response.headers, chunks)
 
     async def aclose(self) -> None:
         await self._transport.aclose()
@@ -74,9 +153,9 @@ class Connection:
     def _explained(self, silence: float) -> Iterator[None]:
         try:
             yield
-        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+        except _CANNOT_CONNECT as error:
             raise self._unreachable(error) from error
-        except httpx.TimeoutException as error:
+        except httpcore.TimeoutException as error:
             raise StreamStalled(
                 f"{self._address} sent nothing for {silence:g} s. "
                 "Check that the server is working, and try again.",
@@ -84,7 +163,7 @@ class Connection:
             ) from error
         except httpx.InvalidURL as error:
             raise ProviderError(f"{self._address} is not a valid URL. Correct it.") from error
-        except (httpx.HTTPError, OSError) as error:
+        except _BROKEN as error:
             raise self._failures.cut(str(error)) from None
 
     def _unreachable(self, error: Exception) -> ProviderError:
@@ -95,14 +174,15 @@ class Connection:
             detail = f"{detail}, through the proxy"
             remedy = _PROXY_REMEDY
         # A server that has answered before is probably restarting. Otherwise the setup is wrong.
-        passing = self.reached or isinstance(error, httpx.ConnectTimeout)
+        is_transient = self.reached or isinstance(error, httpcore.ConnectTimeout)
         return ProviderError(
             f"Cannot connect to {self._address}: {detail}. {remedy}",
-            retryable=passing and remedy != _TRUST_REMEDY,
+            retryable=is_transient and remedy != _TRUST_REMEDY,
         )
 
 
 def _diagnosis(causes: list[BaseException]) -> tuple[str, str]:
+    """Why a connection failed, and what the user can do about it."""
     for cause in causes:
         if isinstance(cause, ssl.SSLCertVerificationError):
             return f"its TLS certificate is not trusted ({cause.verify_message})", _TRUST_REMEDY
@@ -115,7 +195,7 @@ def _diagnosis(causes: list[BaseException]) -> tuple[str, str]:
                 "connection refused",
                 "Start the server (for Ollama, `ollama serve`), or correct the base URL.",
             )
-        if isinstance(cause, httpx.ConnectTimeout):
+        if isinstance(cause, httpcore.ConnectTimeout):
             return f"no answer in {_CONNECT_SECONDS:g} s", "Check the URL and your network."
     return str(causes[0]) or "the connection failed", "Check the URL and your network."
 
@@ -129,19 +209,9 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def _proxy_for(address: Address) -> str | None:
-    if address.is_loopback:
-        return None
-    proxies = urllib.request.getproxies()
-    proxy = proxies.get(address.parts.scheme) or proxies.get("all")
-    if not proxy or urllib.request.proxy_bypass(address.parts.netloc):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
 def _tls_context(address: Address) -> ssl.SSLContext:
     if address.parts.scheme == "http":
-        # httpx insists on one. With no certificates to load it is free, and it trusts nobody.
+        # Plain HTTP never uses it, so spare the time that loading certificates takes.
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         return httpx.create_ssl_context()

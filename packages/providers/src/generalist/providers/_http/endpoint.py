@@ -12,15 +12,14 @@ from typing import TYPE_CHECKING
 
 from generalist.core import ProviderError, ReplyLimits, ReplyTooLarge
 from generalist.core._internal import JsonObject, StreamItem
-from generalist.providers._http.failures import Failures
-from generalist.providers._http.headers import checked_headers, secrets_in
-from generalist.providers._http.response import Response
+from generalist.providers._http.address import checked_headers, secret_values
+from generalist.providers._http.failures import FailureExplainer
 from generalist.providers._wire.encoding import to_json
-from generalist.providers._wire.fields import Unreadable, parse
-from generalist.providers._wire.reading import Reader, Reading, ReportedError
+from generalist.providers._wire.fields import MalformedReply, parse_bytes
+from generalist.providers._wire.reading import BodyParser, ReplyReader, ReportedError
 
 if TYPE_CHECKING:
-    from generalist.providers._http.connection import Connection
+    from generalist.providers._http.connection import ConnectionPool, HttpResponse
 
 _USUAL_SILENCE = 300.0
 # Vendors send only keep-alives while a request is queued, or its model thinks unseen.
@@ -33,16 +32,21 @@ _HEADERS = {"content-type": "application/json", "user-agent": "generalist"}
 
 
 class Endpoint:
-    """Keep-alives count as `silence`. If that is left open, they earn a longer wait."""
+    """Sends requests to one server, and reads the replies as they stream.
+
+    Every failure is raised as a `ProviderError`. `silence` is the longest wait in seconds for
+    anything but keep-alives. If it is `None`, the wait is 300 seconds for any bytes at all, and
+    1,800 while keep-alives come.
+    """
 
     def __init__(
-        self, failures: Failures, headers: Mapping[str, str], silence: float | None
+        self, failures: FailureExplainer, headers: Mapping[str, str], silence: float | None
     ) -> None:
         self._headers = _HEADERS | checked_headers(headers)
-        self._failures = replace(failures, secrets=secrets_in(self._headers))
+        self._failures = replace(failures, secrets=secret_values(self._headers))
         self._silence = silence or _USUAL_SILENCE
         self._keep_alive = silence or _USUAL_KEEP_ALIVE
-        self._connection: Connection | None = None
+        self._connection: ConnectionPool | None = None
 
     @property
     def reached(self) -> bool:
@@ -52,7 +56,7 @@ class Endpoint:
     async def get(self, route: str) -> object:
         """A small JSON document, or `None` if the body is something else."""
         async with self._send(route, None, min(self._silence, _LOOKUP_SECONDS)) as response:
-            return parse(await response.read_short(_LOOKUP_SECONDS))
+            return parse_bytes(await response.read_short(_LOOKUP_SECONDS))
 
     async def fetch(self, route: str, seconds: float, body: JsonObject | None = None) -> object:
         """A JSON document of any likely size, within `seconds` in all. Raises `ProviderError`."""
@@ -69,27 +73,27 @@ class Endpoint:
                         raise self._failures.unreadable("it is over 32 MiB")
         except TimeoutError:
             raise self._failures.slow(seconds) from None
-        value = await asyncio.to_thread(parse, document.decode("utf-8-sig", errors="replace"))
+        value = await asyncio.to_thread(parse_bytes, document)
         if value is None:
             raise self._failures.not_an_api(response.headers.get("content-type", ""))
         return value
 
     async def stream(
-        self, route: str, body: bytes, reader: Reader, limits: ReplyLimits
+        self, route: str, body: bytes, reader: ReplyReader, limits: ReplyLimits
     ) -> AsyncGenerator[StreamItem, None]:
-        reading = Reading(reader, limits)
+        parser = BodyParser(reader, limits)
         try:
             async with (
                 self._send(route, body, self._silence) as response,
-                aclosing(self._read(response, reading)) as steps,
+                aclosing(self._read(response, parser)) as steps,
             ):
                 async for _ in steps:
-                    for item in reader.draft.take_news():
+                    for item in reader.tracker.take_deltas():
                         yield item
             reply = reader.reply()
-        except (ReportedError, Unreadable) as error:
+        except (ReportedError, MalformedReply) as error:
             # What came just before the error is shown, as it would be had it come sooner.
-            for item in reader.draft.take_news():
+            for item in reader.tracker.take_deltas():
                 yield item
             if isinstance(error, ReportedError):
                 raise self._failures.reported(error.body) from None
@@ -100,63 +104,72 @@ class Endpoint:
         if self._connection:
             await self._connection.aclose()
 
-    async def _read(self, response: Response, reading: Reading) -> AsyncGenerator[None, None]:
+    async def _read(
+        self, response: "HttpResponse", parser: BodyParser
+    ) -> AsyncGenerator[None, None]:
         """Read a body to the end of its reply, pausing after each chunk."""
-        last_news = time.monotonic()
+        last_content = time.monotonic()
         try:
             async for chunk in response.chunks:
-                has_news = reading.feed(chunk)
+                has_content = parser.feed(chunk)
                 yield
-                if has_news:
-                    last_news = time.monotonic()
-                elif time.monotonic() - last_news > self._keep_alive:
+                if has_content:
+                    last_content = time.monotonic()
+                elif time.monotonic() - last_content > self._keep_alive:
                     raise self._failures.only_keep_alives(self._keep_alive)
-                if reading.ended:
+                if parser.ended:
                     # Only a body that was read to its end leaves the connection fit for reuse.
                     await response.read_short(_DRAIN_SECONDS)
                     return
         except ProviderError as error:
             # After the stop reason, a broken connection can lose nothing but the token counts.
-            if isinstance(error, ReplyTooLarge) or not reading.complete:
+            if isinstance(error, ReplyTooLarge) or not parser.complete:
                 raise
-        reading.finish()
+        parser.finish()
         yield
-        if not reading.complete:
+        if not parser.complete:
             content_type = response.headers.get("content-type", "")
-            if reading.begun or "text/event-stream" in content_type:
+            if parser.begun or "text/event-stream" in content_type:
                 raise self._failures.cut("")
             raise self._failures.not_an_api(content_type)
 
     @asynccontextmanager
     async def _send(
         self, route: str, body: bytes | None, silence: float
-    ) -> AsyncIterator[Response]:
+    ) -> AsyncIterator["HttpResponse"]:
         connection = await self._open()
         async with connection.send(route, self._headers, body, silence) as response:
             if not 200 <= response.status < 300:
-                text = await response.read_short(min(silence, _LOOKUP_SECONDS))
+                # This is an error already, and any part of it that can be read is worth showing.
+                said = await response.read_short(min(silence, _LOOKUP_SECONDS))
+                text = said.decode(errors="replace")
                 if response.status == 413 and body and _IMAGE.search(body):
                     raise self._failures.too_large_with_images(text)
                 raise self._failures.rejected(response.status, response.headers, text)
             yield response
 
-    async def _open(self) -> "Connection":
+    async def _open(self) -> "ConnectionPool":
         if self._connection is None:
             connection = await asyncio.to_thread(_connect, self._failures)
             self._connection = self._connection or connection
         return self._connection
 
 
-def _connect(failures: Failures) -> "Connection":
+def _connect(failures: FailureExplainer) -> "ConnectionPool":
     if "httpx" not in sys.modules:
         _import_httpx_alone()
-    from generalist.providers._http.connection import Connection
+    from generalist.providers._http.connection import ConnectionPool
 
-    return Connection(failures.address, failures)
+    return ConnectionPool(failures.address, failures)
 
 
 def _import_httpx_alone() -> None:
-    """Skip httpx's optional command line, which loads rich and click and doubles the time."""
+    """Import httpx without its command line, which it loads whenever rich and click are installed.
+
+    That would more than double the import time (60 ms to 145 ms), which the first request waits
+    for. httpx has no public way to skip it, so this names a private module, and pyproject.toml pins
+    httpx to one minor version.
+    """
     sys.modules["httpx._main"] = None  # type: ignore[assignment]
     try:
         importlib.import_module("httpx")

@@ -1,8 +1,9 @@
-"""Joining the HTTP chunks of one network read, before httpx sees them.
+"""Joining the HTTP chunks of one network read into one chunk, before they are parsed.
 
-Servers send a chunk for each token, and httpx spends longer on each chunk than all of our parsing
-and drawing put together. What is joined here is still parsed and checked by httpx, and anything
-unusual passes through untouched.
+Servers send a chunk for each token, and the HTTP parser spends longer on each chunk than all the
+rest of this package does. Joining gains nothing while tokens come one at a time. It halves the CPU
+time when they come in bursts, as they do from a proxy or whenever this process falls behind. The
+result is still parsed and checked as HTTP, and anything unusual passes through untouched.
 """
 
 import re
@@ -10,49 +11,53 @@ import ssl
 from typing import Any
 
 import httpcore
-import httpx
 
 _CHUNKED = re.compile(rb"HTTP/1\.1 200 .*\r\ntransfer-encoding: *chunked\r\n", re.I | re.DOTALL)
 _SIZE = re.compile(rb"([0-9a-fA-F]{1,8})\r\n")
 _START_OF_SIZE = re.compile(rb"[0-9a-fA-F]{0,8}\r?")
 
 
-class JoiningTransport(httpx.AsyncHTTPTransport):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        # httpcore takes a backend, but httpx has no way to hand it one.
-        self._pool._network_backend = _Backend()
-
-
-class Joiner:
+class ChunkJoiner:
     """Rewrites one response, in whatever pieces it comes."""
 
     def __init__(self) -> None:
         self._head: bytes | None = b""
+        """The status line and headers so far, or `None` once they have ended."""
         self._joining = False
         self._held = b""
+        """The start of a chunk's size line, whose end is still to come."""
         self._left_of_chunk = 0
+        """How much of an unfinished chunk is still to come. It passes through as it is."""
 
     def feed(self, data: bytes) -> bytes:
         if self._head is None:
             return self._join(data) if self._joining else data
         head, blank, body = (self._head + data).partition(b"\r\n\r\n")
-        self._head = None if blank else head
-        self._joining = bool(blank and _CHUNKED.match(head + b"\r\n"))
-        return data[: len(data) - len(body)] + self._join(body) if self._joining else data
+        if not blank:
+            self._head = head
+            return data
+        self._head = None
+        self._joining = bool(_CHUNKED.match(head + b"\r\n"))
+        if not self._joining:
+            return data
+        return data[: len(data) - len(body)] + self._join(body)
 
     def _join(self, data: bytes) -> bytes:
         data = self._held + data
         self._held = b""
-        start = at = min(self._left_of_chunk, len(data))
+        at = min(self._left_of_chunk, len(data))
         self._left_of_chunk -= at
-        whole: list[bytes] = []
+        end_of_earlier_chunk = data[:at]
+        payloads: list[bytes] = []
         end = 0
-        while (size := _SIZE.match(data, at)) and (length := int(size[1], 16)):
+        while size := _SIZE.match(data, at):
+            length = int(size[1], 16)
+            if length == 0:
+                break  # This chunk ends the body.
             end = size.end() + length + 2
             if data[end - 2 : end] != b"\r\n":
-                break
-            whole.append(data[size.end() : end - 2])
+                break  # This chunk is unfinished or malformed.
+            payloads.append(data[size.end() : end - 2])
             at = end
         rest = data[at:]
         if end > len(data):
@@ -62,14 +67,15 @@ class Joiner:
             rest = b""
         else:
             self._joining = False
-        joined = b"".join(whole)
-        return data[:start] + (b"%x\r\n%b\r\n" % (len(joined), joined) if whole else b"") + rest
+        joined = b"".join(payloads)
+        chunk = b"%x\r\n%b\r\n" % (len(joined), joined) if joined else b""
+        return end_of_earlier_chunk + chunk + rest
 
 
-class _Stream(httpcore.AsyncNetworkStream):
+class _JoiningStream(httpcore.AsyncNetworkStream):
     def __init__(self, stream: httpcore.AsyncNetworkStream) -> None:
         self._stream = stream
-        self._joiner = Joiner()
+        self._joiner = ChunkJoiner()
 
     async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
         while data := await self._stream.read(max_bytes, timeout):
@@ -78,7 +84,7 @@ class _Stream(httpcore.AsyncNetworkStream):
         return b""
 
     async def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        self._joiner = Joiner()  # what is read next begins a response
+        self._joiner = ChunkJoiner()  # what is read next begins a response
         await self._stream.write(buffer, timeout)
 
     async def aclose(self) -> None:
@@ -90,12 +96,14 @@ class _Stream(httpcore.AsyncNetworkStream):
         server_hostname: str | None = None,
         timeout: float | None = None,
     ) -> httpcore.AsyncNetworkStream:
-        return _Stream(await self._stream.start_tls(ssl_context, server_hostname, timeout))
+        return _JoiningStream(await self._stream.start_tls(ssl_context, server_hostname, timeout))
 
     def get_extra_info(self, info: str) -> Any:
         return self._stream.get_extra_info(info)
 
 
-class _Backend(httpcore.AsyncNetworkBackend):
+class JoiningBackend(httpcore.AsyncNetworkBackend):
+    """A network backend for httpcore, whose connections join the chunks that they read."""
+
     async def connect_tcp(self, *arguments: Any, **options: Any) -> httpcore.AsyncNetworkStream:
-        return _Stream(await httpcore.AnyIOBackend().connect_tcp(*arguments, **options))
+        return _JoiningStream(await httpcore.AnyIOBackend().connect_tcp(*arguments, **options))

@@ -8,14 +8,19 @@ from generalist.core import Notice, ProviderError, Request
 from generalist.core._internal import StreamItem
 from generalist.providers._http.address import Address, checked_key
 from generalist.providers._http.endpoint import Endpoint
-from generalist.providers._http.failures import Failures
+from generalist.providers._http.failures import FailureExplainer
 from generalist.providers._responses.reply import ResponsesReader
 from generalist.providers._responses.request import Feature, ResponsesWriter
+from generalist.providers._vendors import VENDORS, may_reach_openai
+from generalist.providers._wire.history import (
+    AlternatingRoles,
+    RefusedReasoning,
+    takes_user_after_result,
+)
 from generalist.providers._wire.images import ImageLimits, fit_images
-from generalist.providers._wire.names import ToolNames, is_openai_model, may_reach_openai
-from generalist.providers._wire.replay import RefusedReasoning
-from generalist.providers._wire.roles import AlternatingRoles, takes_user_after_result
+from generalist.providers._wire.names import ToolNames, is_openai_model
 
+_OPENAI = VENDORS["openai"]
 _ROUTE = "/responses"
 _IMAGES = ImageLimits(longest_side=2048)
 _REPLAY_REFUSED = (
@@ -44,7 +49,7 @@ class Responses:
         self,
         model: str,
         *,
-        base_url: str = "https://api.openai.com/v1",
+        base_url: str = _OPENAI.base_url,
         api_key: str | None = None,
         name: str = "openai",
         key_source: str = "the API key",
@@ -57,9 +62,11 @@ class Responses:
         key = checked_key(api_key, key_source)
         own = {"authorization": f"Bearer {key}"} if key else {}
         own.update(headers or {})
-        self._endpoint = Endpoint(Failures(address, model, key_source, key), own, silence_timeout)
+        self._endpoint = Endpoint(
+            FailureExplainer(address, model, key_source, key), own, silence_timeout
+        )
         # Other servers pass the items to an open model's chat template.
-        is_openai = address.is_at("api.openai.com") or is_openai_model(model)
+        is_openai = _OPENAI.owns(address) or is_openai_model(model)
         roles = AlternatingRoles(user_may_follow_tool=takes_user_after_result(model))
         self._roles = None if is_openai else roles
         self._writer = ResponsesWriter(model, self._roles)
@@ -94,13 +101,13 @@ class Responses:
     async def aclose(self) -> None:
         await self._endpoint.aclose()
 
-    def _adapt(self, complaint: str, sent: Request, writer: ResponsesWriter) -> bool:
+    def _adapt(self, error_text: str, sent: Request, writer: ResponsesWriter) -> bool:
         """Stop sending what the server has refused, if the request can do without it."""
-        if re.search(_REPLAY_REFUSED, complaint, re.I):
+        if re.search(_REPLAY_REFUSED, error_text, re.I):
             return self._refused.add(sent)
         for feature, wording in _REFUSALS.items():
-            if feature not in writer.lacking and re.search(wording, complaint, re.I):
-                if feature == "reasoning" and "unsupported value" in complaint.lower():
+            if feature not in writer.lacking and re.search(wording, error_text, re.I):
+                if feature == "reasoning" and "unsupported value" in error_text.lower():
                     return False  # The model reasons, but not at the effort that was asked for.
                 lacking = self._writer.lacking | {feature}
                 self._writer = ResponsesWriter(self.model, self._roles, lacking)

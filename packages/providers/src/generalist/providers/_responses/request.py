@@ -24,14 +24,16 @@ from generalist.providers._wire.encoding import (
     to_json,
     with_list,
 )
+from generalist.providers._wire.history import AlternatingRoles, images_after_results
 from generalist.providers._wire.images import data_url
-from generalist.providers._wire.roles import AlternatingRoles, images_after_results
 
 Feature: TypeAlias = Literal["summary", "reasoning", "include", "output_images"]
 """A part of the format that some servers, accounts or models refuse."""
 
 
 class ResponsesWriter:
+    """Writes the request bodies for one model, less the features that its server is `lacking`."""
+
     def __init__(
         self, model: str, roles: AlternatingRoles | None, lacking: Collection[Feature] = ()
     ) -> None:
@@ -104,7 +106,11 @@ def _parts(text: str, images: Sequence[Image]) -> list[JsonObject]:
 
 
 def _reply(message: AssistantMessage) -> Iterator[JsonObject]:
-    """Item ids ride on the reasoning that they need, so no id can outlive its reasoning."""
+    """The items of an earlier reply.
+
+    The server refuses an item id without the reasoning that led to it. So the ids are stored in
+    that reasoning's opaque part, under `following`, and are dropped whenever it is.
+    """
     waiting: list[JsonObject] = []
     labels: Iterator[JsonObject] = iter(())
     for block in message.content:

@@ -9,7 +9,7 @@ _T = TypeVar("_T", str, int, list[Any], JsonObject)
 _DECODER = json.JSONDecoder(strict=False)
 
 
-class Unreadable(Exception):
+class MalformedReply(Exception):
     """A reply does not follow its format."""
 
 
@@ -23,20 +23,28 @@ def parse(text: str) -> object:
     return value if end == len(text) else None
 
 
+def parse_bytes(data: bytes | bytearray) -> object:
+    """The JSON value, or `None` if the data is not JSON in UTF-8."""
+    try:
+        return parse(data.decode())
+    except UnicodeDecodeError:
+        return None
+
+
 def field(parent: JsonObject, key: str, kind: type[_T]) -> _T:
     """A field of this type. One that is absent or null reads as empty."""
     value = parent.get(key)
     if value is None:
         return kind()
     if not isinstance(value, kind):
-        raise Unreadable(f'"{key}" has the wrong type')
+        raise MalformedReply(f'"{key}" has the wrong type')
     return value
 
 
 def objects(parent: JsonObject, key: str) -> list[JsonObject]:
     items = field(parent, key, list)
     if not all(isinstance(item, dict) for item in items):
-        raise Unreadable(f'"{key}" holds something other than objects')
+        raise MalformedReply(f'"{key}" holds something other than objects')
     return items
 
 

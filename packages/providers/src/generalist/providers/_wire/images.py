@@ -33,13 +33,13 @@ async def fit_images(request: Request, limits: ImageLimits) -> Request:
     for image in dict.fromkeys(images):
         fitted[image] = known.get(image) or await asyncio.to_thread(_fit, image, limits)
     _latest[limits] = fitted
-    return _with(request, _newest([fitted[image] for image in images], limits))
+    return _with_outcomes(request, _keep_newest([fitted[image] for image in images], limits))
 
 
 def without_images(request: Request, why: str) -> Request:
     """The request with a note in place of each image. `why` is a clause: "it is too old"."""
     images = _images(request)
-    return _with(request, [why] * len(images)) if images else request
+    return _with_outcomes(request, [why] * len(images)) if images else request
 
 
 def data_url(image: Image) -> str:
@@ -57,7 +57,7 @@ def _images(request: Request) -> list[Image]:
     return [image for message in inputs for image in message.images]
 
 
-def _newest(fitted: list[Image | str], limits: ImageLimits) -> list[Image | str]:
+def _keep_newest(fitted: list[Image | str], limits: ImageLimits) -> list[Image | str]:
     """Give up the oldest images a batch at a time, since each such edit loses the prompt cache."""
     places = [(i, len(item.data)) for i, item in enumerate(fitted) if isinstance(item, Image)]
     first = 0
@@ -77,12 +77,15 @@ def _newest(fitted: list[Image | str], limits: ImageLimits) -> list[Image | str]
     return [why if i in dropped else item for i, item in enumerate(fitted)]
 
 
-def _with(request: Request, outcomes: Sequence[Image | str]) -> Request:
+def _with_outcomes(request: Request, outcomes: Sequence[Image | str]) -> Request:
+    """Put each outcome in its image's place: a fitted image, or the reason that it is left out."""
     remaining = iter(outcomes)
-    return replace(request, messages=tuple(_settled(m, remaining) for m in request.messages))
+    return replace(
+        request, messages=tuple(_message_with_outcomes(m, remaining) for m in request.messages)
+    )
 
 
-def _settled(message: Message, outcomes: Iterator[Image | str]) -> Message:
+def _message_with_outcomes(message: Message, outcomes: Iterator[Image | str]) -> Message:
     if isinstance(message, AssistantMessage) or not message.images:
         return message
     texts = [message.text]

@@ -10,19 +10,16 @@ from typing import TypeVar
 
 from generalist.core import AssistantMessage, CallBegun, Message, ProviderError, Request, ToolCall
 from generalist.core._internal import StreamItem
-from generalist.providers._http.address import Address
 from generalist.providers._wire.encoding import EncodedHistory
 
 _Item = TypeVar("_Item", bound=Message | StreamItem)
 
 _OPENAI_MODEL = re.compile(r"gpt|codex|(^|[/:.])o[1-9]\b", re.IGNORECASE)
-_OPEN_MODEL = re.compile(
+_OPEN_WEIGHTS_MODEL = re.compile(
     r"qwen|llama|stral|gemma|granite|smol|phi-?\d|deepseek|glm|kimi|nemotron|olmo|\.gguf",
     re.IGNORECASE,
 )
-_LOCAL_SERVERS = ("local", "ollama", "llamacpp", "vllm", "lmstudio")
-_VENDORS_WITH_OWN_MODELS = ("anthropic", "gemini", "groq", "mistral", "deepseek", "kimi")
-# A gateway may pass the complaint on inside JSON, with its quotes escaped.
+# A gateway may pass the error on inside JSON, with its quotes escaped.
 _QUOTED_NAME = re.compile(r"""['"`.]([\w-]+)(?=\\*['"`])""")
 
 
@@ -30,14 +27,8 @@ def is_openai_model(model: str) -> bool:
     return bool(_OPENAI_MODEL.search(model))
 
 
-def may_reach_openai(provider: str, model: str, address: Address) -> bool:
-    """Whether OpenAI might serve this model. Behind a gateway, any name can be an alias."""
-    if is_openai_model(model):
-        return True
-    if provider in _VENDORS_WITH_OWN_MODELS:
-        return False
-    is_open_model = provider in _LOCAL_SERVERS or _OPEN_MODEL.search(model)
-    return not (address.is_nearby and is_open_model)
+def is_open_weights_model(model: str) -> bool:
+    return bool(_OPEN_WEIGHTS_MODEL.search(model))
 
 
 class ToolNames:
@@ -105,8 +96,8 @@ def _renamed(names: Mapping[str, str], item: _Item) -> _Item:
     return item
 
 
-def _reserved_in(complaint: str, request: Request) -> set[str]:
-    """The tools of this request that the server's complaint calls reserved."""
-    if not re.search(r"\breserved\b", complaint, re.IGNORECASE):
+def _reserved_in(error_text: str, request: Request) -> set[str]:
+    """The tools of this request that the server's error calls reserved."""
+    if not re.search(r"\breserved\b", error_text, re.IGNORECASE):
         return set()
-    return set(_QUOTED_NAME.findall(complaint)) & {spec.name for spec in request.tools}
+    return set(_QUOTED_NAME.findall(error_text)) & {spec.name for spec in request.tools}

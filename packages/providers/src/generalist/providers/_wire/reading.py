@@ -1,15 +1,104 @@
-"""From the bytes of a response to deltas and a reply, in any format."""
+"""From the bytes of a response to its events, and from those to deltas and a reply."""
 
+import re
 from collections.abc import Collection
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from generalist.core import AssistantMessage, ReplyLimits, ReplyTooLarge
 from generalist.core._internal import JsonObject
-from generalist.providers._wire.draft import Draft
-from generalist.providers._wire.fields import Unreadable, parse
-from generalist.providers._wire.framing import Framer
+from generalist.providers._wire.fields import MalformedReply, parse
+from generalist.providers._wire.tracker import ReplyTracker
 
+ServerEvent: TypeAlias = tuple[str, str]
+"""An event's name and its data."""
+
+# What a fast stream nearly always is, which can be cut up without looking at each line.
+_WHOLE_DATA_EVENTS = re.compile(rb"(?:data: \{[^\r\n]*+\n\n)++")
 _KEEP_ALIVES = ("ping", "keepalive")
+
+
+class EventSplitter:
+    """Reads server-sent events, in time linear in the bytes. A JSON body is one unnamed event."""
+
+    def __init__(self) -> None:
+        self._is_json: bool | None = None
+        self._held = bytearray()
+        self._after_cr = False
+        self._name = b""
+        self._data: list[bytes] = []
+
+    @property
+    def is_json(self) -> bool:
+        return bool(self._is_json)
+
+    def feed(self, chunk: bytes) -> list[ServerEvent]:
+        if self._is_json is None:
+            # Content types are often wrong, so the first character decides.
+            chunk = chunk.lstrip(b" \t\r\n")
+            if not chunk:
+                return []
+            if not chunk[:1].isascii():
+                # Read as a line of an unknown kind, the first event would be lost in silence.
+                raise MalformedReply("it starts with neither JSON nor an event")
+            self._is_json = chunk.startswith((b"{", b"["))
+        if self._is_json:
+            self._held += chunk
+            return []
+        first, blank, rest = chunk.partition(b"\n\n")
+        events = self._by_line(first + blank)
+        if blank and (plain := _WHOLE_DATA_EVENTS.match(rest)):
+            texts = _as_text(plain[0]).split("\n\n")[:-1]
+            events += (("", text.removeprefix("data: ")) for text in texts)
+            rest = rest[plain.end() :]
+        return events + self._by_line(rest)
+
+    def finish(self) -> list[ServerEvent]:
+        """What the body ended with, which may have been cut short."""
+        if self._is_json:
+            return [("", _as_text(self._held))]
+        self._after_cr = False
+        return self.feed(b"\n\n")
+
+    def _by_line(self, chunk: bytes) -> list[ServerEvent]:
+        return [event for line in self._lines(chunk) if (event := self._read_line(line))]
+
+    def _lines(self, chunk: bytes) -> list[bytes]:
+        if not chunk:
+            return []
+        if self._after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = chunk.endswith(b"\r")
+        # Bytes, unlike text, split only at CR and LF, and never at a U+2028 inside a string.
+        lines = chunk.splitlines()
+        rest = lines.pop() if lines and not chunk.endswith((b"\r", b"\n")) else b""
+        if lines and self._held:
+            lines[0] = bytes(self._held) + lines[0]
+            self._held.clear()
+        self._held += rest
+        return lines
+
+    def _read_line(self, line: bytes) -> ServerEvent | None:
+        if not line:
+            name = self._name
+            data = b"\n".join(self._data)
+            self._name = b""
+            self._data = []
+            if data.strip():
+                return _as_text(name), _as_text(data)
+            return None
+        key, _, value = line.partition(b":")
+        if key == b"data":
+            self._data.append(value.removeprefix(b" "))
+        elif key == b"event":
+            self._name = value.strip()
+        return None
+
+
+def _as_text(data: bytes | bytearray) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        raise MalformedReply("it is not UTF-8") from None
 
 
 class ReportedError(Exception):
@@ -19,10 +108,10 @@ class ReportedError(Exception):
         self.body = body
 
 
-class Reader(Protocol):
+class ReplyReader(Protocol):
     """Builds one reply from the events of one format."""
 
-    draft: Draft
+    tracker: ReplyTracker
     stop_reason: str
     """Empty until the server has said why the model stopped."""
 
@@ -40,14 +129,18 @@ class Reader(Protocol):
     def reply(self) -> AssistantMessage: ...
 
 
-class Reading:
-    """Feeds a body to a reader. Raises `Unreadable`, `ReportedError` or `ReplyTooLarge`."""
+class BodyParser:
+    """Feeds the events of one response body to a `ReplyReader`.
 
-    def __init__(self, reader: Reader, limits: ReplyLimits) -> None:
+    Raises `MalformedReply`, `ReportedError` or `ReplyTooLarge`. `begun` says that an event has
+    come, `ended` that the format's end marker has, and `complete` that the reply can be used.
+    """
+
+    def __init__(self, reader: ReplyReader, limits: ReplyLimits) -> None:
         self.begun = False
         self.ended = False
         self._reader = reader
-        self._framer = Framer()
+        self._splitter = EventSplitter()
         self._idle_bytes = 0
         # One event may hold a whole reply, with each byte escaped as six.
         self._most_idle_bytes = 6 * limits.max_bytes + 1024 * 1024
@@ -58,25 +151,34 @@ class Reading:
 
     def feed(self, chunk: bytes) -> bool:
         """Returns whether the chunk did more than keep the connection alive."""
-        size = self._reader.draft.size
-        frames = self._framer.feed(chunk)
-        has_news = self._framer.is_json and not chunk.isspace()
-        for name, data in frames:
+        size = self._reader.tracker.size
+        events = self._splitter.feed(chunk)
+        has_content = self._splitter.is_json and not chunk.isspace()
+        for name, data in events:
             if not self.ended:
                 event = parse(data)
                 self._take(name, data, event)
-                has_news = has_news or not _is_keep_alive(name, event)
-        self._idle_bytes = self._idle_bytes + len(chunk) if self._reader.draft.size == size else 0
+                has_content = has_content or not _is_keep_alive(name, event)
+        if self._reader.tracker.size == size:
+            self._idle_bytes += len(chunk)
+        else:
+            self._idle_bytes = 0
         if self._idle_bytes > self._most_idle_bytes:
             raise ReplyTooLarge(
                 f"The server sent over {self._most_idle_bytes:,} bytes that added nothing to the "
                 "reply, which was dropped. Try again, or use another server."
             )
-        return has_news
+        return has_content
 
     def finish(self) -> None:
         """Take a last event that lacks its blank line, unless it was cut short."""
-        for name, data in self._framer.finish():
+        try:
+            events = self._splitter.finish()
+        except MalformedReply:
+            if self.complete:
+                return  # The connection broke inside a character, after the stop reason.
+            raise
+        for name, data in events:
             self.begun = True
             event = parse(data)
             if event is not None or self._reader.is_end(data, event):
@@ -93,9 +195,9 @@ class Reading:
             try:
                 self._reader.take(event)
             except RecursionError:
-                raise Unreadable("an event is nested too deeply") from None
+                raise MalformedReply("an event is nested too deeply") from None
         elif not self.ended and (not name or name in self._reader.event_names):
-            raise Unreadable("an event is not a JSON object")
+            raise MalformedReply("an event is not a JSON object")
 
 
 def _is_keep_alive(name: str, event: object) -> bool:

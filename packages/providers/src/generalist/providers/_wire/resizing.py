@@ -1,4 +1,4 @@
-"""The way to Pillow. It is imported with the first image, off the event loop."""
+"""The only use of Pillow. This module is imported with the first image, off the event loop."""
 
 import base64
 import io

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from generalist.core import ConfigError
-from generalist.core._internal import KEY_VARIABLES, JsonObject
+from generalist.core._internal import JsonObject, known_key_variables
 from generalist.tools._custom.toml_files import parse, read_text, table
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
@@ -52,7 +52,7 @@ class Grants:
         hosts = tuple(host.lower() for host in self.host)
         if wrong := [host for host in hosts if not _HOST.fullmatch(host)]:
             raise ConfigError(f"{wrong[0]} is not a host. Write it as example.com or HOST:PORT.")
-        if keys := KEY_VARIABLES.intersection(self.env):
+        if keys := known_key_variables().intersection(self.env):
             raise ConfigError(f"{min(keys)} is one of generalist's own keys, which no plugin gets.")
         read, write = (tuple(_folder(cwd, n) for n in names) for names in (self.read, self.write))
         return replace(self, read=read, write=write, host=hosts)

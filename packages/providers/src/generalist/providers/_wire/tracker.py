@@ -1,4 +1,4 @@
-"""A reply while it arrives: measured against its limits, and announced in batches."""
+"""Following a reply while it arrives: its size, its deltas and its tool calls."""
 
 import json
 import math
@@ -15,19 +15,25 @@ _DEEPEST_ARGUMENTS = 100
 
 @dataclass(slots=True)
 class PartialCall:
+    """A tool call whose arguments are still arriving."""
+
     id: str = ""
     name: str = ""
     arguments: list[str] = field(default_factory=list)
 
 
-class Draft:
-    """All that a reader keeps must be counted here first. `size` grows whenever the reply does."""
+class ReplyTracker:
+    """Counts a reply against its limits, and holds the deltas that are not yet passed on.
+
+    A reader must count here all that it keeps, so that no server can exhaust memory. `size` grows
+    whenever the reply does. The methods that take text return it, to be used in an expression.
+    """
 
     def __init__(self, request: Request) -> None:
         self.size = 0
         self._meter = ReplyMeter(request.limits)
         self._tool_names = {fit_name(spec.name): spec.name for spec in request.tools}
-        self._news: list[tuple[type[TextDelta | ReasoningDelta | CallBegun], str]] = []
+        self._unsent: list[tuple[type[TextDelta | ReasoningDelta | CallBegun], str]] = []
 
     def count(self, text: str) -> str:
         self._meter.count_text(text)
@@ -40,18 +46,18 @@ class Draft:
 
     def show(self, kind: type[TextDelta | ReasoningDelta], text: str) -> str:
         if self.count(text):
-            self._news.append((kind, text))
+            self._unsent.append((kind, text))
         return text
 
     def announce_call(self, name: str) -> None:
-        self._news.append((CallBegun, self._tool_names.get(name, name)))
+        self._unsent.append((CallBegun, self._tool_names.get(name, name)))
 
-    def take_news(self) -> list[StreamItem]:
+    def take_deltas(self) -> list[StreamItem]:
         """What has arrived since the last time, with each run of deltas joined into one."""
-        news = self._news
-        self._news = []
+        unsent = self._unsent
+        self._unsent = []
         items: list[StreamItem] = []
-        for kind, run in groupby(news, key=lambda item: item[0]):
+        for kind, run in groupby(unsent, key=lambda item: item[0]):
             texts = [text for _, text in run]
             items += map(kind, texts if kind is CallBegun else [join(texts)])
         return items

@@ -8,13 +8,16 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 
 from generalist.core import AssistantMessage, Message, Notice, Progress, Request, Usage, UserMessage
-from generalist.providers._vendors.settings import ProviderSettings
+from generalist.providers._remote.target import ProviderSettings
 
 _CHARACTERS_PER_TOKEN = 4
 
 
 class _Bucket:
-    """Holds a minute's worth. It goes into debt, so those who wait are served in turn."""
+    """A token bucket that holds a minute's allowance.
+
+    Its level may go below zero, so that requests which have to wait are served in order.
+    """
 
     def __init__(self, per_minute: float) -> None:
         self.size = max(per_minute, 1)
@@ -23,7 +26,7 @@ class _Bucket:
         self._at = time.monotonic()
 
     def take(self, amount: float) -> float:
-        """The seconds until this much is really there. A negative amount is given back."""
+        """Take this much, and return how many seconds to wait. A negative amount is given back."""
         now = time.monotonic()
         level = min(self._level + (now - self._at) * self._per_second, self.size)
         self._level = min(level - amount, self.size)
@@ -67,7 +70,9 @@ class Reservation:
             bucket.take(min(usage.input_tokens + usage.output_tokens, bucket.size) - estimate)
 
 
-class Pace:
+class RateLimiter:
+    """Applies `requests_per_minute` and `tokens_per_minute`, shared by all in this process."""
+
     def __init__(self, provider: str, settings: ProviderSettings) -> None:
         self._provider = provider
         self._settings = settings

@@ -1,7 +1,7 @@
-"""Arranging a history so that the user and the assistant take turns.
+"""Adjusting a history to what a server will take: the order of roles, and earlier reasoning.
 
-The chat templates of Mistral and Gemma refuse any other order. Mistral's leaves calls and their
-results out of the count, so a user message cannot follow a result either.
+The chat templates of Mistral and Gemma demand that the user and the assistant take turns. Mistral's
+leaves calls and their results out of the count, so a user message cannot follow a result either.
 """
 
 import re
@@ -11,8 +11,10 @@ from typing import Literal, TypeAlias
 
 from generalist.core import (
     AssistantMessage,
+    Block,
     Image,
     Message,
+    Reasoning,
     Request,
     Text,
     ToolResult,
@@ -35,9 +37,10 @@ def is_mistral_model(model: str) -> bool:
 
 
 def takes_user_after_result(model: str) -> bool:
-    """Whether the model is of a family that is known to. Any other name may hide a Mistral.
+    """Whether the model's family is known to take a user message right after a tool result.
 
-    These are spared a made-up reply, which a small model could copy in place of an answer.
+    Any other name may hide a Mistral, and gets a made-up reply between the two. The known
+    families are spared that reply, because a small model could copy it in place of an answer.
     """
     return bool(_UNCOUNTED_ROLES.search(model)) and not is_mistral_model(model)
 
@@ -130,3 +133,43 @@ def _joined(run: Sequence[UserMessage]) -> UserMessage:
         return run[0]
     text = "\n\n".join(filter(None, (message.model_text for message in run)))
     return UserMessage(text, images=tuple(image for message in run for image in message.images))
+
+
+class RefusedReasoning:
+    """Leaves the reasoning that a server has once refused out of every later request.
+
+    Later reasoning is signed against a history that lacks the refused part, so that part can never
+    be put back.
+    """
+
+    def __init__(self) -> None:
+        self._fingerprints: set[int] = set()
+
+    def add(self, request: Request) -> bool:
+        """Refuse all the reasoning in this request. False if it has none."""
+        replies = (m for m in request.messages if isinstance(m, AssistantMessage))
+        blocks = (block for reply in replies for block in reply.content)
+        found = set(filter(None, map(_fingerprint, blocks)))
+        self._fingerprints |= found
+        return bool(found)
+
+    def removed_from(self, request: Request) -> Request:
+        if not self._fingerprints:
+            return request
+        return replace(request, messages=tuple(map(self._cleared, request.messages)))
+
+    def _cleared(self, message: Message) -> Message:
+        if not isinstance(message, AssistantMessage):
+            return message
+        kept = tuple(
+            block for block in message.content if _fingerprint(block) not in self._fingerprints
+        )
+        return message if len(kept) == len(message.content) else replace(message, content=kept)
+
+
+def _fingerprint(block: Block) -> int | None:
+    """Identifies a reasoning block by its signature, its redacted data or its Responses item."""
+    if not isinstance(block, Reasoning) or not block.opaque:
+        return None
+    proof = [block.opaque.get(key) for key in ("signature", "redacted", "item")]
+    return hash(repr(proof)) if any(proof) else None

@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from generalist.core import GeneralistError
 from generalist.providers._http.address import Address
 from generalist.providers._http.endpoint import Endpoint
-from generalist.providers._http.failures import Failures
+from generalist.providers._http.failures import FailureExplainer
+from generalist.providers._vendors import VENDORS, Vendor
 from generalist.providers._wire.fields import find, find_text
 
-# Ollama, LM Studio, llama.cpp and vLLM.
-_USUAL_PORTS = (11434, 1234, 8080, 8000)
-_PATIENCE = 1.5
+_ANSWER_SECONDS = 1.5
 
 
 async def find_local_models(environment: Mapping[str, str]) -> list[tuple[str, str]]:
@@ -19,26 +18,35 @@ async def find_local_models(environment: Mapping[str, str]) -> list[tuple[str, s
 
     It asks `OLLAMA_HOST` if that is set, and otherwise the usual ports on loopback.
     """
-    host = environment.get("OLLAMA_HOST", "").strip().rstrip("/")
-    urls = [ollama_url(host)] if host else [f"http://localhost:{p}/v1" for p in _USUAL_PORTS]
+    urls = _urls_to_ask(environment)
     found = await asyncio.gather(*map(_models_at, urls))
     return [(url, model) for url, models in zip(urls, found, strict=True) for model in models]
 
 
-def ollama_url(host: str) -> str:
-    """The base URL that a value of `OLLAMA_HOST` means."""
+def url_of_host(host: str, vendor: Vendor) -> str:
+    """The base URL that a value of the vendor's `host_variable` means, such as `0.0.0.0:8000`."""
     host = host.rstrip("/").replace("0.0.0.0", "127.0.0.1")
+    usual = Address.parse(vendor.base_url).parts
     if "://" in host:
-        return f"{host}/v1"
+        return host + usual.path
     name, _, port = host.rpartition(":")
-    return (
-        f"http://{name or 'localhost'}:{port}/v1" if port.isdigit() else f"http://{host}:11434/v1"
-    )
+    if port.isdigit():
+        return f"http://{name or 'localhost'}:{port}{usual.path}"
+    return f"http://{host}:{usual.port}{usual.path}"
+
+
+def _urls_to_ask(environment: Mapping[str, str]) -> list[str]:
+    local = [vendor for vendor in VENDORS.values() if vendor.is_local]
+    for vendor in local:
+        if host := environment.get(vendor.host_variable, "").strip().rstrip("/"):
+            return [url_of_host(host, vendor)]
+    return list(dict.fromkeys(vendor.base_url for vendor in local))
 
 
 async def _models_at(url: str) -> list[str]:
     try:
-        endpoint = Endpoint(Failures(Address.parse(url), "", "", ""), {}, _PATIENCE)
+        failures = FailureExplainer(Address.parse(url), model="", key_source="", key="")
+        endpoint = Endpoint(failures, {}, _ANSWER_SECONDS)
         try:
             listed = find(await endpoint.get("/models"), "data")
         finally:

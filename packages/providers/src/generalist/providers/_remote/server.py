@@ -1,22 +1,83 @@
-"""Questions to a vendor's server, apart from requests to its model."""
+"""Questions to a vendor's server about its models, and what the answers say."""
 
+from dataclasses import dataclass
 from urllib.parse import quote
 
 from generalist.core import ProviderError
 from generalist.core._internal import JsonObject
 from generalist.providers._http.address import Address
 from generalist.providers._http.endpoint import Endpoint
-from generalist.providers._http.failures import Failures
-from generalist.providers._vendors.facts import list_at
-from generalist.providers._vendors.target import Target
-from generalist.providers._wire.fields import find_text
+from generalist.providers._http.failures import FailureExplainer
+from generalist.providers._remote.target import ResolvedVendor
+from generalist.providers._wire.fields import find, find_count, find_text
 
+_ANOTHER_MODEL = "Choose a model with a larger window, with /model."
+_VLLM_REMEDY = "Restart vLLM with a larger --max-model-len, such as 32768."
+# Anthropic; Mistral; Groq; OpenRouter and Kimi; Gemini.
+_WINDOW_FIELDS = (
+    "max_input_tokens",
+    "max_context_length",
+    "context_window",
+    "context_length",
+    "inputTokenLimit",
+)
 _PROBE_SECONDS = 2.0
 _LIST_SECONDS = 15.0
 
 
-class Server:
-    def __init__(self, target: Target, model: str) -> None:
+@dataclass(frozen=True, slots=True)
+class Window:
+    """How many tokens a model takes, and one sentence on how to get more from its server."""
+
+    tokens: int
+    remedy: str = _ANOTHER_MODEL
+
+
+@dataclass(frozen=True, slots=True)
+class ModelFacts:
+    """What a server has said about one model. `None` means that it has not said."""
+
+    window: Window | None = None
+    sees_images: bool | None = None
+    provisional: bool = False
+    """The model is not loaded yet, so the server should be asked again after a request."""
+    parameters: int | None = None
+    has_native_calls: bool | None = None
+
+
+def window_at(document: object, *path: str, remedy: str = _ANOTHER_MODEL) -> Window | None:
+    tokens = find_count(document, *path)
+    return Window(tokens, remedy) if tokens else None
+
+
+def flag_at(document: object, *path: str) -> bool | None:
+    flag = find(document, *path)
+    return flag if isinstance(flag, bool) else None
+
+
+def list_at(document: object, *path: str) -> list[object]:
+    items = find(document, *path)
+    return items if isinstance(items, list) else []
+
+
+def read_entry(entry: object) -> ModelFacts:
+    """The facts in any vendor's description of one model."""
+    windows = [window_at(entry, "max_model_len", remedy=_VLLM_REMEDY)]
+    windows += (window_at(entry, name) for name in _WINDOW_FIELDS)
+    inputs = list_at(entry, "architecture", "input_modalities")
+    flags = [
+        "image" in inputs if inputs else None,
+        flag_at(entry, "capabilities", "vision"),
+        flag_at(entry, "supports_image_in"),
+    ]
+    sees_images = next((flag for flag in flags if flag is not None), None)
+    return ModelFacts(next(filter(None, windows), None), sees_images)
+
+
+class ServerQueries:
+    """Makes the requests to a server that are about its models, rather than to one of them."""
+
+    def __init__(self, target: ResolvedVendor, model: str) -> None:
         self.silence = target.silence
         # Gemini lists its models under a prefix that requests do without.
         self._prefix = "models/" if target.vendor.lookup == "gemini" else ""
@@ -32,7 +93,7 @@ class Server:
             root_headers = {"x-goog-api-key": target.key}
 
         def endpoint(address: Address, headers: dict[str, str]) -> Endpoint:
-            failures = Failures(address, model, target.key_source, target.key)
+            failures = FailureExplainer(address, model, target.key_source, target.key)
             return Endpoint(failures, headers | dict(target.headers), target.silence)
 
         self._api = endpoint(api, headers)

@@ -1,16 +1,22 @@
-"""A vendor's record, its table in the configuration and the environment, made into one."""
+"""Where requests go: a vendor's record, combined with the user's settings and variables."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from pydantic import Field, PositiveFloat, PositiveInt
+
 from generalist.core import ConfigError, MissingKey
-from generalist.core._internal import one_line
-from generalist.providers._http.address import WHERE_KEYS_GO, Address, checked_key
-from generalist.providers._http.headers import checked_headers
-from generalist.providers._local import ollama_url
-from generalist.providers._vendors.records import COMPATIBLE, VENDORS, Vendor
-from generalist.providers._vendors.settings import ProviderSettings
+from generalist.core._internal import Settings, one_line
+from generalist.providers._http.address import WHERE_KEYS_GO, Address, checked_headers, checked_key
+from generalist.providers._remote.local import url_of_host
+from generalist.providers._vendors import (
+    VENDORS,
+    Format,
+    Vendor,
+    base_url_variable,
+    base_url_variables,
+)
 
 _VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
 _HOSTED_SILENCE = 300.0
@@ -18,8 +24,38 @@ _HOSTED_SILENCE = 300.0
 _LOCAL_SILENCE = 1200.0
 
 
+class ProviderSettings(Settings):
+    """A provider of the user's own, or changes to the built-in one of the same name."""
+
+    base_url: str | None = Field(default=None, description="The API's address, often ending /v1.")
+    api_key_env: str | None = Field(
+        default=None, description="The name of the variable that holds the key."
+    )
+    headers: dict[str, str] | None = Field(
+        default=None, repr=False, description="Further HTTP headers. A value may hold ${VARIABLE}."
+    )
+    format: Format | None = Field(default=None, description="The API that the server speaks.")
+    context_window: PositiveInt | None = Field(
+        default=None, description="The window in tokens, unless the server reports a smaller one."
+    )
+    model: str | None = Field(default=None, description="The model to use when none is named.")
+    requests_per_minute: PositiveFloat | None = Field(
+        default=None, allow_inf_nan=False, description="Wait rather than send more requests."
+    )
+    tokens_per_minute: PositiveInt | None = Field(
+        default=None, description="Wait rather than use more input and output tokens."
+    )
+    silence_timeout: PositiveFloat | None = Field(
+        default=None,
+        allow_inf_nan=False,
+        description="Seconds that the server may send nothing, or only keep-alives.",
+    )
+
+
 @dataclass(frozen=True, slots=True)
-class Target:
+class ResolvedVendor:
+    """A vendor as this user reaches it: the address, key and headers that are really in force."""
+
     name: str
     vendor: Vendor
     settings: ProviderSettings
@@ -29,17 +65,19 @@ class Target:
 
     @property
     def key_source(self) -> str:
+        """What to call the place of the key in an error."""
         unnamed = f"a variable, named by api_key_env in [providers.{self.name}],"
         return self.vendor.key_variable or unnamed
 
     @property
     def silence(self) -> float:
+        """The seconds for which the server may send nothing."""
         usual = _LOCAL_SILENCE if self.vendor.is_local else _HOSTED_SILENCE
         return self.settings.silence_timeout or usual
 
     @property
     def stream_silence(self) -> float | None:
-        """`None` leaves it to the wire, which waits longer for a server that sends keep-alives."""
+        """The same for a stream. With `None`, one that sends keep-alives gets a longer wait."""
         return self.silence if self.vendor.is_local else self.settings.silence_timeout
 
     @property
@@ -49,57 +87,58 @@ class Target:
         return tuple(dict.fromkeys(filter(None, [chosen, *self.vendor.models])))
 
 
-def resolve(name: str, settings: ProviderSettings, environment: Mapping[str, str]) -> Target:
-    """Raises `ConfigError`. The environment must hold no blank value."""
+def resolve(
+    name: str, settings: ProviderSettings, environment: Mapping[str, str]
+) -> ResolvedVendor:
+    """Raises `ConfigError` for a bad or missing URL, key or header. No variable may be blank."""
     url, source = _base_url(name, settings, environment)
     address = Address.parse(url, source)
     vendor = _record(name, settings, address)
     if settings.api_key_env is not None:
         vendor = replace(vendor, key_variable=_key_variable(name, settings), needs_key=True)
-    elif name == "local" and source == "OPENAI_BASE_URL":
-        # Otherwise a key that is meant for OpenAI would go to whatever listens on the port.
-        vendor = replace(vendor, key_variable="OPENAI_API_KEY")
+    elif vendor.borrows_address_from and source == base_url_variable(vendor.borrows_address_from):
+        # The other vendor's key goes only to the address that was set for that vendor, and never
+        # to whatever listens on the usual port.
+        vendor = replace(vendor, key_variable=VENDORS[vendor.borrows_address_from].key_variable)
     key = checked_key(environment.get(vendor.key_variable), vendor.key_variable)
     if vendor.needs_key and not key:
         raise MissingKey(
             f"The provider {name} needs a key. Set {vendor.key_variable} {WHERE_KEYS_GO}."
         )
-    return Target(name, vendor, settings, address, key, _headers(name, settings, environment))
+    headers = _headers(name, settings, environment)
+    return ResolvedVendor(name, vendor, settings, address, key, headers)
 
 
 def _base_url(
     name: str, settings: ProviderSettings, environment: Mapping[str, str]
 ) -> tuple[str, str]:
     """The URL, and what to call it in an error."""
-    variables = [f"{re.sub('[^A-Z0-9]', '_', name.upper())}_BASE_URL"]
-    if name == "local":
-        variables.append("OPENAI_BASE_URL")
-    for variable in variables:
+    for variable in base_url_variables(name):
         if variable in environment:
             return environment[variable], variable
     if settings.base_url is not None:
         return settings.base_url, f"base_url in [providers.{name}]"
-    if name == "ollama" and "OLLAMA_HOST" in environment:
-        return ollama_url(environment["OLLAMA_HOST"]), "OLLAMA_HOST"
     if name not in VENDORS:
         raise ConfigError(f"[providers.{name}] has no base_url. Add the address of its API.")
-    return VENDORS[name].base_url, "The base URL"
+    vendor = VENDORS[name]
+    if vendor.host_variable and vendor.host_variable in environment:
+        return url_of_host(environment[vendor.host_variable], vendor), vendor.host_variable
+    return vendor.base_url, "The base URL"
 
 
 def _record(name: str, settings: ProviderSettings, address: Address) -> Vendor:
-    if name not in VENDORS:
-        vendor = Vendor(name, "", "", needs_key=False, lookup="probe")
-    elif name == "openai" and not address.is_at("api.openai.com"):
-        vendor = COMPATIBLE
+    if name in VENDORS:
+        vendor = VENDORS[name].at(address)
     else:
-        vendor = VENDORS[name]
+        vendor = Vendor(name, base_url="", key_variable="", needs_key=False, lookup="probe")
     is_local = vendor.is_local or (vendor.lookup == "probe" and address.is_nearby)
     return replace(vendor, format=settings.format or vendor.format, is_local=is_local)
 
 
 def _key_variable(name: str, settings: ProviderSettings) -> str:
     variable = (settings.api_key_env or "").strip()
-    # Some keys are valid names, but they are long and of mixed case. None must reach an error.
+    # A key pasted here by mistake must never be quoted in an error. Some keys would pass as
+    # names, but those are long and of mixed case.
     if not re.fullmatch(_VARIABLE, variable) or (len(variable) > 24 and not variable.isupper()):
         raise ConfigError(
             f"api_key_env in [providers.{name}] must be the name of a variable, such as "
