@@ -1,4 +1,4 @@
-"""Reading the files of skills, playbooks and postures, however their editor saved them."""
+"""Finding and reading the files of skills, SOPs and postures, however people saved them."""
 
 import difflib
 import os
@@ -35,12 +35,12 @@ def read_text(path: Path) -> str:
 
 
 def real_path(path: Path | str) -> Path:
-    """Unlike `resolve`, this does not raise at a loop of links."""
+    """The path with its links resolved. Unlike `Path.resolve`, a loop of links does not raise."""
     return Path(os.path.realpath(path))
 
 
 def list_folder(folder: Path) -> list[Path]:
-    """What is in a folder, in order, less hidden things. Nothing, if it cannot be listed."""
+    """The paths in a folder, sorted and less hidden ones. There are none if it cannot be listed."""
     try:
         return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     except OSError:
@@ -48,7 +48,7 @@ def list_folder(folder: Path) -> list[Path]:
 
 
 def named_in(folder: Path, name: str) -> Path | None:
-    """The entry of this name, in any letter case."""
+    """The path in `folder` that has this name, in any letter case."""
     return next((path for path in list_folder(folder) if path.name.lower() == name.lower()), None)
 
 
@@ -58,8 +58,16 @@ def slug(name: str) -> str:
     return re.sub(r"[^\w.-]+", "-", plain).strip("-.")[:_LONGEST_NAME].rstrip("-.")
 
 
+def split_first_word(argument: str) -> tuple[str, str]:
+    """A slash command's argument as a name and the rest. Either may be empty."""
+    words = argument.split(maxsplit=1)
+    name = words[0] if words else ""
+    rest = words[1] if len(words) > 1 else ""
+    return name, rest
+
+
 def no_such(kind: str, name: str, known: Collection[str], otherwise: str) -> str:
-    """What to say of a name that is not `known`."""
+    """The message for a name that is not `known`: the nearest name, or else `otherwise`."""
     near = difflib.get_close_matches(slug(name), known, 1)
     hint = f"Did you mean {near[0]}?" if near else otherwise
     return f"There is no {kind} {one_line(name, _LONGEST_NAME)}. {hint}"
@@ -75,7 +83,13 @@ _LONGEST_VALUE = 16_384
 
 
 class FrontMatter:
-    """Raises `ValueError` if it is opened and never closed. A file need not have any."""
+    """The YAML at the top of a Markdown file, if it has any, and the `body` below it.
+
+    It is read as leniently as other agents read it, because much of what is published is not valid
+    YAML. Each key is read by itself and only when it is wanted, so a fault in one spoils no other,
+    and only a value with escapes costs the import of PyYAML. Front matter that is opened and never
+    closed raises `ValueError`.
+    """
 
     def __init__(self, text: str) -> None:
         head = ""
@@ -85,18 +99,21 @@ class FrontMatter:
                 text = text[closing.end() :]
             elif _KEY.match(text, opening.end()):
                 raise ValueError("its front matter has no end. Put a line of --- after it")
+        # After the text before the first key, the parts are keys and values by turns.
         _, *parts = _KEY.split(_COMMENT_LINE.sub("", textwrap.dedent(head)))
         keys = (key.lower().replace("_", "-") for key in parts[::2])
         self._values = dict(zip(keys, parts[1::2], strict=True))
-        # With no key between them, the two lines were only rules in the Markdown.
-        self.body = (text if self._values else head + text).strip()
+        if not self._values:
+            # With no key between them, the two lines were only horizontal rules in the Markdown.
+            text = head + text
+        self.body = text.strip()
 
     def text(self, key: str) -> str:
         """The value on one line, or "" if there is none."""
         return _one_line(self._values.get(key, ""))
 
     def word(self, key: str) -> str:
-        """A short value, less any comment. In a sentence, `#` is more often meant as text."""
+        """A short value such as a name, less any `#` comment. `text` keeps those, as prose may."""
         value = _UNINDENTED.split(self._values.get(key, ""), maxsplit=1)[0]
         return f" {_one_line(value)}".partition(" #")[0].strip()
 
@@ -123,7 +140,8 @@ def _unquoted(source: str) -> str:
         import yaml
 
         with suppress(yaml.YAMLError, ValueError, OverflowError, RecursionError):
-            if isinstance(value := yaml.load(source, yaml.BaseLoader), str):
+            value = yaml.load(source, yaml.BaseLoader)
+            if isinstance(value, str):
                 # As in JSON, an emoji may have been written as two escapes.
                 return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return inside if is_closed else source
@@ -133,20 +151,26 @@ _MOST_AT_ONCE = 5
 
 
 class NoticesOnce:
+    """Tells the user of each thing once, though the files are read again at every turn."""
+
     def __init__(self, extension: Extension) -> None:
         self._extension = extension
         self._told: set[str] = set()
 
     def inform(self, text: str) -> None:
-        if (host := self._extension.host) and text not in self._told:
+        host = self._extension.host
+        if host and text not in self._told:
             self._told.add(text)
             host.emit(Notice(text))
 
     def warn(self, problems: Iterable[str]) -> None:
-        if host := self._extension.host:
-            new = [problem for problem in problems if problem not in self._told]
-            self._told.update(new)
-            for problem in new[:_MOST_AT_ONCE]:
-                host.emit(Notice(f"{problem} Going on without it.", "warning"))
-            if more := new[_MOST_AT_ONCE:]:
-                host.emit(Notice(f"And {len(more):,} more could not be loaded.", "warning"))
+        """Warn of the first few problems that are new, and count the rest."""
+        host = self._extension.host
+        if not host:
+            return
+        new = [problem for problem in problems if problem not in self._told]
+        self._told.update(new)
+        for problem in new[:_MOST_AT_ONCE]:
+            host.emit(Notice(f"{problem} Going on without it.", "warning"))
+        if more := new[_MOST_AT_ONCE:]:
+            host.emit(Notice(f"And {len(more):,} more could not be loaded.", "warning"))

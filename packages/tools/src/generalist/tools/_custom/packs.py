@@ -12,11 +12,13 @@ _FORMAT = 1
 
 
 class InstalledPack(NamedTuple):
+    """A pack, as its `pack.json` describes it."""
+
     name: str
     version: str
     source: str
     folder: Path
-    """That of the current version."""
+    """The folder of its current version."""
 
 
 def packs_folder(profile: Path) -> Path:
@@ -26,7 +28,7 @@ def packs_folder(profile: Path) -> Path:
 def installed_packs(
     profile: Path, warn: Callable[[str], None] = lambda _: None
 ) -> list[InstalledPack]:
-    """One that cannot be read is left out, and `warn` is told why."""
+    """The profile's packs. One that cannot be read is left out, and `warn` is told why."""
     packs = []
     for folder in list_folder(packs_folder(profile)):
         try:

@@ -29,6 +29,7 @@ from generalist.tools._custom.instruction_files import (
     read_text,
     real_path,
     slug,
+    split_first_word,
 )
 from generalist.tools._custom.packs import InstalledPack, installed_packs
 from generalist.tools._surroundings import Surroundings
@@ -48,20 +49,22 @@ class PostureSettings(Settings):
 
 @dataclass(frozen=True)
 class PinnedPosture:
-    """With no name, postures are off."""
+    """The posture that is on, and its level. With no name, postures are off."""
 
     name: str = ""
     level: str = ""
 
 
 class Posture(NamedTuple):
+    """A pack's way of working: a base text, texts for several levels, or both."""
+
     pack: InstalledPack
     base: Path | None
     """POSTURE.md, which holds at every level."""
     levels: dict[str, Path]
 
     def pin(self, level: str) -> PinnedPosture:
-        """Raises `ConfigError`."""
+        """This posture at a level, or at its usual one. An unknown level raises `ConfigError`."""
         if level and slug(level) not in self.levels:
             known = f"{self.pack.name} has: {', '.join(self.levels) or 'none'}."
             raise ConfigError(no_such("level", level, self.levels, known))
@@ -70,9 +73,9 @@ class Posture(NamedTuple):
         return PinnedPosture(slug(self.pack.name), slug(level))
 
     def text(self, level: str) -> str:
-        """Raises `ConfigError`."""
-        paths = filter(None, (self.base, self.levels.get(self.pin(level).level)))
-        return "\n\n".join(map(self._body, paths))
+        """The base text followed by that of the level. Raises `ConfigError`."""
+        level_file = self.levels.get(self.pin(level).level)
+        return "\n\n".join(self._body(path) for path in (self.base, level_file) if path)
 
     def _body(self, path: Path) -> str:
         if not real_path(path).is_relative_to(real_path(self.pack.folder)):
@@ -84,7 +87,10 @@ class Posture(NamedTuple):
 
 
 class Postures(Extension):
-    """`/posture`. Its choice is stored, and outranks `settings` until `/posture default`."""
+    """Adds the pinned posture to the system prompt, and offers `/posture` to choose it.
+
+    The choice is stored in the profile, and outranks `settings` until `/posture default`.
+    """
 
     def __init__(self, surroundings: Surroundings, settings: PostureSettings) -> None:
         self._profile = surroundings.profile
@@ -102,16 +108,11 @@ class Postures(Extension):
     def pinned(self) -> PinnedPosture:
         """What is on. Another terminal's choice does not change a session that has begun."""
         if self._pin is None:
-            name = slug(self._settings.name)
-            default = (
-                PinnedPosture()
-                if name == "off"
-                else PinnedPosture(name, slug(self._settings.level))
-            )
             try:
-                self._pin = next(iter(self._ledger.read()), default)
+                stored = self._ledger.read()
             except ToolError as error:
                 raise ConfigError(str(error)) from None
+            self._pin = stored[0] if stored else self._configured()
         return self._pin
 
     def commands(self) -> Sequence[SlashCommand]:
@@ -123,10 +124,12 @@ class Postures(Extension):
                 suggest=self.catalogue,
             ),
             SlashCommand(
-                "/posture off", "Turn postures off", lambda _: self._keep([PinnedPosture()])
+                "/posture off", "Turn postures off", lambda _: self._store_choice([PinnedPosture()])
             ),
             SlashCommand(
-                "/posture default", "Go by the configuration again", lambda _: self._keep([])
+                "/posture default",
+                "Go by the configuration again",
+                lambda _: self._store_choice([]),
             ),
         )
 
@@ -138,13 +141,19 @@ class Postures(Extension):
 
     def instructions(self, window: int) -> str:
         if self._text is None:
-            with suppress(ConfigError):  # The first turn tells of it.
+            with suppress(ConfigError):  # `turn_started` warns of it.
                 self._load()
         if not self._text:
             return ""
         # At four characters a token, it may take a quarter of the window.
         text = clip(self._text, window)
         return f"The user has pinned this way of working:\n<posture>\n{text}\n</posture>"
+
+    def _configured(self) -> PinnedPosture:
+        name = slug(self._settings.name)
+        if name == "off":
+            return PinnedPosture()
+        return PinnedPosture(name, slug(self._settings.level))
 
     def _load(self) -> None:
         try:
@@ -163,16 +172,17 @@ class Postures(Extension):
     async def _command(self, argument: str) -> Event | str:
         if not argument:
             return await asyncio.to_thread(self._table)
-        name, level = (*argument.split(maxsplit=1), "")[:2]
+        name, level = split_first_word(argument)
         posture = await asyncio.to_thread(self._find, name)
         await asyncio.to_thread(posture.text, level)  # One that cannot be read is not pinned.
-        return await self._keep([posture.pin(level)])
+        return await self._store_choice([posture.pin(level)])
 
-    async def _keep(self, pins: list[PinnedPosture]) -> str:
+    async def _store_choice(self, pins: list[PinnedPosture]) -> str:
+        """Store one pin, or none to go by the settings, and say what is now on."""
         await asyncio.to_thread(self._ledger.change, lambda _: pins)
         self._pin = None
         await asyncio.to_thread(self._load)
-        return self._state()
+        return self._describe_pin()
 
     def _table(self) -> Event | str:
         rows = tuple(
@@ -181,10 +191,10 @@ class Postures(Extension):
         )
         if not rows:
             return _NONE_INSTALLED
-        note = f"{self._state()} /posture NAME [LEVEL] pins one on."
+        note = f"{self._describe_pin()} /posture NAME [LEVEL] pins one on."
         return TableShown("Postures", ("Name", "Version", "Levels"), rows, note)
 
-    def _state(self) -> str:
+    def _describe_pin(self) -> str:
         pin = self.pinned()
         words = f"{pin.name} {pin.level}".strip()
         return f"The posture {words} is on." if pin.name else "Postures are off."

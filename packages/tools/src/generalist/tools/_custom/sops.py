@@ -18,7 +18,7 @@ from generalist.tools._custom.instruction_files import (
 )
 from generalist.tools._surroundings import Surroundings
 
-_GLIMPSE = 160
+_PREVIEW_CHARS = 160
 _STEP_TEXTS = ("title", "body", "description")
 _CONFIRMATIONS = ("confirm", "requires_confirmation")
 _OTHER_FORMATS = (".md", ".txt", ".yaml", ".yml", ".json")
@@ -26,6 +26,8 @@ _EXAMPLE = 'steps = ["First …", "Then …"]'
 
 
 class Sop(NamedTuple):
+    """A standard operating procedure: one of the user's playbooks, as numbered steps."""
+
     name: str
     description: str
     steps: tuple[str, ...]
@@ -35,13 +37,20 @@ class Sop(NamedTuple):
 
     @property
     def text(self) -> str:
-        steps = (f"{n}. " + step.replace("\n", "\n   ") for n, step in enumerate(self.steps, 1))
+        """The playbook in Markdown, as the model reads it."""
+        steps = []
+        for number, step in enumerate(self.steps, 1):
+            indented = step.replace("\n", "\n   ")
+            steps.append(f"{number}. {indented}")
         parts = [f"# {self.name}", self.description, "\n".join(self.details), "\n".join(steps)]
         return "\n\n".join(filter(None, parts))
 
 
 class Sops(Extension):
-    """The `sop` tool, while the profile's `sops` folder has a playbook."""
+    """Names the playbooks of the profile's `sops` folder in the prompt, and offers the `sop` tool.
+
+    With no playbook, it adds nothing. The folder is read again at the start of each turn.
+    """
 
     def __init__(self, surroundings: Surroundings) -> None:
         self._folder = surroundings.profile / "sops"
@@ -52,23 +61,27 @@ class Sops(Extension):
     def catalogue(self, warn: Callable[[str], None]) -> dict[str, Sop]:
         """The playbooks by name. One that cannot be read is left out, and `warn` is told why."""
         sops: dict[str, Sop] = {}
-        for entry in list_folder(self._folder):
-            path = entry if entry.suffix.lower() == ".toml" else named_in(entry, "sop.toml")
-            if (
-                not path
-                and entry.suffix.lower() in _OTHER_FORMATS
-                and entry.stem.lower() != "readme"
-            ):
-                warn(f"{entry} is not a TOML playbook. Write it as {entry.stem}.toml: {_EXAMPLE}.")
+        for item in list_folder(self._folder):
+            path = item if item.suffix.lower() == ".toml" else named_in(item, "sop.toml")
+            if path is None:
+                if item.suffix.lower() in _OTHER_FORMATS and item.stem.lower() != "readme":
+                    warn(
+                        f"{item} is not a TOML playbook. Write it as {item.stem}.toml: {_EXAMPLE}."
+                    )
+                continue
             try:
-                if path and (first := sops.setdefault((sop := _read(path)).name, sop)) is not sop:
-                    warn(f"{path} has the same name as {first.path}. Rename one of them.")
+                sop = _read_sop(path)
             except ConfigError as error:
                 warn(str(error))
+                continue
+            if sop.name in sops:
+                warn(f"{path} has the same name as {sops[sop.name].path}. Rename one of them.")
+            else:
+                sops[sop.name] = sop
         return sops
 
     def find(self, name: str) -> Sop:
-        """Raises `ConfigError`."""
+        """The playbook of this name. Raises `ConfigError`, which lists those that there are."""
         problems: list[str] = []
         sops = self.catalogue(problems.append)
         if sop := sops.get(slug(name)):
@@ -82,7 +95,8 @@ class Sops(Extension):
         return (tool(self._sop, name="sop", family="skills", harmless=True),)
 
     def instructions(self, window: int) -> str:
-        if not (self._is_offered and (sops := self._current())):
+        sops = self._current() if self._is_offered else {}
+        if not sops:
             return ""
         return (
             "The user has playbooks for recurring tasks. Before doing one of these, read it with "
@@ -103,7 +117,7 @@ class Sops(Extension):
         """Read one of the user's playbooks (SOPs). With no `name`, returns {name: description}."""
         if not name:
             sops = self.catalogue(lambda _: None).values()
-            return {sop.name: one_line(sop.description, _GLIMPSE) for sop in sops}
+            return {sop.name: one_line(sop.description, _PREVIEW_CHARS) for sop in sops}
         try:
             return self.find(name).text
         except ConfigError as error:
@@ -115,7 +129,7 @@ class Sops(Extension):
         return self._known
 
 
-def _read(path: Path) -> Sop:
+def _read_sop(path: Path) -> Sop:
     try:
         keys = _lowered(tomllib.loads(read_text(path)))
     except (ValueError, RecursionError) as error:
@@ -126,7 +140,9 @@ def _read(path: Path) -> Sop:
     name = slug(str(keys.pop("name", ""))) or slug(default)
     description = str(keys.pop("description", "")).strip()
     steps = keys.pop("steps", None) or keys.pop("step", None)
-    texts = tuple(filter(None, map(_step, steps))) if isinstance(steps, list) else ()
+    if not isinstance(steps, list):
+        steps = []
+    texts = tuple(text for text in map(_step_text, steps) if text)
     if not texts:
         raise ConfigError(f"{path} has no list of steps. Add {_EXAMPLE}, or [[steps]] tables.")
     if not name:
@@ -134,7 +150,7 @@ def _read(path: Path) -> Sop:
     return Sop(name, description, texts, tuple(_details(keys)), path)
 
 
-def _step(step: object) -> str:
+def _step_text(step: object) -> str:
     if not isinstance(step, dict):
         return str(step).strip()
     keys = _lowered(step)
@@ -146,10 +162,11 @@ def _step(step: object) -> str:
 
 
 def _details(keys: Mapping[str, object]) -> list[str]:
-    return [
-        f"{key}: {', '.join(map(str, value)) if isinstance(value, list) else value}".strip()
-        for key, value in keys.items()
-    ]
+    lines = []
+    for key, value in keys.items():
+        text = ", ".join(map(str, value)) if isinstance(value, list) else value
+        lines.append(f"{key}: {text}".strip())
+    return lines
 
 
 def _lowered(table: Mapping[str, Any]) -> dict[str, Any]:

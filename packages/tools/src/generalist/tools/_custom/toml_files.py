@@ -1,4 +1,8 @@
-"""TOML that people write by hand: the hooks file, and plugins' manifests."""
+"""TOML that people write by hand: the hooks file, and plugins' manifests.
+
+Keys are matched in any letter case, and with hyphens or underscores. Errors are `ConfigError`s
+whose text is a fragment, which the caller completes with the name of the file.
+"""
 
 import os
 import tomllib
@@ -29,20 +33,20 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def parse(text: str, keys: Sequence[str]) -> dict[str, Any]:
-    """A document of this release's `format`, whose other keys are among `keys`."""
+def parse_document(text: str, keys: Sequence[str]) -> dict[str, Any]:
+    """Parse a file of this release's `format`, whose other keys must be among `keys`."""
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"it is not valid TOML: {error}") from None
-    found = next((value for key, value in document.items() if plain(key) == "format"), FORMAT)
+    found = next((value for key, value in document.items() if plain_key(key) == "format"), FORMAT)
     if str(found) != str(FORMAT):
         raise ConfigError(f"it has format {found!r}, and this generalist reads format {FORMAT}")
-    return table(document, ["format", *keys])
+    return checked_table(document, ["format", *keys])
 
 
-def table(given: object, keys: Sequence[str]) -> dict[str, Any]:
-    """With its keys spelled as in `keys`."""
+def checked_table(given: object, keys: Sequence[str]) -> dict[str, Any]:
+    """Check that `given` is a table with no keys but these, and spell its keys as they are."""
     if not isinstance(given, Mapping):
         raise ConfigError(f"expected a table with {', '.join(keys)}, not {given!r}")
     known = {one_of(key, keys, "key"): value for key, value in given.items()}
@@ -52,14 +56,17 @@ def table(given: object, keys: Sequence[str]) -> dict[str, Any]:
 
 
 def one_of(word: object, choices: Sequence[str], kind: str) -> str:
-    if (found := plain(str(word))) in choices:
-        return found
-    near = get_close_matches(found[:60], choices, 1)
+    """The choice that `word` spells. The error for any other word suggests the nearest."""
+    spelled = plain_key(str(word))
+    if spelled in choices:
+        return spelled
+    near = get_close_matches(spelled[:60], choices, 1)
     hint = f"did you mean {near[0]}?" if near else f"use {', '.join(choices)}"
     raise ConfigError(f"there is no {kind} {word!r} ({hint})")
 
 
-def plain(word: str) -> str:
+def plain_key(word: str) -> str:
+    """The spelling in which keys and names are compared."""
     return word.strip().lower().replace("-", "_")
 
 

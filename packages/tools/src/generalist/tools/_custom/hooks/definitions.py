@@ -1,4 +1,4 @@
-"""What a hook is."""
+"""What a hook is, and the profile's `hooks.toml` that lists them."""
 
 import fcntl
 import os
@@ -16,11 +16,11 @@ from generalist.core import ConfigError
 from generalist.core._internal import JsonObject, one_line
 from generalist.tools._custom.toml_files import (
     FORMAT,
+    checked_table,
     one_of,
-    parse,
-    plain,
+    parse_document,
+    plain_key,
     read_text,
-    table,
     write_text,
 )
 
@@ -34,7 +34,7 @@ HookFunction = Callable[[JsonObject], object]
 
 @dataclass(frozen=True)
 class FunctionReference:
-    """A function that is imported when it is first needed."""
+    """A Python function by name. Its module is imported when the hook first runs."""
 
     module: str
     function: str
@@ -42,6 +42,8 @@ class FunctionReference:
 
 @dataclass(frozen=True)
 class Hook:
+    """One action to run at an event, for the tools whose names match the glob `tool`."""
+
     event: str
     action: str | tuple[str, ...] | FunctionReference | HookFunction
     """A line for the shell, a program with its arguments, or a function."""
@@ -50,13 +52,16 @@ class Hook:
 
     @classmethod
     def read(cls, given: object, function: HookFunction | None = None) -> "Hook":
-        """From a table of the hooks file. Raises `ConfigError`."""
-        entry = table(given, ("event", "command", "python", "tool", "timeout"))
-        if "event" not in entry:
+        """Make a hook from a `[[hooks]]` table. Raises `ConfigError`.
+
+        If `function` is given, it is the action, and the table need name none.
+        """
+        fields = checked_table(given, ("event", "command", "python", "tool", "timeout"))
+        if "event" not in fields:
             raise ConfigError(f"it needs an event: one of {', '.join(EVENTS)}")
-        event = one_of(entry["event"], EVENTS, "event")
-        tool = entry.get("tool", "*")
-        timeout = entry.get("timeout", DEFAULT_TIMEOUT)
+        event = one_of(fields["event"], EVENTS, "event")
+        tool = fields.get("tool", "*")
+        timeout = fields.get("timeout", DEFAULT_TIMEOUT)
         if not isinstance(tool, str) or not re.fullmatch(r"[\w.*?!\[\]-]+", tool.strip()):
             raise ConfigError(f'tool must be one name or glob, such as "git_*", not {tool!r}')
         if tool != "*" and not event.endswith("_tool"):
@@ -64,13 +69,14 @@ class Hook:
         if type(timeout) not in (int, float) or not 0 < timeout <= _MOST_SECONDS:
             raise ConfigError(f"timeout must be a number of seconds, up to {_MOST_SECONDS}")
         glob = tool.strip().lower().removeprefix("tools.")
-        return cls(event, function or _action(entry), glob, timeout)
+        return cls(event, function or _action(fields), glob, timeout)
 
     def applies(self, event: str, tool: str) -> bool:
         return event == self.event and fnmatchcase(tool.lower(), self.tool)
 
     @property
     def text(self) -> str:
+        """The action, as the user would write it."""
         match self.action:
             case str(line):
                 return line
@@ -84,29 +90,34 @@ class Hook:
         return f"{self.event} hook `{one_line(self.text, 80)}`"
 
 
-def _action(entry: JsonObject) -> str | tuple[str, ...] | FunctionReference:
-    if ("command" in entry) == ("python" in entry):
+def _action(fields: JsonObject) -> str | tuple[str, ...] | FunctionReference:
+    if ("command" in fields) == ("python" in fields):
         raise ConfigError('it needs either command = "..." or python = "module:function"')
-    if "python" in entry:
-        if not _REFERENCE.fullmatch(reference := str(entry["python"]).strip()):
+    if "python" in fields:
+        reference = str(fields["python"]).strip()
+        if not _REFERENCE.fullmatch(reference):
             raise ConfigError(f'python must be "module:function", not {reference!r}')
         return FunctionReference(*reference.split(":"))
-    command = entry["command"]
+    command = fields["command"]
     words = command if isinstance(command, list) else [command]
-    if not (
-        words and all(isinstance(w, str) and "\0" not in w for w in words) and words[0].strip()
-    ):
+    are_words = all(isinstance(word, str) and "\0" not in word for word in words)
+    if not (words and are_words and words[0].strip()):
         raise ConfigError("command must be a line for the shell, or a list of words")
     return command if isinstance(command, str) else tuple(command)
 
 
 class HooksFile:
+    """Reads and edits the profile's `hooks.toml`. Every failure is a `ConfigError`.
+
+    An edit keeps the user's comments and layout, and two commands can edit at once.
+    """
+
     def __init__(self, profile: Path) -> None:
         self.path = profile / "hooks.toml"
 
     @property
     def exists(self) -> bool:
-        """A link to nowhere exists, as does a file that we may not look at."""
+        """Whether anything is at the path, even a broken link or a file that we may not read."""
         try:
             self.path.lstat()
         except OSError as error:
@@ -114,29 +125,32 @@ class HooksFile:
         return True
 
     def read(self) -> list[Hook]:
-        """All or none, since a hook that is misspelled may have been meant to veto."""
-        with self._naming():
-            return _hooks(self._text())
+        """Every hook. One fault fails them all, since the faulty one may have been a veto."""
+        with self._naming_the_file():
+            return _parse_hooks(self._text())
 
-    def add(self, entry: JsonObject, fault: Callable[[Hook], str]) -> int:
-        """Returns its number. One that is already there is not added again."""
+    def add(self, fields: JsonObject, check: Callable[[Hook], str]) -> int:
+        """Append a hook, unless it is already there, and return its number.
+
+        `check` returns a reason to refuse the hook, or "".
+        """
         try:
-            hook = Hook.read(entry)
+            hook = Hook.read(fields)
         except ConfigError as error:
             raise ConfigError(f"That hook was not added: {error}.") from None
-        if why := fault(hook):
-            raise ConfigError(f"That hook was not added: {why}.")
-        with self._editing() as (hooks, entries):
+        if reason := check(hook):
+            raise ConfigError(f"That hook was not added: {reason}.")
+        with self._editing() as (hooks, tables):
             if hook in hooks:
                 return hooks.index(hook) + 1
-            entries.append(entry | {"event": hook.event})
+            tables.append(fields | {"event": hook.event})
             return len(hooks) + 1
 
     def remove(self, number: int) -> Hook:
-        with self._editing() as (hooks, entries):
+        with self._editing() as (hooks, tables):
             if not 0 < number <= len(hooks):
                 raise ConfigError(f"There is no hook {number}. See `generalist hooks list`.")
-            _delete(entries, number - 1)
+            _delete_table(tables, number - 1)
             return hooks[number - 1]
 
     @contextmanager
@@ -147,10 +161,10 @@ class HooksFile:
         lock = os.open(self.path.parent, os.O_RDONLY)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            with self._naming():
-                hooks = _hooks(text := self._text())
-            document = tomlkit.parse(text)
-            key = next((key for key in document if plain(key) == "hooks"), "hooks")
+            with self._naming_the_file():
+                hooks = _parse_hooks(text := self._text())
+            document = tomlkit.parse_document(text)
+            key = next((key for key in document if plain_key(key) == "hooks"), "hooks")
             yield hooks, document.setdefault(key, tomlkit.aot())
             write_text(self.path, tomlkit.dumps(document))
         finally:
@@ -160,31 +174,34 @@ class HooksFile:
         return read_text(self.path) if self.exists else f"format = {FORMAT}\n"
 
     @contextmanager
-    def _naming(self) -> Iterator[None]:
+    def _naming_the_file(self) -> Iterator[None]:
         try:
             yield
         except ConfigError as error:
             raise ConfigError(f"{self.path}: {error}. Correct the file, or move it away.") from None
 
 
-def _delete(entries: Any, index: int) -> None:
-    """To tomlkit, the comment above a table is the end of the one before. It must stay."""
-    lines = reversed(entries[index].as_string().splitlines(keepends=True))
+def _delete_table(tables: Any, index: int) -> None:
+    """Delete one table, and keep the comment above the next.
+
+    tomlkit counts that comment as the end of the table before it, and would delete it too.
+    """
+    lines = reversed(tables[index].as_string().splitlines(keepends=True))
     comments = list(takewhile(lambda line: line.lstrip()[:1] in ("", "#"), lines))
-    del entries[index]
-    if index < len(entries):
-        trivia = entries[index].trivia
+    del tables[index]
+    if index < len(tables):
+        trivia = tables[index].trivia
         trivia.indent = "".join(reversed(comments)).lstrip("\n") + trivia.indent
 
 
-def _hooks(text: str) -> list[Hook]:
-    entries = parse(text, ["hooks"]).get("hooks", [])
-    if not isinstance(entries, list):
+def _parse_hooks(text: str) -> list[Hook]:
+    tables = parse_document(text, ["hooks"]).get("hooks", [])
+    if not isinstance(tables, list):
         raise ConfigError("each hook must start with [[hooks]], in double brackets")
     hooks = []
-    for number, entry in enumerate(entries, 1):
+    for number, fields in enumerate(tables, 1):
         try:
-            hooks.append(Hook.read(entry))
+            hooks.append(Hook.read(fields))
         except ConfigError as error:
             raise ConfigError(f"in hook {number}, {error}") from None
     return hooks

@@ -1,4 +1,4 @@
-"""Hooks, as a session meets them."""
+"""The extension that runs the user's hooks at each event of a session."""
 
 import asyncio
 import json
@@ -21,7 +21,7 @@ from generalist.tools._custom.hooks.definitions import (
     HookFunction,
     HooksFile,
 )
-from generalist.tools._custom.hooks.running import HookRunner, fault
+from generalist.tools._custom.hooks.running import HookRunner, why_it_cannot_run
 from generalist.tools._custom.third_party import ThirdPartyError
 from generalist.tools._surroundings import Surroundings
 
@@ -43,7 +43,7 @@ class Hooks(Extension):
         self._runner = HookRunner(surroundings)
         self._given: list[Hook] = []
         self._started = False
-        self._reported = ""
+        self._reported_error = ""
 
     def on(
         self,
@@ -62,21 +62,34 @@ class Hooks(Extension):
     def saved(self) -> list[JsonObject]:
         """The file's hooks: `number`, `event`, `tool`, `timeout`, `runs`. Raises `ConfigError`."""
         return [
-            {"number": n, "event": h.event, "tool": h.tool, "timeout": h.timeout, "runs": h.text}
-            for n, h in enumerate(self._file.read(), 1)
+            {
+                "number": number,
+                "event": hook.event,
+                "tool": hook.tool,
+                "timeout": hook.timeout,
+                "runs": hook.text,
+            }
+            for number, hook in enumerate(self._file.read(), 1)
         ]
 
     def problems(self) -> list[str]:
         """For each saved hook whose program or module is missing, why. Raises `ConfigError`."""
-        faults = (fault(hook, self._surroundings) for hook in self._file.read())
-        return [f"Hook {n} cannot run: {why}." for n, why in enumerate(faults, 1) if why]
+        problems = []
+        for number, hook in enumerate(self._file.read(), 1):
+            if reason := why_it_cannot_run(hook, self._surroundings):
+                problems.append(f"Hook {number} cannot run: {reason}.")
+        return problems
 
     def add(self, entry: JsonObject, *, must_exist: bool = False) -> int:
         """Save a hook with the keys of a `[[hooks]]` table, and return its number.
 
         With `must_exist`, one whose program or module is missing is a `ConfigError`.
         """
-        return self._file.add(entry, lambda h: fault(h, self._surroundings) if must_exist else "")
+
+        def check(hook: Hook) -> str:
+            return why_it_cannot_run(hook, self._surroundings) if must_exist else ""
+
+        return self._file.add(entry, check)
 
     def remove(self, number: int) -> str:
         """Take a hook out of the file, and say which it was."""
@@ -86,13 +99,13 @@ class Hooks(Extension):
         # With no host there is no session: somebody is only listing the tools.
         self._started = self.host is not None
         wanted = self._started and (self._given or self._file.exists)
-        return self._tell("agent_start") if wanted else None
+        return self._run_hooks("agent_start") if wanted else None
 
     async def turn_started(self, prompt: UserMessage | None) -> None:
-        await self._tell("turn_start", prompt=prompt.text if prompt else "")
+        await self._run_hooks("turn_start", prompt=prompt.text if prompt else "")
 
     async def turn_ended(self, end: TurnEnded, messages: Sequence[Message]) -> None:
-        await self._tell("turn_end", outcome=end.outcome, answer=end.answer, reason=end.reason)
+        await self._run_hooks("turn_end", outcome=end.outcome, answer=end.answer, reason=end.reason)
 
     async def before_tool(self, call: ToolCall) -> str | None:
         try:
@@ -103,33 +116,37 @@ class Hooks(Extension):
             if not hook.applies("before_tool", call.name):
                 continue
             try:
-                if reason := await self._runner.run(hook, self._message(hook, _about(call))):
-                    return reason
+                veto = await self._runner.run(hook, self._message(hook, _call_details(call)))
             except ThirdPartyError as error:
                 return f"The {hook} did not allow it: {error}."
+            if veto:
+                return veto
         return None
 
     async def after_tool(self, call: ToolCall, result: ToolResult) -> None:
-        await self._tell("after_tool", **_about(call), outcome=result.outcome, result=result.text)
+        await self._run_hooks(
+            "after_tool", **_call_details(call), outcome=result.outcome, result=result.text
+        )
 
     async def aclose(self) -> None:
         started = self._started
         self._started = False
         try:
             if started:
-                await self._tell("agent_end")
+                await self._run_hooks("agent_end")
         finally:
             await self._runner.aclose()
 
-    async def _tell(self, event: str, **details: object) -> None:
+    async def _run_hooks(self, event: str, **details: object) -> None:
+        """Run the hooks of an event that cannot be vetoed, and warn of those that fail."""
         try:
             saved = await self._read()
-            self._reported = ""
+            self._reported_error = ""
         except ConfigError as error:
-            if str(error) != self._reported:
+            if str(error) != self._reported_error:
                 self._warn(f"{error} {_ALL_DENIED}")
             saved = []
-            self._reported = str(error)
+            self._reported_error = str(error)
         for hook in (*saved, *self._given):
             if hook.applies(event, str(details.get("tool", ""))):
                 try:
@@ -141,10 +158,11 @@ class Hooks(Extension):
         return await asyncio.to_thread(self._file.read) if self._file.exists else []
 
     def _message(self, hook: Hook, details: JsonObject) -> str:
+        """The event as one line of JSON."""
         conversation = self.host.conversation_id if self.host else ""
         common = {"version": _VERSION, "event": hook.event, "cwd": str(self._cwd)}
         text = json.dumps(common | {"conversation_id": conversation} | details, ensure_ascii=False)
-        # Letters stay as they are, for grep. Only a lone surrogate is escaped.
+        # Letters are not escaped, so that a hook can grep for them. A lone surrogate has to be.
         return text.encode(errors="backslashreplace").decode() + "\n"
 
     def _warn(self, text: str) -> None:
@@ -152,5 +170,5 @@ class Hooks(Extension):
             self.host.emit(Notice(text, "warning"))
 
 
-def _about(call: ToolCall) -> JsonObject:
+def _call_details(call: ToolCall) -> JsonObject:
     return {"tool": call.name, "call_id": call.id, "arguments": call.arguments}

@@ -1,4 +1,4 @@
-"""Running one hook."""
+"""Running one hook, and checking beforehand that it could run."""
 
 import asyncio
 import importlib
@@ -26,10 +26,16 @@ from generalist.tools._surroundings import Surroundings
 
 _MOST_BYTES = 16_000
 _LONGEST_REASON = 1_000
-_CANNOT_RUN = (126, 127)  # as a shell reports it
+_CANNOT_RUN = (126, 127)  # A shell's exit statuses for a program that it could not start.
 
 
 class HookRunner:
+    """Runs a hook's command or function, within the hook's timeout.
+
+    A command gets the event on its standard input, and runs outside the sandbox because the user
+    wrote it. A function runs in a thread, so one that hangs does not stop the session.
+    """
+
     def __init__(self, surroundings: Surroundings) -> None:
         self._surroundings = surroundings
         self._environment = child_environment(surroundings.environment)
@@ -38,24 +44,27 @@ class HookRunner:
         self._importing = threading.Lock()
 
     async def run(self, hook: Hook, message: str) -> str:
-        """The reason, if it vetoes. Raises `ThirdPartyError`."""
+        """Run a hook with the event as JSON. Returns its reason to veto the call, or "".
+
+        A hook that fails or runs out of time raises `ThirdPartyError`.
+        """
         try:
             match hook.action:
                 case str(line):
-                    return await self._command(hook, ("/bin/sh", "-c", line), message)
+                    return await self._run_command(hook, ("/bin/sh", "-c", line), message)
                 case tuple(words):
-                    return await self._command(hook, words, message)
+                    return await self._run_command(hook, words, message)
                 case function:
                     async with asyncio.timeout(hook.timeout):
-                        answer = await self._call(function, message)
-                    return _veto(answer) if hook.event == "before_tool" else ""
+                        answer = await self._call_function(function, message)
+                    return _veto_reason(answer) if hook.event == "before_tool" else ""
         except TimeoutError:
             raise ThirdPartyError(f"it took more than its timeout of {hook.timeout:g} s") from None
 
     async def aclose(self) -> None:
         await self._runner.aclose()
 
-    async def _command(self, hook: Hook, words: Sequence[str], message: str) -> str:
+    async def _run_command(self, hook: Hook, words: Sequence[str], message: str) -> str:
         program = words[0]
         if "/" not in program:
             program = find_program(self._surroundings.sandbox, program, self._environment) or ""
@@ -72,18 +81,23 @@ class HookRunner:
         if status == 0:
             return ""
         said = one_line(output.decode(errors="replace"), _LONGEST_REASON)
-        if hook.event == "before_tool" and said and status > 0 and status not in _CANNOT_RUN:
+        chose_to_fail = status > 0 and status not in _CANNOT_RUN  # A signal's status is negative.
+        if hook.event == "before_tool" and chose_to_fail and said:
             return said
         raise ThirdPartyError(f"it {describe_exit(status)}" + (f" ({said})" if said else ""))
 
-    async def _call(self, action: FunctionReference | HookFunction, message: str) -> object:
+    async def _call_function(
+        self, action: FunctionReference | HookFunction, message: str
+    ) -> object:
         def begin() -> object:
             function = self._find(action) if isinstance(action, FunctionReference) else action
             return function(json.loads(message))
 
         answer = await run_in_daemon_thread(begin)
         with catching_everything():
-            return await answer if inspect.isawaitable(answer) else answer
+            if inspect.isawaitable(answer):
+                return await answer
+        return answer
 
     def _find(self, reference: FunctionReference) -> HookFunction:
         with self._importing:
@@ -93,23 +107,26 @@ class HookRunner:
         return function
 
     def _import(self, name: str) -> ModuleType:
-        """From the profile's `hooks` folder, or else from the installed packages."""
+        """Import from the profile's `hooks` folder, or else from the installed packages."""
         path = self._surroundings.profile / "hooks" / f"{name}.py"
         spec = importlib.util.spec_from_file_location(f"generalist_hooks_{name}", path)
         if not (spec and spec.loader and path.is_file()):
             return importlib.import_module(name)
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        module = importlib.util.module_from_spec(spec)
+        sys.modules[spec.name] = module
         spec.loader.exec_module(module)
         return module
 
 
-def _veto(answer: object) -> str:
+def _veto_reason(answer: object) -> str:
     if answer is not None and not isinstance(answer, str):
-        # True could mean either.
+        # True could mean "allow it" or "veto it", so it is not guessed at.
         raise ThirdPartyError(
             f"it returned a {type(answer).__name__}, and not None or a reason to veto"
         )
-    return (one_line(answer, _LONGEST_REASON) or "It gave no reason.") if answer else ""
+    if not answer:
+        return ""
+    return one_line(answer, _LONGEST_REASON) or "It gave no reason."
 
 
 _PLAIN_LINE = re.compile(r"\s*([\w/][\w./-]*)(?:[ \t][^|&;()\n]*)?")
@@ -119,17 +136,20 @@ _BUILT_IN = re.compile(
 )
 
 
-def fault(hook: Hook, surroundings: Surroundings) -> str:
-    """The cause and the remedy, or "" if none is found."""
+def why_it_cannot_run(hook: Hook, surroundings: Surroundings) -> str:
+    """What is missing and the remedy, or "". It runs and imports nothing of the hook."""
     match hook.action:
         case FunctionReference(module):
             path = surroundings.profile / "hooks" / f"{module}.py"
             if not (path.is_file() or _is_installed(module.partition(".")[0])):
                 return f"there is no module {module}. Write {path}, or install the module"
         case tuple(words):
-            return _program_fault(words[0], surroundings)
-        case str(line) if plain := _PLAIN_LINE.fullmatch(line):
-            return "" if _BUILT_IN.fullmatch(plain[1]) else _program_fault(plain[1], surroundings)
+            return _why_program_cannot_run(words[0], surroundings)
+        case str(line):
+            # Only a line that is one simple command names a program that can be looked for.
+            simple = _PLAIN_LINE.fullmatch(line)
+            if simple and not _BUILT_IN.fullmatch(simple[1]):
+                return _why_program_cannot_run(simple[1], surroundings)
     return ""
 
 
@@ -137,8 +157,9 @@ def _is_installed(package: str) -> bool:
     return package in sys.modules or importlib.util.find_spec(package) is not None
 
 
-def _program_fault(program: str, surroundings: Surroundings) -> str:
-    is_relative = "/" in program and not program.startswith("/")  # It depends on the project.
+def _why_program_cannot_run(program: str, surroundings: Surroundings) -> str:
+    # A relative path starts from whichever project is open, so it cannot be judged here.
+    is_relative = "/" in program and not program.startswith("/")
     environment = child_environment(surroundings.environment)
     if is_relative or find_program(surroundings.sandbox, program, environment):
         return ""

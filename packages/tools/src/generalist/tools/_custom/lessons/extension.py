@@ -1,9 +1,9 @@
-"""The `propose_lesson` tool, and what becomes of the lessons that pass the gate."""
+"""The `propose_lesson` tool, the lessons' part of the system prompt, and `/lessons`."""
 
 import asyncio
 import heapq
 import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -51,10 +51,14 @@ _TOKENS_FOR_A_CHARACTER = 5
 
 
 class Lessons(Extension):
-    """Notes for the system prompt and roles for subagents, of this scope or of the whole profile.
+    """Notes for the system prompt and roles for subagents, which the agent proposes.
+
+    A lesson is local to this scope or global to the profile. A local one hides a global one of the
+    same name, which `global:NAME` still names. The user's approval of a proposal is the gate's
+    ordinary question.
 
     `listing`, `history`, `rollback` and `remove` block, and work while lessons are off too. An
-    unknown name or version raises `NotStored`. `global:NAME` names one that a local one hides.
+    unknown name or version raises `NotStored`.
     """
 
     def __init__(self, surroundings: Surroundings, settings: LessonSettings | None = None) -> None:
@@ -62,14 +66,13 @@ class Lessons(Extension):
         self._local = LessonStore("local", surroundings.scope)
         self._global = LessonStore("global", surroundings.profile)
         self._stores = (self._local, self._global)
-        self._room = self._settings.max_chars
+        self._prompt_chars = self._settings.max_chars
         self._stamps: object = None
         self._cached: list[Lesson] = []
-        self._tools = (
-            [tool(self._propose, name="propose_lesson", family="lessons", sensitive=True)]
-            if self._settings.enabled
-            else []
-        )
+        self._tools: list[Tool] = []
+        if self._settings.enabled:
+            propose = tool(self._propose, name="propose_lesson", family="lessons", sensitive=True)
+            self._tools.append(propose)
 
     def tools(self) -> Sequence[Tool]:
         return self._tools
@@ -83,19 +86,23 @@ class Lessons(Extension):
     def instructions(self, window: int) -> str:
         if not self._settings.enabled:
             return ""
-        self._room = min(self._settings.max_chars, window // _TOKENS_FOR_A_CHARACTER)
-        return _prompt_section(_fitting(self._in_force(), self._room))
+        self._prompt_chars = min(self._settings.max_chars, window // _TOKENS_FOR_A_CHARACTER)
+        return _prompt_section(_fitting(self._in_force(), self._prompt_chars))
 
     def subagents(self) -> Mapping[str, Role]:
         """The roles in force, for `Subagents`."""
         lessons = self._in_force() if self._settings.enabled else []
-        return {it.name: Role(it.text, it.tools, it.model) for it in lessons if it.kind != "note"}
+        return {
+            lesson.name: Role(lesson.text, lesson.tools, lesson.model)
+            for lesson in lessons
+            if lesson.kind == "subagent"
+        }
 
     def listing(self, name: str = "") -> list[dict[str, Any]]:
         """Each lesson's name, kind, text, tools, model, reach and state: all, or the one named."""
         stored = self._stored()
-        applied = _unhidden([lesson for _, lesson in stored])
-        fit = _fitting(applied, self._room)
+        applied = _first_of_each_name([lesson for _, lesson in stored])
+        fit = _fitting(applied, self._prompt_chars)
 
         def state(lesson: Lesson) -> str:
             if not self._settings.enabled:
@@ -105,7 +112,10 @@ class Lessons(Extension):
             return "on" if lesson in fit else "over budget"
 
         chosen = [_find(stored, name)] if name else stored
-        return [asdict(it) | {"reach": store.reach, "state": state(it)} for store, it in chosen]
+        return [
+            asdict(lesson) | {"reach": store.reach, "state": state(lesson)}
+            for store, lesson in chosen
+        ]
 
     def history(self) -> list[dict[str, Any]]:
         """Each version's label, time, reach, change and lessons, oldest first."""
@@ -122,22 +132,24 @@ class Lessons(Extension):
 
     def rollback(self, version: str = "") -> str:
         """Restore a version, such as `L3`, or else undo the last change. Says what was done."""
-        if not (versions := self._versions()):
+        versions = self._versions()
+        if not versions:
             raise NotStored("No lesson has been kept yet, so there is nothing to roll back.")
         if not version:
             store, last = versions[-1]
-            return _told(store, store.restore(last.number - 1))
-        if not (match := _VERSION.fullmatch(version.strip().upper())):
+            return _describe_change(store, store.restore(last.number - 1))
+        label = _VERSION.fullmatch(version.strip().upper())
+        if not label:
             raise NotStored(
                 f"{one_line(version, 40)} is no version. Name one from the history, as in L2 or G1."
             )
-        store = self._local if match[1] == self._local.letter else self._global
-        return _told(store, store.restore(int(match[2])))
+        store = self._local if label[1] == self._local.letter else self._global
+        return _describe_change(store, store.restore(int(label[2])))
 
     def remove(self, name: str) -> str:
-        """Says what was done."""
+        """Remove a lesson, and say what was done."""
         store, lesson = _find(self._stored(), name)
-        return _told(store, store.remove(lesson.name))
+        return _describe_change(store, store.remove(lesson.name))
 
     async def _propose(
         self,
@@ -162,42 +174,46 @@ class Lessons(Extension):
         except ValueError as error:
             raise ToolError(f"The lesson was not kept: {error}.") from None
         store = self._local if reach == "local" else self._global
-        told = _told(store, await asyncio.to_thread(store.put, lesson))
-        if lesson not in _fitting(self._in_force(), self._room):
-            told += " It is not in the prompt: a local lesson hides it, or the budget is spent."
-        self._emit(Notice(told))
-        return told
+        summary = _describe_change(store, await asyncio.to_thread(store.put, lesson))
+        if lesson not in _fitting(self._in_force(), self._prompt_chars):
+            summary += " It is not in the prompt: a local lesson hides it, or the budget is spent."
+        self._emit(Notice(summary))
+        return summary
 
     def _in_force(self) -> list[Lesson]:
-        """Read again only after a change, so a damaged book is reported once."""
-        if (stamps := [store.stamp() for store in self._stores]) != self._stamps:
-            lessons = []
-            for store in self._stores:
-                try:
-                    lessons += store.lessons()
-                except ToolError as error:
-                    self._emit(
-                        Notice(f"The {store.reach} lessons are not used. {error}", "warning")
-                    )
-            self._stamps = stamps
-            self._cached = _unhidden(lessons)
+        """The lessons that no other hides.
+
+        The stores are read again only after a change, so a damaged one is reported once.
+        """
+        stamps = [store.stamp() for store in self._stores]
+        if stamps == self._stamps:
+            return self._cached
+        lessons = []
+        for store in self._stores:
+            try:
+                lessons += store.lessons()
+            except ToolError as error:
+                self._emit(Notice(f"The {store.reach} lessons are not used. {error}", "warning"))
+        self._stamps = stamps
+        self._cached = _first_of_each_name(lessons)
         return self._cached
 
     def _stored(self) -> list[tuple[LessonStore, Lesson]]:
         return [(store, lesson) for store in self._stores for lesson in store.lessons()]
 
     def _versions(self) -> list[tuple[LessonStore, LessonVersion]]:
-        # Unlike a sort, a merge keeps each book in order even if the clock was set back.
-        each = ([(store, version) for version in store.versions()] for store in self._stores)
-        return list(heapq.merge(*each, key=lambda pair: pair[1].time))
+        """The versions of both stores, oldest first."""
+        local = [(self._local, version) for version in self._local.versions()]
+        profile_wide = [(self._global, version) for version in self._global.versions()]
+        # Unlike a sort, a merge keeps each store in order even if the clock was set back.
+        return list(heapq.merge(local, profile_wide, key=lambda pair: pair[1].time))
 
     def _emit(self, notice: Notice) -> None:
         if self.host:
             self.host.emit(notice)
 
 
-def _unhidden(lessons: list[Lesson]) -> list[Lesson]:
-    """Of two with one name, the first."""
+def _first_of_each_name(lessons: list[Lesson]) -> list[Lesson]:
     named: dict[str, Lesson] = {}
     for lesson in lessons:
         named.setdefault(lesson.name, lesson)
@@ -212,7 +228,7 @@ def _find(stored: list[tuple[LessonStore, Lesson]], name: str) -> tuple[LessonSt
     raise NotStored(f"There is no lesson {one_line(name, 60)}. There are: {names}.")
 
 
-def _told(store: LessonStore, version: LessonVersion) -> str:
+def _describe_change(store: LessonStore, version: LessonVersion) -> str:
     return (
         f"{store.reach.capitalize()} lessons, now {store.label(version.number)}: {version.change}. "
         f"A rollback to {store.label(version.number - 1)} undoes it."
@@ -231,10 +247,11 @@ _ROLE_SUMMARY_CHARS = 120
 
 
 def _fitting(lessons: Iterable[Lesson], room: int) -> list[Lesson]:
-    """Those that fit in `room` characters, earlier ones first. None is cut short."""
+    """The lessons that fit in `room` characters, earlier ones first. None is cut short."""
     fit = []
     for lesson in lessons:
-        if (size := len(_prompt_item(lesson))) <= room:
+        size = len(_prompt_item(lesson))
+        if size <= room:
             room -= size
             fit.append(lesson)
     return fit
@@ -260,26 +277,26 @@ if TYPE_CHECKING:
 _PREVIEW_CHARS = 80
 
 
-def _slash_commands(lessons: "Lessons") -> list[SlashCommand]:
+def _slash_commands(lessons: Lessons) -> list[SlashCommand]:
     def show(name: str) -> Event | str:
-        return _one(lessons, name) if name else _all(lessons)
+        return _text_of_lesson(lessons, name) if name else _table_of_lessons(lessons)
+
+    def history(_: str) -> Event | str:
+        return _table_of_changes(lessons)
 
     return [
-        SlashCommand(usage, summary, _in_a_thread(run), immediate=True)
-        for usage, summary, run in (
-            ("/lessons [NAME]", "List the lessons, or show one", show),
-            ("/lessons history", "List the changes to lessons", lambda _: _history(lessons)),
-            (
-                "/lessons rollback [VERSION]",
-                "Undo the last change to lessons, or go back to a version",
-                lessons.rollback,
-            ),
-            ("/lessons remove NAME", "Remove a lesson", lessons.remove),
-        )
+        _as_command("/lessons [NAME]", "List the lessons, or show one", show),
+        _as_command("/lessons history", "List the changes to lessons", history),
+        _as_command(
+            "/lessons rollback [VERSION]",
+            "Undo the last change to lessons, or go back to a version",
+            lessons.rollback,
+        ),
+        _as_command("/lessons remove NAME", "Remove a lesson", lessons.remove),
     ]
 
 
-def _all(lessons: "Lessons") -> Event | str:
+def _table_of_lessons(lessons: Lessons) -> Event | str:
     rows = tuple(
         (
             row["name"],
@@ -297,7 +314,7 @@ def _all(lessons: "Lessons") -> Event | str:
     return TableShown("Lessons", columns, rows, advice or "/lessons NAME shows one whole.")
 
 
-def _one(lessons: "Lessons", name: str) -> Event:
+def _text_of_lesson(lessons: Lessons, name: str) -> Event:
     row = lessons.listing(name)[0]
     parts = [row["text"]]
     if row["tools"] is not None:
@@ -307,7 +324,7 @@ def _one(lessons: "Lessons", name: str) -> Event:
     return TextShown(f"{row['name']} ({row['reach']} {row['kind']})", "\n\n".join(parts))
 
 
-def _history(lessons: "Lessons") -> Event | str:
+def _table_of_changes(lessons: Lessons) -> Event | str:
     rows = tuple((row["version"], row["time"], row["change"]) for row in lessons.history())
     if not rows:
         return "No lesson has been kept yet."
@@ -315,11 +332,13 @@ def _history(lessons: "Lessons") -> Event | str:
     return TableShown("Changes to lessons", ("Version", "When", "Change"), rows, note)
 
 
-def _in_a_thread(run: Callable[[str], Event | str]) -> Callable[[str], Awaitable[Event | str]]:
+def _as_command(usage: str, summary: str, run: Callable[[str], Event | str]) -> SlashCommand:
+    """A slash command that calls the blocking function `run` in a thread."""
+
     async def answer(argument: str) -> Event | str:
         try:
             return await asyncio.to_thread(run, argument)
         except GeneralistError as error:
             raise CommandError(str(error)) from error
 
-    return answer
+    return SlashCommand(usage, summary, answer, immediate=True)

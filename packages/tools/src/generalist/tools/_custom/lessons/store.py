@@ -1,4 +1,4 @@
-"""One lesson."""
+"""Lessons as they are stored, with the history of each change to them."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -23,7 +23,7 @@ _LONGEST_WORD = 200
 
 @dataclass(frozen=True)
 class Lesson:
-    """A note for the system prompt, or a subagent's role. A bad one raises `ValueError`."""
+    """A note for the system prompt, or a subagent's role. An invalid one raises `ValueError`."""
 
     name: str
     kind: LessonKind
@@ -41,15 +41,12 @@ class Lesson:
             raise ValueError(f"/lessons {self.name} is a command, so choose another name")
         if self.kind not in _LONGEST_TEXT:
             raise ValueError("a lesson's kind is note or subagent")
-        if not _is_text(self.text, most := _LONGEST_TEXT[self.kind]):
+        most = _LONGEST_TEXT[self.kind]
+        if not _is_text(self.text, most):
             raise ValueError(f"a {self.kind}'s text takes 1 to {most:,} characters")
         if self.kind == "note" and (self.tools is not None or self.model is not None):
             raise ValueError('tools and a model are only for kind="subagent"')
-        if self.tools is not None and not (
-            isinstance(self.tools, list)
-            and len(self.tools) <= _MOST_TOOLS
-            and all(_is_text(name, _LONGEST_WORD) for name in self.tools)
-        ):
+        if self.tools is not None and not _is_tool_list(self.tools):
             raise ValueError(f"tools is a list of at most {_MOST_TOOLS} names")
         if self.model is not None and not _is_text(self.model, _LONGEST_WORD):
             raise ValueError('a model is "MODEL" or "PROVIDER MODEL"')
@@ -59,6 +56,12 @@ def _is_text(value: object, most: int) -> bool:
     return isinstance(value, str) and bool(value.strip()) and len(value) <= most
 
 
+def _is_tool_list(value: object) -> bool:
+    if not isinstance(value, list) or len(value) > _MOST_TOOLS:
+        return False
+    return all(_is_text(name, _LONGEST_WORD) for name in value)
+
+
 _MOST_LESSONS = 50
 _MOST_VERSIONS = 100
 _MOST_HISTORY_CHARS = 2_000_000
@@ -66,7 +69,7 @@ _MOST_HISTORY_CHARS = 2_000_000
 
 @dataclass
 class LessonVersion:
-    """All of the lessons after one change, so going back to it replays nothing."""
+    """All of a store's lessons as one change left them, so that a rollback is a plain copy."""
 
     number: int
     time: str
@@ -74,26 +77,31 @@ class LessonVersion:
     lessons: list[Lesson]
 
     def __post_init__(self) -> None:
-        self.lessons = [Lesson(**it) if isinstance(it, dict) else it for it in self.lessons]
+        # Read from the file, the lessons are dicts.
+        self.lessons = [Lesson(**each) if isinstance(each, dict) else each for each in self.lessons]
         if not all(isinstance(lesson, Lesson) for lesson in self.lessons):
             raise ValueError("a version holds something that is no lesson")
 
 
 class LessonStore:
-    """Each change returns the version that it made. Versions go by labels, such as `L3`."""
+    """The `lessons.json` of one reach: "local" for a scope, or "global" for the whole profile.
+
+    Each change appends a version and returns it, and several processes can make changes at once.
+    Users know a version by its label: the reach's letter and a number, such as `L3`.
+    """
 
     def __init__(self, reach: str, folder: Path) -> None:
         self.reach = reach
         self.letter = reach[0].upper()
         self._path = folder / "lessons.json"
-        # History is trimmed long before this, so a full file never stands in a removal's way.
+        # History is trimmed far below this size, so a removal never fails on a full file.
         self._ledger = Ledger(self._path, LessonVersion, most_bytes=16_000_000)
 
     def label(self, number: int) -> str:
         return f"{self.letter}{number}"
 
     def stamp(self) -> tuple[int, ...]:
-        """Cheap, and different after any process has changed the book."""
+        """A value that is cheap to get, and differs after any process has changed the store."""
         try:
             status = self._path.stat()
         except OSError:
@@ -107,6 +115,8 @@ class LessonStore:
         return _latest(self.versions())
 
     def put(self, lesson: Lesson) -> LessonVersion:
+        """Add a lesson, or replace the one of its name."""
+
         def edit(versions: list[LessonVersion]) -> tuple[str, Iterable[Lesson]]:
             named = {each.name: each for each in _latest(versions)}
             if lesson.name not in named and len(named) >= _MOST_LESSONS:
@@ -115,7 +125,8 @@ class LessonStore:
                     "Replace one, or ask the user to remove some."
                 )
             verb = "replaced" if lesson.name in named else "added"
-            return f"{verb} {lesson.kind} {lesson.name}", (named | {lesson.name: lesson}).values()
+            named[lesson.name] = lesson
+            return f"{verb} {lesson.kind} {lesson.name}", named.values()
 
         return self._change(edit)
 
@@ -124,12 +135,13 @@ class LessonStore:
             named = {each.name: each for each in _latest(versions)}
             if name not in named:
                 raise NotStored(f"The {self.reach} lesson {name} has been removed already.")
-            return f"removed {named.pop(name).kind} {name}", named.values()
+            removed = named.pop(name)
+            return f"removed {removed.kind} {name}", named.values()
 
         return self._change(edit)
 
     def restore(self, number: int) -> LessonVersion:
-        """Version 0 has no lessons."""
+        """Make an earlier version's lessons the current ones. Version 0 has none."""
 
         def edit(versions: list[LessonVersion]) -> tuple[str, Iterable[Lesson]]:
             kept = {version.number: version.lessons for version in versions}
@@ -145,11 +157,13 @@ class LessonStore:
     def _change(
         self, edit: Callable[[list[LessonVersion]], tuple[str, Iterable[Lesson]]]
     ) -> LessonVersion:
+        """Append a version. `edit` returns a description of the change, and the new lessons."""
+
         def extended(versions: list[LessonVersion]) -> list[LessonVersion]:
             change, lessons = edit(versions)
             number = versions[-1].number + 1 if versions else 1
             now = datetime.now(UTC).isoformat(timespec="microseconds")
-            return _newest([*versions, LessonVersion(number, now, change, list(lessons))])
+            return _trimmed([*versions, LessonVersion(number, now, change, list(lessons))])
 
         return self._ledger.change(extended)[-1]
 
@@ -158,6 +172,9 @@ def _latest(versions: list[LessonVersion]) -> list[Lesson]:
     return versions[-1].lessons if versions else []
 
 
-def _newest(versions: list[LessonVersion]) -> list[LessonVersion]:
-    sizes = accumulate(len(repr(version)) for version in reversed(versions[-_MOST_VERSIONS:]))
-    return versions[-max(2, sum(size <= _MOST_HISTORY_CHARS for size in sizes)) :]
+def _trimmed(versions: list[LessonVersion]) -> list[LessonVersion]:
+    """The newest versions that fit the limits. Two are always kept, so one can be undone."""
+    newest_first = reversed(versions[-_MOST_VERSIONS:])
+    totals = accumulate(len(repr(version)) for version in newest_first)
+    fitting = len([total for total in totals if total <= _MOST_HISTORY_CHARS])
+    return versions[-max(2, fitting) :]

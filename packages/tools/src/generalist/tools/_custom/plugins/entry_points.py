@@ -1,4 +1,4 @@
-"""Extensions that installed Python packages offer."""
+"""Extensions that installed Python packages offer, wrapped so that their faults are contained."""
 
 import asyncio
 import inspect
@@ -43,61 +43,69 @@ _GROUP = "generalist.extensions"
 def installed_extensions(
     surroundings: Surroundings, settings: PluginSettings, warn: Callable[[str], None]
 ) -> list[Extension]:
-    """One for each entry point in the group `generalist.extensions`, in name order.
+    """An extension for each entry point in the group `generalist.extensions`, in name order.
 
     An entry point names an `Extension` class, or a function that makes one, which takes the
-    `surroundings` or nothing. What goes wrong in one is told to `warn`, or once a session has
-    started to its host, and is never raised.
+    `surroundings` or nothing. What goes wrong in one is never raised. It is told to `warn`, or to
+    the extension's host once a session has started.
     """
     extensions: list[Extension] = []
-    for entry in entry_points(warn):
-        if settings.disables(entry.name):
+    for entry_point in entry_points(warn):
+        if settings.disables(entry_point.name):
             continue
         try:
-            extensions.append(GuardedExtension(entry.name, load(entry, surroundings), warn))
+            extensions.append(
+                GuardedExtension(entry_point.name, load_extension(entry_point, surroundings), warn)
+            )
         except ThirdPartyError as error:
             warn(
-                f"The extension {entry.name} was skipped, because it did not load: {error}. "
+                f"The extension {entry_point.name} was skipped, because it did not load: {error}. "
                 "Repair or uninstall its package, or add it to [plugins] disabled."
             )
     return extensions
 
 
-def load(entry: "EntryPoint", surroundings: Surroundings) -> Extension:
+def load_extension(entry_point: "EntryPoint", surroundings: Surroundings) -> Extension:
+    """Import an entry point and make its extension. Raises `ThirdPartyError`."""
     with catching_everything():
-        make = entry.load()
+        make = entry_point.load_extension()
         extension = make(surroundings) if inspect.signature(make).parameters else make()
     if not isinstance(extension, Extension):
         raise ThirdPartyError(
-            f"{entry.value} made a {type(extension).__name__}, and not an Extension"
+            f"{entry_point.value} made a {type(extension).__name__}, and not an Extension"
         )
     return extension
 
 
 def entry_points(warn: Callable[[str], None]) -> list["EntryPoint"]:
-    """Of two with one name, that which is first on the path."""
+    """Our group's entry points, by name. Of two with one name, the first on `sys.path` wins."""
     found: dict[str, EntryPoint] = {}
-    for folder in _offering_metadata():
+    for folder in _folders_with_extensions():
         from importlib.metadata import Distribution
 
         try:
-            for entry in Distribution.at(folder).entry_points.select(group=_GROUP):
-                found.setdefault(entry.name, entry)
+            for entry_point in Distribution.at(folder).entry_points.select(group=_GROUP):
+                found.setdefault(entry_point.name, entry_point)
         except (OSError, TypeError, ValueError) as error:
             warn(f"The entry points in {folder} cannot be read ({error}). Reinstall that package.")
     return [found[name] for name in sorted(found)]
 
 
-def _offering_metadata() -> Iterator[str]:
-    """Every start pays for this. importlib.metadata, or even pathlib, would cost far more."""
+def _folders_with_extensions() -> Iterator[str]:
+    """The metadata folders of the installed packages that have an entry point in our group.
+
+    This runs at every start, where `importlib.metadata` or even `pathlib` would cost far more.
+    """
     for root in dict.fromkeys(filter(None, sys.path)):
         with suppress(OSError):
             for name in sorted(os.listdir(root)):  # noqa: PTH208
-                if name.endswith((".dist-info", ".egg-info")) and _offers(f"{root}/{name}"):
+                if name.endswith((".dist-info", ".egg-info")) and _names_our_group(
+                    f"{root}/{name}"
+                ):
                     yield f"{root}/{name}"
 
 
-def _offers(folder: str) -> bool:
+def _names_our_group(folder: str) -> bool:
     with suppress(OSError), open(f"{folder}/entry_points.txt", "rb") as file:  # noqa: PTH123
         return _GROUP.encode() in file.read()
     return False
@@ -107,9 +115,11 @@ _SECONDS_TO_CLOSE = 10
 
 
 class GuardedExtension(Extension):
-    """A step that fails is reported once, and skipped. A failure in `before_tool` vetoes.
+    """Wraps an extension from another package, so that its faults cannot end the program.
 
-    If it fails to start, or to get ready for the policy, its tools are withdrawn.
+    Each method of the inner extension is a step. A step that fails is reported once, and does what
+    it would do if the extension lacked it. A failure in `before_tool` vetoes the call instead. If
+    `startup` or `change_policy` fails, the extension's tools are withdrawn.
     """
 
     def __init__(self, name: str, inner: Extension, warn: Callable[[str], None]) -> None:
@@ -237,10 +247,11 @@ class GuardedExtension(Extension):
                 return list(map(str, command.suggest())) if command.suggest else []
             return []
 
-        return replace(command, run=run, suggest=command.suggest and suggest)
+        return replace(command, run=run, suggest=suggest if command.suggest else None)
 
     @contextmanager
     def _step(self, step: str) -> Iterator[None]:
+        """Run the block as one step. If it fails, report that and carry on after the block."""
         self._failing.discard(step)
         try:
             with catching_everything():
@@ -261,6 +272,8 @@ class GuardedExtension(Extension):
 
 
 class _GuardedTool:
+    """Wraps another package's tool, so that whatever it raises becomes a `ToolError`."""
+
     def __init__(self, inner: Tool) -> None:
         self.spec = inner.spec
         self._inner = inner
@@ -276,7 +289,7 @@ class _GuardedTool:
 
 def _guard_tool(tool: Tool) -> Tool:
     check_tool_name(tool.spec.name)
-    json.dumps(tool.spec.parameters)  # or every request would fail
+    json.dumps(tool.spec.parameters)  # A schema that is not JSON would fail every request.
     return tool if isinstance(tool, StatefulTool) else _GuardedTool(tool)
 
 
@@ -287,4 +300,6 @@ def _as_tool_error() -> Iterator[None]:
             yield
     except ThirdPartyError as error:
         cause = error.__cause__
-        raise (cause if isinstance(cause, ToolError) else ToolError(str(error))) from None
+        if isinstance(cause, ToolError):
+            raise cause from None
+        raise ToolError(str(error)) from None

@@ -1,19 +1,27 @@
-"""The installed WASM plugins."""
+"""The extension that offers WASM plugins as tools, and installs, lists and removes them."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from generalist.core import ConfigError, Extension, Notice, Tool
 from generalist.core._internal import JsonObject, Policy
 from generalist.host.environment import child_environment
-from generalist.tools._custom.plugins.entry_points import GuardedExtension, entry_points, load
+from generalist.tools._custom.plugins.entry_points import (
+    GuardedExtension,
+    entry_points,
+    load_extension,
+)
 from generalist.tools._custom.plugins.manifest import Grants, read_manifest
 from generalist.tools._custom.plugins.settings import PluginSettings
 from generalist.tools._custom.plugins.store import Plugin, PluginStore
 from generalist.tools._custom.plugins.wasm import WasmRuntime, WasmTool, missing_extra
 from generalist.tools._custom.third_party import ThirdPartyError
 from generalist.tools._surroundings import Surroundings
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 
 class Plugins(Extension):
@@ -29,10 +37,11 @@ class Plugins(Extension):
         self._runtime = WasmRuntime(child_environment(surroundings.environment), self._settings)
 
     def tools(self) -> Sequence[Tool]:
-        return [WasmTool(p, self._runtime) for p in self._found.values() if isinstance(p, Plugin)]
+        plugins = [each for each in self._enabled.values() if isinstance(each, Plugin)]
+        return [WasmTool(plugin, self._runtime) for plugin in plugins]
 
     def unavailable(self) -> Mapping[str, str]:
-        return {name: why for name, why in self._found.items() if isinstance(why, str)}
+        return {name: why for name, why in self._enabled.items() if isinstance(why, str)}
 
     def startup(self) -> None:
         for name, why in self.unavailable().items():
@@ -61,7 +70,7 @@ class Plugins(Extension):
         if remedy := missing_extra():
             raise ConfigError(remedy)
         manifest = read_manifest(source)
-        granted = Grants.parse(grants or {}).settled(self._surroundings.cwd)
+        granted = Grants.parse(grants or {}).resolved(self._surroundings.cwd)
         if manifest.name in self._store.names():
             if not replace:
                 raise ConfigError(f"{manifest.name} is already installed. --replace replaces it.")
@@ -86,26 +95,12 @@ class Plugins(Extension):
 
         Each has `name`, `kind`, `state` (ready, disabled or broken), `detail`, `grants` and `asks`.
         """
-        rows = [self._describe(name) for name in self._store.names()]
-        for entry in entry_points(warn):
-            row = _row(entry.name, "python", "disabled", entry.value)
-            if not self._settings.disables(entry.name):
-                problems: list[str] = []
-                try:
-                    guarded = GuardedExtension(
-                        entry.name, load(entry, self._surroundings), problems.append
-                    )
-                    guarded.tools(), guarded.commands(), guarded.unavailable()
-                except ThirdPartyError as error:
-                    problems.append(str(error))
-                row |= (
-                    {"state": "broken", "detail": problems[0]} if problems else {"state": "ready"}
-                )
-            rows.append(row)
-        return rows
+        plugins = [self._describe(name) for name in self._store.names()]
+        extensions = [self._describe_extension(entry_point) for entry_point in entry_points(warn)]
+        return plugins + extensions
 
     @cached_property
-    def _found(self) -> dict[str, Plugin | str]:
+    def _enabled(self) -> dict[str, Plugin | str]:
         """Each plugin that is not disabled, or why it cannot run."""
         names = (name for name in self._store.names() if not self._settings.disables(name))
         return {name: self._read(name) for name in names}
@@ -124,13 +119,30 @@ class Plugins(Extension):
         is_disabled = self._settings.disables(name)
         if isinstance(plugin, str):
             return _row(name, "wasm", "disabled" if is_disabled else "broken", plugin)
-        row = _row(
-            name, "wasm", "disabled" if is_disabled else "ready", plugin.manifest.description
-        )
+        state = "disabled" if is_disabled else "ready"
+        row = _row(name, "wasm", state, plugin.manifest.description)
         return row | {"grants": plugin.grants.as_json(), "asks": plugin.manifest.asks.as_json()}
 
+    def _describe_extension(self, entry_point: "EntryPoint") -> JsonObject:
+        name = entry_point.name
+        if self._settings.disables(name):
+            return _row(name, "python", "disabled", entry_point.value)
+        problems: list[str] = []
+        try:
+            inner = load_extension(entry_point, self._surroundings)
+        except ThirdPartyError as error:
+            return _row(name, "python", "broken", str(error))
+        # These steps are taken only for the problems that they report.
+        extension = GuardedExtension(name, inner, problems.append)
+        extension.tools()
+        extension.commands()
+        extension.unavailable()
+        if problems:
+            return _row(name, "python", "broken", problems[0])
+        return _row(name, "python", "ready", entry_point.value)
+
     def _changed(self) -> None:
-        vars(self).pop("_found", None)
+        vars(self).pop("_enabled", None)  # The next use reads the folder again.
         if self.host:
             self.host.tools_changed()
 

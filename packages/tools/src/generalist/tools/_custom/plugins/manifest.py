@@ -1,4 +1,4 @@
-"""A plugin's `plugin.toml`."""
+"""A plugin's `plugin.toml`: its tool's name and parameters, and the grants that it asks for."""
 
 import json
 import keyword
@@ -9,14 +9,17 @@ from typing import NamedTuple
 
 from generalist.core import ConfigError
 from generalist.core._internal import JsonObject, known_key_variables
-from generalist.tools._custom.toml_files import parse, read_text, table
+from generalist.tools._custom.toml_files import checked_table, parse_document, read_text
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _RESERVED = ("python", "update_goal", "ToolError")
 
 
 def check_tool_name(name: object) -> str:
-    """It must suit every provider, and be a function's name in scripts."""
+    """Return a name that suits every provider and can be a function's name in scripts.
+
+    Any other raises `ConfigError`.
+    """
     if not isinstance(name, str) or not _NAME.fullmatch(name) or keyword.iskeyword(name):
         raise ConfigError(
             f"{name!r} cannot be a tool's name: use a letter and then up to 63 letters, digits "
@@ -32,6 +35,11 @@ _HOST = re.compile(r"([a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:]+\])(:[0-9]{1,5})?"
 
 @dataclass(frozen=True)
 class Grants:
+    """What a WASM tool may reach: folders to read or write, environment variables and hosts.
+
+    A manifest can ask for these, and only the user can grant them.
+    """
+
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
     env: tuple[str, ...] = ()
@@ -40,21 +48,23 @@ class Grants:
     @classmethod
     def parse(cls, given: object) -> "Grants":
         kinds = {}
-        for kind, value in table(given, ("read", "write", "env", "host")).items():
+        for kind, value in checked_table(given, ("read", "write", "env", "host")).items():
             values = value if isinstance(value, list | tuple) else [value]
             if not all(isinstance(each, str) and each and "\0" not in each for each in values):
                 raise ConfigError(f"{kind} must be a list of names, and not {value!r}")
             kinds[kind] = tuple(dict.fromkeys(values))
         return cls(**kinds)
 
-    def settled(self, cwd: Path) -> "Grants":
-        """Fit to be stored: each folder exists, and is the same one from any project."""
+    def resolved(self, cwd: Path) -> "Grants":
+        """Check the grants for storing, and make their folders absolute. Raises `ConfigError`."""
         hosts = tuple(host.lower() for host in self.host)
-        if wrong := [host for host in hosts if not _HOST.fullmatch(host)]:
-            raise ConfigError(f"{wrong[0]} is not a host. Write it as example.com or HOST:PORT.")
+        for host in hosts:
+            if not _HOST.fullmatch(host):
+                raise ConfigError(f"{host} is not a host. Write it as example.com or HOST:PORT.")
         if keys := known_key_variables().intersection(self.env):
             raise ConfigError(f"{min(keys)} is one of generalist's own keys, which no plugin gets.")
-        read, write = (tuple(_folder(cwd, n) for n in names) for names in (self.read, self.write))
+        read = tuple(_folder(cwd, name) for name in self.read)
+        write = tuple(_folder(cwd, name) for name in self.write)
         return replace(self, read=read, write=write, host=hosts)
 
     def as_json(self) -> dict[str, list[str]]:
@@ -62,7 +72,8 @@ class Grants:
 
 
 def _folder(cwd: Path, name: str) -> str:
-    folder = (cwd / (Path.home() / name[2:] if name.startswith("~/") else name)).resolve()
+    given = Path.home() / name[2:] if name.startswith("~/") else cwd / name
+    folder = given.resolve()
     if not folder.is_dir():
         raise ConfigError(f"{folder} is not a folder. Make it first, or grant another.")
     return str(folder)
@@ -72,6 +83,8 @@ MANIFEST = "plugin.toml"
 
 
 class PluginManifest(NamedTuple):
+    """A checked `plugin.toml`. `text` is the file as written, which installing copies."""
+
     name: str
     description: str
     module: Path
@@ -81,7 +94,7 @@ class PluginManifest(NamedTuple):
 
 
 def read_manifest(source: Path) -> PluginManifest:
-    """From the file, or the folder that holds it. Raises `ConfigError`."""
+    """Read a manifest, given the file or the folder that holds it. Raises `ConfigError`."""
     path = source
     if source.is_dir():
         path = next((p for p in source.iterdir() if p.name.lower() == MANIFEST), source / MANIFEST)
@@ -89,7 +102,7 @@ def read_manifest(source: Path) -> PluginManifest:
         raise ConfigError(f"{source} is no plugin. Name a folder that has a {MANIFEST}.")
     try:
         text = read_text(path)
-        fields = parse(text, ("name", "description", "module", "parameters", "asks"))
+        fields = parse_document(text, ("name", "description", "module", "parameters", "asks"))
         return PluginManifest(
             check_tool_name(_text(fields, "name")),
             _text(fields, "description"),
@@ -118,7 +131,8 @@ def _relative(name: str) -> Path:
 
 def _schema(given: object) -> JsonObject:
     usual: JsonObject = {"properties": {}, "required": [], "additionalProperties": False}
-    if not (isinstance(given, dict) and _describes_arguments(schema := usual | given)):
+    schema = usual | given if isinstance(given, dict) else None
+    if schema is None or not _describes_arguments(schema):
         raise ConfigError(
             "parameters must be a JSON schema, with a table under properties for each argument"
         )

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from pydantic import Field
 
 from generalist.core._internal import Settings
-from generalist.tools._custom.toml_files import plain
+from generalist.tools._custom.toml_files import plain_key
 
 
 class PluginSettings(Settings):
@@ -25,4 +25,4 @@ class PluginSettings(Settings):
     )
 
     def disables(self, name: str) -> bool:
-        return any(fnmatchcase(plain(name), plain(pattern)) for pattern in self.disabled)
+        return any(fnmatchcase(plain_key(name), plain_key(pattern)) for pattern in self.disabled)

@@ -21,6 +21,8 @@ _MOST_MODULE_BYTES = 200_000_000
 
 
 class Plugin(NamedTuple):
+    """An installed WASM plugin, with what the user granted it."""
+
     manifest: PluginManifest
     grants: Grants
     cache: Path
@@ -28,6 +30,12 @@ class Plugin(NamedTuple):
 
 
 class PluginStore:
+    """Installs, reads and removes the WASM plugins of a profile.
+
+    A plugin's grants and compiled code are kept beside its folder and not in it. So a folder that
+    somebody copies in by hand brings no grants, and no machine code that would escape the limits.
+    """
+
     def __init__(self, profile: Path) -> None:
         self._folder = profile / "plugins"
 
@@ -48,17 +56,20 @@ class PluginStore:
 
     @contextmanager
     def installing(self, manifest: PluginManifest, grants: Grants) -> Iterator[Plugin]:
-        """Gives a copy to try. Unless that raises, it takes the place of any with its name."""
+        """Copy a plugin in, and give the block that copy to check.
+
+        If the block does not raise, the copy replaces any plugin of the same name.
+        """
         source = manifest.module
         if not source.is_file() or source.stat().st_size > _MOST_MODULE_BYTES:
             raise ConfigError(f"{source} must be there, and under 200 MB. Build the module first.")
         self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._folder.mkdir(mode=0o700, exist_ok=True)
         with scratch_folder(self._folder) as scratch:
-            draft = scratch / "new"
+            staged = scratch / "new"
             target = self._folder / manifest.name
-            write_text(draft / MANIFEST, manifest.text)
-            copy = read_manifest(draft)
+            write_text(staged / MANIFEST, manifest.text)
+            copy = read_manifest(staged)
             copy.module.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, copy.module)
             yield Plugin(copy, grants, self._cache(manifest.name))
@@ -66,7 +77,7 @@ class PluginStore:
             self._grants_file(manifest.name).unlink(missing_ok=True)
             if target.exists():
                 target.rename(scratch / "old")
-            draft.rename(target)
+            staged.rename(target)
         record = {"format": FORMAT, "grants": grants.as_json()}
         write_text(self._grants_file(manifest.name), json.dumps(record, indent=2) + "\n")
 
@@ -77,11 +88,9 @@ class PluginStore:
             (self._folder / name).rename(scratch / "old")
 
     def _grants_file(self, name: str) -> Path:
-        """It is beside the plugin's folder, so that one copied in by hand brings no grants."""
         return self._folder / f"{name}.grants.json"
 
     def _cache(self, name: str) -> Path:
-        """Nor does it bring compiled code, which no limit would hold."""
         return self._folder / f"{name}.compiled"
 
     def _grants(self, name: str) -> Grants:

@@ -14,13 +14,13 @@ from generalist.tools._custom.plugins.manifest import Grants
 from generalist.tools._custom.plugins.settings import PluginSettings
 from generalist.tools._custom.plugins.store import Plugin
 
-_WORKER = (*PYTHON, str(Path(__file__).with_name("wasm_program.py")))
+_PROGRAM = (*PYTHON, str(Path(__file__).with_name("wasm_program.py")))
 _SECONDS_TO_COMPILE = 300
 _ROOM_FOR_AN_ERROR = 10_000
 
 
 def missing_extra() -> str:
-    """The remedy, if wasmtime is not installed."""
+    """How to install wasmtime, or "" if it is installed."""
     if importlib.util.find_spec("wasmtime"):
         return ""
     return (
@@ -30,7 +30,10 @@ def missing_extra() -> str:
 
 
 class WasmRuntime:
-    """Runs each call in a process of its own, which a timeout or Esc ends."""
+    """Runs each call of a plugin in a `wasm_program.py` process, which a timeout or Esc ends.
+
+    While `locked_down`, a plugin can write to no folder and reach no host.
+    """
 
     def __init__(self, environment: Mapping[str, str], settings: PluginSettings) -> None:
         self.locked_down = False
@@ -39,43 +42,47 @@ class WasmRuntime:
         self._runner = TrustedRunner(environment, Path("/"))
 
     async def check(self, plugin: Plugin) -> None:
-        """Compile and link it, and run none of it. Raises `ConfigError`."""
+        """Compile and link a plugin without running any of it. Raises `ConfigError`."""
         from jsonschema import Draft202012Validator, SchemaError
 
         try:
             Draft202012Validator.check_schema(plugin.manifest.parameters)
-            await self._work(plugin, None, _SECONDS_TO_COMPILE)
+            await self._run_program(plugin, None, _SECONDS_TO_COMPILE)
         except SchemaError as error:
             raise ConfigError(f"Its parameters are not a JSON schema: {error.message}.") from None
         except ToolError as error:
             raise ConfigError(f"{error} Nothing was installed.") from None
 
     async def call(self, plugin: Plugin, arguments: JsonObject) -> str:
-        return await self._work(plugin, arguments, self._settings.timeout)
+        return await self._run_program(plugin, arguments, self._settings.timeout)
 
     async def aclose(self) -> None:
         await self._runner.aclose()
 
-    async def _work(self, plugin: Plugin, arguments: JsonObject | None, timeout: float) -> str:
-        job = self._job(plugin) | {"check": arguments is None}
-        given = f"{json.dumps(job)}\n{json.dumps(arguments, ensure_ascii=False)}"
+    async def _run_program(
+        self, plugin: Plugin, arguments: JsonObject | None, timeout: float
+    ) -> str:
+        """Return what the module printed. With no `arguments`, it is checked and not run."""
+        request = self._request(plugin) | {"check": arguments is None}
+        given = f"{json.dumps(request)}\n{json.dumps(arguments, ensure_ascii=False)}"
         failed = f"The plugin {plugin.manifest.name} failed"
         try:
             status, output = await self._runner.run(
-                _WORKER,
+                _PROGRAM,
                 given.encode(errors="replace"),
                 timeout=timeout,
-                keep=job["output"] + _ROOM_FOR_AN_ERROR,
+                keep=request["output"] + _ROOM_FOR_AN_ERROR,
             )
         except TimeoutError:
             limit = f"{timeout:g} s, which is [plugins] timeout"
             raise ToolError(f"{failed}: it was stopped after {limit}.") from None
         text = output.decode(errors="replace")
         if status:
-            raise ToolError(f"{failed}: {text or f'it {describe_exit(status)}.'}")
+            cause = text or f"it {describe_exit(status)}."
+            raise ToolError(f"{failed}: {cause}")
         return text
 
-    def _job(self, plugin: Plugin) -> JsonObject:
+    def _request(self, plugin: Plugin) -> JsonObject:
         grants = _read_only(plugin.grants) if self.locked_down else plugin.grants
         return {
             "name": plugin.manifest.name,
@@ -90,6 +97,8 @@ class WasmRuntime:
 
 
 class WasmTool:
+    """A plugin as a tool, whose arguments are checked against its manifest's schema."""
+
     def __init__(self, plugin: Plugin, runtime: WasmRuntime) -> None:
         self._plugin = plugin
         self._runtime = runtime
@@ -109,7 +118,8 @@ class WasmTool:
 
         # With a registry of its own, it fetches no `$ref` from the network.
         validator = Draft202012Validator(self.spec.parameters, registry=Registry())
-        if error := next(iter(validator.iter_errors(arguments)), None):
+        error = next(iter(validator.iter_errors(arguments)), None)
+        if error:
             problem = one_line(": ".join([*map(str, error.path), error.message]), 500)
             takes = ", ".join(self.spec.parameters["properties"]) or "no arguments"
             raise ToolError(f"Bad arguments for {self.spec.name} ({problem}). It takes: {takes}.")

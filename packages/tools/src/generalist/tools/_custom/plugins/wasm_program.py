@@ -1,9 +1,11 @@
-"""Runs one WASI module, as a program that can be killed whatever the module is doing.
+"""The program that runs one WASI module, and can be killed whatever the module is doing.
 
-It reads a line of JSON, the job. It prints the result, or says why not and exits with 1.
-It imports nothing of ours, so that it starts quickly.
+Its input is a line of JSON with the module's path, limits and grants, and then the module's own
+input. It prints the result, or says what went wrong and exits with 1. It imports nothing of ours,
+so that it starts quickly.
 """
 
+import codecs
 import hashlib
 import json
 import os
@@ -22,8 +24,10 @@ _TOO_LARGE = -3
 
 
 class ModuleRun:
-    def __init__(self, job: dict[str, Any]) -> None:
-        self._job = job
+    """One run of a module under wasmtime, within the limits and grants of the request."""
+
+    def __init__(self, request: dict[str, Any]) -> None:
+        self._request = request
         self._output = bytearray()
         self._errors = b""
 
@@ -39,21 +43,22 @@ class ModuleRun:
         except (wasmtime.WasmtimeError, OSError, ValueError) as error:
             remedy = ". Raise [plugins] memory_mb" if "memory limits" in str(error) else ""
             self._fail(" ".join(str(error).split())[:_MOST_ERROR_BYTES] + remedy)
-        _leave(0, self._output)
+        _exit_with(0, self._output)
 
     def _run(self) -> None:
         config = wasmtime.Config()
-        config.wasm_threads = False  # The limit does not cover shared memory,
-        config.wasm_gc = False  # and a collected heap would double it.
+        # The memory limit does not cover shared memory, and a collected heap would double it.
+        config.wasm_threads = False
+        config.wasm_gc = False
         engine = wasmtime.Engine(config)
-        module = _compiled(engine, Path(self._job["module"]), Path(self._job["cache"]))
+        module = _compiled(engine, Path(self._request["module"]), Path(self._request["cache"]))
         if "_start" not in (export.name for export in module.exports):
             self._fail("it has no _start function. Build it as a WASI preview 1 command")
         linked = self._linker(engine).instantiate_pre(module)
-        if self._job["check"]:
+        if self._request["check"]:
             return
         store = wasmtime.Store(engine)
-        store.set_limits(self._job["memory"], _MOST_TABLE_ELEMENTS, 1, tables=4, memories=1)
+        store.set_limits(self._request["memory"], _MOST_TABLE_ELEMENTS, 1, tables=4, memories=1)
         store.set_wasi(self._wasi())
         start = linked.instantiate(store).exports(store)["_start"]
         if not isinstance(start, wasmtime.Func):
@@ -70,12 +75,12 @@ class ModuleRun:
 
     def _wasi(self) -> wasmtime.WasiConfig:
         wasi = wasmtime.WasiConfig()
-        wasi.argv = [self._job["name"]]
-        wasi.env = list(self._job["env"].items())
+        wasi.argv = [self._request["name"]]
+        wasi.env = list(self._request["env"].items())
         wasi.inherit_stdin()
         wasi.stdout_custom = self._print
         wasi.stderr_custom = self._print_error
-        for folder, writable in self._job["folders"].items():
+        for folder, writable in self._request["folders"].items():
             if not Path(folder).is_dir():
                 self._fail(f"{folder}, which it was granted, is gone. Install it again")
             wasi.preopen_dir(folder, folder, writable)
@@ -83,7 +88,8 @@ class ModuleRun:
 
     def _print(self, data: bytes) -> None:
         self._output += data
-        if len(self._output) > (most := self._job["output"]):
+        most = self._request["output"]
+        if len(self._output) > most:
             self._output.clear()
             self._fail(f"it printed more than {most:,} bytes, which is [plugins] output_kb")
 
@@ -98,7 +104,7 @@ class ModuleRun:
         if max(url + length, to + room) > memory.data_len(caller):
             return _FAILED
         address = memory.read(caller, url, url + length).decode(errors="replace")
-        body = _fetch(address, self._job["hosts"], room)
+        body = _fetch(address, self._request["hosts"], room)
         if isinstance(body, int):
             return body
         if body:
@@ -107,17 +113,22 @@ class ModuleRun:
 
     def _fail(self, cause: str) -> NoReturn:
         said = (self._errors or self._output[-_MOST_ERROR_BYTES:]).decode(errors="replace")
-        _leave(1, f"{cause.rstrip('.')}.\n{said}".strip().encode(errors="replace"))
+        _exit_with(1, f"{cause.rstrip('.')}.\n{said}".strip().encode(errors="replace"))
 
 
 def _compiled(engine: wasmtime.Engine, path: Path, cache: Path) -> wasmtime.Module:
-    """A large module takes seconds to compile. `cache` is its digest, and then the result."""
+    """Compile a module, or load it from `cache`, since a large one takes seconds to compile.
+
+    The cache holds the SHA-256 of the module's file, followed by the compiled code.
+    """
     source = path.read_bytes()
     digest = hashlib.sha256(source).digest()
     with suppress(OSError, wasmtime.WasmtimeError):  # There is none, or another wasmtime made it.
-        if (kept := cache.read_bytes()).startswith(digest):
+        kept = cache.read_bytes()
+        if kept.startswith(digest):
             return wasmtime.Module.deserialize(engine, kept[len(digest) :])
-    module = wasmtime.Module(engine, source.removeprefix(b"\xef\xbb\xbf"))
+    # People write `.wat` files in editors, and wasmtime refuses the mark that some of those add.
+    module = wasmtime.Module(engine, source.removeprefix(codecs.BOM_UTF8))
     with suppress(OSError):
         draft = cache.with_name(f".{cache.name}.{os.getpid()}")
         draft.write_bytes(digest + module.serialize())
@@ -126,7 +137,10 @@ def _compiled(engine: wasmtime.Engine, path: Path, cache: Path) -> wasmtime.Modu
 
 
 def _fetch(address: str, hosts: list[str], room: int) -> bytearray | int:
-    """No redirect is followed, because it could lead to another host."""
+    """The body at a granted address, or a negative code.
+
+    No redirect is followed, because it could lead to another host.
+    """
     import httpx
 
     try:
@@ -145,20 +159,20 @@ def _fetch(address: str, hosts: list[str], room: int) -> bytearray | int:
         return _FAILED
 
 
-def _leave(status: int, text: bytes | bytearray) -> NoReturn:
+def _exit_with(status: int, text: bytes | bytearray) -> NoReturn:
     sys.stdout.buffer.write(text)
     sys.stdout.buffer.flush()
     os._exit(status)  # It may be called from within the module, where nothing can be raised.
 
 
-def _read_job() -> dict[str, Any]:
-    """The first line is ours. The rest is left for the module."""
+def _read_request() -> dict[str, Any]:
+    """Read the first line of the input, and leave the rest for the module."""
     with open(0, "rb", closefd=False) as given:
         line = given.readline()
     os.lseek(0, len(line), os.SEEK_SET)
-    job: dict[str, Any] = json.loads(line)
-    return job
+    request: dict[str, Any] = json.loads(line)
+    return request
 
 
 if __name__ == "__main__":
-    ModuleRun(_read_job()).main()
+    ModuleRun(_read_request()).main()

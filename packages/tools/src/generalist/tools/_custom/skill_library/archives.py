@@ -13,20 +13,18 @@ import zlib
 
 from generalist.core import ConfigError
 from generalist.tools._custom.skill_library.tree import (
-    MOST_BYTES,
-    MOST_FILES,
+    LARGEST_TAR,
     Tree,
     TreeBuilder,
     TreeFile,
     too_large,
 )
 
-LARGEST_TAR = MOST_BYTES + 2048 * MOST_FILES  # with room for headers and padding
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
 
 
 def unpack(data: bytes, label: str) -> Tree | None:
-    """`None` if it is not an archive."""
+    """The files of an archive, or `None` if `data` is not one. Errors call it `label`."""
     try:
         if data.startswith((b"PK\3\4", b"PK\5\6")):
             return _from_zip(data)
@@ -54,7 +52,7 @@ def _from_zip(data: bytes) -> Tree:
             path = builder.admit(member.filename, member.file_size)
             if not path or member.filename.endswith(("/", "\\")):
                 continue
-            # zipfile bounds only these by the size that the archive declares.
+            # Only for these two does zipfile stop at the size that the archive declares.
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise zipfile.BadZipFile(f"{path} is compressed with something other than deflate")
             mode = member.external_attr >> 16
@@ -68,10 +66,11 @@ def _from_tar(data: bytes) -> Tree:
     builder = TreeBuilder()
     with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
         for member in archive:
-            if not (path := builder.admit(member.name, member.size)):
+            path = builder.admit(member.name, member.size)
+            if not path:
                 continue
             if member.issym() or member.islnk():
-                # A hard link is named from the top of the archive.
+                # A hard link's target is given from the top of the archive, not from its folder.
                 climb = "../" * path.count("/") if member.islnk() else ""
                 target = os.fsencode(posixpath.join(climb, member.linkname))
                 builder.tree[path] = TreeFile(target, is_link=True)

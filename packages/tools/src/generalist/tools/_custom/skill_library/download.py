@@ -14,7 +14,7 @@ _SILENT_SECONDS = 30
 
 
 def download(address: str, label: str) -> bytes:
-    """Errors name `label`, because the address may hold a password."""
+    """Fetch one file. Errors call it `label`, because the address may hold a password."""
     try:
         return _follow(httpx.URL(address), time.monotonic() + _SECONDS)
     except (httpx.HTTPError, httpx.InvalidURL, ValueError, ImportError) as error:

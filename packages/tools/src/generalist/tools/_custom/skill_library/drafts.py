@@ -8,7 +8,7 @@ from generalist.core import ConfigError, Extension, TextShown, Tool, ToolError, 
 from generalist.core._internal import decode, reveal
 from generalist.tools._custom.skill_library.folder import SkillFolder
 from generalist.tools._custom.skill_library.placing import checked_name
-from generalist.tools._custom.skill_library.scanning import scan, vet
+from generalist.tools._custom.skill_library.scanning import report_findings, scan
 from generalist.tools._custom.skill_library.skill_trees import compose, is_skill_file, name_of
 from generalist.tools._custom.skill_library.tree import Tree, read_content
 from generalist.tools._custom.skills.extension import SkillSettings
@@ -50,7 +50,7 @@ class PendingSkills:
     def show(self, name: str) -> str:
         """The draft's SKILL.md. `say` is told of its findings and of its other files."""
         tree = self._read(name)
-        vet(scan(tree), self._say, allow_unsafe=True)
+        report_findings(scan(tree), self._say, allow_unsafe=True)
         if others := [path for path in tree if not is_skill_file(path)]:
             self._say(f"It also holds {', '.join(others)}.")
         return _skill_text(tree)
@@ -58,7 +58,7 @@ class PendingSkills:
     def approve(self, name: str, *, force: bool = False, allow_unsafe: bool = False) -> None:
         """Scan the draft as it now is on disk, and install it."""
         tree = self._read(name)
-        vet(scan(tree), self._say, allow_unsafe=allow_unsafe)
+        report_findings(scan(tree), self._say, allow_unsafe=allow_unsafe)
         self.install(name, tree, force=force)
 
     def install(self, name: str, tree: Tree, *, force: bool) -> None:

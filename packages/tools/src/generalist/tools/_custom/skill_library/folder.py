@@ -16,7 +16,7 @@ from generalist.tools._custom.skill_library.placing import (
     swap_in,
     with_install_record,
 )
-from generalist.tools._custom.skill_library.tree import Tree, read_as_it_is, write
+from generalist.tools._custom.skill_library.tree import Tree, read_as_it_is, write_tree
 from generalist.tools._custom.skills.reading import find_skills, read_skill
 
 
@@ -34,7 +34,7 @@ class SkillFolder:
         self._say = say
 
     def skills(self) -> dict[str, Path]:
-        """By name. One that does not load goes by its folder's."""
+        """Each skill's folder, by name. One that does not load goes by its folder's name."""
         found: dict[str, Path] = {}
         for folder in find_skills(self.folder) if self.folder.is_dir() else ():
             if folder != self.folder:
@@ -45,32 +45,43 @@ class SkillFolder:
         return found
 
     def find(self, names: Sequence[str], kind: str = "skill") -> dict[str, Path]:
+        """The folders of these skills, named in any letter case. Raises `ConfigError`."""
         skills = self.skills()
-        spelled = {name.casefold(): name for name in skills}
-        for name in names:
-            if name.casefold() not in spelled:
+        spellings = {name.casefold(): name for name in skills}
+        found = {}
+        for given in names:
+            name = spellings.get(given.casefold())
+            if name is None:
                 there = ", ".join(skills) or "none"
-                raise ConfigError(f"There is no {kind} {name} in {self.folder}. It has: {there}.")
-        return {(name := spelled[each.casefold()]): skills[name] for each in names}
+                raise ConfigError(f"There is no {kind} {given} in {self.folder}. It has: {there}.")
+            found[name] = skills[name]
+        return found
 
     def put(self, trees: Mapping[str, Tree], source: str | None, *, force: bool) -> list[str]:
-        """Return the names left as they were. With no `source`, they become the user's own."""
+        """Install skills by name, and return those left alone because they have local edits.
+
+        With no `source`, they count as the user's own work from then on.
+        """
         with staging(self.folder) as stage:
             for name, tree in trees.items():
-                write(tree if source is None else with_install_record(tree, source), stage / name)
-            kept = []
+                files = tree if source is None else with_install_record(tree, source)
+                write_tree(files, stage / name)
+            left_alone = []
             for name, target in self._targets(list(trees)).items():
-                manifest = read_install_record(target)
                 if holds(target, hashes(trees[name])):
                     self._say(f"{name} is up to date.")
-                elif (is_edited := has_edits(target)) and not force:
-                    kept.append(name)
-                else:
-                    if is_edited or (manifest and manifest.source != source):
-                        self._keep_copies({name: target}, "replaced")
-                    swap_in(stage / name, target)
-                    self._say(f"{'Updated' if manifest else 'Installed'} {name} in {target}.")
-            return kept
+                    continue
+                is_edited = has_edits(target)
+                if is_edited and not force:
+                    left_alone.append(name)
+                    continue
+                record = read_install_record(target)
+                if is_edited or (record and record.source != source):
+                    self._keep_copies({name: target}, "replaced")
+                swap_in(stage / name, target)
+                verb = "Updated" if record else "Installed"
+                self._say(f"{verb} {name} in {target}.")
+            return left_alone
 
     def back_up(self, names: Sequence[str] = ()) -> str:
         """Copy these skills, or all of them, and return the backup's id."""
@@ -102,7 +113,7 @@ class SkillFolder:
                 if os.path.lexists(target) and not _are_alike(target, copies[name])
             }
             if not force:
-                _refuse_precious({n: target for n, target in present.items() if has_edits(target)})
+                _refuse_to_lose({n: target for n, target in present.items() if has_edits(target)})
             self._keep_copies(present, "replaced")
             for name, target in targets.items():
                 if name in present or not os.path.lexists(target):
@@ -110,13 +121,18 @@ class SkillFolder:
                 self._say(f"Restored {name} in {target}.")
 
     def remove(self, names: Sequence[str], *, force: bool = False, archive: bool = False) -> None:
-        """With `archive`, all are backed up. With `force`, those with edits are."""
+        """Remove skills. `archive` backs them all up first, and `force` those with local edits.
+
+        With neither, a skill that has local edits raises `PermissionDenied`.
+        """
         with staging(self.folder) as stage:
             folders = self.find(names)
-            precious = {name: each for name, each in folders.items() if archive or has_edits(each)}
+            to_back_up = {
+                name: each for name, each in folders.items() if archive or has_edits(each)
+            }
             if not (force or archive):
-                _refuse_precious(precious)
-            self._keep_copies(precious, "archived" if archive else "removed")
+                _refuse_to_lose(to_back_up)
+            self._keep_copies(to_back_up, "archived" if archive else "removed")
             for name, folder in folders.items():
                 folder.rename(stage / name)
                 self._say(f"{'Archived' if archive else 'Removed'} {name}.")
@@ -124,13 +140,13 @@ class SkillFolder:
     def refuse(self, names: Sequence[str]) -> None:
         """Raise for the skills that `put` left as they were, if there are any."""
         if names:
-            _refuse_precious(self._targets(names))
+            _refuse_to_lose(self._targets(names))
 
     def _targets(self, names: Sequence[str]) -> dict[str, Path]:
-        """A skill that the user has renamed or put in a subfolder is replaced where it is."""
-        places = {entry.name.casefold(): entry for entry in self.folder.iterdir()}
-        places |= {name.casefold(): folder for name, folder in self.skills().items()}
-        return {name: places.get(name.casefold(), self.folder / name) for name in names}
+        """Where each skill goes. One that the user has renamed or moved is replaced where it is."""
+        folders = {item.name.casefold(): item for item in self.folder.iterdir()}
+        folders |= {name.casefold(): folder for name, folder in self.skills().items()}
+        return {name: folders.get(name.casefold(), self.folder / name) for name in names}
 
     def _keep_copies(self, folders: Mapping[str, Path], occasion: str) -> None:
         if folders:
@@ -138,15 +154,24 @@ class SkillFolder:
             self._say(f"Kept {', '.join(folders)} in the backup {backup}.")
 
 
-def _refuse_precious(folders: Mapping[str, Path]) -> None:
+def _refuse_to_lose(folders: Mapping[str, Path]) -> None:
     own = [name for name, folder in folders.items() if not read_install_record(folder)]
     refuse_edited([name for name in folders if name not in own], own)
 
 
 def refuse_edited(names: Sequence[str], own: Sequence[str] = ()) -> None:
-    causes = {"because of local edits": names, "as your own work with no source to reinstall": own}
-    if said := [f"Left alone, {why}: {', '.join(each)}." for why, each in causes.items() if each]:
-        raise PermissionDenied(" ".join([*said, "To go ahead and keep a backup, add --force."]))
+    """Raise `PermissionDenied` for these edited skills, and those that the user wrote."""
+    sentences = []
+    if names:
+        sentences.append(f"Left alone, because of local edits: {', '.join(names)}.")
+    if own:
+        sentences.append(
+            f"Left alone, as your own work with no source to reinstall: {', '.join(own)}."
+        )
+    if sentences:
+        raise PermissionDenied(
+            " ".join([*sentences, "To go ahead and keep a backup, add --force."])
+        )
 
 
 def _name(folder: Path) -> str:

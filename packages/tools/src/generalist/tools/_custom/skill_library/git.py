@@ -17,8 +17,7 @@ from pathlib import Path
 from generalist.core import ConfigError, GeneralistError
 from generalist.core._internal import one_line
 from generalist.host.environment import child_environment
-from generalist.tools._custom.skill_library.archives import LARGEST_TAR
-from generalist.tools._custom.skill_library.tree import MOST_BYTES, too_large
+from generalist.tools._custom.skill_library.tree import LARGEST_TAR, MOST_BYTES, too_large
 
 _SECONDS = 300
 _SETTINGS = ("core.hooksPath=/dev/null", "gc.auto=0", "maintenance.auto=0", "fetch.unpackLimit=1")

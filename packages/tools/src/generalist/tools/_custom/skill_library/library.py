@@ -13,18 +13,24 @@ from generalist.tools._custom.skill_library.placing import (
     has_edits,
     read_install_record,
 )
-from generalist.tools._custom.skill_library.scanning import ScanFinding, scan, vet
-from generalist.tools._custom.skill_library.skill_trees import by_name, combine, name_of, split
+from generalist.tools._custom.skill_library.scanning import ScanFinding, report_findings, scan
+from generalist.tools._custom.skill_library.skill_trees import (
+    combine,
+    name_of,
+    skills_by_name,
+    split,
+)
 from generalist.tools._custom.skill_library.sources import SkillSource
-from generalist.tools._custom.skill_library.tree import Tree, moved
+from generalist.tools._custom.skill_library.tree import Tree, moved_into
 from generalist.tools._custom.skills.reading import BUNDLED
 
 
 class SkillLibrary:
-    """The skills in `folder`, and the packs, drafts and backups in `profile`.
+    """Installs and keeps the skills in `folder`, and the packs, drafts and backups in `profile`.
 
-    Its methods block. `say` hears each finding and each change. `PermissionDenied` means that it
-    needs `allow_unsafe` to pass a serious finding, or `force` to replace local edits.
+    The `skills` and `curator` subcommands use it. Its methods block, and `say` is told of each
+    finding and each change. `PermissionDenied` means that it needs `allow_unsafe` to pass a serious
+    finding, or `force` to replace local edits.
     """
 
     source = staticmethod(SkillSource.parse)
@@ -46,27 +52,38 @@ class SkillLibrary:
     def install(
         self, source: SkillSource, *, force: bool = False, allow_unsafe: bool = False
     ) -> None:
-        """A skill that has local edits, or does not load, is an error once the rest are in."""
+        """Install a source's skills.
+
+        One that has local edits, or does not load, raises an error after the rest are installed.
+        """
         skipped: list[str] = []
-        skills = self._vetted(source, skipped.append, allow_unsafe=allow_unsafe)
-        kept = self.installed.put(skills, source.label, force=force) if skills else []
+        skills = self._fetch_and_scan(source, skipped.append, allow_unsafe=allow_unsafe)
+        left_alone = self.installed.put(skills, source.label, force=force) if skills else []
         for problem in skipped:
             self._say(problem)
-        self.installed.refuse(kept)
+        self.installed.refuse(left_alone)
         if skipped:
             raise GeneralistError(f"{len(skipped)} of the skills could not be installed.")
 
     def seed(
         self, source: SkillSource | None = None, *, force: bool = False, allow_unsafe: bool = False
     ) -> None:
-        """Copy out the bundled skills, or a pool's. Those of other origins stay, unless forced."""
-        pool = source or SkillSource(str(BUNDLED))
+        """Copy the bundled skills, or those of `source`, into the user's folder for editing.
+
+        Without `force`, a skill of the same name that came from elsewhere is kept.
+        """
         label = source.label if source else "bundled"
-        skills = self._vetted(pool, self._say, allow_unsafe=allow_unsafe)
+        source = source or SkillSource(str(BUNDLED))
+        skills = self._fetch_and_scan(source, self._say, allow_unsafe=allow_unsafe)
         present = {} if force else self.installed.skills()
-        others = [n for n in skills if n in present and self.origin(present[n])["source"] != label]
-        wanted = {name: tree for name, tree in skills.items() if name not in others}
-        for name in (*others, *self.installed.put(wanted, label, force=force)):
+        from_elsewhere = [
+            name
+            for name in skills
+            if name in present and self.origin(present[name])["source"] != label
+        ]
+        wanted = {name: tree for name, tree in skills.items() if name not in from_elsewhere}
+        edited = self.installed.put(wanted, label, force=force)
+        for name in (*from_elsewhere, *edited):
             self._say(f"Kept your {name}. --force replaces it, and keeps a backup.")
 
     def bundle(
@@ -74,7 +91,8 @@ class SkillLibrary:
     ) -> None:
         """Make one skill of several, which stay as they are."""
         tree = combine(checked_name(name), description, folders)
-        self.installed.refuse(self.installed.put({name_of(tree, name): tree}, None, force=force))
+        left_alone = self.installed.put({name_of(tree, name): tree}, None, force=force)
+        self.installed.refuse(left_alone)
 
     def audit(self, source: SkillSource) -> list[ScanFinding]:
         return scan(source.fetch(self._environment))
@@ -94,17 +112,20 @@ class SkillLibrary:
     @staticmethod
     def origin(folder: Path) -> dict[str, object]:
         """The `source` that this skill was installed from, if any, and whether it is `edited`."""
-        manifest = read_install_record(folder)
-        return {
-            "source": manifest and manifest.source,
-            "edited": bool(manifest and has_edits(folder)),
-        }
+        record = read_install_record(folder)
+        if record is None:
+            return {"source": None, "edited": False}
+        return {"source": record.source, "edited": has_edits(folder)}
 
-    def _vetted(
+    def _fetch_and_scan(
         self, source: SkillSource, skip: Callable[[str], None], *, allow_unsafe: bool
     ) -> dict[str, Tree]:
-        if not (skills := split(source.fetch(self._environment))):
+        """The source's skills by name, once their findings have been reported and passed."""
+        skills = split(source.fetch(self._environment))
+        if not skills:
             raise ConfigError(f"{source.label} has no SKILL.md. For postures, add --pack.")
-        findings = (each for folder, tree in skills.items() for each in scan(moved(tree, folder)))
-        vet(findings, self._say, allow_unsafe=allow_unsafe)
-        return by_name(skills, source, skip)
+        findings = []
+        for folder, tree in skills.items():
+            findings += scan(moved_into(tree, folder))
+        report_findings(findings, self._say, allow_unsafe=allow_unsafe)
+        return skills_by_name(skills, source, skip)

@@ -1,4 +1,4 @@
-"""Versioned packs of skills and postures, kept apart from the user's own skills."""
+"""Installing packs: versioned sets of skills and postures, apart from the user's own skills."""
 
 import hashlib
 import json
@@ -21,10 +21,10 @@ from generalist.tools._custom.skill_library.placing import (
     swap_in,
     with_install_record,
 )
-from generalist.tools._custom.skill_library.scanning import scan, vet
-from generalist.tools._custom.skill_library.skill_trees import by_name, split
+from generalist.tools._custom.skill_library.scanning import report_findings, scan
+from generalist.tools._custom.skill_library.skill_trees import skills_by_name, split
 from generalist.tools._custom.skill_library.sources import SkillSource, unwrapped
-from generalist.tools._custom.skill_library.tree import Tree, moved, under, write
+from generalist.tools._custom.skill_library.tree import Tree, moved_into, subtree, write_tree
 
 _RECORD = "pack.json"
 _POSTURE = r"(?i)posture\.md|postures/[^/]+\.md"
@@ -32,6 +32,12 @@ _LICENCE = r"(?i)(licen[cs]e|copying|notice)[^/]*"
 
 
 class PackInstaller:
+    """Installs, updates and removes a profile's packs. `say` is told of each finding and change.
+
+    A pack is installed whole or not at all. Its folder holds `pack.json`, which records its source,
+    and one folder for the current version.
+    """
+
     def __init__(
         self, profile: Path, environment: Mapping[str, str] | None, say: Callable[[str], None]
     ) -> None:
@@ -68,26 +74,28 @@ class PackInstaller:
         with staging(self._folder) as stage:
             target = self._folder / name
             is_edited = _has_edits(target)
-            before, current = _read_record(target) if _is_sound(target) else (source, "")
-            if (before, current) == (source, version) and not (force and is_edited):
+            before = source
+            current = ""
+            if _is_installed(target):
+                before, current = _read_record(target)
+            if before == source and current == version and not (force and is_edited):
                 self._say(f"The pack {name} is up to date, at {version}.")
                 return
-            vet(scan(tree), self._say, allow_unsafe=allow_unsafe)
+            report_findings(scan(tree), self._say, allow_unsafe=allow_unsafe)
             if before.location != source.location and not force:
                 raise PermissionDenied(
                     f"The pack {name} came from {before.label}. Give this one another --name, "
                     "or replace that one with --force."
                 )
-            self._protect(target, force=force)
-            write(with_install_record(tree, source.label), stage / name / version)
+            self._keep_edits(target, force=force)
+            write_tree(with_install_record(tree, source.label), stage / name / version)
             _write_record(stage / name, source, version)
             swap_in(stage / name, target)
-        self._say(
-            f"Installed the pack {name} {version}" + (f", over {current}." if current else ".")
-        )
+        replaced = f", over {current}" if current else ""
+        self._say(f"Installed the pack {name} {version}{replaced}.")
 
     def refresh(self, *, force: bool = False, allow_unsafe: bool = False) -> list[str]:
-        """Bring each up to date. Return those that failed, which are as they were."""
+        """Update every pack from its source. Returns those that failed, which are unchanged."""
         failed = []
         for name, folder in self.folders().items():
             try:
@@ -99,25 +107,27 @@ class PackInstaller:
 
     def remove(self, name: str, *, force: bool = False) -> None:
         with staging(self._folder) as stage:
-            if not (folder := self.folders().get(name.lower())):
+            folder = self.folders().get(name.lower())
+            if not folder:
                 there = ", ".join(self.folders()) or "none"
                 raise ConfigError(f"There is no pack {name}. There are: {there}.")
-            self._protect(folder, force=force)
+            self._keep_edits(folder, force=force)
             folder.rename(stage / folder.name)
         self._say(f"Removed the pack {folder.name}.")
 
     def _content(self, source: SkillSource) -> Tree:
-        """A repository's other files, which the agent never reads, are left behind."""
+        """The source's skills, postures and licence. The agent would never read its other files."""
         whole = source.fetch(self._environment)
-        top = whole if under(whole, "postures") else unwrapped(whole)
+        top = whole if subtree(whole, "postures") else unwrapped(whole)
         tree = {path: file for path, file in top.items() if re.fullmatch(_POSTURE, path)}
-        for name, skill in by_name(split(whole), source, _refuse).items():
-            tree |= moved(skill, f"skills/{name}")
+        for name, skill in skills_by_name(split(whole), source, _refuse).items():
+            tree |= moved_into(skill, f"skills/{name}")
         if not tree:
             raise ConfigError(f"{source.label} has no SKILL.md, POSTURE.md or postures/LEVEL.md.")
         return tree | {path: file for path, file in top.items() if re.fullmatch(_LICENCE, path)}
 
-    def _protect(self, folder: Path, *, force: bool) -> None:
+    def _keep_edits(self, folder: Path, *, force: bool) -> None:
+        """Back up a pack that has local edits, or without `force` refuse to touch it."""
         if _has_edits(folder):
             if not force:
                 refuse_edited([folder.name])
@@ -139,10 +149,10 @@ def _version(source: SkillSource, tree: Tree) -> str:
 def _has_edits(folder: Path) -> bool:
     if not folder.is_dir():
         return os.path.lexists(folder)
-    return any(has_edits(entry) for entry in folder.glob("[!.]*") if entry.name != _RECORD)
+    return any(has_edits(item) for item in folder.glob("[!.]*") if item.name != _RECORD)
 
 
-def _is_sound(folder: Path) -> bool:
+def _is_installed(folder: Path) -> bool:
     try:
         return (folder / _read_record(folder)[1]).is_dir()
     except ConfigError:
@@ -150,16 +160,17 @@ def _is_sound(folder: Path) -> bool:
 
 
 def _read_record(folder: Path) -> tuple[SkillSource, str]:
+    """The source and the version in a pack's `pack.json`. Raises `ConfigError`."""
     with suppress(OSError, ValueError, RecursionError):
         match json.loads((folder / _RECORD).read_bytes()):
             case {"format": 1, "source": str(location), "version": str(version), **rest}:
-                return SkillSource(
-                    location, str(rest.get("ref", "")), str(rest.get("path", ""))
-                ), version
+                ref = str(rest.get("ref", ""))
+                path = str(rest.get("path", ""))
+                return SkillSource(location, ref, path), version
     raise ConfigError(f"{folder / _RECORD} is damaged or from a later release. Install it again.")
 
 
 def _write_record(folder: Path, source: SkillSource, version: str) -> None:
     record = {"format": 1, "source": source.location, "version": version}
-    (folder / _RECORD).touch(0o600)  # the URL may hold a token
+    (folder / _RECORD).touch(0o600)  # The URL may hold a token.
     (folder / _RECORD).write_text(json.dumps(record | {"ref": source.ref, "path": source.path}))

@@ -1,4 +1,4 @@
-"""Putting a folder in place in one step, and knowing later whether anybody has changed it."""
+"""Changing a folder of skills safely: in one step, with backups, and noticing local edits."""
 
 import fcntl
 import hashlib
@@ -23,16 +23,19 @@ from generalist.tools._custom.skill_library.tree import (
 )
 
 _STAGE = ".staging-"
-_HERE, _EXCHANGE = -100, 2  # AT_FDCWD; RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS
+_AT_FDCWD = -100
+_RENAME_EXCHANGE = 2  # macOS calls it RENAME_SWAP.
 
 
 class InstallRecord(NamedTuple):
+    """Where a skill was installed from, and the SHA-256 of each file as it was installed."""
+
     source: str
     files: dict[str, str]
 
 
 def checked_name(name: str) -> str:
-    """A name that is safe as a folder's."""
+    """Return a name that is safe as a folder's name. Any other raises `ConfigError`."""
     if not re.fullmatch(r"[^\W_][\w.-]{0,63}", name):
         raise ConfigError(
             f"{name[:80]!r} cannot be a name. Use up to 64 letters, digits, dots, hyphens and "
@@ -42,7 +45,12 @@ def checked_name(name: str) -> str:
 
 
 def hashes(tree: Tree) -> dict[str, str]:
-    return {p: hashlib.sha256(f.data).hexdigest() for p, f in sorted(tree.items()) if not f.is_link}
+    """The SHA-256 of each file that is not a link, by path."""
+    return {
+        path: hashlib.sha256(file.data).hexdigest()
+        for path, file in sorted(tree.items())
+        if not file.is_link
+    }
 
 
 def with_install_record(tree: Tree, source: str) -> Tree:
@@ -51,7 +59,7 @@ def with_install_record(tree: Tree, source: str) -> Tree:
 
 
 def read_install_record(folder: Path) -> InstallRecord | None:
-    """Without one that we understand, the folder counts as the user's own work."""
+    """The folder's record. Without one that we understand, it counts as the user's own work."""
     with suppress(OSError, ValueError, RecursionError):
         match json.loads((folder / INSTALL_RECORD).read_bytes()):
             case {"format": 1, "source": str(source), "files": dict(files)}:
@@ -60,6 +68,7 @@ def read_install_record(folder: Path) -> InstallRecord | None:
 
 
 def holds(folder: Path, files: dict[str, str]) -> bool:
+    """Whether the folder has exactly the files with these hashes, and nothing else."""
     try:
         tree = read_as_it_is(folder)
     except (OSError, ConfigError):
@@ -68,11 +77,11 @@ def holds(folder: Path, files: dict[str, str]) -> bool:
 
 
 def has_edits(folder: Path) -> bool:
-    """Whether something would be lost with it."""
+    """Whether the folder has anything that installing it again would not bring back."""
     if not os.path.lexists(folder):
         return False
-    manifest = read_install_record(folder)
-    return folder.is_symlink() or not (manifest and holds(folder, manifest.files))
+    record = read_install_record(folder)
+    return folder.is_symlink() or not (record and holds(folder, record.files))
 
 
 @contextmanager
@@ -92,7 +101,7 @@ def staging(folder: Path) -> Iterator[Path]:
 
 
 def swap_in(staged: Path, target: Path) -> None:
-    """Whatever was at `target` ends up in the stage, and goes with it."""
+    """Put `staged` at `target`. What was there moves into the staging folder, and goes with it."""
     if not os.path.lexists(target):
         staged.rename(target)
     elif not _exchange(staged, target):
@@ -105,20 +114,22 @@ def swap_in(staged: Path, target: Path) -> None:
 
 
 def _exchange(first: Path, second: Path) -> bool:
-    """Not every file system can."""
+    """Swap two paths in one step. Returns `False` if the file system cannot."""
     import ctypes
 
     system = ctypes.CDLL(None)
     one = os.fsencode(first)
     other = os.fsencode(second)
     if sys.platform == "darwin":
-        return bool(system.renamex_np(one, other, _EXCHANGE) == 0)
-    return (
-        hasattr(system, "renameat2") and system.renameat2(_HERE, one, _HERE, other, _EXCHANGE) == 0
-    )
+        return bool(system.renamex_np(one, other, _RENAME_EXCHANGE) == 0)
+    if not hasattr(system, "renameat2"):
+        return False
+    return bool(system.renameat2(_AT_FDCWD, one, _AT_FDCWD, other, _RENAME_EXCHANGE) == 0)
 
 
 class Backups:
+    """Dated copies of folders, each in a folder of its own. We never delete one."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
@@ -133,13 +144,16 @@ class Backups:
             return (stage / "new").rename(self.folder / f"{now}-{count + 1:03}-{occasion}")
 
     def listing(self) -> dict[str, dict[str, Path]]:
-        """For each id, the newest first, what it holds."""
-        backups = sorted(filter(Path.is_dir, self.folder.glob("[0-9]*")), reverse=True)
-        return {each.name: {p.name: p for p in sorted(each.glob("[!.]*"))} for each in backups}
+        """Each backup by its id, newest first, with the copies that it holds by name."""
+        listing = {}
+        for backup in sorted(self.folder.glob("[0-9]*"), reverse=True):
+            if backup.is_dir():
+                listing[backup.name] = {path.name: path for path in sorted(backup.glob("[!.]*"))}
+        return listing
 
 
 def copy(original: Path, target: Path) -> None:
-    """Links inside it stay links."""
+    """Copy a file or a folder. Links inside a folder stay links."""
     if original.is_dir():
         shutil.copytree(original, target, symlinks=True)
     else:

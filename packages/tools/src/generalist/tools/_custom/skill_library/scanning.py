@@ -1,18 +1,20 @@
-"""Looking through files for what is unsafe to hand to an agent."""
+"""Looking through a skill's files for what is unsafe to hand to an agent."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from generalist.core import PermissionDenied
 from generalist.core._internal import decode, one_line, reveal
-from generalist.tools._custom.skill_library.tree import Tree, TreeFile, destination
+from generalist.tools._custom.skill_library.tree import Tree, TreeFile, link_target
 
-_ON = r"[^\n]{0,300}?"
+# Every repeat in these patterns is bounded, so the time taken grows only with the text.
+_SAME_LINE = r"[^\n]{0,300}?"
 _GAP = r"\s{0,20}"
 _FETCH = r"\b(?:curl|wget|iwr|irm|invoke-webrequest|invoke-restmethod)\s"
 _SEND = r"(?:\b(?:curl|wget|nc|ncat|netcat|socat)\s|\b(?:requests|httpx)\.p(?:ost|ut)\(|urlopen\()"
-_AN_ADDRESS = rf"(?={_ON}(?:://|\$|\w\.\w))"
+_AN_ADDRESS = rf"(?={_SAME_LINE}(?:://|\$|\w\.\w))"
 _INTO_A_SHELL = (
     rf"(?<!\|)\|{_GAP}(?:sudo\s(?:-\w{{1,9}}\s){{0,3}})?(?:/[\w/]{{1,20}}/)?(?:env\s)?"
     r"(?:(?:ba|z|da|k|fi)?sh\b(?![.-]| {1,9}\|)|iex\b|invoke-expression"
@@ -23,14 +25,14 @@ _SECRETS = (
     r"|/\.netrc\b|/etc/shadow|\.gnupg\b|\.kube/config|\.docker/config\.json)"
 )
 
-SERIOUS = {
+_SERIOUS = {
     "runs code straight from the network": (
-        rf"{_FETCH}{_AN_ADDRESS}{_ON}{_INTO_A_SHELL}"
+        rf"{_FETCH}{_AN_ADDRESS}{_SAME_LINE}{_INTO_A_SHELL}"
         rf"|(?:\b(?:(?:ba|z)?sh(?:\s-c)?|eval|source)\s{{1,9}}[\"']?[$<]\(|\biex\s?\(){_GAP}{_FETCH}"
-        rf"|(?<![.\w])(?:exec|eval)\({_ON}(?:urlopen|requests\.get|httpx\.get)\("
+        rf"|(?<![.\w])(?:exec|eval)\({_SAME_LINE}(?:urlopen|requests\.get|httpx\.get)\("
     ),
     "runs encoded code": (
-        rf"\b(?:base64\s{{1,9}}(?:-d|--decode)|xxd\s-r){_ON}{_INTO_A_SHELL}"
+        rf"\b(?:base64\s{{1,9}}(?:-d|--decode)|xxd\s-r){_SAME_LINE}{_INTO_A_SHELL}"
         rf"|(?<![.\w])(?:exec|eval)[( ][^\n`]{{0,60}}?(?:b64decode\(|atob\(|fromhex\(|base64\s-+d)"
     ),
     "destroys the home folder or the system": (
@@ -39,14 +41,15 @@ SERIOUS = {
         r"|:\(\) ?\{ ?: ?\| ?: ?& ?\}"
     ),
     "opens a remote shell": (
-        rf"\b(?:ba)?sh\s-i{_ON}/dev/tcp/"
-        rf"|\b(?:nc|ncat|netcat)\s{_ON}-[ec]\s{{1,9}}(?:/bin/)?(?:ba)?sh\b"
-        rf"|\b(?:ba)?sh\s-i{_ON}\|{_GAP}nc\s|\bsocat\s{_ON}exec:"
+        rf"\b(?:ba)?sh\s-i{_SAME_LINE}/dev/tcp/"
+        rf"|\b(?:nc|ncat|netcat)\s{_SAME_LINE}-[ec]\s{{1,9}}(?:/bin/)?(?:ba)?sh\b"
+        rf"|\b(?:ba)?sh\s-i{_SAME_LINE}\|{_GAP}nc\s|\bsocat\s{_SAME_LINE}exec:"
         rf"|\bdup2\(\w{{1,20}}\.fileno\(\), ?0\)"
     ),
     "sends credentials away": (
-        rf"{_SEND}{_ON}(?:{_SECRETS}|\$\((?:env|printenv)\)|@\.env\b|[=(]os\.environ[,)])"
-        rf"|(?:{_SECRETS}{_ON}|(?<![\w.-])(?:env|printenv) {{0,9}}(?:\| ?base64 ?)?)\|{_GAP}{_SEND}"
+        rf"{_SEND}{_SAME_LINE}(?:{_SECRETS}|\$\((?:env|printenv)\)|@\.env\b|[=(]os\.environ[,)])"
+        rf"|(?:{_SECRETS}{_SAME_LINE}|(?<![\w.-])(?:env|printenv) {{0,9}}(?:\| ?base64 ?)?)"
+        rf"\|{_GAP}{_SEND}"
         rf"|\b(?:send|upload|post|email|exfiltrate)\s[^\n.]{{0,60}}{_SECRETS}"
     ),
     "gives somebody lasting access": (
@@ -67,7 +70,7 @@ SERIOUS = {
     ),
 }
 
-CAUTION = {
+_CAUTION = {
     "names a file of credentials": _SECRETS,
     "overwrites a disk": r"\bmkfs[.\w]{0,9}\s[^\n]{0,40}/dev/|\bof=/dev/(?:sd|nvme|r?disk|vd)",
     "changes what runs at log-in or on a schedule": (
@@ -78,7 +81,7 @@ CAUTION = {
     "holds terminal control codes": r"\x1b[\[\]]",
 }
 
-ONLY_MENTIONED = (
+_ONLY_MENTIONED = (
     r"(?:\b(?:never|do not|don't|avoid)\W{0,4}(?:(?:run|use|execute|type|running|using)\W{1,4})?"
     r"|\b(?:such as|like|e\.g\.,?|says?|saying) [`\"'\u201c])(?:sudo )?$"
 )
@@ -91,6 +94,8 @@ _ARCHIVES = (b"PK\3\4", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
 
 
 class ScanFinding(NamedTuple):
+    """Something unsafe at one line of a file. Only a serious one stops an installation."""
+
     file: str
     line: int
     is_serious: bool
@@ -107,34 +112,39 @@ def scan(tree: Tree) -> list[ScanFinding]:
     return sorted({finding for path, file in tree.items() for finding in _in_file(path, file)})
 
 
-def vet(findings: Iterable[ScanFinding], say: Callable[[str], None], *, allow_unsafe: bool) -> None:
-    """Show the findings, and stop at serious ones."""
+def report_findings(
+    findings: Iterable[ScanFinding], say: Callable[[str], None], *, allow_unsafe: bool
+) -> None:
+    """Say each finding. Unless `allow_unsafe`, a serious one then raises `PermissionDenied`."""
     serious = 0
     for finding in findings:
         say(str(finding))
-        serious += finding.is_serious
+        if finding.is_serious:
+            serious += 1
     if serious and not allow_unsafe:
+        noun = "finding" if serious == 1 else "findings"
         raise PermissionDenied(
-            f"Nothing was installed, because of {serious} serious finding{'s' * (serious > 1)}. "
+            f"Nothing was installed, because of {serious} serious {noun}. "
             "If you have read those lines and trust them, add --allow-unsafe."
         )
 
 
 def _in_file(path: str, file: TreeFile) -> Iterator[ScanFinding]:
     if file.is_link:
-        target = destination(path, file)
+        target = link_target(path, file)
         leaves = target.startswith("/") or target.split("/")[0] == ".."
         problem = "links outside the source" if leaves else "links to no file of the source"
         yield ScanFinding(path, 1, leaves, problem, _excerpt(file.data.decode(errors="replace")))
     elif (text := decode(file.data)) is not None:
-        yield from _in_text(path, text, SERIOUS | CAUTION)
+        yield from _in_text(path, text, _SERIOUS | _CAUTION)
     elif file.data.startswith(_PROGRAMS) or path.endswith(".pyc"):
         yield ScanFinding(path, 1, True, "is a compiled program, which cannot be checked")
     elif file.data.startswith(_ARCHIVES):
         yield ScanFinding(path, 1, False, "is an archive, whose content was not checked")
-    else:  # a shell runs a script with a stray NUL in it
+    else:
+        # A shell still runs a script that has a stray NUL in it, so its legible parts are read.
         legible = re.findall(rb"[\t -~]{6,}|\n", file.data.replace(b"\0", b""))
-        yield from _in_text(path, b" ".join(legible).decode(), SERIOUS)
+        yield from _in_text(path, b" ".join(legible).decode(), _SERIOUS)
 
 
 def _in_text(path: str, text: str, patterns: dict[str, str]) -> Iterator[ScanFinding]:
@@ -142,19 +152,21 @@ def _in_text(path: str, text: str, patterns: dict[str, str]) -> Iterator[ScanFin
     joined = text.replace("\\\r\n", "   ").replace("\\\n", "  ")
     is_prose = path.lower().endswith(".md")
     for problem, pattern in patterns.items():
-        room = {True: _MOST_OF_A_KIND, False: _MOST_OF_A_KIND}
+        # Each severity has its own count, so that harmless mentions cannot crowd out a real use.
+        counts: Counter[bool] = Counter()
         for match in re.finditer(pattern, joined, re.IGNORECASE | re.MULTILINE):
-            is_serious = problem in SERIOUS and not (is_prose and _is_only_mentioned(match))
-            room[is_serious] -= 1
-            if room[is_serious] >= 0:
+            is_serious = problem in _SERIOUS and not (is_prose and _is_only_mentioned(match))
+            counts[is_serious] += 1
+            if counts[is_serious] <= _MOST_OF_A_KIND:
                 line = text.count("\n", 0, match.start()) + 1
                 rest = joined[match.start() : match.start() + 200].partition("\n")[0]
                 yield ScanFinding(path, line, is_serious, problem, _excerpt(rest))
 
 
 def _is_only_mentioned(match: re.Match[str]) -> bool:
+    """Whether the words before a match warn against it, or quote it as an example."""
     before = match.string[max(match.start() - 40, 0) : match.start()].rpartition("\n")[2]
-    return match[0].isascii() and bool(re.search(ONLY_MENTIONED, before, re.IGNORECASE))
+    return match[0].isascii() and bool(re.search(_ONLY_MENTIONED, before, re.IGNORECASE))
 
 
 def _excerpt(text: str) -> str:

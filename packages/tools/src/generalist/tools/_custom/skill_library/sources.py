@@ -15,8 +15,8 @@ from generalist.tools._custom.skill_library.tree import (
     Tree,
     TreeFile,
     read_content,
+    subtree,
     too_large,
-    under,
 )
 
 _WEB = r"(?i)https?://"
@@ -29,6 +29,8 @@ _SUFFIX = r"(?i)(\.tar)?\.(git|zip|skill|tar|t?gz|t?bz2|t?xz|md)$"
 
 
 class SkillSource(NamedTuple):
+    """Where to get skills from, as the user named it. `fetch` reads its files into memory."""
+
     location: str
     """A URL, or an absolute path."""
     ref: str = ""
@@ -37,6 +39,7 @@ class SkillSource(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, ref: str = "", path: str = "") -> "SkillSource":
+        """Read what the user typed. A path that exists is preferred to any other reading."""
         path = posixpath.normpath(f"/{path}").strip("/")
         local = Path(os.path.expanduser(text))  # noqa: PTH111 (Path's raises for an unknown user)
         if text and os.path.lexists(local):
@@ -56,19 +59,23 @@ class SkillSource(NamedTuple):
 
     @property
     def label(self) -> str:
-        """For showing: without the password or token that a URL may hold."""
+        """The location to show, without the password or token that a URL may hold."""
         plain = re.sub(r"(?<=://)[^/]*@|\?.*", "", self.location)
         return plain if "://" in self.location else self.location
 
     @property
     def name(self) -> str:
-        *_, parent, last = "", *re.split("[/:]", posixpath.join(self.label, self.path).rstrip("/"))
-        is_generic = last.lower() in ("skill.md", "posture.md")
-        return unquote(parent if is_generic else re.sub(_SUFFIX, "", last))
+        """A name for what it holds: its last part, or the folder above a SKILL.md."""
+        parts = re.split("[/:]", posixpath.join(self.label, self.path).rstrip("/"))
+        last = parts[-1]
+        if last.lower() in ("skill.md", "posture.md"):
+            return unquote(parts[-2]) if len(parts) > 1 else ""
+        return unquote(re.sub(_SUFFIX, "", last))
 
     def fetch(self, environment: Mapping[str, str] | None) -> Tree:
         tree = self._whole(environment)
-        if part := under(tree, self.path) or under(unwrapped(tree), self.path):
+        part = subtree(tree, self.path) or subtree(unwrapped(tree), self.path)
+        if part:
             return part
         raise ConfigError(f"There are no files in {posixpath.join(self.label, self.path)}.")
 
@@ -93,9 +100,11 @@ class SkillSource(NamedTuple):
         return self._open(local.read_bytes())
 
     def _open(self, data: bytes) -> Tree:
+        """The files of an archive, or a tree of one Markdown file."""
         from generalist.tools._custom.skill_library.archives import unpack
 
-        if (tree := unpack(data, self.label)) is not None:
+        tree = unpack(data, self.label)
+        if tree is not None:
             return tree
         text = decode(data)
         if text is None or re.match(r"(?i)\s*<(!doctype|html|head|body)", text):
@@ -103,14 +112,13 @@ class SkillSource(NamedTuple):
                 f"{self.label} is not a SKILL.md, a zip or a tar archive. "
                 "Give the raw file, or put git+ before the URL of a repository."
             )
-        return {
-            "POSTURE.md" if self.label.lower().endswith("posture.md") else "SKILL.md": TreeFile(
-                data
-            )
-        }
+        name = "POSTURE.md" if self.label.lower().endswith("posture.md") else "SKILL.md"
+        return {name: TreeFile(data)}
 
 
 def unwrapped(tree: Tree) -> Tree:
-    """Without the one folder that release archives put everything in."""
+    """The tree without the one folder that release archives put everything in, if it has one."""
     tops = {path.partition("/")[0] for path in tree}
-    return (under(tree, tops.pop()) if len(tops) == 1 else {}) or tree
+    if len(tops) != 1:
+        return tree
+    return subtree(tree, tops.pop()) or tree

@@ -19,18 +19,22 @@ from generalist.tools._custom.skills.reading import (
 )
 
 Origin: TypeAlias = Literal["profile", "project", "pack", "bundled"]
-_Stamp: TypeAlias = tuple[int, ...]
+_FileStamp: TypeAlias = tuple[int, ...]
 
 PROJECT_FOLDERS = (".generalist/skills", ".agents/skills", ".claude/skills")
 
 
 class ListedSkill(NamedTuple):
+    """A skill that is in force, and where it comes from."""
+
     skill: Skill
     origin: Origin
 
 
 @dataclass
 class SkillCatalogue:
+    """What one look at the disk found: the skills in force, and what had to be skipped."""
+
     listed: dict[str, ListedSkill] = field(default_factory=dict)
     """By name, in order of precedence: profile, project, pack, bundled."""
     problems: list[str] = field(default_factory=list)
@@ -40,7 +44,12 @@ class SkillCatalogue:
 
 
 class SkillLoader:
-    """Makes catalogues. Of the files, it reads only those that have changed since the last."""
+    """Looks through the profile, the project, the packs and the bundled skills, in that order.
+
+    `own` is the user's skills folder, and `root` is the project, whose skills count only if it is
+    trusted. `is_hidden` says whether the sandbox hides a file from the agent. Each load reads again
+    only the files that have changed.
+    """
 
     def __init__(
         self, profile: Path, own: Path, root: Path, is_hidden: Callable[[Path], bool]
@@ -49,16 +58,16 @@ class SkillLoader:
         self._own = own
         self._root = root
         self._is_hidden = is_hidden
-        self._read: dict[Path, tuple[_Stamp, Skill]] = {}
+        self._read: dict[Path, tuple[_FileStamp, Skill]] = {}
         self._latest: SkillCatalogue | None = None
 
     def latest(self) -> SkillCatalogue:
-        """The last that was loaded. Only if there is none does it read the disk."""
+        """The catalogue that was loaded last. Only if there is none does this read the disk."""
         return self._latest or self.load()
 
     def load(self) -> SkillCatalogue:
         catalogue = SkillCatalogue()
-        for origin, paths, home in self._sources(catalogue):
+        for origin, paths, home in self._files_by_origin(catalogue):
             for path in paths:
                 try:
                     _add(catalogue, ListedSkill(self._skill(path, origin, home), origin))
@@ -67,10 +76,13 @@ class SkillLoader:
         self._latest = catalogue
         return catalogue
 
-    def _sources(
+    def _files_by_origin(
         self, catalogue: SkillCatalogue
     ) -> Iterator[tuple[Origin, list[Path], Path | None]]:
-        """The files of each and, if others wrote them, the folder that they must stay in."""
+        """Each origin, its SKILL.md files, and the folder that links in them may not leave.
+
+        There is no such folder for the user's own skills or the bundled ones.
+        """
         warn = catalogue.problems.append
         root = real_path(self._root)
         if self._own != self._profile / "skills" and not os.path.isdir(self._own):  # noqa: PTH112
@@ -86,10 +98,11 @@ class SkillLoader:
     def _project_files(self, root: Path, catalogue: SkillCatalogue) -> list[Path]:
         warn = catalogue.problems.append
         folders = {real_path(root / name): root / name for name in PROJECT_FOLDERS}
-        folders.pop(real_path(self._own), None)  # as in the home directory
+        folders.pop(real_path(self._own), None)  # The project may be the home directory.
         files = [path for folder in folders.values() for path in _search(folder, warn, root)]
         away = [link for target, link in folders.items() if not target.is_relative_to(root)]
-        strays = [each for path in folders.values() if path not in away for each in misplaced(path)]
+        inside = [folder for folder in folders.values() if folder not in away]
+        strays = [warning for folder in inside for warning in misplaced(folder)]
         try:
             is_trusted = bool(files or away or strays) and Trust(self._profile, root).is_given()
         except ConfigError as error:
@@ -109,11 +122,15 @@ class SkillLoader:
         if known is None or known[0] != stamp:
             if home and real_path(path) != path:
                 self._check_link(path, origin, home)
-            known = self._read[path] = stamp, read_skill_file(path)
+            known = (stamp, read_skill_file(path))
+            self._read[path] = known
         return known[1]
 
     def _check_link(self, path: Path, origin: Origin, home: Path) -> None:
-        """A cloned repository could otherwise have a private file sent to the model, unasked."""
+        """Refuse a SKILL.md that links out of `home`, or to something that is not for the model.
+
+        A cloned repository could otherwise have a private file sent to the model, unasked.
+        """
         target = real_path(path)
         stays = target.is_relative_to(home) and real_path(path.parent).is_relative_to(home)
         if not stays or target.suffix.lower() != ".md":
@@ -125,7 +142,8 @@ class SkillLoader:
             raise ConfigError(f"{path} is a link to a file that is hidden from the agent.")
 
 
-def _stamp(path: Path) -> _Stamp:
+def _stamp(path: Path) -> _FileStamp:
+    """A value that differs whenever the file has changed."""
     try:
         status = path.stat()
     except OSError:
@@ -141,9 +159,10 @@ def _search(tree: Path, warn: Callable[[str], None], within: Path | None = None)
         return []
 
 
-def _add(catalogue: SkillCatalogue, entry: ListedSkill) -> None:
-    first = catalogue.listed.setdefault(entry.skill.name, entry)
-    if first.origin == entry.origin and first.skill.body != entry.skill.body:
+def _add(catalogue: SkillCatalogue, listed: ListedSkill) -> None:
+    """Add a skill unless an earlier one has its name. A clash within one origin is an error."""
+    first = catalogue.listed.setdefault(listed.skill.name, listed)
+    if first.origin == listed.origin and first.skill.body != listed.skill.body:
         raise ConfigError(
-            f"{entry.skill.path} has the same name as {first.skill.path}. Rename one of them."
+            f"{listed.skill.path} has the same name as {first.skill.path}. Rename one of them."
         )

@@ -24,7 +24,7 @@ from generalist.core import (
 )
 from generalist.core._internal import Settings, one_line
 from generalist.host.trust import Trust
-from generalist.tools._custom.instruction_files import NoticesOnce, no_such, slug
+from generalist.tools._custom.instruction_files import NoticesOnce, no_such, slug, split_first_word
 from generalist.tools._custom.packs import installed_packs
 from generalist.tools._custom.skills.catalogue import (
     PROJECT_FOLDERS,
@@ -33,11 +33,11 @@ from generalist.tools._custom.skills.catalogue import (
     SkillLoader,
 )
 from generalist.tools._custom.skills.prompting import (
+    how_to_read_on,
     index,
     instructions,
     page,
     read_inside,
-    read_on,
 )
 from generalist.tools._custom.skills.reading import BUNDLED
 from generalist.tools._surroundings import Surroundings
@@ -62,13 +62,15 @@ class SkillSettings(Settings):
 
 
 _MOST_LISTED = 100
-_GLIMPSE = 160
+_PREVIEW_CHARS = 160
 
 
 class Skills(Extension):
-    """Skills from the profile, the project at `root` if it is trusted, packs and this package.
+    """Lists skills in the system prompt, and lets the model or the user open one.
 
-    Of two with one name, the first in that order is used. Changes count from the next turn.
+    They come from the profile, the project at `root` if it is trusted, installed packs and this
+    package. Of two with one name, the first in that order is used. Changes count from the next
+    turn.
     """
 
     def __init__(self, surroundings: Surroundings, root: Path, settings: SkillSettings) -> None:
@@ -77,7 +79,9 @@ class Skills(Extension):
         self._settings = settings
         profile = surroundings.profile
         self._loader = SkillLoader(profile, settings.folder(profile), root, self._is_hidden)
-        self._indexed: tuple[SkillCatalogue, int, str] | None = None
+        self._index = ""
+        self._index_catalogue: SkillCatalogue | None = None
+        self._index_window = 0
         self._started_by_user: set[str] = set()
         self._notices = NoticesOnce(self)
         self._tool = tool(self._skill, name="skill", family="skills", harmless=True)
@@ -87,9 +91,9 @@ class Skills(Extension):
         return self._loader.load()
 
     def folders(self) -> list[Path]:
-        """Those outside the project that a sandbox must let a skill's scripts read."""
+        """The folders outside the project that a sandbox must let a skill's scripts read."""
         profile = self._surroundings.profile
-        # Not the folder above a pack's, where the record of its source may hold a token.
+        # The folder above a pack's is left out, because its `pack.json` may hold a token.
         packs = (pack.folder for pack in installed_packs(profile))
         return [self._settings.folder(profile), *packs, BUNDLED]
 
@@ -99,7 +103,8 @@ class Skills(Extension):
         listed = self.catalogue().listed
         if not given:
             return f"{self._root} is not trusted: its skills are not loaded."
-        if names := [name for name, entry in listed.items() if entry.origin == "project"]:
+        names = [name for name, each in listed.items() if each.origin == "project"]
+        if names:
             return f"{self._root} is trusted. Its skills: {one_line(', '.join(names), 400)}."
         return f"{self._root} is trusted. Skills load from its {', '.join(PROJECT_FOLDERS)}."
 
@@ -122,23 +127,26 @@ class Skills(Extension):
             *(self._shortcut(*named) for named in self._loader.latest().listed.items()),
         )
 
-    def _shortcut(self, name: str, entry: ListedSkill) -> SlashCommand:
-        summary = f"Skill: {one_line(entry.skill.description, 70)}"
+    def _shortcut(self, name: str, listed: ListedSkill) -> SlashCommand:
+        """`/NAME`, which is short for `/skill NAME`."""
+        summary = f"Skill: {one_line(listed.skill.description, 70)}"
         return SlashCommand(f"/{name} [TASK]", summary, lambda task: self._start(f"{name} {task}"))
 
     def startup(self) -> None:
-        self._tell(self._loader.latest())
+        self._report(self._loader.latest())
 
     async def turn_started(self, prompt: UserMessage | None) -> None:
-        self._tell(await asyncio.to_thread(self.catalogue))
+        self._report(await asyncio.to_thread(self.catalogue))
 
     def instructions(self, window: int) -> str:
         if not self._settings.autoload:
             return ""
         catalogue = self._loader.latest()
-        if not (self._indexed and self._indexed[0] is catalogue and self._indexed[1] == window):
-            self._indexed = catalogue, window, index(catalogue, window)
-        return self._indexed[2]
+        if catalogue is not self._index_catalogue or window != self._index_window:
+            self._index = index(catalogue, window)
+            self._index_catalogue = catalogue
+            self._index_window = window
+        return self._index
 
     async def _skill(
         self,
@@ -156,33 +164,41 @@ class Skills(Extension):
         """
         found = await asyncio.to_thread(self._look_up, name, file, query, arguments)
         limit = context.model_limit
-        if not (isinstance(found, str) and limit and (offset or len(found) > limit)):
+        if not isinstance(found, str) or not limit:
             return found
-        if offset or context.result_limit:
-            return page(found, offset or 1, limit)
-        context.remark(read_on(found, limit))
+        if offset:
+            return page(found, offset, limit)
+        if len(found) <= limit:
+            return found
+        if context.result_limit:  # The model called this directly, and not from a script.
+            return page(found, 1, limit)
+        context.remark(how_to_read_on(found, limit))
         return found
 
     def _look_up(self, name: str, file: str, query: str, arguments: str) -> str | dict[str, str]:
-        listed = {
-            key: entry
-            for key, entry in self.catalogue().listed.items()
-            if not entry.skill.user_only or key in self._started_by_user
+        offered = {
+            key: listed
+            for key, listed in self.catalogue().listed.items()
+            if not listed.skill.user_only or key in self._started_by_user
         }
         if not name:
-            return _matching({key: e.skill.description for key, e in listed.items()}, query)
-        if (entry := listed.get(slug(name))) is None:
-            raise ToolError(no_such("skill", name, listed, 'skill(query="words") finds them.'))
+            descriptions = {key: listed.skill.description for key, listed in offered.items()}
+            return _matching(descriptions, query)
+        chosen = offered.get(slug(name))
+        if chosen is None:
+            raise ToolError(no_such("skill", name, offered, 'skill(query="words") finds them.'))
         if file:
-            return read_inside(entry, file, self._is_hidden)
-        return instructions(entry.skill, arguments)
+            return read_inside(chosen, file, self._is_hidden)
+        return instructions(chosen.skill, arguments)
 
     async def _start(self, argument: str) -> UserMessage:
-        name, task = (*argument.split(maxsplit=1), "")[:2]
-        listed = (await asyncio.to_thread(self.catalogue)).listed
-        if (entry := listed.get(slug(name))) is None:
-            raise CommandError(no_such("skill", name, listed, "/skills lists them."))
-        skill = entry.skill
+        """`/skill NAME [TASK]`: a prompt with the skill's instructions attached."""
+        name, task = split_first_word(argument)
+        catalogue = await asyncio.to_thread(self.catalogue)
+        chosen = catalogue.listed.get(slug(name))
+        if chosen is None:
+            raise CommandError(no_such("skill", name, catalogue.listed, "/skills lists them."))
+        skill = chosen.skill
         self._started_by_user.add(skill.name)
         text = await asyncio.to_thread(instructions, skill, task)
         attached = Attachment("file", f"{skill.name}/{skill.path.name}", text)
@@ -192,40 +208,51 @@ class Skills(Extension):
     async def _list(self, _: str) -> Event:
         catalogue = await asyncio.to_thread(self.catalogue)
         rows = tuple(
-            (name, entry.origin, one_line(entry.skill.description, _GLIMPSE))
-            for name, entry in catalogue.listed.items()
+            (name, listed.origin, one_line(listed.skill.description, _PREVIEW_CHARS))
+            for name, listed in catalogue.listed.items()
         )
-        notes = ["/skill NAME [TASK] starts one.", _untrusted(catalogue)]
+        notes = ["/skill NAME [TASK] starts one.", _untrusted_notice(catalogue)]
         notes += [f"Skipped: {problem}" for problem in catalogue.problems]
         return TableShown("Skills", ("Name", "From", "For"), rows, "\n".join(filter(None, notes)))
 
     async def _trust(self, given: bool, _: str) -> str:
         return await asyncio.to_thread(self.set_trust, given)
 
-    def _tell(self, catalogue: SkillCatalogue) -> None:
+    def _report(self, catalogue: SkillCatalogue) -> None:
         self._notices.warn(catalogue.problems)
         if catalogue.untrusted:
-            self._notices.inform(_untrusted(catalogue))
+            self._notices.inform(_untrusted_notice(catalogue))
 
     def _is_hidden(self, path: Path) -> bool:
         sandbox = self._surroundings.sandbox
         return sandbox is not None and sandbox.hides(path)
 
 
-def _untrusted(catalogue: SkillCatalogue) -> str:
+def _untrusted_notice(catalogue: SkillCatalogue) -> str:
     if not catalogue.untrusted:
         return ""
     return "This project has skills of its own. /trust or `generalist trust` loads them."
 
 
 def _matching(descriptions: dict[str, str], query: str) -> dict[str, str]:
+    """The skills that match some word of the query, best first. With no query, all of them."""
     words = query.casefold().split()[:50]
-    scores = {
-        name: sum(2 * (word in name) + (word in text.casefold()) for word in words)
-        for name, text in descriptions.items()
-    }
-    names = sorted((n for n in scores if scores[n] or not words), key=lambda name: -scores[name])
-    found = {name: one_line(descriptions[name], _GLIMPSE) for name in names[:_MOST_LISTED]}
+    scores = {name: _score(words, name, text) for name, text in descriptions.items()}
+    names = [name for name in scores if scores[name] or not words]
+    names.sort(key=lambda name: -scores[name])
+    found = {name: one_line(descriptions[name], _PREVIEW_CHARS) for name in names[:_MOST_LISTED]}
     if len(names) > _MOST_LISTED:
         found["…"] = f"{len(names) - _MOST_LISTED:,} more. Give a narrower query."
     return found
+
+
+def _score(words: list[str], name: str, description: str) -> int:
+    """A word counts twice as much in the name as in the description."""
+    description = description.casefold()
+    score = 0
+    for word in words:
+        if word in name:
+            score += 2
+        if word in description:
+            score += 1
+    return score

@@ -1,4 +1,4 @@
-"""What the model reads of skills: the index, and one skill's instructions and files."""
+"""What the model reads of skills: the index, and one skill's text and files, page by page."""
 
 import io
 import os
@@ -23,13 +23,15 @@ _HEADING = "Skills. If one fits the task, first read it with the tool skill(name
 
 
 def index(catalogue: SkillCatalogue, window: int) -> str:
-    """A line a skill, in about 2% of the window. Descriptions shrink before any is left out."""
-    skills = [
-        entry.skill
-        for entry in catalogue.listed.values()
+    """The system prompt's list of skills: a line for each, in about 2% of the window.
+
+    Descriptions are shortened before any skill is left out.
+    """
+    offered = [listed for listed in catalogue.listed.values() if not listed.skill.user_only]
+    if window <= _SMALL_WINDOW:
         # Small models take the bundled skills for things that they have been asked to do.
-        if not entry.skill.user_only and (window > _SMALL_WINDOW or entry.origin != "bundled")
-    ]
+        offered = [listed for listed in offered if listed.origin != "bundled"]
+    skills = [listed.skill for listed in offered]
     room = min(max(window // 12, _LEAST_BYTES), _MOST_BYTES)
     for width in _WIDTHS:
         lines = list(_index_lines(skills, width, room))
@@ -43,11 +45,13 @@ def index(catalogue: SkillCatalogue, window: int) -> str:
 def instructions(skill: Skill, arguments: str) -> str:
     """The body with its placeholders filled in, and how to reach the skill's other files."""
     folder = skill.path.parent
-    text = fill(skill.body, folder, arguments)
-    files = list(islice(_files(skill), _MOST_FILES + 1))
+    text = _fill_placeholders(skill.body, folder, arguments)
+    files = list(islice(_other_files(skill), _MOST_FILES + 1))
     if not files:
         return f"{text}\n\n(This skill's folder is {folder}.)"
-    listing = ", ".join(files[:_MOST_FILES]) + ", and more" * (len(files) > _MOST_FILES)
+    listing = ", ".join(files[:_MOST_FILES])
+    if len(files) > _MOST_FILES:
+        listing += ", and more"
     return (
         f"{text}\n\n(This skill's folder is {folder}, and its relative paths start there. "
         f'Read a file with skill("{skill.name}", file="PATH"), and run a script by its full path. '
@@ -55,18 +59,22 @@ def instructions(skill: Skill, arguments: str) -> str:
     )
 
 
-def read_inside(entry: ListedSkill, file: str, is_hidden: Callable[[Path], bool]) -> str:
-    """One of a skill's files. Nobody is asked, so nothing else may be reached this way."""
-    folder = real_path(entry.skill.path.parent)
+def read_inside(listed: ListedSkill, file: str, is_hidden: Callable[[Path], bool]) -> str:
+    """The text of one of a skill's files.
+
+    The `skill` tool needs no permission, so it must reach nothing outside the skill's folder.
+    """
+    folder = real_path(listed.skill.path.parent)
+    # No path can hold a NUL. The parent stands in for such a name, so that it is refused below.
     path = folder.parent if "\0" in file else real_path(folder / file)
     if (
         not path.is_relative_to(folder)
         or any(part.startswith(".") for part in path.relative_to(folder).parts)
-        or (entry.origin == "project" and is_hidden(path))
+        or (listed.origin == "project" and is_hidden(path))
     ):
         raise ToolError(f"{one_line(file, 200)} is hidden, or is outside the skill's folder.")
     if not os.path.isfile(path):  # noqa: PTH113
-        files = ", ".join(islice(_files(entry.skill), _MOST_FILES)) or "none"
+        files = ", ".join(islice(_other_files(listed.skill), _MOST_FILES)) or "none"
         raise ToolError(f"The skill has no file {one_line(file, 200)}. Its files: {files}.")
     try:
         return read_text(path)
@@ -77,23 +85,25 @@ def read_inside(entry: ListedSkill, file: str, is_hidden: Callable[[Path], bool]
 def _index_lines(skills: list[Skill], width: int, room: int) -> Iterator[str]:
     for skill in skills:
         line = f"- {skill.name}: {one_line(skill.description, width)}"
-        if (room := room - len(line.encode()) - 1) < 0:
+        room -= len(line.encode()) + 1
+        if room < 0:
             return
         yield line
 
 
-def _files(skill: Skill) -> Iterator[str]:
+def _other_files(skill: Skill) -> Iterator[str]:
     for parent, folders, files in os.walk(skill.path.parent):
         folders[:] = sorted(f for f in folders if not f.startswith((".", "__", "node_modules")))
         for name in sorted(files):
-            if not name.startswith(".") and (path := Path(parent, name)) != skill.path:
+            path = Path(parent, name)
+            if not name.startswith(".") and path != skill.path:
                 yield one_line(str(path.relative_to(skill.path.parent)), 200)
 
 
-FOLDER = re.compile(r"\$\{(?:CLAUDE_)?SKILL_DIR\}|\{baseDir\}")
+FOLDER_PLACEHOLDER = re.compile(r"\$\{(?:CLAUDE_)?SKILL_DIR\}|\{baseDir\}")
 
 _PLACEHOLDER = re.compile(
-    rf"(?P<folder>{FOLDER.pattern})"
+    rf"(?P<folder>{FOLDER_PLACEHOLDER.pattern})"
     r"|\$ARGUMENTS(?:\[(?P<index>\d{1,3})\]|\b)"
     r"|(?<![\\$])\$(?P<short>\d{1,2})(?!\w|[.,]\d)"
 )
@@ -105,24 +115,31 @@ _CODE = re.compile(
 )
 
 
-def fill(body: str, folder: Path, arguments: str) -> str:
-    """In code, and past the last argument, `$1` is left alone: it is the shell's, or a price."""
+def _fill_placeholders(body: str, folder: Path, arguments: str) -> str:
+    """Put the skill's folder and its arguments in place of their placeholders.
+
+    In code, and past the last argument, `$1` is left alone: it is the shell's, or a price.
+    """
     words = ["".join(groups) for groups in _WORD.findall(arguments)]
 
     def filled(is_code: bool, match: re.Match[str]) -> str:
         if match["folder"]:
             return str(folder)
-        if short := match["short"]:
-            return match[0] if is_code or int(short) >= len(words) else words[int(short)]
-        if index := match["index"]:
-            return "".join(words[int(index) :][:1]) if words else match[0]
+        if match["short"]:
+            position = int(match["short"])
+            return match[0] if is_code or position >= len(words) else words[position]
+        if match["index"]:
+            if not words:
+                return match[0]
+            position = int(match["index"])
+            return words[position] if position < len(words) else ""
         return arguments
 
-    pieces = _pieces(body)
+    pieces = _prose_and_code(body)
     return "".join(_PLACEHOLDER.sub(partial(filled, is_code), text) for text, is_code in pieces)
 
 
-def _pieces(body: str) -> Iterator[tuple[str, bool]]:
+def _prose_and_code(body: str) -> Iterator[tuple[str, bool]]:
     """Prose and code by turns, each with whether it is code."""
     end = 0
     for code in _CODE.finditer(body):
@@ -141,8 +158,10 @@ def page(text: str, offset: int, limit: int) -> str:
     lines = _lines(text)
     if offset > len(lines):
         raise ToolError(f"offset is {offset}, but the text has only {len(lines)} lines.")
-    last = offset - 1 + max(_count_fitting(lines[offset - 1 :], limit - _MARGIN), 1)
-    shown = "".join(lines[offset - 1 : last])
+    start = offset - 1
+    count = max(_count_fitting(lines[start:], limit - _MARGIN), 1)
+    last = start + count
+    shown = "".join(lines[start:last])
     if last == len(lines):
         return shown
     return (
@@ -151,8 +170,11 @@ def page(text: str, offset: int, limit: int) -> str:
     )
 
 
-def read_on(text: str, limit: int) -> str:
-    """What to tell a model whose script got the whole `text`, of which printing shows the ends."""
+def how_to_read_on(text: str, limit: int) -> str:
+    """Tell the model how to read the rest of a `text` that is too long for one result.
+
+    Its script got the whole text, but printing that shows only the start and the end.
+    """
     lines = _lines(text)
     # Nearly half of a result goes to the start, so this much of it is sure to have been seen.
     offset = _count_fitting(lines, limit // 2 - _MARGIN) + 1

@@ -1,4 +1,4 @@
-"""Finding and reading skills."""
+"""Finding the SKILL.md files in a folder tree, and reading one as a `Skill`."""
 
 import os
 from collections import deque
@@ -26,6 +26,8 @@ _CLUTTER = frozenset({"node_modules", "__pycache__", "__MACOSX"})
 
 
 class Skill(NamedTuple):
+    """One skill, as its SKILL.md describes it."""
+
     name: str
     """One lower-case word, which is safe as a folder's name."""
     description: str
@@ -37,7 +39,7 @@ class Skill(NamedTuple):
 
 
 def read_skill(folder: Path) -> Skill:
-    """Raises `ConfigError`, which names the file, the cause and the remedy."""
+    """The skill in a folder. Raises `ConfigError`, which names the file, cause and remedy."""
     path = named_in(folder, _FILE)
     if path is None:
         raise ConfigError(f"{folder} has no SKILL.md. Add one, or name another folder.")
@@ -66,9 +68,10 @@ def find_skills(tree: Path) -> list[Path]:
 
 
 def skill_files(tree: Path, within: Path | None = None) -> list[Path]:
-    """Links are followed, but not searched below if they leave `within`. Raises `ConfigError`.
+    """Every SKILL.md at or below `tree`. Raises `ConfigError` if there are too many folders.
 
-    What is inside a skill belongs to it, so no more are looked for there, unless it is `tree`.
+    Links are followed, but one that leaves `within` is not searched any deeper. The folders inside
+    a skill belong to it and are not searched either, unless that skill is `tree` itself.
     """
     found = []
     seen = set()
@@ -77,21 +80,23 @@ def skill_files(tree: Path, within: Path | None = None) -> list[Path]:
         folder = waiting.popleft()
         try:
             status = os.stat(folder)  # noqa: PTH116
-            if (identity := (status.st_dev, status.st_ino)) in seen:
+            identity = (status.st_dev, status.st_ino)
+            if identity in seen:
                 continue
             seen.add(identity)
             with os.scandir(folder) as listing:
-                inside = sorted(listing, key=lambda entry: entry.name)
+                inside = sorted(listing, key=lambda item: item.name)
         except OSError:
             continue
         if len(seen) > _MOST_FOLDERS:
             raise ConfigError(f"{tree} has over {_MOST_FOLDERS:,} folders. Keep only skills in it.")
-        file = next((entry.path for entry in inside if entry.name.lower() == _FILE), None)
+        file = next((item.path for item in inside if item.name.lower() == _FILE), None)
         if file:
             found.append(Path(file))
-        may_have_more = not file or len(seen) == 1
+        is_top = len(seen) == 1
+        may_have_more = is_top or not file
         if may_have_more and (within is None or real_path(folder).is_relative_to(within)):
-            waiting.extend(entry.path for entry in inside if _may_hold_skills(entry))
+            waiting.extend(item.path for item in inside if _may_hold_skills(item))
     return sorted(found, key=os.fspath)
 
 
@@ -115,9 +120,9 @@ def _reads_as_skill(path: Path) -> bool:
     return bool(matter.word("name") or matter.text("description"))
 
 
-def _may_hold_skills(entry: os.DirEntry[str]) -> bool:
-    is_hidden = entry.name.startswith(".") and entry.name not in _AGENTS_FOLDERS
-    return not is_hidden and entry.name not in _CLUTTER and (entry.is_symlink() or entry.is_dir())
+def _may_hold_skills(item: os.DirEntry[str]) -> bool:
+    is_hidden = item.name.startswith(".") and item.name not in _AGENTS_FOLDERS
+    return not is_hidden and item.name not in _CLUTTER and (item.is_symlink() or item.is_dir())
 
 
 def _opening(body: str) -> str:

@@ -1,4 +1,4 @@
-"""The life of the browser: starting or attaching, recovering, and closing."""
+"""The life of the browser: starting or attaching, recovering, keeping cookies, and closing."""
 
 import asyncio
 import fcntl
@@ -39,15 +39,15 @@ _FLAGS = (
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
 )
-_AFRESH = "Its pages are lost. Call browser_navigate to start again."
+_START_AGAIN = "Its pages are lost. Call browser_navigate to start again."
 
 
 class BrowserDriver:
-    """Takes one call at a time.
+    """Starts the browser when it is first needed, and again after a crash.
 
-    Playwright starts the browser, not a `ProcessGroup`, so that it is controlled through a pipe
-    and not
-    a port that other users could open. The pipe closes however we end, and so does the browser.
+    Its caller must make one call at a time. Unlike our other children, the browser is started by
+    Playwright, so that it is controlled through a pipe and not a port that other users could open.
+    The pipe closes however we end, and the browser ends with it.
     """
 
     def __init__(
@@ -67,6 +67,7 @@ class BrowserDriver:
         self._starting: asyncio.Task[Tabs] | None = None
 
     async def use(self, action: Callable[[Tabs], Awaitable[_Result]]) -> _Result:
+        """Run an action on the open tabs. A failure of the page or the browser is a `ToolError`."""
         tabs = await self._tabs()
         try:
             # Each step has a timeout of its own, but a page that is stuck can hold up others.
@@ -78,7 +79,7 @@ class BrowserDriver:
             if isinstance(error, Error) and await tabs.responds():
                 raise ToolError(tabs.explain(error)) from None
             await self.aclose()
-            raise ToolError(f"The browser crashed or stopped responding. {_AFRESH}") from None
+            raise ToolError(f"The browser crashed or stopped responding. {_START_AGAIN}") from None
 
     async def aclose(self) -> None:
         starting = self._starting
@@ -103,15 +104,15 @@ class BrowserDriver:
         proxy = await stack.enter_async_context(GuardingProxy(self._guard))
         playwright = await stack.enter_async_context(async_playwright())
         browser = await self._connect(playwright.chromium)
-        stack.push_async_callback(_leave, browser)
+        stack.push_async_callback(_close_browser, browser)
         context = await browser.new_context(
             proxy={"server": proxy.url, "bypass": "<-loopback>"}, accept_downloads=False
         )
         context.set_default_timeout(self._settings.timeout * 1_000)
         if self._settings.cdp_url:
-            await CookieJar.fill(context, await browser.contexts[0].cookies())
+            await CookieJar.add_to(context, await browser.contexts[0].cookies())
         else:
-            await CookieJar.fill(context, await asyncio.to_thread(self._jar.load))
+            await CookieJar.add_to(context, await asyncio.to_thread(self._jar.load))
         tabs = Tabs(context, self._outline, self._settings.timeout)
         proxy.report = tabs.note
         if not self._settings.cdp_url:
@@ -160,8 +161,8 @@ async def _close(starting: asyncio.Task[Tabs], stack: AsyncExitStack) -> None:
     await stack.aclose()
 
 
-async def _leave(browser: Browser) -> None:
-    """Of an attached browser, this closes only the context that we made."""
+async def _close_browser(browser: Browser) -> None:
+    """Close the browser. Of an attached one, this closes only the context that we made."""
     with suppress(Error, TimeoutError):
         await asyncio.wait_for(browser.close(), 5)
 
@@ -170,15 +171,18 @@ _Cookies = dict[tuple[object, ...], Mapping[str, object]]
 
 
 class CookieJar:
-    """A private file that several programs can share, because each writes only its own changes."""
+    """Keeps cookies in a private file, so that logins outlast the browser.
+
+    Several programs can share the file, because each writes only its own changes to it.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._known: _Cookies = {}
 
     @staticmethod
-    async def fill(context: BrowserContext, cookies: list[Any]) -> None:
-        """One cookie that the browser rejects does not cost the others."""
+    async def add_to(context: BrowserContext, cookies: list[Any]) -> None:
+        """Give the browser cookies. If it rejects one, it still gets the others."""
         try:
             await context.add_cookies(cookies)
         except Error:

@@ -32,7 +32,11 @@ _ON_MACOS = tuple(
 
 
 class Browser(Extension):
-    """The `browser_*` tools. The browser starts at the first call. `fetch` says where it may go."""
+    """The `browser_*` tools, which drive the user's Chromium or Chrome.
+
+    The browser starts at the first call, and closes with the conversation. Like the web tools, it
+    reaches only public addresses and the hosts that `fetch` allows.
+    """
 
     def __init__(
         self,
@@ -44,13 +48,15 @@ class Browser(Extension):
         self._settings = settings or BrowserSettings()
         self._allow_hosts = fetch.allow_hosts if fetch else []
         self._driver: BrowserDriver | None = None
-        self._turn = asyncio.Lock()
+        self._one_at_a_time = asyncio.Lock()
 
     def tools(self) -> Sequence[Tool]:
-        return () if self._lack else self._tools
+        return () if self._what_is_missing else self._tools
 
     def unavailable(self) -> Mapping[str, str]:
-        return {f"browser_{action}": self._lack for action in _ACTIONS if self._lack}
+        if not self._what_is_missing:
+            return {}
+        return {f"browser_{action}": self._what_is_missing for action in _ACTIONS}
 
     async def aclose(self) -> None:
         if self._driver:
@@ -101,6 +107,8 @@ class Browser(Extension):
         return await self._use(lambda tabs: tabs.screenshot(full_page))
 
     async def _act(self, action: Callable[["Tabs"], Awaitable[None]]) -> str:
+        """Do something to the page, and return its outline afterwards."""
+
         async def act_and_read(tabs: "Tabs") -> str:
             await action(tabs)
             await tabs.settle()
@@ -109,7 +117,7 @@ class Browser(Extension):
         return await self._use(act_and_read)
 
     async def _use(self, action: Callable[["Tabs"], Awaitable[_Result]]) -> _Result:
-        async with self._turn:
+        async with self._one_at_a_time:
             self._driver = self._driver or await asyncio.to_thread(self._load_driver)
             return await self._driver.use(action)
 
@@ -124,21 +132,16 @@ class Browser(Extension):
 
     @cached_property
     def _tools(self) -> list[Tool]:
-        return [
-            _Stateful(
-                tool(
-                    getattr(self, f"_{name}"),
-                    name=f"browser_{name}",
-                    family="browser",
-                    has_timeout=True,
-                ),
-                self,
-            )
-            for name in _ACTIONS
-        ]
+        tools: list[Tool] = []
+        for action in _ACTIONS:
+            method = getattr(self, f"_{action}")
+            inner = tool(method, name=f"browser_{action}", family="browser", has_timeout=True)
+            tools.append(_BrowserTool(inner, self))
+        return tools
 
     @cached_property
-    def _lack(self) -> str:
+    def _what_is_missing(self) -> str:
+        """Why the tools cannot be offered and the remedy, or "" if they can."""
         if not find_spec("playwright"):
             return (
                 "It needs the browser extra. In a clone of generalist, run "
@@ -155,17 +158,21 @@ class Browser(Extension):
 
     @cached_property
     def _executable(self) -> str:
-        chosen = self._settings.executable
+        """The path of the configured browser or of a usual one, or "" if there is none."""
         environment = self._surroundings.environment
-        path = (os.environ if environment is None else environment).get("PATH")
-        for name in [chosen] if chosen else [*_ON_PATH, *_ON_MACOS]:
-            if found := shutil.which(Path(name).expanduser() if "~/" in name else name, path=path):
+        if environment is None:
+            environment = os.environ
+        chosen = self._settings.executable
+        candidates = [chosen] if chosen else [*_ON_PATH, *_ON_MACOS]
+        for name in candidates:
+            program = Path(name).expanduser() if "~/" in name else name
+            if found := shutil.which(program, path=environment.get("PATH")):
                 return found
         return ""
 
 
-class _Stateful:
-    """Closes the browser with the conversation, so that the next does not find its pages."""
+class _BrowserTool:
+    """A stateful tool: the browser closes with a conversation, so the next finds no pages."""
 
     def __init__(self, inner: Tool, browser: Browser) -> None:
         self.spec = inner.spec
@@ -179,7 +186,7 @@ class _Stateful:
         return await self._inner.run(arguments, context)
 
     def prepare(self) -> None:
-        """Starting a browser is an effect, so it waits for the user's leave."""
+        """Do nothing. Starting a browser is an effect, so it waits until a call is allowed."""
 
     async def aclose(self) -> None:
         await self._browser.aclose()

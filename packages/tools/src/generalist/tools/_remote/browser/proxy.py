@@ -25,7 +25,10 @@ _GREETING_SECONDS = 10
 
 
 class GuardingProxy:
-    """A SOCKS5 server on loopback. `report` is told why each connection was not made."""
+    """A SOCKS5 server on loopback that connects only to addresses which its guard passes.
+
+    It runs while it is entered, at `url`. `report` is told why each connection was not made.
+    """
 
     def __init__(self, guard: AddressGuard) -> None:
         self.report: Callable[[str], None] = lambda _: None
@@ -53,7 +56,7 @@ class GuardingProxy:
         with suppress(OSError, EOFError):
             host, port = await asyncio.wait_for(_destination(reader, writer), _GREETING_SECONDS)
             try:
-                far_reader, far_writer = await connect(self._guard, host, port)
+                far_reader, far_writer = await _connect(self._guard, host, port)
             except ToolError as error:
                 self.report(str(error))
                 writer.write(_REFUSED)
@@ -66,6 +69,7 @@ class GuardingProxy:
 async def _destination(
     reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> tuple[str, int]:
+    """Take part in the SOCKS5 greeting, and return the host and port that it asks for."""
     _version, methods = await reader.readexactly(2)
     await reader.readexactly(methods)
     writer.write(_NO_AUTHENTICATION)
@@ -84,22 +88,25 @@ async def _relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> 
 
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
-_CONNECTING = 10
+_CONNECT_SECONDS = 10
 
 
-async def connect(guard: AddressGuard, host: str, port: int) -> Streams:
-    """Raises `ToolError` if the host is refused or does not answer."""
+async def _connect(guard: AddressGuard, host: str, port: int) -> Streams:
+    """Connect to a checked address, directly or through the user's own proxy.
+
+    Raises `ToolError` if the host is refused or does not answer.
+    """
     proxy = await asyncio.to_thread(_proxy_for, host, port)
     try:
         addresses = await guard.check(host, port)
     except UnknownHost:
-        if not (proxy and guard.names(host, port)):
+        if not (proxy and guard.allows_by_name(host, port)):
             raise
         addresses = []
     if proxy and not any(ip_address(address).is_loopback for address in addresses):
         with suppress(OSError, EOFError, ValueError, asyncio.LimitOverrunError):
             tunnel = _tunnel(proxy, addresses[0] if addresses else host, port)
-            return await asyncio.wait_for(tunnel, _CONNECTING)
+            return await asyncio.wait_for(tunnel, _CONNECT_SECONDS)
         raise ToolError(
             f"The proxy made no tunnel to {host}, port {port}. "
             "The user should check that HTTPS_PROXY and HTTP_PROXY name an http:// proxy."
@@ -107,7 +114,7 @@ async def connect(guard: AddressGuard, host: str, port: int) -> Streams:
     for address in addresses:
         with suppress(OSError):
             opening = asyncio.open_connection(address, port, flags=socket.AI_NUMERICHOST)
-            return await asyncio.wait_for(opening, _CONNECTING)
+            return await asyncio.wait_for(opening, _CONNECT_SECONDS)
     raise ToolError(f"Nothing answered at {host}, port {port}.")
 
 
@@ -120,11 +127,12 @@ def _proxy_for(host: str, port: int) -> str | None:
 
 
 async def _tunnel(proxy: str, host: str, port: int) -> Streams:
+    """Ask an HTTP proxy for a tunnel to the host."""
     url = urlsplit(proxy)
     if url.scheme != "http":
         raise ValueError(url.scheme)
-    place = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-    lines = [f"CONNECT {place} HTTP/1.1", f"Host: {place}"]
+    authority = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    lines = [f"CONNECT {authority} HTTP/1.1", f"Host: {authority}"]
     if url.username:
         login = unquote(f"{url.username}:{url.password or ''}").encode()
         lines.append(f"Proxy-Authorization: Basic {base64.b64encode(login).decode()}")
@@ -132,7 +140,9 @@ async def _tunnel(proxy: str, host: str, port: int) -> Streams:
     with ExitStack() as on_failure:
         on_failure.callback(writer.close)
         writer.write("\r\n".join([*lines, "", ""]).encode())
-        if not (await reader.readuntil(b"\r\n\r\n")).partition(b" ")[2].startswith(b"2"):
+        reply = await reader.readuntil(b"\r\n\r\n")
+        status = reply.partition(b" ")[2]
+        if not status.startswith(b"2"):
             raise ConnectionError
         on_failure.pop_all()
     return reader, writer

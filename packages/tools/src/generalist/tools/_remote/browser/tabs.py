@@ -1,4 +1,4 @@
-"""What can be done on the open pages, and what happens there unasked."""
+"""The browser's open pages: acting on them, and reading them as text."""
 
 import asyncio
 import itertools
@@ -15,18 +15,22 @@ from generalist.core._internal import clip, one_line
 from generalist.tools._remote.web.labels import labelled_text
 
 _REFERENCE = re.compile(r"\[ref=(\w+)\]")
-_PART = 20_000
+_PART_CHARS = 20_000
 
 
 class Outline:
-    """Playwright's references start again in each tab and browser. These only count up."""
+    """Turns Playwright's snapshot of a page into the text that the model reads.
+
+    Playwright's references to elements start again in each tab and browser. They are replaced by
+    ours, which only count up, so an old reference never comes to mean another element.
+    """
 
     def __init__(self) -> None:
         self._numbers = itertools.count(1)
         self._ours: dict[str, str] = {}
 
     def forget(self) -> None:
-        """The page is another one now."""
+        """Drop the current references, because another page has taken this one's place."""
         self._ours = {}
 
     def parts(self, snapshot: str) -> list[str]:
@@ -42,18 +46,21 @@ class Outline:
         return list(_cut(text)) or ["(The page is empty.)"]
 
     def selector(self, reference: str) -> str | None:
-        """What finds the element, if it was in the latest outline."""
+        """The Playwright selector for one of our references, if it was in the latest outline."""
         wanted = reference.strip(" []").lower().removeprefix("ref=")
         found = (theirs for theirs, ours in self._ours.items() if ours == wanted)
         return next((f"aria-ref={theirs}" for theirs in found), None)
 
 
 def _cut(text: str) -> Iterator[str]:
+    """The text in parts, each of which ends at a line's end if there is one in its second half."""
     start = 0
     while start < len(text):
-        end = start + _PART
+        end = start + _PART_CHARS
         if end < len(text):
-            end = text.rfind("\n", start + _PART // 2, end) + 1 or end
+            newline = text.rfind("\n", start + _PART_CHARS // 2, end)
+            if newline >= 0:
+                end = newline + 1
         yield text[start:end].rstrip("\n")
         start = end
 
@@ -61,25 +68,29 @@ def _cut(text: str) -> Iterator[str]:
 _MOST_TABS = 8
 _MOST_NOTES = 10
 _TALLEST = 7_500  # Providers refuse a picture with a side of over 8,000 pixels.
-_MOMENT = 0.2
-_PATIENCE = 5
+_REACTION_SECONDS = 0.2
+_STEP_SECONDS = 5
 _FRAMES_MS = 2_000
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]*):(?!\d+(?:[/?#]|$))", re.IGNORECASE)
 
 
 class Tabs:
-    """Works in the newest tab, and goes back to the one before when that closes."""
+    """The open pages of one browser context, and what the tools can do on them.
+
+    Actions go to the newest tab, or to the one before when that closes. What a page does unasked,
+    such as opening a dialog or starting a download, is answered here and noted in the next result.
+    """
 
     def __init__(self, context: BrowserContext, outline: Outline, timeout: float) -> None:
         self.context = context
         self._outline = outline
-        self._patience_ms = min(timeout, _PATIENCE) * 1_000
+        self._step_ms = min(timeout, _STEP_SECONDS) * 1_000
         self._current: Page | None = None
         self._notes: list[str] = []
         self._confirming = False
         outline.forget()
         context.on("page", self._opened)
-        context.on("dialog", self._answer)
+        context.on("dialog", self._answer_dialog)
 
     @property
     def connected(self) -> bool:
@@ -92,7 +103,7 @@ class Tabs:
         try:
             await self._page().goto(url, wait_until="domcontentloaded")
         except PageTimeout:
-            await self._command("Page.stopLoading")
+            await self._cdp_command("Page.stopLoading")
             raise ToolError(
                 "The page took too long to load. browser_read shows what there is, "
                 "and the user can raise [tools.browser] timeout."
@@ -104,29 +115,29 @@ class Tabs:
 
     async def click(self, reference: str, confirm: bool) -> None:
         element = await self._element(reference)
-        await element.click(trial=True, timeout=self._patience_ms)
+        await element.click(trial=True, timeout=self._step_ms)
         self._confirming = confirm
         try:
             await element.click()  # The longer timeout is for the page that it may load.
-            await asyncio.sleep(_MOMENT)
+            await asyncio.sleep(_REACTION_SECONDS)
         finally:
             self._confirming = False
 
     async def type(self, reference: str, text: str, submit: bool) -> None:
         element = await self._element(reference)
-        await element.fill(text, timeout=self._patience_ms)
+        await element.fill(text, timeout=self._step_ms)
         if submit:
             await element.press("Enter")
 
     async def select(self, reference: str, option: str | list[str]) -> None:
         element = await self._element(reference)
-        await element.select_option(option, timeout=self._patience_ms)
+        await element.select_option(option, timeout=self._step_ms)
 
     async def back(self) -> None:
         page = self._page()
-        history = await self._command("Page.getNavigationHistory")
+        history = await self._cdp_command("Page.getNavigationHistory")
         earlier = history["entries"][: history["currentIndex"]]
-        if any(entry["url"] != "about:blank" for entry in earlier):
+        if any(visit["url"] != "about:blank" for visit in earlier):
             await page.go_back(wait_until="domcontentloaded")
         elif len(self.context.pages) > 1:
             await page.close()
@@ -135,9 +146,9 @@ class Tabs:
 
     async def settle(self) -> None:
         """Give the page a moment to react, and a little longer if it is still loading."""
-        await asyncio.sleep(_MOMENT)
+        await asyncio.sleep(_REACTION_SECONDS)
         with suppress(Error):
-            await self._page().wait_for_load_state(timeout=self._patience_ms)
+            await self._page().wait_for_load_state(timeout=self._step_ms)
 
     async def read(self, part: int) -> str:
         page = self._page()
@@ -166,19 +177,19 @@ class Tabs:
         if not (self.connected and self.context.pages):
             return self.connected
         try:
-            await self._page().wait_for_function("true", polling=50, timeout=self._patience_ms)
+            await self._page().wait_for_function("true", polling=50, timeout=self._step_ms)
         except Error:
             return False
         return True
 
     def explain(self, error: Error) -> str:
-        """Playwright's reasons quote the page."""
+        """A message for the model. Playwright's reason quotes the page, so it is labelled."""
         account = "\n".join([*self._take_notes(), clip(error.message.strip(), 1_200)])
         advice = "The browser could not do that. browser_read shows the page as it is now."
         return f"{advice}\n{labelled_text(account)}"
 
     def note(self, text: str) -> None:
-        """Have the next result say this."""
+        """Add a note to the next result."""
         line = f"Note: {one_line(text, 400)}"
         if line not in self._notes:
             self._notes = [*self._notes, line][-_MOST_NOTES:]
@@ -197,7 +208,7 @@ class Tabs:
             self._current = newest
         return newest
 
-    async def _command(self, name: str) -> dict[str, Any]:
+    async def _cdp_command(self, name: str) -> dict[str, Any]:
         session = await self.context.new_cdp_session(self._page())
         answer: dict[str, Any] = await session.send(name)
         await session.detach()
@@ -229,7 +240,7 @@ class Tabs:
         if page is self._current:
             self._outline.forget()
 
-    async def _answer(self, dialog: Dialog) -> None:
+    async def _answer_dialog(self, dialog: Dialog) -> None:
         agreed = self._confirming or dialog.type in ("alert", "beforeunload")
         self.note(f"Answered {'OK' if agreed else 'Cancel'} to a dialog: {dialog.message}")
         with suppress(Error):
@@ -237,7 +248,10 @@ class Tabs:
 
 
 async def _snapshot(page: Page) -> str:
-    """A frame that never loads holds it up until the timeout, so the first try is short."""
+    """The page's accessibility tree.
+
+    A frame that never loads holds a snapshot up until the timeout, so the first try is short.
+    """
     try:
         return await page.aria_snapshot(mode="ai", timeout=_FRAMES_MS)
     except Error:

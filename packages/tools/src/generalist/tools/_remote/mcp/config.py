@@ -1,4 +1,8 @@
-"""Reading and changing the profile's `mcp.json`."""
+"""Reading and changing the profile's `mcp.json`.
+
+The file is JSON with the comments and trailing commas that editors allow. A change is made to its
+text, so that those and the user's layout stay.
+"""
 
 import fcntl
 import json
@@ -20,34 +24,39 @@ _MOST_BYTES = 1 << 20
 
 
 class McpConfigFile:
-    """The user's own file. A project has none, or opening a folder would run its programs."""
+    """The user's own `mcp.json`. A project has none, or opening a folder would run its programs.
+
+    `add` and `remove` raise `ConfigError`, and two commands can make changes at once.
+    """
 
     def __init__(self, surroundings: Surroundings) -> None:
         self.path = surroundings.profile / "mcp.json"
         self._surroundings = surroundings
 
     def read(self, more: Mapping[str, JsonObject]) -> tuple[list[ServerDefinition], list[str]]:
-        """The servers in name order, and what is wrong with the file as a whole."""
-        written_by_name: JsonObject = {}
+        """The file's servers and `more`, in name order, and what is wrong with the whole file."""
+        written: JsonObject = {}
         problems = []
         try:
             content = parse_document(self._text())
         except ConfigError as error:
             content = {}
             problems = [str(error)]
-        sections = [key for key in content if key.lower() in SECTIONS]
+        sections = [key for key in content if key.lower() in _SECTIONS]
         if content.keys() - {"$schema", "inputs"} and not sections:
             problems.append(f'{self.path} has no "servers" or "mcpServers", so nothing is used.')
         for key in sections:
-            if not isinstance(section := content[key], dict):
+            section = content[key]
+            if not isinstance(section, dict):
                 problems.append(f'{self.path}: "{key}" must be an object of servers by name.')
                 continue
-            for name in sorted(section.keys() & written_by_name.keys()):
+            for name in sorted(section.keys() & written.keys()):
                 problems.append(f"{self.path} defines {name} twice. The first is used.")
-            written_by_name = section | written_by_name
-        written_by_name = {**more, **written_by_name}
-        names = sorted(written_by_name, key=lambda name: (name.casefold(), name))
-        return [read_definition(n, written_by_name[n], self._surroundings) for n in names], problems
+            written = section | written
+        written = {**more, **written}
+        names = sorted(written, key=lambda name: (name.casefold(), name))
+        definitions = [read_definition(name, written[name], self._surroundings) for name in names]
+        return definitions, problems
 
     def add(self, name: str, written: JsonObject) -> None:
         def change(text: str) -> str:
@@ -63,7 +72,8 @@ class McpConfigFile:
 
     def remove(self, name: str) -> None:
         def change(text: str) -> str:
-            if (changed := without_server(text, name)) == text:
+            changed = without_server(text, name)
+            if changed == text:
                 raise ConfigError(f"There is no server called {name} in {self.path}.")
             return changed
 
@@ -108,19 +118,21 @@ def _replace(target: Path, text: str) -> None:
         draft.replace(target)
 
 
-SECTIONS = ("servers", "mcpservers")
+_SECTIONS = ("servers", "mcpservers")
 """The keys that hold servers, in lower case."""
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*.*?(?:\*/|\Z))", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*[}}\]])")
-_FENCE = re.compile(r"^([ \t]*+```\w*+)(?=[ \t\r]*+$)", re.MULTILINE)  # copied from a README
+_CODE_FENCE = re.compile(r"^([ \t]*+```\w*+)(?=[ \t\r]*+$)", re.MULTILINE)  # copied from a README
 _OTHER_QUOTES = frozenset("'\u2018\u2019\u201c\u201d")
 _SEPARATORS = re.compile(r"[\s,:]*")
 
 
 @dataclass(frozen=True)
 class _Member:
+    """One key of a JSON object, with the offsets of its start, its value and its end."""
+
     key: str
     start: int
     value: int
@@ -129,13 +141,12 @@ class _Member:
 
 def parse_document(text: str) -> dict[str, Any]:
     """Raises `ValueError` unless the text is an object, or empty."""
-    plain = _plain(text)
+    strict = _strict_json(text)
     try:
-        document = json.loads(plain) if plain.strip() else {}
+        document = json.loads(strict) if strict.strip() else {}
     except json.JSONDecodeError as error:
-        hint = (
-            'use straight quotes (")' if plain[error.pos :][:1] in _OTHER_QUOTES else "correct it"
-        )
+        culprit = strict[error.pos : error.pos + 1]
+        hint = 'use straight quotes (")' if culprit in _OTHER_QUOTES else "correct it"
         raise ValueError(f"it is not valid JSON ({error}), so {hint} there") from None
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
@@ -146,11 +157,11 @@ def parse_document(text: str) -> dict[str, Any]:
 
 def with_server(text: str, name: str, definition: object) -> str:
     """The text with one more server, and nothing else changed."""
-    if not _plain(text).strip():
+    if not _strict_json(text).strip():
         text += "\n{}\n" if text else "{}\n"
     if section := next(_sections(text), None):
         return _appended(text, section.value, name, definition, depth=2)
-    return _appended(text, _plain(text).index("{"), "servers", {name: definition}, depth=1)
+    return _appended(text, _strict_json(text).index("{"), "servers", {name: definition}, depth=1)
 
 
 def without_server(text: str, name: str) -> str:
@@ -165,36 +176,51 @@ def without_server(text: str, name: str) -> str:
 
 
 def _blanked(pattern: re.Pattern[str], text: str) -> str:
-    """Spaces in place of what is matched, so that every position still holds."""
-    return pattern.sub(lambda found: re.sub(".", " ", found[1]) if found[1] else found[0], text)
+    """Put spaces in place of the pattern's first group, so that every offset still holds.
+
+    A match without that group is a string, which is left as it is.
+    """
+
+    def blank(found: re.Match[str]) -> str:
+        return re.sub(".", " ", found[1]) if found[1] else found[0]
+
+    return pattern.sub(blank, text)
 
 
-def _plain(text: str) -> str:
-    return _blanked(_TRAILING_COMMA, _blanked(_COMMENT, _blanked(_FENCE, text)))
+def _strict_json(text: str) -> str:
+    for pattern in (_CODE_FENCE, _COMMENT, _TRAILING_COMMA):
+        text = _blanked(pattern, text)
+    return text
 
 
 def _sections(text: str) -> Iterator[_Member]:
-    if (start := _plain(text).find("{")) >= 0:
-        for member in _members(text, start)[0]:
-            if member.key.lower() in SECTIONS and text[member.value] == "{":
-                yield member
+    """The top-level members that hold servers."""
+    opening = _strict_json(text).find("{")
+    if opening < 0:
+        return
+    members, _ = _members(text, opening)
+    for member in members:
+        if member.key.lower() in _SECTIONS and text[member.value] == "{":
+            yield member
 
 
 def _members(text: str, opening: int) -> tuple[list[_Member], int]:
-    """The members of the object at `opening`, and the place of its closing brace."""
-    plain = _plain(text)
-    read = json.JSONDecoder().raw_decode
+    """The members of the object at `opening`, and the offset of its closing brace."""
+    strict = _strict_json(text)
+    decoder = json.JSONDecoder()
     members = []
-    end = opening + 1
-    while plain[start := _next_token(plain, end)] != "}":
-        key, end = read(plain, start)
-        _, end = read(plain, value := _next_token(plain, end))
+    start = _next_token(strict, opening + 1)
+    while strict[start] != "}":
+        key, key_end = decoder.raw_decode(strict, start)
+        value = _next_token(strict, key_end)
+        _, end = decoder.raw_decode(strict, value)
         members.append(_Member(key, start, value, end))
+        start = _next_token(strict, end)
     return members, start
 
 
-def _next_token(plain: str, start: int) -> int:
-    skipped = _SEPARATORS.match(plain, start)
+def _next_token(strict: str, start: int) -> int:
+    skipped = _SEPARATORS.match(strict, start)
     return skipped.end() if skipped else start
 
 
@@ -204,6 +230,7 @@ def _comma_after(text: str, member: _Member) -> int | None:
 
 
 def _appended(text: str, opening: int, key: str, value: object, depth: int) -> str:
+    """The text with one more member at the end of the object at `opening`."""
     members, closing = _members(text, opening)
     head = text[:closing].rstrip()
     tail = text[len(head) :]
@@ -215,15 +242,23 @@ def _appended(text: str, opening: int, key: str, value: object, depth: int) -> s
         head = f"{head[: members[-1].end]},{head[members[-1].end :]}"
     if not tail.lstrip(" \t").startswith(("\r", "\n")):
         lines += "\n" + "  " * (depth - 1)
-    return head + (lines.replace("\n", "\r\n") if "\r\n" in text else lines) + tail
+    if "\r\n" in text:
+        lines = lines.replace("\n", "\r\n")
+    return head + lines + tail
 
 
 def _removed(text: str, member: _Member, before: _Member | None) -> str:
+    """The text less a member and one comma: its own, or else that of the member `before`."""
     head = text[: member.start]
     tail = text[member.end :]
-    if (comma := _comma_after(text, member)) is not None:
-        tail = text[member.end : comma] + text[comma + 1 :]
-    elif before and (comma := _comma_after(text, before)) is not None:
-        head = head[:comma] + head[comma + 1 :]
+    own_comma = _comma_after(text, member)
+    if own_comma is not None:
+        tail = text[member.end : own_comma] + text[own_comma + 1 :]
+    elif before:
+        comma = _comma_after(text, before)
+        if comma is not None:
+            head = head[:comma] + head[comma + 1 :]
     line_is_empty = tail.lstrip(" \t").startswith(("\r", "\n"))
-    return (head.rstrip() if line_is_empty else head) + tail
+    if line_is_empty:
+        head = head.rstrip()
+    return head + tail

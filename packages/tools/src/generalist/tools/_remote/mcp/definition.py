@@ -14,7 +14,7 @@ from generalist.core._internal import is_secret_name
 from generalist.tools._surroundings import Surroundings
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_][\w:.-]*?)(?::-([^{}]*))?\}")
-# These name places, which results are full of.
+# These variables hold paths and names that results are full of, so they are never masked.
 _NOT_SECRET = {"HOME", "PATH", "PWD", "TMPDIR", "USER", "userHome", "workspaceFolder"}
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _SCALAR = re.compile(r"true|false|(0|[1-9][0-9]{0,9})(\.[0-9]+)?")
@@ -24,7 +24,11 @@ _LONGEST_SECONDS = 3600
 
 @dataclass(frozen=True, repr=False)
 class ServerDefinition:
-    """A server with either a `command` or a `url`, unless it is `disabled` or has a `problem`."""
+    """One server of `mcp.json`, checked and with its variables filled in.
+
+    It has either a `command` or a `url`, unless it is `disabled` or has a `problem`. It has no
+    `repr`, because its values may be secrets.
+    """
 
     name: str
     target: str = ""
@@ -42,9 +46,11 @@ class ServerDefinition:
     disabled: bool = False
     problem: str = ""
     unset: tuple[str, ...] = ()
+    """The variables that it needs and that are not set."""
     in_results: Redactor = field(default_factory=Redactor)
+    """Masks the secrets of its `env`, `headers` and `oauth` in what the server returns."""
     in_errors: Redactor = field(default_factory=Redactor)
-    """This also masks what went into the command line and the address."""
+    """Masks those in errors and logs, with what went into the command line and the address."""
 
 
 def check_name(name: str) -> None:
@@ -53,7 +59,10 @@ def check_name(name: str) -> None:
 
 
 def read_definition(name: str, written: object, surroundings: Surroundings) -> ServerDefinition:
-    """Whatever is wrong with it becomes its `problem`, which never quotes a value."""
+    """Check what the user wrote for one server.
+
+    This never raises. A fault becomes the definition's `problem`, which never quotes a value.
+    """
     if not isinstance(written, dict):
         return ServerDefinition(name, problem='It must be an object with a "command" or a "url".')
     fields = _Fields(written, surroundings)
@@ -61,7 +70,7 @@ def read_definition(name: str, written: object, surroundings: Surroundings) -> S
         check_name(name)
         if fields.flag("disabled", False) or not fields.flag("enabled", True):
             return ServerDefinition(name, disabled=True)
-        definition = _located(ServerDefinition(name), fields, surroundings.cwd)
+        definition = _with_transport(ServerDefinition(name), fields, surroundings.cwd)
         return replace(
             definition,
             timeout=fields.seconds("timeout", definition.timeout) or definition.timeout,
@@ -74,7 +83,7 @@ def read_definition(name: str, written: object, surroundings: Surroundings) -> S
         return ServerDefinition(name, problem=str(error), unset=tuple(fields.unset))
 
 
-def _located(definition: ServerDefinition, fields: "_Fields", cwd: Path) -> ServerDefinition:
+def _with_transport(definition: ServerDefinition, fields: "_Fields", cwd: Path) -> ServerDefinition:
     kind = re.sub("[-_ ]", "", (fields.text("type") or fields.text("transport")).lower())
     if kind not in _TYPES:
         raise ConfigError('Its "type" must be stdio, http or sse.')
@@ -82,15 +91,17 @@ def _located(definition: ServerDefinition, fields: "_Fields", cwd: Path) -> Serv
     if bool(address) == bool(fields.get("command")):
         raise ConfigError('It must have either a "command" or a "url".')
     return (
-        _remote(definition, fields, address, kind) if address else _local(definition, fields, cwd)
+        _with_url(definition, fields, address, kind)
+        if address
+        else _with_command(definition, fields, cwd)
     )
 
 
-def _local(definition: ServerDefinition, fields: "_Fields", cwd: Path) -> ServerDefinition:
+def _with_command(definition: ServerDefinition, fields: "_Fields", cwd: Path) -> ServerDefinition:
     arguments = fields.get("args") or []
     if not isinstance(arguments, list):
         raise ConfigError('Its "args" must be a list of strings.')
-    program = _from_home(fields.text("command").strip())
+    program = _expand_home(fields.text("command").strip())
     if fields.get("envFile"):
         raise ConfigError('"envFile" is not read. List the variables under "env", as ${NAME}.')
     env = fields.table("env")
@@ -100,12 +111,12 @@ def _local(definition: ServerDefinition, fields: "_Fields", cwd: Path) -> Server
         definition,
         command=(program, *(fields.expand("args", each) for each in arguments)),
         target=" ".join(map(str, [fields.get("command"), *arguments])).lstrip(),
-        cwd=cwd / _from_home(fields.text("cwd")),
+        cwd=cwd / _expand_home(fields.text("cwd")),
         env=env,
     )
 
 
-def _remote(
+def _with_url(
     definition: ServerDefinition, fields: "_Fields", key: str, kind: str
 ) -> ServerDefinition:
     url = fields.text(key).strip()
@@ -135,25 +146,28 @@ def _remote(
     )
 
 
-def _from_home(path: str) -> str:
+def _expand_home(path: str) -> str:
     return os.path.expanduser(path)  # noqa: PTH111  (Path would drop the "./" of a program)
 
 
 def _redactor(values: list[str], *, tokens: bool) -> Redactor:
-    """Servers also echo a value inside JSON, or inside an address."""
+    """A redactor for the values, also as a server may echo them in JSON or in an address."""
     values = [value.strip() for value in values]
     forms = [*values, *(json.dumps(v)[1:-1] for v in values), *map(quote, values)]
     return Redactor(forms, tokens=tokens)
 
 
 class _Fields:
-    """A definition's values, by keys in any case, with their variables filled in."""
+    """Reads a server's values by keys in any case, and fills in their `${VARIABLE}`s.
+
+    It notes what it filled in, so that those values can be masked later.
+    """
 
     def __init__(self, written: Mapping[str, Any], surroundings: Surroundings) -> None:
         self._values = {key.lower(): value for key, value in written.items()}
         self._variables = {
             "workspaceFolder": str(surroundings.cwd),
-            "userHome": _from_home("~"),
+            "userHome": _expand_home("~"),
             **surroundings.variables,
         }
         self.secrets: list[str] = []
@@ -167,7 +181,8 @@ class _Fields:
         return self.expand(key, self.get(key) or "")
 
     def flag(self, key: str, default: bool) -> bool:
-        if not isinstance(value := self._unquoted(key, default), bool):
+        value = self._unquoted(key, default)
+        if not isinstance(value, bool):
             raise ConfigError(f'Its "{key}" must be true or false.')
         return value
 
@@ -175,12 +190,12 @@ class _Fields:
         value = self._unquoted(key, default)
         if type(value) not in (int, float) or not 0 <= value <= _LONGEST_SECONDS * 1000:
             raise ConfigError(f'Its "{key}" must be a number of seconds, up to {_LONGEST_SECONDS}.')
-        return float(
-            value / 1000 if value > _LONGEST_SECONDS else value
-        )  # Some write milliseconds.
+        if value > _LONGEST_SECONDS:  # Some other clients take milliseconds.
+            return float(value / 1000)
+        return float(value)
 
     def table(self, key: str) -> dict[str, str]:
-        """What is substituted here is taken for a secret."""
+        """An object of strings. Each variable's value that goes into it counts as a secret."""
         table = self.get(key) or {}
         if not isinstance(table, dict):
             raise ConfigError(f'Its "{key}" must be an object of names and strings.')
@@ -198,10 +213,12 @@ class _Fields:
         return text
 
     def _unquoted(self, key: str, default: object) -> Any:
-        """People put quotes round numbers and booleans, and write null for "not set"."""
+        """A number or a boolean. People put quotes round those, and write null for "not set"."""
         value = self._values.get(key)
-        if isinstance(value, str) and _SCALAR.fullmatch(text := value.strip().lower()):
-            return json.loads(text)
+        if isinstance(value, str):
+            text = value.strip().lower()
+            if _SCALAR.fullmatch(text):
+                return json.loads(text)
         return default if value is None else value
 
     def _look_up(self, found: re.Match[str]) -> str:

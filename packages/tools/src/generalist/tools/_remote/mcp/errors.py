@@ -9,7 +9,7 @@ ShowAddress = Callable[[str], Awaitable[None]]
 
 
 class ServerError(Exception):
-    """Its text is whole sentences about the server, and may still hold secrets."""
+    """A server failed. The text is whole sentences about it, and may still hold secrets."""
 
 
 class NotDelivered(ServerError):

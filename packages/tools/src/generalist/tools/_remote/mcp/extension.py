@@ -48,7 +48,7 @@ class Mcp(Extension):
                 "/mcp retry [SERVER]",
                 "Connect failed or skipped MCP servers, and sign in",
                 self._retry,
-                suggest=lambda: [server.name for server in self._servers.down("")],
+                suggest=lambda: [server.name for server in self._servers.not_connected("")],
             ),
         )
 
@@ -65,8 +65,11 @@ class Mcp(Extension):
         The host is told of each outcome. Raises `CommandError` if `name` is unknown or disabled.
         """
         file_is_faulty = self._servers.report_problems()
-        await self._servers.connect(self._servers.down(name))
-        return not self._servers.down(name) and not (file_is_faulty and not name)
+        await self._servers.connect(self._servers.not_connected(name))
+        if self._servers.not_connected(name):
+            return False
+        # A fault elsewhere in the file does not count against one named server.
+        return bool(name) or not file_is_faulty
 
     def add(self, name: str, definition: JsonObject) -> None:
         """Put a server in the file, for later sessions. Raises `ConfigError`."""
@@ -77,18 +80,18 @@ class Mcp(Extension):
         self._config().remove(name)
 
     async def aclose(self) -> None:
-        if "_servers" in vars(self):
+        if "_servers" in vars(self):  # If they were never used, there is nothing to close.
             await self._servers.aclose()
 
     async def _retry(self, name: str) -> str | TableShown | None:
-        if down := self._servers.down(name):
-            await self._servers.connect(down)
+        if not_connected := self._servers.not_connected(name):
+            await self._servers.connect(not_connected)
             return None
         return f"{name} is already connected." if name else self.status()
 
     @cached_property
     def _configured(self) -> bool:
-        """Without a file, none of the other modules is even imported."""
+        """Whether there may be any server. If not, the modules that use them are not imported."""
         return bool(self._more) or os.path.lexists(self._surroundings.profile / "mcp.json")
 
     @cached_property

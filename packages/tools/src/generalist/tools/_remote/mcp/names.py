@@ -20,38 +20,43 @@ _BUILT_IN = """
 
 
 class ToolNames:
-    """A name depends on the configured servers and on its own server's tools, never on timing."""
+    """Gives each tool of each server a distinct Python name, such as `github_create_issue`.
+
+    A name depends only on the configured servers and on its own server's tools, and never on
+    which server connected first. So saved permissions and scripts keep meaning the same tool.
+    """
 
     def __init__(self, servers: Iterable[str]) -> None:
         wanted = {server: _prefix(server) for server in servers}
-        contested = Counter(wanted.values())
-        self.prefixes = _distinct(
-            wanted,
-            _LONGEST_PREFIX,
-            unfit={name for name, prefix in wanted.items() if contested[prefix] > 1} - {*contested},
-        )
+        claims = Counter(wanted.values())
+        # Of the servers that want one prefix, it goes to that which is called exactly so.
+        losers = {
+            server
+            for server, prefix in wanted.items()
+            if claims[prefix] > 1 and server not in claims
+        }
+        self.prefixes = _distinct(wanted, _LONGEST_PREFIX, losers)
 
     def of(self, server: str, tools: Iterable[str]) -> dict[str, str]:
-        """A distinct identifier for each of a server's tools."""
+        """Our name for each of a server's tools, by the server's name for it."""
         prefix = f"{self.prefixes[server]}_"
         wanted = {tool: prefix + _identifier(tool) for tool in tools}
-        contested = Counter(wanted.values())
+        claims = Counter(wanted.values())
         # "a_b_c" is left to a server called "a_b", whether or not it ever connects.
-        longer = tuple(f"{p}_" for p in self.prefixes.values() if p.startswith(prefix))
+        reserved = tuple(f"{each}_" for each in self.prefixes.values() if each.startswith(prefix))
+        losers = set()
         for tool, name in wanted.items():
-            while name.startswith(longer):
-                wanted[tool] = name = f"{prefix}x{name.removeprefix(prefix)}"
-        return _distinct(
-            wanted,
-            _LONGEST,
-            unfit={
-                tool
-                for tool, name in wanted.items()
-                if name in _BUILT_IN
-                or (name != prefix + tool and contested[name] > 1)
-                or name != prefix + _identifier(tool)
-            },
-        )
+            is_exact = name == prefix + tool
+            if (
+                name in _BUILT_IN
+                or name.startswith(reserved)
+                or (claims[name] > 1 and not is_exact)
+            ):
+                losers.add(tool)
+            while name.startswith(reserved):
+                name = f"{prefix}x{name.removeprefix(prefix)}"
+            wanted[tool] = name
+        return _distinct(wanted, _LONGEST, losers)
 
 
 def _identifier(text: str) -> str:
@@ -63,18 +68,22 @@ def _prefix(server: str) -> str:
     return plain if plain[:1].isalpha() else f"mcp_{plain}"
 
 
-def _distinct(wanted: dict[str, str], longest: int, unfit: set[str]) -> dict[str, str]:
-    """Each wanted name, or if that cannot be, its start and a checksum of the original."""
+def _distinct(wanted: dict[str, str], longest: int, losers: set[str]) -> dict[str, str]:
+    """Give each original the name that it wants, or else that name's start and a checksum.
+
+    The checksum goes to the `losers`, and to any name that is too long or was not ASCII.
+    """
     given = {
         original: name
         for original, name in wanted.items()
-        if original not in unfit and original.isascii() and len(name) <= longest
+        if original not in losers and original.isascii() and len(name) <= longest
     }
     taken = set(given.values())
     for original in sorted(wanted.keys() - given.keys()):
+        start = wanted[original][: longest - 9]
         checksum = crc32(original.encode(errors="replace"))
-        while (name := f"{wanted[original][: longest - 9]}_{checksum:08x}") in taken:
+        while f"{start}_{checksum:08x}" in taken:
             checksum = (checksum + 1) % 2**32
-        given[original] = name
-        taken.add(name)
+        given[original] = f"{start}_{checksum:08x}"
+        taken.add(given[original])
     return given

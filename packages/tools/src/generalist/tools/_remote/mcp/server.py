@@ -1,4 +1,4 @@
-"""A configured server, through all of its connections."""
+"""One configured server through all of its connections, and signing the user in to it."""
 
 import asyncio
 import os
@@ -15,11 +15,12 @@ from generalist.core._internal import JsonObject, clip
 from generalist.host.environment import child_environment
 from generalist.tools._remote.mcp.definition import ServerDefinition
 from generalist.tools._remote.mcp.errors import NotDelivered, ServerError, SignInNeeded
-from generalist.tools._remote.mcp.sdk.stdio import ServerLog
 from generalist.tools._surroundings import Surroundings
 
 
 class UserNotifier:
+    """Tells and asks the user through the extension's host, if it has one by then."""
+
     def __init__(
         self, host: Callable[[], Host | None], environment: Mapping[str, str] | None
     ) -> None:
@@ -36,34 +37,40 @@ class UserNotifier:
         return host is not None and await host.ask(question, ["Sign in", "Not now"]) == "Sign in"
 
     async def send_to(self, address: str, server: str) -> None:
+        """Show the address of a sign-in page, and try to open it in the user's browser."""
         self.tell(Notice(f"To sign in to {server}, open {address}"))
         environment = child_environment(self._environment)
-        threading.Thread(target=_browse, args=(address, environment), daemon=True).start()
+        threading.Thread(target=_open_in_browser, args=(address, environment), daemon=True).start()
 
 
-def _browse(address: str, environment: Mapping[str, str]) -> None:
+def _open_in_browser(address: str, environment: Mapping[str, str]) -> None:
     """Unlike `webbrowser`, this never lets a browser draw on our terminal."""
-    has_desktop = environment.get("DISPLAY") or environment.get("WAYLAND_DISPLAY")
-    usual = "open" if sys.platform == "darwin" else "xdg-open" if has_desktop else ""
-    if program := shutil.which(
-        environment.get("BROWSER", usual), path=environment.get("PATH", os.defpath)
-    ):
-        with suppress(OSError):
-            subprocess.run(
-                [program, address],
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-                check=False,
-            )
+    if sys.platform == "darwin":
+        usual = "open"
+    elif environment.get("DISPLAY") or environment.get("WAYLAND_DISPLAY"):
+        usual = "xdg-open"
+    else:
+        usual = ""
+    name = environment.get("BROWSER", usual)
+    program = shutil.which(name, path=environment.get("PATH", os.defpath))
+    if not program:
+        return
+    with suppress(OSError):
+        subprocess.run(
+            [program, address],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+            check=False,
+        )
 
 
 if TYPE_CHECKING:
     from generalist.tools._remote.mcp.sdk.connection import McpConnection
 
-T = TypeVar("T")
+_Result = TypeVar("_Result")
 State = Literal[
     "configured", "connecting", "connected", "disconnected", "failed", "skipped", "disabled"
 ]
@@ -81,7 +88,11 @@ def _import_sdk() -> None:
 
 
 class McpServer:
-    """`changed` is called when `offered` or `has_resources` may have changed."""
+    """One configured server: its state, its tools, and its current connection if it has one.
+
+    A lost connection is opened again by the next request. A request that the server may have acted
+    on is never sent twice. `changed` is called when `offered` or `has_resources` has changed.
+    """
 
     def __init__(
         self,
@@ -100,9 +111,11 @@ class McpServer:
         self._user = user
         self._changed = changed
         self._log_path = surroundings.profile / "logs" / log_name
-        self._state: State = (
-            "disabled" if definition.disabled else "failed" if definition.problem else "configured"
-        )
+        self._state: State = "configured"
+        if definition.disabled:
+            self._state = "disabled"
+        elif definition.problem:
+            self._state = "failed"
         self._reason = definition.problem
         self._connection: McpConnection | None = None
         self._connecting = asyncio.Lock()
@@ -119,11 +132,12 @@ class McpServer:
     def reason(self) -> str:
         """Why it is not connected."""
         if self._connection and self.state == "disconnected":
-            return self._safe(f"{self._connection.lost} Its next call reconnects it.")
+            return self._masked(f"{self._connection.lost} Its next call reconnects it.")
         return self._reason
 
     def mark(self, state: State, reason: str = "") -> None:
-        self._state, self._reason = state, self._safe(reason)
+        self._state = state
+        self._reason = self._masked(reason)
 
     async def connect(self, *, sign_in: bool) -> None:
         """Try to connect. The outcome is its `state`."""
@@ -140,13 +154,13 @@ class McpServer:
             self.mark("failed", self._with_remedy(error))
 
     async def request(
-        self, send: Callable[["McpConnection"], Awaitable[T]], context: ToolContext
-    ) -> T:
+        self, send: Callable[["McpConnection"], Awaitable[_Result]], context: ToolContext
+    ) -> _Result:
         """Send something, and again only if the server is known not to have acted on it."""
         attempts = 0
         try:
             while True:
-                attempts = attempts + 1
+                attempts += 1
                 sign_ins = self._sign_ins
                 try:
                     return await self._send(send)
@@ -157,7 +171,7 @@ class McpServer:
                         with context.waiting():
                             await self._offer_sign_in(refusal, sign_ins)
         except ServerError as error:
-            reason = self._safe(self._with_remedy(error))
+            reason = self._masked(self._with_remedy(error))
             raise ToolError(f"MCP server {self.name}: {reason}") from None
 
     async def aclose(self) -> None:
@@ -165,7 +179,7 @@ class McpServer:
         if self._closings:
             await asyncio.wait(self._closings)
 
-    async def _send(self, send: Callable[["McpConnection"], Awaitable[T]]) -> T:
+    async def _send(self, send: Callable[["McpConnection"], Awaitable[_Result]]) -> _Result:
         connection = await self._connected()
         timeout = self.definition.timeout
         try:
@@ -207,20 +221,19 @@ class McpServer:
         from generalist.tools._remote.mcp.sdk.connection import McpConnection
 
         await self.aclose()  # The old process may hold a lock or a port.
-        log = ServerLog(self._log_path, self.definition.in_errors)
         self._connection = McpConnection(
-            self.definition, self._surroundings, log, self._adopt_tools
+            self.definition, self._surroundings, self._log_path, self._adopt_tools
         )
-        patience = max(self.definition.timeout, self.definition.wait)
+        timeout = max(self.definition.timeout, self.definition.wait)
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 await self._connection.opened()
         except TimeoutError:
-            raise ServerError(f"It did not answer in {patience:g} s.") from None
+            raise ServerError(f"It did not answer in {timeout:g} s.") from None
         return self._connection
 
     def _disconnect(self) -> None:
-        """Nobody waits for this, so Esc takes effect at once."""
+        """Start to close the connection, and do not wait, so that Esc takes effect at once."""
         if self._connection:
             closing = asyncio.create_task(self._connection.aclose())
             self._closings.add(closing)
@@ -228,13 +241,16 @@ class McpServer:
             self._connection = None
 
     def _adopt_tools(self) -> None:
-        if self._connection:
-            found = self._connection.tools, self._connection.has_resources
-            if found != (self.offered, self.has_resources):
-                self.offered, self.has_resources = found
-                self._changed(self)
+        connection = self._connection
+        if connection is None:
+            return
+        if connection.tools != self.offered or connection.has_resources != self.has_resources:
+            self.offered = connection.tools
+            self.has_resources = connection.has_resources
+            self._changed(self)
 
     async def _offer_sign_in(self, need: SignInNeeded, seen: int) -> None:
+        """Ask the user to sign in. `seen` is how many sign-ins there were when the call was sent."""
         async with self._signing_in:
             if seen == self._sign_ins:  # Otherwise another call has just been through it.
                 if not await self._user.agrees_to_sign_in(self.name):
@@ -250,5 +266,5 @@ class McpServer:
             return f"{error} Use /mcp retry {self.name}, or: generalist mcp test {self.name}"
         return str(error)
 
-    def _safe(self, text: str) -> str:
+    def _masked(self, text: str) -> str:
         return clip(self.definition.in_errors.mask(text), 2_000)

@@ -14,12 +14,16 @@ from generalist.tools._remote.mcp.server import McpServer, UserNotifier, load_sd
 from generalist.tools._remote.mcp.tools import tools_of
 from generalist.tools._surroundings import Surroundings
 
-# Importing the SDK competes for the interpreter, even in a thread.
+# Importing the SDK slows the interpreter even from a thread, so the first frame is drawn first.
 _FIRST_FRAME_SECONDS = 0.2
 
 
 class McpServers:
-    """Those in the file when this is made. `changed` is called when their tools change."""
+    """The servers that `mcp.json` and `more` define when this is made, and their tools.
+
+    It connects them at the same time, and tells the user how each fared. `changed` is called when
+    any server's tools change.
+    """
 
     def __init__(
         self,
@@ -41,17 +45,17 @@ class McpServers:
         self._user = user
         self._changed = changed
         self._names = ToolNames(definition.name for definition in definitions)
-        self.all = [
+        self._servers = [
             McpServer(
                 definition,
                 surroundings,
                 f"mcp-{self._names.prefixes[definition.name]}.log",
                 user,
-                self._retool,
+                self._update_tools,
             )
             for definition in definitions
         ]
-        self._tools: dict[McpServer, list[Tool]] = {server: [] for server in self.all}
+        self._tools: dict[McpServer, list[Tool]] = {server: [] for server in self._servers}
         self._attempts: dict[McpServer, asyncio.Task[None]] = {}
 
     def tools(self) -> list[Tool]:
@@ -65,22 +69,15 @@ class McpServers:
         }
 
     def status(self) -> TableShown:
-        rows = tuple(
-            (
-                one_line(server.name, 128),
-                server.state,
-                str(len(tools)) if tools or server.state == "connected" else "",
-                one_line(server.reason or server.definition.target, 600),
-            )
-            for server, tools in self._tools.items()
-        )
-        hint = (
-            ""
-            if rows
-            else f"No server is configured in {self._path}. Add one with: generalist mcp add"
-        )
-        note = "\n".join(self._problems) or hint
-        return TableShown("MCP servers", ("Server", "State", "Tools", "Detail"), rows, note)
+        rows = []
+        for server, tools in self._tools.items():
+            count = str(len(tools)) if tools or server.state == "connected" else ""
+            detail = one_line(server.reason or server.definition.target, 600)
+            rows.append((one_line(server.name, 128), server.state, count, detail))
+        note = "\n".join(self._problems)
+        if not (rows or note):
+            note = f"No server is configured in {self._path}. Add one with: generalist mcp add"
+        return TableShown("MCP servers", ("Server", "State", "Tools", "Detail"), tuple(rows), note)
 
     def report_problems(self) -> bool:
         """Warn of what is wrong with the file as a whole. Returns whether anything is."""
@@ -88,11 +85,11 @@ class McpServers:
             self._user.tell(Notice(problem, "warning"))
         return bool(self._problems)
 
-    def down(self, name: str) -> list[McpServer]:
-        """Those that should be connected and are not. With a `name`, that one if it is so."""
-        chosen = [server for server in self.all if name in ("", server.name)]
+    def not_connected(self, name: str) -> list[McpServer]:
+        """The servers that should be connected and are not: of them all, or only that `name`."""
+        chosen = [server for server in self._servers if name in ("", server.name)]
         if name and not chosen:
-            known = ", ".join(server.name for server in self.all) or "none"
+            known = ", ".join(server.name for server in self._servers) or "none"
             raise CommandError(f"There is no MCP server called {name}. Configured: {known}.")
         if name and chosen[0].definition.disabled:
             raise CommandError(f"{name} is disabled in {self._path}.")
@@ -101,10 +98,10 @@ class McpServers:
     async def discover(self) -> None:
         """Connect them all, and return when each has finished or has had its `wait`."""
         self.report_problems()
-        await self._connect(self.down(""), at_start=True)
+        await self._connect(self.not_connected(""), at_start=True)
 
     async def connect(self, servers: Sequence[McpServer]) -> None:
-        """Connect them to the end, signing in where that is needed."""
+        """Connect these servers however long that takes, signing in where it is needed."""
         await self._connect(servers, at_start=False)
 
     async def aclose(self) -> None:
@@ -112,7 +109,7 @@ class McpServers:
         for attempt in attempts:
             attempt.cancel()
         await asyncio.gather(*attempts, return_exceptions=True)
-        await asyncio.gather(*(server.aclose() for server in self.all))
+        await asyncio.gather(*(server.aclose() for server in self._servers))
 
     async def _connect(self, servers: Sequence[McpServer], *, at_start: bool) -> None:
         for server in servers:
@@ -137,8 +134,8 @@ class McpServers:
     ) -> None:
         if server not in self._attempts:
             self._attempts[server] = asyncio.create_task(self._attempt(server, not at_start))
-        patience = server.definition.wait if at_start else None
-        _, late = await asyncio.wait([self._attempts[server]], timeout=patience)
+        timeout = server.definition.wait if at_start else None
+        _, late = await asyncio.wait([self._attempts[server]], timeout=timeout)
         if late:
             news = f"MCP server {server.name} is still connecting. Its tools come when it is ready."
             self._user.tell(Notice(news))
@@ -174,13 +171,14 @@ class McpServers:
         title = f"MCP server {one_line(server.name, 128)}"
         if server.state == "connected":
             count = len(self._tools[server])
-            return f"{title} connected, with {count} tool{'' if count == 1 else 's'}."
+            noun = "tool" if count == 1 else "tools"
+            return f"{title} connected, with {count} {noun}."
         if server.state == "configured":
             return f"{title} connects when a session starts. Try: generalist mcp test {server.name}"
         verb = "failed" if server.state == "failed" else f"is {server.state}"
         return f"{title} {verb}. {one_line(server.reason, 600)}".rstrip()
 
-    def _retool(self, server: McpServer) -> None:
+    def _update_tools(self, server: McpServer) -> None:
         self._tools[server] = tools_of(server, self._names)
         self._changed()
 

@@ -1,4 +1,4 @@
-"""A server's tools and resources, as tools of ours."""
+"""A server's tools and resources as tools of ours, and their results as values for a script."""
 
 import base64
 import json
@@ -14,14 +14,16 @@ from generalist.tools._remote.mcp.names import ToolNames
 from generalist.tools._remote.mcp.server import McpServer
 
 _LONGEST_TEXT = 8_000
-_Run = Callable[[JsonObject, ToolContext], Awaitable[object]]
+_Action = Callable[[JsonObject, ToolContext], Awaitable[object]]
 
 
 @dataclass(frozen=True)
 class _ServerTool:
+    """A tool whose `action` calls a server. The server's secrets are masked in its result."""
+
     spec: ToolSpec
     server: McpServer
-    action: _Run
+    action: _Action
 
     def validate(self, arguments: JsonObject) -> None:
         """Only names are checked. The server is the judge of the values."""
@@ -41,25 +43,24 @@ class _ServerTool:
             )
 
     async def run(self, arguments: JsonObject, context: ToolContext) -> object:
-        return masked(await self.action(arguments, context), self.server.definition.in_results)
+        return _masked(await self.action(arguments, context), self.server.definition.in_results)
 
 
 def tools_of(server: McpServer, names: ToolNames) -> list[Tool]:
-    """In name order."""
-    offers: dict[str, tuple[JsonObject, _Run]] = {}
+    """The server's tools, and two for its resources if it has any, in name order."""
+    offers: dict[str, tuple[JsonObject, _Action]] = {}
     for offer in server.offered:
         offers.setdefault(offer["name"], (offer, partial(_call, server, offer)))
-    for name, resource_tool in _resource_tools(server).items():
-        while name in offers:
-            name += "_"
-        offers[name] = resource_tool
+    if server.has_resources:
+        for name, resource_tool in _resource_tools(server).items():
+            while name in offers:
+                name += "_"
+            offers[name] = resource_tool
     ours = names.of(server.name, offers)
-    tools = [
-        _ServerTool(
-            _spec(ours[name], masked(offer, server.definition.in_results), server), server, run
-        )
-        for name, (offer, run) in offers.items()
-    ]
+    tools: list[Tool] = []
+    for name, (offer, action) in offers.items():
+        spec = _spec(ours[name], _masked(offer, server.definition.in_results), server)
+        tools.append(_ServerTool(spec, server, action))
     return sorted(tools, key=lambda tool: tool.spec.name)
 
 
@@ -79,19 +80,20 @@ def _spec(name: str, offer: JsonObject, server: McpServer) -> ToolSpec:
 
 def _parameters(schema: JsonObject) -> JsonObject:
     """The schema, with the parts that providers and signatures rely on in their usual form."""
-    properties = schema.get("properties")
-    required = schema.get("required")
-    properties = properties if isinstance(properties, dict) else {}
-    required = (
-        [name for name in required if isinstance(name, str)] if type(required) is list else []
-    )
-    properties = {name: each if isinstance(each, dict) else {} for name, each in properties.items()}
-    undescribed: JsonObject = {name: {} for name in required if name not in properties}
-    return schema | {"type": "object", "properties": properties | undescribed, "required": required}
+    properties: JsonObject = {}
+    if isinstance(schema.get("properties"), dict):
+        for name, described in schema["properties"].items():
+            properties[name] = described if isinstance(described, dict) else {}
+    required = []
+    if isinstance(schema.get("required"), list):
+        required = [name for name in schema["required"] if isinstance(name, str)]
+    for name in required:
+        properties.setdefault(name, {})
+    return schema | {"type": "object", "properties": properties, "required": required}
 
 
 def _wraps_result(offer: JsonObject) -> bool:
-    """The Python SDKs send a plain value as {"result": value}, since it must be an object."""
+    """Whether the result is {"result": value}, which is how Python SDKs send a plain value."""
     properties = offer.get("outputSchema", {}).get("properties")
     return isinstance(properties, dict) and properties.keys() == {"result"}
 
@@ -105,24 +107,25 @@ async def _call(
     def say(progress: str) -> None:
         context.output(f"{one_line(mask(progress), 200)}\n")
 
-    result = await server.request(lambda link: link.call(name, arguments, say), context)
-    content = value_of(result.get("content", ()), f"{server.name} {name}", context)
+    result = await server.request(lambda connection: connection.call(name, arguments, say), context)
+    content = _value_of(result.get("content", ()), f"{server.name} {name}", context)
     structured = result.get("structuredContent")
     if result.get("isError"):
         said = content or structured or f"{name} failed, and {server.name} gave no reason."
-        raise ToolError(clip(mask(said if isinstance(said, str) else json.dumps(said)), 20_000))
+        text = said if isinstance(said, str) else json.dumps(said)
+        raise ToolError(clip(mask(text), 20_000))
     if isinstance(structured, dict) and _wraps_result(offer):
         return structured.get("result", structured)
     return content if structured is None else structured
 
 
-def _resource_tools(server: McpServer) -> dict[str, tuple[JsonObject, _Run]]:
+def _resource_tools(server: McpServer) -> dict[str, tuple[JsonObject, _Action]]:
     async def list_all(_: JsonObject, context: ToolContext) -> object:
-        return await server.request(lambda link: link.resources(), context)
+        return await server.request(lambda connection: connection.resources(), context)
 
     async def read(arguments: JsonObject, context: ToolContext) -> object:
-        result = await server.request(lambda link: link.read(arguments["uri"]), context)
-        return value_of(result["contents"], str(arguments["uri"]), context)
+        result = await server.request(lambda connection: connection.read(arguments["uri"]), context)
+        return _value_of(result["contents"], str(arguments["uri"]), context)
 
     listing: JsonObject = {
         "description": f"List the resources of {server.name}.\n\n"
@@ -138,26 +141,27 @@ def _resource_tools(server: McpServer) -> dict[str, tuple[JsonObject, _Run]]:
             "additionalProperties": False,
         },
     }
-    both = {"list_resources": (listing, list_all), "read_resource": (reading, read)}
-    return dict(both) if server.has_resources else {}
+    return {"list_resources": (listing, list_all), "read_resource": (reading, read)}
 
 
 _PNG = b"\x89PNG\r\n\x1a\n"
 
 
-def masked(value: Any, redactor: Redactor) -> Any:
+def _masked(value: Any, redactor: Redactor) -> Any:
     """A JSON value without the secrets."""
     if not redactor.secrets:
         return value
     if isinstance(value, dict):
-        return {redactor.mask(key): masked(item, redactor) for key, item in value.items()}
+        return {redactor.mask(key): _masked(item, redactor) for key, item in value.items()}
     if isinstance(value, list):
-        return [masked(item, redactor) for item in value]
+        return [_masked(item, redactor) for item in value]
     return redactor.mask(value) if isinstance(value, str) else value
 
 
-def value_of(blocks: Iterable[JsonObject], source: str, context: ToolContext) -> str | list[object]:
-    """Text, with pictures shown to the model. If some part is other bytes, a list of the parts."""
+def _value_of(
+    blocks: Iterable[JsonObject], source: str, context: ToolContext
+) -> str | list[object]:
+    """The blocks as one text, with pictures shown to the model. With other bytes, a list."""
     parts = [_part(block.get("resource", block), source, context) for block in blocks]
     texts = [part for part in parts if isinstance(part, str)]
     return "\n".join(texts) if len(texts) == len(parts) else parts
@@ -174,14 +178,14 @@ def _part(block: JsonObject, source: str, context: ToolContext) -> object:
         content = base64.b64decode(encoded)
         if kind.startswith("text/"):
             return content.decode()
-        image = Image.from_bytes(_mended(content), source)
+        image = Image.from_bytes(_repaired_png(content), source)
     except ValueError:
         return {"mimeType": kind, "base64": encoded}
     context.show(image)
     return str(image)
 
 
-def _mended(content: bytes) -> bytes:
+def _repaired_png(content: bytes) -> bytes:
     """A PNG less any optional chunk with a wrong checksum, as browsers read it.
 
     The protocol's own example server sends one, and strict decoders refuse the whole picture.
@@ -194,6 +198,7 @@ def _mended(content: bytes) -> bytes:
         end = start + 12 + int.from_bytes(content[start : start + 4])
         chunk = content[start:end]
         start = end
-        broken = chunk[4:5].islower() and crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:])
-        kept.append(b"" if broken else chunk)
+        is_optional = chunk[4:5].islower()
+        is_broken = is_optional and crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:])
+        kept.append(b"" if is_broken else chunk)
     return b"".join(kept) + content[start:]

@@ -1,4 +1,4 @@
-"""The web tools' one way to the network. httpx is loaded with the first request."""
+"""How the web tools send requests. httpx is loaded with the first one."""
 
 import asyncio
 import json
@@ -18,14 +18,17 @@ if TYPE_CHECKING:
 
 
 class WebClient:
-    """Sends requests to the addresses that its guard passes."""
+    """The web tools' one way to the network.
+
+    It sends requests only to public addresses and `allow_hosts`, and holds each to its timeout.
+    """
 
     def __init__(self, allow_hosts: Iterable[str]) -> None:
         self._allow_hosts = allow_hosts
         self._transport: GuardedTransport | None = None
 
     async def send(self, request: WebRequest) -> WebResponse:
-        """Any status is a response. Every other failure is a `ToolError`."""
+        """Send a request. Any status is a response, and every other failure is a `ToolError`."""
         transport = await self._load()
         try:
             async with asyncio.timeout(request.timeout):
@@ -37,8 +40,9 @@ class WebClient:
             ) from None
 
     async def check(self, url: str) -> str:
-        """For a URL that another will fetch: it in full, unless it is known to be private."""
-        return await (await self._load()).check(url)
+        """Complete a URL that a service will fetch for us. A private one raises `ToolError`."""
+        transport = await self._load()
+        return await transport.check(url)
 
     async def _load(self) -> "GuardedTransport":
         if self._transport is None:
@@ -58,7 +62,11 @@ _LONGEST_BACK_OFF = 10
 
 @dataclass(frozen=True)
 class JsonService:
-    """It may be on a private network. No redirect is followed, so its headers go nowhere else."""
+    """A JSON API at an address that we or the user chose, and never the model.
+
+    So it may be on a private network. No redirect is followed, and no request may leave `base`, so
+    its headers, which may hold a key, go nowhere else.
+    """
 
     name: str
     base: str
@@ -115,6 +123,7 @@ class JsonService:
 
 
 def _origin(url: str) -> tuple[str, str]:
+    """The scheme and host of a service's URL. Raises `ToolError` if it has none."""
     try:
         parts = urlsplit(url)
     except ValueError:

@@ -12,7 +12,7 @@ from generalist.core import ToolError
 from generalist.tools._remote.web.client import WebClient
 from generalist.tools._remote.web.labels import labelled_data, labelled_text
 from generalist.tools._remote.web.messages import ROBOT, WebRequest
-from generalist.tools._remote.web.reading import Page, PageReader, Seconds
+from generalist.tools._remote.web.reader import Page, PageReader, Seconds
 
 if TYPE_CHECKING:
     from protego import Protego
@@ -28,9 +28,11 @@ _NOT_PAGES = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".zip", ".gz", "
 
 
 class Crawler:
-    def __init__(self, client: WebClient, reading: PageReader) -> None:
+    """The `web_crawl` tool."""
+
+    def __init__(self, client: WebClient, reader: PageReader) -> None:
         self._client = client
-        self._reading = reading
+        self._reader = reader
 
     async def web_crawl(
         self,
@@ -46,7 +48,7 @@ class Crawler:
         start with `prefix`. Returns {pages: [{url, title, markdown}], skipped: [{url, reason}],
         stopped}, where `stopped` is "done", "limit" or "timeout". A timeout keeps what was read.
         """
-        crawl = _Crawl(self._reading, _Robots(self._client), "/" + prefix.lstrip("/"))
+        crawl = _Crawl(self._reader, _Robots(self._client), "/" + prefix.lstrip("/"))
         try:
             async with asyncio.timeout(timeout):
                 stopped = await crawl.run(url, limit, depth, timeout)
@@ -56,18 +58,19 @@ class Crawler:
 
 
 def crawled_page(url: str, title: str, markdown: str) -> dict[str, str]:
+    """One page of a crawl's result, cut to length and labelled as untrusted."""
     if len(markdown) > _MOST_PAGE_CHARACTERS:
         markdown = f"{markdown[:_MOST_PAGE_CHARACTERS]}\n[Cut here. Scrape the page for all of it.]"
     return {"url": url, "title": title, "markdown": labelled_text(markdown)}
 
 
 class _Crawl:
-    """Breadth first, one request at a time."""
+    """One crawl of one site: breadth first, and one request at a time."""
 
-    def __init__(self, reading: PageReader, robots: "_Robots", prefix: str) -> None:
+    def __init__(self, reader: PageReader, robots: "_Robots", prefix: str) -> None:
         self.pages: list[dict[str, str]] = []
         self.skipped: list[dict[str, str]] = []
-        self._reading = reading
+        self._reader = reader
         self._robots = robots
         self._prefix = prefix
         self._host = ""
@@ -77,7 +80,9 @@ class _Crawl:
 
     async def run(self, start: str, limit: int, depth: int, timeout: float) -> str:
         # The first page may redirect anywhere, as to "www.", and where it lands is the site.
-        first = await self._reading.read(WebRequest(start, timeout=timeout, vet=self._robots.admit))
+        first = await self._reader.read(
+            WebRequest(start, timeout=timeout, check_url=self._robots.admit)
+        )
         self._host = urlsplit(first.url).netloc
         self._keep(first, depth)
         while self._queue:
@@ -88,21 +93,26 @@ class _Crawl:
                 return "limit"
             try:
                 await self._robots.wait_turn(url)
-                self._keep(await self._reading.read(WebRequest(url, vet=self._vet)), depth)
+                self._keep(
+                    await self._reader.read(WebRequest(url, check_url=self._check_url)), depth
+                )
             except ToolError as error:
                 self.skipped.append({"url": url, "reason": str(error)})
         return "done"
 
     def _keep(self, page: Page, depth: int) -> None:
+        """Record a page, and queue its links if the crawl may go `depth` links further."""
         self._read.add(page.url)
         self.pages.append(crawled_page(page.url, page.title, page.markdown))
-        for link in page.links[:_MOST_LINKS] if depth else ():
+        if depth == 0:
+            return
+        for link in page.links[:_MOST_LINKS]:
             url = link.partition("#")[0]
             if len(self._seen) < _MOST_LINKS and url not in self._seen and self._is_within(url):
                 self._seen.add(url)
                 self._queue.append((url, depth - 1))
 
-    async def _vet(self, url: str) -> None:
+    async def _check_url(self, url: str) -> None:
         if url in self._read:
             raise ToolError("It leads to a page that was already read.")
         if not self._is_within(url):
@@ -120,7 +130,7 @@ class _Crawl:
 
 
 class _Robots:
-    """Each site's robots.txt, as RFC 9309 reads it, and its Crawl-delay."""
+    """Obeys each site's robots.txt, as RFC 9309 reads it, and its Crawl-delay."""
 
     def __init__(self, client: WebClient) -> None:
         self._client = client

@@ -20,7 +20,11 @@ _FIRECRAWL = ("firecrawl_search", "firecrawl_scrape", "firecrawl_map", "firecraw
 
 
 class Web(Extension):
-    """Fetching, searching, scraping and crawling; Wikipedia; the weather."""
+    """The web tools: fetching, searching, scraping and crawling; Wikipedia; the weather.
+
+    The model's requests reach only public addresses and the hosts that `fetch` allows, and what
+    comes back is labelled as untrusted. The Firecrawl tools are offered if its key is set.
+    """
 
     def __init__(
         self,
@@ -38,8 +42,8 @@ class Web(Extension):
         return self._tools
 
     def unavailable(self) -> Mapping[str, str]:
-        lack = "Set FIRECRAWL_API_KEY in ~/.generalist.env."
-        return {} if self._key else dict.fromkeys(_FIRECRAWL, lack)
+        remedy = "Set FIRECRAWL_API_KEY in ~/.generalist.env."
+        return {} if self._key else dict.fromkeys(_FIRECRAWL, remedy)
 
     async def aclose(self) -> None:
         await self._parsers.aclose()
@@ -47,13 +51,13 @@ class Web(Extension):
     @cached_property
     def _tools(self) -> Sequence[Tool]:
         variable = self._variables.get
-        reading = PageReader(self._client, self._parsers)
+        reader = PageReader(self._client, self._parsers)
         functions: list[Callable[..., Any]] = [
             HttpFetcher(self._client).http_fetch,
             WebSearcher(self._searxng_url).web_search,
-            reading.web_scrape,
-            reading.web_extract,
-            Crawler(self._client, reading).web_crawl,
+            reader.web_scrape,
+            reader.web_extract,
+            Crawler(self._client, reader).web_crawl,
             Wikipedia(variable("WIKIPEDIA_BASE_URL"), variable("WIKIPEDIA_CONTACT")).wikipedia,
             Weather(variable("OPEN_METEO_BASE_URL"), variable("GEOCODING_BASE_URL")).weather,
         ]

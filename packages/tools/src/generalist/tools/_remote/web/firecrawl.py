@@ -24,6 +24,11 @@ _CANCEL_SECONDS = 3
 
 
 class Firecrawl:
+    """The `firecrawl_*` tools, which have the Firecrawl service fetch pages for us.
+
+    `client` is used only to refuse private addresses, which are not to be told to the service.
+    """
+
     def __init__(self, client: WebClient, key: str, base: str | None) -> None:
         base = (base or "https://api.firecrawl.dev").rstrip("/").removesuffix("/v2") + "/v2"
         self._client = client
@@ -79,21 +84,24 @@ class Firecrawl:
         url = await self._client.check(url)
         started = await self._post("/crawl", url=url, limit=limit, maxDiscoveryDepth=depth)
         with self._service.reading():
-            job = self._service.url(f"/crawl/{quote(started['id'], safe='')}")
-            state = await self._finish(job, timeout)
+            crawl_url = self._service.url(f"/crawl/{quote(started['id'], safe='')}")
+            state = await self._wait_for_crawl(crawl_url, timeout)
             if state["status"] not in ("completed", "scraping"):
                 raise ToolError(f"The crawl ended as {quoted(state['status'])}. Try web_crawl.")
             stopped = "done" if state["status"] == "completed" else "timeout"
             return labelled_data(stopped=stopped, pages=await self._pages(state, limit))
 
-    async def _finish(self, job: str, timeout: float) -> Any:
-        """The crawl's last state. One left running would go on spending credits."""
+    async def _wait_for_crawl(self, crawl_url: str, timeout: float) -> Any:
+        """Poll a crawl until it ends or time is up, and return its last state.
+
+        One that is still running is cancelled, because it would go on spending credits.
+        """
         deadline = time.monotonic() + timeout
         pause = 0.1
         running = True
         try:
             while True:
-                state = await self._service.call("GET", job)
+                state = await self._service.call("GET", crawl_url)
                 running = state["status"] == "scraping"
                 if not running or time.monotonic() + pause > deadline:
                     return state
@@ -102,9 +110,10 @@ class Firecrawl:
         finally:
             if running:
                 with suppress(ToolError, TimeoutError):
-                    await asyncio.wait_for(self._service.call("DELETE", job), _CANCEL_SECONDS)
+                    await asyncio.wait_for(self._service.call("DELETE", crawl_url), _CANCEL_SECONDS)
 
     async def _pages(self, state: Any, limit: int) -> list[dict[str, str]]:
+        """The pages of a crawl. A finished one may have further batches to fetch."""
         pages = list(map(_page, state.get("data") or []))
         more = state["status"] == "completed"
         while more and state.get("next") and len(pages) < limit:

@@ -39,14 +39,14 @@ class FetchSettings(Settings):
 
     @field_validator("allow_hosts")
     @classmethod
-    def _are_hosts(cls, entries: list[str]) -> list[str]:
-        for entry in entries:
-            if not re.fullmatch(_HOST_PATTERN, entry.strip()):
+    def _are_hosts(cls, hosts: list[str]) -> list[str]:
+        for text in hosts:
+            if not re.fullmatch(_HOST_PATTERN, text.strip()):
                 raise ValueError(
-                    f'{entry!r} is not a host. Write it like "localhost:3000", "*.corp.example" '
+                    f'{text!r} is not a host. Write it like "localhost:3000", "*.corp.example" '
                     'or "10.0.0.0/8", with no scheme or path'
                 )
-        return entries
+        return hosts
 
 
 class UnknownHost(ToolError):
@@ -60,10 +60,14 @@ async def resolve(host: str, port: int) -> list[str]:
 
 
 class AddressGuard:
-    """Passes public addresses, and the hosts and networks that the user named."""
+    """Decides where the web tools and the browser may connect.
+
+    It passes public addresses, and the hosts and networks in `allow_hosts`. Everything else is
+    refused, so a page cannot steer the model to a service on this machine or its network.
+    """
 
     def __init__(self, allow_hosts: Iterable[str] = (), resolver: Resolver = resolve) -> None:
-        self._allowances = [_Allowance.parse(entry) for entry in allow_hosts]
+        self._allowances = [_Allowance.parse(text) for text in allow_hosts]
         self._resolver = resolver
 
     async def check(self, host: str, port: int) -> list[str]:
@@ -72,24 +76,29 @@ class AddressGuard:
         Connect to these and not to the name, which may resolve differently a second time.
         """
         name = _plain_name(host)
-        allowances = [each for each in self._allowances if each.port in (None, port)]
-        named = self.names(host, port)
-        if not named and f".{name}".endswith(".localhost"):
+        is_named = self.allows_by_name(host, port)
+        if not is_named and f".{name}".endswith(".localhost"):
             raise _refusal(name, port, "this machine")
         addresses = await self._addresses(name, port)
+        allowances = self._allowances_for(port)
         for address in addresses:
-            if not (named or _is_public(address) or any(a.holds(address) for a in allowances)):
+            is_allowed = is_named or any(each.holds(address) for each in allowances)
+            if not (is_allowed or _is_public(address)):
                 raise _refusal(name, port, str(address))
         return list(dict.fromkeys(map(str, addresses)))
 
-    def names(self, host: str, port: int) -> bool:
+    def allows_by_name(self, host: str, port: int) -> bool:
         """Whether the user let this host through by name, wherever it may lead."""
         name = _plain_name(host)
-        return any(each.port in (None, port) and each.names(name) for each in self._allowances)
+        return any(each.allows_by_name(name) for each in self._allowances_for(port))
+
+    def _allowances_for(self, port: int) -> list["_Allowance"]:
+        return [each for each in self._allowances if each.port in (None, port)]
 
     async def _addresses(self, name: str, port: int) -> list[Address]:
-        if (address := _literal(name)) is not None:
-            return [address]
+        literal = _literal(name)
+        if literal is not None:
+            return [literal]
         try:
             found = await self._resolver(name, port)
         except OSError:
@@ -101,15 +110,19 @@ class AddressGuard:
 
 @dataclass(frozen=True, slots=True)
 class _Allowance:
+    """One item of `allow_hosts`: a name, a wildcard, an address or a network, and maybe a port."""
+
     name: str
     network: IPv4Network | IPv6Network | None
     port: int | None
 
     @classmethod
-    def parse(cls, entry: str) -> "_Allowance":
-        host, _, port = (entry := entry.strip()).rpartition(":")
-        if not (host and port.isdecimal() and (host.endswith("]") or ":" not in host)):
-            host = entry
+    def parse(cls, text: str) -> "_Allowance":
+        text = text.strip()
+        host, _, port = text.rpartition(":")
+        is_bare_ipv6 = ":" in host and not host.endswith("]")
+        if not host or not port.isdecimal() or is_bare_ipv6:
+            host = text
             port = ""
         name = _plain_name(host)
         try:
@@ -118,7 +131,7 @@ class _Allowance:
             network = None
         return cls(name, network, int(port) if port else None)
 
-    def names(self, name: str) -> bool:
+    def allows_by_name(self, name: str) -> bool:
         if self.name.startswith("*."):
             return name.endswith(self.name[1:]) and _literal(name) is None
         return name == self.name
@@ -128,7 +141,7 @@ class _Allowance:
 
 
 def _plain_name(host: str) -> str:
-    """In ASCII, so that full-width digits and dots are seen for what they are."""
+    """The host in lower-case ASCII, so that full-width digits and dots cannot disguise it."""
     try:
         name = host.rstrip(".").encode("idna").decode()
     except UnicodeError:
@@ -139,7 +152,10 @@ def _plain_name(host: str) -> str:
 
 
 def _literal(name: str) -> Address | None:
-    """`inet_aton` reads the decimal, octal, hexadecimal and short forms, as resolvers do."""
+    """The address that a name spells, if it is one.
+
+    `inet_aton` also reads the decimal, octal, hexadecimal and short forms, as resolvers do.
+    """
     try:
         return IPv6Address(name) if ":" in name else IPv4Address(socket.inet_aton(name))
     except (OSError, ValueError):
@@ -157,9 +173,9 @@ def _is_public(address: Address) -> bool:
 
 
 def _refusal(name: str, port: int, found: str) -> ToolError:
-    place = f"[{name}]:{port}" if ":" in name else f"{name}:{port}"
+    authority = f"[{name}]:{port}" if ":" in name else f"{name}:{port}"
     subject = name if found == name else f"{name} ({found})"
     return ToolError(
         f"Refused: {subject} is not a public address. The user can let it through by adding "
-        f'"{place}" to [tools.http_fetch] allow_hosts in config.toml.'
+        f'"{authority}" to [tools.http_fetch] allow_hosts in config.toml.'
     )

@@ -1,4 +1,4 @@
-"""What a server sent, and the text in it."""
+"""A request to a web server, its response, and the text in that."""
 
 import codecs
 import re
@@ -33,19 +33,23 @@ _SUPERSETS = {
 
 @dataclass(frozen=True, slots=True)
 class WebRequest:
+    """One request, with the limits that apply to it and to its redirects."""
+
     url: str
     method: str = "GET"
     headers: Mapping[str, str] = field(default_factory=dict)
     body: bytes | None = None
     timeout: float = 30
-    """For everything: DNS, each redirect and the whole body."""
+    """The seconds for all of it: DNS, each redirect and the whole body."""
     follow_redirects: bool = True
-    vet: Callable[[str], Awaitable[None]] | None = None
+    check_url: Callable[[str], Awaitable[None]] | None = None
     """Sees the URL of each hop before it is requested, and may raise `ToolError`."""
 
 
 @dataclass(frozen=True, slots=True)
 class WebResponse:
+    """What the last server of a request sent. If `truncated`, some of its body is missing."""
+
     url: str
     status: int
     headers: dict[str, str]
@@ -89,6 +93,7 @@ class WebResponse:
 
 
 def _known(declaration: re.Match[str] | None) -> str | None:
+    """The codec for a declared charset, or `None` if we cannot or will not use it."""
     if not declaration:
         return None
     try:

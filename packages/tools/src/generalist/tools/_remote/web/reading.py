@@ -1,4 +1,4 @@
-"""The `web_scrape` and `web_extract` tools."""
+"""The tools that read one address: `http_fetch`, `web_scrape` and `web_extract`."""
 
 import asyncio
 import base64
@@ -20,6 +20,8 @@ _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 
 
 class HttpFetcher:
+    """The `http_fetch` tool, which returns a response as it was sent."""
+
     def __init__(self, client: WebClient) -> None:
         self._client = client
 
@@ -49,10 +51,10 @@ class HttpFetcher:
         response = await self._client.send(
             WebRequest(url, method.upper(), headers, content, timeout)
         )
-        return await asyncio.to_thread(_result, response)
+        return await asyncio.to_thread(_fetch_result, response)
 
 
-def _result(response: WebResponse) -> dict[str, Any]:
+def _fetch_result(response: WebResponse) -> dict[str, Any]:
     text = response.text()
     binary = {"base64": base64.b64encode(response.body).decode()} if text is None else {}
     return labelled_data(
@@ -70,6 +72,8 @@ _NO_TEXT = "[The page has no text. If it is drawn by JavaScript, use the browser
 
 @dataclass(frozen=True, slots=True)
 class Page:
+    """A page or a PDF as Markdown, with the links that a crawler may follow."""
+
     url: str
     title: str
     markdown: str
@@ -77,6 +81,8 @@ class Page:
 
 
 class PageReader:
+    """The `web_scrape` and `web_extract` tools, which download a document and have it parsed."""
+
     def __init__(self, client: WebClient, parsers: ParserPool) -> None:
         self._client = client
         self._parsers = parsers
@@ -87,7 +93,9 @@ class PageReader:
         No JavaScript runs. `timeout` applies to the download, and again to the parsing.
         """
         page = await self.read(WebRequest(url, timeout=timeout))
-        heading = f"URL: {page.url}\n" + (f"Title: {page.title}\n" if page.title else "")
+        heading = f"URL: {page.url}\n"
+        if page.title:
+            heading += f"Title: {page.title}\n"
         return labelled_text(f"{heading}\n{page.markdown or _NO_TEXT}")
 
     async def web_extract(
@@ -110,26 +118,27 @@ class PageReader:
         if text is None:
             raise ToolError("That is not a web page. Use web_scrape for a PDF, else http_fetch.")
         what = what or ("elements" if selector else "metadata")
-        job = {"do": "extract", "url": response.url, "what": what, "selector": selector}
-        results = await self._parsers.parse(job, text.encode(), timeout)
+        task = {"do": "extract", "url": response.url, "what": what, "selector": selector}
+        results = await self._parsers.parse(task, text.encode(), timeout)
         return labelled_data(url=response.url, results=results)
 
     async def read(self, request: WebRequest) -> Page:
+        """Download a page, a PDF or a text file. Anything else raises `ToolError`."""
         response = await self._download(request)
         text = await asyncio.to_thread(response.text)
         if response.is_pdf:
-            job = {"do": "pdf"}
+            task = {"do": "pdf"}
             document = response.body
         elif text is None:
             raise ToolError(
                 f"That is {quoted(response.media_type)}, not a page or a PDF. Use http_fetch."
             )
         elif "html" in (response.media_type or text[:1024].lower()):
-            job = {"do": "page", "url": response.url}
+            task = {"do": "page", "url": response.url}
             document = text.encode()
         else:
             return Page(response.url, "", text, [])
-        return Page(response.url, **await self._parsers.parse(job, document, request.timeout))
+        return Page(response.url, **await self._parsers.parse(task, document, request.timeout))
 
     async def _download(self, request: WebRequest) -> WebResponse:
         response = await self._client.send(request)

@@ -30,6 +30,8 @@ class SearchSettings(Settings):
 
 
 class WebSearcher:
+    """The `web_search` tool, which asks the user's SearXNG server or else the ddgs library."""
+
     def __init__(self, searxng_url: str | None) -> None:
         self._searxng_url = searxng_url
 
@@ -48,18 +50,17 @@ class WebSearcher:
             found = await asyncio.wait_for(asyncio.to_thread(_ddgs, query, limit), _SECONDS)
         except TimeoutError:
             raise ToolError(f"No search engine answered in {_SECONDS} s. Try again.") from None
-        return hits(found[:limit], url="href", snippet="body") | ({} if found else _NOTHING)
+        result = hits(found[:limit], url="href", snippet="body")
+        return result if found else result | _NOTHING
 
 
 def hits(found: Iterable[Mapping[str, Any]], *, url: str, snippet: str) -> dict[str, Any]:
-    """One shape for every engine, given the names that it has for two of the fields."""
+    """Any engine's results in one shape. `url` and `snippet` are its names for those fields."""
     names = {"title": "title", "url": url, "snippet": snippet}
-    return labelled_data(
-        results=[
-            {ours: str(hit.get(theirs) or "")[:2_000] for ours, theirs in names.items()}
-            for hit in found
-        ]
-    )
+    results = []
+    for hit in found:
+        results.append({ours: str(hit.get(theirs) or "")[:2_000] for ours, theirs in names.items()})
+    return labelled_data(results=results)
 
 
 def _ddgs(query: str, limit: int) -> list[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""One request and its redirects, each sent to an address that the guard has just passed."""
+"""Sending one request and its redirects with httpx, to addresses that the guard has passed."""
 
 import base64
 import re
@@ -9,6 +9,7 @@ from collections.abc import AsyncIterable
 from contextlib import aclosing, suppress
 from functools import cache
 from ipaddress import ip_address
+from typing import Protocol
 
 import httpx
 
@@ -29,9 +30,10 @@ _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(/|$))", re.IGNORECASE)
 
 
 class GuardedTransport:
-    """Making one blocks while it loads certificates. It keeps no cookie and no connection.
+    """Sends each hop of a request to an address that the guard has just passed.
 
-    A pool would be keyed by address, and so would reuse one name's TLS session for another.
+    It keeps no cookie and no connection: a pool would be keyed by address, and so would reuse one
+    name's TLS session for another. Making one blocks while it loads the certificates.
     """
 
     def __init__(self, guard: AddressGuard) -> None:
@@ -43,8 +45,8 @@ class GuardedTransport:
     async def send(self, request: WebRequest) -> WebResponse:
         hop = _first_hop(request)
         for _ in range(_MOST_REDIRECTS + 1):
-            if request.vet:
-                await request.vet(str(hop.url))
+            if request.check_url:
+                await request.check_url(str(hop.url))
             response = await self._send_hop(hop)
             following = _next_hop(hop, response) if request.follow_redirects else None
             if following is None:
@@ -67,7 +69,7 @@ class GuardedTransport:
         except UnknownHost as error:
             if not proxy:
                 raise
-            if not self._guard.names(host, port):
+            if not self._guard.allows_by_name(host, port):
                 raise ToolError(
                     f"{error} If only the proxy can resolve it, the user can add it to "
                     "[tools.http_fetch] allow_hosts."
@@ -76,17 +78,20 @@ class GuardedTransport:
         if any(ip_address(address).is_loopback for address in addresses):
             proxy = None
         try:
-            return await (self._transfer(hop, host, proxy) if proxy else self._try(hop, addresses))
+            if proxy:
+                return await self._transfer(hop, host, proxy)
+            return await self._transfer_to_any(hop, addresses)
         except (httpx.HTTPError, OSError) as error:
             raise _failure(f"{host}:{port}", error, proxied=bool(proxy)) from None
 
-    async def _try(self, hop: httpx.Request, addresses: list[str]) -> WebResponse:
+    async def _transfer_to_any(self, hop: httpx.Request, addresses: list[str]) -> WebResponse:
         for address in addresses[:-1]:
             with suppress(httpx.ConnectError, httpx.ConnectTimeout):
                 return await self._transfer(hop, address)
         return await self._transfer(hop, addresses[-1])
 
     async def _transfer(self, hop: httpx.Request, to: str, proxy: str | None = None) -> WebResponse:
+        """Send the hop to the host `to`, while its Host header and TLS name stay as they are."""
         pinned = httpx.Request(
             hop.method,
             hop.url.copy_with(host=to),
@@ -102,7 +107,7 @@ class GuardedTransport:
             async with aclosing(reply):
                 assert isinstance(reply.stream, httpx.AsyncByteStream)
                 encoding = reply.headers.get("content-encoding", "")
-                body, truncated = await read_body(reply.stream, encoding)
+                body, truncated = await _read_body(reply.stream, encoding)
         return WebResponse(str(hop.url), reply.status_code, dict(reply.headers), body, truncated)
 
     def _transport(self, proxy: str | None) -> httpx.AsyncHTTPTransport:
@@ -123,6 +128,7 @@ class GuardedTransport:
 
 @cache
 def _tls_context(_for_paths: ssl.DefaultVerifyPaths) -> ssl.SSLContext:
+    """Load the trusted certificates. The argument only keys the cache."""
     try:
         return httpx.create_ssl_context()
     except OSError as error:
@@ -168,19 +174,21 @@ def _first_hop(request: WebRequest) -> httpx.Request:
 
 
 def _next_hop(hop: httpx.Request, response: WebResponse) -> httpx.Request | None:
+    """The request that a redirect asks for, or `None` if there is none to follow."""
     if response.status not in _REDIRECTS or "location" not in response.headers:
         return None
     url = _url(response.headers["location"], hop.url)
     method = hop.method
     body = hop.content
     headers = {k: v for k, v in hop.headers.items() if k not in ("host", "content-length")}
-    if (response.status == 303 and method != "HEAD") or (
-        response.status < 303 and method == "POST"
-    ):
+    # As in browsers, these redirects are followed with a GET.
+    is_see_other = response.status == 303 and method != "HEAD"
+    is_moved_post = response.status < 303 and method == "POST"
+    if is_see_other or is_moved_post:
         method = "GET"
         body = b""
         headers.pop("content-type", None)
-    if not _same_party(hop.url, url):
+    if not _is_same_site(hop.url, url):
         if body:  # It may hold a credential too, so the caller decides.
             return None
         headers = {name: value for name, value in headers.items() if name in _FOR_ANY_HOST}
@@ -191,28 +199,32 @@ def _hop(method: str, url: httpx.URL, headers: dict[str, str], body: bytes | Non
     return httpx.Request(method, url.copy_with(userinfo=b""), headers=headers, content=body)
 
 
-def _same_party(old: httpx.URL, new: httpx.URL) -> bool:
+def _is_same_site(old: httpx.URL, new: httpx.URL) -> bool:
+    """Whether a redirect may keep the request's credentials."""
     before = (old.scheme, _port(old))
     after = (new.scheme, _port(new))
     upgraded = (before, after) == (("http", 80), ("https", 443))
     return old.host == new.host and (before == after or upgraded)
 
 
-def _failure(place: str, error: Exception, *, proxied: bool) -> ToolError:
+def _failure(authority: str, error: Exception, *, proxied: bool) -> ToolError:
     remedy = "Check the URL, or try again later."
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         remedy = "To trust a private authority, the user can set SSL_CERT_FILE."
     elif proxied:
         remedy = "It went through the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY."
     cause = f"{type(error).__name__} {quoted(error)}" if str(error) else type(error).__name__
-    return ToolError(f"The request to {place} failed: {cause}. {remedy}")
+    return ToolError(f"The request to {authority} failed: {cause}. {remedy}")
 
 
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
-async def read_body(chunks: AsyncIterable[bytes], encoding: str) -> tuple[bytes, bool]:
-    """The body, and whether some of it is missing."""
+async def _read_body(chunks: AsyncIterable[bytes], encoding: str) -> tuple[bytes, bool]:
+    """Read a body up to the limit. Returns it, and whether some of it is missing.
+
+    It is inflated here because httpx would inflate each chunk whole, however large it grew.
+    """
     encoding = encoding.strip().lower()
     inflater = _Inflater() if encoding in ("gzip", "x-gzip", "deflate") else None
     body = bytearray()
@@ -230,9 +242,23 @@ async def read_body(chunks: AsyncIterable[bytes], encoding: str) -> tuple[bytes,
     return bytes(body), bool(inflater and inflater.unfinished)
 
 
+class _Decompressor(Protocol):
+    """What `zlib.decompressobj` returns, whose own type has no public name."""
+
+    @property
+    def eof(self) -> bool: ...
+
+    @property
+    def unused_data(self) -> bytes: ...
+
+    def decompress(self, data: bytes, /, max_length: int) -> bytes: ...
+
+
 class _Inflater:
+    """Inflates a gzip or deflate body as it arrives. A gzip body may have several members."""
+
     def __init__(self) -> None:
-        self._stream: zlib._Decompress | None = None
+        self._stream: _Decompressor | None = None
         self._pending = b""
         self._started = False
 
@@ -241,26 +267,32 @@ class _Inflater:
         return self._stream is not None
 
     def feed(self, chunk: bytes, room: int) -> bytes:
-        """No more than `room` bytes are ever made. A gzip body may have several members."""
-        made = bytearray()
+        """What this chunk inflates to. No more than `room` bytes are ever made."""
+        inflated = bytearray()
         self._pending += chunk
-        while self._pending and len(made) < room and (stream := self._stream or self._open()):
+        while self._pending and len(inflated) < room:
+            stream = self._stream or self._open()
+            if stream is None:
+                break
             try:
-                made += stream.decompress(self._pending, room - len(made))
+                inflated += stream.decompress(self._pending, room - len(inflated))
             except zlib.error:
                 raise ToolError("The reply's compressed data is damaged. Try again.") from None
             self._pending = stream.unused_data
             self._stream = None if stream.eof else stream
-        return bytes(made)
+        return bytes(inflated)
 
-    def _open(self) -> "zlib._Decompress | None":
+    def _open(self) -> _Decompressor | None:
+        """Start on the next member, if its first two bytes have arrived."""
         head = self._pending[:2]
         if len(head) < 2:
             return None
-        if self._started and head != b"\x1f\x8b":  # Padding after the end.
+        is_gzip = head == b"\x1f\x8b"
+        if self._started and not is_gzip:  # It is padding after the end.
             self._pending = b""
             return None
         self._started = True
-        # Some servers send "deflate" with no zlib header.
-        wrapped = head == b"\x1f\x8b" or (head[0] & 15 == 8 and int.from_bytes(head) % 31 == 0)
-        return zlib.decompressobj(_GZIP_OR_ZLIB if wrapped else -zlib.MAX_WBITS)
+        is_zlib = head[0] & 15 == 8 and int.from_bytes(head) % 31 == 0  # RFC 1950's header check
+        if is_gzip or is_zlib:
+            return zlib.decompressobj(_GZIP_OR_ZLIB)
+        return zlib.decompressobj(-zlib.MAX_WBITS)  # Some servers send "deflate" with no header.

@@ -43,6 +43,8 @@ _WMO_CODES = {
 
 
 class Weather:
+    """The `weather` tool, on Open-Meteo. `forecasts` and `places` replace its two addresses."""
+
     def __init__(self, forecasts: str | None, places: str | None) -> None:
         self._forecasts = JsonService("Open-Meteo", forecasts or "https://api.open-meteo.com")
         self._places = JsonService("Open-Meteo", places or "https://geocoding-api.open-meteo.com")
@@ -70,13 +72,14 @@ class Weather:
                 **(_IMPERIAL if units == "imperial" else {}),
             )
             columns = reply["daily"]
-            rows = [dict(zip(columns, r, strict=True)) for r in zip(*columns.values(), strict=True)]
+            by_day = zip(*columns.values(), strict=True)
+            rows = [dict(zip(columns, values, strict=True)) for values in by_day]
             symbols = reply.get("current_units", {}) | reply.get("daily_units", {})
             return labelled_data(
                 place=name,
                 units={ours: symbols.get(theirs) for theirs, ours in (_CURRENT | _DAILY).items()},
-                current=_reading(reply["current"], _CURRENT),
-                daily=[_reading(row, _DAILY) for row in rows],
+                current=_conditions(reply["current"], _CURRENT),
+                daily=[_conditions(row, _DAILY) for row in rows],
                 credit="Weather data by Open-Meteo.com (CC BY 4.0)",
             )
 
@@ -89,11 +92,13 @@ class Weather:
         for candidate in found:
             if all(_is_in(candidate, region) for region in regions if region):
                 return _full_name(candidate), candidate["latitude"], candidate["longitude"]
-        nearest = "; ".join(map(_full_name, found[:5]))
-        raise ToolError(
+        message = (
             f"No place matches {place!r}. Spell out its region, or give 'latitude, longitude'."
-            + (f" There are: {quoted(nearest)}." if found else "")
         )
+        if found:
+            nearest = "; ".join(map(_full_name, found[:5]))
+            message += f" There are: {quoted(nearest)}."
+        raise ToolError(message)
 
 
 def _is_in(place: dict[str, Any], region: str) -> bool:
@@ -105,7 +110,7 @@ def _full_name(place: dict[str, Any]) -> str:
     return ", ".join(place[key] for key in ("name", "admin1", "country") if place.get(key))
 
 
-def _reading(values: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
+def _conditions(values: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
     conditions = _WMO_CODES.get(values["weather_code"], "unknown")
     measured = {ours: values.get(theirs) for theirs, ours in names.items()}
     return {"time": values["time"], "conditions": conditions, **measured}

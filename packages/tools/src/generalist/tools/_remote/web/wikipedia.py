@@ -15,6 +15,8 @@ _CONTACT = "Wikipedia wants a contact: the user can set WIKIPEDIA_CONTACT to an 
 
 
 class Wikipedia:
+    """The `wikipedia` tool. `base` replaces its address, and `contact` goes in the User-Agent."""
+
     def __init__(self, base: str | None, contact: str | None) -> None:
         self._base = base or "https://{language}.wikipedia.org"
         self._agent = f"{ROBOT}/0.1 ({contact}) httpx" if contact else USER_AGENT
@@ -41,7 +43,9 @@ class Wikipedia:
             title = next((t for t in titles if t.lower() == query.strip().lower()), titles[0])
             text = await self._article(service, title, full)
         others = "; ".join(other for other in titles if other != title)
-        return labelled_text(text + (f"\n\nOther matches: {others}" if others else ""))
+        if others:
+            text += f"\n\nOther matches: {others}"
+        return labelled_text(text)
 
     async def _article(self, service: JsonService, title: str, full: bool) -> str:
         extent = {} if full else {"exintro": 1}

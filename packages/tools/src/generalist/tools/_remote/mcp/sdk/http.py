@@ -1,4 +1,9 @@
-"""The HTTP transports."""
+"""The HTTP transports, and signing in to a server with OAuth.
+
+The SDK's `BrowserAuth` is used here as two halves. A refused request fails at once, and signing in
+is a step of its own. So the user is sent to a browser only on purpose, and no request's clock runs
+while they are there.
+"""
 
 import asyncio
 import ipaddress
@@ -31,7 +36,10 @@ async def http_transport(
     answered: Callable[[httpx2.Response], None],
     lost: Callable[[str], None],
 ) -> AsyncIterator[tuple[Any, Any]]:
-    """`answered` sees the head of each reply to a message, whose status the SDK does not report."""
+    """The streams of a connection to a server's URL. `lost` is told if the server ends it.
+
+    `answered` sees the head of each reply to a message, whose status the SDK does not report.
+    """
 
     async def inspect(response: httpx2.Response) -> None:
         if response.request.method == "POST":
@@ -41,9 +49,9 @@ async def http_transport(
                 response.status_code = 404
         assert isinstance(response.stream, httpx2.AsyncByteStream)
         if "text/event-stream" not in response.headers.get("content-type", "").lower():
-            response.stream = _Bounded(response.stream)
+            response.stream = _BoundedBody(response.stream)
         elif definition.legacy_sse and response.request.method == "GET":
-            response.stream = _Lifeline(response.stream, lost)
+            response.stream = _LegacyEventStream(response.stream, lost)
 
     new_client = partial(httpx2.AsyncClient, trust_env=not _is_loopback(definition.url))
     client = await asyncio.to_thread(  # It reads the system's certificates.
@@ -79,14 +87,17 @@ def _is_loopback(url: str) -> bool:
         return f".{host}".rstrip(".").endswith(".localhost")
 
 
-class _Bounded(httpx2.AsyncByteStream):
+class _BoundedBody(httpx2.AsyncByteStream):
+    """A reply's body that fails once it is over the limit for one message."""
+
     def __init__(self, body: httpx2.AsyncByteStream) -> None:
         self._body = body
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
         async for chunk in self._body:
-            if (size := size + len(chunk)) > MOST_MESSAGE_BYTES:
+            size += len(chunk)
+            if size > MOST_MESSAGE_BYTES:
                 raise httpx2.ReadError(TOO_LARGE)
             yield chunk
 
@@ -94,7 +105,7 @@ class _Bounded(httpx2.AsyncByteStream):
         await self._body.aclose()
 
 
-class _Lifeline(httpx2.AsyncByteStream):
+class _LegacyEventStream(httpx2.AsyncByteStream):
     """The one stream that carries all replies in the old transport. The session ends with it."""
 
     def __init__(self, body: httpx2.AsyncByteStream, lost: Callable[[str], None]) -> None:
@@ -112,10 +123,10 @@ class _Lifeline(httpx2.AsyncByteStream):
 def _authorisation(
     definition: ServerDefinition, profile: Path, new_client: Callable[[], httpx2.AsyncClient]
 ) -> httpx2.Auth | None:
-    """Sends and refreshes stored tokens, unless the entry brings credentials of its own."""
+    """What sends and refreshes stored tokens, unless the server has credentials configured."""
     if "authorization" in map(str.lower, definition.headers) or httpx2.URL(definition.url).userinfo:
         return None
-    settings = _settings(definition)
+    settings = _oauth_settings(definition)
 
     async def look_up(_: oauth.AuthContext) -> oauth.ServerSettings:
         return settings
@@ -130,13 +141,15 @@ def _authorisation(
 
 
 def explain_oauth_error(error: oauth.OAuthError) -> ServerError:
+    """The error in our terms. It is a `SignInNeeded` if signing in would help."""
     if isinstance(error, oauth.PreRegistrationRequiredError):
         return ServerError(
             f'Register an application with {error.issuer}, and give its "issuer", "clientId" and '
             '"redirectUri" under "oauth". Or send a token in an Authorization header.'
         )
-    if not isinstance(error, oauth.AuthorizationRequiredError) or not (auth := error.auth):
+    if not isinstance(error, oauth.AuthorizationRequiredError) or not error.auth:
         return ServerError(f"Signing in failed: {error}.")
+    auth = error.auth
 
     async def sign_in(show: ShowAddress) -> None:
         try:
@@ -147,7 +160,7 @@ def explain_oauth_error(error: oauth.OAuthError) -> ServerError:
     return SignInNeeded(sign_in)
 
 
-def _settings(definition: ServerDefinition) -> oauth.ServerSettings:
+def _oauth_settings(definition: ServerDefinition) -> oauth.ServerSettings:
     given = definition.oauth.get
     client = None
     if identity := given("clientid"):

@@ -1,4 +1,7 @@
-"""The stdio transport. Unlike the SDK's, it bounds lines, and ends its server if we die."""
+"""The stdio transport, and the log that keeps a server's own output off the screen.
+
+Unlike the SDK's transport, this one bounds the length of a line, and ends its server if we die.
+"""
 
 import asyncio
 import codecs
@@ -21,14 +24,17 @@ from generalist.core._internal import without_secrets
 from generalist.host.environment import child_environment
 from generalist.host.processes.group import Child, ProcessGroup, describe_exit
 from generalist.tools._remote.mcp.definition import ServerDefinition
-from generalist.tools._remote.mcp.errors import MOST_MESSAGE_BYTES, TOO_LARGE, ServerError
+from generalist.tools._remote.mcp.errors_in import MOST_MESSAGE_BYTES, TOO_LARGE, ServerError
 
 _MOST_BYTES = 1 << 20
 _TAIL = 2_000
 
 
-class ServerLog:
-    """A private file that starts again when it is full. Failing to write never stops a server."""
+class _ServerLog:
+    """A private file for a server's standard error, with its secrets masked.
+
+    It starts again when it is full. A failure to write it never stops the server.
+    """
 
     def __init__(self, path: Path, redactor: Redactor) -> None:
         self.path = path
@@ -47,10 +53,10 @@ class ServerLog:
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         with open(pipe, "rb", buffering=0) as source:
             while chunk := source.read(1 << 16):
-                self._write(redactor.feed(decoder.decode(chunk)))
-        self._write(redactor.flush())
+                self._append(redactor.feed(decoder.decode(chunk)))
+        self._append(redactor.flush())
 
-    def _write(self, text: str) -> None:
+    def _append(self, text: str) -> None:
         self.tail = (self.tail + text)[-_TAIL:]
         if data := text.encode():
             with suppress(OSError):
@@ -73,11 +79,12 @@ _GRACE_SECONDS = 1
 async def stdio_transport(
     definition: ServerDefinition,
     inherited: Mapping[str, str] | None,
-    log: ServerLog,
+    log_path: Path,
     lost: Callable[[str], None],
 ) -> AsyncIterator[tuple[Any, Any]]:
     """Run the server for as long as the block lasts. If it goes first, `lost` is told why."""
-    # A server gets only the credentials that its entry names.
+    log = _ServerLog(log_path, definition.in_errors)
+    # A server gets only the credentials that its definition names.
     environment = without_secrets(child_environment(inherited)) | dict(definition.env)
     command = (await asyncio.to_thread(_program, definition, environment), *definition.command[1:])
     async with AsyncExitStack() as stack:
@@ -85,30 +92,31 @@ async def stdio_transport(
         stack.push_async_callback(group.aclose)
         ours, theirs = socket.socketpair()
         stack.enter_context(ours)
-        complaints, errors = os.pipe()
-        copying = log.follow(complaints)
-        child = _start(group, command, definition.cwd, theirs, errors)
+        errors_out, errors_in = os.pipe()
+        copying = log.follow(errors_out)
+        child = _start(group, command, definition.cwd, theirs, errors_in)
         reader, writer = await asyncio.open_connection(sock=ours, limit=MOST_MESSAGE_BYTES)
-        stack.push_async_callback(_dismiss, child, writer)
+        stack.push_async_callback(_ask_to_end, child, writer)
         deliver, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
         outgoing, collect = anyio.create_memory_object_stream[SessionMessage]()
         for stream in (deliver, incoming, outgoing, collect):
             stack.enter_context(stream)
 
         async def receive() -> None:
-            if not (reason := await _read(reader, deliver)):
+            reason = await _read_messages(reader, deliver)
+            if not reason:
                 await asyncio.wait([child.exited], timeout=_GRACE_SECONDS)
                 await asyncio.to_thread(copying.join, 0.2)
-                reason = _obituary(child, log)
+                reason = _describe_end(child, log)
             lost(reason)
             deliver.close()
 
-        async def bury() -> None:
+        async def end_what_it_started() -> None:
             await asyncio.wait([child.exited])
             await group.end_all()  # What it left running may be holding its output open.
 
-        for job in (receive(), bury(), _write(collect, writer)):
-            stack.callback(asyncio.create_task(job).cancel)
+        for work in (receive(), end_what_it_started(), _write_messages(collect, writer)):
+            stack.callback(asyncio.create_task(work).cancel)
         yield incoming, outgoing
 
 
@@ -124,19 +132,19 @@ def _program(definition: ServerDefinition, environment: Mapping[str, str]) -> st
 
 
 def _start(
-    group: ProcessGroup, command: Sequence[str], cwd: Path, line: socket.socket, errors: int
+    group: ProcessGroup, command: Sequence[str], cwd: Path, line: socket.socket, errors_in: int
 ) -> Child:
     """The child takes over `line` and `errors`. A group joins both outputs, so sh parts them."""
-    parted = ("/bin/sh", "-c", f'exec "$@" 2>/dev/fd/{errors}', "mcp", *command)
+    parted = ("/bin/sh", "-c", f'exec "$@" 2>/dev/fd/{errors_in}', "mcp", *command)
     try:
         ends = line.fileno()
-        return group.start(parted, cwd=cwd, input=ends, output=ends, pass_fds=[errors])
+        return group.start(parted, cwd=cwd, input=ends, output=ends, pass_fds=[errors_in])
     finally:
         line.close()
-        os.close(errors)
+        os.close(errors_in)
 
 
-async def _read(
+async def _read_messages(
     reader: asyncio.StreamReader, deliver: MemoryObjectSendStream[SessionMessage | Exception]
 ) -> str:
     """Pass messages on until there are no more. Returns the fault, if one was the cause."""
@@ -154,7 +162,7 @@ async def _read(
     return ""
 
 
-async def _write(
+async def _write_messages(
     collect: MemoryObjectReceiveStream[SessionMessage], writer: asyncio.StreamWriter
 ) -> None:
     with suppress(OSError, anyio.ClosedResourceError):
@@ -164,15 +172,15 @@ async def _write(
             await writer.drain()
 
 
-def _obituary(child: Child, log: ServerLog) -> str:
+def _describe_end(child: Child, log: _ServerLog) -> str:
     end = describe_exit(child.exited.result()) if child.exited.done() else "closed its output"
-    if last_words := " ".join(log.tail.split())[-300:]:
-        return f"It {end}, after writing: {last_words} (more in {log.path})."
+    if last_output := " ".join(log.tail.split())[-300:]:
+        return f"It {end}, after writing: {last_output} (more in {log.path})."
     return f"It {end}."
 
 
-async def _dismiss(child: Child, writer: asyncio.StreamWriter) -> None:
-    """The end of its input is a server's cue to finish what it is doing and go."""
+async def _ask_to_end(child: Child, writer: asyncio.StreamWriter) -> None:
+    """Close the server's input, which tells it to finish, and give it a moment to do so."""
     try:
         with suppress(OSError):
             writer.write_eof()
