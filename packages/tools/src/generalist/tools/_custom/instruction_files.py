@@ -1,9 +1,7 @@
 """Finding and reading the files of skills, SOPs and postures, however people saved them."""
 
 import difflib
-import os
 import re
-import stat
 import textwrap
 import unicodedata
 from collections.abc import Collection, Iterable
@@ -11,32 +9,24 @@ from contextlib import suppress
 from pathlib import Path
 
 from generalist.core import ConfigError, Extension, Notice
-from generalist.core._internal import decode, one_line
+from generalist.core._internal import one_line
+from generalist.host import files
 
-_MOST_BYTES = 1024 * 1024
 _LONGEST_NAME = 64
 
 
 def read_text(path: Path) -> str:
-    """The text, with LF line ends. Raises `ConfigError`."""
+    """The text of a file, with LF line ends. Raises `ConfigError`, which says what to do."""
     try:
-        if not stat.S_ISREG(path.stat().st_mode):
-            raise ConfigError(f"{path} is not an ordinary file. Replace it with one.")
-        with path.open("rb") as file:
-            data = file.read(_MOST_BYTES + 1)
+        return files.read_text(path)
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}. Fix it, or remove it.") from None
-    if len(data) > _MOST_BYTES:
-        raise ConfigError(f"{path} is over the limit of 1 MiB. Shorten it.")
-    text = decode(data)
-    if text is None:
-        raise ConfigError(f"{path} is not text. Save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def real_path(path: Path | str) -> Path:
-    """The path with its links resolved. Unlike `Path.resolve`, a loop of links does not raise."""
-    return Path(os.path.realpath(path))
+    except files.NotAFile:
+        raise ConfigError(f"{path} is not an ordinary file. Replace it with one.") from None
+    except files.FileTooLarge:
+        raise ConfigError(f"{path} is over the limit of 1 MiB. Shorten it.") from None
+    except files.NotText:
+        raise ConfigError(f"{path} is not text. Save it as UTF-8.") from None
 
 
 def list_folder(folder: Path) -> list[Path]:

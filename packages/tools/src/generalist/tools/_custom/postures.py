@@ -20,6 +20,7 @@ from generalist.core import (
 )
 from generalist.core._internal import Settings, clip
 from generalist.host.ledger import Ledger
+from generalist.host.paths import real
 from generalist.tools._custom.instruction_files import (
     FrontMatter,
     NoticesOnce,
@@ -27,7 +28,6 @@ from generalist.tools._custom.instruction_files import (
     named_in,
     no_such,
     read_text,
-    real_path,
     slug,
     split_first_word,
 )
@@ -78,7 +78,7 @@ class Posture(NamedTuple):
         return "\n\n".join(self._body(path) for path in (self.base, level_file) if path)
 
     def _body(self, path: Path) -> str:
-        if not real_path(path).is_relative_to(real_path(self.pack.folder)):
+        if not real(path).is_relative_to(real(self.pack.folder)):
             raise ConfigError(f"{path} is a link out of its pack. Put a copy in its place.")
         try:
             return FrontMatter(read_text(path)).body

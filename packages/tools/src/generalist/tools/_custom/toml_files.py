@@ -1,10 +1,9 @@
 """TOML that people write by hand: the hooks file, and plugins' manifests.
 
-Keys are matched in any letter case, and with hyphens or underscores. Errors are `ConfigError`s
-whose text is a fragment, which the caller completes with the name of the file.
+Keys are matched in any letter case, and with hyphens or underscores. A fault in reading is a
+`ConfigError` whose text is a fragment, which the caller completes with the name of the file.
 """
 
-import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
@@ -12,25 +11,22 @@ from pathlib import Path
 from typing import Any
 
 from generalist.core import ConfigError
-from generalist.core._internal import decode
-from generalist.host.files import scratch_folder
+from generalist.host import files
 
 FORMAT = 1
 _MOST_BYTES = 1_000_000
 
 
 def read_text(path: Path) -> str:
-    """Raises `ConfigError`, which leaves it to the caller to name the file."""
+    """The text of a file, with LF line ends."""
     try:
-        if path.exists() and not path.is_file():
-            raise ConfigError("it is not a plain file")
-        with path.open("rb") as file:
-            data = file.read(_MOST_BYTES + 1)
+        return files.read_text(path, _MOST_BYTES)
     except OSError as error:
         raise ConfigError(f"it cannot be read ({error.strerror})") from None
-    if len(data) > _MOST_BYTES or (text := decode(data)) is None:
-        raise ConfigError(f"it must be text, of at most {_MOST_BYTES:,} bytes")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    except files.NotAFile:
+        raise ConfigError("it is not a plain file") from None
+    except files.UnusableFile:
+        raise ConfigError(f"it must be text, of at most {_MOST_BYTES:,} bytes") from None
 
 
 def parse_document(text: str, keys: Sequence[str]) -> dict[str, Any]:
@@ -71,17 +67,8 @@ def plain_key(word: str) -> str:
 
 
 def write_text(path: Path, text: str) -> None:
-    """Whole or not at all, and for its owner only."""
-    target = path.resolve()
+    """Replace a file, or the one that it links to, whole and for its owner only."""
     try:
-        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with scratch_folder(target.parent) as folder:
-            draft = folder / target.name
-            draft.touch(0o600)
-            with draft.open("w", encoding="utf-8") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
+        files.write_atomically(path, text.encode(), follow_link=True)
     except (OSError, UnicodeError) as error:
         raise ConfigError(f"Cannot write {path}: {error}.") from None

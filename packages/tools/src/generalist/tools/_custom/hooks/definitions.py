@@ -1,7 +1,5 @@
 """What a hook is, and the profile's `hooks.toml` that lists them."""
 
-import fcntl
-import os
 import re
 import shlex
 from collections.abc import Callable, Iterator
@@ -14,6 +12,8 @@ from typing import Any
 
 from generalist.core import ConfigError
 from generalist.core._internal import JsonObject, one_line
+from generalist.host.files import make_private_folder
+from generalist.host.locks import locked_folder
 from generalist.tools._custom.toml_files import (
     FORMAT,
     checked_table,
@@ -155,20 +155,18 @@ class HooksFile:
 
     @contextmanager
     def _editing(self) -> Iterator[tuple[list[Hook], Any]]:
+        """Give the block the hooks and their tomlkit tables, and save its changes to the tables."""
         import tomlkit
 
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = os.open(self.path.parent, os.O_RDONLY)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        make_private_folder(self.path.parent)
+        with locked_folder(self.path.parent):
             with self._naming_the_file():
-                hooks = _parse_hooks(text := self._text())
-            document = tomlkit.parse_document(text)
+                text = self._text()
+                hooks = _parse_hooks(text)
+            document = tomlkit.parse(text)
             key = next((key for key in document if plain_key(key) == "hooks"), "hooks")
             yield hooks, document.setdefault(key, tomlkit.aot())
             write_text(self.path, tomlkit.dumps(document))
-        finally:
-            os.close(lock)
 
     def _text(self) -> str:
         return read_text(self.path) if self.exists else f"format = {FORMAT}\n"

@@ -13,6 +13,7 @@ from types import ModuleType
 
 from generalist.core._internal import one_line
 from generalist.host.environment import child_environment
+from generalist.host.files import output_text
 from generalist.host.processes.group import describe_exit
 from generalist.host.processes.trusted import TrustedRunner
 from generalist.host.sandbox.optional import find_program
@@ -80,7 +81,7 @@ class HookRunner:
             raise ThirdPartyError(f"it could not start ({error})") from None
         if status == 0:
             return ""
-        said = one_line(output.decode(errors="replace"), _LONGEST_REASON)
+        said = one_line(output_text(output), _LONGEST_REASON)
         chose_to_fail = status > 0 and status not in _CANNOT_RUN  # A signal's status is negative.
         if hook.event == "before_tool" and chose_to_fail and said:
             return said

@@ -68,7 +68,7 @@ def installed_extensions(
 def load_extension(entry_point: "EntryPoint", surroundings: Surroundings) -> Extension:
     """Import an entry point and make its extension. Raises `ThirdPartyError`."""
     with catching_everything():
-        make = entry_point.load_extension()
+        make = entry_point.load()
         extension = make(surroundings) if inspect.signature(make).parameters else make()
     if not isinstance(extension, Extension):
         raise ThirdPartyError(

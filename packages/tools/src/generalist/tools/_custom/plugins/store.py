@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from generalist.core import ConfigError
-from generalist.host.files import scratch_folder
+from generalist.host.files import make_private_folder, scratch_folder
 from generalist.tools._custom.plugins.manifest import (
     MANIFEST,
     Grants,
@@ -63,8 +63,7 @@ class PluginStore:
         source = manifest.module
         if not source.is_file() or source.stat().st_size > _MOST_MODULE_BYTES:
             raise ConfigError(f"{source} must be there, and under 200 MB. Build the module first.")
-        self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._folder.mkdir(mode=0o700, exist_ok=True)
+        make_private_folder(self._folder)
         with scratch_folder(self._folder) as scratch:
             staged = scratch / "new"
             target = self._folder / manifest.name

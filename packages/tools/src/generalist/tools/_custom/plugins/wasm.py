@@ -8,6 +8,7 @@ from pathlib import Path
 
 from generalist.core import ConfigError, ToolContext, ToolError, ToolSpec
 from generalist.core._internal import JsonObject, one_line
+from generalist.host.files import output_text
 from generalist.host.processes.group import PYTHON, describe_exit
 from generalist.host.processes.trusted import TrustedRunner
 from generalist.tools._custom.plugins.manifest import Grants
@@ -76,7 +77,7 @@ class WasmRuntime:
         except TimeoutError:
             limit = f"{timeout:g} s, which is [plugins] timeout"
             raise ToolError(f"{failed}: it was stopped after {limit}.") from None
-        text = output.decode(errors="replace")
+        text = output_text(output)
         if status:
             cause = text or f"it {describe_exit(status)}."
             raise ToolError(f"{failed}: {cause}")

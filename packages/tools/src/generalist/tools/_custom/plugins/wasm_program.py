@@ -1,11 +1,10 @@
 """The program that runs one WASI module, and can be killed whatever the module is doing.
 
 Its input is a line of JSON with the module's path, limits and grants, and then the module's own
-input. It prints the result, or says what went wrong and exits with 1. It imports nothing of ours,
-so that it starts quickly.
+input. It prints the result, or says what went wrong and exits with 1. It starts for every call, so
+it imports our own modules only to compile or to fetch.
 """
 
-import codecs
 import hashlib
 import json
 import os
@@ -127,12 +126,15 @@ def _compiled(engine: wasmtime.Engine, path: Path, cache: Path) -> wasmtime.Modu
         kept = cache.read_bytes()
         if kept.startswith(digest):
             return wasmtime.Module.deserialize(engine, kept[len(digest) :])
-    # People write `.wat` files in editors, and wasmtime refuses the mark that some of those add.
-    module = wasmtime.Module(engine, source.removeprefix(codecs.BOM_UTF8))
+
+    from generalist.host.files import NotText, user_text, write_atomically
+
+    if path.suffix.lower() == ".wat" and not source.isascii():
+        with suppress(NotText):  # wasmtime then says what is wrong with it.
+            source = user_text(source).encode()
+    module = wasmtime.Module(engine, source)
     with suppress(OSError):
-        draft = cache.with_name(f".{cache.name}.{os.getpid()}")
-        draft.write_bytes(digest + module.serialize())
-        draft.replace(cache)
+        write_atomically(cache, digest + module.serialize(), durable=False)
     return module
 
 
@@ -143,12 +145,15 @@ def _fetch(address: str, hosts: list[str], room: int) -> bytearray | int:
     """
     import httpx
 
+    from generalist.host.net import is_loopback
+
     try:
         url = httpx.URL(address)
         if url.scheme not in ("http", "https") or url.netloc.decode().lower() not in hosts:
             return _NOT_GRANTED
-        is_loopback = url.host in ("localhost", "::1") or url.host.startswith("127.")
-        with httpx.stream("GET", url, timeout=None, trust_env=not is_loopback) as response:
+        with httpx.stream(
+            "GET", url, timeout=None, trust_env=not is_loopback(url.host)
+        ) as response:
             body = bytearray()
             for chunk in response.raise_for_status().iter_bytes():
                 body += chunk

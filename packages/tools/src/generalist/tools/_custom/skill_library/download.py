@@ -1,11 +1,11 @@
 """One file from an address that the user gave."""
 
 import time
-from ipaddress import ip_address
 
 import httpx
 
 from generalist.core import GeneralistError
+from generalist.host.net import is_loopback
 from generalist.tools._custom.skill_library.tree import MOST_BYTES, too_large
 
 _MOST_REDIRECTS = 10
@@ -27,7 +27,7 @@ def download(address: str, label: str) -> bytes:
 def _follow(url: httpx.URL, deadline: float) -> bytes:
     for _ in range(_MOST_REDIRECTS):
         with (
-            httpx.Client(trust_env=not _is_loopback(url.host), timeout=_SILENT_SECONDS) as client,
+            httpx.Client(trust_env=not is_loopback(url.host), timeout=_SILENT_SECONDS) as client,
             client.stream("GET", url, headers={"accept-encoding": "identity"}) as response,
         ):
             if response.next_request is None:
@@ -51,10 +51,3 @@ def _body(response: httpx.Response, deadline: float) -> bytes:
         if time.monotonic() > deadline:
             raise httpx.HTTPError(f"it took over {_SECONDS} s")
     return bytes(body)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")

@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from generalist.core import ConfigError, Extension, TextShown, Tool, ToolError, tool
-from generalist.core._internal import decode, reveal
+from generalist.core._internal import reveal
+from generalist.host.files import NotText, user_text
 from generalist.tools._custom.skill_library.folder import SkillFolder
 from generalist.tools._custom.skill_library.placing import checked_name
 from generalist.tools._custom.skill_library.scanning import report_findings, scan
@@ -78,7 +80,13 @@ class PendingSkills:
 
 
 def _skill_text(tree: Tree) -> str:
-    return "".join(decode(file.data) or "" for path, file in tree.items() if is_skill_file(path))
+    """The tree's SKILL.md, or "" if that is not text."""
+    text = ""
+    for path, file in tree.items():
+        if is_skill_file(path):
+            with suppress(NotText):
+                text += user_text(file.data, keep_line_ends=True)
+    return text
 
 
 class SkillDrafts(Extension):

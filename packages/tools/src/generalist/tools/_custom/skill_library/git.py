@@ -6,97 +6,72 @@ give credentials, proxies and mirrors.
 
 import os
 import re
-import signal
-import subprocess
 import tempfile
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from generalist.core import ConfigError, GeneralistError
 from generalist.core._internal import one_line
-from generalist.host.environment import child_environment
+from generalist.host.git import run_git
 from generalist.tools._custom.skill_library.tree import LARGEST_TAR, MOST_BYTES, too_large
 
 _SECONDS = 300
-_SETTINGS = ("core.hooksPath=/dev/null", "gc.auto=0", "maintenance.auto=0", "fetch.unpackLimit=1")
+_PROTOCOLS = "https:http:ssh:git:file"
+_SETTINGS = ("-c", "gc.auto=0", "-c", "maintenance.auto=0", "-c", "fetch.unpackLimit=1")
+# These attributes outrank the repository's own, so that every file is exported as it is stored.
 _VERBATIM = "* -text -filter -ident -export-ignore -export-subst !eol !working-tree-encoding\n"
-_UNATTENDED = {
-    "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file",
-    "GIT_ASKPASS": "",
-    "SSH_ASKPASS_REQUIRE": "never",
-    "GCM_INTERACTIVE": "never",
-}
-# A hook that runs us has these set to its own repository.
-_ANOTHER_REPOSITORY = re.compile(r"GIT_(.*DIR.*|WORK_TREE|INDEX_FILE|NAMESPACE|QUARANTINE_PATH)")
+_NO_PROMPTS = {"GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
 
 
 def export(url: str, ref: str, label: str, environment: Mapping[str, str] | None) -> bytes:
+    """Fetch `ref`, or else HEAD. Errors call it `label`, because the URL may hold a password."""
     if ref and not re.fullmatch(r"\w[\w./@+-]*", ref):
         raise ConfigError(f"{ref!r} is not a branch, a tag or a commit.")
-    inherited = child_environment(environment).items()
-    variables = {k: v for k, v in inherited if not _ANOTHER_REPOSITORY.fullmatch(k)} | _UNATTENDED
+    inherited = os.environ if environment is None else environment
+    variables = {**inherited, **_NO_PROMPTS}
+    steps = (
+        ["init", "--bare", "--template="],
+        ["fetch", "--depth=1", "--no-tags", "--no-recurse-submodules", "--", url, ref or "HEAD"],
+        ["archive", "--format=tar", "--output=tree.tar", "FETCH_HEAD"],
+    )
     with tempfile.TemporaryDirectory(prefix="generalist-git-") as name:
         folder = Path(name)
         (folder / "info").mkdir()
         (folder / "info" / "attributes").write_text(_VERBATIM)
-        for arguments in (
-            ["init", "--bare", "--template="],
-            [
-                "fetch",
-                "--depth=1",
-                "--no-tags",
-                "--no-recurse-submodules",
-                "--",
-                url,
-                ref or "HEAD",
-            ],
-            ["archive", "--format=tar", "--output=tree.tar", "FETCH_HEAD"],
-        ):
-            if complaint := _run(arguments, folder, variables):
+        for arguments in steps:
+            if problem := _run(arguments, folder, variables):
                 raise GeneralistError(
-                    f"Git cannot fetch {label}: {one_line(complaint.replace(url, label), 300)} "
+                    f"Git cannot fetch {label}: {one_line(problem.replace(url, label), 300)} "
                     "Check the address, the ref, and that Git can reach it without a prompt."
                 )
         return (folder / "tree.tar").read_bytes()
 
 
-def _run(arguments: list[str], folder: Path, variables: dict[str, str]) -> str:
-    """What went wrong, if anything did."""
-    settings = [word for setting in _SETTINGS for word in ("-c", setting)]
-    with (folder / "log").open("wb") as log:
-        try:
-            process = subprocess.Popen(
-                ["git", f"--git-dir={folder}", *settings, *arguments],
-                cwd=folder,
-                env=variables,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,  # with no terminal, ssh cannot ask anything
-            )
-        except FileNotFoundError:
-            raise ConfigError("Git is not installed. Install it, or give an archive.") from None
+def _run(arguments: list[str], folder: Path, variables: Mapping[str, str]) -> str:
+    """Run Git on the bare repository in `folder`. Returns what went wrong, or ""."""
     try:
-        if not _ends_in_time(process, folder):
-            return f"it took over {_SECONDS} s."
-    finally:
-        if process.poll() is None:
-            os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-    if process.returncode == 0:
+        result = run_git(
+            folder,
+            f"--git-dir={folder}",
+            *_SETTINGS,
+            *arguments,
+            environment=variables,
+            protocols=_PROTOCOLS,
+            timeout=_SECONDS,
+            while_waiting=lambda: _check_size(folder),
+        )
+    except FileNotFoundError:
+        raise ConfigError("Git is not installed. Install it, or give an archive.") from None
+    except TimeoutError:
+        return f"it took over {_SECONDS} s."
+    if result.status == 0:
         return ""
-    return (folder / "log").read_text(errors="replace").strip() or "it gave no reason."
+    return result.errors.strip() or "it gave no reason."
 
 
-def _ends_in_time(process: "subprocess.Popen[bytes]", folder: Path) -> bool:
-    deadline = time.monotonic() + _SECONDS
-    while time.monotonic() < deadline:
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(0.2)
-            return True
-        with suppress(FileNotFoundError):  # Git has just renamed a file
-            if sum(path.stat().st_size for path in folder.rglob("*")) > MOST_BYTES + LARGEST_TAR:
-                raise too_large()
-    return False
+def _check_size(folder: Path) -> None:
+    """Stop a fetch that is filling the disk."""
+    with suppress(FileNotFoundError):  # Git has just renamed a file.
+        if sum(path.stat().st_size for path in folder.rglob("*")) > MOST_BYTES + LARGEST_TAR:
+            raise too_large()

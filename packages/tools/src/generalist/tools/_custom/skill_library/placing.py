@@ -1,6 +1,5 @@
 """Changing a folder of skills safely: in one step, with backups, and noticing local edits."""
 
-import fcntl
 import hashlib
 import json
 import os
@@ -15,6 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from generalist.core import ConfigError
+from generalist.host.files import make_private_folder
+from generalist.host.locks import locked_folder
 from generalist.tools._custom.skill_library.tree import (
     INSTALL_RECORD,
     Tree,
@@ -86,18 +87,13 @@ def has_edits(folder: Path) -> bool:
 
 @contextmanager
 def staging(folder: Path) -> Iterator[Path]:
-    """A hidden place in `folder` to build in. Others who would change `folder` wait meanwhile."""
-    for each in (*reversed(folder.parents[:2]), folder):
-        each.mkdir(0o700, parents=True, exist_ok=True)
-    lock = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    """A hidden folder inside `folder` to build in. Others who would change `folder` wait."""
+    make_private_folder(folder)
+    with locked_folder(folder):
         for leftover in folder.glob(f"{_STAGE}*"):
             shutil.rmtree(leftover, ignore_errors=True)
         with tempfile.TemporaryDirectory(prefix=_STAGE, dir=folder) as stage:
             yield Path(stage)
-    finally:
-        os.close(lock)
 
 
 def swap_in(staged: Path, target: Path) -> None:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from generalist.core import PermissionDenied
-from generalist.core._internal import decode, one_line, reveal
+from generalist.core._internal import one_line, reveal
+from generalist.host.files import NotText, user_text
 from generalist.tools._custom.skill_library.tree import Tree, TreeFile, link_target
 
 # Every repeat in these patterns is bounded, so the time taken grows only with the text.
@@ -135,9 +136,17 @@ def _in_file(path: str, file: TreeFile) -> Iterator[ScanFinding]:
         leaves = target.startswith("/") or target.split("/")[0] == ".."
         problem = "links outside the source" if leaves else "links to no file of the source"
         yield ScanFinding(path, 1, leaves, problem, _excerpt(file.data.decode(errors="replace")))
-    elif (text := decode(file.data)) is not None:
+        return
+    try:
+        text = user_text(file.data, keep_line_ends=True)
+    except NotText:
+        yield from _in_binary(path, file)
+    else:
         yield from _in_text(path, text, _SERIOUS | _CAUTION)
-    elif file.data.startswith(_PROGRAMS) or path.endswith(".pyc"):
+
+
+def _in_binary(path: str, file: TreeFile) -> Iterator[ScanFinding]:
+    if file.data.startswith(_PROGRAMS) or path.endswith(".pyc"):
         yield ScanFinding(path, 1, True, "is a compiled program, which cannot be checked")
     elif file.data.startswith(_ARCHIVES):
         yield ScanFinding(path, 1, False, "is an archive, whose content was not checked")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from generalist.core import ConfigError
-from generalist.core._internal import decode
+from generalist.host.files import NotText, user_text
 from generalist.tools._custom.skill_library.tree import (
     MOST_BYTES,
     Tree,
@@ -106,14 +106,21 @@ class SkillSource(NamedTuple):
         tree = unpack(data, self.label)
         if tree is not None:
             return tree
-        text = decode(data)
-        if text is None or re.match(r"(?i)\s*<(!doctype|html|head|body)", text):
+        if not _may_be_markdown(data):
             raise ConfigError(
                 f"{self.label} is not a SKILL.md, a zip or a tar archive. "
                 "Give the raw file, or put git+ before the URL of a repository."
             )
         name = "POSTURE.md" if self.label.lower().endswith("posture.md") else "SKILL.md"
         return {name: TreeFile(data)}
+
+
+def _may_be_markdown(data: bytes) -> bool:
+    """Whether it is text, and not the web page that a wrong address often leads to."""
+    try:
+        return not re.match(r"(?i)\s*<(!doctype|html|head|body)", user_text(data))
+    except NotText:
+        return False
 
 
 def unwrapped(tree: Tree) -> Tree:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
 from generalist.core import ConfigError
+from generalist.host.paths import real
 from generalist.host.trust import Trust
-from generalist.tools._custom.instruction_files import real_path
 from generalist.tools._custom.packs import installed_packs
 from generalist.tools._custom.skills.reading import (
     BUNDLED,
@@ -84,21 +84,21 @@ class SkillLoader:
         There is no such folder for the user's own skills or the bundled ones.
         """
         warn = catalogue.problems.append
-        root = real_path(self._root)
+        root = real(self._root)
         if self._own != self._profile / "skills" and not os.path.isdir(self._own):  # noqa: PTH112
             warn(f"[skills] root_dir is {self._own}, which is no folder. Make it, or correct it.")
         catalogue.problems += misplaced(self._own)
         yield "profile", _search(self._own, warn), None
         yield "project", self._project_files(root, catalogue), root
         for pack in installed_packs(self._profile, warn):
-            folder = real_path(pack.folder)
+            folder = real(pack.folder)
             yield "pack", _search(folder, warn, folder), folder
         yield "bundled", _search(BUNDLED, warn), None
 
     def _project_files(self, root: Path, catalogue: SkillCatalogue) -> list[Path]:
         warn = catalogue.problems.append
-        folders = {real_path(root / name): root / name for name in PROJECT_FOLDERS}
-        folders.pop(real_path(self._own), None)  # The project may be the home directory.
+        folders = {real(root / name): root / name for name in PROJECT_FOLDERS}
+        folders.pop(real(self._own), None)  # The project may be the home directory.
         files = [path for folder in folders.values() for path in _search(folder, warn, root)]
         away = [link for target, link in folders.items() if not target.is_relative_to(root)]
         inside = [folder for folder in folders.values() if folder not in away]
@@ -120,7 +120,7 @@ class SkillLoader:
         stamp = _stamp(path)
         known = self._read.get(path)
         if known is None or known[0] != stamp:
-            if home and real_path(path) != path:
+            if home and real(path) != path:
                 self._check_link(path, origin, home)
             known = (stamp, read_skill_file(path))
             self._read[path] = known
@@ -131,8 +131,8 @@ class SkillLoader:
 
         A cloned repository could otherwise have a private file sent to the model, unasked.
         """
-        target = real_path(path)
-        stays = target.is_relative_to(home) and real_path(path.parent).is_relative_to(home)
+        target = real(path)
+        stays = target.is_relative_to(home) and real(path.parent).is_relative_to(home)
         if not stays or target.suffix.lower() != ".md":
             raise ConfigError(
                 f"{path} leads by a link to something other than a Markdown file in {home}. "

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from generalist.core import ConfigError, ToolError
 from generalist.core._internal import one_line
-from generalist.tools._custom.instruction_files import read_text, real_path
+from generalist.host.paths import real
+from generalist.tools._custom.instruction_files import read_text
 from generalist.tools._custom.skills.catalogue import ListedSkill, SkillCatalogue
 from generalist.tools._custom.skills.reading import Skill
 
@@ -64,9 +65,9 @@ def read_inside(listed: ListedSkill, file: str, is_hidden: Callable[[Path], bool
 
     The `skill` tool needs no permission, so it must reach nothing outside the skill's folder.
     """
-    folder = real_path(listed.skill.path.parent)
+    folder = real(listed.skill.path.parent)
     # No path can hold a NUL. The parent stands in for such a name, so that it is refused below.
-    path = folder.parent if "\0" in file else real_path(folder / file)
+    path = folder.parent if "\0" in file else real(folder / file)
     if (
         not path.is_relative_to(folder)
         or any(part.startswith(".") for part in path.relative_to(folder).parts)

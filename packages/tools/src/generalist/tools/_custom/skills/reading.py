@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from generalist.core import ConfigError
 from generalist.core._internal import one_line
+from generalist.host.paths import real
 from generalist.tools._custom.instruction_files import (
     FrontMatter,
     list_folder,
     named_in,
     read_text,
-    real_path,
     slug,
 )
 
@@ -95,7 +95,7 @@ def skill_files(tree: Path, within: Path | None = None) -> list[Path]:
             found.append(Path(file))
         is_top = len(seen) == 1
         may_have_more = is_top or not file
-        if may_have_more and (within is None or real_path(folder).is_relative_to(within)):
+        if may_have_more and (within is None or real(folder).is_relative_to(within)):
             waiting.extend(item.path for item in inside if _may_hold_skills(item))
     return sorted(found, key=os.fspath)
 

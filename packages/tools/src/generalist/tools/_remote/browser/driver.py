@@ -1,7 +1,6 @@
 """The life of the browser: starting or attaching, recovering, keeping cookies, and closing."""
 
 import asyncio
-import fcntl
 import json
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -14,6 +13,8 @@ from playwright.async_api import Browser, BrowserContext, BrowserType, Error, as
 from generalist.core import ToolError
 from generalist.core._internal import clip
 from generalist.host.environment import child_environment
+from generalist.host.files import make_private_folder, write_atomically
+from generalist.host.locks import locked
 from generalist.tools._remote.browser.proxy import GuardingProxy
 from generalist.tools._remote.browser.settings import BrowserSettings
 from generalist.tools._remote.browser.tabs import Outline, Tabs
@@ -200,11 +201,11 @@ class CookieJar:
             return
         changed = {key: cookie for key, cookie in now.items() if self._known.get(key) != cookie}
         removed = self._known.keys() - now.keys()
-        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with self._path.with_suffix(".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        make_private_folder(self._path.parent)
+        with locked(self._path.with_suffix(".lock")):
             merged = self._stored() | changed
-            self._write([cookie for key, cookie in merged.items() if key not in removed])
+            kept = [cookie for key, cookie in merged.items() if key not in removed]
+            write_atomically(self._path, json.dumps(kept).encode(), durable=False)
         self._known = now
 
     def _stored(self) -> _Cookies:
@@ -212,12 +213,6 @@ class CookieJar:
             return _by_identity(json.loads(self._path.read_bytes()))
         except (OSError, ValueError, TypeError, AttributeError):
             return {}  # At worst, the user logs in again.
-
-    def _write(self, cookies: list[Mapping[str, object]]) -> None:
-        draft = self._path.with_suffix(".new")
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-            json.dump(cookies, file)
-        draft.replace(self._path)
 
 
 def _by_identity(cookies: Iterable[Mapping[str, object]]) -> _Cookies:

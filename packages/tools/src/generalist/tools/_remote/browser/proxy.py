@@ -7,14 +7,13 @@ up a second time. A SOCKS proxy sees every connection, and chooses its address.
 import asyncio
 import base64
 import socket
-import urllib.request
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
-from ipaddress import ip_address
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
 from generalist.core import ToolError
+from generalist.host.net import is_loopback, proxy_for
 from generalist.tools._remote.web.guard import AddressGuard, UnknownHost
 
 _NO_AUTHENTICATION = b"\x05\x00"
@@ -96,14 +95,15 @@ async def _connect(guard: AddressGuard, host: str, port: int) -> Streams:
 
     Raises `ToolError` if the host is refused or does not answer.
     """
-    proxy = await asyncio.to_thread(_proxy_for, host, port)
+    scheme = "http" if port == 80 else "https"
+    proxy = await asyncio.to_thread(proxy_for, scheme, host, port)
     try:
         addresses = await guard.check(host, port)
     except UnknownHost:
         if not (proxy and guard.allows_by_name(host, port)):
             raise
         addresses = []
-    if proxy and not any(ip_address(address).is_loopback for address in addresses):
+    if proxy and not any(map(is_loopback, addresses)):
         with suppress(OSError, EOFError, ValueError, asyncio.LimitOverrunError):
             tunnel = _tunnel(proxy, addresses[0] if addresses else host, port)
             return await asyncio.wait_for(tunnel, _CONNECT_SECONDS)
@@ -116,14 +116,6 @@ async def _connect(guard: AddressGuard, host: str, port: int) -> Streams:
             opening = asyncio.open_connection(address, port, flags=socket.AI_NUMERICHOST)
             return await asyncio.wait_for(opening, _CONNECT_SECONDS)
     raise ToolError(f"Nothing answered at {host}, port {port}.")
-
-
-def _proxy_for(host: str, port: int) -> str | None:
-    proxies = urllib.request.getproxies()
-    proxy = proxies.get("http" if port == 80 else "https") or proxies.get("all")
-    if not proxy or urllib.request.proxy_bypass(f"{host}:{port}"):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 async def _tunnel(proxy: str, host: str, port: int) -> Streams:

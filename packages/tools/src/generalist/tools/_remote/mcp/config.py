@@ -4,23 +4,25 @@ The file is JSON with the comments and trailing commas that editors allow. A cha
 text, so that those and the user's layout stay.
 """
 
-import fcntl
 import json
-import os
 import re
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from generalist.core import ConfigError
-from generalist.core._internal import JsonObject, decode
-from generalist.host.files import scratch_folder
+from generalist.core._internal import JsonObject
+from generalist.host.files import (
+    UnusableFile,
+    make_private_folder,
+    read_text,
+    write_atomically,
+)
+from generalist.host.locks import locked_folder
+from generalist.host.paths import real
 from generalist.tools._remote.mcp.definition import ServerDefinition, check_name, read_definition
 from generalist.tools._surroundings import Surroundings
-
-_MOST_BYTES = 1 << 20
 
 
 class McpConfigFile:
@@ -80,42 +82,30 @@ class McpConfigFile:
         self._edit(change)
 
     def _text(self) -> str:
-        """The file's text, which is known to parse."""
+        """The file's text, which is known to parse, or "" if there is no file."""
         try:
-            fits = self.path.stat().st_size <= _MOST_BYTES and self.path.is_file()
-            if not fits or (text := decode(self.path.read_bytes())) is None:
-                raise ValueError("it must be a text file of at most 1 MiB")
+            text = read_text(self.path, keep_line_ends=True)
             parse_document(text)
         except FileNotFoundError:
             return ""
-        except (OSError, ValueError) as error:
-            reason = error.strerror if isinstance(error, OSError) else error
-            raise ConfigError(f"Cannot read {self.path}: {reason}.") from None
-        return text
+        except OSError as error:
+            reason = error.strerror
+        except UnusableFile:
+            reason = "it must be a text file of at most 1 MiB"
+        except ValueError as error:
+            reason = str(error)
+        else:
+            return text
+        raise ConfigError(f"Cannot read {self.path}: {reason}.")
 
     def _edit(self, change: Callable[[str], str]) -> None:
-        target = Path(os.path.realpath(self.path))
+        target = real(self.path)
         try:
-            target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            folder = os.open(target.parent, os.O_RDONLY)
-            try:
-                fcntl.flock(folder, fcntl.LOCK_EX)  # Two commands at once must both count.
-                _replace(target, change(self._text()))
-            finally:
-                os.close(folder)
+            make_private_folder(target.parent)
+            with locked_folder(target.parent):
+                write_atomically(target, change(self._text()).encode())
         except OSError as error:
             raise ConfigError(f"Cannot write {self.path}: {error.strerror}.") from None
-
-
-def _replace(target: Path, text: str) -> None:
-    with scratch_folder(target.parent) as folder:
-        draft = folder / target.name
-        draft.touch(0o600)
-        with draft.open("wb") as file:
-            file.write(text.encode())
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
 
 
 _SECTIONS = ("servers", "mcpservers")

@@ -250,7 +250,7 @@ class McpServer:
             self._changed(self)
 
     async def _offer_sign_in(self, need: SignInNeeded, seen: int) -> None:
-        """Ask the user to sign in. `seen` is how many sign-ins there were when the call was sent."""
+        """Ask the user to sign in. `seen` is the count of sign-ins when the call was sent."""
         async with self._signing_in:
             if seen == self._sign_ins:  # Otherwise another call has just been through it.
                 if not await self._user.agrees_to_sign_in(self.name):

@@ -9,10 +9,11 @@ from urllib.parse import urlsplit
 from pydantic import Field
 
 from generalist.core import ToolError
+from generalist.host.files import NotText, user_text
 from generalist.tools._remote.web.client import WebClient
 from generalist.tools._remote.web.labels import labelled_data, labelled_text
 from generalist.tools._remote.web.messages import ROBOT, WebRequest
-from generalist.tools._remote.web.reader import Page, PageReader, Seconds
+from generalist.tools._remote.web.reading import Page, PageReader, Seconds
 
 if TYPE_CHECKING:
     from protego import Protego
@@ -165,4 +166,8 @@ class _Robots:
 def _parse_rules(rules: bytes) -> "Protego":
     from protego import Protego
 
-    return Protego.parse(rules.decode("utf-8-sig", "replace"))
+    try:
+        text = user_text(rules)  # A site's owner saved it, perhaps with a byte-order mark.
+    except NotText:
+        text = rules.decode(errors="replace")  # A stray NUL does not void the other rules.
+    return Protego.parse(text)

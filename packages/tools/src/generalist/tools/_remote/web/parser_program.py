@@ -1,4 +1,9 @@
-"""The program that parses pages and PDFs. It imports nothing of ours, to start quickly."""
+"""The program that parses pages and PDFs. To start quickly, it imports little of ours.
+
+Each frame that it receives is a task: `do` names one of `_TASKS`, the other fields are that
+function's arguments, and the body is the document. It answers with a body of JSON that has a
+`result` or an `error`.
+"""
 
 import io
 import json
@@ -15,6 +20,8 @@ from cssselect import SelectorError
 from lxml.etree import ParserError
 from lxml.html import HtmlElement
 
+from generalist.host import frames
+
 _MOST_MEMORY = 2 * 1024**3
 _MOST_OUTPUT = 32 * 1024**2
 _MOST_SPAN = 100
@@ -24,7 +31,7 @@ _BLOCKS = "p div br li dt dd tr td th h1 h2 h3 h4 h5 h6 pre blockquote section a
 
 
 class UnreadableDocument(Exception):
-    """Its message is fit for the model."""
+    """The document cannot be used. The message tells the model why, and what to do."""
 
 
 def pdf(document: bytes) -> dict[str, Any]:
@@ -42,23 +49,29 @@ def pdf(document: bytes) -> dict[str, Any]:
 
 
 def page(document: bytes, url: str) -> dict[str, Any]:
-    """Its main content, and the links that a crawler may follow."""
+    """A page's title, its main content as Markdown, and the links that a crawler may follow."""
     import trafilatura
 
     root = _tree(document, url)
     about = _metadata(root)
-    closed = {"nofollow", "none"} & set(about.get("robots", "").lower().replace(",", " ").split())
+    forbids_following = {"nofollow", "none"} & set(
+        about.get("robots", "").lower().replace(",", " ").split()
+    )
     links = [a.get("href") for a in _anchors(root) if "nofollow" not in a.get("rel", "").lower()]
     markdown = trafilatura.extract(
         root, url=url, output_format="markdown", include_links=True, favor_recall=True
     )
     if not markdown or (len(markdown) < _LITTLE_PROSE and "](" not in markdown):
         markdown = _index(_visible(_tree(document, url)), markdown)
-    return {"title": about["title"], "markdown": markdown, "links": [] if closed else links}
+    return {
+        "title": about["title"],
+        "markdown": markdown,
+        "links": [] if forbids_following else links,
+    }
 
 
 def _index(root: HtmlElement, prose: str | None) -> str:
-    """A page with little prose is there for its links, which trafilatura takes for a menu."""
+    """The text and links of a page that has little prose, whose links trafilatura would drop."""
     links = "\n".join(f"- [{_text(a)}]({a.get('href')})" for a in _anchors(root)[:_MOST_LISTED])
     return f"{prose or _text(root)}\n\n{links}".strip()
 
@@ -99,7 +112,7 @@ def _tree(document: bytes, url: str) -> HtmlElement:
 
 
 def _visible(root: HtmlElement, keep: set[HtmlElement] | None = None) -> HtmlElement:
-    """Without code, and with a space between blocks so that their words do not run together."""
+    """Remove scripts and styles, and space out blocks so that their words do not run together."""
     for element in list(root.iter("script", "style", "template")):
         if element not in (keep or ()):
             element.clear(keep_tail=True)
@@ -120,11 +133,10 @@ def _anchors(element: HtmlElement) -> list[HtmlElement]:
 
 
 def _metadata(root: HtmlElement) -> dict[str, Any]:
-    found: dict[str, Any] = {
-        name.lower(): meta.get("content", "")
-        for meta in root.iter("meta")
-        if (name := meta.get("name") or meta.get("property"))
-    }
+    found: dict[str, Any] = {}
+    for meta in root.iter("meta"):
+        if name := meta.get("name") or meta.get("property"):
+            found[name.lower()] = meta.get("content", "")
     linked_data = []
     for script in root.xpath("//script[@type='application/ld+json']"):
         with suppress(ValueError, RecursionError):
@@ -138,7 +150,7 @@ def _metadata(root: HtmlElement) -> dict[str, Any]:
 
 
 def _rows(table: HtmlElement) -> Iterator[list[str]]:
-    """A cell that spans rows or columns is repeated in each, so that the columns line up."""
+    """A table's rows. A cell that spans several is repeated in each, so the columns line up."""
     grid: list[dict[int, str]] = [{} for _ in table.xpath("tr | */tr")]
     for index, row in enumerate(table.xpath("tr | */tr")):
         column = 0
@@ -156,12 +168,13 @@ def _span(cell: HtmlElement, name: str) -> int:
     return min(max(int(value), 1), _MOST_SPAN) if value.isdecimal() else 1
 
 
-_JOBS: dict[str, Callable[..., Any]] = {"pdf": pdf, "page": page, "extract": extract}
+_TASKS: dict[str, Callable[..., Any]] = {"pdf": pdf, "page": page, "extract": extract}
 
 
-def _answer(job: dict[str, Any], document: bytes) -> bytes:
+def _answer(task: dict[str, Any], document: bytes) -> bytes:
     try:
-        answer = json.dumps({"result": _JOBS[job.pop("do")](document, **job)}, ensure_ascii=False)
+        parse = _TASKS[task.pop("do")]
+        answer = json.dumps({"result": parse(document, **task)}, ensure_ascii=False)
         if len(answer) > _MOST_OUTPUT:
             raise UnreadableDocument(
                 "The result is over 32 MiB. Extract less, with a narrower selector."
@@ -175,12 +188,12 @@ def _answer(job: dict[str, Any], document: bytes) -> bytes:
 
 
 def _serve(descriptor: int) -> None:
-    with suppress(ValueError, OSError):  # macOS refuses.
+    with suppress(ValueError, OSError):  # macOS refuses this limit.
         resource.setrlimit(resource.RLIMIT_AS, (_MOST_MEMORY, _MOST_MEMORY))
-    with socket.socket(fileno=descriptor) as line, line.makefile("rb") as incoming:
-        while job := incoming.read(int.from_bytes(incoming.read(4))):
-            answer = _answer(json.loads(job), incoming.read(int.from_bytes(incoming.read(4))))
-            line.sendall(len(answer).to_bytes(4) + answer)
+    with socket.socket(fileno=descriptor) as connection, suppress(ConnectionError):
+        while True:
+            task, document = frames.receive(connection)
+            frames.send(connection, {}, _answer(task, bytes(document)))
 
 
 if __name__ == "__main__":

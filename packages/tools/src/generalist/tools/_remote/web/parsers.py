@@ -1,4 +1,4 @@
-"""Parses in other processes, because a thread stuck on a hostile document cannot be stopped."""
+"""Parsing in other processes, because a thread stuck on a hostile document cannot be stopped."""
 
 import asyncio
 import json
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from generalist.core import ToolError
+from generalist.host import frames
 from generalist.host.environment import child_environment
 from generalist.host.processes.group import PYTHON, Child, ProcessGroup
 
@@ -18,16 +19,19 @@ _MOST_AT_ONCE = 3
 
 @dataclass(frozen=True, slots=True)
 class _ParserProcess:
+    """A running `parser_program.py`, and our end of the socket to it."""
+
     child: Child
     reader: asyncio.StreamReader
     writer: asyncio.StreamWriter
 
-    async def ask(self, job: Mapping[str, Any], document: bytes) -> dict[str, Any]:
-        for part in (json.dumps(job).encode(), document):
-            self.writer.write(len(part).to_bytes(4) + part)
+    async def ask(self, task: Mapping[str, Any], document: bytes) -> dict[str, Any]:
+        for part in frames.pack(task, document):
+            self.writer.write(part)
         await self.writer.drain()
-        size = int.from_bytes(await self.reader.readexactly(4))
-        return dict(await asyncio.to_thread(json.loads, await self.reader.readexactly(size)))
+        # The answer is the frame's body, so that one of many megabytes can be parsed in a thread.
+        _, answer = await frames.receive_async(self.reader.readexactly)
+        return dict(await asyncio.to_thread(json.loads, answer))
 
     async def end(self) -> None:
         self.writer.transport.abort()
@@ -35,19 +39,22 @@ class _ParserProcess:
 
 
 class ParserPool:
-    """Processes that run `parser_program.py`. They start when needed and stay for the next job."""
+    """Up to three parser processes, which start when needed and stay for the next document.
+
+    One that is interrupted or runs out of time is killed.
+    """
 
     def __init__(self, environment: Mapping[str, str] | None) -> None:
         self._environment = environment
         self._group: ProcessGroup | None = None
         self._idle: list[_ParserProcess] = []
-        self._room = asyncio.Semaphore(_MOST_AT_ONCE)
+        self._slots = asyncio.Semaphore(_MOST_AT_ONCE)
 
-    async def parse(self, job: Mapping[str, Any], document: bytes, timeout: float) -> Any:
-        """The job's result, or `ToolError`."""
+    async def parse(self, task: Mapping[str, Any], document: bytes, timeout: float) -> Any:
+        """The result of a task, as `parser_program.py` defines them. Raises `ToolError`."""
         try:
-            async with self._room, asyncio.timeout(timeout):
-                answer = await self._ask(job, document)
+            async with self._slots, asyncio.timeout(timeout):
+                answer = await self._ask(task, document)
         except TimeoutError:
             raise ToolError(
                 f"The document was not parsed in {timeout:g} s. "
@@ -67,27 +74,28 @@ class ParserPool:
         if group:
             await group.aclose()
 
-    async def _ask(self, job: Mapping[str, Any], document: bytes) -> dict[str, Any]:
-        worker = await self._take()
+    async def _ask(self, task: Mapping[str, Any], document: bytes) -> dict[str, Any]:
+        process = await self._take()
         try:
-            answer = await worker.ask(job, document)
+            answer = await process.ask(task, document)
         except BaseException:
-            await worker.end()
+            await process.end()
             raise
-        self._idle.append(worker)
+        self._idle.append(process)
         return answer
 
     async def _take(self) -> _ParserProcess:
         while self._idle:
-            if (worker := self._idle.pop()).child.running:
-                return worker
-            worker.writer.close()
+            process = self._idle.pop()
+            if process.child.running:
+                return process
+            process.writer.close()
         self._group = self._group or ProcessGroup(child_environment(self._environment))
         ours, theirs = socket.socketpair()
         with theirs:
-            line = theirs.fileno()
-            command = [*PYTHON, str(Path(__file__).with_name("parser_program.py")), str(line)]
+            descriptor = theirs.fileno()
+            command = [*PYTHON, str(Path(__file__).with_name("parser_program.py")), str(descriptor)]
             child = self._group.start(
-                command, cwd=Path("/"), output=subprocess.DEVNULL, pass_fds=[line]
+                command, cwd=Path("/"), output=subprocess.DEVNULL, pass_fds=[descriptor]
             )
         return _ParserProcess(child, *await asyncio.open_unix_connection(sock=ours))

@@ -1,19 +1,19 @@
 """Sending one request and its redirects with httpx, to addresses that the guard has passed."""
 
+import asyncio
 import base64
 import re
 import ssl
-import urllib.request
 import zlib
 from collections.abc import AsyncIterable
 from contextlib import aclosing, suppress
 from functools import cache
-from ipaddress import ip_address
 from typing import Protocol
 
 import httpx
 
 from generalist.core import ToolError
+from generalist.host.net import is_loopback, proxy_for
 from generalist.tools._remote.web.guard import AddressGuard, UnknownHost
 from generalist.tools._remote.web.labels import quoted
 from generalist.tools._remote.web.messages import MOST_BYTES, USER_AGENT, WebRequest, WebResponse
@@ -38,7 +38,6 @@ class GuardedTransport:
 
     def __init__(self, guard: AddressGuard) -> None:
         self._guard = guard
-        self._proxies = urllib.request.getproxies()
         self._tls = _tls_context(ssl.get_default_verify_paths())
         httpx.AsyncHTTPTransport(verify=self._tls)  # The first one imports httpcore.
 
@@ -63,7 +62,7 @@ class GuardedTransport:
     async def _send_hop(self, hop: httpx.Request) -> WebResponse:
         host = hop.url.raw_host.decode()
         port = _port(hop.url)
-        proxy = self._proxy_for(hop.url)
+        proxy = await asyncio.to_thread(proxy_for, hop.url.scheme, host, hop.url.port)
         try:
             addresses = await self._guard.check(host, port)
         except UnknownHost as error:
@@ -75,7 +74,7 @@ class GuardedTransport:
                     "[tools.http_fetch] allow_hosts."
                 ) from None
             addresses = []
-        if any(ip_address(address).is_loopback for address in addresses):
+        if any(map(is_loopback, addresses)):
             proxy = None
         try:
             if proxy:
@@ -118,12 +117,6 @@ class GuardedTransport:
                 "The proxy is not an http or https URL. "
                 "The user should check HTTPS_PROXY, HTTP_PROXY and ALL_PROXY."
             ) from None
-
-    def _proxy_for(self, url: httpx.URL) -> str | None:
-        proxy = self._proxies.get(url.scheme) or self._proxies.get("all")
-        if not proxy or urllib.request.proxy_bypass(url.netloc.decode()):
-            return None
-        return proxy if "://" in proxy else f"http://{proxy}"
 
 
 @cache

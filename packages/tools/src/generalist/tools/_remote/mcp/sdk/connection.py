@@ -102,7 +102,8 @@ class McpConnection:
                 self.tools = await _tools(client)
                 self._client.set_result(client)
                 followers = [
-                    asyncio.create_task(follow(client)) for follow in (self._listen, self._refresh)
+                    asyncio.create_task(self._listen(client)),
+                    asyncio.create_task(self._refresh(client)),
                 ]
                 try:
                     await self._ended.wait()

@@ -6,19 +6,18 @@ while they are there.
 """
 
 import asyncio
-import ipaddress
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx2
 from mcp.client import oauth
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 
+from generalist.host.net import is_loopback
 from generalist.tools._remote.mcp.definition import ServerDefinition
 from generalist.tools._remote.mcp.errors import (
     MOST_MESSAGE_BYTES,
@@ -53,7 +52,7 @@ async def http_transport(
         elif definition.legacy_sse and response.request.method == "GET":
             response.stream = _LegacyEventStream(response.stream, lost)
 
-    new_client = partial(httpx2.AsyncClient, trust_env=not _is_loopback(definition.url))
+    new_client = partial(httpx2.AsyncClient, trust_env=not is_loopback(definition.url))
     client = await asyncio.to_thread(  # It reads the system's certificates.
         new_client,
         auth=_authorisation(definition, profile, new_client),
@@ -77,14 +76,6 @@ async def http_transport(
     )
     async with client, transport as streams:
         yield streams
-
-
-def _is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return f".{host}".rstrip(".").endswith(".localhost")
 
 
 class _BoundedBody(httpx2.AsyncByteStream):

@@ -4,7 +4,6 @@ Unlike the SDK's transport, this one bounds the length of a line, and ends its s
 """
 
 import asyncio
-import codecs
 import os
 import shutil
 import socket
@@ -22,9 +21,10 @@ from mcp.types import jsonrpc_message_adapter
 from generalist.core import Redactor
 from generalist.core._internal import without_secrets
 from generalist.host.environment import child_environment
+from generalist.host.files import make_private_folder, open_private, output_decoder, output_text
 from generalist.host.processes.group import Child, ProcessGroup, describe_exit
 from generalist.tools._remote.mcp.definition import ServerDefinition
-from generalist.tools._remote.mcp.errors_in import MOST_MESSAGE_BYTES, TOO_LARGE, ServerError
+from generalist.tools._remote.mcp.errors import MOST_MESSAGE_BYTES, TOO_LARGE, ServerError
 
 _MOST_BYTES = 1 << 20
 _TAIL = 2_000
@@ -50,26 +50,23 @@ class _ServerLog:
 
     def _copy(self, pipe: int) -> None:
         redactor = Redactor(self._secrets)
-        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        decoder = output_decoder()
         with open(pipe, "rb", buffering=0) as source:
             while chunk := source.read(1 << 16):
                 self._append(redactor.feed(decoder.decode(chunk)))
         self._append(redactor.flush())
 
     def _append(self, text: str) -> None:
+        if not text:
+            return
         self.tail = (self.tail + text)[-_TAIL:]
-        if data := text.encode():
-            with suppress(OSError):
-                self.path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                self.path.parent.mkdir(mode=0o700, exist_ok=True)
-                with open(self.path, "ab", opener=_private) as file:
-                    if file.tell() + len(data) > _MOST_BYTES:
-                        file.truncate(0)
-                    file.write(data)
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags | os.O_NOFOLLOW, 0o600)
+        data = text.encode()
+        with suppress(OSError):
+            make_private_folder(self.path.parent)
+            with open_private(self.path, os.O_RDWR | os.O_CREAT | os.O_APPEND) as file:
+                if file.seek(0, os.SEEK_END) + len(data) > _MOST_BYTES:
+                    file.truncate(0)
+                file.write(data)
 
 
 _GRACE_SECONDS = 1
@@ -92,9 +89,9 @@ async def stdio_transport(
         stack.push_async_callback(group.aclose)
         ours, theirs = socket.socketpair()
         stack.enter_context(ours)
-        errors_out, errors_in = os.pipe()
-        copying = log.follow(errors_out)
-        child = _start(group, command, definition.cwd, theirs, errors_in)
+        log_reader, log_writer = os.pipe()
+        copying = log.follow(log_reader)
+        child = _start(group, command, definition.cwd, theirs, log_writer)
         reader, writer = await asyncio.open_connection(sock=ours, limit=MOST_MESSAGE_BYTES)
         stack.push_async_callback(_ask_to_end, child, writer)
         deliver, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
@@ -132,16 +129,25 @@ def _program(definition: ServerDefinition, environment: Mapping[str, str]) -> st
 
 
 def _start(
-    group: ProcessGroup, command: Sequence[str], cwd: Path, line: socket.socket, errors_in: int
+    group: ProcessGroup,
+    command: Sequence[str],
+    cwd: Path,
+    connection: socket.socket,
+    log_writer: int,
 ) -> Child:
-    """The child takes over `line` and `errors`. A group joins both outputs, so sh parts them."""
-    parted = ("/bin/sh", "-c", f'exec "$@" 2>/dev/fd/{errors_in}', "mcp", *command)
+    """Start the server, which takes over `connection` and `log_writer`.
+
+    Our children's two outputs are normally joined, so a shell sends this one's errors to the log.
+    """
+    redirected = ("/bin/sh", "-c", f'exec "$@" 2>/dev/fd/{log_writer}', "mcp", *command)
     try:
-        ends = line.fileno()
-        return group.start(parted, cwd=cwd, input=ends, output=ends, pass_fds=[errors_in])
+        descriptor = connection.fileno()
+        return group.start(
+            redirected, cwd=cwd, input=descriptor, output=descriptor, pass_fds=[log_writer]
+        )
     finally:
-        line.close()
-        os.close(errors_in)
+        connection.close()
+        os.close(log_writer)
 
 
 async def _read_messages(
@@ -152,7 +158,7 @@ async def _read_messages(
         while line := await reader.readline():
             # Servers print banners and debugging here too, which the protocol forbids.
             with suppress(ValueError):
-                message = jsonrpc_message_adapter.validate_json(line.decode("utf-8-sig", "replace"))
+                message = jsonrpc_message_adapter.validate_json(output_text(line))
                 await deliver.send(SessionMessage(message))
             await asyncio.sleep(0)  # A flood of them must not hold the event loop.
     except ValueError:
