@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from generalist.core import CommandError, Progress
 from generalist.tools import Browser, Desk, Surroundings, Web, builtin_tools
 from generalist.tools._internal import Processes, Programs
-from generalist.tools._remote.mcp.names import ToolNames
+from generalist.tools._remote.mcp.names import McpToolNames
 
 
 async def test_tools_are_in_name_order_whichever_server_is_first(bench, rough, tmp_path):
@@ -116,7 +116,7 @@ WORDS = st.text("ab_-.1é", min_size=1, max_size=4) | st.text(min_size=1, max_si
 
 @given(st.dictionaries(WORDS, st.lists(WORDS, unique=True, max_size=8), max_size=5))
 def test_names_are_distinct_identifiers_in_any_order(servers):
-    forwards, backwards = ToolNames(servers), ToolNames(reversed(servers))
+    forwards, backwards = McpToolNames(servers), McpToolNames(reversed(servers))
     names = [name for server in servers for name in forwards.of(server, servers[server]).values()]
     assert len(set(names)) == sum(map(len, servers.values()))
     assert all(n.isidentifier() and n.isascii() and n[0] != "_" and len(n) <= 64 for n in names)
@@ -130,4 +130,6 @@ def test_no_name_is_lost_to_a_built_in_tool(tmp_path):
     for extension in (kind(surroundings) for kind in (Browser, Desk, Processes, Programs, Web)):
         ours |= {tool.spec.name for tool in extension.tools()} | {*extension.unavailable()}
     parts = [name.split("_", 1) for name in ours if "_" in name and name.isidentifier()]
-    assert {ToolNames([server]).of(server, [tool])[tool] for server, tool in parts} & ours == set()
+    assert {
+        McpToolNames([server]).of(server, [tool])[tool] for server, tool in parts
+    } & ours == set()

@@ -207,7 +207,8 @@ class GuardedExtension(Extension):
 
     def shape(self, call: ToolCall, text: str) -> str:
         with self._step("shape"):
-            if not isinstance(shaped := self._inner.shape(call, text), str):
+            shaped = self._inner.shape(call, text)
+            if not isinstance(shaped, str):
                 raise ThirdPartyError("it returned no text")
             return shaped
         return text

@@ -162,11 +162,12 @@ def _in_text(path: str, text: str, patterns: dict[str, str]) -> Iterator[ScanFin
     is_prose = path.lower().endswith(".md")
     for problem, pattern in patterns.items():
         # Each severity has its own count, so that harmless mentions cannot crowd out a real use.
-        counts: Counter[bool] = Counter()
+        counts: Counter[str] = Counter()
         for match in re.finditer(pattern, joined, re.IGNORECASE | re.MULTILINE):
             is_serious = problem in _SERIOUS and not (is_prose and _is_only_mentioned(match))
-            counts[is_serious] += 1
-            if counts[is_serious] <= _MOST_OF_A_KIND:
+            severity = "serious" if is_serious else "caution"
+            counts[severity] += 1
+            if counts[severity] <= _MOST_OF_A_KIND:
                 line = text.count("\n", 0, match.start()) + 1
                 rest = joined[match.start() : match.start() + 200].partition("\n")[0]
                 yield ScanFinding(path, line, is_serious, problem, _excerpt(rest))

@@ -19,7 +19,7 @@ _BUILT_IN = """
 """.split()  # noqa: SIM905
 
 
-class ToolNames:
+class McpToolNames:
     """Gives each tool of each server a distinct Python name, such as `github_create_issue`.
 
     A name depends only on the configured servers and on its own server's tools, and never on

@@ -9,7 +9,7 @@ from generalist.core import CommandError, Notice, Progress, TableShown, Tool
 from generalist.core._internal import JsonObject, one_line
 from generalist.tools._remote.mcp.config import McpConfigFile
 from generalist.tools._remote.mcp.definition import ServerDefinition
-from generalist.tools._remote.mcp.names import ToolNames
+from generalist.tools._remote.mcp.names import McpToolNames
 from generalist.tools._remote.mcp.server import McpServer, UserNotifier, load_sdk
 from generalist.tools._remote.mcp.tools import tools_of
 from generalist.tools._surroundings import Surroundings
@@ -44,7 +44,7 @@ class McpServers:
         self._path = config.path
         self._user = user
         self._changed = changed
-        self._names = ToolNames(definition.name for definition in definitions)
+        self._names = McpToolNames(definition.name for definition in definitions)
         self._servers = [
             McpServer(
                 definition,

@@ -10,7 +10,7 @@ from zlib import crc32
 
 from generalist.core import Image, Redactor, Tool, ToolContext, ToolError, ToolSpec
 from generalist.core._internal import JsonObject, clip, one_line
-from generalist.tools._remote.mcp.names import ToolNames
+from generalist.tools._remote.mcp.names import McpToolNames
 from generalist.tools._remote.mcp.server import McpServer
 
 _LONGEST_TEXT = 8_000
@@ -46,7 +46,7 @@ class _ServerTool:
         return _masked(await self.action(arguments, context), self.server.definition.in_results)
 
 
-def tools_of(server: McpServer, names: ToolNames) -> list[Tool]:
+def tools_of(server: McpServer, names: McpToolNames) -> list[Tool]:
     """The server's tools, and two for its resources if it has any, in name order."""
     offers: dict[str, tuple[JsonObject, _Action]] = {}
     for offer in server.offered:

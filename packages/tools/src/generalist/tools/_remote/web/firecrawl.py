@@ -52,7 +52,8 @@ class Firecrawl:
         reply = await self._post("/scrape", url=url, formats=["markdown"], **age)
         with self._service.reading():
             about = reply["data"].get("metadata", {})
-            if (status := int(about.get("statusCode") or 200)) >= 400:
+            status = int(about.get("statusCode") or 200)
+            if status >= 400:
                 raise ToolError(f"The page answered Firecrawl with status {status}. Check the URL.")
             title = about.get("title") or ""
             markdown = reply["data"]["markdown"]
