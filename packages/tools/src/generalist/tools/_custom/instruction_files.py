@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from generalist.core import ConfigError, Extension, Notice
-from generalist.core._internal import one_line
+from generalist.core._internal import one_line, well_formed
 from generalist.host import files
 
 _LONGEST_NAME = 64
@@ -133,7 +133,7 @@ def _unquoted(source: str) -> str:
             value = yaml.load(source, yaml.BaseLoader)
             if isinstance(value, str):
                 # As in JSON, an emoji may have been written as two escapes.
-                return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+                return well_formed(value)
     return inside if is_closed else source
 
 
