@@ -120,7 +120,7 @@ pids = [
     int(tools.bash("trap '' TERM; env -i sleep 99 & echo $!")),
     int(tools.bash(f'{sys.executable} -c "{daemon}"')),
 ]
-print(os.path.dirname(sys.modules["_guest.line"].current_line()._entrance), *pids)
+print(os.path.dirname(sys.modules["_guest.client"].current_client()._endpoint), *pids)
 while True: pass
 """
 

@@ -110,7 +110,8 @@ with multiprocessing.get_context("fork").Pool(4) as forks: print(forks.map(job, 
 
 
 async def test_nothing_outlives_its_script(make_python):
-    began, calls = asyncio.Event(), []
+    began = asyncio.Event()
+    calls = []
 
     async def hang() -> None:
         began.set()
@@ -174,7 +175,7 @@ async def test_nonsense_on_the_socket_harms_nothing(make_python):
     python = make_python(echo, persistent=False)
     script = """
 import json, socket, struct, sys
-address = sys.modules["_guest.line"].current_line()._entrance
+address = sys.modules["_guest.client"].current_client()._endpoint
 def frame(data): return struct.pack("!QQ", len(data), 0) + data
 replies = []
 for data in (b"\\xff" * 16, frame(b"{"), frame(b"[" * 100_000), frame(b'{"name": "python"}')):

@@ -118,7 +118,7 @@ class ProcessGroup:
         self._sandbox = sandbox
         self._mark = f"GENERALIST_CHILD_{os.urandom(8).hex()}"
         self._environment = environment
-        self._folder = folder
+        self.folder = folder
         self._sessions: set[int] = set()
         self._lock = threading.Lock()
         self._watchdog = self._start_watchdog()
@@ -172,7 +172,7 @@ class ProcessGroup:
         await asyncio.to_thread(self._watchdog.wait)
 
     def _start_watchdog(self) -> "subprocess.Popen[bytes]":
-        sweeper = [*PYTHON, Path(__file__).with_name("sweep.py"), self._mark, self._folder or ""]
+        sweeper = [*PYTHON, Path(__file__).with_name("sweep.py"), self._mark, self.folder or ""]
         return subprocess.Popen(
             ["/bin/sh", "-c", _WATCHDOG, "generalist-watchdog", *map(str, sweeper)],
             cwd="/",

@@ -2,16 +2,17 @@
 
 import asyncio
 import base64
-import json
 import re
 import socket
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from generalist.core import Image, PermissionDenied, Tool, ToolContext, ToolError, ToolSpec
-from generalist.tools._code.guest import wire
+from generalist.host import frames
+from generalist.tools._code.guest import protocol
 from generalist.tools._code.guest.command_output import CommandOutput
 
 _MOST_CONNECTIONS = 512
@@ -24,15 +25,16 @@ _SECONDS_COUNTED = 0.1
 class Bridge:
     """A Unix socket that lasts as long as one script, and takes each call through the gate.
 
-    A fenced script cannot connect to anything, so its bridge has no address. It is given a door:
-    a connected socket, on which each byte that it sends is answered with a new connection.
+    Inside `async with`, `endpoint` is what the script needs to reach it. That is usually `address`.
+    A sandboxed script cannot connect to anything, so its bridge has no address. It inherits one end
+    of a socket pair instead, and each byte that it sends there is answered with a new connection.
     """
 
     def __init__(
         self, address: Path | None, tools: Mapping[str, Tool], context: ToolContext
     ) -> None:
         self._address = address
-        self._door: socket.socket | None = None
+        self._scripts_end: socket.socket | None = None
         self._loop = asyncio.get_running_loop()
         self.denied: asyncio.Future[str] = self._loop.create_future()
         """The gate's words, once it has denied a call."""
@@ -49,18 +51,18 @@ class Bridge:
         if self._address:
             address = str(self._address)
             self._listener = socket.create_server(address, family=socket.AF_UNIX, backlog=128)
-            self.entrance: Path | int = self._address
+            self.endpoint: Path | int = self._address
         else:
-            self._listener, self._door = socket.socketpair()
-            self.entrance = self._door.fileno()
+            self._listener, self._scripts_end = socket.socketpair()
+            self.endpoint = self._scripts_end.fileno()
         self._listener.setblocking(False)
         self._loop.add_reader(self._listener, self._accept)
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
         self.close()
-        if self._door:
-            self._door.close()
+        if self._scripts_end:
+            self._scripts_end.close()
         if self._connections:
             await asyncio.wait(self._connections)
 
@@ -78,7 +80,10 @@ class Bridge:
 
     def _accept(self) -> None:
         try:
-            connection = self._answer_door() if self._door else self._listener.accept()[0]
+            if self._scripts_end:
+                connection = self._hand_out_connection()
+            else:
+                connection, _ = self._listener.accept()
         except OSError:
             return
         if len(self._connections) >= _MOST_CONNECTIONS:
@@ -90,36 +95,30 @@ class Bridge:
         task.add_done_callback(self._connections.discard)
         task.add_done_callback(lambda _: connection.close())
 
-    def _answer_door(self) -> socket.socket:
+    def _hand_out_connection(self) -> socket.socket:
         if not self._listener.recv(1):
             self._loop.remove_reader(self._listener)
-            raise ConnectionError("The script has shut the door.")
+            raise ConnectionError("The script has closed its end.")
         ours, theirs = socket.socketpair()
         with theirs, suppress(OSError):  # If it is not delivered, ours reads as closed.
             socket.send_fds(self._listener, [b"."], [theirs.fileno()])
         return ours
 
     async def _serve(self, connection: socket.socket) -> None:
+        read_exactly = partial(self._read_exactly, connection)
         # Whatever breaks the protocol loses its connection.
         with suppress(OSError, ValueError, RecursionError):
             while True:
-                request = await self._receive(connection)
+                request, _ = await frames.receive_async(read_exactly, protocol.LARGEST_CALL)
                 for part in filter(None, await self._answer(request)):
                     await self._loop.sock_sendall(connection, part)
-                await asyncio.sleep(0)  # None of the above need have let other tasks run.
+                await asyncio.sleep(0)  # Nothing above is sure to let other tasks run.
 
-    async def _receive(self, connection: socket.socket) -> object:
-        size, text_size = wire.LENGTHS.unpack(await self._exactly(connection, wire.LENGTHS.size))
-        if size > wire.LARGEST_CALL or text_size:
-            raise ValueError("The frame is too large.")
-        return json.loads(await self._exactly(connection, size))
-
-    async def _exactly(self, connection: socket.socket, size: int) -> bytearray:
+    async def _read_exactly(self, connection: socket.socket, size: int) -> bytearray:
         data = bytearray()
         while len(data) < size:
-            if not (
-                piece := await self._loop.sock_recv(connection, min(size - len(data), 1 << 20))
-            ):
+            piece = await self._loop.sock_recv(connection, min(size - len(data), 1 << 20))
+            if not piece:
                 raise ConnectionError("The connection closed.")
             data += piece
         return data
@@ -130,9 +129,9 @@ class Bridge:
         except PermissionDenied as denial:
             if not self.denied.done():
                 self.denied.set_result(str(denial))
-            return wire.pack({"kind": "denied"}, str(denial))
+            return protocol.pack({"kind": "denied"}, str(denial))
         except ToolError as error:
-            return wire.pack({"kind": "error"}, str(error))
+            return protocol.pack({"kind": "error"}, str(error))
         if isinstance(value, CommandOutput) and value.exit_code:
             self.failed_commands += 1
             self.last_failure = value.note
@@ -174,7 +173,7 @@ def _image(data: str, name: str) -> Image:
 def _pack_value(value: object) -> tuple[bytes, bytes]:
     if isinstance(value, CommandOutput):
         fields = {"kind": "command", "exit_code": value.exit_code, "note": value.note}
-        return wire.pack(fields, value)
+        return protocol.pack(fields, value)
     if isinstance(value, str):
-        return wire.pack({"kind": "text"}, value)
-    return wire.pack({"kind": "json", "value": value})
+        return protocol.pack({"kind": "text"}, value)
+    return protocol.pack({"kind": "json", "value": value})

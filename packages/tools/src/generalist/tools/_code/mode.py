@@ -4,7 +4,6 @@ import asyncio
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +19,12 @@ from generalist.host.sandbox.optional import (
 )
 from generalist.host.sandbox.sandbox import Sandbox
 from generalist.tools._code.bridge import Bridge
-from generalist.tools._code.catalogue import Catalogue
+from generalist.tools._code.catalogue import ToolCatalogue
+from generalist.tools._code.description import describe
 from generalist.tools._code.guest.command_output import with_note
-from generalist.tools._code.guest.libraries import hint_for_command
-from generalist.tools._code.guide import describe
-from generalist.tools._code.python import Python
-from generalist.tools._code.script import Script
+from generalist.tools._code.process import ScriptRun
 from generalist.tools._code.settings import KernelSettings
+from generalist.tools._code.supervisor import PythonSupervisor
 from generalist.tools._surroundings import require_project
 
 _PARAMETERS: JsonObject = {
@@ -43,6 +41,9 @@ _SHORTEST_RESULT = 1_000
 
 class CodeMode:
     """A tool called `python` that runs scripts, in which `tools` are functions.
+
+    The model sees only what a script prints. Each call that a script makes passes the gate, just as
+    a call by the model does.
 
     Scripts start in `cwd` (by default, the current folder), and get `environment` (by default,
     ours) without provider keys or our own virtualenv. They run one at a time, inside `sandbox`
@@ -62,15 +63,16 @@ class CodeMode:
         for name, count in Counter(tool.spec.name for tool in made).items():
             if count > 1:
                 raise ValueError(f"Two tools would be called tools.{name}. Rename one.")
-        self._python = Python(
+        self.supervisor = PythonSupervisor(
             Path(cwd or ".").absolute(),
             child_environment(environment),
             settings or KernelSettings(),
             sandbox,
         )
+        """For the `Kernel` extension. It is no part of the public interface."""
         if sandbox:
-            sandbox.on_change(self._python.shut_down)
-        self._catalogue = Catalogue(made)
+            sandbox.on_change(self.supervisor.shut_down)
+        self._catalogue = ToolCatalogue(made)
         self._spec: ToolSpec | None = None
         self._owns_tools = True
         self._numbers = itertools.count(1)
@@ -78,13 +80,13 @@ class CodeMode:
     @property
     def spec(self) -> ToolSpec:
         if not self._spec:
-            description = describe(self._catalogue, self._python.settings)
+            description = describe(self._catalogue, self.supervisor.settings)
             self._spec = ToolSpec(
                 "python",
                 description,
                 _PARAMETERS,
                 bridges=self._catalogue.specs,
-                confined=confinement(self._python.sandbox),
+                confined=confinement(self.supervisor.sandbox),
                 cuts_output=True,
             )
         return self._spec
@@ -94,7 +96,7 @@ class CodeMode:
 
         Variables are kept, and a script that is running keeps the tools that it began with.
         """
-        catalogue = Catalogue(tools)
+        catalogue = ToolCatalogue(tools)
         if not catalogue.is_same_as(self._catalogue):
             self._catalogue = catalogue
             self._spec = None
@@ -105,11 +107,13 @@ class CodeMode:
 
         It only borrows `tools`, so closing it leaves them open.
         """
-        ours = self._python
+        ours = self.supervisor
         other = CodeMode(tools, cwd=ours.cwd, environment=ours.environment, settings=ours.settings)
-        other._python.overlays = ours.overlays
+        other.supervisor.overlays = ours.overlays
         other._owns_tools = False
-        other._python.sandbox = ours.sandbox  # It ends with its turn, so before any change.
+        # Given to the constructor, the sandbox would hold on to it to tell it of a new policy.
+        # There is no need: it is closed within the turn, and the policy changes between turns.
+        other.supervisor.sandbox = ours.sandbox
         return other
 
     def validate(self, arguments: JsonObject) -> None:
@@ -118,61 +122,71 @@ class CodeMode:
 
     def prepare(self) -> None:
         """Start Python in the background. Nothing in the project is read or run."""
-        self._python.warm_up()
+        self.supervisor.warm_up()
 
     async def run(self, arguments: JsonObject, context: ToolContext) -> str:
         """Return what the script printed, or raise `ToolError` with that and the traceback."""
         self.validate(arguments)
-        async with self._python.turn:
+        async with self.supervisor.lock:
             try:
                 return await self._run(str(arguments["code"]), context)
             finally:
-                await self._python.finish_script()
+                await self.supervisor.finish_script()
 
     async def aclose(self) -> None:
         """End Python and what scripts started, and close the tools. A later call starts afresh."""
         owned = self._catalogue.tools.values() if self._owns_tools else ()
         stateful = [tool for tool in owned if isinstance(tool, StatefulTool)]
-        closings = [self._python.shut_down(), *(tool.aclose() for tool in stateful)]
+        closings = [self.supervisor.shut_down(), *(tool.aclose() for tool in stateful)]
         for outcome in await asyncio.gather(*closings, return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome
 
     async def _run(self, code: str, context: ToolContext) -> str:
-        python = self._python
+        supervisor = self.supervisor
+        sandbox = supervisor.sandbox
         catalogue = self._catalogue
-        require_project(python.cwd)
+        require_project(supervisor.cwd)
         notes: list[str] = []
-        family, folder, worker = await python.ready()
-        await worker.offer(catalogue)
-        if python.loss_untold:  # A script that was interrupted had no result to say it in.
-            notes.append(_LOST_EARLIER if worker.scripts else _LOST_BEFORE)
-        address = None if worker.fenced else folder / f"bridge-{next(self._numbers)}"
+        process = await supervisor.ready()
+        await process.offer(catalogue)
+        if supervisor.has_unreported_loss:  # An interrupted script had no result to say it in.
+            notes.append(_LOST_EARLIER if process.scripts_run else _LOST_BEFORE)
+        address = None if process.sandboxed else process.folder / f"bridge-{next(self._numbers)}"
         bridge = Bridge(address, catalogue.tools, context)
-        async with OutputCapture(context, folder=shared_folder(python.sandbox)) as capture, bridge:
-            script = Script(family, worker, bridge, context)
-            with guard_new_repositories(python.sandbox) as repository_notes:
-                ending = await script.run(code, capture.inlet, python.settings.timeout)
-        notes += [*repository_notes, ending.note]
-        if ending.failed and not bridge.denied.done():
-            notes.append(explain_failure(python.sandbox, capture.ending(_SHORTEST_RESULT)))
+        async with OutputCapture(context, folder=shared_folder(sandbox)) as capture, bridge:
+            script = ScriptRun(process, bridge, context)
+            with guard_new_repositories(sandbox) as repository_notes:
+                outcome = await script.run(code, capture.inlet, supervisor.settings.timeout)
+        ending = capture.ending(_SHORTEST_RESULT)
+        notes += [*repository_notes, outcome.note]
+        if outcome.failed and not bridge.denied.done():
+            notes.append(explain_failure(sandbox, ending))
         if module := bridge.missing_module:
-            can_install = "install" in catalogue.tools
-            hint = partial(hint_for_command, module, python.cwd, can_install=can_install)
-            notes.append(await asyncio.to_thread(hint))
-        if python.settings.persistent and not worker.process.running:
+            notes.append(await asyncio.to_thread(_module_hint, module, supervisor.cwd, catalogue))
+        if supervisor.settings.persistent and not process.child.running:
             notes.append(_LOST_NOW)
-            await python.shut_down()
-        lines = [f"[{note}]" for note in notes if note]
-        if bridge.failed_commands and bridge.last_failure not in capture.ending(_SHORTEST_RESULT):
-            count = bridge.failed_commands
-            last = bridge.last_failure
-            lines.append(f"[tools.bash: {count} did not exit with 0. The last:] {last}")
-        if bridge.denied.done():
-            lines.append(bridge.denied.result())  # Or the gate would add it, past the limit.
-        footer = "\n".join(lines)
+            await supervisor.shut_down()
+        footer = _footer(notes, bridge, ending)
         text = with_note(await capture.result(reserve=len(footer) + 1), footer)
-        python.loss_untold = False
-        if ending.failed:
+        supervisor.has_unreported_loss = False
+        if outcome.failed:
             raise ToolError(text)
         return text
+
+
+def _module_hint(module: str, project: Path, catalogue: ToolCatalogue) -> str:
+    from generalist.tools._code.guest.hints import hint_for_command  # It is seldom needed.
+
+    return hint_for_command(module, project, can_install="install" in catalogue.tools)
+
+
+def _footer(notes: Iterable[str], bridge: Bridge, ending: str) -> str:
+    """What we add below a script's output, of which `ending` is the last part."""
+    lines = [f"[{note}]" for note in notes if note]
+    if bridge.failed_commands and bridge.last_failure not in ending:
+        count = bridge.failed_commands
+        lines.append(f"[tools.bash: {count} did not exit with 0. The last:] {bridge.last_failure}")
+    if bridge.denied.done():
+        lines.append(bridge.denied.result())  # Or the gate would add it, past the limit.
+    return "\n".join(lines)

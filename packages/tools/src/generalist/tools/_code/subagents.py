@@ -51,8 +51,10 @@ class Role(NamedTuple):
 
 
 class Subagents(Extension):
-    """Children of the agent that `parent` returns, with the tools that `available` returns.
+    """Offers the `subagent` tool, which has another agent do a task in a fresh context.
 
+    A subagent is a child of the agent that `parent` returns, and shares its gate and budget. It
+    gets some or all of the tools that `available` returns.
     With `code_mode`, each has a Python of its own. `open_model` opens a model by name.
     `roles` returns those that can be asked for by name, such as `Lessons.subagents`.
     """
@@ -71,10 +73,10 @@ class Subagents(Extension):
         self._code_mode = code_mode
         self._open_model = open_model
         self._roles = roles
-        self._settings = settings = settings or SubagentSettings()
-        # One for each depth, or parents that wait for their children could take every place.
-        self._places: defaultdict[int, asyncio.Semaphore] = defaultdict(
-            lambda: asyncio.Semaphore(settings.max_concurrent)
+        self._settings = settings or SubagentSettings()
+        # One for each depth, or parents that wait for their children could take every slot.
+        self._slots: defaultdict[int, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(self._settings.max_concurrent)
         )
         self._tool = self._tool_at(1, available)
 
@@ -82,6 +84,8 @@ class Subagents(Extension):
         return [self._tool]
 
     def _tool_at(self, depth: int, available: Callable[[], Sequence[Tool]]) -> Tool:
+        """The tool that starts subagents at this depth. The main agent's children are at 1."""
+
         async def subagent(
             context: ToolContext,
             task: str,
@@ -100,16 +104,20 @@ class Subagents(Extension):
             """
             if not task.strip():
                 raise ToolError("The task is empty. Say what the subagent is to do.")
-            cast = self._role(role) if role else Role()
-            chosen = _subset(_subset(available(), cast.tools), tools)
-            may_nest = all(names is None or "subagent" in names for names in (cast.tools, tools))
+            wanted_role = self._role(role) if role else Role()
+            chosen = _subset(_subset(available(), wanted_role.tools), tools)
+            may_nest = all(
+                names is None or "subagent" in names for names in (wanted_role.tools, tools)
+            )
             if depth < self._settings.max_depth and may_nest:
                 chosen = [*chosen, self._tool_at(depth + 1, chosen.copy)]
             check = await asyncio.to_thread(_checker, schema) if schema is not None else None
-            async with self._places[depth], AsyncExitStack() as stack:
+            async with self._slots[depth], AsyncExitStack() as stack:
                 try:
-                    child = self._child(model or cast.model, chosen, stack)
-                    child.system = "\n\n".join(filter(None, [child.system, cast.instructions]))
+                    child = self._child(model or wanted_role.model, chosen, stack)
+                    child.system = "\n\n".join(
+                        filter(None, [child.system, wanted_role.instructions])
+                    )
                     if check is None:
                         return await delegate(context, child, task)
                     form = f"Answer with JSON alone, to this schema: {json.dumps(schema)}"
@@ -123,14 +131,15 @@ class Subagents(Extension):
 
     def _role(self, name: str) -> Role:
         roles = self._roles()
-        if (role := roles.get(name.strip().lower())) is None:
+        role = roles.get(name.strip().lower())
+        if role is None:
             known = one_line(", ".join(roles), 1_000)
             remedy = f"Choose from: {known}" if known else "There are none, so leave out `role`."
             raise ToolError(f"There is no role {one_line(name, 60)}. {remedy}")
         return role
 
     def _child(self, name: str | None, tools: Sequence[Tool], stack: AsyncExitStack) -> Agent:
-        """What it shares with its parent stays open when it ends."""
+        """A new agent. `stack` closes what is its own, and not what it shares with its parent."""
         parent = self._parent()
         model = parent.model
         if name:
@@ -152,11 +161,11 @@ class Subagents(Extension):
             effort=None if name else parent.effort,
         )
         child.use(model)
-        child.adviser = _SharedFolder(parent.adviser)
+        child.adviser = _ParentFileAdviser(parent.adviser)
         return child
 
 
-class _SharedFolder(Adviser):
+class _ParentFileAdviser(Adviser):
     """A subagent shares its parent's files, but not its variables, to-dos or reminder."""
 
     def __init__(self, parent: Adviser) -> None:
@@ -170,6 +179,7 @@ class _SharedFolder(Adviser):
 
 
 def _subset(available: Sequence[Tool], names: list[str] | None) -> list[Tool]:
+    """The tools that a subagent may have, narrowed to these names and families if there are any."""
     fit = [each for each in available if each.spec.name not in _NOT_FOR_CHILDREN]
     if names is None:
         return fit
@@ -179,7 +189,8 @@ def _subset(available: Sequence[Tool], names: list[str] | None) -> list[Tool]:
             f"A subagent cannot have {one_line(', '.join(unknown), 200)}. "
             f"Choose from: {one_line(', '.join(sorted(known)), 1_000)}"
         )
-    return [each for each in fit if {each.spec.name, each.spec.family} & set(filter(None, names))]
+    wanted = set(names)
+    return [each for each in fit if each.spec.name in wanted or each.spec.family in wanted]
 
 
 def _checker(schema: JsonObject) -> Callable[[object], str]:
@@ -218,5 +229,8 @@ async def _checked_answer(
 
 
 def _parsed(answer: str) -> object:
-    fenced = None if answer.lstrip().startswith(("{", "[", '"')) else _FENCED.search(answer)
+    """The JSON in an answer, which models often put in a code fence."""
+    if answer.lstrip().startswith(("{", "[", '"')):
+        return json.loads(answer)
+    fenced = _FENCED.search(answer)
     return json.loads(fenced[1] if fenced else answer)

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from .client import ToolError, current_client
 from .imports import AfterImport
-from .line import ToolError, current_line
 
 _LONGEST_SIDE = 2_560
 _MOST_LEFT_OPEN = 20
@@ -20,6 +20,7 @@ _shown: dict[object, int] = {}
 
 
 def install() -> None:
+    """Make `display` a built-in, and have each library's own way to show a picture use it."""
     vars(builtins)["display"] = display
     AfterImport(
         {
@@ -55,8 +56,8 @@ def show(value: Any) -> bool:
 
 
 @contextmanager
-def figures() -> Iterator[None]:
-    """Around a script. Figures that it leaves open are shown unless it fails, and are closed."""
+def showing_figures() -> Iterator[None]:
+    """Wrap a script in this. Figures that it leaves open are closed, and shown unless it fails."""
     try:
         yield
     except SystemExit as ending:
@@ -73,6 +74,7 @@ def figures() -> Iterator[None]:
 
 
 def _is(value: object, module: str, name: str) -> bool:
+    """`isinstance`, without importing a module that the script has not."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
@@ -89,15 +91,22 @@ def _pyplot_show(*args: object, block: bool | None = None, **options: object) ->
 
 
 def _show_open_figures() -> None:
-    # Through pyplot itself, looking at a figure would make it the current one.
-    if not (registry := sys.modules.get("matplotlib._pylab_helpers")):
-        return
-    drawn = [manager.canvas.figure for _, manager in sorted(registry.Gcf.figs.items())]
-    drawn = [figure for figure in drawn if len(figure.get_children()) > 1]  # One is the background.
+    # Even an empty figure has one child, which is its background.
+    drawn = [figure for figure in _open_figures() if len(figure.get_children()) > 1]
     for figure in drawn[:_MOST_LEFT_OPEN]:
         _show_figure(figure)
     if len(drawn) > _MOST_LEFT_OPEN:
         print(f"[Only the first {_MOST_LEFT_OPEN} of {len(drawn)} open figures are shown.]")
+
+
+def _open_figures() -> list[Any]:
+    pyplot: Any = sys.modules.get("matplotlib.pyplot")
+    if not (hasattr(pyplot, "get_fignums") and pyplot.get_fignums()):
+        return []
+    current = pyplot.gcf()
+    found = [pyplot.figure(number) for number in pyplot.get_fignums()]
+    pyplot.figure(current.number)  # Looking a figure up makes it the current one.
+    return found
 
 
 def _show_figure(figure: Any) -> None:
@@ -122,6 +131,6 @@ def _as_png(image: Any) -> bytes:
 
 def _send(content: bytes, name: object) -> None:
     try:
-        current_line().show(binascii.b2a_base64(content, newline=False).decode(), str(name))
+        current_client().show(binascii.b2a_base64(content, newline=False).decode(), str(name))
     except ToolError as error:
         print(f"[{error}]")

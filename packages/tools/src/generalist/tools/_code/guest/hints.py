@@ -1,15 +1,16 @@
-"""The line after a traceback that tells the model what to write instead."""
+"""The line after a failure that tells the model what to write instead."""
 
 import keyword
+import os
 import re
 import shutil
 import sys
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from types import ModuleType
 
 from .command_output import CommandOutput
-from .libraries import hint_for_script
 
 _LONGEST_QUOTED = 200
 _MOST_FOLDERS_SEARCHED = 200
@@ -28,6 +29,28 @@ _RAW_STRINGS = (
     'or r"""...""" if it holds \'\'\'.'
 )
 
+_VIRTUALENVS = (".venv", "venv", "env", ".env")
+# Well-known libraries that are imported by one name and installed by another.
+_PACKAGES = {
+    "Crypto": "pycryptodome",
+    "OpenSSL": "pyOpenSSL",
+    "PIL": "pillow",
+    "attr": "attrs",
+    "bs4": "beautifulsoup4",
+    "cv2": "opencv-python-headless",
+    "dateutil": "python-dateutil",
+    "docx": "python-docx",
+    "dotenv": "python-dotenv",
+    "fitz": "pymupdf",
+    "git": "GitPython",
+    "jwt": "PyJWT",
+    "pptx": "python-pptx",
+    "serial": "pyserial",
+    "skimage": "scikit-image",
+    "sklearn": "scikit-learn",
+    "yaml": "PyYAML",
+}
+
 
 def hint_for(error: BaseException, code: str, tools: ModuleType, project: Path) -> str:
     """The likely remedy for the error that ended the script `code`, or an empty string."""
@@ -38,7 +61,7 @@ def hint_for(error: BaseException, code: str, tools: ModuleType, project: Path) 
         case ModuleNotFoundError(name=str(module)) if module.startswith("tools."):
             return "tools is ready with no import. Call its functions as tools.NAME(...)."
         case ModuleNotFoundError(name=str(module)):
-            return hint_for_script(module, project, can_install="install" in names)
+            return _for_missing_module(module, project, can_install="install" in names)
         case ImportError() if found := re.match(r".* name '(\w+)' from 'tools'", str(error)):
             return _why_missing(tools, found[1])
         case NameError(name=str(name)):
@@ -117,7 +140,8 @@ def _for_bad_syntax(error: SyntaxError, tools: list[str]) -> str:
         return _for_notebook_line(line.lstrip("%"), tools)
     if _STRING_TROUBLE.search(error.msg):
         return _RAW_STRINGS
-    if _is_shell_command(line := line.removeprefix("$ ")):
+    line = line.removeprefix("$ ")
+    if _is_shell_command(line):
         return _for_shell_command(line, tools)
     return ""
 
@@ -130,7 +154,8 @@ def _is_shell_command(line: str) -> bool:
 
 
 def _for_notebook_line(line: str, tools: list[str]) -> str:
-    if _PIP_INSTALL.match(line) or (" " in line and line.split()[0] in ("ls", "cat", "mkdir")):
+    is_file_command = " " in line and line.split()[0] in ("ls", "cat", "mkdir")
+    if is_file_command or _PIP_INSTALL.match(line):
         return _for_shell_command(line, tools)
     if line.startswith("writefile") and "write_file" in tools:
         return "Scripts are plain Python, with no % magics. Use tools.write_file(path, content)."
@@ -149,3 +174,70 @@ def _for_shell_command(command: str, tools: list[str]) -> str:
     if "bash" in tools:
         return f"{start} To run a command: print(tools.bash({quoted}))"
     return start
+
+
+def _for_missing_module(module: str, project: Path, *, can_install: bool) -> str:
+    """The remedy when a script could not import `module`, or an empty string."""
+    if not _may_be_library(module):
+        return ""
+    if folder := _folder_with(module, project):
+        return f"{module} is in the project's {folder}/. First: sys.path.insert(0, {folder!r})"
+    hints = []
+    if python := _virtualenv_with(module, project):
+        hints.append(
+            f"The project's virtualenv has {module}, but scripts do not run there. "
+            f'To use it: print(tools.bash("{python} FILE.py"))'
+        )
+    if can_install:
+        hints.append(
+            f'If {module} is a library, run tools.install("{_PACKAGES.get(module, module)}") and '
+            "import it again. Scripts can then import it, but commands in tools.bash cannot."
+        )
+    else:
+        hints.append("Scripts cannot install libraries here. The standard library may do.")
+    return "\n".join(hints)
+
+
+def hint_for_command(module: str, project: Path, *, can_install: bool) -> str:
+    """The remedy when a Python that a shell command started could not import `module`."""
+    if not _may_be_library(module):
+        return ""
+    if folder := _folder_with(module, project):
+        return (
+            f"{module} is in the project's {folder}/. Put PYTHONPATH={folder} before the command."
+        )
+    if python := _virtualenv_with(module, project):
+        return f"The project's virtualenv has {module}. Run the command with {python}."
+    if can_install:
+        return (
+            f"The command's Python lacks {module}. tools.install adds a library for scripts only: "
+            "use it in a script, or install it in the project's own environment."
+        )
+    return ""
+
+
+def _may_be_library(module: str) -> bool:
+    """Installing brings neither a part of the standard library nor a missing submodule."""
+    return module.isidentifier() and module not in sys.stdlib_module_names
+
+
+def _folder_with(module: str, project: Path) -> str:
+    """The folder, such as `src`, that holds the project's own module of this name."""
+    with suppress(OSError):
+        for pattern in (f"*/{module}.py", f"*/{module}/__init__.py"):
+            for path in sorted(project.glob(pattern)):
+                return path.relative_to(project).parts[0]
+    return ""
+
+
+def _virtualenv_with(module: str, project: Path) -> str:
+    """The interpreter of the project's virtualenv, if that has the module."""
+    for name in filter(None, (*_VIRTUALENVS, os.environ.get("VIRTUAL_ENV"))):
+        folder = project / name
+        with suppress(OSError):
+            if folder.samefile(sys.prefix):
+                continue
+            for pattern in (module, f"{module}.*", f"{module}-*.dist-info"):
+                if any(folder.glob(f"lib/python*/site-packages/{pattern}")):
+                    return f"{name}/bin/python"
+    return ""

@@ -5,6 +5,7 @@ import builtins
 import contextvars
 import inspect
 import io
+import itertools
 import json
 import linecache
 import os
@@ -12,37 +13,44 @@ import signal
 import socket
 import sys
 import time
+import traceback
 from contextlib import suppress
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from . import display, last_value
-from .line import LINE, Line, current_line, hand_lines_down
-from .module import Functions
-from .place import Place
-from .project import Project
+from .client import CURRENT_CLIENT, BridgeClient, current_client, make_threads_inherit_client
+from .environment import ScriptEnvironment
+from .imports import ProjectImporter
+from .module import ToolFunctions
+from .protocol import FRAMES_FILE
 from .streams import attach_streams, detach_streams
-from .tracebacks import SCRIPT_PREFIX, format_failure
 
 if TYPE_CHECKING:
     import asyncio
 
 _FLAGS = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+_SCRIPT_PREFIX = "<script "
+_OURS = (str(Path(__file__).parent), FRAMES_FILE)
 
 
 class Interpreter:
-    """Variables last from script to script. What the next one needs in order to run is put back."""
+    """Runs scripts in one `__main__` module, so that variables last from each to the next.
 
-    def __init__(self, cwd: str, project: Project) -> None:
+    A script may break anything in this process: replace a stream, patch `json`, change folder or
+    set a signal handler. After each one, whatever the next needs in order to run is put back.
+    """
+
+    def __init__(self, cwd: str, importer: ProjectImporter) -> None:
         self._cwd = cwd
-        self._project = project
+        self._importer = importer
         self._main = ModuleType("__main__")
         self._tools = ModuleType("tools")
         sys.modules.update(__main__=self._main, tools=self._tools)
         self._tools_contents: dict[str, Any] = {}
         display.install()
-        self._place = Place(cwd)
+        self._environment = ScriptEnvironment(cwd)
         # What the kernel and the bridge depend on, and a script may have patched.
         tables = [sys.modules, *map(vars, (builtins, json, os, time))]
         self._originals = [(table, dict(table)) for table in tables]
@@ -52,47 +60,47 @@ class Interpreter:
         self._runner: asyncio.Runner | None = None
         sys.argv[:] = [""]
         sys.dont_write_bytecode = True
-        hand_lines_down()
+        make_threads_inherit_client()
         _hold_interrupts()
 
     def offer(self, catalogue: dict[str, Any]) -> None:
         """Give later scripts these tools."""
-        self._tools_contents = Functions(self._place, **catalogue).module_contents()
+        self._tools_contents = ToolFunctions(self._environment, **catalogue).module_contents()
 
     def variables(self) -> str:
         """A line `NAME: TYPE` for each variable, the newest first. No script's code runs."""
         name_of = vars(type)["__name__"].__get__  # A metaclass cannot override this.
-        return "".join(
-            f"{name}: {name_of(type(value))}\n"
-            for name, value in reversed([*vars(self._main).items()])
-            if type(name) is str and name.isidentifier() and not name.startswith("__")
-            if value is not self._tools
-        )
+        lines = []
+        for name, value in reversed([*vars(self._main).items()]):
+            is_variable = type(name) is str and name.isidentifier() and not name.startswith("__")
+            if is_variable and value is not self._tools:
+                lines.append(f"{name}: {name_of(type(value))}\n")
+        return "".join(lines)
 
     def run(self, code: str, output: int, bridge: str | socket.socket) -> bool:
         """Run a script that prints to the descriptor `output`. Returns whether it succeeded."""
-        line = Line(bridge)
-        LINE.set(line)
+        client = BridgeClient(bridge)
+        CURRENT_CLIENT.set(client)
         attach_streams(output)
         failure = self._attempt(code)
         self._flush_files()
-        attach_streams(output)
+        attach_streams(output)  # Again, since the script may have closed or replaced them.
         sys.stderr.write(failure)
         sys.stderr.flush()
         if os.getpid() != self._pid:  # A fork has run off the end of the script.
             os._exit(1 if failure else 0)
-        line.close()
+        client.close()
         os.close(output)
         detach_streams()
         return not failure
 
     def _attempt(self, code: str) -> str:
-        """What went wrong, if anything did."""
+        """Run the script, and return the report of its failure, or an empty string."""
         try:
             try:
-                self._set_scene()
+                self._prepare_for_script()
                 signal.signal(signal.SIGINT, signal.default_int_handler)
-                with display.figures():
+                with display.showing_figures():
                     self._execute(code)
             finally:
                 for table, original in self._originals:
@@ -102,7 +110,7 @@ class Interpreter:
         except SystemExit as error:
             return _exit_report(error.code)
         except BaseException as error:
-            return format_failure(error) + self._hint(error, code)
+            return _format_failure(error) + self._hint(error, code)
         return ""
 
     def _hint(self, error: BaseException, code: str) -> str:
@@ -114,17 +122,17 @@ class Interpreter:
                 return f"{hint}\n"
         return ""
 
-    def _set_scene(self) -> None:
-        self._place.reset()
-        self._project.enter()
+    def _prepare_for_script(self) -> None:
+        self._environment.reset()
+        self._importer.enter()
         vars(self._tools).clear()
         vars(self._tools).update(self._tools_contents)
         vars(self._main).update(__name__="__main__", __builtins__=builtins, tools=self._tools)
 
     def _execute(self, code: str) -> None:
         self._count += 1
-        name = f"{SCRIPT_PREFIX}{self._count}>"
-        code = code.removeprefix("\ufeff")
+        name = f"{_SCRIPT_PREFIX}{self._count}>"
+        code = code.removeprefix("\ufeff")  # As Python itself does for a file.
         lines = io.StringIO(code + "\n", newline=None).readlines()
         linecache.cache[name] = (len(code), None, lines, name)
         tree = compile(code, name, "exec", _FLAGS | ast.PyCF_ONLY_AST)
@@ -134,7 +142,7 @@ class Interpreter:
         finally:
             value = vars(self._main).pop(last_value.VARIABLE, None)
         # A script that prints has chosen what the model reads, and a tool's result may be long.
-        last_value.show_value(value, withhold=current_line().used and last_value.prints(tree))
+        last_value.show_value(value, withhold=current_client().used and last_value.prints(tree))
 
     def _evaluate(self, code: CodeType) -> None:
         coroutine = eval(code, vars(self._main))
@@ -159,9 +167,24 @@ def _exit_report(code: object) -> str:
 
 
 def _hold_interrupts() -> None:
-    # Not SIG_IGN, which child processes would inherit.
+    """Let no signal, alarm or tracer disturb us between scripts."""
+    # A handler that does nothing, because child processes would inherit SIG_IGN.
     signal.signal(signal.SIGINT, lambda number, frame: None)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     signal.alarm(0)
     sys.settrace(None)
     sys.setprofile(None)
+
+
+def _format_failure(error: BaseException) -> str:
+    """A traceback that shows the script's frames, and none of ours."""
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = itertools.dropwhile(
+        lambda frame: not frame.filename.startswith(_SCRIPT_PREFIX), report.stack
+    )
+    pending = [report]
+    while pending:
+        part = pending.pop()
+        part.stack[:] = [frame for frame in part.stack if not frame.filename.startswith(_OURS)]
+        pending += filter(None, [part.__cause__, part.__context__, *(part.exceptions or [])])
+    return "".join(report.format())

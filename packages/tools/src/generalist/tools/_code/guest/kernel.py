@@ -22,8 +22,12 @@ _requests: SimpleQueue[tuple[str, Future[bool]]] = SimpleQueue()
 
 
 class _ScriptKernel(Kernel):
+    """Hands each request's code to the main thread, and waits to hear whether it succeeded."""
+
     implementation = "generalist"
-    _execute_sleep = 0.0  # It waits for output on IOPub, where ours never goes.
+    # ipykernel pauses after each script for output on IOPub, where ours never goes. The setting
+    # has no public name. If this one goes, the only cost is half a millisecond a script.
+    _execute_sleep = 0.0
 
     async def do_execute(self, code: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
         reply: Future[bool] = Future()
@@ -42,7 +46,7 @@ class _App(IPKernelApp):
     def init_iopub(self, context: "zmq.Context[Any]") -> None:
         """As ipykernel does, but without the TCP port that it opens for forked children."""
         publisher = context.socket(zmq.XPUB)
-        self.iopub_port = self._bind_socket(publisher, self.iopub_port)
+        publisher.bind(f"ipc://{self.ip}-{self.iopub_port}")
         self.iopub_thread = IOPubThread(publisher, pipe=False, session=self.session)
         self.iopub_thread.start()
         self.iopub_socket = self.iopub_thread.background_socket
@@ -69,7 +73,8 @@ def _serve(connection: dict[str, Any], listening: threading.Event) -> None:
 
 
 def _app(connection: dict[str, Any]) -> IPKernelApp:
-    # Not `initialize`, which reads the user's IPython profile and takes over the streams.
+    # These steps replace `initialize`, which would read the user's IPython profile and take
+    # over the streams.
     app = _App.instance(
         kernel_class=_ScriptKernel,
         profile_dir=ProfileDir(),

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from .line import BadArguments, PermissionDenied, ToolError, current_line
-from .place import Place
-from .signatures import signature_of
+from .client import BadArguments, PermissionDenied, ToolError, current_client
+from .environment import ScriptEnvironment
+from .protocol import FunctionDefinition, signature_of
 
 if TYPE_CHECKING:
-    from .search import Index
+    from .search import ToolIndex
 
 ERRORS = {error.__name__: error for error in (ToolError, PermissionDenied, BadArguments)}
 
@@ -31,18 +31,24 @@ _SYNONYMS = {
 _OTHER_NAMES = {other: name for name, others in _SYNONYMS.items() for other in others.split()}
 
 
-class Functions:
-    """Makes a tool's function when a script first names it."""
+class ToolFunctions:
+    """Provides what is in the `tools` module: a function for each tool, and one to search them.
 
-    def __init__(self, place: Place, entries: list[dict[str, Any]], finder: str) -> None:
-        self._place = place
+    A function is made only when a script first names it, since there may be thousands. `finder` is
+    the name of the search function. An unknown name gets an error that suggests a known one.
+    """
+
+    def __init__(
+        self, environment: ScriptEnvironment, definitions: list[FunctionDefinition], finder: str
+    ) -> None:
+        self._environment = environment
         self._finder = finder
-        self._entries = {entry["name"]: entry for entry in entries}
+        self._definitions = {definition["name"]: definition for definition in definitions}
         self._made: dict[str, Callable[..., object]] = {}
 
     def module_contents(self) -> dict[str, Any]:
-        names = list(self._entries)
-        if any(entry["family"] for entry in self._entries.values()):
+        names = list(self._definitions)
+        if any(definition["family"] for definition in self._definitions.values()):
             names.append(self._finder)
         return {
             "__name__": "tools",
@@ -62,17 +68,17 @@ class Functions:
         return _Listing(self._index.search(query, limit))
 
     @cached_property
-    def _index(self) -> "Index":
-        from .search import Index
+    def _index(self) -> "ToolIndex":
+        from .search import ToolIndex
 
-        return Index(self._entries.values())
+        return ToolIndex(self._definitions.values())
 
     def _get(self, name: str) -> Callable[..., object]:
-        if name not in self._entries:
+        if name not in self._definitions:
             # With a name of None, Python adds no suggestion of its own.
             raise AttributeError(self._missing(name), name=None)
         if name not in self._made:
-            self._made[name] = _function(self._entries[name], self._place)
+            self._made[name] = _function(self._definitions[name], self._environment)
         return self._made[name]
 
     def _missing(self, name: str) -> str:
@@ -85,7 +91,7 @@ class Functions:
             return f"There is no tools.{name}. It is a module of Python's own: import {name}"
         guess = ""
         if near := self._nearest(name):
-            signature = signature_of(self._entries[near[0]])
+            signature = signature_of(self._definitions[near[0]])
             guess = f" Did you mean {', '.join(near)}? Call it as tools.{near[0]}{signature}."
         return (
             f'There is no tools.{name}.{guess} print(tools.{self._finder}("words")) finds tools. '
@@ -95,9 +101,10 @@ class Functions:
     def _nearest(self, name: str) -> list[str]:
         import difflib
 
-        if (meant := _OTHER_NAMES.get(name, "")) in self._entries:
+        meant = _OTHER_NAMES.get(name, "")
+        if meant in self._definitions:
             return [meant]
-        return difflib.get_close_matches(name, self._entries) or self._index.ranked(name)[:3]
+        return difflib.get_close_matches(name, self._definitions) or self._index.ranked(name)[:3]
 
 
 class _Listing(str):
@@ -107,10 +114,12 @@ class _Listing(str):
         return str(self)
 
 
-def _function(entry: dict[str, Any], place: Place) -> Callable[..., object]:
-    name = entry["name"]
-    signature = signature_of(entry)
-    keys = {parameter: facts["key"] for parameter, facts in entry["parameters"].items()}
+def _function(
+    definition: FunctionDefinition, environment: ScriptEnvironment
+) -> Callable[..., object]:
+    name = definition["name"]
+    signature = signature_of(definition)
+    keys = {parameter: facts["key"] for parameter, facts in definition["parameters"].items()}
     spellings = {key: parameter for parameter, key in keys.items()}
 
     def call(*args: object, **kwargs: object) -> object:
@@ -118,19 +127,22 @@ def _function(entry: dict[str, Any], place: Place) -> Callable[..., object]:
         try:
             given = signature.bind(*args, **kwargs).arguments
         except TypeError as error:
-            unknown = [] if entry["takes_more"] else [key for key in kwargs if key not in keys]
+            unknown = [] if definition["takes_more"] else [key for key in kwargs if key not in keys]
             problem = f"{name} has no argument {unknown[0]!r}" if unknown else error
             raise BadArguments(f"{problem}. Call it as tools.{name}{signature}") from None
         more = given.pop("_more", {})
         arguments = {keys[parameter]: value for parameter, value in given.items()}
-        value = current_line().call(entry["tool"], place.follow(entry, more | arguments))
+        value = current_client().call(
+            definition["tool"], environment.follow(definition, more | arguments)
+        )
         if name == "install":
-            importlib.invalidate_caches()
+            importlib.invalidate_caches()  # Or the new library could not be imported at once.
         return value
 
-    schema = json.dumps(entry["schema"])
-    call.__name__ = call.__qualname__ = name
+    schema = json.dumps(definition["schema"])
+    call.__name__ = name
+    call.__qualname__ = name
     call.__module__ = "tools"
-    call.__doc__ = f"{entry['description']}\n\nJSON schema of the arguments:\n{schema}".strip()
+    call.__doc__ = f"{definition['description']}\n\nJSON schema of the arguments:\n{schema}".strip()
     vars(call)["__signature__"] = signature
     return call

@@ -1,4 +1,7 @@
-"""Where `tools.install` puts libraries. As a program, this tells the installer what it needs."""
+"""The name of the overlay: the folder in which `tools.install` puts this Python's libraries.
+
+The installer also runs this file in the scripts' Python, to learn what it needs to know about that.
+"""
 
 import importlib.util
 import json

@@ -3,9 +3,8 @@
 import math
 import re
 from collections.abc import Iterable
-from typing import Any
 
-from .signatures import signature_of
+from .protocol import FunctionDefinition, signature_of
 
 _LONGEST_SIGNATURE = 600
 _LONGEST_SUMMARY = 200
@@ -15,16 +14,20 @@ _ENDING = re.compile(r"(?<=...)(?:ing|ed|es|e|ies|y|(?<!s)s)$")
 _FILLER = {"a", "an", "and", "for", "in", "is", "it", "of", "on", "or", "the", "to", "with"}
 
 
-class Index:
-    def __init__(self, entries: Iterable[dict[str, Any]]) -> None:
-        self._entries = {entry["name"]: entry for entry in entries}
-        self._weights = {name: _weights(entry) for name, entry in self._entries.items()}
+class ToolIndex:
+    """Ranks tools for `tools.search`. A rare word counts for more, and so does one in a name."""
+
+    def __init__(self, definitions: Iterable[FunctionDefinition]) -> None:
+        self._definitions = {definition["name"]: definition for definition in definitions}
+        self._weights = {
+            name: _weights(definition) for name, definition in self._definitions.items()
+        }
 
     def search(self, query: str, limit: int) -> str:
-        names = self.ranked(query) if query.strip() else list(self._entries)
+        names = self.ranked(query) if query.strip() else list(self._definitions)
         if not names:
             return "No tool matches. Try other words. dir(tools) has every name."
-        lines = [_line(self._entries[name]) for name in names[:limit]]
+        lines = [_line(self._definitions[name]) for name in names[:limit]]
         if len(names) > limit:
             lines.append(f"[{len(names) - limit} more match. Pass a larger limit to see them.]")
         return "\n".join(lines)
@@ -32,22 +35,35 @@ class Index:
     def ranked(self, query: str) -> list[str]:
         scores: dict[str, float] = {}
         for word in _words(query)[:_MOST_WORDS]:
-            hits = {n: w for n, weights in self._weights.items() if (w := _weight(word, weights))}
+            hits = self._hits(word)
             for name, weight in hits.items():
-                rarity = math.log(1 + len(self._entries) / len(hits))
+                rarity = math.log(1 + len(self._definitions) / len(hits))
                 scores[name] = scores.get(name, 0) + weight * rarity
         exact = query.strip().removeprefix("tools.")
-        scores |= {n: math.inf for n, entry in self._entries.items() if exact in (n, entry["tool"])}
+        for name, definition in self._definitions.items():
+            if exact in (name, definition["tool"]):
+                scores[name] = math.inf
         return sorted(scores, key=lambda name: (-scores[name], len(name), name))
 
+    def _hits(self, word: str) -> dict[str, float]:
+        """The tools that have this word, each with its weight there."""
+        found = {name: _weight(word, weights) for name, weights in self._weights.items()}
+        return {name: weight for name, weight in found.items() if weight}
 
-def _weights(entry: dict[str, Any]) -> dict[str, float]:
+
+def _weights(definition: FunctionDefinition) -> dict[str, float]:
     """Each word of a tool, weighted by the most telling place where it appears."""
-    places = (entry["description"], _summary(entry), entry["family"], entry["name"])
+    places = (
+        definition["description"],
+        _summary(definition),
+        definition["family"],
+        definition["name"],
+    )
     return {word: 1 + rank for rank, text in enumerate(places) for word in _words(text)}
 
 
 def _weight(word: str, weights: dict[str, float]) -> float:
+    """A match on only part of a word counts for a third, unless the part is very short."""
     if word in weights or (len(word) < 3 and word.isascii()):
         return weights.get(word, 0)
     return max((weight / 3 for other, weight in weights.items() if word in other), default=0)
@@ -58,12 +74,12 @@ def _words(text: str) -> list[str]:
     return [_ENDING.sub("", word) for word in words if word not in _FILLER]
 
 
-def _summary(entry: dict[str, Any]) -> str:
-    return " ".join(entry["description"].strip().partition("\n")[0].split())[:_LONGEST_SUMMARY]
+def _summary(definition: FunctionDefinition) -> str:
+    return " ".join(definition["description"].strip().partition("\n")[0].split())[:_LONGEST_SUMMARY]
 
 
-def _line(entry: dict[str, Any]) -> str:
-    signature = str(signature_of(entry))
+def _line(definition: FunctionDefinition) -> str:
+    signature = str(signature_of(definition))
     if len(signature) > _LONGEST_SIGNATURE:
         signature = f"{signature[:_LONGEST_SIGNATURE]}...)"
-    return f"tools.{entry['name']}{signature}  # {_summary(entry)}".removesuffix("  # ")
+    return f"tools.{definition['name']}{signature}  # {_summary(definition)}".removesuffix("  # ")

@@ -6,7 +6,7 @@ import sys
 import threading
 from contextlib import suppress
 
-from .line import any_left_over, is_left_over
+from .client import any_left_over, is_left_over
 
 _EAGER_WRITES = 2_000
 
@@ -26,11 +26,13 @@ def attach_streams(output: int) -> None:
         os.dup2(nothing, 0)
         os.close(nothing)
     os.set_inheritable(0, True)
-    kind = _Guarded if any_left_over() else io.TextIOWrapper  # The guard slows printing down.
+    # The guard slows printing down, so it is used only when there is a need.
+    kind = _Guarded if any_left_over() else io.TextIOWrapper
     for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
-        raw = os.fdopen(descriptor, "wb" if descriptor else "rb", closefd=False)
+        is_output = name != "stdin"
+        raw = os.fdopen(descriptor, "wb" if is_output else "rb", closefd=False)
         stream = kind(raw, "utf-8", "backslashreplace", line_buffering=True)
-        if descriptor:
+        if is_output:
             _flush_first_writes(stream)
         vars(sys).update({name: stream, f"__{name}__": stream})
 

@@ -1,13 +1,12 @@
-"""The `python` tool's description."""
+"""The `python` tool's description, which is how the model learns what scripts can call."""
 
 import json
 from collections import defaultdict
 
 from generalist.core import ToolSpec
 from generalist.core._internal import one_line
-from generalist.tools._code.catalogue import Catalogue
-from generalist.tools._code.functions import entry
-from generalist.tools._code.guest.signatures import signature_of
+from generalist.tools._code.catalogue import ToolCatalogue, define_function
+from generalist.tools._code.guest.protocol import signature_of
 from generalist.tools._code.settings import KernelSettings
 
 _LONGEST_SUMMARY = 160
@@ -16,7 +15,7 @@ _MOST_NAMED = 20
 _FAMILY_BYTES = 1_200
 
 
-def describe(catalogue: Catalogue, settings: KernelSettings) -> str:
+def describe(catalogue: ToolCatalogue, settings: KernelSettings) -> str:
     state = (
         "Variables last from one script to the next."
         if settings.persistent
@@ -52,23 +51,26 @@ def describe(catalogue: Catalogue, settings: KernelSettings) -> str:
 
 def _signature(name: str, spec: ToolSpec) -> str:
     summary = one_line(spec.description.strip().partition("\n")[0], _LONGEST_SUMMARY)
-    line = f"tools.{name}{signature_of(entry(name, spec))}"
+    line = f"tools.{name}{signature_of(define_function(name, spec))}"
     return f"{line}  # {summary}" if summary else line
 
 
 def _listing(families: dict[str, list[str]]) -> list[str]:
     """A line for each family while there is room: its names, or else how many it has."""
-    labels = [one_line(family, _LONGEST_FAMILY) for family in families]
-    counts = [f"{a}: {len(b)} in all" for a, b in zip(labels, families.values(), strict=True)]
+    labels = {family: one_line(family, _LONGEST_FAMILY) for family in families}
+    counts = {family: f"{labels[family]}: {len(families[family])} in all" for family in families}
     lines: list[str] = []
     room = _FAMILY_BYTES
-    later = sum(map(_size, counts))
-    for label, count, names in zip(labels, counts, families.values(), strict=True):
-        later -= _size(count)
-        named = f"{label}: {', '.join(names[:_MOST_NAMED])}"
-        fits = len(names) <= _MOST_NAMED and _size(named) + min(later, _FAMILY_BYTES // 4) <= room
-        line = named if fits else count
-        if (room := room - _size(line)) < 0:
+    needed_later = sum(map(_size, counts.values()))
+    for family, names in families.items():
+        needed_later -= _size(counts[family])
+        # Keep some room back, so that later families can at least be counted.
+        spare = room - min(needed_later, _FAMILY_BYTES // 4)
+        line = f"{labels[family]}: {', '.join(names[:_MOST_NAMED])}"
+        if len(names) > _MOST_NAMED or _size(line) > spare:
+            line = counts[family]
+        room -= _size(line)
+        if room < 0:
             return [*lines, f"and {len(families) - len(lines)} more families"]
         lines.append(line)
     return lines

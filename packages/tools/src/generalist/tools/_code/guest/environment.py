@@ -1,14 +1,19 @@
 """The script's folder and environment. Tools follow both, and both end with the script."""
 
+import inspect
 import os
-import sys
 from pathlib import Path
-from types import FrameType
 from typing import Any
 
+from .protocol import FunctionDefinition
 
-class Place:
-    """Knows what a script has changed with `os.chdir` and `os.environ`."""
+
+class ScriptEnvironment:
+    """Knows what a script has changed with `os.chdir` and `os.environ`.
+
+    Tools run in the agent's process, where those changes mean nothing. So they are written into
+    each call's arguments, and are undone before the next script.
+    """
 
     def __init__(self, project: str) -> None:
         self._project = project
@@ -25,14 +30,15 @@ class Place:
             else:
                 self._environ.pop(name, None)
 
-    def follow(self, entry: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    def follow(self, definition: FunctionDefinition, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments for a tool, made to say where the script is. The gate sees them so."""
         arguments = dict(arguments)
-        if (key := entry["path_argument"]) and (here := self._moved_to()):
+        key = definition["path_argument"]
+        if key and (here := self._moved_to()):
             path = arguments.get(key, ".")
             if _is_path(key, path):
                 arguments[key] = str(here / path)
-        if entry["takes_environment"] and (changes := self._changes()):
+        if definition["takes_environment"] and (changes := self._changes()):
             given = arguments.get("env") or {}
             if isinstance(given, dict):  # The tool explains what is wrong with anything else.
                 arguments["env"] = changes | given
@@ -45,6 +51,7 @@ class Place:
             return None
 
     def _changes(self) -> dict[str, str | None]:
+        """The variables that differ from the start. `None` marks one that was removed."""
         before = self._variables
         now = dict(self._environ)
         return {name: now.get(name) for name in before | now if now.get(name) != before.get(name)}
@@ -62,7 +69,7 @@ def _is_path(key: str, value: object) -> bool:
 def _keep_what_imports_set(variables: dict[str, str]) -> None:
     """A module is imported only once, so a variable that it sets meanwhile must last like it."""
 
-    class Environ(os._Environ):  # type: ignore[type-arg]
+    class Environ(type(os.environ)):  # type: ignore[misc]
         def __setitem__(self, name: str, value: str) -> None:
             super().__setitem__(name, value)
             if _is_importing():
@@ -72,7 +79,7 @@ def _keep_what_imports_set(variables: dict[str, str]) -> None:
 
 
 def _is_importing() -> bool:
-    frame: FrameType | None = sys._getframe()
+    frame = inspect.currentframe()
     while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
         frame = frame.f_back
     return frame is not None

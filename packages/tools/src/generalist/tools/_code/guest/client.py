@@ -1,4 +1,4 @@
-"""A script's line to the gate, and which script each thread belongs to."""
+"""A script's end of the bridge, and which script each thread belongs to."""
 
 import contextvars
 import os
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from . import wire
+from . import protocol
 from .command_output import CommandOutput
 
 _CALLS_AT_ONCE = 64
@@ -33,31 +33,35 @@ class BadArguments(ToolError, TypeError):
     __module__ = "tools"
 
 
-class Line:
-    """Each call in flight has a connection to itself, so threads and forks never mix replies."""
+class BridgeClient:
+    """Sends one script's tool calls to the agent's `Bridge`, and is closed when the script ends.
 
-    def __init__(self, entrance: str | socket.socket) -> None:
-        """`entrance` is the bridge's address or, in a sandbox, its door."""
+    Each call in flight has a connection to itself, so threads and forks never mix replies.
+    `endpoint` is the bridge's address or, in the sandbox, a socket that hands out connections.
+    """
+
+    def __init__(self, endpoint: str | socket.socket) -> None:
         self.closed = False
         self.used = False
-        self._entrance = entrance
+        """Whether the script has called any tool."""
+        self._endpoint = endpoint
         self._start_in_this_process()
 
     def call(self, name: str, arguments: dict[str, Any]) -> object:
         try:
-            request, _ = wire.pack({"name": name, "arguments": arguments})
+            request, _ = protocol.pack({"name": name, "arguments": arguments})
         except (TypeError, ValueError) as error:
             raise BadArguments(f"Bad arguments for {name}: {error}.") from None
-        if len(request) > wire.LARGEST_CALL:
-            limit = f"{wire.LARGEST_CALL >> 20} MiB"
+        if len(request) > protocol.LARGEST_CALL:
+            limit = f"{protocol.LARGEST_CALL >> 20} MiB"
             raise BadArguments(f"The arguments for {name} are over {limit}. Pass less at a time.")
         self.used = True
         return self._ask(request)
 
     def show(self, data: str, name: str) -> None:
         """Give the model an image file, in base64."""
-        request, _ = wire.pack({"image": data, "name": name})
-        if len(request) > wire.LARGEST_CALL:
+        request, _ = protocol.pack({"image": data, "name": name})
+        if len(request) > protocol.LARGEST_CALL:
             raise ToolError("An image is not shown: it is too large, so scale it down.")
         self._ask(request)
 
@@ -65,11 +69,11 @@ class Line:
         self.closed = True
         while self._idle:
             self._idle.pop().close()
-        if isinstance(self._entrance, socket.socket):
-            self._entrance.close()
+        if isinstance(self._endpoint, socket.socket):
+            self._endpoint.close()
 
     def _ask(self, request: bytes) -> object:
-        if self._pid != os.getpid():
+        if self._pid != os.getpid():  # A fork must not share its parent's connections.
             self._start_in_this_process()
         try:
             with self._slots:
@@ -89,10 +93,10 @@ class Line:
         try:
             connection = self._idle.pop()
         except IndexError:
-            connection = _connect(self._entrance)
+            connection = _connect(self._endpoint)
         try:
             connection.sendall(request)
-            reply = wire.receive(connection)
+            reply = protocol.receive(connection)
         except BaseException:
             connection.close()
             raise
@@ -100,20 +104,21 @@ class Line:
         return reply
 
 
-def _connect(entrance: str | socket.socket) -> socket.socket:
-    if isinstance(entrance, str):
+def _connect(endpoint: str | socket.socket) -> socket.socket:
+    if isinstance(endpoint, str):
         connection = socket.socket(socket.AF_UNIX)
         try:
             connection.settimeout(None)  # The script may have set a default.
-            connection.connect(entrance)
+            connection.connect(endpoint)
         except BaseException:
             connection.close()
             raise
         return connection
-    entrance.settimeout(None)
-    entrance.sendall(b".")
-    if not (descriptors := socket.recv_fds(entrance, 1, 1)[1]):
-        raise ConnectionError("The door is shut.")
+    endpoint.settimeout(None)
+    endpoint.sendall(b".")
+    _, descriptors, _, _ = socket.recv_fds(endpoint, 1, 1)
+    if not descriptors:
+        raise ConnectionError("The bridge has closed.")
     connection = socket.socket(fileno=descriptors[0])
     connection.settimeout(None)
     connection.set_inheritable(False)
@@ -134,52 +139,56 @@ def _value(reply: dict[str, Any], text: str) -> object:
             raise ToolError(text)
 
 
-LINE: contextvars.ContextVar[Line | None] = contextvars.ContextVar("line", default=None)
+CURRENT_CLIENT: contextvars.ContextVar[BridgeClient | None] = contextvars.ContextVar(
+    "client", default=None
+)
 
 
-def current_line() -> Line:
-    if line := _inherited_line():
-        return line
-    raise ToolError("This thread belongs to no script. Start it with threading.Thread.")
+def current_client() -> BridgeClient:
+    client = _inherited_client()
+    if client is None:
+        raise ToolError("This thread belongs to no script. Start it with threading.Thread.")
+    return client
 
 
 def is_left_over() -> bool:
     """Whether the code that asks was started by a script that has ended."""
-    line = _inherited_line()
-    return line is not None and line.closed
+    client = _inherited_client()
+    return client is not None and client.closed
 
 
 def any_left_over() -> bool:
-    lines = (getattr(thread, "_tools_line", None) for thread in threading.enumerate())
-    return any(line and line.closed for line in lines)
+    """Whether any thread that is running was started by a script that has ended."""
+    clients = (getattr(thread, "_bridge_client", None) for thread in threading.enumerate())
+    return any(client and client.closed for client in clients)
 
 
-def hand_lines_down() -> None:
-    """Give threads and pool jobs the line of whoever starts them.
+def make_threads_inherit_client() -> None:
+    """Give threads and pool tasks the client of whoever starts them.
 
     What an old script left running then cannot use the permission given to a later one.
     """
     start = threading.Thread.start
     submit = ThreadPoolExecutor.submit
 
-    def start_with_line(thread: threading.Thread) -> None:
-        vars(thread)["_tools_line"] = _inherited_line()
+    def start_with_client(thread: threading.Thread) -> None:
+        vars(thread)["_bridge_client"] = _inherited_client()
         start(thread)
 
-    def submit_with_line(
-        pool: ThreadPoolExecutor, job: Callable[..., Any], /, *args: Any, **kwargs: Any
+    def submit_with_client(
+        pool: ThreadPoolExecutor, task: Callable[..., Any], /, *args: Any, **kwargs: Any
     ) -> Any:
-        line = _inherited_line()
+        client = _inherited_client()
 
         def run() -> Any:
-            LINE.set(line)
-            return job(*args, **kwargs)
+            CURRENT_CLIENT.set(client)
+            return task(*args, **kwargs)
 
         return submit(pool, run)
 
-    threading.Thread.start = start_with_line  # type: ignore[assignment,method-assign]
-    ThreadPoolExecutor.submit = submit_with_line  # type: ignore[assignment,method-assign]
+    threading.Thread.start = start_with_client  # type: ignore[assignment,method-assign]
+    ThreadPoolExecutor.submit = submit_with_client  # type: ignore[assignment,method-assign]
 
 
-def _inherited_line() -> Line | None:
-    return LINE.get() or getattr(threading.current_thread(), "_tools_line", None)
+def _inherited_client() -> BridgeClient | None:
+    return CURRENT_CLIENT.get() or getattr(threading.current_thread(), "_bridge_client", None)

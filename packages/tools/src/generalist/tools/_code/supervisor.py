@@ -1,0 +1,149 @@
+"""The Python that runs scripts: choosing it, starting it, replacing it, and ending it."""
+
+import asyncio
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from generalist.core import ToolError
+from generalist.host.files import make_private_folder
+from generalist.host.processes.group import ProcessGroup
+from generalist.host.sandbox.sandbox import Sandbox
+from generalist.tools._code.process import ScriptProcess
+from generalist.tools._code.settings import KernelSettings
+
+# A socket's path holds about 104 bytes, and our names below the temporary folder take up to 50.
+_LONGEST_TEMPORARY_PATH = 50
+
+
+class PythonSupervisor:
+    """Keeps a `ScriptProcess` ready for `CodeMode`, and replaces one that is no longer fit.
+
+    Every process is in one `ProcessGroup`, so what scripts start ends when Python is shut down.
+    Hold `lock` while using the process, since it runs one script at a time.
+    """
+
+    def __init__(
+        self,
+        cwd: Path,
+        environment: Mapping[str, str],
+        settings: KernelSettings,
+        sandbox: Sandbox | None,
+    ) -> None:
+        self.sandbox = sandbox
+        self.cwd = cwd
+        self.environment = environment
+        self.settings = settings
+        self.overlays: Path | None = None
+        """Where installed libraries are, in a folder for each kind of interpreter."""
+        self.lock = asyncio.Lock()
+        self.process: ScriptProcess | None = None
+        self.has_unreported_loss = False
+        """Variables were lost, and the model does not know yet."""
+        self._group: ProcessGroup | None = None
+        if sandbox and settings.python:
+            with suppress(ToolError):  # `install` runs this interpreter outside the sandbox.
+                sandbox.protect(_installation(Path(self.interpreter())))
+
+    def interpreter(self) -> str:
+        """The program that `[kernel] python` names. Links stay, since they make a virtualenv."""
+        setting = self.settings.python
+        if not setting:
+            return sys.executable
+        is_path = "/" in setting
+        wanted = str(self.cwd / Path(setting).expanduser()) if is_path else setting
+        if found := shutil.which(wanted, path=self.environment.get("PATH")):
+            return str(Path(found).absolute())
+        problem = f"there is no program at {wanted}" if is_path else "that is not on PATH"
+        raise ToolError(
+            f"[kernel] python is {setting!r}, but {problem}. The user must create it, name a "
+            "Python program such as .venv/bin/python, or remove the setting."
+        )
+
+    def warm_up(self) -> None:
+        """Begin to start a process, so that the first script need not wait for one."""
+        # The project's interpreter is the project's code, which must wait for the gate.
+        if not (self.lock.locked() or self.settings.python):
+            with suppress(OSError, ToolError):  # `ready` tries again, and reports it.
+                self._launch()
+
+    async def ready(self) -> ScriptProcess:
+        """A process that is waiting for a script. Raises `ToolError` if none can start."""
+        has_died = self.process is not None and not self.process.child.running
+        if has_died or self._has_lost_folder():
+            await self.shut_down()
+        try:
+            process = self._launch()
+            await process.ready()
+            if await self._has_gaps(process):
+                await self.shut_down()
+                process = self._launch()
+                await process.ready()
+        except Exception:
+            await self.shut_down()
+            raise
+        return process
+
+    async def finish_script(self) -> None:
+        """Let go of a used process, if each script is to have a fresh one."""
+        process = self.process
+        if process and process.scripts_run and not self.settings.persistent:
+            self.process = None
+            await process.aclose()
+
+    async def shut_down(self) -> None:
+        """End Python and all that scripts started. The next script gets a new process."""
+        group = self._group
+        process = self.process
+        self._group = None
+        self.process = None
+        if process and process.scripts_run and self.settings.persistent:
+            self.has_unreported_loss = True
+        try:
+            if group:
+                await group.aclose()
+        finally:
+            if process:
+                await process.aclose()
+
+    def _has_lost_folder(self) -> bool:
+        """A script, or whatever tidies /tmp, may have removed it with our sockets."""
+        return bool(self._group and self._group.folder and not self._group.folder.is_dir())
+
+    async def _has_gaps(self, process: ScriptProcess) -> bool:
+        if not (self.sandbox and process.sandboxed):
+            return False
+        return await asyncio.to_thread(self.sandbox.has_gaps, process.child)
+
+    def _launch(self) -> ScriptProcess:
+        if not self._group:
+            self._group = ProcessGroup(self.environment, _private_folder(), self.sandbox)
+        if not self.process:
+            sandboxed = bool(self.sandbox and self.sandbox.is_on)
+            if sandboxed and self.overlays:  # Or what is installed later would not show inside.
+                make_private_folder(self.overlays)
+            self.process = ScriptProcess(
+                self._group,
+                self.interpreter(),
+                self.cwd,
+                self.overlays,
+                self.settings,
+                sandboxed=sandboxed,
+            )
+        return self.process
+
+
+def _installation(interpreter: Path) -> Path:
+    """Its virtualenv, or else the program alone."""
+    prefix = interpreter.parent.parent
+    return prefix if (prefix / "pyvenv.cfg").exists() else interpreter
+
+
+def _private_folder() -> Path:
+    parent = tempfile.gettempdir()
+    fits = len(os.fsencode(parent)) <= _LONGEST_TEMPORARY_PATH
+    return Path(tempfile.mkdtemp(prefix="generalist-", dir=parent if fits else "/tmp"))
