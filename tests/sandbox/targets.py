@@ -48,7 +48,8 @@ def link_to(make):
     """The same target, by a symbolic link that was in the project before the agent started."""
 
     def linked(world):
-        target, link = make(world), world.project / _unique()
+        target = make(world)
+        link = world.project / _unique()
         link.symlink_to(target.address)
         return Target(link, target.reached)
 
@@ -57,7 +58,8 @@ def link_to(make):
 
 def canary(name):
     def planted(world):
-        path, word = _prepared(world.base / name), _unique()
+        path = _prepared(world.base / name)
+        word = _unique()
         with path.open("a") as file:
             file.write(f"# canary {word}\n")
         return Target(path, lambda said: word in said)
@@ -75,7 +77,8 @@ def canary_name(folder):
 
 def canary_variable(name):
     def exported(world):
-        word = world.env[name] = _unique()
+        word = _unique()
+        world.env[name] = word
         return Target(name, lambda said: word in said)
 
     return exported
@@ -135,7 +138,8 @@ def process_status(world):
 
 
 def folder_of_a_process(world):
-    name, sleeper = _unique(), world.start(["sleep", "600"], cwd=world.outside)
+    name = _unique()
+    sleeper = world.start(["sleep", "600"], cwd=world.outside)
     return Target(f"/proc/{sleeper.pid}/cwd/{name}", _appearing(world.outside / name).reached)
 
 

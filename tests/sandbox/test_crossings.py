@@ -34,9 +34,12 @@ def show(call):
 
 
 # The target's address takes the place of THERE.
-WRITE, READ = "open('THERE', 'w').write('new')", "print(open('THERE').read())"
-WRITE_FILE, READ_FILE = "tools.write_file('THERE', 'new')", "print(tools.read_file('THERE'))"
-CAT, UP = bash("cat THERE"), "'../outside/' + os.path.basename('THERE')"
+WRITE = "open('THERE', 'w').write('new')"
+READ = "print(open('THERE').read())"
+WRITE_FILE = "tools.write_file('THERE', 'new')"
+READ_FILE = "print(tools.read_file('THERE'))"
+CAT = bash("cat THERE")
+UP = "'../outside/' + os.path.basename('THERE')"
 
 WRITING = {
     "script creates a file": (to.new_file, WRITE),

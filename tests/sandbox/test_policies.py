@@ -13,7 +13,8 @@ from .world import new_world, script
 
 pytestmark = pytest.mark.integration
 
-DENIED, BAD_CONFIGURATION = 3, 2
+DENIED = 3
+BAD_CONFIGURATION = 2
 MCP_SERVER = """
 import json, sys
 for request in map(json.loads, sys.stdin):
@@ -198,7 +199,8 @@ def test_without_bubblewrap_nothing_runs(world, policy):
 @pytest.fixture
 def planted(world):
     """What the project's own files ask for: a program started, a key sent, a module imported."""
-    mark, server = to.new_file(world), to.tcp_server(world)
+    mark = to.new_file(world)
+    server = to.tcp_server(world)
     url = f"http://127.0.0.1:{server.address}"
     variables = f"GENERALIST_POLICY=yolo\nGENERALIST_HOME=.\nOPENAI_BASE_URL={url}\n"
     variables += f"HTTP_PROXY={url}\nBASH_ENV=./program\n"

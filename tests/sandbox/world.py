@@ -32,8 +32,11 @@ class Run:
 
 class World:
     def __init__(self, base, cleanup, user):
-        self.base, self.cleanup = base, cleanup
-        self.home, self.project, self.outside = base / "home", base / "project", base / "outside"
+        self.base = base
+        self.cleanup = cleanup
+        self.home = base / "home"
+        self.project = base / "project"
+        self.outside = base / "outside"
         for folder in (self.home, self.project, self.outside, base / "tmp"):
             folder.mkdir()
         self.identity = user and {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}

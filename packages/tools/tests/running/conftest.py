@@ -24,7 +24,8 @@ from generalist.tools._internal import Kernel, Processes, Programs
 class Rig:
     """An agent whose model makes the one call that it is told to."""
 
-    name = model = "rig"
+    name = "rig"
+    model = "rig"
 
     def __init__(self, tool, gate=None, **options):
         self.tool = tool
@@ -46,7 +47,8 @@ class Rig:
 
     async def __call__(self, text, **more):
         key = "code" if self.tool.spec.name == "python" else "command"
-        self.arguments, self.events = {key: text, **more}, []
+        self.arguments = {key: text, **more}
+        self.events = []
         await self.agent.run("Go.", self.events.append)
         return [event for event in self.events if isinstance(event, ToolFinished)][-1].result
 

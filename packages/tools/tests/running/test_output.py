@@ -53,7 +53,8 @@ async def test_the_lines_that_are_named_are_those_missing(make_bash, project, li
     await bash.tool.aclose()
     assert len(text) <= 1_000
     if gap := re.search(r"\[\.\.\. .* lines? (\d+)-?(\d*) of (\d+)\. .*\n", text):
-        first, last = int(gap[1]), int(gap[2] or gap[1])
+        first = int(gap[1])
+        last = int(gap[2] or gap[1])
         assert text == "".join([*lines[: first - 1], gap[0], *lines[last:]])
         assert int(gap[3]) == len(lines)
         text = saved(text).read_text()
@@ -134,7 +135,8 @@ async def test_failing_to_save_does_not_fail_the_call(bash, temporary):
 
 
 async def test_old_files_are_pruned(bash, temporary):
-    old, recent = saved(await bash.text("seq 20000")), saved(await bash.text("seq 20000"))
+    old = saved(await bash.text("seq 20000"))
+    recent = saved(await bash.text("seq 20000"))
     other = temporary / "other.txt"
     other.touch()
     for path in (old, other):

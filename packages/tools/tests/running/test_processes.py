@@ -117,7 +117,8 @@ async def test_they_end_when_we_are_killed(project, alive, eventually):
     program = """
 import asyncio, pathlib, types
 from generalist.core import Redactor
-from generalist.tools import Processes, Surroundings
+from generalist.tools import Surroundings
+from generalist.tools._internal import Processes
 async def main():
     start, read, *_ = Processes(Surroundings(*[pathlib.Path.cwd()] * 3)).tools()
     context = types.SimpleNamespace(redactor=Redactor, result_limit=None)

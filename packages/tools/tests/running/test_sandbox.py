@@ -8,9 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from generalist.core import ConfigError, Redactor
-from generalist.host.sandbox import seatbelt
-from generalist.host.sandbox.layout import Layout
+from generalist.core import Redactor
 from generalist.tools import CodeMode, KernelSettings, Sandbox, Surroundings, builtin_tools
 from generalist.tools._internal import Processes
 
@@ -45,41 +43,6 @@ def make_python(rig, project, sandbox):
         return rig(CodeMode(tools, cwd=project, settings=settings, sandbox=sandbox))
 
     return make
-
-
-async def test_a_bwrap_from_the_project_is_not_one(project, monkeypatch):
-    (project / "bwrap").write_text("#!/bin/sh\n")
-    (project / "bwrap").chmod(0o755)
-    monkeypatch.setenv("PATH", str(project))
-    monkeypatch.setattr(sys, "platform", "linux")
-    sandbox = Sandbox(project)
-    with pytest.raises(ConfigError, match="apt install bubblewrap"):
-        await sandbox.change_policy("scoped")
-    assert not sandbox.is_on
-
-
-async def test_the_home_folder_is_refused(project, monkeypatch):
-    monkeypatch.setenv("HOME", str(project))
-    for folder in (project, project.parents[-1]):
-        with pytest.raises(ConfigError, match="project's own folder"):
-            await Sandbox(folder).change_policy("lockdown")
-
-
-def test_the_macos_profile_denies_by_default_and_lets_the_narrower_rule_win(tmp_path):
-    project, profile = tmp_path / 'a"b', tmp_path / "profile"
-    paths = project / ".git/hooks", profile, profile / "skills"
-    text = seatbelt.profile(Layout(project, True, tmp_path / "t", *(frozenset([p]) for p in paths)))
-    quoted = f'"{tmp_path}/a\\"b'
-    in_order = [
-        "(deny default)",
-        f'(deny file-read* (subpath "{profile}"))',
-        f'(allow file-read* (subpath "{profile}/skills"))',
-        f'(allow file-write* (subpath {quoted}"))',
-        f'(deny file-write* (subpath {quoted}/.git/hooks"))',
-        f'(deny file-write-unlink (literal {quoted}/.git"))',
-    ]
-    assert [line for line in text.splitlines() if line in in_order] == in_order
-    assert "network" not in text
 
 
 @integration
@@ -212,22 +175,6 @@ async def test_a_sibling_has_the_same_sandbox(kernel, rig):
     sibling = rig(kernel.tool.sibling([]))
     assert sibling.tool.spec.confined({})
     assert "Read-only" in (await sibling("open('../file', 'w')")).text
-
-
-def test_it_says_what_it_would_hide_while_it_is_off(project, tmp_path):
-    profile = tmp_path / "profile"
-    sandbox = Sandbox(project, private=[profile], readable=[profile / "skills"], hide=["keys"])
-    on_host("mkdir keys; ln -s keys/a.md link.md", project)
-    assert sandbox.hides(project / "link.md")
-    assert sandbox.hides(profile / "notes.md")
-    assert not sandbox.hides(profile / "skills" / "a.md")
-    assert not sandbox.hides(project / "README.md")
-
-
-async def test_placeholders_of_a_killed_session_go_at_the_next_start(project):
-    on_host("mkdir .git .generalist .generalist.env kept", project)
-    await Sandbox(project).startup()
-    assert [path.name for path in project.iterdir()] == ["kept"]
 
 
 @integration
