@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from generalist.gateway._autonomous.todo import TodoList
 from generalist.gateway._channels.mail import new_text
-from generalist.gateway._chats.splitting import split
+from generalist.gateway._chats.outbox import split
 
 
 def pieces(*choices):

@@ -4,14 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from generalist.gateway._acp import serve_acp
-from generalist.gateway._channels.kinds import CHANNELS
-from generalist.gateway._chats.settings import GatewaySettings
+from generalist.gateway._channels.kinds import CHANNELS, GatewaySettings
+from generalist.gateway._jobs.board import Board
 from generalist.gateway._jobs.client import Jobs
 from generalist.gateway._jobs.job import Job, JobRequest
+from generalist.gateway._jobs.schedules import Schedules
+from generalist.gateway._jobs.tools import Planning
 from generalist.gateway._mcp import serve_mcp
-from generalist.gateway._planning.board import Board
-from generalist.gateway._planning.schedules import Schedules
-from generalist.gateway._planning.tools import Planning
 from generalist.gateway._sessions import Opened, Sessions, SessionSettings
 
 # Every start imports this package, and a terminal needs none of these.

@@ -5,8 +5,8 @@ from importlib.util import find_spec
 from generalist.core import ConfigError
 
 
-def lacking(module: str, extra: str) -> str:
-    """What to do, if the top-level `module` is not installed."""
+def how_to_install(module: str, extra: str) -> str:
+    """What to do if the top-level `module` is not installed. It is empty if that is."""
     if find_spec(module):
         return ""
     return (
@@ -16,5 +16,5 @@ def lacking(module: str, extra: str) -> str:
 
 
 def require(module: str, extra: str) -> None:
-    if remedy := lacking(module, extra):
+    if remedy := how_to_install(module, extra):
         raise ConfigError(remedy)

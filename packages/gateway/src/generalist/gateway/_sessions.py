@@ -1,17 +1,27 @@
 """What the gateway needs from the program that wires it: a way to open sessions."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from generalist.core import Agent, Archive, Extension, Session
+from generalist.core import (
+    Agent,
+    Archive,
+    Event,
+    Extension,
+    GeneralistError,
+    PermissionDecided,
+    Session,
+    TurnEnded,
+)
 from generalist.core._internal import Effort, JsonObject, Policy, Settings
 
 if TYPE_CHECKING:
-    from generalist.gateway._planning.tools import Planning
+    from generalist.gateway._jobs.tools import Planning
 
 
 def _replacing(setting: str) -> Any:
@@ -95,3 +105,29 @@ class Sessions(Protocol):
     def archive(self, cwd: Path) -> Archive:
         """The conversations that belong to `cwd`. The caller closes it."""
         ...
+
+
+async def take_turn(opened: Opened, task: str, seconds: float | None = None) -> TurnEnded:
+    """A model may have written `task`, so no `@` in it names a file. The result is masked."""
+    denied: list[str] = []
+
+    def note_denial(event: Event) -> None:
+        if isinstance(event, PermissionDecided) and not event.allowed:
+            denied.append(event.tool)
+
+    opened.session.subscribe(note_denial)
+    try:
+        async with asyncio.timeout(seconds) as deadline:
+            end = await opened.session.run("", piped=task)
+    except TimeoutError:
+        if not deadline.expired():
+            raise
+        end = TurnEnded(
+            "out_of_budget", reason=f"Stopped at its time limit of {round(seconds or 0, 1):g} s."
+        )
+    except GeneralistError as error:
+        end = TurnEnded("failed", reason=str(error))
+    if denied and end.outcome == "denied":
+        end = replace(end, reason=f"A call to {denied[0]} was denied.")
+    mask = opened.agent.gate.redactor().mask
+    return replace(end, answer=mask(end.answer), reason=mask(end.reason))

@@ -17,7 +17,8 @@ def as_markdown(event: Event) -> str:
             lines = [_row(columns), "|" + "---|" * len(columns), *map(_row, rows)]
             return "\n\n".join(filter(None, [_heading(title), "\n".join(lines), _escaped(note)]))
         case core.TextShown(title, text, format):
-            body = text if format == "markdown" else in_fence(text, "json" * (format == "json"))
+            language = "json" if format == "json" else ""
+            body = text if format == "markdown" else in_fence(text, language)
             return sanitise(f"{_heading(title)}\n\n{body}".lstrip())
         case core.CopyRequested(text):
             return sanitise(in_fence(text, ""))

@@ -1,15 +1,32 @@
 """What a session gains from being in an editor: attached context, and files before and after."""
 
 import asyncio
+import base64
+import binascii
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
-from generalist.core import Event, Extension, ToolCall, ToolResult, UserMessage
-from generalist.core._internal import decode
+from acp import schema
+
+from generalist.core import (
+    Agent,
+    Attachment,
+    CommandError,
+    Event,
+    Extension,
+    Image,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+)
+from generalist.core._internal import clip, decode, one_line
 
 WRITERS = ("write_file", "edit_file", "patch_file")
 _MOST_BYTES = 1 << 20
+_MOST_IMAGES = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,12 +39,20 @@ class CallProposed(Event):
 
 @dataclass(frozen=True, slots=True)
 class FileChanged(Event):
+    """A call has written a file. `before` is `None` if it is new."""
+
     call: ToolCall
     before: str | None
     after: str
 
 
-class Editor(Extension):
+class EditorExtension(Extension):
+    """Gives the model what the editor attached, and tells of files that calls change.
+
+    An editor shows a change as a diff of the whole file, so each file that a call writes is read
+    before the call and after it.
+    """
+
     def __init__(self, cwd: Path) -> None:
         self._cwd = cwd
         self._before: dict[str, str | None] = {}
@@ -69,3 +94,67 @@ def _text_of(path: Path) -> str | None:
         return decode(path.read_bytes()) if is_fit else None
     except OSError:
         return None
+
+
+def read_prompt(blocks: Sequence[object], agent: Agent) -> tuple[str, UserMessage | None]:
+    """An editor's prompt, as a line to submit and a message with what was attached.
+
+    Only what was typed or linked is in the line, so no `@` in a file's text names a file.
+    """
+    line = ""
+    texts = []
+    images = []
+    for block in blocks:
+        match block:
+            case schema.TextContentBlock():
+                line += block.text
+            case schema.ResourceContentBlock():
+                line += f" {_mention(block.uri)} "
+            case schema.ImageContentBlock():
+                images.append(_image(block.data, _name(block.uri or "image")))
+            case schema.EmbeddedResourceContentBlock(
+                resource=schema.BlobResourceContents() as blob
+            ):
+                images.append(_image(blob.blob, _name(blob.uri)))
+            case schema.EmbeddedResourceContentBlock(
+                resource=schema.TextResourceContents() as text
+            ):
+                line += f" `{_name(text.uri)}` "
+                texts.append(text)
+            case _:
+                raise CommandError("A prompt can hold text, files and images, but not sound.")
+    if len(images) > _MOST_IMAGES:
+        raise CommandError(f"A prompt can hold {_MOST_IMAGES} images. Send fewer.")
+    if not (texts or images):
+        return line.strip(), None
+    # As with `@`: half of what is allowed before compaction, at four characters a token.
+    share = agent.context.soft_cap * 2 // max(len(texts), 1)
+    mask = agent.gate.redactor().mask
+    files = tuple(
+        Attachment("file", _name(each.uri), clip(_encodable(mask(each.text)), share))
+        for each in texts
+    )
+    note = UserMessage("The user attached this.", "host", files, images=tuple(images))
+    return line.strip() or "See what is attached.", note
+
+
+def _mention(uri: str) -> str:
+    parts = urlsplit(uri)
+    path = unquote(parts.path)
+    can_be_quoted = '"' not in path and "\n" not in path
+    return f'@"{path}"' if parts.scheme == "file" and can_be_quoted else uri
+
+
+def _name(uri: str) -> str:
+    return one_line(unquote(uri.removeprefix("file://")), 500).replace("`", "'")
+
+
+def _image(data: str, name: str) -> Image:
+    try:
+        return Image.from_bytes(base64.b64decode(data), name)
+    except (ValueError, binascii.Error) as error:
+        raise CommandError(f"Cannot attach {name}: {error}.") from None
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()

@@ -1,8 +1,10 @@
 """Answering an editor's requests. Each of its threads is one session."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
-from contextlib import aclosing, contextmanager
+import os
+import threading
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -11,12 +13,12 @@ from typing import Any, cast
 import acp
 from acp import schema
 
-from generalist.core import GeneralistError, NotStored
+from generalist.core import ConfigError, GeneralistError, NotStored
 from generalist.core._internal import JsonObject, one_line
-from generalist.gateway._acp.editor import Editor
-from generalist.gateway._acp.thread import Thread
-from generalist.gateway._acp.wire import private_streams
+from generalist.gateway._acp.editor import EditorExtension
+from generalist.gateway._acp.thread import EditorThread
 from generalist.gateway._sessions import Sessions
+from generalist.gateway._stdio import private_stdio
 
 _INVALID_PARAMS = -32602
 _INTERNAL_ERROR = -32603
@@ -32,15 +34,17 @@ _CAPABILITIES = schema.AgentCapabilities(
 
 
 async def serve(sessions: Sessions) -> None:
-    async with private_streams() as streams, aclosing(_Server(sessions)) as server:
+    async with _private_streams() as streams, aclosing(_Server(sessions)) as server:
         # The SDK answers "method not found" for whatever is left out.
         await acp.run_agent(cast(acp.Agent, server), *streams)
 
 
 class _Server:
+    """The methods of the protocol, which the SDK calls by name."""
+
     def __init__(self, sessions: Sessions) -> None:
         self._sessions = sessions
-        self._threads: dict[str, Thread] = {}
+        self._threads: dict[str, EditorThread] = {}
 
     def on_connect(self, client: acp.Client) -> None:
         self._client = client
@@ -109,25 +113,30 @@ class _Server:
     async def aclose(self) -> None:
         await asyncio.gather(*(thread.aclose() for thread in self._threads.values()))
 
-    async def _open(self, cwd: str, servers: Sequence[Any] | None, resume: str | None) -> Thread:
-        editor = Editor(Path(cwd))
-        more = {server.name: entry for server in servers or () if (entry := _entry(server))}
+    async def _open(
+        self, cwd: str, servers: Sequence[Any] | None, resume: str | None
+    ) -> EditorThread:
+        editor = EditorExtension(Path(cwd))
+        entries = {}
+        for server in servers or ():
+            if entry := _mcp_json_entry(server):
+                entries[server.name] = entry
         with _explained():
             opened = await self._sessions.open(
-                Path(cwd), resume=resume, extensions=[editor], servers=more
+                Path(cwd), resume=resume, extensions=[editor], servers=entries
             )
-        thread = Thread(resume or opened.conversation_id, opened, editor, self._client)
+        thread = EditorThread(resume or opened.conversation_id, opened, editor, self._client)
         self._threads[thread.id] = thread
         return thread
 
-    def _thread(self, id: str) -> Thread:
+    def _thread(self, id: str) -> EditorThread:
         if id not in self._threads:
             message = f"There is no open session {one_line(id, 60)!r}. Load it, or start one."
             raise acp.RequestError(_INVALID_PARAMS, message)
         return self._threads[id]
 
 
-def _entry(server: object) -> JsonObject | None:
+def _mcp_json_entry(server: object) -> JsonObject | None:
     """One of the editor's MCP servers, as `mcp.json` would have it."""
     match server:
         case schema.McpServerStdio():
@@ -147,3 +156,32 @@ def _explained() -> Iterator[None]:
     except GeneralistError as error:
         code = _NOT_FOUND if isinstance(error, NotStored) else _INTERNAL_ERROR
         raise acp.RequestError(code, one_line(str(error), 2_000)) from None
+
+
+@asynccontextmanager
+async def _private_streams() -> AsyncIterator[tuple[asyncio.StreamWriter, asyncio.StreamReader]]:
+    """Stdout and stdin, in the form that the SDK wants."""
+    loop = asyncio.get_running_loop()
+    reader = asyncio.StreamReader()
+
+    def feed(descriptor: int) -> None:
+        # A thread, because the event loop cannot watch a file or /dev/null.
+        with suppress(RuntimeError):  # The loop has closed.
+            with suppress(OSError):
+                while data := os.read(descriptor, 1 << 16):
+                    loop.call_soon_threadsafe(reader.feed_data, data)
+            loop.call_soon_threadsafe(reader.feed_eof)
+
+    with private_stdio() as (incoming, outgoing), os.fdopen(os.dup(outgoing), "wb") as pipe:
+        try:
+            transport, protocol = await loop.connect_write_pipe(
+                lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()), pipe
+            )
+        except ValueError:
+            raise ConfigError("Output goes to a file. Have an editor start this command.") from None
+        threading.Thread(target=feed, args=[incoming], daemon=True).start()
+        try:
+            yield asyncio.StreamWriter(transport, protocol, None, loop), reader
+        finally:
+            transport.close()
+            os.set_blocking(outgoing, True)

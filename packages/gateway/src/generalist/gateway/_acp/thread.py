@@ -11,12 +11,19 @@ import acp
 from acp import schema
 
 from generalist import core
-from generalist.core import CommandError, Event, Notice, as_prompt
-from generalist.core._internal import kind_of
-from generalist.gateway._acp import questions
-from generalist.gateway._acp.editor import Editor
-from generalist.gateway._acp.prompts import read_prompt
-from generalist.gateway._acp.updates import Updates
+from generalist.core import (
+    ChoiceAsked,
+    CommandError,
+    Decision,
+    Event,
+    Notice,
+    PermissionRequest,
+    as_prompt,
+    sanitise,
+)
+from generalist.core._internal import kind_of, one_line
+from generalist.gateway._acp.editor import EditorExtension, read_prompt
+from generalist.gateway._acp.updates import UpdateTranslator
 from generalist.gateway._sessions import Opened
 
 StopReason = Literal["end_turn", "max_turn_requests", "refusal", "cancelled"]
@@ -36,21 +43,39 @@ _FOR_TERMINALS = {"exit", "hotkeys", "thinking-display", "copy"}
 _NO_SECRETS = "An editor cannot hide what is typed. Use `generalist auth set` in a terminal."
 # An editor drops updates for a session until it has read the reply that names it.
 _REPLY_SECONDS = 0.05
+_OPTION_KINDS: dict[Decision, Any] = {
+    Decision.ALLOW_ONCE: "allow_once",
+    Decision.ALLOW_SCRIPT: "allow_once",
+    Decision.ALLOW_ALWAYS: "allow_always",
+    Decision.DENY_ONCE: "reject_once",
+    Decision.DENY_ALWAYS: "reject_always",
+}
 
 
 @dataclass(frozen=True, slots=True)
-class _Ready(Event):
+class _OwnUpdates(Event):
+    """Updates that no event of the session caused. They wait their turn among its events."""
+
     updates: Iterable[Any]
 
 
-class Thread:
-    def __init__(self, id: str, opened: Opened, editor: Editor, client: acp.Client) -> None:
+class EditorThread:
+    """One of an editor's threads, and the session behind it.
+
+    The editor sends a prompt and waits for its end, while the session sends events at its own
+    pace. Those wait here, and go to the editor in order. A question becomes a permission request,
+    or, if it wants text, ends the prompt so that the next one can answer it.
+    """
+
+    def __init__(
+        self, id: str, opened: Opened, editor: EditorExtension, client: acp.Client
+    ) -> None:
         self.id = id
         self._editor = editor
         self._client = client
         self._session = opened.session
         self._agent = opened.agent
-        self._updates = Updates(opened, editor)
+        self._updates = UpdateTranslator(opened, editor)
         self._events: deque[Event] = deque()
         self._sending: asyncio.Task[None] | None = None
         self._asking: dict[int, asyncio.Task[None]] = {}
@@ -76,10 +101,10 @@ class Thread:
             offered.setdefault(name, command)
         commands = [each for name, each in offered.items() if name not in _FOR_TERMINALS]
         update = schema.AvailableCommandsUpdate(available_commands=commands)
-        asyncio.get_running_loop().call_later(_REPLY_SECONDS, self._take, _Ready([update]))
+        asyncio.get_running_loop().call_later(_REPLY_SECONDS, self._take, _OwnUpdates([update]))
 
     async def replay(self) -> None:
-        self._take(_Ready(self._updates.history(tuple(self._agent.conversation.messages))))
+        self._take(_OwnUpdates(self._updates.history(tuple(self._agent.conversation.messages))))
         await self._sent()
 
     async def prompt(self, blocks: Sequence[object]) -> StopReason:
@@ -178,7 +203,9 @@ class Thread:
             while self._events:
                 event = self._next_event()
                 self._follow_question(event)
-                updates = event.updates if isinstance(event, _Ready) else self._updates.of(event)
+                updates = (
+                    event.updates if isinstance(event, _OwnUpdates) else self._updates.of(event)
+                )
                 for update in updates:
                     with suppress(ConnectionError):
                         await self._client.session_update(session_id=self.id, update=update)
@@ -203,10 +230,10 @@ class Thread:
         match event:
             case core.PermissionAsked(id, request):
                 subject = self._updates.view_of(request.call).for_permission(request.title)
-                options = questions.permission_options(request)
+                options = _permission_options(request)
                 self._asking[id] = asyncio.create_task(self._ask(id, subject, options))
             case core.ChoiceAsked(id):
-                self._asking[id] = asyncio.create_task(self._ask(id, *questions.choice(event)))
+                self._asking[id] = asyncio.create_task(self._ask(id, *_choice(event)))
             case core.QuestionClosed(id) if id in self._asking:
                 self._asking.pop(id).cancel()
 
@@ -223,3 +250,25 @@ class Thread:
                 answer = getattr(reply.outcome, "option_id", None)
         finally:
             self._session.answer(id, answer)
+
+
+def _permission_options(request: PermissionRequest) -> list[schema.PermissionOption]:
+    return [
+        _option(each.value, request.label(each), _OPTION_KINDS[each]) for each in request.choices
+    ]
+
+
+def _choice(question: ChoiceAsked) -> tuple[schema.ToolCallUpdate, list[schema.PermissionOption]]:
+    """A permission request is the one question that every editor can ask."""
+    options = [_option(each.value, each.label, "allow_once") for each in question.options]
+    if question.is_confirmation:
+        options[0].kind = "reject_once"
+    else:
+        options.append(_option("", "Cancel", "reject_once"))
+    title = sanitise(question.title)
+    return schema.ToolCallUpdate(tool_call_id=f"question_{question.id}", title=title), options
+
+
+def _option(value: str, label: str, kind: Any) -> schema.PermissionOption:
+    name = one_line(label, 200)
+    return schema.PermissionOption(option_id=value, name=name[:1].upper() + name[1:], kind=kind)

@@ -11,9 +11,8 @@ from time import monotonic
 
 from generalist.core import ConfigError, Event, StorageError, ToolStarted, UsageReported
 from generalist.core._internal import EventListener, clip, in_fence, well_formed
-from generalist.gateway._autonomous.workshop import Workshop
-from generalist.gateway._sessions import Opened
-from generalist.gateway._unattended import take_turn
+from generalist.gateway._autonomous.working_copy import WorkingCopy
+from generalist.gateway._sessions import Opened, take_turn
 
 _TRIES = 2
 _TEST_CALL = "test"
@@ -36,18 +35,20 @@ _MOST_NAMED = 20
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class ItemResult:
+    """How the work on one item ended."""
+
     tree: str | None = None
-    """What passed the test, with the item ticked."""
+    """The Git tree that passed the test, with the item ticked. `None` if nothing passed."""
     reason: str = ""
-    """Why nothing did."""
+    """Why nothing passed."""
     details: str = ""
     """The model's account, or the test's output."""
     is_fatal: bool = False
     """The model could not be used, which says nothing about the item."""
 
 
-class Purse:
+class RunBudget:
     """What is left of the whole run's time and money."""
 
     def __init__(self, seconds: float | None, dollars: float | None) -> None:
@@ -67,71 +68,80 @@ class Purse:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class ItemAttempt:
+    """One session's work on one item. If the test fails, the model gets one more try."""
+
     opened: Opened
-    workshop: Workshop
-    purse: Purse
+    copy: WorkingCopy
+    budget: RunBudget
     todo: str
+    """The name of the list's file."""
     test: str
     say: Callable[[str], None]
     listener: EventListener | None
 
     async def try_the_test(self) -> None:
-        """Before any work is paid for. It may fail, since an item may be to mend it."""
-        output = await self._failure()
+        """Check, before any work is paid for, that the test command can be run at all.
+
+        It may fail, since an item may be to mend it.
+        """
+        output = await self._test_failure()
         if output.rstrip().endswith(("[exit code 126]", "[exit code 127]")):
-            raise ConfigError(f"The test command cannot run in {self.workshop.folder}: {output}")
+            raise ConfigError(f"The test command cannot run in {self.copy.folder}: {output}")
         if output:
             self.say("The test command fails before any change.")
 
-    async def make(self, task: str, with_tick: Callable[[str], str]) -> Verdict:
+    async def make(self, task: str, with_tick: Callable[[str], str]) -> ItemResult:
         """`with_tick` gives the tree that would be committed: this one, with the item ticked."""
         self.opened.session.subscribe(self._observe)
         prompt = _TASK.format(todo=self.todo, task=task, test=self.test)
         for number in range(1, _TRIES + 1):
             self._limit_cost()
-            seconds = self.purse.seconds
+            seconds = self.budget.seconds
             end = await take_turn(self.opened, prompt, None if seconds == inf else seconds)
             if end.outcome != "done":
                 reason = end.reason or f"The turn ended as {end.outcome}."
-                return Verdict(reason=reason, is_fatal=end.outcome == "failed")
+                return ItemResult(reason=reason, is_fatal=end.outcome == "failed")
             try:  # Taken first, so that nothing the tests leave behind is committed.
-                tree = await asyncio.to_thread(self.workshop.snapshot)
+                tree = await asyncio.to_thread(self.copy.snapshot)
             except StorageError as error:
-                return Verdict(reason=str(error).replace(f" in {self.workshop.folder}", ""))
-            if not await asyncio.to_thread(self.workshop.differs, tree, self.todo):
-                left_out = _listed(await asyncio.to_thread(self.workshop.ignored_changes))
+                return ItemResult(reason=str(error).replace(f" in {self.copy.folder}", ""))
+            if not await asyncio.to_thread(self.copy.differs, tree, self.todo):
+                left_out = _listed(await asyncio.to_thread(self.copy.ignored_changes))
                 if not left_out:
-                    return Verdict(reason="No file was changed.", details=end.answer)
+                    return ItemResult(reason="No file was changed.", details=end.answer)
                 # Another try is worth its cost if the work is good, and only in the wrong place.
-                if number == _TRIES or self.purse.exhausted or await self._failure():
+                if number == _TRIES or self.budget.exhausted or await self._test_failure():
                     reason = f"Only files that Git ignores were changed: {left_out}"
-                    return Verdict(reason=reason, details=end.answer)
-                await asyncio.to_thread(self.workshop.restore, tree)
+                    return ItemResult(reason=reason, details=end.answer)
+                await asyncio.to_thread(self.copy.restore, tree)
                 prompt = _NOT_COMMITTED.format(names=left_out)
                 continue
             ticked = await asyncio.to_thread(with_tick, tree)
-            left_out = _listed(await asyncio.to_thread(self.workshop.check_out, ticked))
-            if not (output := await self._failure()):
-                return Verdict(ticked, details=end.answer)
-            if self.purse.exhausted:
+            left_out = _listed(await asyncio.to_thread(self.copy.check_out, ticked))
+            if not (output := await self._test_failure()):
+                return ItemResult(ticked, details=end.answer)
+            if self.budget.exhausted:
                 break
-            await asyncio.to_thread(self.workshop.restore, tree)
+            await asyncio.to_thread(self.copy.restore, tree)
             prompt = _FAILED.format(output=in_fence(output, ""))
             if left_out:
                 prompt += f"\n\n{_NOT_COMMITTED.format(names=left_out)}"
         last = " ".join(output.strip().splitlines()[-2:])
         without = f" without what Git would not commit ({left_out})" if left_out else ""
-        return Verdict(reason=f"The test command failed{without}: {last}", details=output)
+        return ItemResult(reason=f"The test command failed{without}: {last}", details=output)
 
-    async def _failure(self) -> str:
-        """Its output, if it fails. It runs the model's code, so it goes through the gate too."""
+    async def _test_failure(self) -> str:
+        """Run the test command, and return its output if it fails.
+
+        It runs the model's code, so it goes through the gate as the model's calls do.
+        """
         self.say(f"Testing: {self.test}")
         passed = f"passed-{os.urandom(8).hex()}"
         command = f"eval {shlex.quote(self.test)}"
         arguments = {
             "command": f"({command}) && echo {passed}",
-            "timeout": min(_TEST_SECONDS, self.purse.seconds),
+            "timeout": min(_TEST_SECONDS, self.budget.seconds),
         }
         result = await self.opened.session.call("bash", arguments, id=_TEST_CALL)
         if result.outcome == "denied":
@@ -142,16 +152,19 @@ class Attempt:
 
     def _limit_cost(self) -> None:
         agent = self.opened.agent
-        if self.purse.dollars < inf:
-            dollars = min(self.purse.dollars, agent.budget.dollars or inf)
+        if self.budget.dollars < inf:
+            dollars = min(self.budget.dollars, agent.budget.dollars or inf)
             agent.budget = replace(agent.budget, dollars=dollars, wrap_up=False)
 
     def _observe(self, event: Event) -> None:
         if self.listener and not (isinstance(event, ToolStarted) and event.call.id == _TEST_CALL):
             self.listener(event)
-        if isinstance(event, UsageReported) and self.purse.dollars < inf:
+        if isinstance(event, UsageReported) and self.budget.dollars < inf:
             price = self.opened.agent.price(event.provider, event.model, event.usage)
-            self.purse.dollars -= self.purse.dollars if price is None else price
+            if price is None:  # A cost that cannot be counted could be any.
+                self.budget.dollars = 0
+            else:
+                self.budget.dollars -= price
 
 
 def _listed(paths: list[str]) -> str:

@@ -18,20 +18,26 @@ _NOT_THE_PROJECTS = (".git", ".generalist", ".generalist.env")
 
 
 class _Stamp(NamedTuple):
+    """Enough of a file's status to notice that it has changed."""
+
     mode: int
     size: int = 0
     modified: int = 0
 
 
 class IgnoredFiles:
-    """`tracked` is every path in Git's index. Every method blocks, and may raise `OSError`."""
+    """Saves the working copy's ignored files before an item, so that its changes can be undone.
+
+    They are saved in a folder beside the copy. Wherever a method takes `tracked`, that is every
+    path in Git's index. Every method blocks, and may raise `OSError`.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
-        self._store = self._folder.with_name(f"{folder.name}.ignored")
-        self._saved = self._store / "saved"
-        self._aside = self._store / "aside"
-        self._record = self._store / "before-the-item.json"
+        self._own_folder = self._folder.with_name(f"{folder.name}.ignored")
+        self._saved = self._own_folder / "saved"
+        self._aside = self._own_folder / "aside"
+        self._record = self._own_folder / "before-the-item.json"
         self._before: dict[str, _Stamp] = {}
         self._moved: list[str] = []
 
@@ -84,7 +90,7 @@ class IgnoredFiles:
 
     def put_back(self) -> None:
         for name in self._moved:
-            if self._is_in_reach(name):
+            if self._stays_inside(name):
                 _remove(self._folder / name)
                 if os.path.lexists(self._aside / name):
                     _move(self._aside / name, self._folder / name)
@@ -101,27 +107,27 @@ class IgnoredFiles:
             return None
         added = _scan(self._folder, tracked).keys() - set(json.loads(self._record.read_text()))
         names = [name for name in _outermost(added) if self._dependency_folder(name) is None]
-        place = None
+        destination = None
         if names:
-            place = Path(tempfile.mkdtemp(prefix="unfinished-", dir=self._store))
+            destination = Path(tempfile.mkdtemp(prefix="unfinished-", dir=self._own_folder))
             for name in names:
-                _move(self._folder / name, place / name)
+                _move(self._folder / name, destination / name)
         self.finish()
-        return place
+        return destination
 
     def _was_saved(self, name: str) -> bool:
         return not stat.S_ISDIR(self._before[name].mode) and os.path.lexists(self._saved / name)
 
     def _take_back(self, name: str) -> None:
-        if not self._is_in_reach(name):
+        if not self._stays_inside(name):
             return
         if os.path.lexists(self._folder / name):
             _move(self._folder / name, self._aside / name)
         if name in self._before:
             _copy(self._saved / name, self._folder / name)
 
-    def _is_in_reach(self, name: str) -> bool:
-        """The model may have put a link in place of a folder, and we work outside the sandbox."""
+    def _stays_inside(self, name: str) -> bool:
+        """The model may have put a link in destination of a folder, and we work outside the sandbox."""
         above = (self._folder / folder for folder in Path(name).parents)
         return not any(path.is_symlink() or path.is_file() for path in above)
 
@@ -134,7 +140,7 @@ class IgnoredFiles:
 
 
 def _scan(folder: Path, tracked: Collection[str]) -> dict[str, _Stamp]:
-    """Git's own listing stops at a nested repository and leaves out empty folders."""
+    """All that is not `tracked`. Git's own listing skips nested repositories and empty folders."""
     committed = {*tracked, *(str(above) for name in tracked for above in Path(name).parents)}
     found = {}
     waiting = [""]

@@ -1,4 +1,4 @@
-"""From item to item, until the list, the budget or the luck runs out."""
+"""Going from item to item, until the list is done, a limit is reached, or too many fail."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -10,9 +10,9 @@ from pathlib import Path
 
 from generalist.core import ConfigError, StorageError, TurnEnded, sanitise
 from generalist.core._internal import EventListener, TurnOutcome, decode, one_line
-from generalist.gateway._autonomous.attempt import Attempt, Purse, Verdict
-from generalist.gateway._autonomous.todo import Item, TodoList
-from generalist.gateway._autonomous.workshop import Workshop
+from generalist.gateway._autonomous.attempt import ItemAttempt, ItemResult, RunBudget
+from generalist.gateway._autonomous.todo import TodoList, TodoListItem
+from generalist.gateway._autonomous.working_copy import WorkingCopy
 from generalist.gateway._sessions import Sessions, SessionSettings
 
 _LARGEST_LIST = 1_000_000
@@ -22,7 +22,11 @@ _LARGEST_LIST = 1_000_000
 class Autonomous:
     """Works through the `TODO.md` of `project` in a copy at `folder`, committing to `branch`.
 
-    `seconds` and `dollars` are for the whole run. `say` gets a line at each step.
+    Each item gets a new session. It is committed only if the shell command `test` then passes, and
+    otherwise it is rolled back and the list says why. The user's own files are never changed.
+
+    `seconds` and `dollars` are limits for the whole run, which also stops after `most_items`, or
+    after `most_failures` in a row. `say` gets a line at each step, and `listener` every event.
     """
 
     sessions: Sessions
@@ -40,62 +44,67 @@ class Autonomous:
 
     async def run(self) -> TurnEnded:
         """It ends as `done`, `failed` or `out_of_budget`. Raises `ConfigError`, `StorageError`."""
-        workshop = await asyncio.to_thread(Workshop, self.project, self.folder, self.branch)
+        copy = await asyncio.to_thread(WorkingCopy, self.project, self.folder, self.branch)
         name, todo = _read_list(self.project)
-        with workshop.occupied():
-            if moved := await asyncio.to_thread(workshop.prepare):
+        with copy.locked():
+            if moved := await asyncio.to_thread(copy.prepare):
                 self.say(f"An item was cut short. The ignored files made since are in {moved}.")
-            if workshop.is_continuing:
-                earlier = await asyncio.to_thread(workshop.read, name)
+            if copy.is_continuing:
+                earlier = await asyncio.to_thread(copy.read, name)
                 todo.tick_those_done_in(TodoList.from_bytes(earlier))
             self.say(f"Working on the branch {self.branch}, in a copy at {self.folder}.")
-            if workshop.commits_lacking:
+            if copy.commits_lacking:
                 self.say(
-                    f"It goes on from earlier work, and lacks {workshop.commits_lacking} of your "
+                    f"It goes on from earlier work, and lacks {copy.commits_lacking} of your "
                     f"commits. To start from those, delete it: git branch -D {self.branch}"
                 )
             waiting = [item for item in todo.items if not item.is_done]
             try:
-                return await self._work_through(workshop, name, todo, waiting)
+                return await self._work_through(copy, name, todo, waiting)
             except asyncio.CancelledError:
                 self.say(f"Interrupted. {_end(waiting, 'interrupted', '').answer}")
                 raise
 
     @asynccontextmanager
-    async def _attempt(self, workshop: Workshop, purse: Purse, name: str) -> AsyncIterator[Attempt]:
+    async def _attempt(
+        self, copy: WorkingCopy, budget: RunBudget, name: str
+    ) -> AsyncIterator[ItemAttempt]:
         opened = await self.sessions.open(self.folder, self.settings)
         async with opened.session:
-            yield Attempt(opened, workshop, purse, name, self.test, self.say, self.listener)
+            yield ItemAttempt(opened, copy, budget, name, self.test, self.say, self.listener)
 
     async def _work_through(
-        self, workshop: Workshop, name: str, todo: TodoList, waiting: list[Item]
+        self, copy: WorkingCopy, name: str, todo: TodoList, waiting: list[TodoListItem]
     ) -> TurnEnded:
-        purse = Purse(self.seconds, self.dollars)
+        budget = RunBudget(self.seconds, self.dollars)
         failures = 0
         if waiting:
-            async with self._attempt(workshop, purse, name) as attempt:
+            async with self._attempt(copy, budget, name) as attempt:
                 await attempt.try_the_test()
-            await asyncio.to_thread(workshop.settle)
+            await asyncio.to_thread(copy.keep_changes)
         for count, item in enumerate(waiting):
-            if spent := purse.exhausted or ("items" if count == self.most_items else ""):
-                return _end(waiting, "out_of_budget", f"Stopped at the limit on {spent}.")
+            if budget.exhausted or count == self.most_items:
+                limit = budget.exhausted or "items"
+                return _end(waiting, "out_of_budget", f"Stopped at the limit on {limit}.")
             self.say(f"Item {count + 1} of {len(waiting)}: {one_line(item.title, 200)}")
-            await asyncio.to_thread(workshop.begin_item)
-            with_tick = partial(_with_list, workshop, name, _ticked(todo, item))
+            await asyncio.to_thread(copy.begin_item)
+            with_tick = partial(_with_list, copy, name, _ticked(todo, item))
             try:
-                async with self._attempt(workshop, purse, name) as attempt:
-                    verdict = await attempt.make(todo.task(item), with_tick)
+                async with self._attempt(copy, budget, name) as attempt:
+                    result = await attempt.make(todo.task(item), with_tick)
             except asyncio.CancelledError:
                 with suppress(StorageError):  # The next run would see to it.
-                    await asyncio.to_thread(workshop.roll_back)
+                    await asyncio.to_thread(copy.roll_back)
                 raise
-            if verdict.is_fatal:
-                await asyncio.to_thread(workshop.roll_back)
-                return _end(waiting, "failed", verdict.reason)
-            self.say(await asyncio.to_thread(_record, workshop, name, todo, item, verdict))
+            if result.is_fatal:
+                await asyncio.to_thread(copy.roll_back)
+                return _end(waiting, "failed", result.reason)
+            self.say(await asyncio.to_thread(_record, copy, name, todo, item, result))
             failures = 0 if item.is_done else failures + 1
-            if failures and purse.exhausted:
-                return _end(waiting, "out_of_budget", f"Stopped at the limit on {purse.exhausted}.")
+            if failures and budget.exhausted:
+                return _end(
+                    waiting, "out_of_budget", f"Stopped at the limit on {budget.exhausted}."
+                )
             if failures == self.most_failures and item is not waiting[-1]:
                 return _end(waiting, "failed", f"Stopped after {failures} failures in a row.")
         if all(item.is_done for item in waiting):
@@ -103,47 +112,54 @@ class Autonomous:
         return _end(waiting, "failed", f"{name} on the branch says why the others are not done.")
 
 
-def _ticked(todo: TodoList, item: Item) -> TodoList:
+def _ticked(todo: TodoList, item: TodoListItem) -> TodoList:
     """A copy of the list, as it will be if the item passes."""
-    copy, copied_item = deepcopy((todo, item))
-    copy.tick(copied_item)
-    return copy
+    ticked, copied_item = deepcopy((todo, item))
+    ticked.tick(copied_item)
+    return ticked
 
 
-def _with_list(workshop: Workshop, name: str, todo: TodoList, tree: str | None) -> str:
-    return workshop.with_file(tree, name, bytes(todo))
+def _with_list(copy: WorkingCopy, name: str, todo: TodoList, tree: str | None) -> str:
+    return copy.with_file(tree, name, bytes(todo))
 
 
-def _record(workshop: Workshop, name: str, todo: TodoList, item: Item, verdict: Verdict) -> str:
-    if verdict.tree:
+def _record(
+    copy: WorkingCopy, name: str, todo: TodoList, item: TodoListItem, result: ItemResult
+) -> str:
+    """Commit the item's work, or else a note of why it failed. Returns a line that says which."""
+    if result.tree:
         todo.tick(item)
         subject = item.title
         outcome = "Committed as {}."
     else:
-        item.note = one_line(verdict.reason, 300)
+        item.note = one_line(result.reason, 300)
         subject = f"Note why this is not done: {item.title}"
         outcome = "Rolled back, and noted in {}:"
-    message = f"{one_line(subject, 72)}\n\n{sanitise(verdict.details or verdict.reason)}\n"
-    commit = workshop.commit(verdict.tree or _with_list(workshop, name, todo, None), message)
-    (workshop.settle if verdict.tree else workshop.roll_back)()
+    message = f"{one_line(subject, 72)}\n\n{sanitise(result.details or result.reason)}\n"
+    commit = copy.commit(result.tree or _with_list(copy, name, todo, None), message)
+    if result.tree:
+        copy.keep_changes()
+    else:
+        copy.roll_back()
     return f"{outcome.format(commit)} {item.note}".strip()
 
 
-def _end(items: list[Item], outcome: TurnOutcome, reason: str) -> TurnEnded:
-    done = sum(item.is_done for item in items)
+def _end(items: list[TodoListItem], outcome: TurnOutcome, reason: str) -> TurnEnded:
+    done = len([item for item in items if item.is_done])
     summary = f"Done: {done} of {len(items)}." if items else "Every item is done already."
     return TurnEnded(outcome, summary, reason)
 
 
 def _read_list(project: Path) -> tuple[str, TodoList]:
-    """As it is now, committed or not."""
+    """The name of the project's list, and that list as it is now, committed or not."""
     found = sorted(p for p in project.iterdir() if p.name.lower() == "todo.md" and p.is_file())
     if not found:
         raise ConfigError(f"{project} has no TODO.md. Write one, with lines like: - [ ] the task")
     path = found[0]
     if not path.resolve().is_relative_to(project):
         raise ConfigError(f"{path} is a link that leads out of the project. Make it a file.")
-    if path.stat().st_size > _LARGEST_LIST or decode(data := path.read_bytes()) is None:
+    data = path.read_bytes() if path.stat().st_size <= _LARGEST_LIST else None
+    if data is None or decode(data) is None:
         raise ConfigError(f"{path} must be text, of at most 1 MB.")
     try:
         todo = TodoList.from_bytes(data)

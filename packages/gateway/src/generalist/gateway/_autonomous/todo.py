@@ -9,7 +9,7 @@ from textwrap import dedent
 from generalist.core._internal import Encoding, detect_encoding, well_formed
 
 _BOM = "\ufeff"
-_ENTRY = re.compile(r"(\s*(?:[-*+]|\d{1,9}[.)])\s+)(\[\s?[xX-]?\s?\](?:\s+|$))?(.*)")
+_BULLET = re.compile(r"(\s*(?:[-*+]|\d{1,9}[.)])\s+)(\[\s?[xX-]?\s?\](?:\s+|$))?(.*)")
 _RULE = re.compile(r"\s*([-*_])(\s*\1){2,}\s*")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})")
 _HEADING = re.compile(r"(#{1,6})\s(.*)")
@@ -20,7 +20,9 @@ _NOTE = "- Not done: "
 
 
 @dataclass(eq=False)
-class Item:
+class TodoListItem:
+    """One task of the list, and where it stands in the file."""
+
     title: str
     is_done: bool
     bullet: str
@@ -30,11 +32,16 @@ class Item:
     """The line after the last that is indented beneath it."""
     has_box: bool
     note: str = ""
+    """Why it is not done, to be written beneath it."""
     is_ticked_here: bool = False
+    """It was not ticked in the text that was read."""
 
 
 class TodoList:
-    """Its items are the outermost checkboxes, or the outermost bullets if there is no checkbox."""
+    """A Markdown list that is written back as it was read, but for ticks and notes.
+
+    Its items are the outermost checkboxes, or the outermost bullets if there is no checkbox.
+    """
 
     def __init__(self, text: str) -> None:
         self._original = b""
@@ -42,12 +49,13 @@ class TodoList:
         self._mark = _BOM if text.startswith(_BOM) else ""
         self._newline = next((end for end in ("\r\n", "\n", "\r") if end in text), "\n")
         self._lines = re.split(r"\r\n|\r|\n", text.removeprefix(_BOM))
-        entries = list(self._entries())
-        self.items: list[Item] = []
-        for entry in [each for each in entries if each.has_box] or entries:
-            if entry.title and not (self.items and entry.line < self.items[-1].end):
-                entry.end = self._end_of(entry)
-                self.items.append(entry)
+        bullets = list(self._bullets())
+        self.items: list[TodoListItem] = []
+        for item in [each for each in bullets if each.has_box] or bullets:
+            is_nested = self.items and item.line < self.items[-1].end
+            if item.title and not is_nested:
+                item.end = self._end_of(item)
+                self.items.append(item)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "TodoList":
@@ -58,12 +66,12 @@ class TodoList:
         todo._encoding = encoding
         return todo
 
-    def task(self, item: Item) -> str:
+    def task(self, item: TodoListItem) -> str:
         """Its title and what is indented beneath it."""
         details = dedent("\n".join(self._lines[item.line + 1 : item.end]))
         return well_formed(f"{item.title}\n{details}".strip())
 
-    def tick(self, item: Item) -> None:
+    def tick(self, item: TodoListItem) -> None:
         item.is_done = True
         item.is_ticked_here = True
 
@@ -100,25 +108,28 @@ class TodoList:
             # The file spells one character in two ways. Either of them reads the same.
             return self._encoding.encode(text)
 
-    def _entries(self) -> Iterator[Item]:
+    def _bullets(self) -> Iterator[TodoListItem]:
         finished_at = 0  # the level of the heading, such as "Done", that this is beneath
         for number, line in self._prose():
-            entry = None if _RULE.fullmatch(line) else _ENTRY.fullmatch(line)
-            if entry and not _CONTENTS.fullmatch(entry[3]):
-                bullet, box, title = entry.groups("")
-                is_done = bool(box.strip("[] \t") if box else finished_at) or title.startswith("~~")
-                yield Item(title.strip(), is_done, bullet, number, number + 1, bool(box))
-            elif not entry and (heading := self._heading(number)):
+            found = None if _RULE.fullmatch(line) else _BULLET.fullmatch(line)
+            if found and not _CONTENTS.fullmatch(found[3]):
+                bullet, box, title = found.groups("")
+                is_ticked = bool(box.strip("[] \t")) if box else finished_at > 0
+                is_done = is_ticked or title.startswith("~~")
+                yield TodoListItem(title.strip(), is_done, bullet, number, number + 1, bool(box))
+            elif not found and (heading := self._heading(number)):
                 level, text = heading
                 if not finished_at or level <= finished_at:
                     finished_at = level if _FINISHED.fullmatch(text) else 0
 
     def _heading(self, number: int) -> tuple[int, str] | None:
+        """The level and the text of the heading on this line, if there is one."""
         line, following = [*self._lines[number : number + 2], ""][:2]
         if marked := _HEADING.match(line):
             return len(marked[1]), marked[2]
         if line.strip() and _UNDERLINE.fullmatch(following):
-            return 1 + following.startswith("-"), line
+            level = 1 if following.startswith("=") else 2
+            return level, line
         return None
 
     def _prose(self) -> Iterator[tuple[int, str]]:
@@ -126,7 +137,8 @@ class TodoList:
         closer = ""
         for number, line in enumerate(self._lines):
             if closer:
-                closer = "" if closer in line else closer
+                if closer in line:
+                    closer = ""
             elif (fence := _FENCE.match(line)) and fence[1] not in line[fence.end() :]:
                 closer = fence[1]
             elif line.lstrip().startswith("<!--") and "-->" not in line:
@@ -134,11 +146,12 @@ class TodoList:
             else:
                 yield number, line
 
-    def _end_of(self, item: Item) -> int:
+    def _end_of(self, item: TodoListItem) -> int:
         end = item.line + 1
         depth = _depth(item.bullet)
         for number in range(end, len(self._lines)):
-            if not (line := self._lines[number]).strip():
+            line = self._lines[number]
+            if not line.strip():
                 continue
             is_wrapped = number == end and line.lstrip()[0].isalpha() and not self._heading(number)
             if _depth(line) <= depth and not is_wrapped:

@@ -22,12 +22,15 @@ Receipt = Literal[
     "too_large",
     "too_fast",
 ]
+"""What became of a message that a channel received."""
 
 
 @dataclass(frozen=True, slots=True)
 class Incoming:
+    """A message from a platform, before anything is known of its sender's rights."""
+
     id: str
-    """The same when the platform delivers it again, and no other message's."""
+    """It is unique, and stays the same if the platform delivers the message again."""
     chat: str
     sender: str
     text: str
@@ -45,9 +48,11 @@ Inbox: TypeAlias = Callable[[Incoming], Awaitable[Receipt]]
 
 @dataclass(frozen=True, slots=True)
 class Credentials:
+    """The secrets that a channel is given."""
+
     keys: Mapping[str, str]
-    seal: bytes
-    """A random secret that this profile keeps."""
+    signing_key: bytes
+    """A random secret that this profile keeps, with which email signs its Message-IDs."""
 
 
 class ChannelError(GeneralistError):
@@ -63,7 +68,11 @@ class Undeliverable(ChannelError):
 
 
 class Channel(ABC):
-    """Any error that a method raises is logged, and the call is made again with backoff."""
+    """One chat platform: how to receive its messages, and how to send to it.
+
+    A channel knows nothing of sessions or of who is let in, and it need not retry. Any error that
+    a method raises is logged, and the call is made again after a pause.
+    """
 
     limit: int
     """The most that `size` may be, for one message."""
@@ -76,7 +85,7 @@ class Channel(ABC):
 
     @abstractmethod
     async def send(self, chat: str, text: str, id: str) -> None:
-        """As plain text that notifies nobody else. `id` is the same on every attempt."""
+        """Send plain text that notifies nobody else. `id` is the same on every attempt."""
 
     @abstractmethod
     async def check(self) -> str:
@@ -91,7 +100,7 @@ class Channel(ABC):
 
 
 def failure(status: int, detail: str, retry_after: object = None) -> ChannelError:
-    """What an HTTP status means for a message. A refused key is for the owner to mend."""
+    """The error for an HTTP status. A 401 is retried, since the owner can replace the key."""
     if 300 <= status < 500 and status not in (401, 408, 425, 429):
         return Undeliverable(f"HTTP {status}: {detail}")
     seconds = str(retry_after)

@@ -34,7 +34,7 @@ class Discord(Channel):
     def __init__(self, settings: DiscordSettings, credentials: Credentials) -> None:
         Route.BASE = settings.api_url.rstrip("/")  # The SDK has no other way to set it.
         self._token = credentials.keys["DISCORD_BOT_TOKEN"]
-        # It is apart from the listening one, so that replies go out while that reconnects.
+        # Sending has a client of its own, so that replies go out while the other reconnects.
         self._sender = _client()
         self._signing_in = asyncio.Lock()
 
@@ -100,7 +100,11 @@ def _client() -> discord.Client:
 
 def _escaped(text: str) -> str:
     def escape(found: re.Match[str]) -> str:
-        return found[1] or (f"\\{found[0]}" if found[0].strip() else f"{found[0]}\\")
+        if link := found[1]:
+            return link
+        if found[0].strip():
+            return f"\\{found[0]}"
+        return f"{found[0]}\\"  # This is the indentation before a heading's `#`.
 
     return discord.utils.escape_mentions(_MARKUP.sub(escape, text))
 

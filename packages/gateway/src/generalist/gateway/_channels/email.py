@@ -32,8 +32,7 @@ from generalist.gateway._channels.channel import (
     is_loopback,
 )
 from generalist.gateway._channels.kinds import EmailSettings
-from generalist.gateway._channels.mail import is_automatic, new_text
-from generalist.gateway._channels.mail_authentication import fails_authentication
+from generalist.gateway._channels.mail import fails_authentication, is_automatic, new_text
 
 _POLL_SECONDS = 3
 _NETWORK_SECONDS = 20
@@ -53,7 +52,7 @@ class Email(Channel):
         self._settings = settings
         self._address = str(settings.address).lower()
         self._login = settings.username or self._address, credentials.keys["EMAIL_PASSWORD"]
-        self._seal = credentials.seal
+        self._signing_key = credentials.signing_key
         self._threads: dict[str, tuple[str, str]] = {}
         """The subject and the Message-ID of each chat's latest mail."""
 
@@ -75,8 +74,8 @@ class Email(Channel):
         if not _ADDRESS.fullmatch(chat):
             raise Undeliverable("That is not one email address.")
         try:
-            async with self._postman() as postman:
-                await postman.send_message(self._letter(chat, text, id), recipients=[chat])
+            async with self._smtp() as smtp:
+                await smtp.send_message(self._compose(chat, text, id), recipients=[chat])
         except aiosmtplib.SMTPRecipientsRefused as error:
             if all(each.code >= 500 for each in error.recipients):
                 raise Undeliverable(error.recipients[0].message) from None
@@ -84,14 +83,15 @@ class Email(Channel):
 
     async def check(self) -> str:
         await asyncio.to_thread(lambda: self._open_mailbox().logout())
-        async with self._postman():
+        async with self._smtp():
             return f"as {self._address}"
 
     async def aclose(self) -> None:
         """No connection outlasts its use."""
 
     def _open_mailbox(self) -> IMAPClient:
-        url = urlsplit(address := str(self._settings.imap_url))
+        address = str(self._settings.imap_url)
+        url = urlsplit(address)
         context = ssl.create_default_context()
         mailbox = IMAPClient(
             str(url.hostname),
@@ -111,8 +111,9 @@ class Email(Channel):
             raise
         return mailbox
 
-    def _postman(self) -> aiosmtplib.SMTP:
-        url = urlsplit(address := str(self._settings.smtp_url))
+    def _smtp(self) -> aiosmtplib.SMTP:
+        address = str(self._settings.smtp_url)
+        url = urlsplit(address)
         return aiosmtplib.SMTP(
             hostname=url.hostname,
             port=url.port,
@@ -149,26 +150,29 @@ class Email(Channel):
             del self._threads[next(iter(self._threads))]
         id = f"{sender} {id or hashlib.sha256(source).hexdigest()}"
         text = new_text(mail, self._address)
-        return Incoming(id, sender, sender, text or subject * (not is_proven), is_proven)
+        if not text and not is_proven:
+            text = subject  # A first mail may have its pairing code there.
+        return Incoming(id, sender, sender, text, is_proven)
 
-    def _letter(self, to: str, text: str, id: str) -> EmailMessage:
+    def _compose(self, to: str, text: str, id: str) -> EmailMessage:
         subject, answered = self._threads.get(to, ("", ""))
         day = str(_today())
         nonce = hashlib.sha256(id.encode()).hexdigest()[:8]
-        letter = EmailMessage(policy=policy.SMTP)
-        letter["From"] = self._address
-        letter["To"] = to
-        letter["Date"] = formatdate()
+        mail = EmailMessage(policy=policy.SMTP)
+        mail["From"] = self._address
+        mail["To"] = to
+        mail["Date"] = formatdate()
         # Python would decode an encoded word in it, which could hold a line break.
-        letter["Subject"] = subject.replace("=?", "= ?") or "generalist"
+        mail["Subject"] = subject.replace("=?", "= ?") or "generalist"
         domain = self._address.rpartition("@")[2]
-        letter["Message-ID"] = f"<{day}.{nonce}.{self._signature(to, day, nonce)}@{domain}>"
+        mail["Message-ID"] = f"<{day}.{nonce}.{self._signature(to, day, nonce)}@{domain}>"
         if answered and "=?" not in answered:
-            letter["In-Reply-To"] = letter["References"] = answered
-        letter["Auto-Submitted"] = "auto-replied"
-        letter["X-Auto-Response-Suppress"] = "All"
-        letter.set_content(text, cte="quoted-printable")
-        return letter
+            mail["In-Reply-To"] = answered
+            mail["References"] = answered
+        mail["Auto-Submitted"] = "auto-replied"
+        mail["X-Auto-Response-Suppress"] = "All"
+        mail.set_content(text, cte="quoted-printable")
+        return mail
 
     def _is_proof(self, sender: str, day: str, nonce: str, signature: str) -> bool:
         expected = self._signature(sender, day, nonce)
@@ -176,7 +180,9 @@ class Email(Channel):
         return is_ours and _today() - int(day) <= _PROOF_DAYS
 
     def _signature(self, address: str, day: str, nonce: str) -> str:
-        return hmac.new(self._seal, f"{address} {day} {nonce}".encode(), "sha256").hexdigest()[:24]
+        return hmac.new(
+            self._signing_key, f"{address} {day} {nonce}".encode(), "sha256"
+        ).hexdigest()[:24]
 
 
 def _unread(mailbox: IMAPClient) -> list[int]:

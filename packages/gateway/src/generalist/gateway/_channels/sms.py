@@ -70,14 +70,18 @@ class Sms(Channel):
             raise web.HTTPUnauthorized(text="The signature is not that of public_url.")
         if not (form.get("MessageSid") and form.get("From", "").startswith("+")):
             raise web.HTTPBadRequest
-        if await self._is_stale(id := form["MessageSid"]):
+        id = form["MessageSid"]
+        if await self._is_stale(id):
             raise web.HTTPUnauthorized(text="It is too old.")
         sender = form["From"].removeprefix("+")
         await inbox(Incoming(id, sender, sender, form.get("Body", "")))
         return web.Response(text="<Response/>", content_type="text/xml")
 
     async def _is_stale(self, id: str) -> bool:
-        """Twilio signs no time, so it is asked. A new message may not be in its records yet."""
+        """Twilio's signature covers no time, so the message's age is looked up.
+
+        A new message may not be in Twilio's records yet, so one that cannot be found is fresh.
+        """
         with suppress(TwilioException, aiohttp.ClientError, TimeoutError):
             record = await asyncio.wait_for(
                 self._client.messages(id).fetch_async(), _LOOKUP_SECONDS

@@ -60,7 +60,8 @@ class Telegram(Channel):
         previews = telegram.LinkPreviewOptions(is_disabled=True)
         is_group = chat.startswith("-")
         with _explained():
-            text = _without_mentions(text) if is_group else text
+            if is_group:
+                text = _without_mentions(text)
             await self._bot.send_message(chat, text, link_preview_options=previews)
 
     async def check(self) -> str:
@@ -76,7 +77,7 @@ class Telegram(Channel):
 
 
 def _read(message: telegram.Message, me: telegram.User, name: re.Pattern[str]) -> Incoming | None:
-    """In a group, only what is meant for the bot."""
+    """`None` for a message from a bot, and for one in a group that is not meant for ours."""
     sender = message.from_user
     text = message.text or message.caption or ""
     if not sender or sender.is_bot or message.sender_chat:
@@ -86,7 +87,9 @@ def _read(message: telegram.Message, me: telegram.User, name: re.Pattern[str]) -
     if not (message.chat.type == "private" or is_reply or is_command or name.search(text)):
         return None
     # Telegram sends /start for whoever opens the bot, with any code that their link held.
-    text = re.sub(r"^/start(\s+|$)", "", name.sub(r"\1", text).strip()) or "/help" * bool(text)
+    if text:
+        without_our_name = name.sub(r"\1", text).strip()
+        text = re.sub(r"^/start(\s+|$)", "", without_our_name) or "/help"
     chat = str(message.chat_id)
     is_group = message.chat.type != "private"
     return Incoming(f"{me.id}:{chat}:{message.id}", chat, str(sender.id), text, is_group=is_group)

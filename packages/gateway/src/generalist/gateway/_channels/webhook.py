@@ -13,7 +13,6 @@ from aiohttp import web
 from standardwebhooks.webhooks import Webhook as Signer
 from standardwebhooks.webhooks import WebhookVerificationError
 
-from generalist.core._internal import decode
 from generalist.gateway._channels import listener
 from generalist.gateway._channels.channel import (
     MOST_CHARACTERS,
@@ -53,7 +52,8 @@ class Webhook(Channel):
         await listener.serve(self._settings.host, self._settings.port, routes, ready)
 
     async def send(self, chat: str, text: str, id: str) -> None:
-        if not (url := self._settings.reply_url):
+        url = self._settings.reply_url
+        if not url:
             return
         body = json.dumps({"chat": chat, "text": text})
         now = datetime.now(UTC)
@@ -78,7 +78,7 @@ class Webhook(Channel):
         if refusal := self._refusal(body, dict(request.headers)):
             return _answer(401, f"{refusal}. Sign it by the Standard Webhooks scheme.")
         try:
-            fields = json.loads(decode(body) or "")
+            fields = json.loads(body.decode())
             chat = _name(fields["chat"])
             text = fields["text"]
             sender = _name(fields.get("sender", chat))
@@ -90,6 +90,7 @@ class Webhook(Channel):
         return _answer(*_ANSWERS[await inbox(message)])
 
     def _refusal(self, body: bytes, headers: dict[str, str]) -> str:
+        """Why the request's signature is not good. It is empty if that is good."""
         for signer in self._signers:
             try:
                 signer.verify(body, headers, json_parse=False)

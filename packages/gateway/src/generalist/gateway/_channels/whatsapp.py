@@ -85,10 +85,13 @@ class WhatsApp(Channel):
         return web.Response()
 
     def _messages(self, update: Any) -> Iterator[Any]:
-        """One app's webhook hears of all its numbers."""
-        for value in (change["value"] for entry in update["entry"] for change in entry["changes"]):
-            if value.get("metadata", {}).get("phone_number_id") == self._settings.phone_number_id:
-                yield from (m for m in value.get("messages", ()) if m["type"] not in _NOT_TYPED)
+        """Those that were typed to our number. An app's webhook hears of all its numbers."""
+        for entry in update["entry"]:
+            for change in entry["changes"]:
+                value = change["value"]
+                number_id = value.get("metadata", {}).get("phone_number_id")
+                if number_id == self._settings.phone_number_id:
+                    yield from (m for m in value.get("messages", ()) if m["type"] not in _NOT_TYPED)
 
 
 def _read(message: Any) -> Incoming:

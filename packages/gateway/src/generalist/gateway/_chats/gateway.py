@@ -10,16 +10,12 @@ from pathlib import Path
 
 from generalist.core import ConfigError, Redactor
 from generalist.gateway._channels.channel import Channel, ChannelError, Credentials
-from generalist.gateway._channels.kinds import CHANNELS, ChannelSettings
-from generalist.gateway._chats.backoff import Backoff, describe
-from generalist.gateway._chats.deliveries import deliver_results
-from generalist.gateway._chats.line import Line, Premises
-from generalist.gateway._chats.members import Members
-from generalist.gateway._chats.pairing import Pairing
-from generalist.gateway._chats.private import private_folder
-from generalist.gateway._chats.sender_jobs import stop_jobs
-from generalist.gateway._chats.settings import GatewaySettings
-from generalist.gateway._chats.store import Store
+from generalist.gateway._channels.kinds import CHANNELS, ChannelSettings, GatewaySettings
+from generalist.gateway._chats.channel_server import ChannelServer, ServerContext
+from generalist.gateway._chats.jobs import deliver_results, stop_jobs
+from generalist.gateway._chats.retries import Backoff, describe
+from generalist.gateway._chats.senders import Pairing, Senders, private_folder
+from generalist.gateway._chats.store import ChatStore
 from generalist.gateway._jobs.client import Jobs
 from generalist.gateway._lock import ProcessLock
 from generalist.gateway._sessions import Sessions, SessionSettings
@@ -30,7 +26,11 @@ _HALTING_SECONDS = 20
 
 
 class Gateway:
-    """`channels` has the settings of each by name, and `variables` its keys. Close it after use.
+    """Connects the agent to chat platforms, and lets their owner manage who may use it.
+
+    Its state is in `folder`. `channels` has the settings of each channel by name, and `variables`
+    holds their keys. Only one process can `serve` a folder, but any number may use the other
+    methods meanwhile. Close it after use.
 
     `reread` gives the settings as they are now, so that a change to an allow list holds at once.
     It is called often, on another thread.
@@ -48,36 +48,40 @@ class Gateway:
         self._folder = folder
         self._channels = channels
         self._variables = variables
-        self._store = Store(folder)
+        self._store = ChatStore(folder)
         # Telegram's token is part of each URL, and so of many errors.
         keys = [variables.get(key, "") for kind in CHANNELS.values() for key in kind.keys]
         self._mask = Redactor(filter(None, keys)).mask
 
     def pairing(self, channel: str) -> Pairing:
+        """The codes that let people in on a channel, and those who have used one."""
         return Pairing(self._store, channel)
 
     async def folders(self, channel: str) -> dict[str, Path | None]:
         """Everybody who is let in, with their private folder, or `None` for the project."""
-        members = await self._members(channel).current() if CHANNELS[channel].is_guarded else {}
+        if not CHANNELS[channel].is_guarded:
+            return {}
+        senders = await self._senders(channel).current()
         return {
             sender: None if in_project else private_folder(self._folder, channel, sender)
-            for sender, in_project in members.items()
+            for sender, in_project in senders.items()
         }
 
     async def share(self, channel: str, sender: str, *, in_project: bool = True) -> None:
         """Have a sender work in the project, or in a private folder. Raises `NotStored`."""
-        await self._members(channel).share(sender, in_project=in_project)
+        await self._senders(channel).share(sender, in_project=in_project)
 
     async def stop_departed(
         self, open_jobs: Callable[[], Jobs | None], log: Callable[[str], None]
     ) -> None:
         """Stop the work of every sender who has been removed or moved, and wait for that.
 
-        This is for a process that is not serving. One that is does the same by itself.
+        This is for a process that is not serving. A serving gateway does the same by itself, so
+        if one is running, this only waits for it.
         """
         deadline = time.monotonic() + _HALTING_SECONDS
         for name in CHANNELS:
-            while await self._members(name).departed():
+            while await self._senders(name).departed():
                 with ProcessLock(self._folder / "gateway.lock") as lock:
                     if lock.take():
                         await self._halt_departed(name)
@@ -103,23 +107,24 @@ class Gateway:
         self,
         sessions: Sessions,
         cwd: Path,
-        seats: Mapping[str, SessionSettings],
+        session_settings: Mapping[str, SessionSettings],
         *,
         log: Callable[[str], None],
         limits: GatewaySettings | None = None,
         open_jobs: Callable[[], Jobs | None] = lambda: None,
         hidden: Sequence[Path] = (),
     ) -> None:
-        """Run each channel that has one of the `seats`, until cancelled.
+        """Run each channel that `session_settings` has an entry for, until cancelled.
 
-        The first sender on each works in `cwd`. The others can read neither that nor `hidden`.
+        The first sender on each channel works in `cwd`. The others work in private folders, and
+        can read neither `cwd` nor `hidden`.
         `open_jobs` gives the job store whose results are delivered, once there is one.
         """
 
         def say(name: str, text: str) -> None:
             log(self._mask(f"{name}: {text}"))
 
-        premises = Premises(
+        context = ServerContext(
             sessions,
             cwd,
             self._store,
@@ -128,47 +133,49 @@ class Gateway:
             (cwd, *hidden),
         )
         async with AsyncExitStack() as held:
-            lines: dict[str, Line] = {}
-            for name, seat in seats.items():
+            servers: dict[str, ChannelServer] = {}
+            for name, settings in session_settings.items():
                 channel = await held.enter_async_context(aclosing(await self._open(name)))
-                members = self._members(name)
-                lines[name] = Line(name, channel, members, seat, premises, partial(say, name))
+                senders = self._senders(name)
+                servers[name] = ChannelServer(
+                    name, channel, senders, settings, context, partial(say, name)
+                )
             if not held.enter_context(ProcessLock(self._folder / "gateway.lock")).take():
                 raise ConfigError("This profile's gateway is already running. Stop that one first.")
-            posts = {name: line.post for name, line in lines.items()}
+            outboxes = {name: server.outbox for name, server in servers.items()}
             async with asyncio.TaskGroup() as running:
-                for line in lines.values():
-                    running.create_task(line.run())
+                for server in servers.values():
+                    running.create_task(server.run())
                 log_jobs = partial(say, "jobs")
-                halting = partial(self._halt_everywhere, lines)
+                halting = partial(self._halt_everywhere, servers)
                 running.create_task(_repeat(halting, partial(say, "senders")))
-                # This is apart, so that a job store that is down holds up no halting.
+                # This has its own task, so that rooms are halted even while the job store is down.
                 stopping = partial(stop_jobs, self._store, open_jobs, log_jobs)
                 running.create_task(_repeat(stopping, log_jobs))
-                await deliver_results(open_jobs, posts, self._store, log_jobs)
+                await deliver_results(open_jobs, outboxes, self._store, log_jobs)
 
     async def aclose(self) -> None:
         await self._store.aclose()
 
-    def _members(self, channel: str) -> Members:
-        return Members(self._store, channel, self._reread)
+    def _senders(self, channel: str) -> Senders:
+        return Senders(self._store, channel, self._reread)
 
     async def _halt_departed(self, channel: str) -> None:
-        """For a channel that has no open rooms."""
-        members = self._members(channel)
-        for participant in await members.departed():
-            await members.halt(participant)
+        """Halt departed senders' work on a channel that is not being served."""
+        senders = self._senders(channel)
+        for participant in await senders.departed():
+            await senders.halt(participant)
 
-    async def _halt_everywhere(self, lines: Mapping[str, Line]) -> None:
+    async def _halt_everywhere(self, servers: Mapping[str, ChannelServer]) -> None:
         for name in CHANNELS:
-            if name in lines:
-                await lines[name].halt_departed()
+            if name in servers:
+                await servers[name].halt_departed()
             else:
                 await self._halt_departed(name)
 
     async def _open(self, name: str) -> Channel:
-        [(seal,)] = await self._store.run(("SELECT value FROM marks WHERE name = 'seal'",))
-        return CHANNELS[name].open(self._channels[name], Credentials(self._variables, seal))
+        [(signing_key,)] = await self._store.run(("SELECT value FROM marks WHERE name = 'seal'",))
+        return CHANNELS[name].open(self._channels[name], Credentials(self._variables, signing_key))
 
 
 async def _repeat(step: Callable[[], Awaitable[None]], log: Callable[[str], None]) -> None:

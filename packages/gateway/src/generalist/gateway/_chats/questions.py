@@ -3,17 +3,29 @@
 import re
 import secrets
 import time
+from fnmatch import fnmatchcase
 
 from generalist.core import ChoiceAsked, Decision, PermissionAsked, Preview, TextAsked
 from generalist.core._internal import Question, kind_of
 
 # Only the first line counts, since phones and mail programs add their own.
 _YES = re.compile(r"\s*y(?:es)?[ ,]*(\d{4})[.!]?[^\S\n]*(\n|$)", re.IGNORECASE)
-_VERDICT = re.compile(r"\s*(?:y(?:es)?|(no?))(?![\w'-])", re.IGNORECASE)
+_VERDICT = re.compile(r"\s*(?:y(?:es)?|(?P<no>no?))(?![\w'-])", re.IGNORECASE)
+# Whoever is asked can say yes. So what runs outside the sandbox and could reach a file, such as
+# an MCP server, the browser or `install`, is left to the owner's allow rules.
+_SAFE_TO_ASK = (
+    *("write_note", "subagent", "cron_*", "kanban_*"),
+    *("http_fetch", "web_search", "web_scrape", "web_extract", "web_crawl"),
+    *("wikipedia", "weather", "firecrawl_*"),
+)
 
 
-class Asked:
-    """A yes must quote the question's code, so that a late or repeated one allows nothing else."""
+class OpenQuestion:
+    """A question that waits for one person's answer. `str` gives the message that asks it.
+
+    Each way to say yes has a random code that the answer must quote. So a yes that comes late, or
+    is delivered twice, cannot allow something else.
+    """
 
     def __init__(self, question: Question, person: str, seconds: float) -> None:
         self.id = question.id
@@ -22,7 +34,7 @@ class Asked:
         self._question = question
         self._seconds = seconds
         self.codes: dict[str, str] = {}
-        """The answer that each gives."""
+        """The answer that each code stands for."""
         match question:
             case PermissionAsked(_, request):
                 # Nothing is remembered, since that would change the chat's policy.
@@ -32,7 +44,9 @@ class Asked:
                 self._offer({d.value: request.label(d) for d in once if d in request.choices})
             case ChoiceAsked(_, title, options, is_confirmation):
                 self._text = [title]
-                self._offer({option.value: option.label for option in options[is_confirmation:]})
+                # A confirmation's first option is its no, which needs no code.
+                offered = options[1:] if is_confirmation else options
+                self._offer({option.value: option.label for option in offered})
             case TextAsked(_, title, initial):
                 self._text = [title, initial, "Your next message is the answer."]
 
@@ -43,7 +57,8 @@ class Asked:
     def hint(self) -> str:
         return f"That is not an answer to the open question, which still waits.\n{self._text[-1]}"
 
-    def is_for_it(self, sender: str, text: str) -> bool:
+    def is_answered_by(self, sender: str, text: str) -> bool:
+        """Whether a message is meant as an answer, good or bad, and so is not a prompt."""
         if isinstance(self._question, TextAsked):
             return sender == self.person and kind_of(text) != "command"
         is_verdict = _VERDICT.match(text) or self._by_label(text)
@@ -55,8 +70,10 @@ class Asked:
             return text
         if chosen := self._by_label(text):
             return chosen
-        is_no = (verdict := _VERDICT.match(text)) and verdict[1]
-        return None if is_no else self.codes[code_in(text)]
+        verdict = _VERDICT.match(text)
+        if verdict and verdict["no"]:
+            return None
+        return self.codes[code_in(text)]
 
     def _by_label(self, text: str) -> str | None:
         if not isinstance(self._question, ChoiceAsked) or self._question.is_confirmation:
@@ -74,4 +91,12 @@ class Asked:
 
 def code_in(text: str) -> str:
     """The code of a yes, if that is what `text` is."""
-    return found[1] if (found := _YES.match(text)) else ""
+    found = _YES.match(text)
+    return found[1] if found else ""
+
+
+def is_safe_for_a_private_sender(question: Question) -> bool:
+    """Whether a yes to it would keep within that sender's own folder."""
+    if not isinstance(question, PermissionAsked):
+        return True
+    return any(fnmatchcase(question.request.call.name, pattern) for pattern in _SAFE_TO_ASK)

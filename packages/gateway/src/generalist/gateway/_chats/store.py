@@ -57,8 +57,12 @@ INSERT OR IGNORE INTO participants
 _MIGRATIONS = (_VERSION_1, _VERSION_2)
 
 
-class Store:
-    """SQLite, on a thread of its own."""
+class ChatStore:
+    """The gateway's SQLite file, which is used from a thread of its own.
+
+    It is opened and migrated at the first `run`. Callers pass statements as values, so that a
+    change here and a change there can be stored together or not at all.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / "gateway.sqlite"
@@ -66,7 +70,7 @@ class Store:
         self._database: sqlite3.Connection | None = None
 
     async def run(self, *statements: Statement) -> Sequence[sqlite3.Row]:
-        """All of them or none, synced to disk. Returns the rows of the last."""
+        """Run them as one transaction that is synced to disk. Returns the rows of the last."""
         return await asyncio.wrap_future(self._thread.submit(self._transact, statements))
 
     async def aclose(self) -> None:
@@ -75,8 +79,11 @@ class Store:
 
     def _transact(self, statements: Sequence[Statement]) -> Sequence[sqlite3.Row]:
         try:
+            rows: Sequence[sqlite3.Row] = []
             with self._open() as database:
-                return [database.execute(sql, rest).fetchall() for sql, *rest in statements][-1]
+                for sql, *parameters in statements:
+                    rows = database.execute(sql, parameters).fetchall()
+            return rows
         except (sqlite3.Error, OSError) as error:
             remedy = "If it is damaged, move it away; senders must then pair again."
             raise StorageError(f"Cannot use {self._path}: {error}. {remedy}") from None

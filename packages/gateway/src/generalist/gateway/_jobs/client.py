@@ -25,7 +25,7 @@ QUEUE = "jobs"
 WORKFLOW = "job"
 SCHEDULE_WORKFLOW = "cron"
 
-UNFINISHED = ["DELAYED", "ENQUEUED", "PENDING"]
+_UNFINISHED = ["DELAYED", "ENQUEUED", "PENDING"]
 _STOP_SECONDS = 40
 _RECOVERY_SECONDS = 10
 _STATES: dict[str, JobState] = {
@@ -37,10 +37,15 @@ _STATES: dict[str, JobState] = {
 
 
 class Jobs:
-    """The job store: SQLite in `folder`, or PostgreSQL at `url`. Every method blocks.
+    """The job store: SQLite in `folder`, or PostgreSQL at `url`. Close it after use.
 
-    `start_worker` starts a process that inherits the file descriptor it is given, and passes that
-    to `work`. Methods raise `StorageError` when the database cannot be used.
+    Any number of processes may have it open. A job that has been submitted is on disk, and waits
+    there until a worker (see `work`) runs it. Every method blocks, and raises `StorageError` when
+    the database cannot be used.
+
+    `start_worker` is called when a SQLite store has work and no worker. It starts a process that
+    inherits the file descriptor it is given, and passes that to `work` as `inherited_lock`.
+    `clock` gives the time by which schedules are added and found to be due.
     """
 
     def __init__(
@@ -48,13 +53,17 @@ class Jobs:
         folder: Path,
         url: str | None = None,
         start_worker: Callable[[int], None] | None = None,
+        *,
+        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:
         require("dbos", "jobs")
         from generalist.gateway._jobs.database import open_client, open_engine
 
         self.folder = folder
+        self.clock = clock
         self._start_worker = start_worker
         self.is_shared = bool(url)
+        """It is on PostgreSQL, where the user starts the workers, on any number of machines."""
         self.lock_file = folder / "worker.lock"
         self.engine: Engine = open_engine(folder, url)
         try:
@@ -95,9 +104,9 @@ class Jobs:
         if ids is not None and not ids:
             return []
         return self._find(
-            workflow_ids=ids and [*ids],
-            status=UNFINISHED if unfinished else None,
-            completed_after=finished_since and finished_since.isoformat(),
+            workflow_ids=None if ids is None else [*ids],
+            status=_UNFINISHED if unfinished else None,
+            completed_after=finished_since.isoformat() if finished_since else None,
             limit=limit,
         )
 
@@ -106,9 +115,9 @@ class Jobs:
         wanted = id.strip()
         found: Sequence[Job] = []
         if wanted and wanted.isprintable():
-            found = self.list(ids=[wanted]) or self._find(
-                workflow_id_prefix=wanted.lower(), limit=2
-            )
+            found = self.list(ids=[wanted])
+            if not found:
+                found = self._find(workflow_id_prefix=wanted.lower(), limit=2)
         if len(found) > 1:
             raise ConfigError(f"More than one job's id starts with {wanted!r}. Give more of it.")
         if not found:
@@ -123,7 +132,7 @@ class Jobs:
         return self.get(job.id)
 
     def ensure_worker(self) -> bool:
-        """Start a worker unless there is one, and say if it did. PostgreSQL's are the user's."""
+        """Start a worker for a SQLite store, unless it has one. Returns whether it did."""
         if self.is_shared or not self._start_worker:
             return False
         with ProcessLock(self.lock_file) as lock:
@@ -134,7 +143,7 @@ class Jobs:
     def has_work(self) -> bool:
         """Whether a job is unfinished or a schedule is active, so that a worker is needed."""
         with self.explained():
-            if self.dbos.list_workflows(status=UNFINISHED, limit=1, load_input=False):
+            if self.dbos.list_workflows(status=_UNFINISHED, limit=1, load_input=False):
                 return True
             schedules = self.dbos.list_schedules(workflow_name=SCHEDULE_WORKFLOW)
         return any(schedule["status"] == "ACTIVE" for schedule in schedules)
@@ -153,21 +162,23 @@ class Jobs:
                 time.sleep(0.1)
 
     def stop_worker(self) -> bool:
-        """End the SQLite store's worker, which interrupts its jobs. Says if there was one."""
+        """End the SQLite store's worker, which interrupts its jobs. Returns whether one ran."""
         deadline = time.monotonic() + _STOP_SECONDS
-        told = None
+        signalled = None
         with ProcessLock(self.lock_file) as lock:
             while not lock.take():
-                if (signer := lock.signer) and signer != told:
+                holder = lock.signer
+                if holder and holder != signalled:
+                    signalled = holder
                     with suppress(ProcessLookupError):
-                        os.kill(told := signer, signal.SIGTERM)
+                        os.kill(holder, signal.SIGTERM)
                 if time.monotonic() > deadline:
-                    raise StorageError(f"The worker, process {told}, has not ended. Kill it.")
+                    raise StorageError(f"The worker, process {signalled}, has not ended. Kill it.")
                 time.sleep(0.05)
-        return told is not None
+        return signalled is not None
 
     def explained(self) -> AbstractContextManager[None]:
-        """Goes round any use of `engine` or `dbos`, to turn their errors into `StorageError`."""
+        """Wrap any use of `engine` or `dbos` in this, to turn their errors into `StorageError`."""
         from generalist.gateway._jobs.database import explained
 
         return explained(self.engine)
@@ -184,16 +195,17 @@ class Jobs:
 
 def _job(row: "WorkflowStatus") -> Job:
     end = row.output if isinstance(row.output, dict) else {}
+    attributes = row.attributes or {}
     return Job(
-        row.workflow_id,
-        _STATES.get(row.status) or end.get("outcome", "failed"),
-        _request(row),
-        _time(row.created_at or 0),
-        _time(row.completed_at) if row.completed_at else None,
-        end.get("answer", ""),
-        end.get("reason", str(row.error or "")),
-        (row.attributes or {}).get("worker", ""),
-        (row.attributes or {}).get("conversation", ""),
+        id=row.workflow_id,
+        state=_STATES.get(row.status) or end.get("outcome", "failed"),
+        request=_request(row),
+        created=_time(row.created_at or 0),
+        finished=_time(row.completed_at) if row.completed_at else None,
+        answer=end.get("answer", ""),
+        reason=end.get("reason", str(row.error or "")),
+        worker=attributes.get("worker", ""),
+        conversation=attributes.get("conversation", ""),
     )
 
 

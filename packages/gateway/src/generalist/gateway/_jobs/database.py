@@ -1,15 +1,18 @@
-"""Reaching the job store: SQLite in the profile, or PostgreSQL."""
+"""The job store's database: SQLite in the profile, or PostgreSQL.
+
+DBOS makes the tables for jobs and schedules. The table of cards is the only one of our own.
+"""
 
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
 import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, _serialization
-from dbos._error import DBOSException
+from dbos import error as dbos_errors
 
 from generalist.core import ConfigError, StorageError
 
@@ -22,12 +25,14 @@ def _refuse_pickle(serialized_data: str) -> NoReturn:
     raise StorageError("The job store holds a pickle, which is never loaded.")
 
 
-# Whatever serializer it is given, DBOS unpickles a row that is labelled as a pickle.
+# Whatever serializer it is given, DBOS unpickles a row that is labelled as a pickle, so whoever
+# can write to the database could run code in every process that reads it. DBOS has no setting
+# against that. So this patches a private name, and pyproject.toml pins DBOS to one minor version.
 _serialization.DBOSDefaultSerializer.deserialize = _refuse_pickle  # type: ignore[method-assign]
 
 
 def open_engine(folder: Path, url: str | None) -> sa.Engine:
-    """It connects only when it is used."""
+    """The engine connects only when it is used."""
     return _postgresql(url) if url else _sqlite(folder / "jobs.sqlite")
 
 
@@ -50,22 +55,22 @@ def explained(engine: sa.Engine) -> Iterator[None]:
     """Turn the database's errors into a `StorageError` of one line, with no password."""
     try:
         yield
-    except (sa.exc.SQLAlchemyError, DBOSException) as error:
+    except (sa.exc.SQLAlchemyError, dbos_errors.DBOSException) as error:
         cause = str(getattr(error, "orig", None) or error).partition("\n")[0].rstrip(".")
         if engine.dialect.name == "sqlite":
             remedy = "If it is damaged, move it away or restore a backup."
         else:
             remedy = "Check that the server is up, and GENERALIST_JOBS_URL or [jobs] url."
         raise StorageError(
-            f"Cannot use the job store {name_of(engine)}: {cause}. {remedy}"
+            f"Cannot use the job store {_name_of(engine)}: {cause}. {remedy}"
         ) from None
 
 
-def name_of(engine: sa.Engine) -> str:
+def _name_of(engine: sa.Engine) -> str:
     url = engine.url
     if engine.dialect.name == "sqlite":
         return str(url.database)
-    return sa.URL.create("postgresql", None, None, url.host, url.port, url.database).__str__()
+    return str(sa.URL.create("postgresql", host=url.host, port=url.port, database=url.database))
 
 
 def _sqlite(path: Path) -> sa.Engine:
@@ -100,3 +105,28 @@ def _postgresql(text: str) -> sa.Engine:
     query = {"connect_timeout": str(_CONNECT_SECONDS), **url.query}
     url = url.set(drivername="postgresql+psycopg", query=query)
     return sa.create_engine(url, pool_pre_ping=True, max_overflow=-1)
+
+
+CARD_VERSION = 1
+CARDS = sa.Table(
+    "generalist_cards",
+    sa.MetaData(),
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("version", sa.Integer, nullable=False),
+    # These two are JSON strings, so that any database takes any text or folder name.
+    sa.Column("project", sa.Text, nullable=False),
+    sa.Column("text", sa.Text, nullable=False),
+    sa.Column("place", sa.Text, nullable=False),
+    # Its job's id is chosen ahead, so that handing it over is one write, and can be repeated.
+    sa.Column("job", sa.Text, nullable=False),
+    sa.Column("earlier_job", sa.Text, nullable=False),
+    sqlite_autoincrement=True,  # A removed card's number is never used again.
+)
+
+
+def create_cards_table(engine: sa.Engine) -> None:
+    if sa.inspect(engine).has_table(CARDS.name):
+        return
+    # On PostgreSQL, the slower of two processes fails in spite of IF NOT EXISTS.
+    with suppress(sa.exc.IntegrityError), engine.begin() as connection:
+        connection.execute(sa.schema.CreateTable(CARDS, if_not_exists=True))

@@ -1,4 +1,4 @@
-"""What a job asks for, and what has become of it."""
+"""What a job asks for, what has become of it, and the `[jobs]` settings."""
 
 import json
 from dataclasses import dataclass
@@ -6,11 +6,38 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from generalist.core import StorageError
-from generalist.gateway._jobs.settings import DEFAULT_TIMEOUT
+from pydantic import Field
+
+from generalist.core import StorageError, TurnEnded
+from generalist.core._internal import Settings
 from generalist.gateway._sessions import SessionSettings
 
 _VERSION = 2
+_DEFAULT_TIMEOUT = 3600.0
+INTERRUPTED = TurnEnded(
+    "interrupted",
+    reason="Its worker stopped in the middle of it. It is not run again, as that could repeat "
+    "what it had already done.",
+)
+
+
+class JobSettings(Settings):
+    """The `[jobs]` section."""
+
+    url: str | None = Field(
+        default=None,
+        description="A PostgreSQL database that workers share, in place of SQLite in the profile.",
+    )
+    concurrency: int = Field(
+        default=4, gt=0, le=64, description="How many jobs a worker runs at once."
+    )
+    timeout: float = Field(
+        default=_DEFAULT_TIMEOUT,
+        gt=0,
+        lt=1e9,
+        description="The seconds after which a job is stopped, unless `--timeout` is given.",
+    )
+
 
 JobState = Literal[
     "queued",
@@ -23,7 +50,7 @@ JobState = Literal[
     "out_of_budget",
     "interrupted",
 ]
-"""After the first three come the outcomes of a turn."""
+"""Once a job has run to its end, its state is the outcome of its turn."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +62,7 @@ class JobRequest:
     settings: SessionSettings
     origin: str = "submit"
     """What made it, such as `submit` or `cron:NAME`."""
-    timeout: float = DEFAULT_TIMEOUT
+    timeout: float = _DEFAULT_TIMEOUT
     """The seconds after which it is stopped, whatever it is doing."""
     deliver: str = ""
     """The chat, as CHANNEL:ID, to which a gateway sends its result."""

@@ -1,23 +1,32 @@
-"""A worker's life: claiming jobs, watching over them, and ending."""
+"""A worker: the process that claims jobs, runs each in a session of its own, and watches them."""
 
 import asyncio
 import os
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
-from datetime import UTC, datetime
 
-from generalist.core import ConfigError, StorageError
+from generalist.core import ConfigError, Event, GeneralistError, Notice, StorageError, TurnEnded
 from generalist.core._internal import Policy
 from generalist.gateway._jobs.client import Jobs
-from generalist.gateway._jobs.runner import Runner
+from generalist.gateway._jobs.job import INTERRUPTED, JobRequest
+from generalist.gateway._jobs.schedules import Schedules
 from generalist.gateway._lock import ProcessLock
-from generalist.gateway._planning.schedules import Schedules
-from generalist.gateway._sessions import Sessions
+from generalist.gateway._sessions import Sessions, take_turn
 
 _WATCH_SECONDS = 0.5
-_IDLE_SECONDS = 10
+# The policies that each ceiling allows. `standard` runs nothing unasked, but it has no sandbox,
+# so it is not within `scoped`.
+_POLICIES_WITHIN: dict[Policy, tuple[Policy, ...]] = {
+    "yolo": ("yolo", "standard", "scoped", "lockdown"),
+    "standard": ("standard",),
+    "scoped": ("scoped", "lockdown"),
+    "lockdown": ("lockdown",),
+}
+_NOBODY_TO_ASK = (
+    "A job has nobody to ask, so allow what it needs in a seat, and give that with --seat."
+)
 
 
 async def work(
@@ -28,24 +37,26 @@ async def work(
     concurrency: int = 4,
     ceiling: Policy = "yolo",
     inherited_lock: int | None = None,
+    idle_seconds: float = 10,
 ) -> None:
     """Run jobs and schedules until cancelled, which interrupts the running ones.
 
     A job whose policy is not within `ceiling` is denied. With the `inherited_lock` that `Jobs` gave
-    to `start_worker`, this returns once there is nothing left to do. A process can run one worker.
+    to `start_worker`, this returns once it has had nothing to do for `idle_seconds`. A process can
+    run one worker at a time.
     """
     name = f"{socket.gethostname()}:{os.getpid()}"
     with ExitStack() as held:
         if not jobs.is_shared:
             _take(held.enter_context(ProcessLock(jobs.lock_file, inherited_lock)))
-        worker = _Worker(jobs, Runner(jobs, sessions, name, ceiling, log), name, log)
+        worker = _Worker(jobs, _JobRunner(jobs, sessions, name, ceiling, log), name, log)
         try:
             await asyncio.to_thread(worker.start, asyncio.get_running_loop(), concurrency)
             log(f"Worker {name} is ready.")
-            await worker.watch(until_idle=inherited_lock is not None)
+            await worker.watch(None if inherited_lock is None else idle_seconds)
         finally:
             await worker.aclose()
-    # What came while this was ending found the lock taken, and started nobody.
+    # A job that was submitted while this worker was ending found the lock taken, and started none.
     await asyncio.to_thread(jobs.resume_work)
 
 
@@ -58,53 +69,145 @@ def _take(lock: ProcessLock) -> None:
     lock.sign()
 
 
+class _JobRunner:
+    """Runs, on the event loop, the jobs that DBOS has claimed for this worker."""
+
+    def __init__(
+        self,
+        jobs: Jobs,
+        sessions: Sessions,
+        worker_name: str,
+        ceiling: Policy,
+        log: Callable[[str], None],
+    ) -> None:
+        self._jobs = jobs
+        self._sessions = sessions
+        self._worker_name = worker_name
+        self._ceiling = ceiling
+        self._log = log
+        self._turns: dict[str, asyncio.Task[TurnEnded]] = {}
+        self._stopped: set[str] = set()
+        self.is_closing = False
+
+    @property
+    def running(self) -> set[str]:
+        return set(self._turns)
+
+    async def run(self, id: str, stored_request: str) -> TurnEnded:
+        self._log(f"Job {id} started.")
+        turn = asyncio.create_task(self._take_turn(id, stored_request))
+        self._turns[id] = turn
+        if self.is_closing:
+            turn.cancel()
+        await asyncio.wait([turn])
+        del self._turns[id]
+        self._stopped.discard(id)
+        end = INTERRUPTED if turn.cancelled() else turn.result()
+        self._log(f"Job {id} ended: {end.outcome}. {end.reason}")
+        return end
+
+    def stop(self, ids: Collection[str]) -> None:
+        # Each is cancelled only once, since a second cancellation would cut its cleaning up short.
+        for id in (self._turns.keys() & ids) - self._stopped:
+            self._stopped.add(id)
+            self._turns[id].cancel()
+
+    async def aclose(self) -> None:
+        self.is_closing = True
+        self.stop(self.running)
+        if self._turns:
+            await asyncio.wait(self._turns.values())
+
+    async def _take_turn(self, id: str, stored_request: str) -> TurnEnded:
+        def log(event: Event) -> None:
+            if isinstance(event, Notice):
+                self._log(f"Job {id}: {event.text}")
+
+        try:
+            request = JobRequest.from_json(stored_request)
+            policy = request.settings.policy
+            if policy not in _POLICIES_WITHIN[self._ceiling]:
+                reason = f"Its policy is {policy}, and its worker keeps within {self._ceiling}."
+                return TurnEnded("denied", reason=reason)
+            opened = await self._sessions.open(request.folder, request.settings)
+            async with opened.session as session:
+                session.subscribe(log)
+                await asyncio.to_thread(self._record_where, id, opened.conversation_id)
+                end = await take_turn(opened, request.prompt, request.timeout)
+        except (GeneralistError, OSError) as error:
+            return TurnEnded("failed", reason=str(error))
+        if end.outcome == "denied":
+            return TurnEnded("denied", end.answer, f"{end.reason} {_NOBODY_TO_ASK}".strip())
+        return end
+
+    def _record_where(self, id: str, conversation: str) -> None:
+        """Store with the job which worker runs it, and in which conversation."""
+        with self._jobs.explained():
+            attributes = {"worker": self._worker_name, "conversation": conversation}
+            self._jobs.dbos.update_workflow_attributes(id, attributes)
+
+
 class _Worker:
-    def __init__(self, jobs: Jobs, runner: Runner, name: str, log: Callable[[str], None]) -> None:
+    """Starts and stops DBOS, and meanwhile keeps the running jobs in step with the database.
+
+    It stops a job that somebody has cancelled, and takes up the jobs of a worker that has died.
+    """
+
+    def __init__(
+        self, jobs: Jobs, runner: _JobRunner, name: str, log: Callable[[str], None]
+    ) -> None:
         from generalist.gateway._jobs import workflows
-        from generalist.gateway._jobs.presence import Presence
 
         self._jobs = jobs
         self._runner = runner
         self._log = log
         self._workflows = workflows
-        # DBOS requeues an executor's jobs when it starts, and a SQLite store has one at a time.
-        self._executor = f"{name}:{os.urandom(4).hex()}" if jobs.is_shared else "local"
-        self._presence = Presence(jobs.engine, self._executor) if jobs.is_shared else None
+        # "Executor" is DBOS's word for a worker. When one starts, DBOS requeues the jobs that were
+        # left under its id. A SQLite store has one worker at a time, so they all share an id.
+        self._executor = "local"
+        self._presence = None
+        if jobs.is_shared:
+            self._executor = f"{name}:{os.urandom(4).hex()}"
+            self._presence = workflows.WorkerPresence(jobs.engine, self._executor)
 
     def start(self, loop: asyncio.AbstractEventLoop, concurrency: int) -> None:
+        """Begin to claim jobs, and queue one for each schedule that has missed a run."""
         schedules = Schedules(self._jobs)
-        before = schedules.list()  # Launching changes when each was last fired.
+        before_launch = schedules.list()  # Launching changes when each was last fired.
         if self._presence:
             with self._jobs.explained():
                 self._presence.renew()
         self._workflows.launch(self._jobs, self._runner, loop, self._executor, concurrency)
-        for each in before:
-            if each.request:
-                schedules.run_due(each, each.fired or each.since, datetime.now(UTC))
+        for schedule in before_launch:
+            if schedule.request:
+                schedules.run_due(schedule, schedule.fired or schedule.since, self._jobs.clock())
 
-    async def watch(self, *, until_idle: bool) -> None:
-        busy_at = time.monotonic()
-        trouble = ""
-        while not until_idle or time.monotonic() - busy_at < _IDLE_SECONDS:
+    async def watch(self, idle_seconds: float | None) -> None:
+        """It returns once there has been no work for `idle_seconds`, and with `None`, never."""
+        last_busy = time.monotonic()
+        last_error = ""
+        while idle_seconds is None or time.monotonic() - last_busy < idle_seconds:
             await asyncio.sleep(_WATCH_SECONDS)
             if not (self._jobs.is_shared or self._jobs.folder.exists()):
                 raise StorageError(f"The job store {self._jobs.folder} has been removed.")
             running = self._runner.running
             try:
-                self._runner.stop(running - await asyncio.to_thread(self._take_stock))
-                if until_idle and (running or await asyncio.to_thread(self._jobs.has_work)):
-                    busy_at = time.monotonic()
-                trouble = ""
+                still_ours = await asyncio.to_thread(self._check_claims)
+                self._runner.stop(running - still_ours)
+                if idle_seconds is None or running or await asyncio.to_thread(self._jobs.has_work):
+                    last_busy = time.monotonic()
+                last_error = ""
             except StorageError as error:
-                if trouble != str(error):
-                    self._log(trouble := str(error))
+                if str(error) != last_error:
+                    last_error = str(error)
+                    self._log(last_error)
 
     async def aclose(self) -> None:
         await asyncio.gather(self._runner.aclose(), asyncio.to_thread(self._workflows.shut_down))
         if self._presence:
             self._presence.close()
 
-    def _take_stock(self) -> set[str]:
+    def _check_claims(self) -> set[str]:
         """Requeue the jobs of dead workers. Returns those that are still ours and not cancelled."""
         with self._jobs.explained():
             if self._presence:
@@ -112,8 +215,9 @@ class _Worker:
             claimed = self._jobs.dbos.list_workflows(
                 status="PENDING", load_input=False, load_output=False
             )
-            others = {str(row.executor_id) for row in claimed} - {self._executor}
-            for other in self._presence.dead_among(others) if self._presence else ():
-                self._log(f"Worker {other} is gone. Taking up its jobs.")
-                self._workflows.requeue(other)
+            if self._presence:
+                others = {str(row.executor_id) for row in claimed} - {self._executor}
+                for dead in self._presence.dead_among(others):
+                    self._log(f"Worker {dead} is gone. Taking up its jobs.")
+                    self._workflows.requeue(dead)
         return {row.workflow_id for row in claimed if row.executor_id == self._executor}

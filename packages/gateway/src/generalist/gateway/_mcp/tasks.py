@@ -22,9 +22,8 @@ from generalist.core import (
     tool,
 )
 from generalist.core._internal import JsonObject, TurnOutcome, summarise_call
-from generalist.gateway._mcp.errand import Errand
-from generalist.gateway._sessions import Opened, Sessions
-from generalist.gateway._unattended import take_turn
+from generalist.gateway._mcp.calls import ClientCall
+from generalist.gateway._sessions import Opened, Sessions, take_turn
 
 RUN_TASK = "run_task"
 _FIELDS = {
@@ -36,15 +35,19 @@ _FIELDS = {
 REPORT_SCHEMA: JsonObject = {"type": "object", "properties": _FIELDS, "required": list(_FIELDS)}
 
 
-class Tasks(Extension):
+class TaskExtension(Extension):
     """As an extension's tool, `run_task` answers to deny rules, hooks and `[tools] disabled`."""
 
     def __init__(
-        self, sessions: Sessions, cwd: Path, errands: Sequence[Errand], warn: Callable[[str], None]
+        self,
+        sessions: Sessions,
+        cwd: Path,
+        calls: Sequence[ClientCall],
+        warn: Callable[[str], None],
     ) -> None:
         self._sessions = sessions
         self._cwd = cwd
-        self._errands = errands
+        self._calls = calls
         self._warn = warn
         # Nobody is asked about the task itself, because each of its calls passes a gate.
         self._tool = tool(self._run, name=RUN_TASK, family="tasks", harmless=True)
@@ -58,17 +61,17 @@ class Tasks(Extension):
         It uses its own model and tools, and sees only `prompt`, so say all that it needs to know.
         To follow up on a task, pass the `conversation_id` from its result. Not for scripts.
         """
-        errand = next((e for e in self._errands if e.task is asyncio.current_task()), None)
-        if errand is None:
+        call = next((e for e in self._calls if e.task is asyncio.current_task()), None)
+        if call is None:
             raise ToolError("A script cannot call run_task. Call it directly.")
         if not prompt.strip():
             raise ToolError("The prompt is empty. Say what the task is.")
         opened = await self._open(conversation_id)
         async with opened.session as session:
-            opened.agent.gate = opened.agent.gate.with_handler(errand.permit)
-            session.subscribe(partial(self._narrate, errand))
+            opened.agent.gate.handler = call.permit
+            session.subscribe(partial(self._report_progress, call))
             end = await take_turn(opened, prompt)
-        errand.report = {
+        call.report = {
             "outcome": end.outcome,
             "answer": end.answer,
             "reason": end.reason,
@@ -93,18 +96,18 @@ class Tasks(Extension):
         if stored.is_save or stored.id != reference:
             raise ToolError("Give the whole conversation_id from an earlier result, or none.")
 
-    def _narrate(self, errand: Errand, event: Event) -> None:
+    def _report_progress(self, call: ClientCall, event: Event) -> None:
         match event:
             case RequestStarted():
-                errand.tell(f"Asking {event.model}")
+                call.report_progress(f"Asking {event.model}")
             case ToolStarted():
-                errand.tell(f"{event.call.name}: {summarise_call(event.call, 120)}")
+                call.report_progress(f"{event.call.name}: {summarise_call(event.call, 120)}")
             case Retrying():
-                errand.tell(f"Retrying in {event.delay:.0f} s: {event.error}")
+                call.report_progress(f"Retrying in {event.delay:.0f} s: {event.error}")
             case CompactionStarted():
-                errand.tell("Summarising the conversation")
+                call.report_progress("Summarising the conversation")
             case Progress():
-                errand.tell(str(event))
+                call.report_progress(str(event))
             case Notice():
-                errand.tell(event.text)
+                call.report_progress(event.text)
                 self._warn(event.text)

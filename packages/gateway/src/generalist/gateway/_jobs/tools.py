@@ -9,11 +9,11 @@ from typing import Any, Literal, TypeVar
 
 from generalist.core import Agent, Extension, GeneralistError, Tool, ToolContext, ToolError, tool
 from generalist.core._internal import Policy
-from generalist.gateway._extras import lacking
+from generalist.gateway._extras import how_to_install
+from generalist.gateway._jobs.board import Board
 from generalist.gateway._jobs.client import Jobs
 from generalist.gateway._jobs.job import JobRequest
-from generalist.gateway._planning.board import Board
-from generalist.gateway._planning.schedules import Schedules
+from generalist.gateway._jobs.schedules import Schedules
 from generalist.gateway._sessions import SessionSettings
 
 _T = TypeVar("_T")
@@ -50,13 +50,13 @@ class Planning(Extension):
         self._deliver = deliver
         self.sender: Callable[[], str] = lambda: ""
         """In a chat, gives the id of the person whose request is being worked on."""
-        self._lacking = lacking("dbos", "jobs")
+        self._missing_extra = how_to_install("dbos", "jobs")
 
     def tools(self) -> Sequence[Tool]:
-        return () if self._lacking else self._tools
+        return () if self._missing_extra else self._tools
 
     def unavailable(self) -> Mapping[str, str]:
-        return dict.fromkeys((*_CRON, *_KANBAN), self._lacking) if self._lacking else {}
+        return dict.fromkeys((*_CRON, *_KANBAN), self._missing_extra) if self._missing_extra else {}
 
     @cached_property
     def _tools(self) -> Sequence[Tool]:

@@ -1,4 +1,4 @@
-"""When a schedule is due. DBOS wakes us by the same library, so the two agree."""
+"""When a schedule is due. DBOS also uses croniter to wake a worker, so the two agree."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from generalist.core import ConfigError
 from generalist.core._internal import one_line
 
 _LONGEST = 400
-_SPANS = (60, 24, 31, 12, 7)
+_FIELD_SPANS = (60, 24, 31, 12, 7)  # minute, hour, day, month, weekday
 _NAMED = ("@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually")
 # croniter draws R afresh at each reading, so no two processes would agree on the time.
 _RANDOM = re.compile(r"(?<![a-z])r(?![a-z])")
@@ -25,6 +25,8 @@ _FORM = (
 
 @dataclass(frozen=True, slots=True)
 class Timetable:
+    """A cron expression, and the IANA time zone whose clocks it goes by."""
+
     expression: str
     zone: str
 
@@ -41,7 +43,11 @@ class Timetable:
         return made
 
     def after(self, moment: datetime) -> Iterator[datetime]:
-        """Each time that it is due, in UTC, since times in one zone compare by the wall clock."""
+        """Each time that it is due after `moment`.
+
+        They are in UTC, because Python compares two times of one zone by their wall clocks, which
+        is wrong in the hour that repeats.
+        """
         ticks = croniter(self.expression, moment.astimezone(ZoneInfo(self.zone)))
         is_hourly = ticks.expanded[1] == ["*"]
         while True:
@@ -71,12 +77,14 @@ class Timetable:
 def _is_valid(expression: str) -> bool:
     if len(expression) > _LONGEST or not expression.isascii() or _RANDOM.search(expression):
         return False
-    if len(fields := expression.split()) != len(_SPANS):
+    fields = expression.split()
+    if len(fields) != len(_FIELD_SPANS):
         return expression in _NAMED
-    # `*/90` looks like every 90 minutes, and would run every 60.
-    steps = (re.findall(r"/(\d+)", field) for field in fields)
-    fit = (int(step) <= span for found, span in zip(steps, _SPANS, strict=True) for step in found)
-    return all(fit) and croniter.is_valid(expression)
+    for field, span in zip(fields, _FIELD_SPANS, strict=True):
+        # `*/90` looks like every 90 minutes, and would run every 60.
+        if any(int(step) > span for step in re.findall(r"/(\d+)", field)):
+            return False
+    return bool(croniter.is_valid(expression))
 
 
 def _known_zone(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Schedules. DBOS keeps them and says when; each run is an ordinary job."""
+"""Schedules. DBOS stores them and wakes a worker when one is due. Each run is an ordinary job."""
 
 import json
 import os
@@ -18,7 +18,7 @@ from generalist.gateway._jobs.job import Job, JobRequest
 if TYPE_CHECKING:
     from dbos import WorkflowSchedule
 
-    from generalist.gateway._planning.timetable import Timetable
+    from generalist.gateway._jobs.timetable import Timetable
 
 _VERSION = 1
 _UPCOMING = 3
@@ -37,15 +37,21 @@ class Schedule:
     since: datetime
     """When it was added or resumed. Nothing before then counts as missed."""
     fired: datetime | None = None
+    """When DBOS last woke a worker for it."""
 
-    def readable(self) -> JobRequest:
+    def readable_request(self) -> JobRequest:
+        """Raises `StorageError` if this release cannot read it."""
         if self.request is None:
             raise StorageError(f"A newer generalist stored schedule {self.id}. Upgrade to use it.")
         return self.request
 
 
 class Schedules:
-    """Every schedule in a job store, or only those of one project or chat. Every method blocks."""
+    """The schedules in a job store. Every method blocks.
+
+    With `only`, it sees just those of that project. With `chat`, as CHANNEL:ID, it sees just those
+    whose results go to that chat.
+    """
 
     def __init__(self, jobs: Jobs, only: Path | None = None, chat: str = "") -> None:
         self._jobs = jobs
@@ -54,14 +60,14 @@ class Schedules:
 
     def add(self, when: str, zone: str | None, request: JobRequest, project: Path) -> Schedule:
         """`when` is a cron expression. With no `zone`, this machine's. Raises `ConfigError`."""
-        from generalist.gateway._planning.timetable import Timetable
+        from generalist.gateway._jobs.timetable import Timetable
 
         id = os.urandom(3).hex()
         timetable = Timetable.read(when, zone)
         if not request.prompt.strip():
             raise ConfigError("A schedule needs a prompt. Say what is to be done each time.")
         request = replace(request, origin=f"cron:{id}")
-        schedule = Schedule(id, timetable, str(project), request, False, datetime.now(UTC))
+        schedule = Schedule(id, timetable, str(project), request, False, self._jobs.clock())
         with self._jobs.explained():
             self._jobs.dbos.create_schedule(**_stored(schedule))
         self._jobs.ensure_worker()
@@ -73,7 +79,9 @@ class Schedules:
         found = sorted(map(_read, rows), key=lambda each: each.since)
         if self._chat:
             found = [each for each in found if each.request and each.request.deliver == self._chat]
-        return [each for each in found if not self._only or each.project == str(self._only)]
+        if self._only:
+            found = [each for each in found if each.project == str(self._only)]
+        return found
 
     def get(self, id: str) -> Schedule:
         """By its id or the start of one. Raises `NotStored`."""
@@ -92,7 +100,7 @@ class Schedules:
 
     def resume(self, schedule: Schedule) -> Schedule:
         if schedule.is_paused:
-            schedule = replace(schedule, is_paused=False, since=datetime.now(UTC))
+            schedule = replace(schedule, is_paused=False, since=self._jobs.clock())
             with self._jobs.explained():
                 self._jobs.dbos.apply_schedules([_stored(schedule)])
                 self._jobs.dbos.resume_schedule(schedule.id)
@@ -106,13 +114,14 @@ class Schedules:
     def run_due(self, schedule: Schedule, after: datetime, now: datetime) -> Job | None:
         """Queue one job for all that fell due between the two, unless the last is unfinished.
 
-        Any number of workers may do this, any number of times: the time due names the job.
+        Any number of workers may do this, any number of times. The job's id is made from the time
+        that it was due, so it is queued only once.
         """
         due = schedule.timetable.latest(max(after, schedule.since), now)
         if schedule.is_paused or due is None:
             return None
         id = f"{schedule.id}-{due:%y%m%d%H%M}"
-        request = schedule.readable()
+        request = schedule.readable_request()
         return self._jobs.submit(request, id=id, exclusive=f"cron:{schedule.id}")
 
     def describe(self, schedule: Schedule) -> dict[str, Any]:
@@ -120,7 +129,7 @@ class Schedules:
         timetable = schedule.timetable
         request = schedule.request
         last = self._last(schedule)
-        upcoming = () if schedule.is_paused else timetable.after(datetime.now(UTC))
+        upcoming = () if schedule.is_paused else timetable.after(self._jobs.clock())
 
         def local(moment: datetime) -> str:
             return moment.astimezone(ZoneInfo(timetable.zone)).isoformat(timespec="seconds")
@@ -142,7 +151,8 @@ class Schedules:
             rows = self._jobs.dbos.list_workflows(
                 workflow_id_prefix=f"{schedule.id}-", sort_desc=True, limit=1
             )
-        return next(iter(self._jobs.list(ids=[row.workflow_id for row in rows])), None)
+        jobs = self._jobs.list(ids=[row.workflow_id for row in rows])
+        return jobs[0] if jobs else None
 
 
 def _stored(schedule: Schedule) -> Any:
@@ -151,7 +161,7 @@ def _stored(schedule: Schedule) -> Any:
         "id": schedule.id,
         "project": schedule.project,
         "since": schedule.since.isoformat(),
-        "request": schedule.readable().to_json(),
+        "request": schedule.readable_request().to_json(),
     }
     return {
         "schedule_name": schedule.id,
@@ -163,7 +173,7 @@ def _stored(schedule: Schedule) -> Any:
 
 
 def _read(row: "WorkflowSchedule") -> Schedule:
-    from generalist.gateway._planning.timetable import Timetable
+    from generalist.gateway._jobs.timetable import Timetable
 
     project = ""
     request = None
@@ -176,6 +186,7 @@ def _read(row: "WorkflowSchedule") -> Schedule:
             request = JobRequest.from_json(context["request"])
     except (StorageError, ValueError, TypeError, KeyError):
         request = None  # It can still be listed, paused and removed.
+    fired = row["last_fired_at"]
     return Schedule(
         row["schedule_name"],
         Timetable(row["schedule"], row["cron_timezone"] or "UTC"),
@@ -183,5 +194,5 @@ def _read(row: "WorkflowSchedule") -> Schedule:
         request,
         row["status"] != "ACTIVE",
         since,
-        datetime.fromisoformat(fired) if (fired := row["last_fired_at"]) else None,
+        datetime.fromisoformat(fired) if fired else None,
     )

@@ -1,13 +1,43 @@
-"""One task for each chat that has something to do, and none for the rest."""
+"""Trying again after a failure: waiting longer each time, and keeping each chat's work going."""
 
 import asyncio
+import random
 from collections.abc import Awaitable, Callable
 
-from generalist.gateway._chats.backoff import Backoff
+from generalist.core import GeneralistError
+
+_FIRST_SECONDS = 1.0
+_LONGEST_SECONDS = 300.0
+_LONGEST_ASKED = 3600.0  # The longest that a platform may ask us to wait.
 
 
-class Rounds:
-    """`work` runs after each `wake`, never twice at once for a chat, and again if it fails."""
+class Backoff:
+    """Pauses that double from one failure to the next. Make a new one after a success."""
+
+    def __init__(self) -> None:
+        self._seconds = _FIRST_SECONDS
+
+    async def after(self, error: Exception, say: Callable[[str], None]) -> None:
+        """Tell of `error`, and wait until it is time to try again."""
+        asked = min(getattr(error, "retry_after", 0), _LONGEST_ASKED)
+        seconds = max(asked, self._seconds * random.uniform(0.75, 1))
+        self._seconds = min(self._seconds * 2, _LONGEST_SECONDS)
+        say(f"{describe(error)} Trying again in {seconds:.0f} s.")
+        await asyncio.sleep(seconds)
+
+
+def describe(error: Exception) -> str:
+    """Any error, as one sentence for the log."""
+    text = str(error) if isinstance(error, GeneralistError) else f"{type(error).__name__}: {error}"
+    return f"{text.rstrip('.: ')}."
+
+
+class ChatTasks:
+    """One task for each chat that has something to do, and none for the rest.
+
+    After each `wake`, `work` is called with that chat's id. It never runs twice at once for one
+    chat, and if it fails it is called again after a pause.
+    """
 
     def __init__(self, work: Callable[[str], Awaitable[None]], log: Callable[[str], None]) -> None:
         self._work = work
@@ -31,7 +61,8 @@ class Rounds:
                 del self._tasks[chat]
 
     async def aclose(self) -> None:
-        for task in (tasks := list(self._tasks.values())):
+        tasks = list(self._tasks.values())
+        for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 

@@ -6,12 +6,11 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from generalist.gateway._channels.channel import MOST_CHARACTERS, Incoming, Receipt
-from generalist.gateway._channels.kinds import Kind
-from generalist.gateway._chats.members import Members
-from generalist.gateway._chats.pairing import Pairing
-from generalist.gateway._chats.post import Post
+from generalist.gateway._channels.kinds import ChannelKind
+from generalist.gateway._chats.outbox import Outbox
 from generalist.gateway._chats.questions import code_in
-from generalist.gateway._chats.store import Statement, Store
+from generalist.gateway._chats.senders import Pairing, Senders
+from generalist.gateway._chats.store import ChatStore, Statement
 
 _K = TypeVar("_K")
 _V = TypeVar("_V")
@@ -28,30 +27,36 @@ _REFUSALS: dict[Receipt, str] = {
 }
 
 
-class Door:
+class Admission:
+    """Decides on each message that a channel receives, and stores those that get in.
+
+    A message gets in if it is new, its sender is let in, and its chat is not sending too fast. A
+    pairing code is redeemed here. Nothing that is refused ever reaches a session.
+    """
+
     def __init__(
         self,
-        kind: Kind,
-        members: Members,
+        kind: ChannelKind,
+        senders: Senders,
         rate: tuple[int, int],
-        store: Store,
-        post: Post,
+        store: ChatStore,
+        outbox: Outbox,
         log: Callable[[str], None],
     ) -> None:
         self._kind = kind
         self._rate = rate
         self._store = store
-        self._post = post
+        self._outbox = outbox
         self._log = log
-        self._members = members
+        self._senders = senders
         self._pairing = Pairing(store, kind.name)
         self._recent: dict[str, deque[float]] = {}
-        self._told: dict[tuple[str, Receipt], float] = {}
+        self._quiet_until: dict[tuple[str, Receipt], float] = {}
 
     async def admit(self, message: Incoming) -> tuple[Receipt, str]:
-        """Returns the receipt, and the room that the message is for. Call it for one at a time."""
+        """Returns the receipt, and the room that the message is for. Calls must not overlap."""
         sender = self._kind.member_id(message.sender)
-        in_project = (await self._members.current()).get(sender)
+        in_project = (await self._senders.current()).get(sender)
         room = _room(message, sender, in_project=bool(in_project))
         receipt = await self._judge(message, sender, room, in_project)
         if receipt not in ("accepted", "repeated", "paired"):
@@ -84,31 +89,35 @@ class Door:
             return "empty"
         [(waiting,)] = await self._store.run(("SELECT count(*) FROM inbox WHERE channel = ?", name))
         is_urgent = code_in(message.text) or message.text.strip().lower() == "/stop"
-        if waiting >= _MOST_WAITING or not (is_urgent or self._is_in_time(chat)):
+        if waiting >= _MOST_WAITING or not (is_urgent or self._is_within_rate(chat)):
             return "too_fast"
         insert = "INSERT INTO inbox VALUES (NULL, ?, ?, ?, ?, NULL)"
-        joining = self._members.joining(room, chat, sender, in_project=in_project)
+        joining = self._senders.add_participant(room, chat, sender, in_project=in_project)
         await self._store.run(seen, joining, (insert, name, room, message.sender, message.text))
         return "accepted"
 
     async def _welcome(self, message: Incoming, sender: str, seen: Statement) -> None:
-        in_project = (await self._members.current()).get(sender, False)
+        in_project = (await self._senders.current()).get(sender, False)
         place = "the project" if in_project else "a private folder"
         self._log(f"{sender} is paired, in chat {message.chat}, and works in {place}.")
         room = _room(message, sender, in_project=in_project)
-        joining = self._members.joining(room, message.chat, sender, in_project=in_project)
-        await self._post.send(message.chat, _WELCOME.format(place), seen, joining)
+        joining = self._senders.add_participant(room, message.chat, sender, in_project=in_project)
+        await self._outbox.send(message.chat, _WELCOME.format(place), seen, joining)
 
-    def _is_in_time(self, chat: str) -> bool:
-        (count, seconds), now = self._rate, time.monotonic()
-        times = _keep(self._recent, chat, self._recent.get(chat) or deque(maxlen=count))
+    def _is_within_rate(self, chat: str) -> bool:
+        count, seconds = self._rate
+        now = time.monotonic()
+        times = _remember(self._recent, chat, self._recent.get(chat) or deque(maxlen=count))
         if len(times) == count and now - times[0] < seconds:
             return False
         times.append(now)
         return True
 
     async def _refuse(self, message: Incoming, receipt: Receipt) -> None:
-        """Seldom, and never to a stranger, so that no refusal can feed a loop or a flood."""
+        """Say why a message was not read.
+
+        That is said seldom, and never to a stranger, so that it cannot feed a loop or a flood.
+        """
         key = (message.chat, receipt)
         now = time.monotonic()
         if receipt == "forged":
@@ -117,22 +126,24 @@ class Door:
             return
         if receipt == "unproven":
             self._log(f"A mail from {message.sender} replies to none of ours, so it was not read.")
-        if not self._kind.is_guarded or now < self._told.get(key, 0):
+        if not self._kind.is_guarded or now < self._quiet_until.get(key, 0):
             return
-        _keep(self._told, key, now + _QUIET_SECONDS)
+        _remember(self._quiet_until, key, now + _QUIET_SECONDS)
         if receipt == "stranger":
             remedy = f"`generalist channel pair {self._kind.name}` lets somebody in"
             self._log(f"{message.sender} is not allowed, and is ignored. {remedy}.")
         else:
-            await self._post.send(message.chat, _REFUSALS[receipt])
+            await self._outbox.send(message.chat, _REFUSALS[receipt])
 
 
 def _room(message: Incoming, sender: str, *, in_project: bool) -> str:
-    return f"{message.chat}#{sender}" if message.is_group and not in_project else message.chat
+    if message.is_group and not in_project:
+        return f"{message.chat}#{sender}"
+    return message.chat
 
 
-def _keep(latest: dict[_K, _V], key: _K, value: _V) -> _V:
-    """Only so many are kept, since strangers choose the keys."""
+def _remember(latest: dict[_K, _V], key: _K, value: _V) -> _V:
+    """Store and return `value`, and forget the oldest if need be. Strangers choose the keys."""
     latest.pop(key, None)
     latest[key] = value
     if len(latest) > _MOST_REMEMBERED:

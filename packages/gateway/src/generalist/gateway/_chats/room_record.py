@@ -1,22 +1,105 @@
-"""What is stored of one chat, and taking its work up again after a stop or a crash."""
+"""What is stored of one room, and taking its work up again after a stop or a crash."""
 
+import hashlib
+import json
 import sqlite3
 from dataclasses import dataclass
 
-from generalist.core import AssistantMessage, Message, UserMessage
+from generalist import core
+from generalist.core import AssistantMessage, Event, Message, UserMessage
 from generalist.core._internal import GoalSet
-from generalist.gateway._chats.speakers import Speakers
-from generalist.gateway._chats.store import Statement, Store
+from generalist.gateway._chats.store import ChatStore, Statement
 from generalist.gateway._sessions import Opened
 
 _MOST_RESTARTS = 3
 _RESUMING = "The gateway was restarted in the middle of this, and takes it up again."
 _GIVING_UP = "The gateway was restarted in the middle of this several times. /retry goes on."
+_MOST_PENDING = 200
+
+
+class Speakers:
+    """Tracks whose prompt or command a room's session is working on.
+
+    In a group, the session's questions are for that person alone, and so are the jobs that it
+    makes. The session knows nothing of senders, so each message is matched by a digest of its text
+    when the session takes it up. `str` gives the stored form, which the constructor reads.
+    """
+
+    def __init__(self, stored: str | None = None) -> None:
+        self.current = ""
+        self._pending: list[list[str]] = []
+        """The digest and the sender of each message that the session has yet to take up."""
+        if stored:
+            self.current, self._pending = json.loads(stored)
+        self._is_in_turn = False
+        self._awaits_prompt = False
+
+    def __str__(self) -> str:
+        return json.dumps([self.current, self._pending])
+
+    def expect(self, text: str, sender: str, *, is_next: bool) -> None:
+        """Note a message that is about to be submitted. It `is_next` if the session is idle."""
+        self._pending = [*self._pending[-_MOST_PENDING:], [_digest(text), sender]]
+        if is_next:
+            self.current = sender
+
+    def forget(self, sender: str | None) -> None:
+        """Stop expecting this sender's messages, or with `None`, anybody's."""
+        if sender is None:
+            self._pending = []
+        else:
+            self._pending = [[digest, who] for digest, who in self._pending if who != sender]
+
+    def expects(self, text: str) -> bool:
+        return any(digest == _digest(text) for digest, _ in self._pending)
+
+    def observe(self, event: Event) -> bool:
+        """Follow an event of the session, and return whether there is a change to store.
+
+        Somebody who steers a turn, or runs a command beside it, does not take it over.
+        """
+        match event:
+            case core.TurnStarted():
+                self._is_in_turn = True
+                self._awaits_prompt = True
+            case core.TurnEnded():
+                self._is_in_turn = False
+            case core.RequestStarted():
+                self._awaits_prompt = False
+            case core.PromptCommitted(core.UserMessage(text, "user")):
+                begins_the_turn = self._awaits_prompt
+                self._awaits_prompt = False
+                return self._take_up(text, takes_over=begins_the_turn)
+            case core.CommandStarted(text):
+                return self._take_up(text, takes_over=not self._is_in_turn)
+        return False
+
+    def _take_up(self, text: str, *, takes_over: bool) -> bool:
+        """Returns whether the message was expected."""
+        wanted = _digest(text)
+        for number, (digest, sender) in enumerate(self._pending):
+            if digest == wanted:
+                del self._pending[number]
+                if takes_over:
+                    self.current = sender
+                return True
+        return False
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.strip().encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
-class Record:
-    store: Store
+class RoomRecord:
+    """One open room's row in the `chats` table, and its messages in the inbox.
+
+    The gateway's database and the session's journal are written separately, so a crash can come
+    between the two. This stores enough beside each step for `recover` to tell how far it got: no
+    message is submitted twice, and no reply is lost or sent twice.
+    """
+
+    store: ChatStore
     key: tuple[str, str]
     """The channel and the room."""
     opened: Opened
@@ -26,6 +109,7 @@ class Record:
     """It works in a sender's own folder."""
 
     def noting(self, **values: object) -> Statement:
+        """The statement that sets these columns of the room's row."""
         columns = ", ".join(values)
         marks = ", ?" * len(values)
         changes = ", ".join(f"{name} = excluded.{name}" for name in values)
@@ -62,7 +146,8 @@ class Record:
         if not (last and is_same):
             return "", []
         if is_answered:
-            return last.text * (self._replies != state["replies"]), []
+            was_sent = self._replies == state["replies"]
+            return ("" if was_sent else last.text), []
         if state["busy"] > _MOST_RESTARTS:
             return _GIVING_UP, [self.noting(stopped=True)]
         # The turn goes on with its steers. What was to follow it stays paused.

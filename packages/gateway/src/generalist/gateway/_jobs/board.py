@@ -12,7 +12,7 @@ from generalist.core._internal import one_line
 from generalist.gateway._jobs.client import Jobs
 from generalist.gateway._jobs.job import Job, JobRequest
 
-_BY_STATE = {"queued": "doing", "running": "doing", "done": "done", "cancelled": "todo"}
+_COLUMN_OF_STATE = {"queued": "doing", "running": "doing", "done": "done", "cancelled": "todo"}
 _MOST_CARDS = 1_000
 _LONGEST_TEXT = 100_000
 
@@ -25,8 +25,8 @@ class Card:
     text: str
     column: str
     job: Job | None
-    """The latest, even if the card has been moved since."""
-    ticket: str
+    """Its latest job, even if the card has been moved since."""
+    job_id: str
     """The id of the job that it follows, or will follow once it is handed over."""
 
     def to_json(self) -> dict[str, Any]:
@@ -43,37 +43,45 @@ class Card:
 
 
 class Board:
-    """Every method blocks. An unknown card raises `NotStored`, and a wrong move `ConfigError`."""
+    """The cards of one project, kept in the job store. Every method blocks.
+
+    A card stays in the column where it was put until it is handed to a worker. From then on its
+    column follows the state of its job. An unknown card raises `NotStored`, and a move that is
+    not allowed raises `ConfigError`.
+    """
 
     COLUMNS = ("todo", "doing", "done", "failed")
 
     def __init__(self, jobs: Jobs, project: Path) -> None:
-        from generalist.gateway._planning import cards
+
+        from generalist.gateway._jobs import database
 
         self._jobs = jobs
         self._project = json.dumps(str(project))
-        self._cards = cards.CARDS
-        self._version = cards.VERSION
-        self._is_ours = cards.CARDS.c.project == self._project
+        self._cards = database.CARDS
+        self._version = database.CARD_VERSION
+        self._is_ours = database.CARDS.c.project == self._project
         with jobs.explained():
-            cards.create(jobs.engine)
+            database.create_cards_table(jobs.engine)
 
     def add(self, text: str) -> Card:
-        if not 0 < len(text := text.strip()) <= _LONGEST_TEXT:
+        text = text.strip()
+        if not 0 < len(text) <= _LONGEST_TEXT:
             raise ConfigError(f"A card needs text, of at most {_LONGEST_TEXT:,} characters.")
         ids = self._cards.select().with_only_columns(self._cards.c.id).where(self._is_ours)
         if len(self._execute(ids)) >= _MOST_CARDS:
             raise ConfigError(f"This board has {_MOST_CARDS:,} cards. Remove some first.")
+        job_id = _new_job_id()
         insert = self._cards.insert().values(
             version=self._version,
             project=self._project,
             text=json.dumps(text),
             place="todo",
-            job=(ticket := _ticket()),
+            job=job_id,
             earlier_job="",
         )
         [row] = self._execute(insert.returning(self._cards.c.id))
-        return Card(row.id, text, "todo", None, ticket)
+        return Card(row.id, text, "todo", None, job_id)
 
     def list(self) -> Sequence[Card]:
         """The oldest first."""
@@ -82,18 +90,20 @@ class Board:
     def get(self, id: int | str) -> Card:
         number = str(id).strip().removeprefix("#")
         is_number = number.isascii() and number.isdigit() and len(number) < 10
-        if not (found := is_number and self._find(self._cards.c.id == int(number))):
+        found = self._find(self._cards.c.id == int(number)) if is_number else []
+        if not found:
             raise NotStored(f"This project's board has no card {one_line(number, 60)!r}.")
         return found[0]
 
     def move(self, id: int | str, column: str) -> Card:
-        if (place := column.strip().lower()) not in self.COLUMNS:
+        place = column.strip().lower()
+        if place not in self.COLUMNS:
             names = ", ".join(self.COLUMNS)
             raise ConfigError(f"There is no column {one_line(column, 60)!r}. Use one of {names}.")
-        return self._put(self._idle(id), place)
+        return self._put(self._without_running_job(id), place)
 
     def remove(self, id: int | str) -> Card:
-        card = self._idle(id)
+        card = self._without_running_job(id)
         self._execute(self._cards.delete().where(self._cards.c.id == card.id))
         return card
 
@@ -104,10 +114,10 @@ class Board:
         if card.job and card.job.is_finished:
             card = self._put(card, "todo")
         request = replace(request, prompt=card.text, origin=f"kanban:{card.id}")
-        self._jobs.submit(request, id=card.ticket)
+        self._jobs.submit(request, id=card.job_id)
         return self.get(card.id)
 
-    def _idle(self, id: int | str) -> Card:
+    def _without_running_job(self, id: int | str) -> Card:
         card = self.get(id)
         if card.job and not card.job.is_finished:
             raise ConfigError(
@@ -116,12 +126,15 @@ class Board:
         return card
 
     def _put(self, card: Card, place: str) -> Card:
-        """It stops following a finished job. Of two that do this at once, one has any effect."""
+        """Put a card in a column, and have it stop following its finished job.
+
+        If two processes do this at once, only the first has any effect.
+        """
         values = {"place": place}
         fields = self._cards.c
-        if card.job and card.job.id == card.ticket:
-            values |= {"job": _ticket(), "earlier_job": card.ticket}
-        is_unchanged = (fields.id == card.id) & (fields.job == card.ticket)
+        if card.job and card.job.id == card.job_id:
+            values |= {"job": _new_job_id(), "earlier_job": card.job_id}
+        is_unchanged = (fields.id == card.id) & (fields.job == card.job_id)
         self._execute(self._cards.update().where(is_unchanged).values(values))
         return self.get(card.id)
 
@@ -142,9 +155,9 @@ class Board:
 
 def _card(row: Any, jobs: dict[str, Job]) -> Card:
     job = jobs.get(row.job)
-    column = _BY_STATE.get(job.state, "failed") if job else row.place
+    column = _COLUMN_OF_STATE.get(job.state, "failed") if job else row.place
     return Card(row.id, json.loads(row.text), column, job or jobs.get(row.earlier_job), row.job)
 
 
-def _ticket() -> str:
+def _new_job_id() -> str:
     return os.urandom(6).hex()

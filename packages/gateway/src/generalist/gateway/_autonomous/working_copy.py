@@ -1,4 +1,4 @@
-"""A separate repository to work in. All that the user's own ever gains is commits on one branch."""
+"""A separate repository to work in. The user's own gains nothing but commits on one branch."""
 
 import fcntl
 import os
@@ -16,7 +16,7 @@ from generalist.gateway._autonomous.ignored import IgnoredFiles
 # The model has written to the copy, so Git must run no program that it finds there.
 _INERT = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
 _REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
-_STAND_IN = {"user.name": "generalist", "user.email": "generalist@localhost"}
+_DEFAULT_AUTHOR = {"user.name": "generalist", "user.email": "generalist@localhost"}
 _FETCH = ("fetch", "-q", "--no-tags", "--no-recurse-submodules", "--no-auto-gc", "--update-shallow")
 _LISTS_DEPENDENCIES = re.compile(
     r"(.*/)?(package(-lock)?\.json|pnpm-lock\.yaml|[^/]+\.lockb?|pyproject\.toml|setup\.(py|cfg)"
@@ -24,8 +24,13 @@ _LISTS_DEPENDENCIES = re.compile(
 )
 
 
-class Workshop:
-    """Every method blocks, and raises `StorageError` if Git fails."""
+class WorkingCopy:
+    """A repository of its own at `folder`, in which the model works on the user's `project`.
+
+    Each commit is made here and then fetched into `branch` of the project, so the user's files,
+    index and other branches are never touched. Making one checks that the branch is ours to move,
+    and raises `ConfigError` if not. Every method blocks, and raises `StorageError` if Git fails.
+    """
 
     def __init__(self, project: Path, folder: Path, branch: str) -> None:
         if not shutil.which("git"):
@@ -66,7 +71,7 @@ class Workshop:
         return earlier
 
     @contextmanager
-    def occupied(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self.folder.with_name(f"{self.folder.name}.lock").open("w") as lock:
             try:
@@ -76,9 +81,10 @@ class Workshop:
             yield
 
     def prepare(self) -> Path | None:
-        """Ignored files stay from run to run, so that what the tests need is built only once.
+        """Make the repository afresh, and check out the commit to start from.
 
-        Those of an item that was killed are moved away. Returns where to, if there were any.
+        Ignored files stay from run to run, so that what the tests need is built only once. Those
+        of an item that was killed are moved away. Returns where to, if there were any.
         """
         shutil.rmtree(self.folder / ".git", ignore_errors=True)  # It may have been written to.
         self.folder.mkdir(mode=0o700, exist_ok=True)
@@ -155,18 +161,20 @@ class Workshop:
         return commit[:7]
 
     def restore(self, tree: str) -> None:
+        """Undo `check_out`, and what the test did, so that the model can go on from `tree`."""
         _git(self.folder, "read-tree", "--reset", "-u", tree)
         _git(self.folder, "clean", "-qffd")
         with self._explained():
             self._ignored.put_back()
 
-    def settle(self) -> None:
+    def keep_changes(self) -> None:
         """Go to the branch's tip, and keep from now on the ignored files that there are."""
         self._reset()
         with self._explained():
             self._ignored.finish()
 
     def roll_back(self) -> None:
+        """Go to the branch's tip, and take back what the item did to ignored files."""
         self._reset()
         with self._explained():
             self._ignored.roll_back(self._tracked())
@@ -193,8 +201,8 @@ class Workshop:
         _git(self.folder, "clean", "-qffd")
 
     def _author(self) -> Iterator[str]:
-        for key, stand_in in _STAND_IN.items():
-            yield from ("-c", f"{key}={_ask(self.project, 'config', key) or stand_in}")
+        for key, default in _DEFAULT_AUTHOR.items():
+            yield from ("-c", f"{key}={_ask(self.project, 'config', key) or default}")
 
 
 def _names(listing: bytes) -> set[str]:

@@ -1,1 +1,0 @@
-"""Schedules and the kanban board, which both turn into ordinary jobs."""
