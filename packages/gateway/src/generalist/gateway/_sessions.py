@@ -1,4 +1,4 @@
-"""What the gateway needs from the program that wires it: a way to open sessions."""
+"""How the gateway gets its sessions from the program that wires it, and runs a turn in one."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from generalist.core import (
-    Agent,
     Archive,
     Event,
     Extension,
@@ -18,7 +17,7 @@ from generalist.core import (
     Session,
     TurnEnded,
 )
-from generalist.core._internal import Effort, JsonObject, Policy, Settings
+from generalist.core._internal import Effort, JsonObject, PermissionHandler, Policy, Settings
 
 if TYPE_CHECKING:
     from generalist.gateway._jobs.tools import Planning
@@ -67,22 +66,19 @@ class SessionSettings(AgentOverrides):
 
 @dataclass(frozen=True, slots=True)
 class Opened:
-    """A session that has not been started, and its agent. Closing the session closes both."""
+    """A session that has not been started. Whoever asked for it closes it."""
 
     session: Session
-    agent: Agent
     planning: "Planning | None" = None
     """Its tools for jobs and schedules, which a chat tells whose request they are serving."""
 
-    @property
-    def conversation_id(self) -> str:
-        """Known even before anything is stored. Commands such as `/clear` change it."""
-        journal = self.agent.conversation.journal
-        return journal.id if journal else ""
-
 
 class Sessions(Protocol):
-    """Opens any number of sessions in one process."""
+    """Opens any number of sessions in one process. The program that uses the gateway supplies it.
+
+    It decides what a session is made of: the model, the tools, the gate and the archive. The
+    gateway sees only the `Session`.
+    """
 
     async def open(
         self,
@@ -93,12 +89,14 @@ class Sessions(Protocol):
         extensions: Sequence[Extension] = (),
         servers: Mapping[str, JsonObject] | None = None,
         chat: str = "",
+        handler: PermissionHandler | None = None,
     ) -> Opened:
         """A session that works in `cwd`. With no `settings`, it has the user's own rights.
 
         `resume` is a conversation's id. `servers` are more MCP servers, as `mcp.json` has them.
         A `chat`, as CHANNEL:ID, has a scope of its own, and gets the results of its jobs.
-        Raises `ConfigError`, `NotStored` or `StorageError`.
+        `handler` answers the gate's questions in a session that is never started. With none, the
+        answer there is no. Raises `ConfigError`, `NotStored` or `StorageError`.
         """
         ...
 
@@ -107,18 +105,22 @@ class Sessions(Protocol):
         ...
 
 
-async def take_turn(opened: Opened, task: str, seconds: float | None = None) -> TurnEnded:
-    """A model may have written `task`, so no `@` in it names a file. The result is masked."""
+async def take_turn(session: Session, task: str, seconds: float | None = None) -> TurnEnded:
+    """Run one turn that nobody watches, for at most `seconds`. Secrets in the result are masked.
+
+    A model may have written `task`, so no `@` in it names a file. A failure is returned as the
+    turn's outcome, and is not raised.
+    """
     denied: list[str] = []
 
     def note_denial(event: Event) -> None:
         if isinstance(event, PermissionDecided) and not event.allowed:
             denied.append(event.tool)
 
-    opened.session.subscribe(note_denial)
+    session.subscribe(note_denial)
     try:
         async with asyncio.timeout(seconds) as deadline:
-            end = await opened.session.run("", piped=task)
+            end = await session.run("", piped=task)
     except TimeoutError:
         if not deadline.expired():
             raise
@@ -129,5 +131,4 @@ async def take_turn(opened: Opened, task: str, seconds: float | None = None) -> 
         end = TurnEnded("failed", reason=str(error))
     if denied and end.outcome == "denied":
         end = replace(end, reason=f"A call to {denied[0]} was denied.")
-    mask = opened.agent.gate.redactor().mask
-    return replace(end, answer=mask(end.answer), reason=mask(end.reason))
+    return replace(end, answer=session.mask(end.answer), reason=session.mask(end.reason))

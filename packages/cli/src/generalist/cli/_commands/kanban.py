@@ -74,7 +74,7 @@ def hand(options: Options) -> int:
         if done := [card.id for card in cards if card.column == "done"]:
             raise UsageError(f"Card {done[0]} is done, so none was handed over. Move it to todo.")
         for card in cards:
-            print(f"Card {card.id} is with a worker, as job {board.hand(card, request).ticket}.")
+            print(f"Card {card.id} is with a worker, as job {board.hand(card, request).job_id}.")
     return exit_status.DONE
 
 

@@ -17,7 +17,7 @@ from generalist.cli._wiring.session import Setup, put_together, read_setup
 from generalist.cli._wiring.setup import Place
 from generalist.cli._wiring.toolset import Additions
 from generalist.core import Archive, ConfigError, Extension
-from generalist.core._internal import JsonObject
+from generalist.core._internal import JsonObject, PermissionHandler
 from generalist.gateway import Gateway, Jobs, Opened, SessionSettings
 from generalist.gateway._internal import ChannelSettings, JobSettings
 
@@ -45,6 +45,7 @@ class Opener:
         extensions: Sequence[Extension] = (),
         servers: Mapping[str, JsonObject] | None = None,
         chat: str = "",
+        handler: PermissionHandler | None = None,
     ) -> Opened:
         setup = read_setup(self._options, self._warn, _folder(cwd), settings)
         scope = Scope.named(chat) if chat else setup.place.scope
@@ -54,10 +55,10 @@ class Opener:
             setup,
             None if resume is None else setup.place.archive.resume(resume),
             self._warn,
-            Additions(extensions, servers, chat),
+            Additions(extensions, servers, chat, handler),
             needs_model=self._needs_model,
         )
-        return Opened(assembled.session, assembled.agent, assembled.planning)
+        return Opened(assembled.session, assembled.planning)
 
     def archive(self, cwd: Path) -> Archive:
         return Place.find(self._options, self._warn, _folder(cwd)).archive

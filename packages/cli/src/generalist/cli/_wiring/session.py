@@ -161,6 +161,7 @@ async def _wire(
     agent: Agent = Agent(
         model.provider,
         gate=Gate(
+            additions.handler,
             policy=policy.mode,
             project=place.root,
             rules=rules,

@@ -13,9 +13,17 @@ from generalist.cli._config.settings import Config
 from generalist.cli._wiring.jobs import for_job, open_jobs
 from generalist.cli._wiring.keys import Connect
 from generalist.cli._wiring.setup import Place
-from generalist.core import Agent, Event, Extension, Model, Notice, Redactor, Toolset
-from generalist.core._internal import JsonObject, ToolsSettings
-from generalist.gateway import Planning
+from generalist.core import (
+    Agent,
+    Event,
+    Extension,
+    Model,
+    Notice,
+    Redactor,
+    Toolset,
+)
+from generalist.core._internal import JsonObject, PermissionHandler, ToolsSettings
+from generalist.gateway import Planning, SessionSettings
 from generalist.gateway._internal import JobSettings
 from generalist.tools._internal import (
     BrowserSettings,
@@ -49,6 +57,7 @@ class Additions:
     extensions: Sequence[Extension] = ()
     servers: Mapping[str, JsonObject] | None = None
     chat: str = ""
+    handler: PermissionHandler | None = None
 
 
 def equip(
@@ -101,7 +110,7 @@ def equip(
             place.root,
             cwd,
             settings=for_job(config.seat, config, variables, redactor or Redactor()),
-            agent=agent,
+            in_force=lambda: _settings_in_force(agent()),
             timeout=config[JobSettings].timeout,
             deliver=additions.chat,
         ),
@@ -137,6 +146,19 @@ def equip(
         offer=code_mode.offer if code_mode else tuple,
     )
     return toolset
+
+
+def _settings_in_force(agent: Agent) -> SessionSettings:
+    """What the user can change during a session, and the jobs that it makes must follow."""
+    remembered = agent.gate.permissions.by_name
+    chosen = agent.conversation.model
+    return SessionSettings(
+        policy=agent.gate.policy,
+        deny=tuple(name for name, is_allowed in remembered.items() if not is_allowed),
+        provider=chosen.provider if chosen else None,
+        model=chosen.model if chosen else None,
+        tool_format=chosen.tool_format if chosen else None,
+    )
 
 
 class Unattended:

@@ -12,12 +12,12 @@ from urllib.parse import unquote, urlsplit
 from acp import schema
 
 from generalist.core import (
-    Agent,
     Attachment,
     CommandError,
     Event,
     Extension,
     Image,
+    Session,
     ToolCall,
     ToolResult,
     UserMessage,
@@ -96,7 +96,7 @@ def _text_of(path: Path) -> str | None:
         return None
 
 
-def read_prompt(blocks: Sequence[object], agent: Agent) -> tuple[str, UserMessage | None]:
+def read_prompt(blocks: Sequence[object], session: Session) -> tuple[str, UserMessage | None]:
     """An editor's prompt, as a line to submit and a message with what was attached.
 
     Only what was typed or linked is in the line, so no `@` in a file's text names a file.
@@ -127,11 +127,9 @@ def read_prompt(blocks: Sequence[object], agent: Agent) -> tuple[str, UserMessag
         raise CommandError(f"A prompt can hold {_MOST_IMAGES} images. Send fewer.")
     if not (texts or images):
         return line.strip(), None
-    # As with `@`: half of what is allowed before compaction, at four characters a token.
-    share = agent.context.soft_cap * 2 // max(len(texts), 1)
-    mask = agent.gate.redactor().mask
+    share = session.attachment_room // max(len(texts), 1)
     files = tuple(
-        Attachment("file", _name(each.uri), clip(_encodable(mask(each.text)), share))
+        Attachment("file", _name(each.uri), clip(_encodable(session.mask(each.text)), share))
         for each in texts
     )
     note = UserMessage("The user attached this.", "host", files, images=tuple(images))

@@ -62,7 +62,7 @@ class _Server:
         self, cwd: str, mcp_servers: Sequence[Any] | None = None, **_: Any
     ) -> schema.NewSessionResponse:
         thread = await self._open(cwd, mcp_servers, None)
-        thread.offer_commands()
+        await thread.offer_commands()
         return schema.NewSessionResponse(session_id=thread.id, modes=thread.modes)
 
     async def load_session(
@@ -70,7 +70,7 @@ class _Server:
     ) -> schema.LoadSessionResponse:
         thread = self._threads.get(session_id) or await self._open(cwd, mcp_servers, session_id)
         await thread.replay()
-        thread.offer_commands()
+        await thread.offer_commands()
         return schema.LoadSessionResponse(modes=thread.modes)
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
@@ -125,7 +125,9 @@ class _Server:
             opened = await self._sessions.open(
                 Path(cwd), resume=resume, extensions=[editor], servers=entries
             )
-        thread = EditorThread(resume or opened.conversation_id, opened, editor, self._client)
+        thread = EditorThread(
+            resume or opened.session.journal_id, opened.session, editor, self._client
+        )
         self._threads[thread.id] = thread
         return thread
 

@@ -18,13 +18,13 @@ from generalist.core import (
     Event,
     Notice,
     PermissionRequest,
+    Session,
     as_prompt,
     sanitise,
 )
 from generalist.core._internal import kind_of, one_line
 from generalist.gateway._acp.editor import EditorExtension, read_prompt
 from generalist.gateway._acp.updates import UpdateTranslator
-from generalist.gateway._sessions import Opened
 
 StopReason = Literal["end_turn", "max_turn_requests", "refusal", "cancelled"]
 
@@ -68,31 +68,33 @@ class EditorThread:
     """
 
     def __init__(
-        self, id: str, opened: Opened, editor: EditorExtension, client: acp.Client
+        self, id: str, session: Session, editor: EditorExtension, client: acp.Client
     ) -> None:
         self.id = id
         self._editor = editor
         self._client = client
-        self._session = opened.session
-        self._agent = opened.agent
-        self._updates = UpdateTranslator(opened, editor)
+        self._session = session
+        self._connection = session.attach(lambda numbered: self._take(numbered.event))
+        self._state = self._connection.state
+        self._updates = UpdateTranslator(session, self._state, editor)
         self._events: deque[Event] = deque()
         self._sending: asyncio.Task[None] | None = None
         self._asking: dict[int, asyncio.Task[None]] = {}
         self._wants_text: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        """It is done, with the question's id, while the session waits for a typed answer."""
         self._end: core.TurnEnded | None = None
         self._is_started = False
-        self._session.subscribe(self._take)
 
     @property
     def modes(self) -> schema.SessionModeState:
         modes = [schema.SessionMode(id=m, name=m.title(), description=d) for m, d in _MODES.items()]
-        policy = self._agent.gate.policy
+        policy = self._state.status.policy
         return schema.SessionModeState(current_mode_id=policy, available_modes=modes)
 
-    def offer_commands(self) -> None:
+    async def offer_commands(self) -> None:
+        table = await self._connection.ask(core.ListCommands())
         offered: dict[str, schema.AvailableCommand] = {}
-        for usage, summary in self._session.commands.rows:
+        for usage, summary in table.rows:
             name, _, hint = usage.removeprefix("/").partition(" ")
             takes = schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint=hint))
             command = schema.AvailableCommand(
@@ -104,12 +106,12 @@ class EditorThread:
         asyncio.get_running_loop().call_later(_REPLY_SECONDS, self._take, _OwnUpdates([update]))
 
     async def replay(self) -> None:
-        self._take(_OwnUpdates(self._updates.history(tuple(self._agent.conversation.messages))))
+        self._take(_OwnUpdates(self._updates.history(tuple(self._state.messages))))
         await self._sent()
 
     async def prompt(self, blocks: Sequence[object]) -> StopReason:
-        """It is over once the session rests, or asks for text, which the next prompt gives."""
-        line, self._editor.context = read_prompt(blocks, self._agent)
+        """It returns once the session is idle, or asks for text, which the next prompt gives."""
+        line, self._editor.context = read_prompt(blocks, self._session)
         self._end = None
         if self._wants_text.done():
             self._answer_with(line)
@@ -118,7 +120,7 @@ class EditorThread:
             self._submit(as_prompt(line))
         else:
             self._submit(line)
-        settled = asyncio.create_task(self._session.settled())
+        settled = asyncio.create_task(self._connection.ask(core.WaitUntilSettled()))
         either: list[asyncio.Future[Any]] = [settled, self._wants_text]
         try:
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
@@ -133,22 +135,24 @@ class EditorThread:
     async def set_mode(self, mode: str) -> None:
         if mode not in _MODES:
             raise CommandError(f"There is no mode {mode[:40]!r}. Choose from {', '.join(_MODES)}.")
-        is_working = self._session.status.busy
+        is_working = self._session.status.busy  # The state hears of a new turn a moment later.
         self._submit(f"/policy {mode}")
         if is_working:
-            return self._take(Notice(f"The policy becomes {mode} once this turn ends."))
-        await self._session.settled()
+            self._take(Notice(f"The policy becomes {mode} once this turn ends."))
+            return
+        await self._connection.ask(core.WaitUntilSettled())
         await self._sent()
-        if self._agent.gate.policy != mode:
-            raise CommandError(f"The policy is still {self._agent.gate.policy}.")
-        return None
+        if self._state.status.policy != mode:
+            raise CommandError(f"The policy is still {self._state.status.policy}.")
 
     def cancel(self) -> None:
+        """Stop the turn, and drop what was queued, which an editor has no way to show."""
+        # The state's queue may be waiting for the disk, and lack the latest item.
         for item in self._session.queue.items:
             if not item.text.startswith("/policy "):
-                self._session.queue.delete(item.id)
+                self._connection.send(core.DeleteQueued(item.id))
         self._end = core.TurnEnded("interrupted")
-        self._session.interrupt()
+        self._connection.send(core.Interrupt())
 
     async def aclose(self) -> None:
         self.cancel()
@@ -163,27 +167,29 @@ class EditorThread:
         if not self._is_started:
             self._is_started = True
             self._session.start()
-        self._session.submit(line)
+        self._connection.send(core.Submit(line))
 
     def _answer_with(self, line: str) -> None:
         id = self._wants_text.result()
         is_answer = kind_of(line) != "command"
         self._wants_text = asyncio.get_running_loop().create_future()
-        self._session.answer(id, line if is_answer else None)
+        self._connection.send(core.Answer(id, line if is_answer else None))
         if not is_answer:
             self._submit(line)
 
     def _stop_reason(self) -> StopReason:
-        if self._end and self._end.outcome == "failed":
-            raise core.ProviderError(self._agent.gate.redactor().mask(self._end.reason))
-        return _STOP_REASONS.get(self._end.outcome if self._end else "", "end_turn")
+        if self._end is None:
+            return "end_turn"
+        if self._end.outcome == "failed":
+            raise core.ProviderError(self._session.mask(self._end.reason))
+        return _STOP_REASONS.get(self._end.outcome, "end_turn")
 
     def _take(self, event: Event) -> None:
         match event:
             case core.TurnEnded() if not (self._end and self._end.outcome == "interrupted"):
                 self._end = event
             case core.TextAsked(id, secret=True):
-                self._session.answer(id, None)
+                self._connection.send(core.Answer(id, None))
                 event = Notice(_NO_SECRETS)
             case core.TextAsked(id, title, initial):
                 self._wants_text.set_result(id)
@@ -192,7 +198,8 @@ class EditorThread:
                 if self._wants_text.result() == id:
                     self._wants_text = asyncio.get_running_loop().create_future()
         self._events.append(event)
-        self._sending = self._sending or asyncio.create_task(self._send())
+        if self._sending is None:
+            self._sending = asyncio.create_task(self._send())
 
     async def _sent(self) -> None:
         while self._sending:
@@ -219,8 +226,9 @@ class EditorThread:
             return first
         pieces = [first.text]
         blank = replace(first, text="")
-        while self._events and isinstance(following := self._events[0], type(first)):
-            if replace(following, text="") != blank:
+        while self._events:
+            following = self._events[0]
+            if not isinstance(following, type(first)) or replace(following, text="") != blank:
                 break
             pieces.append(following.text)
             self._events.popleft()
@@ -249,7 +257,7 @@ class EditorThread:
                 )
                 answer = getattr(reply.outcome, "option_id", None)
         finally:
-            self._session.answer(id, answer)
+            self._connection.send(core.Answer(id, answer))
 
 
 def _permission_options(request: PermissionRequest) -> list[schema.PermissionOption]:

@@ -7,10 +7,9 @@ from typing import Any
 from acp import schema
 
 from generalist import core
-from generalist.core import Event, Message, Preview, ToolCall, sanitise
+from generalist.core import Event, Message, Preview, Session, SessionState, ToolCall, sanitise
 from generalist.core._internal import in_fence, reveal, summarise_call
 from generalist.gateway._acp.editor import WRITERS, CallProposed, EditorExtension, FileChanged
-from generalist.gateway._sessions import Opened
 from generalist.gateway._showing import as_markdown
 
 _TOOL_KINDS = {
@@ -98,12 +97,13 @@ def _block(text: str, language: str) -> schema.ContentToolCallContent:
 class UpdateTranslator:
     """Turns one session's events into the updates that an editor draws. Give it them in order."""
 
-    def __init__(self, opened: Opened, editor: EditorExtension) -> None:
-        self._opened = opened
+    def __init__(self, session: Session, state: SessionState, editor: EditorExtension) -> None:
+        self._session = session
+        self._state = state
         self._editor = editor
         self._calls: dict[str, CallView] = {}
-        self._policy = opened.agent.gate.policy
-        self._conversation = opened.conversation_id
+        self._policy = state.status.policy
+        self._conversation = session.journal_id
         self._gap = ""
         """What must go before the next text. An editor joins the pieces that it is sent."""
         self._is_streaming = False
@@ -158,7 +158,7 @@ class UpdateTranslator:
                 yield from self._remark(markdown)
 
     def _of_call(self, event: Event) -> Iterator[Any]:
-        mask = self._opened.agent.gate.redactor().mask
+        mask = self._session.mask
         match event:
             case CallProposed(call, before):
                 path = self._editor.path_of(call)
@@ -182,14 +182,14 @@ class UpdateTranslator:
         match event:
             case core.TodoChanged(items):
                 yield schema.AgentPlanUpdate(entries=[_plan_entry(item) for item in items])
-            case core.StatusChanged() if self._policy != self._opened.agent.gate.policy:
-                self._policy = self._opened.agent.gate.policy
+            case core.StatusReported(status) if self._policy != status.policy:
+                self._policy = status.policy
                 yield schema.CurrentModeUpdate(current_mode_id=self._policy)
             case core.TurnEnded():
-                status = self._opened.session.status
+                status = self._state.status
                 yield schema.UsageUpdate(used=status.context_tokens, size=status.context_window)
-            case core.ConversationOpened() if self._conversation != self._opened.conversation_id:
-                self._conversation = self._opened.conversation_id
+            case core.ConversationOpened() if self._conversation != self._session.journal_id:
+                self._conversation = self._session.journal_id
                 yield from self._remark(
                     f"*This thread has moved to conversation {self._conversation}. "
                     "Once the editor reopens the thread, /resume leads back to it.*"

@@ -5,14 +5,22 @@ import os
 import re
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import inf
 from time import monotonic
 
-from generalist.core import ConfigError, Event, StorageError, ToolStarted, UsageReported
+from generalist.core import (
+    ConfigError,
+    Event,
+    Session,
+    StorageError,
+    ToolStarted,
+    TurnEnded,
+    UsageReported,
+)
 from generalist.core._internal import EventListener, clip, in_fence, well_formed
 from generalist.gateway._autonomous.working_copy import WorkingCopy
-from generalist.gateway._sessions import Opened, take_turn
+from generalist.gateway._sessions import take_turn
 
 _TRIES = 2
 _TEST_CALL = "test"
@@ -71,7 +79,7 @@ class RunBudget:
 class ItemAttempt:
     """One session's work on one item. If the test fails, the model gets one more try."""
 
-    opened: Opened
+    session: Session
     copy: WorkingCopy
     budget: RunBudget
     todo: str
@@ -93,12 +101,10 @@ class ItemAttempt:
 
     async def make(self, task: str, with_tick: Callable[[str], str]) -> ItemResult:
         """`with_tick` gives the tree that would be committed: this one, with the item ticked."""
-        self.opened.session.subscribe(self._observe)
+        self.session.subscribe(self._observe)
         prompt = _TASK.format(todo=self.todo, task=task, test=self.test)
         for number in range(1, _TRIES + 1):
-            self._limit_cost()
-            seconds = self.budget.seconds
-            end = await take_turn(self.opened, prompt, None if seconds == inf else seconds)
+            end = await self._take_turn(prompt)
             if end.outcome != "done":
                 reason = end.reason or f"The turn ended as {end.outcome}."
                 return ItemResult(reason=reason, is_fatal=end.outcome == "failed")
@@ -131,6 +137,13 @@ class ItemAttempt:
         without = f" without what Git would not commit ({left_out})" if left_out else ""
         return ItemResult(reason=f"The test command failed{without}: {last}", details=output)
 
+    async def _take_turn(self, prompt: str) -> TurnEnded:
+        """One turn, within what is left of the whole run's time and money."""
+        if self.budget.dollars < inf:
+            self.session.limit_cost(self.budget.dollars)
+        seconds = self.budget.seconds
+        return await take_turn(self.session, prompt, None if seconds == inf else seconds)
+
     async def _test_failure(self) -> str:
         """Run the test command, and return its output if it fails.
 
@@ -143,24 +156,18 @@ class ItemAttempt:
             "command": f"({command}) && echo {passed}",
             "timeout": min(_TEST_SECONDS, self.budget.seconds),
         }
-        result = await self.opened.session.call("bash", arguments, id=_TEST_CALL)
+        result = await self.session.call("bash", arguments, id=_TEST_CALL)
         if result.outcome == "denied":
             raise ConfigError("The test command needs the bash tool, which this seat denies.")
         if result.outcome == "ok" and passed in result.text:
             return ""
         return clip(result.text, _OUTPUT_CHARACTERS)
 
-    def _limit_cost(self) -> None:
-        agent = self.opened.agent
-        if self.budget.dollars < inf:
-            dollars = min(self.budget.dollars, agent.budget.dollars or inf)
-            agent.budget = replace(agent.budget, dollars=dollars, wrap_up=False)
-
     def _observe(self, event: Event) -> None:
         if self.listener and not (isinstance(event, ToolStarted) and event.call.id == _TEST_CALL):
             self.listener(event)
         if isinstance(event, UsageReported) and self.budget.dollars < inf:
-            price = self.opened.agent.price(event.provider, event.model, event.usage)
+            price = self.session.cost_of(event)
             if price is None:  # A cost that cannot be counted could be any.
                 self.budget.dollars = 0
             else:

@@ -102,7 +102,10 @@ class IgnoredFiles:
             self._take_back(name)
 
     def clear_after_kill(self, tracked: Collection[str]) -> Path | None:
-        """Move away what an unfinished item added, and say where. The user may have made some."""
+        """Move away what an unfinished item added, and return where to.
+
+        It is not deleted, since the user may have made some of it since.
+        """
         if not self._record.exists():
             return None
         added = _scan(self._folder, tracked).keys() - set(json.loads(self._record.read_text()))

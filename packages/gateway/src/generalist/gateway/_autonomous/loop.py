@@ -70,8 +70,8 @@ class Autonomous:
         self, copy: WorkingCopy, budget: RunBudget, name: str
     ) -> AsyncIterator[ItemAttempt]:
         opened = await self.sessions.open(self.folder, self.settings)
-        async with opened.session:
-            yield ItemAttempt(opened, copy, budget, name, self.test, self.say, self.listener)
+        async with opened.session as session:
+            yield ItemAttempt(session, copy, budget, name, self.test, self.say, self.listener)
 
     async def _work_through(
         self, copy: WorkingCopy, name: str, todo: TodoList, waiting: list[TodoListItem]

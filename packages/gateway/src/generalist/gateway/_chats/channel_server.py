@@ -163,9 +163,11 @@ class ChannelServer:
                 drop_messages = f"DELETE FROM inbox {where}", *key
                 await self.outbox.send(chat, f"That was not read. {error}", drop_messages)
                 return
-            async with opened.session:
-                record = RoomRecord(self._store, key, opened, chat, is_private=owner is not None)
+            async with opened.session as session:
+                record = RoomRecord(self._store, key, session, chat, is_private=owner is not None)
                 room = Room(record, self.outbox, self._context.limits)
+                if opened.planning:
+                    opened.planning.sender = room.current_sender
                 self._open_rooms[room_id] = room
                 try:
                     await room.serve(stored, self._is_crowded)

@@ -8,7 +8,16 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from generalist import core
-from generalist.core import Event, Extension, Session, SlashCommand, StorageError, UserMessage
+from generalist.core import (
+    Connection,
+    Event,
+    Extension,
+    NumberedEvent,
+    Session,
+    SlashCommand,
+    StorageError,
+    UserMessage,
+)
 from generalist.core._internal import Question, kind_of
 from generalist.gateway._channels.kinds import GatewaySettings
 from generalist.gateway._chats.outbox import Outbox
@@ -19,11 +28,11 @@ from generalist.gateway._showing import as_plain_text
 
 _MOST_QUEUED = 100
 _NOT_THEIRS_TO_ALLOW = "That call could reach beyond your folder, so you cannot allow it."
-_QUIET = (
+_NEVER_SHOWN = (
     *(core.TextDelta, core.ReasoningDelta, core.ToolOutput, core.Progress),
-    *(core.Retrying, core.CompactionEnded),
+    *(core.Retrying, core.CompactionEnded, core.StatusReported),
 )
-# By name, so that a new command, or an extension's, is out until somebody decides otherwise.
+# The commands that work in a chat. Any other, such as an extension's, is refused there.
 COMMANDS = (
     *("/help", "/status", "/stop", "/later", "/retry", "/compact"),
     *("/goal", "/goal show", "/goal clear"),
@@ -39,57 +48,77 @@ DISABLED_TOOLS = ("archive", "propose_lesson", "draft_skill")
 
 
 class Room:
+    """Connects one room's inbox and outbox to its session, for as long as that is open.
+
+    One loop does everything, a step at a time: it passes on the session's events, takes the next
+    message from the inbox, or waits. So what is stored about the room always follows the order in
+    which things happened. Only finished replies are sent, since a chat cannot stream.
+    """
+
     def __init__(self, record: RoomRecord, outbox: Outbox, limits: GatewaySettings) -> None:
         self._record = record
         self._store = record.store
         self._outbox = outbox
         self._limits = limits
-        self._session = record.opened.session
-        self._agent = record.opened.agent
+        self._session = record.session
+        self._connection: Connection
         self._events: deque[Event] = deque()
         self._woken = asyncio.Event()
-        self._asked: OpenQuestion | None = None
-        self._codes: deque[str] = deque(maxlen=100)
+        self._question: OpenQuestion | None = None
+        self._past_codes: deque[str] = deque(maxlen=100)
         self._speakers = Speakers()
-        self._asides: list[str] = []
+        self._held_text: list[str] = []
         """What the model said beside its calls. It goes with the next reply or question."""
         self._settling: asyncio.Task[None] | None = None
-        if planning := record.opened.planning:
-            planning.sender = lambda: self._speakers.current
+        """It ends once the session is idle, and is `None` once the room has stored that."""
 
     def wake(self) -> None:
+        """Have the loop look again for something to do, such as a message in the inbox."""
         self._woken.set()
 
-    async def serve(self, state: sqlite3.Row | None, is_crowded: Callable[[], bool]) -> None:
-        """Until it has been idle for long enough, or its place is needed."""
-        text, notes = await self._record.recover(state) if state else ("", [])
-        self._speakers = Speakers(state["speakers"] if state else None)
-        await self._say(text, *notes, self._record.up_to_date())
+    def current_sender(self) -> str:
+        """The person whose request the session is working on."""
+        return self._speakers.current
+
+    async def serve(self, stored: sqlite3.Row | None, is_crowded: Callable[[], bool]) -> None:
+        """Go on from the room's `stored` row, until it is idle for long, or idle and crowded."""
+        text = ""
+        changes: list[Statement] = []
+        was_working = False
+        if stored:
+            text, changes = await self._record.recover(stored)
+            self._speakers = Speakers(stored["speakers"])
+            was_working = stored["busy"] and not stored["stopped"]
+        await self._say(text, *changes, self._record.up_to_date())
+        # To its people, a room is never closed, so they must not see the notices with which a
+        # session starts. Once nothing waits for the disk, `start` sends those before it returns,
+        # and so before the room attaches.
         with suppress(StorageError):
-            await self._agent.conversation.saved()
-        await self._session.settled()  # Events of the start would queue behind any that are held.
-        # The chat has not been away, so it is not told of the start, and a goal stays as it was.
-        self._session.start(pause_goal=not state or not state["busy"] or bool(state["stopped"]))
-        self._session.subscribe(self._hear)
-        self._watch()
+            await self._session.saved()
+        await self._session.settled()
+        self._session.start(pause_goal=not was_working)
+        self._connection = self._session.attach(self._hear)
+        self._watch_for_idle()
         try:
             while await self._step(is_crowded):
                 pass
         finally:
             if self._settling:
                 self._settling.cancel()
+            self._connection.detach()
 
     async def _step(self, is_crowded: Callable[[], bool]) -> bool:
+        """Do the next thing, or wait for one. Returns false once the room should close."""
         self._woken.clear()
         while self._events:
-            await self._tell(self._events.popleft())
+            await self._pass_on(self._events.popleft())
         if message := await self._record.next_message():
             await self._take(message)
         elif self._settling and self._settling.done() and not self._events:
             self._settling = None
             await self._store.run(self._record.noting(busy=0))
-        elif self._asked:
-            if not await self._wait(self._asked.deadline - time.monotonic()):
+        elif self._question:
+            if not await self._wait(self._question.deadline - time.monotonic()):
                 await self._answer(None, "There was no answer in time, which counts as no.")
         elif self._settling:
             await self._woken.wait()
@@ -98,6 +127,7 @@ class Room:
         return True
 
     async def _wait(self, seconds: float) -> bool:
+        """Returns whether the room was woken in that time."""
         with suppress(TimeoutError):
             await asyncio.wait_for(self._woken.wait(), seconds)
         return self._woken.is_set()
@@ -105,34 +135,40 @@ class Room:
     async def _take(self, message: sqlite3.Row) -> None:
         sender = message["sender"]
         text = message["text"]
-        asked = self._asked
-        taken = "DELETE FROM inbox WHERE number = ?", message["number"]
+        question = self._question
+        remove_from_inbox = "DELETE FROM inbox WHERE number = ?", message["number"]
         is_prompt = kind_of(text) != "command"
-        if asked and asked.is_answered_by(sender, text):
-            await self._store.run(taken)
-            await self._consider(asked, sender, text)
-        elif code_in(text) in self._codes:
-            await self._say("That question is no longer open.", taken)
+        if question and question.is_answered_by(sender, text):
+            await self._store.run(remove_from_inbox)
+            await self._take_answer(question, sender, text)
+        elif code_in(text) in self._past_codes:
+            await self._say("That question is no longer open.", remove_from_inbox)
         elif is_prompt and len(self._session.queue.items) >= _MOST_QUEUED:
-            await self._say("The queue is full, so that was not read. See /queue.", taken)
+            await self._say(
+                "The queue is full, so that was not read. See /queue.", remove_from_inbox
+            )
         else:
             await self._submit(message, is_prompt=is_prompt)
-            is_held_up = asked and is_prompt and sender == asked.person
-            await self._say(asked.hint if asked and is_held_up else "", taken)
+            hint = ""
+            if question and is_prompt and sender == question.person:
+                hint = question.hint
+            await self._say(hint, remove_from_inbox)
 
-    async def _consider(self, asked: OpenQuestion, sender: str, text: str) -> None:
-        if sender != asked.person:
-            return await self._say("Only the person who was asked can answer that.")
+    async def _take_answer(self, question: OpenQuestion, sender: str, text: str) -> None:
+        if sender != question.person:
+            await self._say("Only the person who was asked can answer that.")
+            return
         try:
-            answer = asked.answer_in(text)
+            answer = question.answer_in(text)
         except LookupError:
-            return await self._say(asked.hint)
-        return await self._answer(answer)
+            await self._say(question.hint)
+        else:
+            await self._answer(answer)
 
     async def _submit(self, message: sqlite3.Row, *, is_prompt: bool) -> None:
         text = message["text"]
         record = self._record
-        masked = self._agent.gate.redactor().mask(text)
+        masked = self._session.mask(text)
         self._speakers.expect(masked, message["sender"], is_next=not self._session.status.busy)
         changes = [
             record.handing_over(message["number"]),
@@ -145,20 +181,20 @@ class Room:
             text = f"\\{text}"  # There is no shell here, so "!" begins an ordinary message.
         with suppress(StorageError):  # The session tells of it.
             await self._session.submit_durably(text)
-        self._watch()
+        self._watch_for_idle()
 
-    def _watch(self) -> None:
+    def _watch_for_idle(self) -> None:
         if self._settling:
             self._settling.cancel()
-        self._settling = asyncio.create_task(self._session.settled())
+        self._settling = asyncio.create_task(self._connection.ask(core.WaitUntilSettled()))
         self._settling.add_done_callback(lambda _: self.wake())
 
-    def _hear(self, event: Event) -> None:
-        if not isinstance(event, _QUIET):
-            self._events.append(event)
+    def _hear(self, numbered: NumberedEvent) -> None:
+        if not isinstance(numbered.event, _NEVER_SHOWN):
+            self._events.append(numbered.event)
             self.wake()
 
-    async def _tell(self, event: Event) -> None:
+    async def _pass_on(self, event: Event) -> None:
         record = self._record
         if self._speakers.observe(event):
             await self._store.run(record.noting(speakers=str(self._speakers)))
@@ -168,49 +204,56 @@ class Room:
             case core.TurnStarted():
                 await self._store.run(record.noting(stopped=False))
             case core.ReplyCommitted(reply) if reply.calls:
-                self._asides.append(reply.text)
+                self._held_text.append(reply.text)
             case core.ReplyCommitted(reply):
-                await self._say(self._after_asides(reply.text), record.up_to_date())
+                await self._say(self._after_held_text(reply.text), record.up_to_date())
             case core.TurnEnded(outcome, _, reason) if outcome != "done":
-                ending = self._after_asides(reason or f"The turn was {outcome}.")
+                ending = self._after_held_text(reason or f"The turn was {outcome}.")
                 await self._say(ending, record.noting(stopped=True))
             case core.PermissionAsked() | core.ChoiceAsked() | core.TextAsked():
                 await self._ask(event)
             case core.QuestionClosed():
-                self._asked = None
+                self._question = None
             case _:
                 await self._say(as_plain_text(event))
 
     async def _ask(self, question: Question) -> None:
         if isinstance(question, core.TextAsked) and question.secret:
-            return self._session.answer(question.id, None)
+            self._connection.send(core.Answer(question.id, None))
+            return
         if self._record.is_private and not is_safe_for_a_private_sender(question):
-            await self._say(self._after_asides(_NOT_THEIRS_TO_ALLOW))
-            return self._session.answer(question.id, None)
-        self._asked = OpenQuestion(question, self._speakers.current, self._limits.answer_seconds)
-        self._codes.extend(self._asked.codes)
-        # Apart, so that the model's words cannot pass for part of the question.
-        await self._say(self._after_asides(""))
-        return await self._say(str(self._asked))
+            await self._say(self._after_held_text(_NOT_THEIRS_TO_ALLOW))
+            self._connection.send(core.Answer(question.id, None))
+            return
+        self._question = OpenQuestion(question, self._speakers.current, self._limits.answer_seconds)
+        self._past_codes.extend(self._question.codes)
+        # They are two messages, so that the model's words cannot pass for part of the question.
+        await self._say(self._after_held_text(""))
+        await self._say(str(self._question))
 
-    def _after_asides(self, text: str) -> str:
-        texts = [*self._asides, text]
-        self._asides = []
+    def _after_held_text(self, text: str) -> str:
+        texts = [*self._held_text, text]
+        self._held_text = []
         return "\n\n".join(filter(str.strip, texts))
 
     async def _answer(self, answer: str | None, remark: str = "") -> None:
-        if asked := self._asked:
-            self._asked = None
+        question = self._question
+        if question:
+            self._question = None
             await self._say(remark)
-            self._session.answer(asked.id, answer)
+            self._connection.send(core.Answer(question.id, answer))
 
     async def _say(self, text: str, *also: Statement) -> None:
-        masked = text and self._agent.gate.redactor().mask(text)
+        """Send `text`, if there is any, and store `also` in the same transaction."""
+        masked = self._session.mask(text) if text else ""
         await self._outbox.send(self._record.chat, masked, *also)
 
 
 class ChatExtension(Extension):
+    """Tells the model that it is in a chat, and adds commands for what a terminal does by keys."""
+
     session: Session
+    """It is set once the session that has this extension is open."""
 
     def instructions(self, window: int) -> str:
         return "The user is in a chat that shows plain text. Be brief, and write no Markdown."

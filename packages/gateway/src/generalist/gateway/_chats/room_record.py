@@ -6,10 +6,8 @@ import sqlite3
 from dataclasses import dataclass
 
 from generalist import core
-from generalist.core import AssistantMessage, Event, Message, UserMessage
-from generalist.core._internal import GoalSet
+from generalist.core import AssistantMessage, Event, Message, Session, UserMessage
 from generalist.gateway._chats.store import ChatStore, Statement
-from generalist.gateway._sessions import Opened
 
 _MOST_RESTARTS = 3
 _RESUMING = "The gateway was restarted in the middle of this, and takes it up again."
@@ -102,7 +100,7 @@ class RoomRecord:
     store: ChatStore
     key: tuple[str, str]
     """The channel and the room."""
-    opened: Opened
+    session: Session
     chat: str
     """Where its replies go."""
     is_private: bool
@@ -118,73 +116,82 @@ class RoomRecord:
 
     def up_to_date(self) -> Statement:
         """Notes which conversation this is, and that all of its replies have been posted."""
-        return self.noting(conversation=self.opened.conversation_id, replies=self._replies)
+        return self.noting(conversation=self.session.journal_id, replies=self._replies)
 
     def handing_over(self, number: int) -> Statement:
         """Notes the place in the session's queue that this message is about to take."""
-        ticket = f"{self.opened.conversation_id} {self.opened.agent.conversation.next_queue_id}"
+        ticket = f"{self.session.journal_id} {self.session.queue.next_id}"
         return "UPDATE inbox SET ticket = ? WHERE number = ?", ticket, number
 
     async def next_message(self) -> sqlite3.Row | None:
         first = "SELECT * FROM inbox WHERE channel = ? AND chat = ? ORDER BY number LIMIT 1"
-        return next(iter(await self.store.run((first, *self.key))), None)
+        rows = await self.store.run((first, *self.key))
+        return rows[0] if rows else None
 
-    async def recover(self, state: sqlite3.Row) -> tuple[str, list[Statement]]:
-        """What to tell the chat, and to store with that. No tool call is made again."""
-        await self._settle_tickets()  # before anything else takes a place in the queue
-        if state["halted"]:
-            return await self._drop_work(Speakers(state["speakers"])), [self.noting(halted=False)]
-        conversation = self.opened.agent.conversation
-        queue = self.opened.session.queue
-        last = next(filter(_is_spoken, reversed(conversation.messages)), None)
-        is_same = state["conversation"] == self.opened.conversation_id
-        if state["stopped"] or not state["busy"]:
+    async def recover(self, stored: sqlite3.Row) -> tuple[str, list[Statement]]:
+        """Prepare a session that has not started to go on from the room's `stored` row.
+
+        Returns what to tell the chat, and what to store with that. No tool call is made again.
+        """
+        await self._check_handed_over()  # This comes before anything else joins the queue.
+        if stored["halted"]:
+            text = await self._drop_work(Speakers(stored["speakers"]))
+            return text, [self.noting(halted=False)]
+        if stored["stopped"] or not stored["busy"]:
             return "", []
+        last = next(filter(_is_spoken, reversed(self.session.messages)), None)
         is_answered = isinstance(last, AssistantMessage) and not last.calls
-        if is_answered or not last:
-            queue.resume()  # No turn was cut short, and every message comes by way of the queue.
-        if not (last and is_same):
+        if is_answered or last is None:
+            # No turn was cut short, so what is queued had only to wait for its turn.
+            self.session.queue.resume()
+        if last is None or stored["conversation"] != self.session.journal_id:
             return "", []
         if is_answered:
-            was_sent = self._replies == state["replies"]
+            was_sent = self._replies == stored["replies"]
             return ("" if was_sent else last.text), []
-        if state["busy"] > _MOST_RESTARTS:
+        if stored["busy"] > _MOST_RESTARTS:
             return _GIVING_UP, [self.noting(stopped=True)]
-        # The turn goes on with its steers. What was to follow it stays paused.
-        if of_turn := [i for i in queue.items if i.mode == "steer" or i.text == "/retry"]:
-            queue.resume(of_turn)
+        self._continue_turn()
+        return _RESUMING, [self.noting(busy=stored["busy"] + 1)]
+
+    def _continue_turn(self) -> None:
+        """Have the turn that was cut short go on, with its steers. Its follow-ups stay paused."""
+        queue = self.session.queue
+        of_the_turn = [
+            item for item in queue.items if item.mode == "steer" or item.text == "/retry"
+        ]
+        if of_the_turn:
+            queue.resume(of_the_turn)
         else:
             queue.add("/retry", "follow_up")
             queue.move(queue.items[-1].id, 0)
-        return _RESUMING, [self.noting(busy=state["busy"] + 1)]
 
     async def _drop_work(self, speakers: Speakers) -> str:
         """Clear the goal, and all of the queue that is not from somebody who is still here."""
-        conversation = self.opened.agent.conversation
-        queue = self.opened.session.queue
-        for item in queue.items:
+        for item in self.session.queue.items:
             if not speakers.expects(item.text):
-                queue.delete(item.id)
-        if goal := conversation.goal:
-            conversation.add(GoalSet(""))
-        await conversation.saved()
-        return goal and f"This goal was cleared when a sender's access changed: {goal}"
+                self.session.queue.delete(item.id)
+        goal = self.session.status.goal
+        if goal:
+            self.session.clear_goal()
+        await self.session.saved()
+        return f"This goal was cleared when a sender's access changed: {goal}" if goal else ""
 
-    async def _settle_tickets(self) -> None:
+    async def _check_handed_over(self) -> None:
         """A crash may have come after the journal had a message, and before the inbox let it go."""
         handed = "SELECT number, ticket FROM inbox WHERE channel = ? AND chat = ? AND ticket != ''"
         for number, ticket in await self.store.run((handed, *self.key)):
-            id, place = ticket.split(" ")
-            is_ours = id == self.opened.conversation_id
-            was_queued = is_ours and self.opened.agent.conversation.next_queue_id > int(place)
+            conversation, queue_id = ticket.split(" ")
+            is_ours = conversation == self.session.journal_id
+            was_queued = is_ours and self.session.queue.next_id > int(queue_id)
             change = "DELETE FROM inbox" if was_queued else "UPDATE inbox SET ticket = NULL"
             await self.store.run((f"{change} WHERE number = ?", number))
 
     @property
     def _replies(self) -> int:
-        messages = self.opened.agent.conversation.messages
-        return sum(isinstance(message, AssistantMessage) for message in messages)
+        return len([each for each in self.session.messages if isinstance(each, AssistantMessage)])
 
 
 def _is_spoken(message: Message) -> bool:
+    """Whether the user, the model or a tool wrote it. The rest are our own notes to the model."""
     return not (isinstance(message, UserMessage) and message.author == "host")

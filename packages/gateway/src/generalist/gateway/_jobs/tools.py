@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from generalist.core import Agent, Extension, GeneralistError, Tool, ToolContext, ToolError, tool
+from generalist.core import Extension, GeneralistError, Tool, ToolContext, ToolError, tool
 from generalist.core._internal import Policy
 from generalist.gateway._extras import how_to_install
 from generalist.gateway._jobs.board import Board
@@ -20,15 +20,21 @@ _T = TypeVar("_T")
 _CRON = ("cron_add", "cron_list", "cron_pause", "cron_remove")
 _KANBAN = ("kanban_add", "kanban_list", "kanban_move", "kanban_remove", "kanban_run")
 _MAKE_JOBS = ("cron_add", "kanban_run")
+_IN_THE_SANDBOX = "Yes, inside the sandbox"
 
 
 def is_made_by_a_tool(request: JobRequest) -> bool:
-    """Unlike one from the owner's command line, such a job may not make jobs."""
+    """Such a job is known by the tools that it lacks: unlike the owner's, it cannot make jobs."""
     return set(_MAKE_JOBS) <= set(request.settings.disabled)
 
 
 class Planning(Extension):
-    """`settings` are as the session was configured, and `agent` gives what has changed since."""
+    """The `cron_*` and `kanban_*` tools of one session, which works in `cwd` within `project`.
+
+    A job that they make has the session's `settings`, as those were configured. `in_force` gives
+    what the user may have changed since: the policy, the tools that are always denied, and the
+    model. The job's result goes to the chat `deliver`, if there is one.
+    """
 
     def __init__(
         self,
@@ -37,7 +43,7 @@ class Planning(Extension):
         cwd: Path,
         *,
         settings: SessionSettings,
-        agent: Callable[[], Agent],
+        in_force: Callable[[], SessionSettings],
         timeout: float,
         deliver: str = "",
     ) -> None:
@@ -45,7 +51,7 @@ class Planning(Extension):
         self._project = project
         self._cwd = cwd
         self._settings = settings
-        self._agent = agent
+        self._in_force = in_force
         self._timeout = timeout
         self._deliver = deliver
         self.sender: Callable[[], str] = lambda: ""
@@ -75,26 +81,26 @@ class Planning(Extension):
         """
         request = await self._request(context, prompt)
         return await self._schedules(
-            lambda them: them.describe(them.add(schedule, timezone, request, self._project))
+            lambda found: found.describe(found.add(schedule, timezone, request, self._project))
         )
 
     async def cron_list(self) -> list[dict[str, Any]]:
         """This project's schedules, with their next times and how each last ended."""
-        return await self._schedules(lambda them: list(map(them.describe, them.list())))
+        return await self._schedules(lambda found: list(map(found.describe, found.list())))
 
     async def cron_pause(self, id: str) -> str:
         """Pause a schedule. Only the user can resume it."""
-        await self._schedules(lambda them: them.pause(them.get(id)))
+        await self._schedules(lambda found: found.pause(found.get(id)))
         return "Paused."
 
     async def cron_remove(self, id: str) -> str:
         """Remove a schedule."""
-        await self._schedules(lambda them: them.remove(them.get(id)))
+        await self._schedules(lambda found: found.remove(found.get(id)))
         return "Removed."
 
-    async def kanban_add(self, text: str) -> dict[str, Any]:
+    async def kanban_add(self, context: ToolContext, text: str) -> dict[str, Any]:
         """Put a card in the todo column of this project's board, which outlasts conversations."""
-        masked = self._agent().gate.redactor().mask(text)
+        masked = context.redactor().mask(text)
         return await self._board(lambda board: board.add(masked).to_json())
 
     async def kanban_list(self) -> list[dict[str, Any]]:
@@ -119,21 +125,19 @@ class Planning(Extension):
         return await self._board(lambda board: board.hand(card, request).to_json())
 
     async def _request(self, context: ToolContext, prompt: str) -> JobRequest:
-        agent = self._agent()
-        settings = self._settings
-        refused = (name for name, allowed in agent.gate.permissions.by_name.items() if not allowed)
+        in_force = self._in_force()
         changes: dict[str, object] = {
             "policy": await self._policy(context),
-            "deny": tuple(dict.fromkeys((*settings.deny, *refused))),
+            "deny": tuple(dict.fromkeys((*self._settings.deny, *in_force.deny))),
             # Jobs that made jobs would be past every budget.
-            "disabled": (*settings.disabled, *_MAKE_JOBS),
+            "disabled": (*self._settings.disabled, *_MAKE_JOBS),
         }
-        if chosen := agent.conversation.model:
-            changes |= {"provider": chosen.provider, "model": chosen.model}
-            # Naming the native format would stop the job's model from moving out of it.
-            if chosen.tool_format == "fenced":
-                changes["tool_format"] = "fenced"
-        settings = settings.model_copy(update=changes)
+        if in_force.provider is not None:
+            changes |= {"provider": in_force.provider, "model": in_force.model}
+        # Naming the native format would stop the job's model from moving out of it.
+        if in_force.tool_format == "fenced":
+            changes["tool_format"] = "fenced"
+        settings = self._settings.model_copy(update=changes)
         prompt = context.redactor().mask(prompt)
         return JobRequest(
             prompt,
@@ -145,15 +149,16 @@ class Planning(Extension):
         )
 
     async def _policy(self, context: ToolContext) -> Policy:
-        policy = self._agent().gate.policy
+        """The job's policy. Nobody watches a job, so it never gets `yolo`."""
+        policy = self._in_force().policy
         if policy == "standard" and self.host:
             # This session asks before it runs anything, and a job cannot.
             with context.waiting():
                 answer = await self.host.choose(
                     "May this job run code and change the project's files without asking?",
-                    ["No, only what my rules allow", yes := "Yes, inside the sandbox"],
+                    ["No, only what my rules allow", _IN_THE_SANDBOX],
                 )
-            return "scoped" if answer == yes else policy
+            return "scoped" if answer == _IN_THE_SANDBOX else policy
         return "scoped" if policy == "yolo" else policy
 
     async def _schedules(self, action: Callable[[Schedules], _T]) -> _T:

@@ -132,8 +132,8 @@ class _JobRunner:
             opened = await self._sessions.open(request.folder, request.settings)
             async with opened.session as session:
                 session.subscribe(log)
-                await asyncio.to_thread(self._record_where, id, opened.conversation_id)
-                end = await take_turn(opened, request.prompt, request.timeout)
+                await asyncio.to_thread(self._record_where, id, session.journal_id)
+                end = await take_turn(session, request.prompt, request.timeout)
         except (GeneralistError, OSError) as error:
             return TurnEnded("failed", reason=str(error))
         if end.outcome == "denied":

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -41,10 +42,13 @@ async def serve(sessions: Sessions, cwd: Path, warn: Callable[[str], None]) -> N
 
     calls: list[ClientCall] = []
     with _private_streams() as streams:
-        opened = await sessions.open(cwd, extensions=[TaskExtension(sessions, cwd, calls, warn)])
+        opened = await sessions.open(
+            cwd,
+            extensions=[TaskExtension(sessions, cwd, calls, warn)],
+            handler=partial(_permit, calls),
+        )
         opened.session.subscribe(log)
         handlers = _Handlers(opened.session, calls)
-        opened.agent.gate.handler = handlers.permit
         server: Server[Any] = Server(
             "generalist",
             version=version("generalist-gateway"),
@@ -54,6 +58,15 @@ async def serve(sessions: Sessions, cwd: Path, warn: Callable[[str], None]) -> N
         )
         async with opened.session, handlers.running(), stdio_server(*streams) as (read, write):
             await server.run(read, write, server.create_initialization_options())
+
+
+async def _permit(calls: Iterable[ClientCall], request: PermissionRequest) -> Decision:
+    """Put a question of the gate to the client, by way of the open call that it is about."""
+    for call in calls:
+        # The ids of the calls that a script makes begin with the script's own.
+        if request.call.id.startswith(call.id):
+            return await call.permit(request)
+    return Decision.DENY_ONCE
 
 
 class _Handlers:
@@ -85,8 +98,8 @@ class _Handlers:
     ) -> types.CallToolResult | types.InputRequiredResult:
         name = params.name
         arguments = params.arguments or {}
-        if request_state := params.request_state:
-            call = next((each for each in self._calls if each.request_state == request_state), None)
+        if token := params.request_state:
+            call = next((each for each in self._calls if each.request_state == token), None)
             if call is None:
                 raise MCPError(types.INVALID_PARAMS, _EXPIRED)
             call.take_answer(context.session, params.input_responses)
@@ -102,13 +115,6 @@ class _Handlers:
             return await call.wait_for_result()
         finally:
             self._forget_finished()
-
-    async def permit(self, request: PermissionRequest) -> Decision:
-        # The ids of a call's own calls begin with its id.
-        for call in self._calls:
-            if request.call.id.startswith(call.id):
-                return await call.permit(request)
-        return Decision.DENY_ONCE
 
     def _forget_finished(self) -> None:
         self._calls[:] = [

@@ -36,7 +36,11 @@ REPORT_SCHEMA: JsonObject = {"type": "object", "properties": _FIELDS, "required"
 
 
 class TaskExtension(Extension):
-    """As an extension's tool, `run_task` answers to deny rules, hooks and `[tools] disabled`."""
+    """Offers `run_task`, which does a whole task in a session of its own.
+
+    It is an extension's tool, and not a method of the server, so that deny rules, hooks and
+    `[tools] disabled` hold for it as for any other.
+    """
 
     def __init__(
         self,
@@ -66,31 +70,32 @@ class TaskExtension(Extension):
             raise ToolError("A script cannot call run_task. Call it directly.")
         if not prompt.strip():
             raise ToolError("The prompt is empty. Say what the task is.")
-        opened = await self._open(conversation_id)
+        opened = await self._open(conversation_id, call)
         async with opened.session as session:
-            opened.agent.gate.handler = call.permit
             session.subscribe(partial(self._report_progress, call))
-            end = await take_turn(opened, prompt)
+            end = await take_turn(session, prompt)
         call.report = {
             "outcome": end.outcome,
             "answer": end.answer,
             "reason": end.reason,
-            "conversation_id": opened.conversation_id,
+            "conversation_id": session.journal_id,
         }
         if end.outcome != "done":
             raise ToolError("\n\n".join(filter(None, [end.answer, end.reason])))
         return end.answer
 
-    async def _open(self, conversation_id: str) -> Opened:
+    async def _open(self, conversation_id: str, call: ClientCall) -> Opened:
         try:
             if conversation_id:
                 await self._check_is_id(conversation_id)
-            return await self._sessions.open(self._cwd, resume=conversation_id or None)
+            return await self._sessions.open(
+                self._cwd, resume=conversation_id or None, handler=call.permit
+            )
         except GeneralistError as error:
             raise ToolError(str(error)) from None
 
     async def _check_is_id(self, reference: str) -> None:
-        """Reading the user's conversations takes permission, and `autosave` is easy to guess."""
+        """Refuse a name such as `autosave`, with which a client could read the user's own work."""
         async with aclosing(self._sessions.archive(self._cwd)) as archive:
             stored = await archive.find(reference)
         if stored.is_save or stored.id != reference:
