@@ -22,10 +22,10 @@ from generalist.core import (
     ToolResult,
     UserMessage,
 )
-from generalist.core._internal import clip, decode, one_line
+from generalist.core._internal import clip, one_line
+from generalist.host.files import UnusableFile, read_text
 
 WRITERS = ("write_file", "edit_file", "patch_file")
-_MOST_BYTES = 1 << 20
 _MOST_IMAGES = 20
 
 
@@ -90,9 +90,8 @@ class EditorExtension(Extension):
 
 def _text_of(path: Path) -> str | None:
     try:
-        is_fit = path.is_file() and path.stat().st_size <= _MOST_BYTES
-        return decode(path.read_bytes()) if is_fit else None
-    except OSError:
+        return read_text(path, keep_line_ends=True)
+    except (OSError, UnusableFile):
         return None
 
 

@@ -13,6 +13,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
+from generalist.host.files import write_atomically
+
 _LARGEST_SAVED = 10 << 20
 _NOT_THE_PROJECTS = (".git", ".generalist", ".generalist.env")
 
@@ -53,9 +55,7 @@ class IgnoredFiles:
             is_file = stat.S_ISREG(stamp.mode) or stat.S_ISLNK(stamp.mode)
             if is_file and stamp.size <= _LARGEST_SAVED and saved.get(name) != stamp:
                 _copy(self._folder / name, self._saved / name)
-        draft = self._record.with_suffix(".new")
-        draft.write_text(json.dumps(list(self._before)))
-        draft.replace(self._record)
+        write_atomically(self._record, json.dumps(list(self._before)).encode(), durable=False)
 
     def finish(self) -> None:
         """The item has been committed or rolled back."""
@@ -130,7 +130,7 @@ class IgnoredFiles:
             _copy(self._saved / name, self._folder / name)
 
     def _stays_inside(self, name: str) -> bool:
-        """The model may have put a link in destination of a folder, and we work outside the sandbox."""
+        """The model may have put a link in place of a folder, and we work outside the sandbox."""
         above = (self._folder / folder for folder in Path(name).parents)
         return not any(path.is_symlink() or path.is_file() for path in above)
 

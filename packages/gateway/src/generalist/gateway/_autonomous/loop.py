@@ -9,11 +9,12 @@ from functools import partial
 from pathlib import Path
 
 from generalist.core import ConfigError, StorageError, TurnEnded, sanitise
-from generalist.core._internal import EventListener, TurnOutcome, decode, one_line
+from generalist.core._internal import EventListener, TurnOutcome, one_line
 from generalist.gateway._autonomous.attempt import ItemAttempt, ItemResult, RunBudget
 from generalist.gateway._autonomous.todo import TodoList, TodoListItem
 from generalist.gateway._autonomous.working_copy import WorkingCopy
 from generalist.gateway._sessions import Sessions, SessionSettings
+from generalist.host.files import UnusableFile, read_bytes, user_text
 
 _LARGEST_LIST = 1_000_000
 
@@ -158,9 +159,11 @@ def _read_list(project: Path) -> tuple[str, TodoList]:
     path = found[0]
     if not path.resolve().is_relative_to(project):
         raise ConfigError(f"{path} is a link that leads out of the project. Make it a file.")
-    data = path.read_bytes() if path.stat().st_size <= _LARGEST_LIST else None
-    if data is None or decode(data) is None:
-        raise ConfigError(f"{path} must be text, of at most 1 MB.")
+    try:
+        data = read_bytes(path, _LARGEST_LIST)
+        user_text(data)
+    except UnusableFile:
+        raise ConfigError(f"{path} must be text, of at most 1 MB.") from None
     try:
         todo = TodoList.from_bytes(data)
     except UnicodeError as error:

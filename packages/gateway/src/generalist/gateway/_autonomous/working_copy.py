@@ -1,21 +1,19 @@
 """A separate repository to work in. The user's own gains nothing but commits on one branch."""
 
-import fcntl
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from generalist.core import ConfigError, StorageError
-from generalist.core._internal import decode, one_line
+from generalist.core._internal import one_line
 from generalist.gateway._autonomous.ignored import IgnoredFiles
+from generalist.host import locks
+from generalist.host.files import make_private_folder, output_text
+from generalist.host.git import run_git
 
-# The model has written to the copy, so Git must run no program that it finds there.
-_INERT = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
-_REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 _DEFAULT_AUTHOR = {"user.name": "generalist", "user.email": "generalist@localhost"}
 _FETCH = ("fetch", "-q", "--no-tags", "--no-recurse-submodules", "--no-auto-gc", "--update-shallow")
 _LISTS_DEPENDENCIES = re.compile(
@@ -40,7 +38,8 @@ class WorkingCopy:
         self._ref = f"refs/heads/{branch}"
         if _ask(project, "rev-parse", "--show-prefix") != "":
             raise ConfigError(f"{project} is not a Git repository. Run `git init`, and commit.")
-        if not (head := _ask(project, "rev-parse", "--verify", "-q", "HEAD")):
+        head = _ask(project, "rev-parse", "--verify", "-q", "HEAD")
+        if not head:
             raise ConfigError("This repository has no commit to start from. Commit first.")
         self._trailer = f"Autonomous-Branch: {branch}"
         earlier = self._claim(branch)
@@ -72,11 +71,13 @@ class WorkingCopy:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with self.folder.with_name(f"{self.folder.name}.lock").open("w") as lock:
+        """Keep another run out of this copy. Raises `ConfigError` if one is there already."""
+        make_private_folder(self.folder.parent)
+        lock_file = self.folder.with_name(f"{self.folder.name}.lock")
+        with ExitStack() as held:
             try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+                held.enter_context(locks.locked(lock_file, timeout=0))
+            except TimeoutError:
                 raise ConfigError("It is already at work on this project. Wait for that.") from None
             yield
 
@@ -211,24 +212,19 @@ def _names(listing: bytes) -> set[str]:
 
 def _git(folder: Path, *arguments: str, feed: str | bytes = "") -> str:
     data = feed.encode(errors="replace") if isinstance(feed, str) else feed
-    output = _git_bytes(folder, *arguments, feed=data)
-    return output.decode(errors="replace").removeprefix("\ufeff").strip()
+    return output_text(_git_bytes(folder, *arguments, feed=data)).strip()
 
 
 def _git_bytes(folder: Path, *arguments: str, feed: bytes = b"") -> bytes:
-    done = subprocess.run(
-        ["git", *_INERT, "-C", folder, *arguments],
-        input=feed,
-        capture_output=True,
-        env={name: value for name, value in os.environ.items() if name not in _REDIRECTING},
-        start_new_session=True,  # Ctrl+C must not leave the user's repository half written.
-    )
-    if done.returncode:
-        raise StorageError(f"Git failed in {folder}: {one_line(decode(done.stderr) or '', 500)}")
-    return done.stdout
+    # The model has written to the copy. `run_git` runs no hook or monitor that it finds there.
+    result = run_git(folder, *arguments, feed=feed, protocols="file")
+    if result.status != 0:
+        raise StorageError(f"Git failed in {folder}: {one_line(result.errors, 500)}")
+    return result.output
 
 
 def _ask(folder: Path, *arguments: str) -> str | None:
+    """Git's output, or `None` if it fails."""
     try:
         return _git(folder, *arguments)
     except StorageError:

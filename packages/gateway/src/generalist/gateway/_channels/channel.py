@@ -3,9 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from ipaddress import ip_address
 from typing import Literal, TypeAlias
-from urllib.parse import urlsplit
 
 from generalist.core import GeneralistError
 
@@ -105,11 +103,3 @@ def failure(status: int, detail: str, retry_after: object = None) -> ChannelErro
         return Undeliverable(f"HTTP {status}: {detail}")
     seconds = str(retry_after)
     return ChannelError(f"HTTP {status}: {detail}", int(seconds) if seconds.isdecimal() else 0)
-
-
-def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -29,10 +29,10 @@ from generalist.gateway._channels.channel import (
     Inbox,
     Incoming,
     Undeliverable,
-    is_loopback,
 )
 from generalist.gateway._channels.kinds import EmailSettings
 from generalist.gateway._channels.mail import fails_authentication, is_automatic, new_text
+from generalist.host.net import is_loopback
 
 _POLL_SECONDS = 3
 _NETWORK_SECONDS = 20
@@ -101,7 +101,7 @@ class Email(Channel):
             timeout=_NETWORK_SECONDS,
         )
         try:
-            if url.scheme == "imap" and not is_loopback(address):
+            if url.scheme == "imap" and not is_loopback(address, certain=True):
                 mailbox.starttls(context)
             mailbox.login(*self._login)
             mailbox.select_folder("INBOX")
@@ -120,7 +120,7 @@ class Email(Channel):
             username=self._login[0],
             password=self._login[1],
             use_tls=url.scheme == "smtps",
-            start_tls=url.scheme == "smtp" and not is_loopback(address),
+            start_tls=url.scheme == "smtp" and not is_loopback(address, certain=True),
             timeout=_NETWORK_SECONDS,
         )
 

@@ -21,9 +21,9 @@ from generalist.gateway._channels.channel import (
     Incoming,
     Undeliverable,
     failure,
-    is_loopback,
 )
 from generalist.gateway._channels.kinds import SlackSettings
+from generalist.host.net import is_loopback
 
 _CONNECT_SECONDS = 30
 _WATCH_SECONDS = 1

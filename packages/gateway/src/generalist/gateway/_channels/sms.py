@@ -22,9 +22,9 @@ from generalist.gateway._channels.channel import (
     Inbox,
     Incoming,
     failure,
-    is_loopback,
 )
 from generalist.gateway._channels.kinds import SmsSettings
+from generalist.host.net import is_loopback
 
 _STALE_SECONDS = 3600
 _LOOKUP_SECONDS = 5

@@ -18,9 +18,9 @@ from generalist.gateway._channels.channel import (
     Inbox,
     Incoming,
     Undeliverable,
-    is_loopback,
 )
 from generalist.gateway._channels.kinds import TelegramSettings
+from generalist.host.net import is_loopback
 
 _POLL_SECONDS = 50
 _MENTION = re.compile(r"(?<!\w)@(?=\w)")

@@ -21,9 +21,9 @@ from generalist.gateway._channels.channel import (
     Inbox,
     Incoming,
     failure,
-    is_loopback,
 )
 from generalist.gateway._channels.kinds import WebhookSettings
+from generalist.host.net import is_loopback
 
 _LONGEST_NAME = 256
 _FORM = 'Send a JSON object: {"chat": "a name of at most 256 characters", "text": "the message"}.'

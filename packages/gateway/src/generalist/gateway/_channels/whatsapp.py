@@ -21,9 +21,9 @@ from generalist.gateway._channels.channel import (
     Inbox,
     Incoming,
     failure,
-    is_loopback,
 )
 from generalist.gateway._channels.kinds import WhatsAppSettings
+from generalist.host.net import is_loopback
 
 _STALE_SECONDS = 24 * 3600  # After this long, WhatsApp would not take our reply either.
 _NOT_TYPED = ("reaction", "system")

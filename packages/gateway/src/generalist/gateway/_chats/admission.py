@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from generalist.gateway._channels.channel import MOST_CHARACTERS, Incoming, Receipt
 from generalist.gateway._channels.kinds import ChannelKind
-from generalist.gateway._chats.outbox import Outbox
+from generalist.gateway._chats.outbox import ChatOutbox
 from generalist.gateway._chats.questions import code_in
 from generalist.gateway._chats.senders import Pairing, Senders
 from generalist.gateway._chats.store import ChatStore, Statement
@@ -40,7 +40,7 @@ class Admission:
         senders: Senders,
         rate: tuple[int, int],
         store: ChatStore,
-        outbox: Outbox,
+        outbox: ChatOutbox,
         log: Callable[[str], None],
     ) -> None:
         self._kind = kind

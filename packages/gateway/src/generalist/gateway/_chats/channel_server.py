@@ -12,7 +12,7 @@ from generalist.core._internal import well_formed
 from generalist.gateway._channels.channel import Channel, ChannelError, Incoming, Receipt
 from generalist.gateway._channels.kinds import CHANNELS, GatewaySettings
 from generalist.gateway._chats.admission import Admission
-from generalist.gateway._chats.outbox import Outbox
+from generalist.gateway._chats.outbox import ChatOutbox
 from generalist.gateway._chats.retries import Backoff, ChatTasks
 from generalist.gateway._chats.room import COMMANDS, DISABLED_TOOLS, ChatExtension, Room
 from generalist.gateway._chats.room_record import RoomRecord
@@ -65,7 +65,7 @@ class ChannelServer:
         )
         self._store = context.store
         self._senders = senders
-        self.outbox = Outbox(name, channel, self._store, senders, log)
+        self.outbox = ChatOutbox(name, channel, self._store, senders, log)
         self._admission = Admission(
             CHANNELS[name], senders, channel.rate, self._store, self.outbox, log
         )

@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AsyncExitStack, ExitStack, aclosing
 from functools import partial
 from pathlib import Path
 
@@ -17,8 +17,8 @@ from generalist.gateway._chats.retries import Backoff, describe
 from generalist.gateway._chats.senders import Pairing, Senders, private_folder
 from generalist.gateway._chats.store import ChatStore
 from generalist.gateway._jobs.client import Jobs
-from generalist.gateway._lock import ProcessLock
 from generalist.gateway._sessions import Sessions, SessionSettings
+from generalist.host.locks import locked
 
 _TEST_SECONDS = 30
 _WATCH_SECONDS = 0.25
@@ -82,8 +82,8 @@ class Gateway:
         deadline = time.monotonic() + _HALTING_SECONDS
         for name in CHANNELS:
             while await self._senders(name).departed():
-                with ProcessLock(self._folder / "gateway.lock") as lock:
-                    if lock.take():
+                with ExitStack() as held:
+                    if self._take_lock(held):
                         await self._halt_departed(name)
                     elif time.monotonic() > deadline:
                         raise ConfigError("The gateway has not stopped that work. Restart it.")
@@ -140,7 +140,7 @@ class Gateway:
                 servers[name] = ChannelServer(
                     name, channel, senders, settings, context, partial(say, name)
                 )
-            if not held.enter_context(ProcessLock(self._folder / "gateway.lock")).take():
+            if not self._take_lock(held):
                 raise ConfigError("This profile's gateway is already running. Stop that one first.")
             outboxes = {name: server.outbox for name, server in servers.items()}
             async with asyncio.TaskGroup() as running:
@@ -156,6 +156,14 @@ class Gateway:
 
     async def aclose(self) -> None:
         await self._store.aclose()
+
+    def _take_lock(self, held: ExitStack | AsyncExitStack) -> bool:
+        """Take the lock that a serving gateway holds, if it is free, until `held` closes."""
+        try:
+            held.enter_context(locked(self._folder / "gateway.lock", timeout=0))
+        except TimeoutError:
+            return False
+        return True
 
     def _senders(self, channel: str) -> Senders:
         return Senders(self._store, channel, self._reread)

@@ -6,7 +6,7 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 from generalist.core._internal import one_line
-from generalist.gateway._chats.outbox import Outbox
+from generalist.gateway._chats.outbox import ChatOutbox
 from generalist.gateway._chats.retries import Backoff
 from generalist.gateway._chats.store import ChatStore
 from generalist.gateway._jobs.client import Jobs
@@ -28,7 +28,7 @@ SELECT rowid, channel || ':' || room, sender, NOT EXISTS (
 
 async def deliver_results(
     open_jobs: Callable[[], Jobs | None],
-    outboxes: Mapping[str, Outbox],
+    outboxes: Mapping[str, ChatOutbox],
     store: ChatStore,
     log: Callable[[str], None],
 ) -> None:
@@ -50,7 +50,7 @@ async def deliver_results(
             await backoff.after(error, log)
 
 
-async def _deliver(jobs: Jobs, channel: str, outbox: Outbox, store: ChatStore) -> None:
+async def _deliver(jobs: Jobs, channel: str, outbox: ChatOutbox, store: ChatStore) -> None:
     """Send the results that are new to one channel.
 
     Each channel stores the time of its latest, so one that was off catches up once it is back.

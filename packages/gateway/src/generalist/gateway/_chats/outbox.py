@@ -16,7 +16,7 @@ _SEND_SECONDS = 120
 _GIVE_UP_SECONDS = 3 * 86_400
 
 
-class Outbox:
+class ChatOutbox:
     """Sends one channel's messages, and keeps trying for three days.
 
     A message is stored before it is sent, so it outlasts a restart. Each chat's messages go in

@@ -20,7 +20,7 @@ from generalist.core import (
 )
 from generalist.core._internal import Question, kind_of
 from generalist.gateway._channels.kinds import GatewaySettings
-from generalist.gateway._chats.outbox import Outbox
+from generalist.gateway._chats.outbox import ChatOutbox
 from generalist.gateway._chats.questions import OpenQuestion, code_in, is_safe_for_a_private_sender
 from generalist.gateway._chats.room_record import RoomRecord, Speakers
 from generalist.gateway._chats.store import Statement
@@ -55,7 +55,7 @@ class Room:
     which things happened. Only finished replies are sent, since a chat cannot stream.
     """
 
-    def __init__(self, record: RoomRecord, outbox: Outbox, limits: GatewaySettings) -> None:
+    def __init__(self, record: RoomRecord, outbox: ChatOutbox, limits: GatewaySettings) -> None:
         self._record = record
         self._store = record.store
         self._outbox = outbox

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from generalist.core import StorageError
 from generalist.gateway._channels.kinds import CHANNELS
+from generalist.host.sqlite import NewerDatabase, open_database
 
 Statement: TypeAlias = tuple[Any, ...]
 """SQL, and then its parameters."""
@@ -22,8 +23,9 @@ CREATE TABLE IF NOT EXISTS inbox (number INTEGER PRIMARY KEY, channel, chat, sen
 CREATE INDEX IF NOT EXISTS inbox_by_chat ON inbox (channel, chat);
 CREATE TABLE IF NOT EXISTS outbox (number INTEGER PRIMARY KEY, channel, chat, id, text, made);
 CREATE INDEX IF NOT EXISTS outbox_by_chat ON outbox (channel, chat);
--- `replies` counts the model's replies in that conversation, as of the latest that was posted.
--- `busy` counts the starts that it has worked through. `stopped`: its last turn had no answer.
+-- `replies` counts the model's replies in that conversation, as of the latest that was sent.
+-- `busy` is 0 when it is idle, and otherwise counts the runs of the gateway that its work took.
+-- `stopped`: its last turn had no answer.
 CREATE TABLE IF NOT EXISTS chats (
     channel, chat, conversation, speakers, replies DEFAULT 0, busy DEFAULT 0, stopped DEFAULT 0,
     PRIMARY KEY (channel, chat)
@@ -54,7 +56,7 @@ INSERT OR IGNORE INTO participants
             FROM chats, json_each(speakers, '$[1]')
     ) WHERE sender != '';
 """
-_MIGRATIONS = (_VERSION_1, _VERSION_2)
+_MIGRATIONS = [script.split(";\n") for script in (_VERSION_1, _VERSION_2)]
 
 
 class ChatStore:
@@ -84,45 +86,34 @@ class ChatStore:
                 for sql, *parameters in statements:
                     rows = database.execute(sql, parameters).fetchall()
             return rows
+        except NewerDatabase:
+            message = f"A newer generalist wrote {self._path}. Upgrade to use it."
+            raise StorageError(message) from None
         except (sqlite3.Error, OSError) as error:
             remedy = "If it is damaged, move it away; senders must then pair again."
             raise StorageError(f"Cannot use {self._path}: {error}. {remedy}") from None
 
     def _open(self) -> sqlite3.Connection:
-        if self._database:
-            return self._database
-        for folder in (self._path.parent.parent, self._path.parent):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not self._path.exists():
-            self._path.touch(0o600)
-        database = sqlite3.connect(self._path, timeout=10, isolation_level="IMMEDIATE")
-        try:
-            [(version,)] = database.execute("PRAGMA user_version")
-            if version > len(_MIGRATIONS):
-                raise StorageError(f"A newer generalist wrote {self._path}. Upgrade to use it.")
-            database.executescript("PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON")
-            if version < len(_MIGRATIONS):
-                _migrate(database)
-        except BaseException:
-            database.close()
-            raise
-        database.row_factory = sqlite3.Row
-        self._database = database
-        return database
+        if self._database is None:
+            self._database = open_database(
+                self._path,
+                _MIGRATIONS,
+                timeout=10,
+                prepare=_prepare,
+                # The default would be gateway.lock, which a serving gateway holds all the time.
+                lock_file=self._path.with_name("opening.lock"),
+            )
+            self._database.isolation_level = "IMMEDIATE"
+            self._database.row_factory = sqlite3.Row
+        return self._database
 
     def _close(self) -> None:
         if self._database:
             self._database.close()
 
 
-def _migrate(database: sqlite3.Connection) -> None:
+def _prepare(database: sqlite3.Connection, version: int) -> None:
+    database.execute("PRAGMA secure_delete = ON")
+    # The migrations call these two.
     database.create_function("new_seal", 0, lambda: os.urandom(32))
     database.create_function("member_id", 2, lambda name, id: CHANNELS[name].member_id(id))
-    with database:
-        # Another process may have got here first, so the version is read again under the lock.
-        database.execute("BEGIN IMMEDIATE")
-        [(version,)] = database.execute("PRAGMA user_version")
-        for script in _MIGRATIONS[version:]:
-            for statement in script.split(";\n"):
-                database.execute(statement)
-        database.execute(f"PRAGMA user_version = {len(_MIGRATIONS)}")

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from generalist.core import ConfigError, NotStored, StorageError
 from generalist.gateway._extras import require
 from generalist.gateway._jobs.job import Job, JobRequest, JobState
-from generalist.gateway._lock import ProcessLock
+from generalist.host.locks import try_lock
 
 if TYPE_CHECKING:
     from dbos import DBOSClient, EnqueueOptions, WorkflowStatus
@@ -34,6 +34,42 @@ _STATES: dict[str, JobState] = {
     "PENDING": "running",
     "CANCELLED": "cancelled",
 }
+
+
+class WorkerLock:
+    """The lock file that gives a SQLite store one worker, and holds that worker's process id.
+
+    Whoever starts a worker takes the lock first, and the worker inherits the descriptor, so no
+    second one can start in between. For that reason it is never unlocked: it is free again once
+    every process that had the descriptor has closed that, or has died.
+    """
+
+    def __init__(self, path: Path, inherited: int | None = None) -> None:
+        if inherited is None:
+            inherited = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+        self.descriptor = inherited
+        os.set_inheritable(self.descriptor, False)
+
+    def take(self) -> bool:
+        if not try_lock(self.descriptor):
+            return False
+        os.ftruncate(self.descriptor, 0)
+        return True
+
+    def record_holder(self) -> None:
+        os.pwrite(self.descriptor, b"%d" % os.getpid(), 0)
+
+    @property
+    def holder(self) -> int | None:
+        """The worker's process id, once it has recorded that."""
+        text = os.pread(self.descriptor, 20, 0)
+        return int(text) if text.isdigit() else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        os.close(self.descriptor)
 
 
 class Jobs:
@@ -135,7 +171,7 @@ class Jobs:
         """Start a worker for a SQLite store, unless it has one. Returns whether it did."""
         if self.is_shared or not self._start_worker:
             return False
-        with ProcessLock(self.lock_file) as lock:
+        with WorkerLock(self.lock_file) as lock:
             if is_free := lock.take():
                 self._start_worker(lock.descriptor)
         return is_free
@@ -165,9 +201,9 @@ class Jobs:
         """End the SQLite store's worker, which interrupts its jobs. Returns whether one ran."""
         deadline = time.monotonic() + _STOP_SECONDS
         signalled = None
-        with ProcessLock(self.lock_file) as lock:
+        with WorkerLock(self.lock_file) as lock:
             while not lock.take():
-                holder = lock.signer
+                holder = lock.holder
                 if holder and holder != signalled:
                     signalled = holder
                     with suppress(ProcessLookupError):

@@ -15,6 +15,7 @@ from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, _serialization
 from dbos import error as dbos_errors
 
 from generalist.core import ConfigError, StorageError
+from generalist.host.files import make_private_folder
 
 SERIALIZER = DBOSPortableJSONSerializer()
 _CONNECT_SECONDS = 5
@@ -74,8 +75,7 @@ def _name_of(engine: sa.Engine) -> str:
 
 
 def _sqlite(path: Path) -> sa.Engine:
-    for folder in (path.parent.parent, path.parent):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_private_folder(path.parent)
     if not path.exists():  # Closing a file would drop the locks that this process has on it.
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
     engine = sa.create_engine(

@@ -9,10 +9,9 @@ from contextlib import ExitStack
 
 from generalist.core import ConfigError, Event, GeneralistError, Notice, StorageError, TurnEnded
 from generalist.core._internal import Policy
-from generalist.gateway._jobs.client import Jobs
+from generalist.gateway._jobs.client import Jobs, WorkerLock
 from generalist.gateway._jobs.job import INTERRUPTED, JobRequest
 from generalist.gateway._jobs.schedules import Schedules
-from generalist.gateway._lock import ProcessLock
 from generalist.gateway._sessions import Sessions, take_turn
 
 _WATCH_SECONDS = 0.5
@@ -48,7 +47,7 @@ async def work(
     name = f"{socket.gethostname()}:{os.getpid()}"
     with ExitStack() as held:
         if not jobs.is_shared:
-            _take(held.enter_context(ProcessLock(jobs.lock_file, inherited_lock)))
+            _take(held.enter_context(WorkerLock(jobs.lock_file, inherited_lock)))
         worker = _Worker(jobs, _JobRunner(jobs, sessions, name, ceiling, log), name, log)
         try:
             await asyncio.to_thread(worker.start, asyncio.get_running_loop(), concurrency)
@@ -60,13 +59,13 @@ async def work(
     await asyncio.to_thread(jobs.resume_work)
 
 
-def _take(lock: ProcessLock) -> None:
+def _take(lock: WorkerLock) -> None:
     if not lock.take():
         raise ConfigError(
             "This profile already has a worker. `generalist jobs worker --stop` ends it. "
             "For several workers, set [jobs] url to a PostgreSQL database."
         )
-    lock.sign()
+    lock.record_holder()
 
 
 class _JobRunner:
