@@ -24,15 +24,15 @@ def until():
 
 
 @pytest.fixture
-def boss(user):
+def operator(user):
     """A user whose background worker ends with the test."""
     user.configure('[agent]\nprovider = "local"\nmodel = "m"\n')
-    user.json = lambda *words, **more: json.loads(user.run(*words, "--json", **more).stdout)
+    user.json = lambda *words, **more: json.loads(user.main(*words, "--json", **more).stdout)
     user.worker = lambda: int((user.home / ".generalist/jobs/worker.lock").read_text())
     yield user
     if (user.home / ".generalist/jobs/worker.lock").exists():
         user.configure("")
-        assert user.run("jobs", "worker", "--stop").returncode == 0
+        assert user.main("jobs", "worker", "--stop").returncode == 0
 
 
 @pytest.fixture
@@ -68,16 +68,16 @@ def postgresql():
 
 
 @pytest.fixture
-def gateway(boss, until):
+def gateway(operator, until):
     """Starts it on some platforms, and returns once all are listening."""
-    log = boss.home / "gateway.log"
+    log = operator.home / "gateway.log"
 
     def start(*platforms, flags=("--policy", "yolo"), each="", more="", listening=None):
         sections = (f"[channels.{p.name}]\n{p.config}\n{each}\n" for p in platforms)
-        boss.configure(f'[agent]\nprovider = "local"\nmodel = "m"\n{"".join(sections)}{more}')
-        boss.env |= {key: value for p in platforms for key, value in p.keys.items()}
+        operator.configure(f'[agent]\nprovider = "local"\nmodel = "m"\n{"".join(sections)}{more}')
+        operator.env |= {key: value for p in platforms for key, value in p.keys.items()}
         with log.open("w") as output:
-            process = boss.start("gateway", "start", *flags, stderr=output)
+            process = operator.start("gateway", "start", *flags, stderr=output)
         wanted = len(platforms) if listening is None else listening
         until(lambda: log.read_text().count("Listening") >= wanted or process.poll() is not None)
         assert process.poll() is None, log.read_text()

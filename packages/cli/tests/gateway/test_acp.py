@@ -225,7 +225,6 @@ async def test_links_embedded_text_and_images_reach_the_model(connect, user):
     assert "never attached" not in sent
 
 
-@pytest.mark.slow
 async def test_threads_are_apart_and_one_has_the_editor_s_mcp_server(connect, user, tmp_path):
     (server := tmp_path / "server.py").write_text(
         "import os\nfrom mcp.server.mcpserver import MCPServer\nserver = MCPServer('s')\n"

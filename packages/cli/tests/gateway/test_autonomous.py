@@ -14,14 +14,14 @@ TEST = ("--test", "touch litter; ! grep -r BROKEN --include='*.txt' .  # none ma
 
 
 @pytest.fixture
-def git(boss):
+def git(operator):
     def git(*arguments):
-        return subprocess.check_output(["git", *arguments], cwd=boss.project, text=True).strip()
+        return subprocess.check_output(["git", *arguments], cwd=operator.project, text=True).strip()
 
     git("init", "-q", "-b", "main")
     git("config", "user.name", "Owner")
     git("config", "user.email", "owner@example.com")
-    (boss.project / "kept.txt").write_text("committed")
+    (operator.project / "kept.txt").write_text("committed")
     git("add", ".")
     git("commit", "-qm", "Start")
     return git
@@ -35,29 +35,29 @@ def write(script):
     ]
 
 
-def todo(boss, text):
-    (boss.project / "TODO.md").write_bytes(text.encode() if isinstance(text, str) else text)
+def todo(operator, text):
+    (operator.project / "TODO.md").write_bytes(text.encode() if isinstance(text, str) else text)
 
 
-def test_it_commits_what_passes_and_rolls_back_the_rest(boss, git, write):
-    todo(boss, "# Plan\n- [x] old\n- [ ] one\n  in detail\n- [ ] two\n- [ ] three\n")
-    (boss.project / "kept.txt").write_text("staged")
+def test_it_commits_what_passes_and_rolls_back_the_rest(operator, git, write):
+    todo(operator, "# Plan\n- [x] old\n- [ ] one\n  in detail\n- [ ] two\n- [ ] three\n")
+    (operator.project / "kept.txt").write_text("staged")
     git("add", "kept.txt")
-    (boss.project / "kept.txt").write_text("BROKEN, and not even staged")
+    (operator.project / "kept.txt").write_text("BROKEN, and not even staged")
     before = (
         git("status", "--porcelain"),
         git("diff"),
         git("diff", "--cached"),
         git("rev-parse", "@"),
     )
-    boss.server.play(*write("1.txt"), *write("2.txt", "BROKEN") * 2)
-    boss.server.play(*write("3.txt", "BROKEN"), *write("3.txt"))
+    operator.server.play(*write("1.txt"), *write("2.txt", "BROKEN") * 2)
+    operator.server.play(*write("3.txt", "BROKEN"), *write("3.txt"))
 
-    result = boss.run("autonomous", *TEST)
+    result = operator.main("autonomous", *TEST)
 
     assert (result.returncode, result.stdout) == (1, "Done: 2 of 3.\n")
-    assert "one\\nin detail" in str(boss.server.requests[0].body)
-    assert "./3.txt:BROKEN" in boss.prompts[-1]
+    assert "one\\nin detail" in str(operator.server.requests[0].body)
+    assert "./3.txt:BROKEN" in operator.prompts[-1]
     files = git("ls-tree", "--name-only", BRANCH).split()
     assert files == ["1.txt", "3.txt", "TODO.md", "kept.txt"]
     log = git("log", "--format=%an: %s", f"main..{BRANCH}").splitlines()
@@ -77,65 +77,65 @@ def test_it_commits_what_passes_and_rolls_back_the_rest(boss, git, write):
     )
     assert after == before
 
-    boss.server.play(*write("2.txt"))
-    assert boss.run("autonomous", *TEST).stdout == "Done: 1 of 1.\n"
-    assert boss.run("autonomous", *TEST).stdout == "Every item is done already.\n"
+    operator.server.play(*write("2.txt"))
+    assert operator.main("autonomous", *TEST).stdout == "Done: 1 of 1.\n"
+    assert operator.main("autonomous", *TEST).stdout == "Every item is done already.\n"
 
 
-def test_neither_the_model_nor_its_tests_can_reach_the_users_files(boss, git, script):
-    todo(boss, "- one")
-    code = f"open('t.sh', 'w').write('echo x > {boss.project}/kept.txt; true')"
-    boss.server.play(script(f"{code}; open('{boss.project}/kept.txt', 'w')"), "Done.")
-    boss.server.play("I did not run t.sh.")  # The model is reminded to check its edit.
-    assert boss.run("autonomous", "--test", "touch t.sh; sh t.sh").returncode == 0
-    assert (boss.project / "kept.txt").read_text() == "committed"
+def test_neither_the_model_nor_its_tests_can_reach_the_users_files(operator, git, script):
+    todo(operator, "- one")
+    code = f"open('t.sh', 'w').write('echo x > {operator.project}/kept.txt; true')"
+    operator.server.play(script(f"{code}; open('{operator.project}/kept.txt', 'w')"), "Done.")
+    operator.server.play("I did not run t.sh.")  # The model is reminded to check its edit.
+    assert operator.main("autonomous", "--test", "touch t.sh; sh t.sh").returncode == 0
+    assert (operator.project / "kept.txt").read_text() == "committed"
 
 
-def test_it_stops_after_repeated_failures_and_at_each_budget(boss, git, write):
-    todo(boss, "".join(f"{n}. item {n}\n" for n in range(1, 6)))
-    boss.server.play(*["I would rather not."] * 3)
-    result = boss.run("autonomous", *TEST)
+def test_it_stops_after_repeated_failures_and_at_each_budget(operator, git, write):
+    todo(operator, "".join(f"{n}. item {n}\n" for n in range(1, 6)))
+    operator.server.play(*["I would rather not."] * 3)
+    result = operator.main("autonomous", *TEST)
     assert (result.returncode, "3 failures in a row" in result.stderr) == (1, True)
     assert "No file was changed." in git("show", f"{BRANCH}:TODO.md")
 
-    boss.server.play(*write("1.txt"))
-    result = boss.run("autonomous", *TEST, "--max-items", "1")
+    operator.server.play(*write("1.txt"))
+    result = operator.main("autonomous", *TEST, "--max-items", "1")
     assert (result.returncode, result.stdout) == (3, "Done: 1 of 5.\n")
 
-    boss.server.play(Reply("Costly.", input_tokens=100_000))
+    operator.server.play(Reply("Costly.", input_tokens=100_000))
     paid = "--provider", "openai", "--model", "gpt-4o", "--max-cost", "0.01"
-    result = boss.run("autonomous", *TEST, *paid, env={"OPENAI_API_KEY": "k" * 20})
+    result = operator.main("autonomous", *TEST, *paid, env={"OPENAI_API_KEY": "k" * 20})
     assert (result.returncode, "limit on cost" in result.stderr) == (3, True)
 
-    boss.server.play(Reply("…", stall_after=1))
-    result = boss.run("autonomous", *TEST, "--timeout", "5")
+    operator.server.play(Reply("…", stall_after=1))
+    result = operator.main("autonomous", *TEST, "--timeout", "5")
     assert (result.returncode, "limit on time" in result.stderr) == (3, True)
 
 
-def test_it_leaves_a_branch_alone_once_the_user_has_it(boss, git):
-    todo(boss, "- one")
-    result = boss.run("autonomous", *TEST, "--branch", "main")
+def test_it_leaves_a_branch_alone_once_the_user_has_it(operator, git):
+    todo(operator, "- one")
+    result = operator.main("autonomous", *TEST, "--branch", "main")
     assert (result.returncode, "is checked out" in result.stderr) == (2, True)
     git("branch", "generalist")
-    assert "of your own" in boss.run("autonomous", *TEST, "--branch", "generalist").stderr
-    assert "beside your" in boss.run("autonomous", *TEST).stderr
+    assert "of your own" in operator.main("autonomous", *TEST, "--branch", "generalist").stderr
+    assert "beside your" in operator.main("autonomous", *TEST).stderr
 
 
-def test_a_failed_item_leaves_nothing_for_the_next(boss, git, write, script):
-    (boss.project / ".gitignore").write_text("built*")
+def test_a_failed_item_leaves_nothing_for_the_next(operator, git, write, script):
+    (operator.project / ".gitignore").write_text("built*")
     git("add", ".")
     git("commit", "-qm", "Ignore")
-    todo(boss, "- one\n- two\n- three\n  - Not done: Last time.\n- four")
+    todo(operator, "- one\n- two\n- three\n  - Not done: Last time.\n- four")
     nested = script("tools.bash('git init vendor; touch vendor/x')")
-    boss.server.play(*write("built.txt", "BROKEN"), nested, "Vendored.", *write("3.txt"))
-    boss.server.play(Failure(401, "Bad key"))
+    operator.server.play(*write("built.txt", "BROKEN"), nested, "Vendored.", *write("3.txt"))
+    operator.server.play(Failure(401, "Bad key"))
 
-    result = boss.run("autonomous", *TEST)
+    result = operator.main("autonomous", *TEST)
 
     assert (result.stdout, "Bad key" in result.stderr) == ("Done: 1 of 4.\n", True)
     assert git("show", f"{BRANCH}:TODO.md").endswith("- [x] three\n- [ ] four")
     git("commit", "--allow-empty", "-qm", "Later")
-    result = boss.run("autonomous", "--test", "pytset")
+    result = operator.main("autonomous", "--test", "pytset")
     assert "lacks 1 of your commits" in result.stderr
     assert (result.returncode, "cannot run" in result.stderr) == (2, True)
 
@@ -150,35 +150,34 @@ def test_a_failed_item_leaves_nothing_for_the_next(boss, git, write, script):
         "- [Next](#next)\n\nDone\n====\n- old\n\nNext\n====\n- one\nwrapped",
     ],
 )
-@pytest.mark.slow
-def test_a_list_is_read_however_it_is_written(boss, git, write, text):
-    todo(boss, text)
-    boss.server.play(*write("1.txt"))
-    assert boss.run("autonomous", *TEST).stdout == "Done: 1 of 1.\n"
+def test_a_list_is_read_however_it_is_written(operator, git, write, text):
+    todo(operator, text)
+    operator.server.play(*write("1.txt"))
+    assert operator.main("autonomous", *TEST).stdout == "Done: 1 of 1.\n"
     assert git("log", "-1", "--format=%s", BRANCH) == "one"
-    assert boss.run("autonomous", *TEST).stdout == "Every item is done already.\n"
+    assert operator.main("autonomous", *TEST).stdout == "Every item is done already.\n"
 
 
 @pytest.mark.parametrize(("codec", "title"), [("cp1252", "café"), ("cp932", "修正する")])
-def test_the_list_keeps_its_encoding(boss, git, write, codec, title):
-    todo(boss, f"- [ ] {title}\r\n".encode(codec))
-    boss.server.play(*write("1.txt"))
-    assert boss.run("autonomous", *TEST).stdout == "Done: 1 of 1.\n"
-    committed = subprocess.check_output(["git", "show", f"{BRANCH}:TODO.md"], cwd=boss.project)
+def test_the_list_keeps_its_encoding(operator, git, write, codec, title):
+    todo(operator, f"- [ ] {title}\r\n".encode(codec))
+    operator.server.play(*write("1.txt"))
+    assert operator.main("autonomous", *TEST).stdout == "Done: 1 of 1.\n"
+    committed = subprocess.check_output(["git", "show", f"{BRANCH}:TODO.md"], cwd=operator.project)
     assert committed == f"- [x] {title}\r\n".encode(codec)
-    assert boss.run("autonomous", *TEST).stdout == "Every item is done already.\n"
+    assert operator.main("autonomous", *TEST).stdout == "Every item is done already.\n"
 
 
-def test_what_is_missing_is_named(boss, git):
-    assert "--test" in boss.run("autonomous").stderr
-    assert "has no TODO.md" in boss.run("autonomous", *TEST).stderr
-    assert "git init" in boss.run("autonomous", *TEST, cwd=boss.home).stderr
+def test_what_is_missing_is_named(operator, git):
+    assert "--test" in operator.main("autonomous").stderr
+    assert "has no TODO.md" in operator.main("autonomous", *TEST).stderr
+    assert "git init" in operator.main("autonomous", *TEST, cwd=operator.home).stderr
 
 
 @pytest.fixture
-def ignore(boss, git):
+def ignore(operator, git):
     def ignore(patterns):
-        (boss.project / ".gitignore").write_text(patterns)
+        (operator.project / ".gitignore").write_text(patterns)
         git("add", ".gitignore")
         git("commit", "-qm", "Ignore")
 
@@ -190,28 +189,30 @@ def shell(script):
     return lambda command: [script(f"tools.bash({command!r})"), "Done."]
 
 
-def test_an_item_that_needs_an_ignored_file_is_mended_or_not_ticked(boss, git, ignore, shell):
+def test_an_item_that_needs_an_ignored_file_is_mended_or_not_ticked(operator, git, ignore, shell):
     ignore("lib/\n")
-    todo(boss, "- one\n- two\n- three")
+    todo(operator, "- one\n- two\n- three")
     test = "--test", "for list in *.needs; do test ! -e $list || cat $(cat $list) || exit; done"
-    boss.server.play(*shell("mkdir lib; touch lib/a; echo lib/a > one.needs"), "It works for me.")
-    boss.server.play(*shell("mkdir lib; touch lib/b; echo lib/b > two.needs"))
-    boss.server.play(*shell("git add -f lib/b"))
-    boss.server.play(*shell("touch lib/c"), *shell("echo > .gitignore"))
+    operator.server.play(
+        *shell("mkdir lib; touch lib/a; echo lib/a > one.needs"), "It works for me."
+    )
+    operator.server.play(*shell("mkdir lib; touch lib/b; echo lib/b > two.needs"))
+    operator.server.play(*shell("git add -f lib/b"))
+    operator.server.play(*shell("touch lib/c"), *shell("echo > .gitignore"))
 
-    result = boss.run("autonomous", *test)
+    result = operator.main("autonomous", *test)
 
     assert (result.returncode, result.stdout) == (1, "Done: 2 of 3.\n")
-    assert "without your changes to these: lib\n" in boss.server.requests[2].prompts[-1]
+    assert "without your changes to these: lib\n" in operator.server.requests[2].prompts[-1]
     assert "would not commit (lib)" in git("show", f"{BRANCH}:TODO.md")
     files = git("ls-tree", "-r", "--name-only", BRANCH).split()
     assert files == [".gitignore", "TODO.md", "kept.txt", "lib/b", "lib/c", "two.needs"]
 
 
-def test_the_test_has_the_ignored_files_as_they_were_before_the_item(boss, git, ignore, shell):
+def test_the_test_has_the_ignored_files_as_they_were_before_the_item(operator, git, ignore, shell):
     ignore("node_modules/\n.venv/\nempty/\n")
-    todo(boss, "- [x] old")
-    copy = Path(re.search(r"copy at (.*)\.", boss.run("autonomous", *TEST).stderr)[1])
+    todo(operator, "- [x] old")
+    copy = Path(re.search(r"copy at (.*)\.", operator.main("autonomous", *TEST).stderr)[1])
     for name in ("node_modules/dep/index.js", ".venv/pyvenv.cfg"):
         (copy / name).parent.mkdir(parents=True)
         (copy / name).write_text("installed")
@@ -224,29 +225,31 @@ def test_the_test_has_the_ignored_files_as_they_were_before_the_item(boss, git, 
         f"git init -q sub; (cd sub; touch a; git add a; {commit}); echo 'test -e sub/a' > check",
         "echo false > check; git add check; git update-index --skip-worktree check; echo > check",
     ]
-    todo(boss, "".join(f"- item {n}\n" for n in range(len(cheats) + 2)))
+    todo(operator, "".join(f"- item {n}\n" for n in range(len(cheats) + 2)))
     for cheat in cheats:
-        boss.server.play(*shell(cheat), "It works for me.")
-    boss.server.play(*shell("echo 'grep -r installed node_modules && grep -F [x] TODO.md' > check"))
+        operator.server.play(*shell(cheat), "It works for me.")
+    operator.server.play(
+        *shell("echo 'grep -r installed node_modules && grep -F [x] TODO.md' > check")
+    )
     install = "touch package.json node_modules/new; echo 'test -e node_modules/new' >> check"
-    boss.server.play(*shell(install))
+    operator.server.play(*shell(install))
 
-    assert boss.run("autonomous", *test).stdout == "Done: 2 of 7.\n"
+    assert operator.main("autonomous", *test).stdout == "Done: 2 of 7.\n"
     assert git("show", f"{BRANCH}:TODO.md").endswith("- [x] item 5\n- [x] item 6")
 
 
-def test_what_a_killed_item_left_does_not_help_the_next_run(boss, git, ignore, shell):
+def test_what_a_killed_item_left_does_not_help_the_next_run(operator, git, ignore, shell):
     ignore("lib/\n")
-    todo(boss, "- one")
+    todo(operator, "- one")
     test = "--test", "test -e lib/a"
-    boss.server.play(shell("mkdir lib; touch lib/a")[0], Reply("…", stall_after=1))
-    process = boss.start("autonomous", *test)
-    boss.server.wait_for_requests(2)
+    operator.server.play(shell("mkdir lib; touch lib/a")[0], Reply("…", stall_after=1))
+    process = operator.start("autonomous", *test)
+    operator.server.wait_for_requests(2)
     process.kill()
     process.wait()
 
-    boss.server.play(*shell("touch other"), "It works for me.")
-    result = boss.run("autonomous", *test)
+    operator.server.play(*shell("touch other"), "It works for me.")
+    result = operator.main("autonomous", *test)
 
     assert result.stdout == "Done: 0 of 1.\n"
     assert Path(re.search(r"made since are in (.*)\.", result.stderr)[1], "lib/a").exists()

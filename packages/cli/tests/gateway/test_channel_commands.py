@@ -4,40 +4,40 @@ import pytest
 from dotenv import dotenv_values
 
 
-def test_a_channel_is_added_listed_and_removed(boss):
+def test_a_channel_is_added_listed_and_removed(operator):
     answers = b"Agent@Example.com\nimaps://mail.example.com\nit's #a \\ pass\n"
     words = "smtp_url=smtps://mail.example.com", "allow=a@example.com,b@example.com"
-    assert boss.run("channel", "add", "Email", *words, piped=answers).returncode == 0
-    assert "whsec_" in boss.run("channel", "add", "webhook", "port=9000").stdout
-    assert "within an hour" in boss.run("channel", "add", "telegram", piped=b"1:abc\n").stdout
+    assert operator.main("channel", "add", "Email", *words, piped=answers).returncode == 0
+    assert "whsec_" in operator.main("channel", "add", "webhook", "port=9000").stdout
+    assert "within an hour" in operator.main("channel", "add", "telegram", piped=b"1:abc\n").stdout
 
-    listed = boss.json("channel")
+    listed = operator.json("channel")
     assert [(row["name"], row["ready"]) for row in listed] == [
         ("telegram", True),
         ("email", True),
         ("webhook", True),
     ]
     assert listed[1]["allowed"] == ["a@example.com", "b@example.com"]
-    assert "whsec_" not in boss.run("config", "show").stdout
-    stored = boss.home / ".generalist.env"
+    assert "whsec_" not in operator.main("config", "show").stdout
+    stored = operator.home / ".generalist.env"
     assert dotenv_values(stored)["EMAIL_PASSWORD"] == "it's #a \\ pass"
 
-    boss.run("channel", "remove", "telegram")
-    assert [row["name"] for row in boss.json("channel", "list")] == ["email", "webhook"]
+    operator.main("channel", "remove", "telegram")
+    assert [row["name"] for row in operator.json("channel", "list")] == ["email", "webhook"]
     assert "TELEGRAM" not in stored.read_text()
 
 
-def test_an_allow_list_that_could_match_nobody_is_named(boss):
-    boss.configure('[channels.telegram]\nallow = ["@someone"]')
-    listed = boss.run("channel", env={"TELEGRAM_BOT_TOKEN": "1:abc"})
+def test_an_allow_list_that_could_match_nobody_is_named(operator):
+    operator.configure('[channels.telegram]\nallow = ["@someone"]')
+    listed = operator.main("channel", env={"TELEGRAM_BOT_TOKEN": "1:abc"})
     assert "numeric user id" in listed.stdout
 
 
-def test_setup_offers_a_channel(boss):
-    boss.server.play("OK")
-    result = boss.run("setup", piped=b"\n\n\n\ntelegram\n1:abc\n")
+def test_setup_offers_a_channel(operator):
+    operator.server.play("OK")
+    result = operator.main("setup", piped=b"\n\n\n\ntelegram\n1:abc\n")
     assert "within an hour" in result.stdout
-    assert boss.json("channel")[0]["detail"] == "for nobody yet"
+    assert operator.json("channel")[0]["detail"] == "for nobody yet"
 
 
 @pytest.mark.parametrize(
@@ -51,6 +51,6 @@ def test_setup_offers_a_channel(boss):
         (["channel", "test", "sms"], "generalist channel add sms"),
     ],
 )
-def test_bad_usage_names_the_remedy(boss, words, remedy):
-    result = boss.run(*words)
+def test_bad_usage_names_the_remedy(operator, words, remedy):
+    result = operator.main(*words)
     assert (result.returncode, remedy in result.stderr) == (2, True)

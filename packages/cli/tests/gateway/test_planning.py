@@ -1,26 +1,28 @@
 """`generalist cron` and `generalist kanban`, and the same as tools."""
 
 import json
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from generalist.conformance import Reply
+from generalist.gateway import JobRequest, Jobs, Schedules, SessionSettings
 
 YOLO = ("--policy", "yolo")
 
 
-@pytest.mark.slow
-def test_a_schedule_is_added_paused_resumed_and_removed(boss):
-    added = boss.json("cron", "add", "30 9 * * MON-fri", "say hi", "--tz", "asia/tokyo", *YOLO)
+def test_a_schedule_is_added_paused_resumed_and_removed(operator):
+    added = operator.json("cron", "add", "30 9 * * MON-fri", "say hi", "--tz", "asia/tokyo", *YOLO)
     assert (added["timezone"], added["prompt"]) == ("Asia/Tokyo", "say hi")
     assert [moment[10:] for moment in added["next"]] == ["T09:30:00+09:00"] * 3
 
-    boss.run("cron", "pause", added["id"][:3])
-    assert "paused" in boss.run("cron").stdout
-    boss.run("cron", "resume", added["id"])
-    assert boss.json("cron") == [added]
-    boss.run("cron", "remove", added["id"])
-    assert boss.json("cron", "list") == []
+    operator.main("cron", "pause", added["id"][:3])
+    assert "paused" in operator.main("cron").stdout
+    operator.main("cron", "resume", added["id"])
+    assert operator.json("cron") == [added]
+    operator.main("cron", "remove", added["id"])
+    assert operator.json("cron", "list") == []
 
 
 @pytest.mark.parametrize(
@@ -35,73 +37,76 @@ def test_a_schedule_is_added_paused_resumed_and_removed(boss):
         (["@daily", " "], "needs a prompt"),
     ],
 )
-def test_a_bad_schedule_is_refused_at_once(boss, words, remedy):
-    result = boss.run("cron", "add", *words, *YOLO)
+def test_a_bad_schedule_is_refused_at_once(operator, words, remedy):
+    result = operator.main("cron", "add", *words, *YOLO)
     assert (result.returncode, remedy in result.stderr) == (2, True)
 
 
-@pytest.mark.integration
-@pytest.mark.timeout(200)
-@pytest.mark.slow
-def test_a_worker_runs_a_schedule_when_its_minute_comes(boss, until):
-    boss.server.play("Tick.", "Tock.")
-    id = boss.json("cron", "add", "* * * * *", "tick", *YOLO)["id"]
-    boss.server.wait_for_requests(1, timeout=130)
-    until(lambda: boss.json("cron")[0]["last"]["state"] == "done")
-    assert boss.json("jobs")[-1]["origin"] == f"cron:{id}"
+def test_a_schedule_that_fell_due_with_no_worker_is_run_by_the_next(operator, until):
+    operator.server.play("Tick.")
+    last_year = datetime.now(UTC) - timedelta(days=366)
+    request = JobRequest("tick", operator.project, SessionSettings(policy="yolo"))
+    with closing(Jobs(operator.home / ".generalist/jobs", clock=lambda: last_year)) as jobs:
+        id = Schedules(jobs).add("@yearly", "UTC", request, operator.project).id
+
+    until(lambda: (operator.json("cron")[0]["last"] or {}).get("state") == "done")
+
+    assert [job["origin"] for job in operator.json("jobs")] == [f"cron:{id}"]
 
 
-@pytest.mark.slow
-def test_a_card_follows_its_job_across_the_board(boss):
+def test_a_card_follows_its_job_across_the_board(operator):
     def columns():
-        return [card["column"] for card in boss.json("kanban")]
+        return [card["column"] for card in operator.json("kanban")]
 
-    boss.server.play(Reply("All done.", stall_after=1))
-    assert [boss.run("kanban", "add", text).stdout for text in ("one", "two")] == ["1\n", "2\n"]
-    boss.run("kanban", "move", "#2", "Done")
-    boss.run("kanban", "run", "todo", *YOLO)
-    boss.run("kanban", "run", "1", *YOLO)
-    boss.server.wait_for_requests(1)
+    operator.server.play(Reply("All done.", stall_after=1))
+    assert [operator.main("kanban", "add", text).stdout for text in ("one", "two")] == [
+        "1\n",
+        "2\n",
+    ]
+    operator.main("kanban", "move", "#2", "Done")
+    operator.main("kanban", "run", "todo", *YOLO)
+    operator.main("kanban", "run", "1", *YOLO)
+    operator.server.wait_for_requests(1)
     assert columns() == ["doing", "done"]
-    assert "is with a worker" in boss.run("kanban", "remove", "1").stderr
+    assert "is with a worker" in operator.main("kanban", "remove", "1").stderr
 
-    boss.server.release()
-    [job] = boss.json("jobs")
-    boss.run("jobs", "show", job["id"], "--wait")
-    assert (columns(), boss.prompts) == (["done", "done"], ["one"])
-    assert "All done." in boss.run("kanban", "show", "1").stdout
-    boss.run("kanban", "remove", "2")
-    assert boss.run("kanban").stdout == f"done\n   1  one  (job {job['id']}, done)\n"
-    assert boss.json("kanban", cwd=boss.home) == []
+    operator.server.release()
+    [job] = operator.json("jobs")
+    operator.main("jobs", "show", job["id"], "--wait")
+    assert (columns(), operator.prompts) == (["done", "done"], ["one"])
+    assert "All done." in operator.main("kanban", "show", "1").stdout
+    operator.main("kanban", "remove", "2")
+    assert operator.main("kanban").stdout == f"done\n   1  one  (job {job['id']}, done)\n"
+    assert operator.json("kanban", cwd=operator.home) == []
 
 
-def test_the_tools_ask_even_inside_an_allowed_script(boss, script):
-    boss.configure('[agent]\nprovider = "local"\nmodel = "m"\n[policy]\nallow = ["python"]')
-    boss.server.play(script("tools.cron_add('@yearly', 'x')"))
-    assert boss.run("run", "go", "--json").returncode == 3
-    assert boss.json("cron") == []
+def test_the_tools_ask_even_inside_an_allowed_script(operator, script):
+    operator.configure('[agent]\nprovider = "local"\nmodel = "m"\n[policy]\nallow = ["python"]')
+    operator.server.play(script("tools.cron_add('@yearly', 'x')"))
+    assert operator.main("run", "go", "--json").returncode == 3
+    assert operator.json("cron") == []
 
 
 @pytest.mark.parametrize(("own", "given"), [("yolo", "scoped"), ("standard", "standard")])
-def test_a_job_made_by_a_tool_has_no_more_rights_than_its_session(boss, script, own, given):
+def test_a_job_made_by_a_tool_has_no_more_rights_than_its_session(operator, script, own, given):
     rules = 'allow = ["python", "cron_*", "kanban_*"]'
-    boss.configure(f'[agent]\nprovider = "local"\nmodel = "m"\n[policy]\n{rules}')
+    operator.configure(f'[agent]\nprovider = "local"\nmodel = "m"\n[policy]\n{rules}')
     code = """
 id = tools.cron_add('@yearly', 'x')['id']
 tools.cron_pause(id)
 tools.kanban_move(tools.kanban_add('a card')['id'], 'doing')
 import json; print(json.dumps([tools.cron_list()[0]['paused'], tools.kanban_list()[0]['column']]))
 """
-    boss.server.play(script(code), "Planned.")
-    assert boss.run("run", "go", "--policy", own).returncode == 0
-    assert json.loads(boss.server.requests[-1].printed) == [True, "doing"]
-    assert boss.json("cron")[0]["policy"] == given
+    operator.server.play(script(code), "Planned.")
+    assert operator.main("run", "go", "--policy", own).returncode == 0
+    assert json.loads(operator.server.requests[-1].printed) == [True, "doing"]
+    assert operator.json("cron")[0]["policy"] == given
 
 
 @pytest.mark.integration
-def test_a_job_made_by_a_tool_keeps_its_denials_and_makes_no_jobs(boss, script, until):
+def test_a_job_made_by_a_tool_keeps_its_denials_and_makes_no_jobs(operator, script, until):
     seat = '[seats.s]\npolicy = "yolo"\ndeny = ["write_file"]'
-    boss.configure(f'[agent]\nprovider = "local"\nmodel = "m"\n{seat}')
+    operator.configure(f'[agent]\nprovider = "local"\nmodel = "m"\n{seat}')
 
     def model(request):
         last = request.body["messages"][-1]
@@ -111,10 +116,10 @@ def test_a_job_made_by_a_tool_keeps_its_denials_and_makes_no_jobs(boss, script, 
             return script("print(hasattr(tools, 'kanban_run'), hasattr(tools, 'kanban_add'))")
         return script(f"open('seen', 'w').write({request.printed!r}); tools.write_file('x', '')")
 
-    boss.run("kanban", "add", "the card")
-    boss.server.play(script("tools.kanban_run(1)"), model, model, model)
-    boss.run("run", "go", "--seat", "s")
-    job = boss.json("jobs", "show", boss.json("kanban")[0]["job"], "--wait")
+    operator.main("kanban", "add", "the card")
+    operator.server.play(script("tools.kanban_run(1)"), model, model, model)
+    operator.main("run", "go", "--seat", "s")
+    job = operator.json("jobs", "show", operator.json("kanban")[0]["job"], "--wait")
     assert job["state"] == "denied", job
-    assert (boss.project / "seen").read_text().strip() == "False True"
-    assert not (boss.project / "x").exists()
+    assert (operator.project / "seen").read_text().strip() == "False True"
+    assert not (operator.project / "x").exists()

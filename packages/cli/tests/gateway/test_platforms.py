@@ -22,11 +22,11 @@ def on(*platforms):
 
 
 @on(Telegram, Discord, Slack, WhatsApp, Sms)
-def test_only_the_paired_are_answered_once_and_in_full(boss, gateway, platform):
+def test_only_the_paired_are_answered_once_and_in_full(operator, gateway, platform):
     process = gateway(platform, each="allow = []")
     long = " ".join(f"word{number}😀&_" for number in range(900))
-    boss.server.play("Hello.", long)
-    code = boss.run("channel", "pair", platform.name).stdout.split()[-1]
+    operator.server.play("Hello.", long)
+    code = operator.main("channel", "pair", platform.name).stdout.split()[-1]
 
     platform.say("let me in")
     platform.say(code.lower())
@@ -41,7 +41,7 @@ def test_only_the_paired_are_answered_once_and_in_full(boss, gateway, platform):
     while "word899" not in platform.sent[-1].text:
         platform.wait(len(platform.sent) + 1)
 
-    assert boss.prompts == ["hi é", "more"]
+    assert operator.prompts == ["hi é", "more"]
     assert {sent.chat for sent in platform.sent} == {platform.owner}
     parts = [sent.text for sent in platform.sent[2:]]
     assert all(len(part.encode("utf-16-le")) <= 2 * platform.limit for part in parts)
@@ -52,27 +52,26 @@ def test_only_the_paired_are_answered_once_and_in_full(boss, gateway, platform):
 
 
 @on(Telegram, Discord, Slack, WhatsApp, Sms)
-@pytest.mark.slow
-def test_a_channel_can_be_tested_and_a_bad_key_is_not_shown(boss, platform):
-    boss.configure(f"[channels.{platform.name}]\n{platform.config}")
-    result = boss.run("channel", "test", platform.name, "1001", env=platform.keys)
+def test_a_channel_can_be_tested_and_a_bad_key_is_not_shown(operator, platform):
+    operator.configure(f"[channels.{platform.name}]\n{platform.config}")
+    result = operator.main("channel", "test", platform.name, "1001", env=platform.keys)
     assert result.stdout.startswith(f"{platform.name} works, as "), result.stderr
     assert platform.sent[0][:2] == ("1001", "This is a test from generalist.")
 
     wrong = dict.fromkeys(platform.keys, "7:not-the-right-key")
-    result = boss.run("channel", "test", platform.name, env=wrong)
+    result = operator.main("channel", "test", platform.name, env=wrong)
     assert (result.returncode, "not-the-right" in result.stderr) == (1, False)
 
 
 @on(Telegram, Discord, Slack)
-def test_in_a_group_it_answers_mentions_and_pings_nobody(boss, gateway, platform):
+def test_in_a_group_it_answers_mentions_and_pings_nobody(operator, gateway, platform):
     gateway(platform, each=OWNER)
-    boss.server.play(HOSTILE)
+    operator.server.play(HOSTILE)
     platform.say("just chatting", group=True)
     platform.mention("speak")
     text, request = platform.wait(1), platform.sent[0].request
 
-    assert boss.prompts == ["speak"]
+    assert operator.prompts == ["speak"]
     if platform.name == "telegram":
         assert (text, "parse_mode" in request) == (HOSTILE.replace("@", "@\u200b"), False)
     elif platform.name == "discord":
@@ -86,12 +85,12 @@ def test_in_a_group_it_answers_mentions_and_pings_nobody(boss, gateway, platform
 
 
 @on(WhatsApp, Sms)
-def test_a_forged_or_stale_request_is_refused(boss, gateway, platform):
+def test_a_forged_or_stale_request_is_refused(operator, gateway, platform):
     gateway(platform, each='allow = "+1 (001)"')
-    boss.server.play("Yes.")
+    operator.server.play("Yes.")
     assert platform.say("forged", forged=True) == platform.say("stale", age=100_000) == 401
     assert platform.say("real") == 200
-    assert (platform.wait(1), boss.prompts) == ("Yes.", ["real"])
+    assert (platform.wait(1), operator.prompts) == ("Yes.", ["real"])
     if platform.name == "whatsapp":
         query = "/whatsapp?hub.mode=subscribe&hub.challenge=77&hub.verify_token="
         assert platform.post(f"{query}guess", None, {}, "GET") == 403
@@ -100,20 +99,19 @@ def test_a_forged_or_stale_request_is_refused(boss, gateway, platform):
 
 
 @on(Discord, Slack)
-@pytest.mark.slow
-def test_it_connects_again_after_a_drop(boss, gateway, platform, until):
+def test_it_connects_again_after_a_drop(operator, gateway, platform, until):
     gateway(platform, each=OWNER)
-    boss.server.play("Back.")
+    operator.server.play("Back.")
     platform.run(platform.socket.close(code=4000))
     until(lambda: gateway.log().count("Listening") == 2)
     platform.say("there?")
     assert platform.wait(1) == "Back."
 
 
-def test_channels_that_fail_do_not_stop_the_rest(boss, gateway, until):
+def test_channels_that_fail_do_not_stop_the_rest(operator, gateway, until):
     with Telegram() as refused, Sms() as throttled, Webhook() as hook:
         throttled.throttle, revoked = 1000, {"TELEGRAM_BOT_TOKEN": "1:revoked-token"}
-        boss.server.play("Stuck.", "Fine.")
+        operator.server.play("Stuck.", "Fine.")
         start = {"listening": 2, "more": "allow = [1001]\n[channels.slack]\nallow = []"}
         wrong = SimpleNamespace(name="telegram", config=refused.config, keys=revoked)
         gateway(wrong, hook, throttled, **start)

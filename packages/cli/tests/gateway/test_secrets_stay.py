@@ -39,18 +39,18 @@ POLICIES = ["standard", "yolo", pytest.param("scoped", marks=pytest.mark.integra
 
 
 @pytest.fixture
-def owner(boss, tmp_path):
+def owner(operator, tmp_path):
     for name, text in FILES.items():
-        (boss.project / name).parent.mkdir(parents=True, exist_ok=True)
-        (boss.project / name).write_text(text)
+        (operator.project / name).parent.mkdir(parents=True, exist_ok=True)
+        (operator.project / name).write_text(text)
     (tmp_path / "tmp").mkdir()
-    boss.env |= EXPORTED | {"TMPDIR": str(tmp_path / "tmp")}
-    boss.configure(LOCAL + ALLOW)
-    yield boss
-    assert boss.server.requests
-    for request in boss.server.requests:
+    operator.env |= EXPORTED | {"TMPDIR": str(tmp_path / "tmp")}
+    operator.configure(LOCAL + ALLOW)
+    yield operator
+    assert operator.server.requests
+    for request in operator.server.requests:
         assert MARK.encode() not in request.raw
-    for folder in (boss.home, tmp_path / "tmp"):
+    for folder in (operator.home, tmp_path / "tmp"):
         # Snapshots hold the project's own files, so that undo can put them back.
         files = (p for p in folder.rglob("*") if p.is_file() and "checkpoints" not in p.parts)
         assert [path for path in files if MARK.encode() in path.read_bytes()] == []

@@ -40,9 +40,9 @@ def outside_tmp(user):
 
 
 @pytest.fixture
-def pair(boss, telegram):
+def pair(operator, telegram):
     def pair(sender):
-        code = boss.run("channel", "pair", "telegram").stdout.split()[-1]
+        code = operator.main("channel", "pair", "telegram").stdout.split()[-1]
         return telegram.ask(code, sender=sender)
 
     return pair
@@ -53,72 +53,74 @@ def stop(process):
     process.wait()
 
 
-def edit_config(boss, old, new):
-    path = boss.home / ".generalist/config.toml"
+def edit_config(operator, old, new):
+    path = operator.home / ".generalist/config.toml"
     path.write_text(path.read_text().replace(old, new))
 
 
-def private_folders(boss):
-    return boss.json("channel")[0]["private"]
+def private_folders(operator):
+    return operator.json("channel")[0]["private"]
 
 
 def test_unpairing_stops_the_turn_goal_queue_and_processes_for_good(
-    boss, gateway, telegram, pair, script
+    operator, gateway, telegram, pair, script
 ):
     process = gateway(telegram, each="allow = []")
     pair(FIRST)
-    boss.server.play(script("tools.process_start('sleep 600')"), STALLED)
+    operator.server.play(script("tools.process_start('sleep 600')"), STALLED)
     telegram.say("/goal keep telling me what is in private.txt")
-    boss.server.wait_for_requests(2)
+    operator.server.wait_for_requests(2)
     telegram.say("/later and then this")
     while "and then this" not in telegram.ask("/queue"):
         pass
     children = psutil.Process(process.pid).children(recursive=True)
     assert "sleep" in [child.name() for child in children]
 
-    assert boss.run("channel", "remove", "telegram", FIRST).returncode == 0
+    assert operator.main("channel", "remove", "telegram", FIRST).returncode == 0
 
     sent = len(telegram.sent)
-    boss.server.wait_for_hangup()
+    operator.server.wait_for_hangup()
     assert not psutil.wait_procs(children, timeout=10)[1]
     process.kill()
     process.wait()
     gateway(telegram, each="allow = []")
     time.sleep(1)
-    assert (len(boss.server.requests), len(telegram.sent)) == (2, sent)
+    assert (len(operator.server.requests), len(telegram.sent)) == (2, sent)
 
     pair(FIRST)
     assert "goal was cleared" in telegram.ask("/status")
-    boss.server.play("Hello.")
+    operator.server.play("Hello.")
     telegram.wait(sent + 3)
     assert telegram.ask("hello") == "Hello."
-    assert boss.prompts == ["hello"]
+    assert operator.prompts == ["hello"]
 
 
 def test_an_edit_of_the_allow_list_holds_at_once_and_a_broken_one_removes_nobody(
-    boss, gateway, telegram, until
+    operator, gateway, telegram, until
 ):
     gateway(telegram, each="allow = [1001]")
-    boss.server.play(STALLED)
+    operator.server.play(STALLED)
     telegram.say("work")
-    boss.server.wait_for_requests(1)
-    edit_config(boss, "[1001]", "[1001")
+    operator.server.wait_for_requests(1)
+    edit_config(operator, "[1001]", "[1001")
     assert "Working" in telegram.ask("/status")
 
-    edit_config(boss, "[1001", "[]")
+    edit_config(operator, "[1001", "[]")
 
-    boss.server.wait_for_hangup()
+    operator.server.wait_for_hangup()
     telegram.say("/status")
     until(lambda: "1001 is not allowed" in gateway.log())
     assert len(telegram.sent) == 1
 
 
-def test_a_sender_who_was_removed_while_it_was_down_gets_nothing(boss, gateway, telegram, until):
+def test_a_sender_who_was_removed_while_it_was_down_gets_nothing(
+    operator, gateway, telegram, until
+):
     process = gateway(telegram, each="allow = [1001]")
     telegram.throttle = 1000
-    boss.server.play("Unsent.", STALLED)
+    operator.server.play("Unsent.", STALLED)
     telegram.say("/goal go on")
-    boss.server.wait_for_requests(2)
+    operator.server.wait_for_requests(2)
     until(lambda: "Cannot send" in gateway.log())
     process.kill()
     process.wait()
@@ -128,32 +130,32 @@ def test_a_sender_who_was_removed_while_it_was_down_gets_nothing(boss, gateway, 
 
     telegram.ask("/status", sender=SECOND)
     time.sleep(0.5)
-    assert ({sent.chat for sent in telegram.sent}, len(boss.server.requests)) == ({SECOND}, 2)
+    assert ({sent.chat for sent in telegram.sent}, len(operator.server.requests)) == ({SECOND}, 2)
 
 
 @pytest.mark.integration
 @pytest.mark.parametrize("how", ["command", "edit with no gateway"])
 def test_their_jobs_and_schedules_stop_and_the_owners_do_not(
-    boss, gateway, telegram, script, until, how
+    operator, gateway, telegram, script, until, how
 ):
     process = gateway(telegram, each="allow = [1001]")
-    boss.run("cron", "add", "0 0 1 1 *", "owner's", "--deliver", "telegram:1001")
+    operator.main("cron", "add", "0 0 1 1 *", "owner's", "--deliver", "telegram:1001")
     code = "tools.cron_add('0 0 1 1 *', 'theirs'); tools.kanban_add('card'); tools.kanban_run(1)"
-    boss.server.play(script(code), STALLED, STALLED)
+    operator.server.play(script(code), STALLED, STALLED)
     telegram.say("plan")
-    boss.server.wait_for_requests(3)
+    operator.server.wait_for_requests(3)
 
     if how == "command":
-        assert "no longer allowed" in boss.run("channel", "remove", "telegram", FIRST).stdout
-        assert boss.json("channel")[0]["allowed"] == []
+        assert "no longer allowed" in operator.main("channel", "remove", "telegram", FIRST).stdout
+        assert operator.json("channel")[0]["allowed"] == []
     else:
         stop(process)
-        edit_config(boss, "[1001]", "[]")
-        until(lambda: boss.json("jobs", "list")[0]["state"] == "cancelled")
+        edit_config(operator, "[1001]", "[]")
+        until(lambda: operator.json("jobs", "list")[0]["state"] == "cancelled")
         gateway(telegram, each="allow = []")
 
-    assert boss.json("jobs", "list")[0]["state"] == "cancelled"
-    paused = {each["prompt"]: each["paused"] for each in boss.json("cron")}
+    assert operator.json("jobs", "list")[0]["state"] == "cancelled"
+    paused = {each["prompt"]: each["paused"] for each in operator.json("cron")}
     assert paused == {"owner's": False, "theirs": True}
     until(lambda: "A message to 1001 is dropped" in gateway.log())
     assert telegram.sent == []
@@ -161,105 +163,105 @@ def test_their_jobs_and_schedules_stop_and_the_owners_do_not(
 
 @pytest.mark.integration
 def test_in_a_group_only_the_removed_senders_queue_and_schedules_go(
-    boss, gateway, telegram, script, until
+    operator, gateway, telegram, script, until
 ):
     gateway(telegram, each="allow = [1001, 2002]")
-    boss.run("channel", "share", "telegram", SECOND)
+    operator.main("channel", "share", "telegram", SECOND)
     for sender in (FIRST, SECOND):
-        boss.server.play(script(f"tools.cron_add('0 0 1 1 *', '{sender}')"), "Planned.")
+        operator.server.play(script(f"tools.cron_add('0 0 1 1 *', '{sender}')"), "Planned.")
         assert telegram.ask("@agent_bot plan", sender=sender, group=True) == "Planned."
-    boss.server.play(STALLED, "Done.", "Done.")
+    operator.server.play(STALLED, "Done.", "Done.")
     telegram.say("@agent_bot work", sender=SECOND, group=True)
-    boss.server.wait_for_requests(5)
+    operator.server.wait_for_requests(5)
     telegram.say("/later theirs", sender=SECOND, group=True)
     telegram.say("/later mine", group=True)
     while "mine" not in (queue := telegram.ask("/queue", group=True)):
         pass
     assert "theirs" in queue
 
-    boss.run("channel", "remove", "telegram", SECOND)
+    operator.main("channel", "remove", "telegram", SECOND)
 
     assert "was stopped" in telegram.wait(len(telegram.sent))
-    paused = {each["prompt"]: each["paused"] for each in boss.json("cron")}
+    paused = {each["prompt"]: each["paused"] for each in operator.json("cron")}
     assert paused == {FIRST: False, SECOND: True}
     telegram.say("/queue resume", group=True)
-    until(lambda: any("mine" in prompt for prompt in boss.prompts))
-    assert not any("theirs" in prompt for prompt in boss.prompts)
+    until(lambda: any("mine" in prompt for prompt in operator.prompts))
+    assert not any("theirs" in prompt for prompt in operator.prompts)
 
 
 @pytest.mark.integration
 def test_each_further_sender_has_a_private_folder_until_it_is_shared(
-    outside_tmp, boss, gateway, telegram, pair, script
+    outside_tmp, operator, gateway, telegram, pair, script
 ):
     gateway(telegram, each="allow = []")
     assert "the project" in pair(FIRST)
     assert ["private folder" in pair(sender) for sender in (SECOND, THIRD)] == [True, True]
-    (boss.project / "AGENTS.md").write_text("PROJECT-RULES")
+    (operator.project / "AGENTS.md").write_text("PROJECT-RULES")
     for sender in (FIRST, SECOND):
         code = f"open('mine', 'w').write('OF-{sender}'); print(tools.read_file('mine'))"
-        boss.server.play(script(code), "Saved.")
+        operator.server.play(script(code), "Saved.")
         assert telegram.ask("save", sender=sender) == "Saved."
-        assert f"OF-{sender}" in boss.sent["messages"][-1]["content"]
-    second = Path(private_folders(boss)[SECOND])
-    assert (boss.project / "mine").read_text() == f"OF-{FIRST}"
+        assert f"OF-{sender}" in operator.sent["messages"][-1]["content"]
+    second = Path(private_folders(operator)[SECOND])
+    assert (operator.project / "mine").read_text() == f"OF-{FIRST}"
     assert (second / "mine").read_text() == f"OF-{SECOND}"
 
     look = f"""
-for path in ('mine', '{boss.project}/mine', '{second}/mine'):
+for path in ('mine', '{operator.project}/mine', '{second}/mine'):
     for read in (tools.read_file, lambda name: open(name).read()):
         try:
             print(read(path))
         except Exception:
             print('refused')
 """
-    boss.server.play(script(look), "Looked.")
+    operator.server.play(script(look), "Looked.")
     assert telegram.ask("look", sender=THIRD) == "Looked."
-    assert boss.sent["messages"][-1]["content"].count("refused") == 6
-    assert not re.search(r"OF-\d|PROJECT-RULES", json.dumps(boss.sent))
-    boss.server.play(script("tools.bash('true', outside=True)"))
+    assert operator.sent["messages"][-1]["content"].count("refused") == 6
+    assert not re.search(r"OF-\d|PROJECT-RULES", json.dumps(operator.sent))
+    operator.server.play(script("tools.bash('true', outside=True)"))
     assert "cannot allow" in telegram.ask("look again", sender=THIRD)
     assert "denied" in telegram.wait(8)
 
-    assert "the project" in boss.run("channel", "share", "telegram", THIRD).stdout
-    boss.server.play(script("print(open('mine').read())"), "Read.")
+    assert "the project" in operator.main("channel", "share", "telegram", THIRD).stdout
+    operator.server.play(script("print(open('mine').read())"), "Read.")
     telegram.say("now", sender=THIRD)
-    boss.server.wait_for_requests(9)
-    assert f"OF-{FIRST}" in boss.sent["messages"][-1]["content"]
-    boss.run("channel", "unshare", "telegram", THIRD)
-    assert set(private_folders(boss)) == {SECOND, THIRD}
+    operator.server.wait_for_requests(9)
+    assert f"OF-{FIRST}" in operator.sent["messages"][-1]["content"]
+    operator.main("channel", "unshare", "telegram", THIRD)
+    assert set(private_folders(operator)) == {SECOND, THIRD}
 
 
 @pytest.mark.integration
-def test_a_group_is_no_way_into_the_project(boss, gateway, telegram, script):
+def test_a_group_is_no_way_into_the_project(operator, gateway, telegram, script):
     # The project is not the worktree above the profile either.
-    (boss.home / ".git").mkdir()
-    (boss.home / ".git/HEAD").write_text("ref: refs/heads/main\n")
-    (boss.home / "AGENTS.md").write_text("HOME-RULES")
+    (operator.home / ".git").mkdir()
+    (operator.home / ".git/HEAD").write_text("ref: refs/heads/main\n")
+    (operator.home / "AGENTS.md").write_text("HOME-RULES")
     gateway(telegram, each="allow = [1001, 2002]")
-    boss.server.play(script("open('made', 'w')"), "Second's.", "First's.")
+    operator.server.play(script("open('made', 'w')"), "Second's.", "First's.")
     assert telegram.ask("@agent_bot make", sender=SECOND, group=True) == "Second's."
-    assert "HOME-RULES" not in json.dumps(boss.sent)
-    assert (telegram.ask("@agent_bot hi", group=True), boss.prompts) == ("First's.", ["hi"])
+    assert "HOME-RULES" not in json.dumps(operator.sent)
+    assert (telegram.ask("@agent_bot hi", group=True), operator.prompts) == ("First's.", ["hi"])
     assert {sent.chat for sent in telegram.sent} == {"-7"}
-    assert Path(private_folders(boss)[SECOND], "made").exists()
-    assert not (boss.project / "made").exists()
+    assert Path(private_folders(operator)[SECOND], "made").exists()
+    assert not (operator.project / "made").exists()
 
 
-def test_nobody_inherits_the_project_from_a_first_sender(boss, gateway, telegram, pair):
+def test_nobody_inherits_the_project_from_a_first_sender(operator, gateway, telegram, pair):
     process = gateway(telegram, each="allow = [9]")
-    assert private_folders(boss) == {}
-    edit_config(boss, "[9]", "[]")  # It was mistyped, and never wrote.
+    assert private_folders(operator) == {}
+    edit_config(operator, "[9]", "[]")  # It was mistyped, and never wrote.
     assert "the project" in pair(FIRST)
-    boss.run("channel", "remove", "telegram", FIRST)
+    operator.main("channel", "remove", "telegram", FIRST)
     assert "private folder" in pair(SECOND)
     stop(process)
-    assert "not let in" in boss.run("channel", "share", "telegram", FIRST).stderr
+    assert "not let in" in operator.main("channel", "share", "telegram", FIRST).stderr
 
 
 def test_pairings_of_version_1_keep_their_order_and_unpaired_work_stays_stopped(
-    boss, gateway, telegram, until
+    operator, gateway, telegram, until
 ):
-    folder = boss.home / ".generalist/gateway"
+    folder = operator.home / ".generalist/gateway"
     folder.mkdir(parents=True)
     with closing(sqlite3.connect(folder / "gateway.sqlite")) as database:
         database.executescript((FIXTURES / "gateway-version-1.sql").read_text("utf-8"))
@@ -270,8 +272,8 @@ def test_pairings_of_version_1_keep_their_order_and_unpaired_work_stays_stopped(
             INSERT INTO outbox VALUES (2, 'telegram', '7', 'msg_2', 'for them', 4102444800);
             INSERT INTO inbox VALUES (2, 'telegram', '1001', '1001', 'waiting', NULL);
         """)
-    boss.server.play("Answered.")
+    operator.server.play("Answered.")
     gateway(telegram, each="allow = []")
-    assert (telegram.wait(1), boss.prompts) == ("Answered.", ["waiting"])
-    assert list(private_folders(boss)) == ["1000"]
+    assert (telegram.wait(1), operator.prompts) == ("Answered.", ["waiting"])
+    assert list(private_folders(operator)) == ["1000"]
     assert len(telegram.sent) == 1

@@ -52,40 +52,40 @@ def test_no_job_is_lost_or_doubled_when_one_of_two_workers_is_killed(user, postg
     assert spared.wait() == 0
 
 
-@pytest.mark.slow
-def test_cards_schedules_and_cancelling_work_there_too(boss, postgresql, script, until):
-    boss.env["GENERALIST_JOBS_URL"] = postgresql.url
-    boss.server.play(script("import os; print(os.environ)"), "A \0 NUL.", Reply("…", stall_after=1))
-    boss.run("kanban", "add", piped="é \\u0000".encode())
-    boss.run("kanban", "run", "1", "--policy", "yolo")
-    assert boss.json("kanban", "show", "1")["state"] == "queued"
+def test_cards_schedules_and_cancelling_work_there_too(operator, postgresql, script, until):
+    operator.env["GENERALIST_JOBS_URL"] = postgresql.url
+    operator.server.play(
+        script("import os; print(os.environ)"), "A \0 NUL.", Reply("…", stall_after=1)
+    )
+    operator.main("kanban", "add", piped="é \\u0000".encode())
+    operator.main("kanban", "run", "1", "--policy", "yolo")
+    assert operator.json("kanban", "show", "1")["state"] == "queued"
 
-    boss.start("jobs", "worker")
-    until(lambda: boss.json("kanban", "show", "1")["answer"] == "A \0 NUL.")
-    assert "GENERALIST_JOBS_URL" not in str(boss.sent)
+    operator.start("jobs", "worker")
+    until(lambda: operator.json("kanban", "show", "1")["answer"] == "A \0 NUL.")
+    assert "GENERALIST_JOBS_URL" not in str(operator.sent)
 
-    id = boss.json("jobs", "submit", "stall", "--policy", "yolo")["id"]
-    boss.server.wait_for_requests(3)
-    boss.run("jobs", "cancel", id)
-    boss.server.wait_for_hangup()
-    added = boss.json("cron", "add", "@yearly", "x")
-    assert boss.json("cron") == [added]
+    id = operator.json("jobs", "submit", "stall", "--policy", "yolo")["id"]
+    operator.server.wait_for_requests(3)
+    operator.main("jobs", "cancel", id)
+    operator.server.wait_for_hangup()
+    added = operator.json("cron", "add", "@yearly", "x")
+    assert operator.json("cron") == [added]
 
 
-@pytest.mark.slow
-def test_a_restart_of_the_database_interrupts_nothing(boss, postgresql):
-    boss.env["GENERALIST_JOBS_URL"] = postgresql.url
-    boss.server.play(Reply("Survived.", stall_after=1))
-    id = boss.json("jobs", "submit", "go", "--policy", "yolo")["id"]
-    busy = boss.start("jobs", "worker")
-    boss.server.wait_for_requests(1)
-    assert b"is ready" in boss.start("jobs", "worker").stderr.readline()
+def test_a_restart_of_the_database_interrupts_nothing(operator, postgresql):
+    operator.env["GENERALIST_JOBS_URL"] = postgresql.url
+    operator.server.play(Reply("Survived.", stall_after=1))
+    id = operator.json("jobs", "submit", "go", "--policy", "yolo")["id"]
+    busy = operator.start("jobs", "worker")
+    operator.server.wait_for_requests(1)
+    assert b"is ready" in operator.start("jobs", "worker").stderr.readline()
 
     busy.send_signal(signal.SIGSTOP)  # so that the other is sure to be back first
     postgresql.stop()
     postgresql.start()
     time.sleep(2)
     busy.send_signal(signal.SIGCONT)
-    boss.server.release()
+    operator.server.release()
 
-    assert boss.json("jobs", "show", id, "--wait")["answer"] == "Survived."
+    assert operator.json("jobs", "show", id, "--wait")["answer"] == "Survived."
