@@ -1,6 +1,5 @@
 """When schedules fall due. No worker runs here, so the tests choose the time."""
 
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -9,15 +8,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from generalist.core import ConfigError
-from generalist.gateway import JobRequest, Jobs, Schedules, SessionSettings
+from generalist.gateway import JobRequest, Schedules, SessionSettings
 
 PARIS = ZoneInfo("Europe/Paris")
-
-
-@pytest.fixture
-def jobs(tmp_path):
-    with closing(Jobs(tmp_path / "jobs")) as jobs:
-        yield jobs
 
 
 @pytest.fixture

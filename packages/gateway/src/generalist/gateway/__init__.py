@@ -13,7 +13,8 @@ from generalist.gateway._jobs.tools import Planning
 from generalist.gateway._mcp import serve_mcp
 from generalist.gateway._sessions import Opened, Sessions, SessionSettings
 
-# Every start imports this package, and a terminal needs none of these.
+# Every start imports this package, for its settings and the planning tools. A terminal needs
+# neither chats, a worker nor the autonomous mode, and they would double the time that it takes.
 if TYPE_CHECKING:
     from generalist.gateway._autonomous.loop import Autonomous
     from generalist.gateway._chats.gateway import Gateway
