@@ -13,7 +13,8 @@ from generalist.core import StatefulTool, ToolError
 
 PROGRAM = """
 import asyncio, pathlib, sys
-from generalist.tools import Browser, FetchSettings, Surroundings
+from generalist.tools import Browser, Surroundings
+from generalist.tools._internal import FetchSettings
 
 async def main(folder, host):
     fetch = FetchSettings(allow_hosts=[host])

@@ -79,6 +79,14 @@ async def test_the_example_runs_through_the_gate(place, talk, examples):
     assert list((place.profile / "plugins").iterdir()) == []
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+async def test_a_text_module_runs_however_it_was_saved(build, probe, encoding):
+    source = build(manifest=MANIFEST.replace("probe.wasm", "probe.wat"))
+    module = MODULE.format(body=SAY.format(1, 100, 5), data="café")
+    (source / "probe.wat").write_bytes(module.replace("\n", "\r\n").encode(encoding))
+    assert await probe(source) == "café"
+
+
 @pytest.mark.parametrize(
     ("body", "limits", "told"),
     [

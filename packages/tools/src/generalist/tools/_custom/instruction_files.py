@@ -14,6 +14,16 @@ from generalist.host import files
 
 _LONGEST_NAME = 64
 
+_OPENING = re.compile(r"\s*---+[ \t]*(?:\n|\Z)")
+_CLOSING = re.compile(r"^(?:---+|\.\.\.)[ \t]*$", re.MULTILINE)
+_KEY = re.compile(r"""^["']?([\w-]+)["']?[^\S\n]*:(?!//)""", re.MULTILINE)
+_COMMENT_LINE = re.compile(r"^#.*", re.MULTILINE)
+_UNINDENTED = re.compile(r"\n(?=\S)")
+_BLOCK_MARK = re.compile(r"[>|][-+\d]*(?:[ \t]+#.*)?(?=\s|\Z)")
+_LONGEST_VALUE = 16_384
+
+_MOST_WARNINGS_AT_ONCE = 5
+
 
 def read_text(path: Path) -> str:
     """The text of a file, with LF line ends. Raises `ConfigError`, which says what to do."""
@@ -61,15 +71,6 @@ def no_such(kind: str, name: str, known: Collection[str], otherwise: str) -> str
     near = difflib.get_close_matches(slug(name), known, 1)
     hint = f"Did you mean {near[0]}?" if near else otherwise
     return f"There is no {kind} {one_line(name, _LONGEST_NAME)}. {hint}"
-
-
-_OPENING = re.compile(r"\s*---+[ \t]*(?:\n|\Z)")
-_CLOSING = re.compile(r"^(?:---+|\.\.\.)[ \t]*$", re.MULTILINE)
-_KEY = re.compile(r"""^["']?([\w-]+)["']?[^\S\n]*:(?!//)""", re.MULTILINE)
-_COMMENT_LINE = re.compile(r"^#.*", re.MULTILINE)
-_UNINDENTED = re.compile(r"\n(?=\S)")
-_BLOCK_MARK = re.compile(r"[>|][-+\d]*(?:[ \t]+#.*)?(?=\s|\Z)")
-_LONGEST_VALUE = 16_384
 
 
 class FrontMatter:
@@ -137,9 +138,6 @@ def _unquoted(source: str) -> str:
     return inside if is_closed else source
 
 
-_MOST_AT_ONCE = 5
-
-
 class NoticesOnce:
     """Tells the user of each thing once, though the files are read again at every turn."""
 
@@ -160,7 +158,7 @@ class NoticesOnce:
             return
         new = [problem for problem in problems if problem not in self._told]
         self._told.update(new)
-        for problem in new[:_MOST_AT_ONCE]:
+        for problem in new[:_MOST_WARNINGS_AT_ONCE]:
             host.emit(Notice(f"{problem} Going on without it.", "warning"))
-        if more := new[_MOST_AT_ONCE:]:
+        if more := new[_MOST_WARNINGS_AT_ONCE:]:
             host.emit(Notice(f"And {len(more):,} more could not be loaded.", "warning"))

@@ -29,6 +29,12 @@ _MOST_BYTES = 16_000
 _LONGEST_REASON = 1_000
 _CANNOT_RUN = (126, 127)  # A shell's exit statuses for a program that it could not start.
 
+_SIMPLE_COMMAND = re.compile(r"\s*([\w/][\w./-]*)(?:[ \t][^|&;()\n]*)?")
+_SHELL_BUILT_IN = re.compile(
+    "alias|cd|command|echo|eval|exec|exit|export|false|hash|kill|printf|pwd|read|set|source|test"
+    "|time|times|trap|true|type|ulimit|umask|unset|wait"
+)
+
 
 class HookRunner:
     """Runs a hook's command or function, within the hook's timeout.
@@ -130,13 +136,6 @@ def _veto_reason(answer: object) -> str:
     return one_line(answer, _LONGEST_REASON) or "It gave no reason."
 
 
-_PLAIN_LINE = re.compile(r"\s*([\w/][\w./-]*)(?:[ \t][^|&;()\n]*)?")
-_BUILT_IN = re.compile(
-    "alias|cd|command|echo|eval|exec|exit|export|false|hash|kill|printf|pwd|read|set|source|test"
-    "|time|times|trap|true|type|ulimit|umask|unset|wait"
-)
-
-
 def why_it_cannot_run(hook: Hook, surroundings: Surroundings) -> str:
     """What is missing and the remedy, or "". It runs and imports nothing of the hook."""
     match hook.action:
@@ -148,8 +147,8 @@ def why_it_cannot_run(hook: Hook, surroundings: Surroundings) -> str:
             return _why_program_cannot_run(words[0], surroundings)
         case str(line):
             # Only a line that is one simple command names a program that can be looked for.
-            simple = _PLAIN_LINE.fullmatch(line)
-            if simple and not _BUILT_IN.fullmatch(simple[1]):
+            simple = _SIMPLE_COMMAND.fullmatch(line)
+            if simple and not _SHELL_BUILT_IN.fullmatch(simple[1]):
                 return _why_program_cannot_run(simple[1], surroundings)
     return ""
 

@@ -5,7 +5,7 @@ import heapq
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -29,6 +29,23 @@ from generalist.tools._code.subagents import Role
 from generalist.tools._custom.lessons.store import Lesson, LessonKind, LessonStore, LessonVersion
 from generalist.tools._surroundings import Surroundings
 
+_OFF = "Lessons are off. To turn them on: generalist config set lessons.enabled true"
+_VERSION = re.compile(r"([LG])([0-9]{1,9})")
+# Lessons get one character for each five tokens of the window, which is about a twentieth of it.
+_TOKENS_FOR_A_CHARACTER = 5
+
+_INVITATION = (
+    "When the user corrects you, or you learn something that later conversations will need, "
+    "offer it with the tool propose_lesson."
+)
+_HEADINGS = {
+    "note": "Lessons kept from earlier conversations. What the user says now outranks them:",
+    "subagent": "Roles for subagent(task, role=NAME):",
+}
+_ROLE_SUMMARY_CHARS = 120
+
+_PREVIEW_CHARS = 80
+
 
 class LessonSettings(Settings):
     """The `[lessons]` section."""
@@ -42,12 +59,6 @@ class LessonSettings(Settings):
         le=100_000,
         description="How many characters of lessons the system prompt may hold.",
     )
-
-
-_OFF = "Lessons are off. To turn them on: generalist config set lessons.enabled true"
-_VERSION = re.compile(r"([LG])([0-9]{1,9})")
-# At four characters a token, this is a twentieth of the window.
-_TOKENS_FOR_A_CHARACTER = 5
 
 
 class Lessons(Extension):
@@ -235,17 +246,6 @@ def _describe_change(store: LessonStore, version: LessonVersion) -> str:
     )
 
 
-_INVITATION = (
-    "When the user corrects you, or you learn something that later conversations will need, "
-    "offer it with the tool propose_lesson."
-)
-_HEADINGS = {
-    "note": "Lessons kept from earlier conversations. What the user says now outranks them:",
-    "subagent": "Roles for subagent(task, role=NAME):",
-}
-_ROLE_SUMMARY_CHARS = 120
-
-
 def _fitting(lessons: Iterable[Lesson], room: int) -> list[Lesson]:
     """The lessons that fit in `room` characters, earlier ones first. None is cut short."""
     fit = []
@@ -269,12 +269,6 @@ def _prompt_item(lesson: Lesson) -> str:
     if lesson.kind == "subagent":
         return f"- {lesson.name}: {one_line(lesson.text, _ROLE_SUMMARY_CHARS)}"
     return f"- {lesson.name}: " + "\n  ".join(lesson.text.splitlines())
-
-
-if TYPE_CHECKING:
-    from generalist.tools._custom.lessons.extension import Lessons
-
-_PREVIEW_CHARS = 80
 
 
 def _slash_commands(lessons: Lessons) -> list[SlashCommand]:

@@ -20,6 +20,10 @@ _LONGEST_TEXT = {"note": 1_000, "subagent": 4_000}
 _MOST_TOOLS = 50
 _LONGEST_WORD = 200
 
+_MOST_LESSONS = 50
+_MOST_VERSIONS = 100
+_MOST_HISTORY_CHARS = 2_000_000
+
 
 @dataclass(frozen=True)
 class Lesson:
@@ -60,11 +64,6 @@ def _is_tool_list(value: object) -> bool:
     if not isinstance(value, list) or len(value) > _MOST_TOOLS:
         return False
     return all(_is_text(name, _LONGEST_WORD) for name in value)
-
-
-_MOST_LESSONS = 50
-_MOST_VERSIONS = 100
-_MOST_HISTORY_CHARS = 2_000_000
 
 
 @dataclass

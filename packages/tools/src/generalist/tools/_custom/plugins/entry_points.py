@@ -39,6 +39,8 @@ if TYPE_CHECKING:
 
 _GROUP = "generalist.extensions"
 
+_SECONDS_TO_CLOSE = 10
+
 
 def installed_extensions(
     surroundings: Surroundings, settings: PluginSettings, warn: Callable[[str], None]
@@ -109,9 +111,6 @@ def _names_our_group(folder: str) -> bool:
     with suppress(OSError), open(f"{folder}/entry_points.txt", "rb") as file:  # noqa: PTH123
         return _GROUP.encode() in file.read()
     return False
-
-
-_SECONDS_TO_CLOSE = 10
 
 
 class GuardedExtension(Extension):

@@ -14,6 +14,10 @@ from generalist.tools._custom.toml_files import checked_table, parse_document, r
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _RESERVED = ("python", "update_goal", "ToolError")
 
+_HOST = re.compile(r"([a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:]+\])(:[0-9]{1,5})?")
+
+MANIFEST = "plugin.toml"
+
 
 def check_tool_name(name: object) -> str:
     """Return a name that suits every provider and can be a function's name in scripts.
@@ -28,9 +32,6 @@ def check_tool_name(name: object) -> str:
     if name in _RESERVED:
         raise ConfigError(f"the name {name} is reserved, so choose another")
     return name
-
-
-_HOST = re.compile(r"([a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:]+\])(:[0-9]{1,5})?")
 
 
 @dataclass(frozen=True)
@@ -77,9 +78,6 @@ def _folder(cwd: Path, name: str) -> str:
     if not folder.is_dir():
         raise ConfigError(f"{folder} is not a folder. Make it first, or grant another.")
     return str(folder)
-
-
-MANIFEST = "plugin.toml"
 
 
 class PluginManifest(NamedTuple):

@@ -22,6 +22,8 @@ from generalist.tools._custom.skills.reading import read_skill
 
 _MOST_SKILLS = 1000
 
+_LONGEST_DESCRIPTION = 1024
+
 
 def split(tree: Tree) -> dict[str, Tree]:
     """Each skill's files, by its folder. A skill inside another is part of the outer one."""
@@ -75,9 +77,6 @@ def name_of(tree: Tree, fallback: str) -> str:
             return read_skill(folder).name
         except ConfigError as error:
             raise ConfigError(str(error).replace(f"{folder}/", "").replace(temporary, "")) from None
-
-
-_LONGEST_DESCRIPTION = 1024
 
 
 def compose(name: str, description: str, body: str) -> Tree:

@@ -42,6 +42,9 @@ from generalist.tools._custom.skills.prompting import (
 from generalist.tools._custom.skills.reading import BUNDLED
 from generalist.tools._surroundings import Surroundings
 
+_MOST_LISTED = 100
+_PREVIEW_CHARS = 160
+
 
 class SkillSettings(Settings):
     """The `[skills]` section."""
@@ -59,10 +62,6 @@ class SkillSettings(Settings):
     def folder(self, profile: Path) -> Path:
         """Where the user's own skills are. It need not exist."""
         return profile / os.path.expanduser(self.root_dir.strip() or "skills")  # noqa: PTH111
-
-
-_MOST_LISTED = 100
-_PREVIEW_CHARS = 160
 
 
 class Skills(Extension):

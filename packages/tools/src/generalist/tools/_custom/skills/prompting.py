@@ -22,6 +22,23 @@ _WIDTHS = (400, 200, 100)
 _MOST_FILES = 50
 _HEADING = "Skills. If one fits the task, first read it with the tool skill(name), and follow it:"
 
+FOLDER_PLACEHOLDER = re.compile(r"\$\{(?:CLAUDE_)?SKILL_DIR\}|\{baseDir\}")
+
+_PLACEHOLDER = re.compile(
+    rf"(?P<folder>{FOLDER_PLACEHOLDER.pattern})"
+    r"|\$ARGUMENTS(?:\[(?P<index>\d{1,3})\]|\b)"
+    r"|(?<![\\$])\$(?P<short>\d{1,2})(?!\w|[.,]\d)"
+)
+_WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
+_CODE = re.compile(
+    r"^[ \t>]*(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+).*?(?:\n[ \t>]*(?P=fence)[`~]*[ \t]*$|\Z)"
+    r"|(?<!`)(?P<ticks>`{1,3})(?!`)[^\n]*?(?<!`)(?P=ticks)(?!`)",
+    re.MULTILINE | re.DOTALL,
+)
+
+# A page leaves this much of a result to its last line, and to what else a script prints.
+_PAGE_MARGIN = 300
+
 
 def index(catalogue: SkillCatalogue, window: int) -> str:
     """The system prompt's list of skills: a line for each, in about 2% of the window.
@@ -101,21 +118,6 @@ def _other_files(skill: Skill) -> Iterator[str]:
                 yield one_line(str(path.relative_to(skill.path.parent)), 200)
 
 
-FOLDER_PLACEHOLDER = re.compile(r"\$\{(?:CLAUDE_)?SKILL_DIR\}|\{baseDir\}")
-
-_PLACEHOLDER = re.compile(
-    rf"(?P<folder>{FOLDER_PLACEHOLDER.pattern})"
-    r"|\$ARGUMENTS(?:\[(?P<index>\d{1,3})\]|\b)"
-    r"|(?<![\\$])\$(?P<short>\d{1,2})(?!\w|[.,]\d)"
-)
-_WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
-_CODE = re.compile(
-    r"^[ \t>]*(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+).*?(?:\n[ \t>]*(?P=fence)[`~]*[ \t]*$|\Z)"
-    r"|(?<!`)(?P<ticks>`{1,3})(?!`)[^\n]*?(?<!`)(?P=ticks)(?!`)",
-    re.MULTILINE | re.DOTALL,
-)
-
-
 def _fill_placeholders(body: str, folder: Path, arguments: str) -> str:
     """Put the skill's folder and its arguments in place of their placeholders.
 
@@ -150,17 +152,13 @@ def _prose_and_code(body: str) -> Iterator[tuple[str, bool]]:
     yield body[end:], False
 
 
-# A page leaves this much of a result to its last line, and to what else a script prints.
-_MARGIN = 300
-
-
 def page(text: str, offset: int, limit: int) -> str:
     """The lines from number `offset` that fit in `limit` characters, and how to read on."""
     lines = _lines(text)
     if offset > len(lines):
         raise ToolError(f"offset is {offset}, but the text has only {len(lines)} lines.")
     start = offset - 1
-    count = max(_count_fitting(lines[start:], limit - _MARGIN), 1)
+    count = max(_count_fitting(lines[start:], limit - _PAGE_MARGIN), 1)
     last = start + count
     shown = "".join(lines[start:last])
     if last == len(lines):
@@ -178,7 +176,7 @@ def how_to_read_on(text: str, limit: int) -> str:
     """
     lines = _lines(text)
     # Nearly half of a result goes to the start, so this much of it is sure to have been seen.
-    offset = _count_fitting(lines, limit // 2 - _MARGIN) + 1
+    offset = _count_fitting(lines, limit // 2 - _PAGE_MARGIN) + 1
     return (
         f"This skill's text has {len(lines)} lines, too many to see at once. Before you follow "
         f"it, read on: print the same call to tools.skill with offset={offset}."

@@ -42,6 +42,8 @@ _FLAGS = (
 )
 _START_AGAIN = "Its pages are lost. Call browser_navigate to start again."
 
+_Cookies = dict[tuple[object, ...], Mapping[str, object]]
+
 
 class BrowserDriver:
     """Starts the browser when it is first needed, and again after a crash.
@@ -166,9 +168,6 @@ async def _close_browser(browser: Browser) -> None:
     """Close the browser. Of an attached one, this closes only the context that we made."""
     with suppress(Error, TimeoutError):
         await asyncio.wait_for(browser.close(), 5)
-
-
-_Cookies = dict[tuple[object, ...], Mapping[str, object]]
 
 
 class CookieJar:

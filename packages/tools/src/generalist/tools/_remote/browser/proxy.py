@@ -22,6 +22,9 @@ _GRANTED = b"\x05\x00\x00\x01" + bytes(6)
 _REFUSED = b"\x05\x02\x00\x01" + bytes(6)
 _GREETING_SECONDS = 10
 
+_Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+_CONNECT_SECONDS = 10
+
 
 class GuardingProxy:
     """A SOCKS5 server on loopback that connects only to addresses which its guard passes.
@@ -86,11 +89,7 @@ async def _relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> 
             await writer.drain()
 
 
-Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
-_CONNECT_SECONDS = 10
-
-
-async def _connect(guard: AddressGuard, host: str, port: int) -> Streams:
+async def _connect(guard: AddressGuard, host: str, port: int) -> _Streams:
     """Connect to a checked address, directly or through the user's own proxy.
 
     Raises `ToolError` if the host is refused or does not answer.
@@ -118,7 +117,7 @@ async def _connect(guard: AddressGuard, host: str, port: int) -> Streams:
     raise ToolError(f"Nothing answered at {host}, port {port}.")
 
 
-async def _tunnel(proxy: str, host: str, port: int) -> Streams:
+async def _tunnel(proxy: str, host: str, port: int) -> _Streams:
     """Ask an HTTP proxy for a tunnel to the host."""
     url = urlsplit(proxy)
     if url.scheme != "http":

@@ -17,6 +17,14 @@ from generalist.tools._remote.web.labels import labelled_text
 _REFERENCE = re.compile(r"\[ref=(\w+)\]")
 _PART_CHARS = 20_000
 
+_MOST_TABS = 8
+_MOST_NOTES = 10
+_TALLEST = 7_500  # Providers refuse a picture with a side of over 8,000 pixels.
+_REACTION_SECONDS = 0.2
+_STEP_SECONDS = 5
+_FRAMES_MS = 2_000
+_SCHEME = re.compile(r"([a-z][a-z0-9+.-]*):(?!\d+(?:[/?#]|$))", re.IGNORECASE)
+
 
 class Outline:
     """Turns Playwright's snapshot of a page into the text that the model reads.
@@ -63,15 +71,6 @@ def _cut(text: str) -> Iterator[str]:
                 end = newline + 1
         yield text[start:end].rstrip("\n")
         start = end
-
-
-_MOST_TABS = 8
-_MOST_NOTES = 10
-_TALLEST = 7_500  # Providers refuse a picture with a side of over 8,000 pixels.
-_REACTION_SECONDS = 0.2
-_STEP_SECONDS = 5
-_FRAMES_MS = 2_000
-_SCHEME = re.compile(r"([a-z][a-z0-9+.-]*):(?!\d+(?:[/?#]|$))", re.IGNORECASE)
 
 
 class Tabs:

@@ -24,6 +24,17 @@ from generalist.host.paths import real
 from generalist.tools._remote.mcp.definition import ServerDefinition, check_name, read_definition
 from generalist.tools._surroundings import Surroundings
 
+_SECTIONS = ("servers", "mcpservers")
+"""The keys that hold servers, in lower case."""
+
+_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+_COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*.*?(?:\*/|\Z))", re.DOTALL)
+_TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*[}}\]])")
+# People copy a definition from a README together with its Markdown fence.
+_CODE_FENCE = re.compile(r"^([ \t]*+```\w*+)(?=[ \t\r]*+$)", re.MULTILINE)
+_OTHER_QUOTES = frozenset("'\u2018\u2019\u201c\u201d")
+_SEPARATORS = re.compile(r"[\s,:]*")
+
 
 class McpConfigFile:
     """The user's own `mcp.json`. A project has none, or opening a folder would run its programs.
@@ -106,17 +117,6 @@ class McpConfigFile:
                 write_atomically(target, change(self._text()).encode())
         except OSError as error:
             raise ConfigError(f"Cannot write {self.path}: {error.strerror}.") from None
-
-
-_SECTIONS = ("servers", "mcpservers")
-"""The keys that hold servers, in lower case."""
-
-_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
-_COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*.*?(?:\*/|\Z))", re.DOTALL)
-_TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*[}}\]])")
-_CODE_FENCE = re.compile(r"^([ \t]*+```\w*+)(?=[ \t\r]*+$)", re.MULTILINE)  # copied from a README
-_OTHER_QUOTES = frozenset("'\u2018\u2019\u201c\u201d")
-_SEPARATORS = re.compile(r"[\s,:]*")
 
 
 @dataclass(frozen=True)

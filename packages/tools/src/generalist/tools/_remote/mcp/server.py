@@ -17,6 +17,16 @@ from generalist.tools._remote.mcp.definition import ServerDefinition
 from generalist.tools._remote.mcp.errors import NotDelivered, ServerError, SignInNeeded
 from generalist.tools._surroundings import Surroundings
 
+if TYPE_CHECKING:
+    from generalist.tools._remote.mcp.sdk.connection import McpConnection
+
+_Result = TypeVar("_Result")
+State = Literal[
+    "configured", "connecting", "connected", "disconnected", "failed", "skipped", "disabled"
+]
+
+_ATTEMPTS = 3
+
 
 class UserNotifier:
     """Tells and asks the user through the extension's host, if it has one by then."""
@@ -65,17 +75,6 @@ def _open_in_browser(address: str, environment: Mapping[str, str]) -> None:
             start_new_session=True,
             check=False,
         )
-
-
-if TYPE_CHECKING:
-    from generalist.tools._remote.mcp.sdk.connection import McpConnection
-
-_Result = TypeVar("_Result")
-State = Literal[
-    "configured", "connecting", "connected", "disconnected", "failed", "skipped", "disabled"
-]
-
-_ATTEMPTS = 3
 
 
 async def load_sdk() -> None:

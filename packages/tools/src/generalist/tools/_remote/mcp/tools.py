@@ -16,6 +16,8 @@ from generalist.tools._remote.mcp.server import McpServer
 _LONGEST_TEXT = 8_000
 _Action = Callable[[JsonObject, ToolContext], Awaitable[object]]
 
+_PNG = b"\x89PNG\r\n\x1a\n"
+
 
 @dataclass(frozen=True)
 class _ServerTool:
@@ -142,9 +144,6 @@ def _resource_tools(server: McpServer) -> dict[str, tuple[JsonObject, _Action]]:
         },
     }
     return {"list_resources": (listing, list_all), "read_resource": (reading, read)}
-
-
-_PNG = b"\x89PNG\r\n\x1a\n"
 
 
 def _masked(value: Any, redactor: Redactor) -> Any:

@@ -16,6 +16,8 @@ from generalist.tools._remote.web.messages import WebRequest, WebResponse
 if TYPE_CHECKING:
     from generalist.tools._remote.web.transport import GuardedTransport
 
+_LONGEST_BACK_OFF = 10
+
 
 class WebClient:
     """The web tools' one way to the network.
@@ -55,9 +57,6 @@ def _new_transport(allow_hosts: Iterable[str]) -> "GuardedTransport":
     from generalist.tools._remote.web.transport import GuardedTransport
 
     return GuardedTransport(AddressGuard(allow_hosts))
-
-
-_LONGEST_BACK_OFF = 10
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ Seconds = Annotated[float, Field(gt=0, le=600)]
 
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 
+_NO_TEXT = "[The page has no text. If it is drawn by JavaScript, use the browser.]"
+
 
 class HttpFetcher:
     """The `http_fetch` tool, which returns a response as it was sent."""
@@ -65,9 +67,6 @@ def _fetch_result(response: WebResponse) -> dict[str, Any]:
         text=text or "",
         **binary,
     )
-
-
-_NO_TEXT = "[The page has no text. If it is drawn by JavaScript, use the browser.]"
 
 
 @dataclass(frozen=True, slots=True)

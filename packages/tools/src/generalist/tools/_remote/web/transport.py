@@ -28,6 +28,8 @@ _FOR_ANY_HOST = {*_DEFAULT_HEADERS, "accept-language", "range"}
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(/|$))", re.IGNORECASE)
 
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+
 
 class GuardedTransport:
     """Sends each hop of a request to an address that the guard has just passed.
@@ -208,9 +210,6 @@ def _failure(authority: str, error: Exception, *, proxied: bool) -> ToolError:
         remedy = "It went through the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY."
     cause = f"{type(error).__name__} {quoted(error)}" if str(error) else type(error).__name__
     return ToolError(f"The request to {authority} failed: {cause}. {remedy}")
-
-
-_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
 async def _read_body(chunks: AsyncIterable[bytes], encoding: str) -> tuple[bytes, bool]:

@@ -26,8 +26,10 @@ from generalist.host.processes.group import Child, ProcessGroup, describe_exit
 from generalist.tools._remote.mcp.definition import ServerDefinition
 from generalist.tools._remote.mcp.errors import MOST_MESSAGE_BYTES, TOO_LARGE, ServerError
 
-_MOST_BYTES = 1 << 20
-_TAIL = 2_000
+_MOST_LOG_BYTES = 1 << 20
+_LOG_TAIL_CHARS = 2_000
+
+_GRACE_SECONDS = 1
 
 
 class _ServerLog:
@@ -59,17 +61,14 @@ class _ServerLog:
     def _append(self, text: str) -> None:
         if not text:
             return
-        self.tail = (self.tail + text)[-_TAIL:]
+        self.tail = (self.tail + text)[-_LOG_TAIL_CHARS:]
         data = text.encode()
         with suppress(OSError):
             make_private_folder(self.path.parent)
             with open_private(self.path, os.O_RDWR | os.O_CREAT | os.O_APPEND) as file:
-                if file.seek(0, os.SEEK_END) + len(data) > _MOST_BYTES:
+                if file.seek(0, os.SEEK_END) + len(data) > _MOST_LOG_BYTES:
                     file.truncate(0)
                 file.write(data)
-
-
-_GRACE_SECONDS = 1
 
 
 @asynccontextmanager
