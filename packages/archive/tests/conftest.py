@@ -24,6 +24,7 @@ import asyncio, os, sys
 from pathlib import Path
 from generalist.archive import FileArchive, Scope
 from generalist.core import *
+from generalist.core._internal import GoalSet
 archive = FileArchive(Path(sys.argv[1]), Scope.shared())
 run = asyncio.run
 """

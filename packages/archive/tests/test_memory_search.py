@@ -130,3 +130,11 @@ async def test_a_note_keeps_every_heading_above_it(memory, tmp_path):
     await memory.import_file(path)
     notes = [each["prompt"] for each in json.loads(await memory.export())["episodes"]]
     assert notes == ["Work: Editor: vim", "Home: Editor: vim"]
+
+
+async def test_an_export_leaves_the_users_own_files_beside_it_alone(tmp_path):
+    own = tmp_path / ".draft-novel"
+    own.write_text("Chapter 1")
+    async with aclosing(Memory(tmp_path / "profile", Scope.shared())) as memory:
+        await memory.export_file(tmp_path / "export.json")
+    assert own.read_text() == "Chapter 1"

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from generalist.archive import _disk, _format
-from generalist.archive._folder import PENDING, SUFFIX, Folder, Item, is_autosave, new_id
-from generalist.archive._glance import glance
-from generalist.archive._inputs import Inputs
+from generalist.archive._folder import PENDING, SUFFIX, ScopeFolder, StoredFile, is_autosave, new_id
+from generalist.archive._inputs import InputHistory
 from generalist.archive._journal import FileJournal, JournalFile
 from generalist.archive._scope import Scope
-from generalist.archive._search.search import Search
+from generalist.archive._search.search import ConversationSearch
+from generalist.archive._summary import summarise
 from generalist.core import Resumed, StorageError
 from generalist.core._internal import Entry, Journal, Match, Stored
 
@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class _Claimed:
+    """A journal that this process now owns, and can go on with."""
+
     file: JournalFile
     entries: Sequence[Entry]
     has_work: bool
@@ -31,6 +33,8 @@ class _Claimed:
 
 @dataclass(frozen=True, slots=True)
 class _Copied:
+    """A save, or a journal that another process owns. It goes on as a new conversation."""
+
     original: Stored
     entries: Sequence[Entry]
 
@@ -54,12 +58,12 @@ class FileArchive:
         unattended: bool = False,
     ) -> None:
         self._unattended = unattended
-        self._folder = Folder(history_folder, scope)
-        self._inputs = Inputs(self._folder.path)
-        self._search = Search(self._folder)
+        self._folder = ScopeFolder(history_folder, scope)
+        self._inputs = InputHistory(self._folder.path)
+        self._search = ConversationSearch(self._folder)
         self._journals: list[FileJournal] = []
-        # One worker, so that a cancelled resume has let go before the next one looks.
-        self._worker = ThreadPoolExecutor(1, "archive")
+        # One thread, so that a cancelled resume has released its file before the next one starts.
+        self._thread = ThreadPoolExecutor(1, "archive")
         self._warn = warn
         self._problems: list[str] = []
         self._warned: set[str] = set()
@@ -83,18 +87,20 @@ class FileArchive:
         return self._resumed(claimed) if claimed else None
 
     async def find(self, reference: str) -> Stored:
-        return await self._run(lambda: glance(self._folder.resolve(reference), self._folder.scope))
+        return await self._run(
+            lambda: summarise(self._folder.resolve(reference), self._folder.scope)
+        )
 
     async def read(self, reference: str) -> Sequence[Entry]:
         return await self._run(lambda: self._folder.read(self._folder.resolve(reference)).entries)
 
     async def listing(self) -> Sequence[Stored]:
         scope = self._folder.scope
-        return await self._run(lambda: [glance(item, scope) for item in self._folder.items()])
+        return await self._run(lambda: [summarise(item, scope) for item in self._folder.items()])
 
     async def search(self, query: str) -> Sequence[Match]:
-        await self._catch_up()
-        # Not on the worker, where building the index would hold up everything else.
+        await self._flush_journals()
+        # Not on our one thread, where building the index would hold up everything else.
         matches = await asyncio.to_thread(self._search.find, query, self._problems.append)
         self._report()
         return matches
@@ -112,39 +118,41 @@ class FileArchive:
         await self._run(lambda: self._delete(self._folder.resolve(reference)))
 
     async def inputs(self) -> Sequence[str]:
-        return await self._run(lambda: self._optional(self._inputs.read) or [])
+        return await self._run(lambda: self._with_input_history(self._inputs.read) or [])
 
     def remember_input(self, text: str, conversation_id: str) -> None:
         with suppress(RuntimeError):  # The archive is closed.
-            self._worker.submit(self._optional, lambda: self._inputs.add(text, conversation_id))
+            self._thread.submit(
+                self._with_input_history, lambda: self._inputs.add(text, conversation_id)
+            )
 
     async def aclose(self) -> None:
         """Finish writing. A journal that is still open is closed, and keeps its pending work."""
         async with AsyncExitStack() as stack:
             stack.callback(self._report)
-            stack.push_async_callback(self._stop_worker)
+            stack.push_async_callback(self._stop_thread)
             for journal in self._journals:
                 stack.push_async_callback(journal.aclose, recover=True)
 
-    async def _stop_worker(self) -> None:
+    async def _stop_thread(self) -> None:
         with suppress(RuntimeError):  # It has stopped already.
-            last = self._worker.submit(lambda: None)
-            self._worker.shutdown(wait=False)
+            last = self._thread.submit(lambda: None)
+            self._thread.shutdown(wait=False)
             await asyncio.wrap_future(last)
 
-    async def _run(self, job: Callable[[], T]) -> T:
-        await self._catch_up()
-        future = self._worker.submit(job)
+    async def _run(self, action: Callable[[], T]) -> T:
+        await self._flush_journals()
+        future = self._thread.submit(action)
         try:
             with _disk.explained("use", self._folder.path):
                 result = await asyncio.wrap_future(future)
             self._report()
         except BaseException:
-            future.add_done_callback(_let_go)
+            future.add_done_callback(_release_unwanted)
             raise
         return result
 
-    async def _catch_up(self) -> None:
+    async def _flush_journals(self) -> None:
         """Let whatever comes next see all that this process has appended."""
         for journal in self._journals:
             with suppress(StorageError):
@@ -167,7 +175,7 @@ class FileArchive:
             return Resumed(self.create(opened.entries), opened.entries, opened.original)
         return Resumed(self._adopt(opened.file), opened.entries)
 
-    # The methods below run on the worker.
+    # The methods below run on the archive's thread.
 
     def _open(self, reference: str) -> _Claimed | _Copied:
         item = self._folder.resolve(reference)
@@ -177,9 +185,9 @@ class FileArchive:
                     claimed.file.mark(PENDING)
             return claimed
         entries = self._folder.read(item).conversation.snapshot()
-        return _Copied(glance(item, self._folder.scope), entries)
+        return _Copied(summarise(item, self._folder.scope), entries)
 
-    def _claim(self, item: Item) -> _Claimed | None:
+    def _claim(self, item: StoredFile) -> _Claimed | None:
         scope = self._folder.scope
         with _disk.explained("open", item.path):
             file = _disk.claim(item.path, os.O_RDWR)
@@ -209,27 +217,27 @@ class FileArchive:
             if claimed and claimed.has_work:
                 return claimed
             if claimed:
-                claimed.file.close(PENDING)
+                claimed.file.close(unmark=[PENDING])
         return None
 
-    def _delete(self, item: Item) -> None:
+    def _delete(self, item: StoredFile) -> None:
         with _disk.explained("delete", item.path):
             self._folder.remove(item)
         self._search.forget(item)
         if not item.is_save:
-            self._optional(lambda: self._inputs.forget(item.id))
+            self._with_input_history(lambda: self._inputs.forget(item.id))
 
-    def _optional(self, job: Callable[[], T]) -> T | None:
-        """Work goes on without the history of typed input."""
+    def _with_input_history(self, action: Callable[[], T]) -> T | None:
+        """Run an action on the input history. A failure there is only a warning."""
         try:
             with _disk.explained("use", self._inputs.path):
-                return job()
+                return action()
         except StorageError as error:
             self._problems.append(str(error))
             return None
 
 
-def _let_go(future: Future[T]) -> None:
+def _release_unwanted(future: Future[T]) -> None:
     """Unlock a journal that was claimed for a caller who has gone."""
     if not future.cancelled() and not future.exception():
         result = future.result()

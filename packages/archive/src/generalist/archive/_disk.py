@@ -1,8 +1,10 @@
-"""Private files that appear whole, survive a crash and can be locked."""
+"""What a journal needs of its file: to appear whole, to survive a crash, and to have one owner.
 
-import fcntl
+The owner is the process that holds the file's exclusive lock. A process that only wants to know
+whether there is an owner takes a shared lock for a moment, so that the two can be told apart.
+"""
+
 import os
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,9 +12,11 @@ from io import FileIO
 from pathlib import Path
 
 from generalist.core import StorageError
+from generalist.host import files, locks
 
-DRAFT_PREFIX = ".draft-"
-_PATIENCE_SECONDS = 2
+# Earlier releases gave their temporary files names that start like this.
+_OLDER_PREFIX = ".draft-"
+_CLAIM_SECONDS = 2
 
 sync = getattr(os, "fdatasync", os.fsync)
 
@@ -29,37 +33,20 @@ def explained(action: str, path: Path) -> Iterator[None]:
         ) from error
 
 
-def open_plain(path: Path, flags: int = os.O_RDONLY) -> FileIO:
-    """Open a file, never through a symbolic link. One that may be created is made private."""
-    descriptor = os.open(path, flags | os.O_NOFOLLOW, 0o600)
-    if flags & os.O_CREAT:
-        _restrict(descriptor, 0o600)
-    return FileIO(descriptor, "r+" if flags & os.O_RDWR else "r")
-
-
 def make_folder(path: Path) -> None:
-    if not path.is_dir():
-        if not path.parent.is_dir():
-            make_folder(path.parent)
-        path.mkdir(0o700, exist_ok=True)
-        _restrict(path, 0o700)
-        sync_folder(path.parent)
-    elif path.stat().st_mode & 0o777 != 0o700:
-        _restrict(path, 0o700)
-
-
-def sync_folder(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    """Make sure that the folder exists and is private, even if its mode has been changed."""
+    files.make_private_folder(path, durable=True)
+    if path.stat().st_mode & 0o777 != 0o700:
+        files.set_mode(path, 0o700)
 
 
 def write_at(file: FileIO, offset: int, data: bytes) -> None:
+    """Write all of the data at this offset, and wait until it is on the disk."""
     rest = memoryview(data)
     while rest:
-        rest = rest[os.pwrite(file.fileno(), rest, offset + len(data) - len(rest)) :]
+        written = os.pwrite(file.fileno(), rest, offset)
+        rest = rest[written:]
+        offset += written
     # The kernel's own stamp is too coarse to say which of two files changed last.
     now = time.time_ns()
     with suppress(PermissionError):
@@ -68,42 +55,50 @@ def write_at(file: FileIO, offset: int, data: bytes) -> None:
 
 
 def publish(path: Path, data: bytes, *, replace: bool = False) -> FileIO:
-    """Make a file appear at once, whole and locked. Raises `FileExistsError` unless `replace`."""
-    _remove_abandoned_drafts(path.parent)
-    descriptor, name = tempfile.mkstemp(prefix=DRAFT_PREFIX, dir=path.parent)
-    draft = Path(name)
-    file = FileIO(descriptor, "r+")
-    try:
-        _restrict(descriptor, 0o600)
-        fcntl.flock(file, fcntl.LOCK_EX)
-        write_at(file, 0, data)
-        if replace:
-            draft.replace(path)
-        else:
-            path.hardlink_to(draft)
-    except BaseException:
-        file.close()
-        raise
-    finally:
-        draft.unlink(missing_ok=True)
+    """Make a file appear at once, whole and already ours. The caller must `release` it.
+
+    Raises `FileExistsError` if the name is taken, unless `replace` is set.
+    """
+    with files.temporary_file(path.parent) as (temporary, descriptor):
+        # The lock goes with the duplicate, which outlives this block.
+        file = FileIO(os.dup(descriptor), "r+")
+        try:
+            files.set_mode(descriptor, 0o600)
+            locks.lock(file)  # Other temporary files can do without a lock, but a journal cannot.
+            write_at(file, 0, data)
+            if replace:
+                temporary.replace(path)
+            else:
+                path.hardlink_to(temporary)
+        except BaseException:
+            file.close()
+            raise
     return file
 
 
-def _remove_abandoned_drafts(folder: Path) -> None:
-    for draft in folder.glob(f"{DRAFT_PREFIX}*"):
-        with suppress(OSError), open_plain(draft) as file:
-            # A draft is locked before it is written to, so an empty one may be just beginning.
-            if os.fstat(file.fileno()).st_size and not is_owned(file):
-                draft.unlink()
+def remove_left_overs(folder: Path, *, copies_of: os.stat_result | None = None) -> None:
+    """Remove what crashes during `publish` have left in one of the archive's own folders.
+
+    A left-over may be a second name of a published file. If the caller owns that file, its own lock
+    makes the left-over look in use, so it passes the file's status as `copies_of`.
+    """
+    for path in folder.glob(".*"):
+        if files.TEMPORARY_FILE_NAME.fullmatch(path.name) or path.name.startswith(_OLDER_PREFIX):
+            with suppress(FileNotFoundError):
+                if copies_of and os.path.samestat(path.lstat(), copies_of):
+                    path.unlink()
+                else:
+                    files.remove_if_abandoned(path)
 
 
 def claim(path: Path, flags: int = os.O_RDONLY) -> FileIO | None:
-    """Open and lock a file, or return `None` if it has an owner. Mere lookers are waited for."""
-    file = open_plain(path, flags)
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    """Open a file and become its owner, or return `None` if it has one already."""
+    file = files.open_private(path, flags)
+    deadline = time.monotonic() + _CLAIM_SECONDS
     try:
-        while not _try_lock(file, fcntl.LOCK_EX):
-            if is_owned(file) or time.monotonic() > deadline:
+        while not locks.try_lock(file):
+            # If it has no owner, the lock is held only by another process that is checking.
+            if locks.is_locked(file) or time.monotonic() > deadline:
                 file.close()
                 return None
             time.sleep(0.001)
@@ -114,42 +109,7 @@ def claim(path: Path, flags: int = os.O_RDONLY) -> FileIO | None:
     return file
 
 
-def is_owned(file: FileIO) -> bool:
-    """Whether another has claimed the file. Looking takes a shared lock, which no owner does."""
-    if not _try_lock(file, fcntl.LOCK_SH):
-        return True
-    fcntl.flock(file, fcntl.LOCK_UN)
-    return False
-
-
 def release(file: FileIO) -> None:
-    # Closing alone would leave the lock with any child that has forked but not yet exec'd.
+    """Stop being the file's owner, and close it."""
     with file:
-        fcntl.flock(file, fcntl.LOCK_UN)
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[FileIO]:
-    """Wait for the only turn at a file, which is created if need be."""
-    file = open_plain(path, os.O_RDWR | os.O_CREAT)
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield file
-    finally:
-        release(file)
-
-
-def _try_lock(file: FileIO, kind: int) -> bool:
-    try:
-        fcntl.flock(file, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
-def _restrict(target: int | Path, mode: int) -> None:
-    with suppress(PermissionError):  # It is another user's, or the file system has no modes.
-        if isinstance(target, Path):
-            target.chmod(mode)
-        else:
-            os.fchmod(target, mode)
+        locks.unlock(file)

@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import time
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,6 +12,7 @@ from generalist.archive import _disk, _format
 from generalist.archive._scope import Scope
 from generalist.core import NameTaken, NotStored, StorageError
 from generalist.core._internal import Entry, one_line
+from generalist.host.files import open_private, sync_folder
 
 AUTOSAVE = "autosave"
 SUFFIX = ".jsonl"
@@ -25,11 +25,10 @@ UNATTENDED = ".unattended"
 
 _ID_LETTERS = "23456789abcdefghjkmnpqrstuvwxyz"
 _NAME_BYTES = 200
-_ABANDONED_SECONDS = 3600
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class StoredFile:
     """The file of a conversation or a save."""
 
     id: str
@@ -46,31 +45,36 @@ class Item:
         return not self.is_save and self.path.with_suffix(UNATTENDED).exists()
 
 
-class Folder:
-    """Every method blocks. A reference is matched against the files, never used as a path."""
+class ScopeFolder:
+    """The folder of one scope: it lists, reads, saves and removes the journals there.
+
+    Every method blocks. A reference that the user typed is matched against the names of the files,
+    and is never used as a path.
+    """
 
     def __init__(self, history_folder: Path, scope: Scope) -> None:
         self.scope = scope
         self.path = history_folder.absolute() / "scopes" / scope.id
         self._saves = self.path / "saves"
 
-    def items(self) -> list[Item]:
+    def items(self) -> list[StoredFile]:
         """Every conversation and save, the latest first."""
         saves = [] if self._saves.is_symlink() else _scan(self._saves, is_save=True)
         return _latest_first([*_scan(self.path, is_save=False), *saves])
 
-    def pending(self) -> list[Item]:
+    def pending(self) -> list[StoredFile]:
         """The conversations that are marked `PENDING`, the latest first."""
         found = []
         for marker in self.path.glob(f"*{PENDING}"):
             with suppress(FileNotFoundError):
                 found.append(
-                    Item(marker.stem, False, self.path, marker.with_suffix(SUFFIX).lstat())
+                    StoredFile(marker.stem, False, self.path, marker.with_suffix(SUFFIX).lstat())
                 )
         return _latest_first(found)
 
-    def resolve(self, reference: str) -> Item:
-        wanted = _tidy(reference)
+    def resolve(self, reference: str) -> StoredFile:
+        """The file that `autosave`, a save's name or the start of an id means."""
+        wanted = _normalised(reference)
         items = self.items()
         conversations = [item for item in items if not item.is_save]
         if is_autosave(wanted):
@@ -78,25 +82,25 @@ class Folder:
                 if not item.is_unattended:
                     return item
             raise NotStored(f"There is no conversation to continue in {self.scope.label}.")
-        found = [item for item in items if _tidy(item.id) == wanted] or [
-            item for item in conversations if wanted and item.id.startswith(wanted.lower())
-        ]
+        found = [item for item in items if _normalised(item.id) == wanted]
+        if wanted and not found:
+            found = [item for item in conversations if item.id.startswith(wanted.lower())]
         if not found:
             raise NotStored(
                 f"No conversation or save in {self.scope.label} matches "
                 f"'{one_line(reference, 60)}'. `generalist sessions list` shows them."
             )
-        if len(found) > 1 and _tidy(found[0].id) != wanted:
+        if len(found) > 1 and _normalised(found[0].id) != wanted:
             some = ", ".join(item.id for item in found[:5])
             raise StorageError(f"{len(found)} ids start with {wanted!r} ({some}). Type more of it.")
         return found[0]
 
-    def read(self, item: Item) -> _format.Contents:
-        with _disk.explained("read", item.path), _disk.open_plain(item.path) as file:
+    def read(self, item: StoredFile) -> _format.ParsedJournal:
+        with _disk.explained("read", item.path), open_private(item.path) as file:
             return _format.parse(file.readall(), item.path, self.scope)
 
     def save(self, name: str, entries: Sequence[Entry], replace: bool) -> None:
-        name = _tidy(name)
+        name = _normalised(name)
         if problem := _name_problem(name):
             raise StorageError(f"A save's name {problem}. Choose another.")
         if (self.path / (name.lower() + SUFFIX)).exists():
@@ -105,14 +109,15 @@ class Folder:
             raise StorageError(f"{self._saves} is a symbolic link. Replace it with a folder.")
         _disk.make_folder(self.path)
         _disk.make_folder(self._saves)
+        _disk.remove_left_overs(self._saves)
         data = _format.header(self.scope) + _format.encode(entries)
         try:
             _disk.release(_disk.publish(self._saves / (name + SUFFIX), data, replace=replace))
         except FileExistsError:
             raise NameTaken(f"There is already a save named {name!r}.") from None
-        _disk.sync_folder(self._saves)
+        sync_folder(self._saves)
 
-    def remove(self, item: Item) -> None:
+    def remove(self, item: StoredFile) -> None:
         file = _disk.claim(item.path)
         if file is None:
             raise StorageError(f"The conversation {item.id} is open. Leave it, then delete it.")
@@ -120,8 +125,8 @@ class Folder:
             item.path.unlink()
             for marker in (OPEN, PENDING, UNATTENDED):
                 item.path.with_suffix(marker).unlink(missing_ok=True)
-            _remove_drafts(item)
-            _disk.sync_folder(item.folder)
+            _disk.remove_left_overs(item.folder, copies_of=item.stat)
+            sync_folder(item.folder)
         finally:
             _disk.release(file)
 
@@ -131,10 +136,10 @@ def new_id() -> str:
 
 
 def is_autosave(reference: str) -> bool:
-    return _tidy(reference).casefold() == AUTOSAVE
+    return _normalised(reference).casefold() == AUTOSAVE
 
 
-def _tidy(name: str) -> str:
+def _normalised(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip())
 
 
@@ -154,27 +159,18 @@ def _name_problem(name: str) -> str:
     return ""
 
 
-def _scan(folder: Path, *, is_save: bool) -> list[Item]:
+def _scan(folder: Path, *, is_save: bool) -> list[StoredFile]:
     found = []
     with suppress(FileNotFoundError), os.scandir(folder) as files:
         for file in files:
             name = file.name
             if name.endswith(SUFFIX) and name[0] != "." and file.is_file(follow_symlinks=False):
                 with suppress(FileNotFoundError):
-                    found.append(Item(name.removesuffix(SUFFIX), is_save, folder, file.stat()))
+                    found.append(
+                        StoredFile(name.removesuffix(SUFFIX), is_save, folder, file.stat())
+                    )
     return found
 
 
-def _latest_first(items: list[Item]) -> list[Item]:
+def _latest_first(items: list[StoredFile]) -> list[StoredFile]:
     return sorted(items, key=lambda item: (item.stat.st_mtime_ns, item.id), reverse=True)
-
-
-def _remove_drafts(item: Item) -> None:
-    """A crash while a file was being published leaves its draft, with the same text."""
-    for draft in item.folder.glob(f"{_disk.DRAFT_PREFIX}*"):
-        with suppress(FileNotFoundError):
-            stat = draft.lstat()
-            if os.path.samestat(stat, item.stat) or (
-                stat.st_mtime < time.time() - _ABANDONED_SECONDS
-            ):
-                draft.unlink()

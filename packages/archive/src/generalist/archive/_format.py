@@ -22,7 +22,7 @@ PADDING = b"\0 \t\r\n"
 _BLOCK_TYPES = [f.default for kind in get_args(Block) for f in fields(kind) if f.name == "type"]
 
 
-class Unreadable(Exception):
+class UnreadableLine(Exception):
     """What is wrong with a line, and what the user can do about it."""
 
     def __init__(self, reason: str, remedy: str = "Repair or remove that line") -> None:
@@ -30,6 +30,7 @@ class Unreadable(Exception):
         self.remedy = remedy
 
     def at(self, path: Path, line: int | None) -> StorageError:
+        """The error for the user. `line` is `None` if the file was read from its end."""
         place = f"line {line}" if line else "near its end"
         return StorageError(
             f"{path} ({place}) {self.reason}. It has been left untouched. {self.remedy}, "
@@ -38,7 +39,9 @@ class Unreadable(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Contents:
+class ParsedJournal:
+    """All that a journal's file holds."""
+
     entries: list[Entry]
     conversation: Conversation
     end: int
@@ -59,15 +62,16 @@ def json_line(value: object) -> bytes:
     return f"{_ENCODER.encode(value)}\n".encode(errors="backslashreplace")
 
 
-def parse(data: bytes, path: Path, scope: Scope) -> Contents:
+def parse(data: bytes, path: Path, scope: Scope) -> ParsedJournal:
     """Read a whole journal. Raises `StorageError` if it is damaged, newer or another scope's."""
-    end = whole_length(data)
+    start = start_of_text(data)
+    end = start + whole_length(data[start:])
     entries: list[Entry] = []
     number = 1
 
     def read() -> Iterable[Entry]:
         nonlocal number
-        lines = data[:end].removeprefix(BOM_UTF8).split(b"\n")
+        lines = data[start:end].split(b"\n")
         filled = ((at, line) for at, line in enumerate(lines, 1) if line.strip())
         number, line = next(filled, (1, b""))
         check_header(line, scope)
@@ -76,11 +80,20 @@ def parse(data: bytes, path: Path, scope: Scope) -> Contents:
             yield entries[-1]
 
     try:
-        return Contents(entries, Conversation(read()), end)
-    except Unreadable as problem:
+        return ParsedJournal(entries, Conversation(read()), end)
+    except UnreadableLine as problem:
         raise problem.at(path, number) from None
     except ValueError as error:
         raise _damaged(str(error).rstrip(".")).at(path, number) from None
+
+
+def start_of_text(head: bytes) -> int:
+    """Where a journal that begins with these bytes has its first line.
+
+    We never write a byte-order mark. But our errors ask people to repair a journal by hand, and
+    the manual promises that it still opens if their editor adds one.
+    """
+    return len(BOM_UTF8) if head.startswith(BOM_UTF8) else 0
 
 
 def whole_length(data: bytes) -> int:
@@ -92,8 +105,8 @@ def whole_length(data: bytes) -> int:
     if newline >= 0 and b"\0" not in data[start:newline]:
         return newline + 1
     try:
-        _load(last.removeprefix(BOM_UTF8))
-    except Unreadable:
+        _load(last)
+    except UnreadableLine:
         return start
     return end
 
@@ -101,16 +114,16 @@ def whole_length(data: bytes) -> int:
 def check_header(line: bytes, scope: Scope) -> None:
     found = _load(line)
     if found.get("format") != FORMAT:
-        raise Unreadable("has no header that names its format and scope", "Move it elsewhere")
+        raise UnreadableLine("has no header that names its format and scope", "Move it elsewhere")
     version = found.get("version")
     if isinstance(version, int) and version > VERSION:
         raise _newer()
     if version != VERSION:
         raise _damaged("its header has no valid version")
     if not found.get("scope"):
-        raise Unreadable("names no scope", f'Add "scope": "{scope.id}" to that line')
+        raise UnreadableLine("names no scope", f'Add "scope": "{scope.id}" to that line')
     if found["scope"] != scope.id:
-        raise Unreadable(
+        raise UnreadableLine(
             f"belongs to the scope {found['scope']!r}",
             f'To adopt it, set "scope" to "{scope.id}" on that line',
         )
@@ -170,6 +183,7 @@ def _emptied(block: Block) -> Block:
 
 
 def _plain(value: object) -> object:
+    """A dataclass as a JSON object, with `type` first and without rare fields left at default."""
     if not is_dataclass(value):
         return repr(value)
     return {
@@ -179,12 +193,12 @@ def _plain(value: object) -> object:
     }
 
 
-def _damaged(why: str) -> Unreadable:
-    return Unreadable(f"is damaged: {why}")
+def _damaged(why: str) -> UnreadableLine:
+    return UnreadableLine(f"is damaged: {why}")
 
 
-def _newer() -> Unreadable:
-    return Unreadable("is from a newer version of generalist", "Upgrade to open it")
+def _newer() -> UnreadableLine:
+    return UnreadableLine("is from a newer version of generalist", "Upgrade to open it")
 
 
 _ENCODER = json.JSONEncoder(

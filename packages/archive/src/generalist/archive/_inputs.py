@@ -1,8 +1,8 @@
 """What the user has typed in a scope, for the Up key and Ctrl+R."""
 
 import json
-from codecs import BOM_UTF8
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from io import FileIO
 from itertools import groupby
 from pathlib import Path
@@ -10,6 +10,7 @@ from pathlib import Path
 from generalist.archive import _disk
 from generalist.archive._format import json_line
 from generalist.core import StorageError
+from generalist.host.locks import locked
 
 _HEADER = {"format": "generalist-inputs", "version": 1}
 _KEPT_LINES = 1000
@@ -17,8 +18,12 @@ _KEPT_BYTES = 1_000_000
 _LONGEST = 100_000
 
 
-class Inputs:
-    """Every method blocks. The file is changed in place, so forgetting works on a full disk."""
+class InputHistory:
+    """The scope's `inputs.log`, which every process in the scope shares.
+
+    Every method blocks. The file is changed in place under a lock, rather than replaced, so that
+    forgetting works on a full disk. A line that cannot be read, such as a torn one, is skipped.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / "inputs.log"
@@ -26,7 +31,7 @@ class Inputs:
     def read(self) -> list[str]:
         if not self.path.exists():
             return []
-        with _disk.locked(self.path) as file:
+        with self._locked() as file:
             texts = (text for text, _ in self._records(file))
             return [text for text, _ in groupby(texts)][-_KEPT_LINES:]
 
@@ -34,7 +39,7 @@ class Inputs:
         if not text.strip() or len(text) > _LONGEST:
             return
         _disk.make_folder(self.path.parent)
-        with _disk.locked(self.path) as file:
+        with self._locked() as file:
             self._check_version(file)
             size = file.seek(0, 2)
             if not 0 < size < 2 * _KEPT_BYTES:
@@ -46,9 +51,14 @@ class Inputs:
 
     def forget(self, conversation_id: str) -> None:
         if self.path.exists():
-            with _disk.locked(self.path) as file:
+            with self._locked() as file:
                 _rewrite(file, [each for each in self._records(file) if each[1] != conversation_id])
                 _disk.sync(file.fileno())
+
+    @contextmanager
+    def _locked(self) -> Iterator[FileIO]:
+        with locked(self.path) as descriptor, FileIO(descriptor, "r+", closefd=False) as file:
+            yield file
 
     def _records(self, file: FileIO) -> list[tuple[str, str]]:
         self._check_version(file)
@@ -72,7 +82,7 @@ class Inputs:
 
 def _load(line: bytes) -> object:
     with suppress(ValueError, RecursionError):
-        return json.loads(line.removeprefix(BOM_UTF8).decode())
+        return json.loads(line.decode())
     return None
 
 

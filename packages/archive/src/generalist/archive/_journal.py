@@ -13,6 +13,7 @@ from generalist.archive._folder import OPEN, PENDING, UNATTENDED
 from generalist.archive._scope import Scope
 from generalist.core import QueueItem, StorageError, UserMessage
 from generalist.core._internal import Entry, Epoch, GoalSet, ModelChosen, PermissionsSet
+from generalist.host.files import open_private, sync_folder
 
 
 class JournalFile:
@@ -47,6 +48,7 @@ class JournalFile:
         """Put all of the entries on disk. After a failure, call again with them and any others."""
         if self._file is None:
             _disk.make_folder(self.path.parent)
+            _disk.remove_left_overs(self.path.parent)
         self.mark(OPEN)
         if any(map(_is_work, entries)):
             self.mark(PENDING)
@@ -67,12 +69,14 @@ class JournalFile:
             self._append(self._file, data)
 
     def mark(self, marker: str) -> None:
+        """Make the empty file with this suffix beside the journal."""
         if marker not in self._markers:
-            _disk.open_plain(self.path.with_suffix(marker), os.O_RDWR | os.O_CREAT).close()
+            open_private(self.path.with_suffix(marker), os.O_RDWR | os.O_CREAT).close()
             self._markers.add(marker)
             self._folder_changed = True
 
-    def close(self, *unmark: str) -> None:
+    def close(self, *, unmark: Sequence[str] = ()) -> None:
+        """Give up the file, and remove these markers."""
         for marker in unmark:
             with suppress(OSError):
                 self.path.with_suffix(marker).unlink()
@@ -101,12 +105,16 @@ class JournalFile:
 
     def _sync_folder(self) -> None:
         if self._folder_changed:
-            _disk.sync_folder(self.path.parent)
+            sync_folder(self.path.parent)
             self._folder_changed = False
 
 
 class FileJournal:
-    """Core's `Journal`. Whatever is appended while one batch is written becomes the next."""
+    """Core's `Journal`: it takes entries on the event loop, and writes them on its own thread.
+
+    Appending never waits. Whatever is appended while one batch is written becomes the next batch,
+    and `flush` waits until all is on the disk. No file is made until an entry is worth keeping.
+    """
 
     def __init__(self, file: JournalFile) -> None:
         self.id = file.path.stem
@@ -115,7 +123,7 @@ class FileJournal:
         self._file = file
         # The loop adds at the end. The writer removes from the start, once that is on disk.
         self._unwritten: list[Entry] = []
-        self._woken = False
+        self._write_is_queued = False
         self._writer = ThreadPoolExecutor(1, "journal")
 
     @property
@@ -128,9 +136,9 @@ class FileJournal:
     def extend(self, entries: Sequence[Entry]) -> None:
         self._unwritten.extend(entries)
         self.stored = self.stored or any(map(_is_worth_keeping, entries))
-        if self.stored and not self._woken:
-            self._woken = True
-            # Any failure, this one or the write's, is for `flush` to meet again and report.
+        if self.stored and not self._write_is_queued:
+            self._write_is_queued = True
+            # If this or the write fails, the next `flush` tries again and reports the failure.
             with suppress(RuntimeError):
                 self._writer.submit(self._write)
 
@@ -151,7 +159,7 @@ class FileJournal:
         await asyncio.shield(asyncio.wrap_future(self._closing))
 
     def _write(self) -> None:
-        self._woken = False
+        self._write_is_queued = False
         if self.behind:
             batch = self._unwritten[:]
             with _disk.explained("write", self._file.path):
@@ -162,9 +170,10 @@ class FileJournal:
         try:
             self._write()
         except BaseException:
-            self._file.close(*(() if self._file.exists else (OPEN, PENDING, UNATTENDED)))
+            # The markers stay to show the interruption, unless there is no journal to mark.
+            self._file.close(unmark=[] if self._file.exists else [OPEN, PENDING, UNATTENDED])
             raise
-        self._file.close(*((OPEN,) if recover else (OPEN, PENDING)))
+        self._file.close(unmark=[OPEN] if recover else [OPEN, PENDING])
 
 
 def _is_work(entry: Entry) -> bool:

@@ -1,6 +1,5 @@
 """The SQLite file: its tables, its migrations and its transactions. See docs/memory.md."""
 
-import os
 import sqlite3
 import stat
 from collections.abc import Iterator
@@ -14,9 +13,10 @@ from sqlmodel import Field, Session, SQLModel, create_engine
 
 from generalist.archive import _disk
 from generalist.core import StorageError
+from generalist.host.sqlite import NewerDatabase, open_database
 
-_PATIENCE_SECONDS = 30
-_ERASE_PATIENCE_SECONDS = 1
+_BUSY_SECONDS = 30
+_ERASE_BUSY_SECONDS = 1
 
 # Step N takes a file from version N - 1 to N. A released step is never edited.
 _MIGRATIONS = (
@@ -62,7 +62,7 @@ class EpisodeRow(_Table, table=True):
     answer: str
 
 
-class Database:
+class MemoryDatabase:
     """One connection, for one thread. Every method blocks, and fails with `StorageError`."""
 
     def __init__(self, path: Path) -> None:
@@ -74,64 +74,48 @@ class Database:
         with self._explained(), Session(self._engine) as session, session.begin():
             run = session.connection().exec_driver_sql
             run("BEGIN IMMEDIATE" if writes else "BEGIN")
-            self._refuse_newer(run("PRAGMA user_version").scalar_one())
+            # A later release may have migrated the file since we opened it.
+            version = run("PRAGMA user_version").scalar_one()
+            if version > len(_MIGRATIONS):
+                raise NewerDatabase(version)
             yield session
 
     def erase(self) -> bool:
         """Drop free pages and the write-ahead log. `False` if another process is in the way."""
         with self._explained(), self._engine.connect() as connection:
             run = connection.exec_driver_sql
-            run(f"PRAGMA busy_timeout = {_ERASE_PATIENCE_SECONDS * 1000:.0f}")
+            run(f"PRAGMA busy_timeout = {_ERASE_BUSY_SECONDS * 1000:.0f}")
             try:
                 run("VACUUM")
                 return not run("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
             except DBAPIError:
                 return False
             finally:
-                run(f"PRAGMA busy_timeout = {_PATIENCE_SECONDS * 1000:.0f}")
+                run(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000:.0f}")
 
     def close(self) -> None:
         self._engine.dispose()
 
     def _connect(self) -> sqlite3.Connection:
         _disk.make_folder(self._path.parent)
-        # Processes take turns here, because SQLite does not wait to switch a file to WAL.
-        with _disk.locked(self._path.with_suffix(".lock")):
-            _make_private(self._path)
-            connection = sqlite3.connect(
-                self._path, timeout=_PATIENCE_SECONDS, isolation_level=None
-            )
-            try:
-                self._prepare(connection)
-            except BaseException:
-                connection.close()
-                raise
-        return connection
-
-    def _prepare(self, connection: sqlite3.Connection) -> None:
-        [version] = connection.execute("PRAGMA user_version").fetchone()
-        self._refuse_newer(version)
-        for setting in ("journal_mode = WAL", "secure_delete = ON", "temp_store = MEMORY"):
-            connection.execute(f"PRAGMA {setting}").fetchall()
-        for reached, steps in enumerate(_MIGRATIONS[version:], version + 1):
-            for statement in ("BEGIN IMMEDIATE", *steps, f"PRAGMA user_version = {reached}"):
-                connection.execute(statement)
-            connection.commit()
-
-    def _refuse_newer(self, version: int) -> None:
-        if version > len(_MIGRATIONS):
-            raise StorageError(
-                f"{self._path} was written by a newer generalist (format {version}, and this one "
-                f"reads up to {len(_MIGRATIONS)}). It has been left untouched. Upgrade to use it."
-            )
+        _make_private(self._path)
+        return open_database(
+            self._path, _MIGRATIONS, timeout=_BUSY_SECONDS, prepare=_leave_no_copies
+        )
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             with _disk.explained("use", self._path):
                 yield
+        except NewerDatabase as error:
+            raise StorageError(
+                f"{self._path} was written by a newer generalist (format {error.version}, and this "
+                f"one reads up to {len(_MIGRATIONS)}). It has been left untouched. "
+                "Upgrade to use it."
+            ) from None
         except (DBAPIError, sqlite3.Error) as error:
-            cause = getattr(error, "orig", error)  # Ours would quote the text being stored.
+            cause = getattr(error, "orig", error)  # SQLAlchemy's would quote the stored text.
             raise StorageError(f"Could not use {self._path}: {cause}. {_remedy(cause)}") from None
 
 
@@ -144,10 +128,14 @@ def _remedy(cause: BaseException) -> str:
     return "Check the free space and permissions there, and try again."
 
 
+def _leave_no_copies(connection: sqlite3.Connection, version: int) -> None:
+    """Forgotten text must stay neither in free pages nor in temporary files."""
+    for setting in ("secure_delete = ON", "temp_store = MEMORY"):
+        connection.execute(f"PRAGMA {setting}").fetchall()
+
+
 def _make_private(path: Path) -> None:
-    # Never open an existing file: closing it would drop every SQLite lock that this process has.
-    with suppress(FileExistsError):
-        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+    """Undo any change to the modes of the database and the files beside it."""
     for file in path.parent.glob(f"{path.name}*"):
         with suppress(FileNotFoundError, PermissionError):
             if stat.S_IMODE(file.stat().st_mode) != 0o600 and not file.is_symlink():

@@ -13,7 +13,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationErro
 from generalist.archive import _disk
 from generalist.archive._memory.episode import Episode, id_for
 from generalist.core import ConfigError, StorageError
-from generalist.core._internal import decode
+from generalist.host.files import NotText, user_text
 
 _FORMAT = "generalist-memory"
 _VERSION = 1
@@ -22,6 +22,7 @@ _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(?:[\w-]+:.*\n|[ \t]+.*\n|- .*\n)+-
 _NO_LIST = 1 << 30
 _HEADING = re.compile(r" {0,3}#{1,6}\s+(.*)")
 _BULLET = re.compile(r"( *)(?:[-*+•]|\d{1,3}[.)])\s+")
+_UNDERLINE = re.compile(r"={3,}|-{3,}")
 _RULE = re.compile(r"§|[-*_=]{3,}")
 
 
@@ -64,11 +65,11 @@ def read(path: Path) -> list[Episode]:
             stat = path.stat()
             if stat.st_size > _MOST_BYTES:
                 raise _unfit(path, "is over 1 GiB")
-            text = decode(file.read(_MOST_BYTES))
+            text = user_text(file.read(_MOST_BYTES))
     except OSError as error:
         raise _unfit(path, f"cannot be read: {error.strerror}") from None
-    if text is None:
-        raise _unfit(path, "is not text: it has NUL bytes")
+    except NotText:
+        raise _unfit(path, "is not text: it has NUL bytes") from None
     if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
         return _exported(path, text)
     return [
@@ -106,7 +107,7 @@ def _episode(path: Path, number: int, value: object) -> Episode:
 
 def _notes(text: str) -> Iterator[str]:
     """Each list item, paragraph or `§` entry, after the headings that it stands under."""
-    text = _FRONT_MATTER.sub("", re.sub(r"\r\n?", "\n", text).rstrip("\x1a"))
+    text = _FRONT_MATTER.sub("", text.rstrip("\x1a"))
     headings: dict[int, str] = {}
     for block in _blocks(text.expandtabs(4).split("\n")):
         if title := _HEADING.fullmatch(block):
@@ -123,14 +124,14 @@ def _blocks(lines: Sequence[str]) -> Iterator[str]:
     depth = _NO_LIST
     for line in map(str.rstrip, lines):
         is_fence = line.lstrip().startswith(("```", "~~~"))
-        fenced ^= is_fence
+        if is_fence:
+            fenced = not fenced
         bullet = _BULLET.match(line)
         if fenced or is_fence:
             block.append(line)
-        elif (
-            len(block) == 1 and depth == _NO_LIST and len(line) > 2 and set(line) in ({"="}, {"-"})
-        ):
-            yield f"{'#' if '=' in line else '##'} {block.pop()}"  # an underlined heading
+        elif len(block) == 1 and depth == _NO_LIST and _UNDERLINE.fullmatch(line):
+            level = "#" if "=" in line else "##"
+            yield f"{level} {block.pop()}"
         elif not line or _RULE.fullmatch(line.strip()) or _HEADING.match(line):
             yield "\n".join(block).strip()
             yield line.strip() if _HEADING.match(line) else ""

@@ -34,7 +34,10 @@ def indexed(scope: str, text: str) -> str:
 
 
 class Ranking:
-    """One query. `ours` and `others` give the size of each scope that it covers, and does not."""
+    """Scores the episodes for one query.
+
+    `ours` gives the number of episodes in each scope that is searched, and `others` in the rest.
+    """
 
     def __init__(
         self, session: Session, ours: Mapping[str, int], others: Mapping[str, int]
@@ -43,7 +46,12 @@ class Ranking:
         self._scopes = list(ours)
         self._total = sum(ours.values())
         # A filter costs as much as the scopes that it names are large.
-        operator, named = ("NOT", others) if self._total > sum(others.values()) else ("AND", ours)
+        if self._total > sum(others.values()):
+            operator = "NOT"
+            named = others
+        else:
+            operator = "AND"
+            named = ours
         marks = " OR ".join(f'"{_mark(scope)}"' for scope in named)
         self._filter = f"{operator} ({marks})" if named else ""
 

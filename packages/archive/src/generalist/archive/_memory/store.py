@@ -8,7 +8,7 @@ from pathlib import Path
 from sqlmodel import Session, col, func, insert, select
 
 from generalist.archive._memory import ranking, terms
-from generalist.archive._memory.database import Database, EpisodeRow, ScopeRow
+from generalist.archive._memory.database import EpisodeRow, MemoryDatabase, ScopeRow
 from generalist.archive._memory.episode import Episode
 
 _INDEX = "INSERT INTO postings(rowid, terms) SELECT number, terms FROM episodes WHERE number > ?"
@@ -18,17 +18,22 @@ _MERGE = "INSERT INTO postings(postings) VALUES('optimize')"
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class ScoredEpisode:
+    """A match of a search."""
+
     scope: str
     episode: Episode
     score: float
 
 
-class Store:
-    """Scopes are named by their ids. Every method blocks, and fails with `StorageError`."""
+class EpisodeStore:
+    """The episodes of every scope, in one database. Scopes are named by their ids.
+
+    Every method blocks, and fails with `StorageError`. Only the `DatabaseThread` calls them.
+    """
 
     def __init__(self, path: Path) -> None:
-        self._database = Database(path)
+        self._database = MemoryDatabase(path)
 
     def state(self, scope: str) -> tuple[bool, int]:
         """Whether the scope is capturing, and how many episodes it has."""
@@ -87,7 +92,7 @@ class Store:
             rows = session.exec(query.order_by(*order).limit(most))
             return [_episode(row) for row in rows]
 
-    def search(self, covers: Callable[[str], bool], query: str, most: int) -> list[Found]:
+    def search(self, covers: Callable[[str], bool], query: str, most: int) -> list[ScoredEpisode]:
         """The best matches in the scopes that `covers` accepts, the best first."""
         with self._database.transaction() as session:
             held = session.exec(select(ScopeRow).where(ScopeRow.episodes > 0)).all()
@@ -99,7 +104,7 @@ class Store:
             best = sorted(scores, key=lambda number: (scores[number], number), reverse=True)[:most]
             found = session.exec(select(EpisodeRow).where(col(EpisodeRow.number).in_(best)))
             rows = sorted(found, key=lambda row: best.index(row.number))
-            return [Found(row.scope, _episode(row), scores[row.number]) for row in rows]
+            return [ScoredEpisode(row.scope, _episode(row), scores[row.number]) for row in rows]
 
     def close(self) -> None:
         self._database.close()

@@ -13,7 +13,7 @@ _UNSPACED = "\u0e00-\u0eff\u3041-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U00
 # The patterns are compiled when they are first used, which saves 10 ms at each start.
 _WORD = rf"[{_UNSPACED}]+|[^\W{_UNSPACED}]+(?:\+\+|#(?!\w))?"
 _IS_UNSPACED = f"[{_UNSPACED}]"
-_SEAM = r"_+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"
+_BETWEEN_PARTS = r"_+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"
 _SYMBOLS = r"(?:[^\w\s]|_){1,200}"
 _ACCENT = "[\u0300-\u036f]"
 _ENDINGS = [
@@ -65,7 +65,8 @@ def excerpt(text: str, query: str, width: int) -> str:
     line = " ".join(text.split())
     starts = range(0, max(1, len(line) - width // 2), width // 2)
     start = max(starts, key=lambda at: len(sought.intersection(terms(line[at : at + width]))))
-    return one_line("…" * (start > 0) + line[start : start + width + 1], width)
+    ellipsis = "…" if start > 0 else ""
+    return one_line(ellipsis + line[start : start + width + 1], width)
 
 
 def _distinct(words: list[str]) -> list[str]:
@@ -96,7 +97,7 @@ def _words(text: str) -> list[str]:
 def _terms_of(word: str) -> tuple[str, ...]:
     if re.match(_IS_UNSPACED, word):
         return (*word, *_pairs(word))
-    parts = [part for part in re.split(_SEAM, word[:_LONGEST_WORD]) if part[:1].isalnum()]
+    parts = [part for part in re.split(_BETWEEN_PARTS, word[:_LONGEST_WORD]) if part[:1].isalnum()]
     whole = ["".join(parts)] if len(parts) > 1 else []
     return tuple(_stem(part.casefold()) for part in (*whole, *parts))
 

@@ -11,10 +11,11 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import registry
 from sqlmodel import Field, Session, SQLModel, col, create_engine, delete, insert, select
 
-from generalist.archive import _disk, _format
-from generalist.archive._folder import Folder, Item
+from generalist.archive import _format
+from generalist.archive._folder import ScopeFolder, StoredFile
 from generalist.archive._search import text
 from generalist.core import StorageError
+from generalist.host.files import open_private
 
 # The journals' version is part of it, because what was too new to index may no longer be.
 _VERSION = 100 * _format.VERSION + 1
@@ -26,28 +27,35 @@ class _Table(SQLModel, registry=registry()):
     """Keeps these tables out of the metadata that every other user of SQLModel shares."""
 
 
-class Source(_Table, table=True):
-    """A file as it was when it was indexed. Its `Said` and its terms have the same id."""
+class IndexedFile(_Table, table=True):
+    """A file as it was when it was indexed. Its `IndexedText` and its terms have the same id."""
+
+    __tablename__ = "source"
 
     id: int | None = Field(default=None, primary_key=True)
     key: bytes = Field(unique=True)
     stamp: str
 
 
-class Said(_Table, table=True):
+class IndexedText(_Table, table=True):
+    __tablename__ = "said"
+
     id: int = Field(primary_key=True)
     text: str
 
 
-class Index:
-    """Every method blocks, and needs the index's lock to be held."""
+class SearchIndex:
+    """The index's database. It reads any journal that has changed before it answers.
 
-    def __init__(self, path: Path, folder: Folder) -> None:
+    Every method blocks, and the caller must hold the index's lock.
+    """
+
+    def __init__(self, path: Path, folder: ScopeFolder) -> None:
         self._path = path
         self._folder = folder
         self._engine = create_engine("sqlite://", creator=self._connect, poolclass=NullPool)
 
-    def find(self, expression: str, limit: int) -> tuple[list[tuple[Item, str]], list[str]]:
+    def find(self, expression: str, limit: int) -> tuple[list[tuple[StoredFile, str]], list[str]]:
         """The latest files that match, each with its text, and why any others were skipped."""
         with suppress(DBAPIError, sqlite3.Error, _OtherVersion):
             return self._find(expression, limit)
@@ -58,10 +66,12 @@ class Index:
             self._discard()
             raise OSError(str(getattr(error, "orig", error))) from error
 
-    def forget(self, item: Item) -> None:
+    def forget(self, item: StoredFile) -> None:
         try:
             with self._session() as session:
-                for number in session.exec(select(Source.id).where(Source.key == _key(item))).all():
+                for number in session.exec(
+                    select(IndexedFile.id).where(IndexedFile.key == _key(item))
+                ).all():
                     _remove(session, number)
                 # FTS5 keeps the terms of a deleted row until its segments are merged.
                 session.connection().exec_driver_sql("INSERT INTO terms(terms) VALUES('optimize')")
@@ -70,19 +80,21 @@ class Index:
         except (DBAPIError, sqlite3.Error, _OtherVersion):
             self._discard()
 
-    def _find(self, expression: str, limit: int) -> tuple[list[tuple[Item, str]], list[str]]:
+    def _find(self, expression: str, limit: int) -> tuple[list[tuple[StoredFile, str]], list[str]]:
         with self._session() as session:
             indexed, problems = self._refresh(session)
             hits = set(session.exec(select(_TERMS.c.rowid).where(_TERMS.c.body.match(expression))))
             latest = [number for number in indexed if number in hits][:limit]
             said = dict(
-                session.exec(select(Said.id, Said.text).where(col(Said.id).in_(latest))).all()
+                session.exec(
+                    select(IndexedText.id, IndexedText.text).where(col(IndexedText.id).in_(latest))
+                ).all()
             )
         return [(indexed[number], said[number]) for number in latest if number in said], problems
 
-    def _refresh(self, session: Session) -> tuple[dict[int | None, Item], list[str]]:
+    def _refresh(self, session: Session) -> tuple[dict[int | None, StoredFile], list[str]]:
         """Read the files that have changed. Returns them all by id, the latest first."""
-        rows = session.exec(select(Source.key, Source.stamp, Source.id)).all()
+        rows = session.exec(select(IndexedFile.key, IndexedFile.stamp, IndexedFile.id)).all()
         known = {(key, stamp): number for key, stamp, number in rows}
         items = {(_key(item), _stamp(item)): item for item in self._folder.items()}
         for stale in known.keys() - items.keys():
@@ -96,12 +108,12 @@ class Index:
                 problems.append(str(error))
         return indexed, problems
 
-    def _add(self, session: Session, item: Item) -> int | None:
+    def _add(self, session: Session, item: StoredFile) -> int | None:
         said = text.searchable(self._folder.read(item).entries)
-        source = Source(key=_key(item), stamp=_stamp(item))
+        source = IndexedFile(key=_key(item), stamp=_stamp(item))
         session.add(source)
         session.flush()
-        session.exec(insert(Said), params={"id": source.id, "text": said})
+        session.exec(insert(IndexedText), params={"id": source.id, "text": said})
         session.exec(insert(_TERMS), params={"rowid": source.id, "body": text.terms(said)})
         return source.id
 
@@ -109,7 +121,7 @@ class Index:
     def _session(self) -> Iterator[Session]:
         if self._path.is_symlink():
             self._discard()
-        _disk.open_plain(self._path, os.O_RDWR | os.O_CREAT).close()
+        open_private(self._path, os.O_RDWR | os.O_CREAT).close()
         with Session(self._engine) as session, session.begin():
             connection = session.connection()
             version = connection.exec_driver_sql("PRAGMA user_version").scalar()
@@ -136,14 +148,14 @@ class _OtherVersion(Exception):
 
 
 def _remove(session: Session, number: int | None) -> None:
-    session.exec(delete(Source).where(col(Source.id) == number))
-    session.exec(delete(Said).where(col(Said.id) == number))
+    session.exec(delete(IndexedFile).where(col(IndexedFile.id) == number))
+    session.exec(delete(IndexedText).where(col(IndexedText.id) == number))
     session.exec(delete(_TERMS).where(_TERMS.c.rowid == number))
 
 
-def _key(item: Item) -> bytes:
+def _key(item: StoredFile) -> bytes:
     return os.fsencode(f"saves/{item.id}" if item.is_save else item.id)
 
 
-def _stamp(item: Item) -> str:
+def _stamp(item: StoredFile) -> str:
     return f"{item.stat.st_ino} {item.stat.st_size} {item.stat.st_mtime_ns}"

@@ -5,23 +5,28 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from generalist.archive import _disk
-from generalist.archive._folder import Folder, Item
-from generalist.archive._glance import glance
+from generalist.archive._folder import ScopeFolder, StoredFile
 from generalist.archive._search import text
+from generalist.archive._summary import summarise
 from generalist.core import StorageError, sanitise
 from generalist.core._internal import Match
+from generalist.host.locks import locked
 
 if TYPE_CHECKING:
-    from generalist.archive._search.index import Index
+    from generalist.archive._search.index import SearchIndex
 
 _MOST_MATCHES = 50
 _LONGEST_QUERY = 10_000
 
 
-class Search:
-    """Every method blocks. Processes take turns, so one may discard the index at any time."""
+class ConversationSearch:
+    """Finds the conversations of a scope that hold all the words of a query.
 
-    def __init__(self, folder: Folder) -> None:
+    Every method blocks. Processes take turns at the index under a lock, so whichever has it may
+    delete a damaged index and build it again.
+    """
+
+    def __init__(self, folder: ScopeFolder) -> None:
         self._folder = folder
         self._path = folder.path / "index.sqlite"
         self._lock = folder.path / "index.lock"
@@ -33,20 +38,20 @@ class Search:
         with _disk.explained("search", self._folder.path):
             if not wanted or not self._folder.path.exists():
                 return []
-            with _disk.locked(self._lock):
+            with locked(self._lock):
                 found, problems = self._index.find(text.expression(wanted), _MOST_MATCHES)
         for problem in problems:
             warn(f"Not searched: {problem}")
         scope = self._folder.scope
-        return [Match(glance(item, scope), text.snippet(said, wanted)) for item, said in found]
+        return [Match(summarise(item, scope), text.snippet(said, wanted)) for item, said in found]
 
-    def forget(self, item: Item) -> None:
+    def forget(self, item: StoredFile) -> None:
         if self._path.exists():
-            with _disk.locked(self._lock):
+            with locked(self._lock):
                 self._index.forget(item)
 
     @cached_property
-    def _index(self) -> "Index":
-        from generalist.archive._search.index import Index
+    def _index(self) -> "SearchIndex":
+        from generalist.archive._search.index import SearchIndex
 
-        return Index(self._path, self._folder)
+        return SearchIndex(self._path, self._folder)

@@ -96,7 +96,7 @@ MEMORY = Subject(
         ),
         Fault(
             "the newest job runs first",
-            f"{_PACKAGE}.worker",
+            f"{_PACKAGE}.thread",
             "from queue import SimpleQueue",
             "from queue import LifoQueue as SimpleQueue",
         ),

@@ -111,7 +111,7 @@ ARCHIVE_SCOPE = Subject(
         ),
         Fault(
             "the grant is not checked",
-            f"{_PACKAGE}.disclosure",
+            f"{_PACKAGE}.archive_tools",
             "Grant(context).redeem(name, arguments)",
             "pass",
         ),
@@ -129,13 +129,13 @@ ARCHIVE_SCOPE = Subject(
         ),
         Fault(
             "a read's label is not held to its scope",
-            f"{_PACKAGE}.disclosure",
+            f"{_PACKAGE}.archive_tools",
             "if not self._covers(reach, label):",
             "if False:",
         ),
         Fault(
             "other_projects takes in the global scope",
-            f"{_PACKAGE}.disclosure",
+            f"{_PACKAGE}.archive_tools",
             "not (is_current or is_global)",
             "not is_current",
         ),

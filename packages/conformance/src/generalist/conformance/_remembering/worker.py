@@ -40,11 +40,11 @@ class HeldWorker:
         self.draft: list[str] = []
         self.failed = False
         self.closing = False
-        worker: Any = memory._worker
-        self._queue = worker._jobs
+        worker: Any = memory._thread
+        self._queue = worker._operations
         self._submit = worker.submit
         self._on_job = on_job
-        worker._jobs = self
+        worker._operations = self
         worker.submit = self._note
         self._noted: tuple[str, str] | None = None
         self._running: Job | None = None

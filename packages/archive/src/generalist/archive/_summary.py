@@ -1,31 +1,33 @@
 """What a list shows of a journal, learnt from its two ends alone."""
 
 import os
-from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import closing
 from io import FileIO
 from itertools import islice
 
 from generalist.archive import _disk, _format
-from generalist.archive._folder import OPEN, Item
+from generalist.archive._folder import OPEN, StoredFile
 from generalist.archive._scope import Scope
 from generalist.core import AssistantMessage, QueueItem, StorageError, ToolResult, UserMessage
 from generalist.core._internal import Entry, GoalSet, Retraction, Rewind, Stored, one_line
+from generalist.host.files import open_private
+from generalist.host.locks import is_locked
 
 _TITLE_WIDTH = 72
-_LINES = 100
-_WINDOW = 8192
+_MOST_LINES = 100
+_FIRST_READ_BYTES = 8192
 
 
-def glance(item: Item, scope: Scope) -> Stored:
+def summarise(item: StoredFile, scope: Scope) -> Stored:
+    """A journal's title and state. Damage is reported in the result, and never raised."""
     title = ""
     problem = ""
     live = False
     interrupted = False
     try:
-        with _disk.explained("read", item.path), _disk.open_plain(item.path) as file:
-            live = not item.is_save and _disk.is_owned(file)
+        with _disk.explained("read", item.path), open_private(item.path) as file:
+            live = not item.is_save and is_locked(file)
             title = _title(file, item, scope)
             if not (item.is_save or live):
                 interrupted = _ends_mid_turn(file, item) or item.path.with_suffix(OPEN).exists()
@@ -43,23 +45,23 @@ def glance(item: Item, scope: Scope) -> Stored:
     )
 
 
-def _title(file: FileIO, item: Item, scope: Scope) -> str:
+def _title(file: FileIO, item: StoredFile, scope: Scope) -> str:
     number = 1
     fallback = ""
     try:
         with closing(open(file.fileno(), "rb", closefd=False)) as lines:
-            numbered = enumerate((line.removeprefix(BOM_UTF8) for line in lines), 1)
-            filled = ((at, line) for at, line in numbered if line.strip())
+            lines.seek(_start_of_text(file))
+            filled = ((at, line) for at, line in enumerate(lines, 1) if line.strip())
             number, line = next(filled, (1, b""))
             _format.check_header(line, scope)
-            for number, line in islice(filled, _LINES):  # noqa: B007
+            for number, line in islice(filled, _MOST_LINES):  # noqa: B007
                 if not _format.whole_length(line):
                     break
                 entry = _format.decode(line)
                 if title := _subject(entry).strip():
                     return one_line(title, _TITLE_WIDTH)
-                fallback = fallback or _hint(entry)
-    except _format.Unreadable as problem:
+                fallback = fallback or _fallback_title(entry)
+    except _format.UnreadableLine as problem:
         raise problem.at(item.path, number) from None
     return one_line(fallback, _TITLE_WIDTH)
 
@@ -70,15 +72,15 @@ def _subject(entry: Entry) -> str:
     return entry.objective if isinstance(entry, GoalSet) else ""
 
 
-def _hint(entry: Entry) -> str:
+def _fallback_title(entry: Entry) -> str:
     if isinstance(entry, UserMessage) and entry.attachments:
         return entry.attachments[0].name
     return entry.text if isinstance(entry, QueueItem) else ""
 
 
-def _ends_mid_turn(file: FileIO, item: Item) -> bool:
+def _ends_mid_turn(file: FileIO, item: StoredFile) -> bool:
     try:
-        for line in islice(_last_lines(file), _LINES):
+        for line in islice(_last_lines(file), _MOST_LINES):
             match _format.decode(line):
                 case AssistantMessage() as reply:
                     return bool(reply.calls)
@@ -90,7 +92,7 @@ def _ends_mid_turn(file: FileIO, item: Item) -> bool:
                     return True
                 case Rewind(conversation=True):
                     return False
-    except _format.Unreadable as problem:
+    except _format.UnreadableLine as problem:
         raise problem.at(item.path, None) from None
     return False
 
@@ -98,15 +100,20 @@ def _ends_mid_turn(file: FileIO, item: Item) -> bool:
 def _last_lines(file: FileIO) -> Iterator[bytes]:
     """The whole lines after the header, from the last one backwards."""
     size = os.fstat(file.fileno()).st_size
+    first = _start_of_text(file)
     start = size
-    window = _WINDOW
+    window = _FIRST_READ_BYTES
     given = 0
-    while start > 0:
-        start = max(0, size - window)
-        data = os.pread(file.fileno(), size - start, start).removeprefix(BOM_UTF8)
+    while start > first:
+        start = max(first, size - window)
+        data = os.pread(file.fileno(), size - start, start)
         # The first is the header, or only the end of a line.
         lines = data[: _format.whole_length(data)].lstrip().split(b"\n")[1:]
         lines = [line for line in reversed(lines) if line.strip()]
         yield from lines[given:]
         given = len(lines)
         window = window * 4
+
+
+def _start_of_text(file: FileIO) -> int:
+    return _format.start_of_text(os.pread(file.fileno(), 8, 0))

@@ -11,7 +11,7 @@ from typing import Literal, TypeAlias
 from generalist.archive import _disk
 from generalist.archive._archive import FileArchive
 from generalist.archive._memory import terms
-from generalist.archive._memory.worker import Worker
+from generalist.archive._memory.thread import DatabaseThread
 from generalist.archive._scope import Scope
 from generalist.core import (
     Conversation,
@@ -35,18 +35,24 @@ _SNIPPET = 240
 _LONGEST_QUERY = 10_000
 
 
-class Disclosure:
-    """Reads across scopes. A scope's label is its id, which gives away no path."""
+class ArchiveTools:
+    """The four tools with which the model searches and reads memory and stored conversations.
 
-    def __init__(self, worker: Worker, history: Path, scope: Scope) -> None:
-        self._worker = worker
+    They can read other scopes, so each call must redeem the gate's grant for its exact input. A
+    scope's label is its id, which does not give away a project's path.
+    """
+
+    def __init__(self, thread: DatabaseThread, history: Path, scope: Scope) -> None:
+        self._thread = thread
         self._history = history
         self._scope = scope
 
     def tools(self) -> list[Tool]:
         return [_ArchiveTool(each, self) for each in self._reads.values()]
 
-    async def disclose(self, name: str, arguments: JsonObject, context: ToolContext) -> object:
+    async def read_if_granted(
+        self, name: str, arguments: JsonObject, context: ToolContext
+    ) -> object:
         """Do the read that the gate allowed, with the input that it allowed, or nothing."""
         Grant(context).redeem(name, arguments)
         try:
@@ -74,8 +80,8 @@ class Disclosure:
         _check(query, offset)
         covers = partial(self._covers, scope)
         mask = context.redactor().mask
-        found = await self._worker.submit(lambda store: store.search(covers, query, _MOST_MATCHES))
-        page, rest = _cut(len(found or ()), offset, _MATCHES_A_PAGE)
+        found = await self._thread.submit(lambda store: store.search(covers, query, _MOST_MATCHES))
+        page, rest = _page_bounds(len(found or ()), offset, _MATCHES_A_PAGE)
         matches = await asyncio.to_thread(
             lambda: [
                 {
@@ -95,7 +101,7 @@ class Disclosure:
         """Read a remembered turn. Repeat the search's `scope` and the match's `scope_label`."""
         self._check_label(scope, scope_label)
         _check(id, offset)
-        found = await self._worker.submit(lambda store: store.episodes(scope_label, id, 2))
+        found = await self._thread.submit(lambda store: store.episodes(scope_label, id, 2))
         for episode in found or ():
             if episode.id == id:
                 about = {"id": id, "scope_label": scope_label, "when": episode.when}
@@ -113,7 +119,7 @@ class Disclosure:
                 async with aclosing(archive):
                     found += [(label, match) for match in await archive.search(query)]
         found.sort(key=lambda each: each[1].stored.updated, reverse=True)
-        page, rest = _cut(len(found), offset, _MATCHES_A_PAGE)
+        page, rest = _page_bounds(len(found), offset, _MATCHES_A_PAGE)
         matches = [
             {
                 "id": match.stored.id,
@@ -145,12 +151,15 @@ class Disclosure:
     def _covers(self, reach: Reach, label: str) -> bool:
         is_current = label == self._scope.id
         is_global = label == Scope.shared().id
-        return {
-            "current": is_current,
-            "global": is_global,
-            "other_projects": not (is_current or is_global),
-            "all": True,
-        }[reach]
+        match reach:
+            case "current":
+                return is_current
+            case "global":
+                return is_global
+            case "other_projects":
+                return not (is_current or is_global)
+            case "all":
+                return True
 
     def _check_label(self, reach: Reach, label: str) -> None:
         if not self._covers(reach, label):
@@ -168,16 +177,16 @@ class Disclosure:
 class _ArchiveTool:
     """Hands its input on untouched, so that the grant is checked against what is really read."""
 
-    def __init__(self, read: Tool, disclosure: Disclosure) -> None:
+    def __init__(self, read: Tool, tools: ArchiveTools) -> None:
         self.spec: ToolSpec = read.spec
         self._read = read
-        self._disclosure = disclosure
+        self._archive_tools = tools
 
     def validate(self, arguments: JsonObject) -> None:
         self._read.validate(arguments)
 
     async def run(self, arguments: JsonObject, context: ToolContext) -> object:
-        return await self._disclosure.disclose(self.spec.name, arguments, context)
+        return await self._archive_tools.read_if_granted(self.spec.name, arguments, context)
 
 
 def _check(text: str, offset: int) -> None:
@@ -187,11 +196,15 @@ def _check(text: str, offset: int) -> None:
         raise ToolError("offset cannot be negative. Give 0, or the last result's next_offset.")
 
 
-def _cut(length: int, offset: int, size: int) -> tuple[slice, int | None]:
-    return slice(offset, offset + size), offset + size if offset + size < length else None
+def _page_bounds(length: int, offset: int, size: int) -> tuple[slice, int | None]:
+    """The slice of one page, and the offset of the next page if there is one."""
+    end = offset + size
+    return slice(offset, end), (end if end < length else None)
 
 
 def _page(context: ToolContext, about: JsonObject, text: str, offset: int) -> JsonObject:
     text = context.redactor().mask(text)  # Before the cut, which could fall inside a key.
-    page, rest = _cut(len(text), offset, min(_PAGE, (context.result_limit or 2 * _PAGE) // 2))
+    page, rest = _page_bounds(
+        len(text), offset, min(_PAGE, (context.result_limit or 2 * _PAGE) // 2)
+    )
     return {"notice": _UNTRUSTED, **about, "next_offset": rest, "text": text[page]}
