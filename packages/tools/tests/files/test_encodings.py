@@ -150,9 +150,11 @@ def test_lines_that_end_in_cr_are_lines(project, replace_size):
     assert path.read_bytes() == b"one\n2\n3\n4\n"
 
 
-def test_utf8_does_not_pay_for_the_detector():
+def test_utf8_does_not_pay_for_the_detector(project):
+    path = project.put("f", "é")
     code = (
-        "import sys, generalist.tools; generalist.core.decode('é'.encode());"
+        "import sys; from generalist.tools._builtin.files.operations import TextFile;"
+        "assert TextFile.read(sys.argv[1]).text() == '\\xe9';"
         "assert 'charset_normalizer' not in sys.modules"
     )
-    subprocess.run([sys.executable, "-c", code], check=True)
+    subprocess.run([sys.executable, "-c", code, path], check=True)

@@ -43,7 +43,11 @@ _NO_TERMINAL = (
 
 
 class Bash:
-    """Runs each command in a new shell. Background jobs last until `aclose`."""
+    """The `bash` tool, which runs each command in a new shell.
+
+    What a command leaves running in the background lasts until `aclose`, or until the sandbox is
+    turned on or off.
+    """
 
     def __init__(
         self,
@@ -84,7 +88,7 @@ class Bash:
         return find_program(self._sandbox, "bash", self._environment) or "/bin/bash"
 
     def _confined(self, arguments: JsonObject) -> bool:
-        # Not by truth: the text "false" and its like are converted only later.
+        # The arguments are not converted yet, so anything but a real False may mean "outside".
         inside = arguments.get("outside", False) is False
         return inside and bool(self._sandbox and self._sandbox.is_on)
 
@@ -116,16 +120,17 @@ class Bash:
                     shell, command, timeout, capture.inlet, outside=outside
                 )
         exit_code, note = _outcome(status, timeout)
-        if exit_code and _WANTED_TERMINAL.search(capture.ending(4_000)):
-            note = f"[{_NO_TERMINAL}]\n{note}"
-        elif (
-            exit_code
-            and not outside
-            and (why := explain_failure(self._sandbox, capture.ending(4_000)))
-        ):
-            note = f"[{why}]\n{note}"
+        cause = self._likely_cause(capture.ending(4_000), outside=outside) if exit_code else ""
+        if cause:
+            note = f"[{cause}]\n{note}"
         note = with_note("\n".join(f"[{each}]" for each in repository_notes), note)
         return CommandOutput(await capture.result(reserve=len(note) + 1), exit_code, note)
+
+    def _likely_cause(self, output: str, *, outside: bool) -> str:
+        """A note for the model if a command failed for want of a terminal, or in the sandbox."""
+        if _WANTED_TERMINAL.search(output):
+            return _NO_TERMINAL
+        return "" if outside else explain_failure(self._sandbox, output)
 
     async def _execute(
         self, shell: list[str], command: str, timeout: float, output: int, *, outside: bool
@@ -146,6 +151,7 @@ class Bash:
 
 @contextmanager
 def _shell_arguments(command: str, folder: Path | None) -> Iterator[list[str]]:
+    """The arguments that give a shell the command. A very long one goes through a file."""
     encoded = os.fsencode(command)
     if len(encoded) <= _LONGEST_ARGUMENT:
         yield ["-c", "--", command, "bash"]
@@ -157,6 +163,7 @@ def _shell_arguments(command: str, folder: Path | None) -> Iterator[list[str]]:
 
 
 def _outcome(status: int | None, timeout: float) -> tuple[int, str]:
+    """The exit code to report, and the note about it."""
     if status is None:
         return _TIMED_OUT, (
             f"[Timed out after {timeout:g} s and was ended: exit code {_TIMED_OUT}. "

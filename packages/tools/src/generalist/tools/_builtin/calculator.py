@@ -1,4 +1,4 @@
-"""Arithmetic on text from outside."""
+"""The `calculator` tool, which works out untrusted arithmetic in bounded time."""
 
 import ast
 import math
@@ -37,11 +37,13 @@ def calculator(expression: str) -> int | float:
 
 
 def _value(node: ast.expr) -> int | float:
-    """Every step is bounded, so with a bounded length, so is the time."""
+    """The value of a node. Each step takes bounded time, so a short expression is quick."""
     value: int | float | complex = _step(node)
     if isinstance(value, complex):
         raise ValueError("the result is not a real number")
-    if value.bit_length() > _MOST_BITS if isinstance(value, int) else not math.isfinite(value):
+    if isinstance(value, int) and value.bit_length() > _MOST_BITS:
+        raise OverflowError
+    if isinstance(value, float) and not math.isfinite(value):
         raise OverflowError
     return value
 

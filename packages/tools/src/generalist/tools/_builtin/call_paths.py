@@ -1,4 +1,13 @@
-"""Which files a command or a script plainly reads or changes, as far as its text shows."""
+"""Which files a call names, as far as the text of its arguments shows.
+
+Nothing is run, so every answer is an estimate. Callers need estimates that err in different ways:
+
+- `files_used_by_command` and `files_used_by_script` say whether a change to a file was the call's
+  own doing. They compare bare names, and know editors and formatters as well as redirections.
+- `plain_targets` gives whole paths, and only those that are certain, since a call may be refused
+  because of them.
+- `possible_paths` gives every word that could be a path.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -37,6 +46,7 @@ _STRING = re.compile(r"""'([^'\n]*)'|"([^"\n]*)\"""")
 _LONGEST_PATTERN = 100
 _PATH_WORD = re.compile(r"[\w.~/@+-]{1,300}")
 _MOST_CHARACTERS = 100_000
+# These two are seldom needed, so they are not compiled at start-up.
 _SHELL_TARGET = (
     r"""(?:>\|?|\btee(?: -\w+)*\s)[ \t]*(?:"([^"\n]{1,300})"|'([^'\n]{1,300})'|([\w.~/@+-]+))"""
 )
@@ -50,14 +60,20 @@ _TEXTS = ("content", "old", "new", "diff", "command", "code")
 
 @dataclass(frozen=True, slots=True)
 class FileUse:
-    """Running or mentioning a file is not changing it: the user may save it meanwhile."""
+    """The files that a command or script plainly changes or reads.
+
+    Running or mentioning a file does not count as changing it, because the user may have saved that
+    file while the call ran.
+    """
 
     changes: Callable[[str], bool]
     """Whether it sets out to change the file at this absolute path."""
     reads: list[Path]
+    """The files whose whole content it reads."""
 
 
 def files_used_by_command(command: str, cwd: Path) -> FileUse:
+    """What a shell command does through redirections, editors, formatters and `cat`."""
     targets = _words(" ".join(_REDIRECTION.findall(command)))
     viewed: list[str] = []
     for match in _SIMPLE_COMMAND.finditer(command):
@@ -71,19 +87,51 @@ def files_used_by_command(command: str, cwd: Path) -> FileUse:
             targets += words[-1:] if words[0] == "cp" else words[1:]
         elif _VIEWER.match(part) and ">" not in part and not is_piped:
             viewed += _words(part)[1:]
-    return _intent(command, cwd, targets, viewed)
+    return _file_use(command, cwd, targets, viewed)
 
 
 def files_used_by_script(code: str, cwd: Path) -> FileUse:
-    """What it does in plain Python. Its calls to tools are judged one by one."""
+    """What a script does in plain Python. Its calls to tools are judged one by one."""
     plain = _TOOL_CALL.sub("", code)
     strings = _matches(_STRING, plain) if _PYTHON_WRITES.search(plain) else []
     # A star in a script's string is more often a regular expression than a glob.
     targets = [string for string in strings if "*" not in string]
-    return _intent(code, cwd, targets, _matches(_PYTHON_READS, plain))
+    return _file_use(code, cwd, targets, _matches(_PYTHON_READS, plain))
 
 
-def _intent(text: str, cwd: Path, targets: list[str], viewed: list[str]) -> FileUse:
+def text_of(call: ToolCall) -> str:
+    """All of a call's string arguments."""
+    return "\n".join(value for value in call.arguments.values() if isinstance(value, str))
+
+
+def written_text(call: ToolCall) -> str:
+    """The arguments whose text may end up in a file."""
+    values = (call.arguments.get(name) for name in _TEXTS)
+    return "\n".join(value for value in values if isinstance(value, str))
+
+
+def possible_paths(text: str) -> list[str]:
+    """Each word that could be a path, once."""
+    words = _PATH_WORD.findall(text, 0, _MOST_CHARACTERS)
+    return list(dict.fromkeys(word.lstrip("@").rstrip(".") for word in words))
+
+
+def plain_targets(call: ToolCall) -> Iterator[str]:
+    """The files that a call plainly writes. Those that it works out as it runs are not known."""
+    path = call.arguments.get("path")
+    if isinstance(path, str):
+        yield path
+    command = call.arguments.get("command")
+    if isinstance(command, str) and not _changes_folder(command):
+        folder = call.arguments.get("cwd", ".")
+        for name in _matches(re.compile(_SHELL_TARGET), command):
+            yield name if name.startswith(("/", "~")) else f"{folder}/{name}"
+    code = call.arguments.get("code")
+    if isinstance(code, str) and not _changes_folder(code):
+        yield from _matches(re.compile(_PYTHON_TARGET), code)
+
+
+def _file_use(text: str, cwd: Path, targets: list[str], viewed: list[str]) -> FileUse:
     names = {PurePath(target).name for target in targets}
     patterns = [name for name in names if "*" in name and len(name) <= _LONGEST_PATTERN]
 
@@ -91,7 +139,9 @@ def _intent(text: str, cwd: Path, targets: list[str], viewed: list[str]) -> File
         name = path.rpartition("/")[2]
         return name in names or any(fnmatchcase(name, pattern) for pattern in patterns)
 
-    return FileUse(changes, [] if _CHANGES_FOLDER.search(text) else [cwd / name for name in viewed])
+    if _changes_folder(text):
+        return FileUse(changes, reads=[])
+    return FileUse(changes, reads=[cwd / name for name in viewed])
 
 
 def _words(text: str) -> list[str]:
@@ -99,37 +149,10 @@ def _words(text: str) -> list[str]:
 
 
 def _matches(pattern: re.Pattern[str], text: str) -> list[str]:
+    """The text of each match, for a pattern whose groups are alternatives."""
     return ["".join(groups) for groups in pattern.findall(text)]
 
 
-def text_of(call: ToolCall) -> str:
-    return "\n".join(value for value in call.arguments.values() if isinstance(value, str))
-
-
-def written_text(call: ToolCall) -> str:
-    values = (call.arguments.get(name) for name in _TEXTS)
-    return "\n".join(value for value in values if isinstance(value, str))
-
-
-def possible_paths(text: str) -> list[str]:
-    words = _PATH_WORD.findall(text, 0, _MOST_CHARACTERS)
-    return list(dict.fromkeys(word.lstrip("@").rstrip(".") for word in words))
-
-
-def plain_targets(call: ToolCall) -> Iterator[str]:
-    """The files that a call plainly writes. Those that it works out as it runs are not known."""
-    arguments = call.arguments
-    if isinstance(path := arguments.get("path"), str):
-        yield path
-    if isinstance(command := arguments.get("command"), str) and not _moves(command):
-        folder = arguments.get("cwd", ".")
-        for groups in re.findall(_SHELL_TARGET, command):
-            name = "".join(groups)
-            yield name if name.startswith(("/", "~")) else f"{folder}/{name}"
-    if isinstance(code := arguments.get("code"), str) and not _moves(code):
-        yield from map("".join, re.findall(_PYTHON_TARGET, code))
-
-
-def _moves(program: str) -> bool:
+def _changes_folder(program: str) -> bool:
     """After a change of folder, a name may mean another file than it seems to."""
-    return bool(re.search(r"\b(cd|pushd|chdir)\b", program))
+    return bool(_CHANGES_FOLDER.search(program))

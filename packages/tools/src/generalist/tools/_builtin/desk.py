@@ -1,4 +1,4 @@
-"""The to-do list of a scope."""
+"""The `Desk` extension: a project's to-do list and notes, and a way to ask the user."""
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
@@ -53,6 +53,8 @@ class _Task:
 
 
 class _TodoList:
+    """A project's tasks, in a file that its sessions share. Front ends are told of each change."""
+
     def __init__(self, scope: Path, emit: Callable[[Event], None]) -> None:
         self._ledger = Ledger(scope / "todo.json", _Task, most_bytes=1_000_000)
         self._emit = emit
@@ -73,7 +75,7 @@ class _TodoList:
         `add` takes texts, and the others take ids: `todo(done=1, doing=2)`. `clear` empties the
         list first. Returns the whole list, as {"id", "text", "status"}.
         """
-        texts = [add] if isinstance(add, str) else add or []
+        texts = [add] if isinstance(add, str) else list(add or ())
         marks: dict[_Status, list[int]] = {
             "pending": _ids(pending),
             "doing": _ids(doing),
@@ -94,7 +96,8 @@ class _TodoList:
             self._emit(Notice(str(error), "warning"))
 
     async def table(self) -> Event | str:
-        if not (tasks := await self._load()):
+        tasks = await self._load()
+        if not tasks:
             return "The to-do list is empty."
         rows = tuple((str(task.id), task.status, task.text) for task in tasks)
         return TableShown("To do", ("Id", "Status", "Task"), rows, "/todo clear empties it.")
@@ -107,15 +110,18 @@ class _TodoList:
             f"{task.id} ({task.status}): {one_line(task.text, _LONGEST_RECALLED)}"
             for task in tasks[:_MOST_RECALLED]
         ]
-        if left_out := len(tasks) - len(lines):
+        left_out = len(tasks) - len(lines)
+        if left_out:
             lines.append(f"and {left_out} more, which todo() lists")
         return "\n".join(["Open tasks on the to-do list, by id:", *lines]) if lines else ""
 
     async def _load(self, edit: Callable[[list[_Task]], list[_Task]] | None = None) -> list[_Task]:
+        """The tasks, after `edit` if one is given."""
         async with self._in_order:
-            tasks = await asyncio.to_thread(
-                lambda: self._ledger.change(edit) if edit else self._ledger.read()
-            )
+            if edit:
+                tasks = await asyncio.to_thread(self._ledger.change, edit)
+            else:
+                tasks = await asyncio.to_thread(self._ledger.read)
             self._show(tasks)
         return tasks
 
@@ -127,7 +133,9 @@ class _TodoList:
 
 
 def _ids(given: list[int] | int | None) -> list[int]:
-    return [given] if isinstance(given, int) else given or []
+    if isinstance(given, int):
+        return [given]
+    return given or []
 
 
 def _extended(tasks: list[_Task], texts: list[str]) -> list[_Task]:
@@ -142,9 +150,11 @@ def _extended(tasks: list[_Task], texts: list[str]) -> list[_Task]:
 def _marked(tasks: list[_Task], marks: dict[_Status, list[int]], removed: list[int]) -> list[_Task]:
     statuses = {id: status for status, ids in marks.items() for id in ids}
     gone = set(removed)
-    if unknown := (statuses.keys() | gone) - {task.id for task in tasks}:
+    unknown = (statuses.keys() | gone) - {task.id for task in tasks}
+    if unknown:
         raise ToolError(f"There is no task {min(unknown)}, so nothing changed. todo() lists them.")
-    return [replace(t, status=statuses.get(t.id, t.status)) for t in tasks if t.id not in gone]
+    kept = (task for task in tasks if task.id not in gone)
+    return [replace(task, status=statuses.get(task.id, task.status)) for task in kept]
 
 
 @dataclass(frozen=True)
@@ -157,6 +167,8 @@ class _Note:
 
 
 class _Notebook:
+    """A project's notes, in a file that its sessions share."""
+
     def __init__(self, scope: Path) -> None:
         self._ledger = Ledger(scope / "notes.json", _Note, most_bytes=8_000_000)
 
@@ -267,9 +279,8 @@ class Desk(Extension):
         choices = list(dict.fromkeys(choices or ()))
         if not 0 < len(question.strip()) <= _LONGEST_QUESTION:
             raise ToolError(f"A question takes 1 to {_LONGEST_QUESTION:,} characters.")
-        if len(choices) > _MOST_CHOICES or not all(
-            0 < len(choice.strip()) <= _LONGEST_CHOICE for choice in choices
-        ):
+        all_fit = all(0 < len(choice.strip()) <= _LONGEST_CHOICE for choice in choices)
+        if len(choices) > _MOST_CHOICES or not all_fit:
             raise ToolError(
                 f"Give at most {_MOST_CHOICES} choices, of 1 to {_LONGEST_CHOICE} characters each."
             )
@@ -303,6 +314,7 @@ class Desk(Extension):
 
 @contextmanager
 def _for_the_user() -> Iterator[None]:
+    """Report an error of a tool as that of a slash command."""
     try:
         yield
     except ToolError as error:

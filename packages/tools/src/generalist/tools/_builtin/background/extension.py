@@ -28,22 +28,27 @@ from generalist.tools._builtin.background.process import BackgroundProcess
 from generalist.tools._builtin.shell import Variables, shell_launcher
 from generalist.tools._surroundings import Surroundings
 
+if TYPE_CHECKING:
+    from regex import Pattern
+
 _MOST_RUNNING = 16
 _MOST_KEPT = 32
 _LONGEST_COMMAND = 100_000
 _LONGEST_LABEL = 200
 _LONGEST_REMINDER = 80
-if TYPE_CHECKING:
-    from regex import Pattern
 _SEARCH_TIMEOUT = 2
 
 
 class Processes(Extension):
-    """Background commands. They outlive scripts and conversations, and end when we do."""
+    """The `process_*` tools and `/ps`, for commands that keep running between calls.
+
+    A process outlives scripts and conversations. It ends when it is stopped, when the sandbox is
+    turned on or off, or when we exit.
+    """
 
     def __init__(self, surroundings: Surroundings) -> None:
         self._surroundings = surroundings
-        self._jobs: dict[int, BackgroundProcess] = {}
+        self._processes: dict[int, BackgroundProcess] = {}
         self._numbers = itertools.count(1)
         if surroundings.sandbox:
             surroundings.sandbox.on_change(self._stop_all)
@@ -65,19 +70,19 @@ class Processes(Extension):
 
     async def after_compaction(self) -> str:
         lines = [
-            f"{number}: {one_line(self._jobs[number].label, _LONGEST_REMINDER)}"
+            f"{number}: {one_line(self._processes[number].label, _LONGEST_REMINDER)}"
             for number in self._running()
         ]
         heading = "Background processes that are still running, by id:"
         return "\n".join([heading, *lines]) if lines else ""
 
     async def aclose(self) -> None:
-        jobs = self._jobs
-        self._jobs = {}
-        await asyncio.gather(*(job.stop() for job in jobs.values()))
+        processes = self._processes
+        self._processes = {}
+        await asyncio.gather(*(process.stop() for process in processes.values()))
 
     async def _stop_all(self) -> None:
-        await asyncio.gather(*(job.stop() for job in self._jobs.values()))
+        await asyncio.gather(*(process.stop() for process in self._processes.values()))
 
     @cached_property
     def _tools(self) -> tuple[Tool, ...]:
@@ -112,10 +117,11 @@ class Processes(Extension):
         bash = find_program(sandbox, "bash", environment) or "/bin/bash"
         shell = shell_launcher(bash, project, cwd, env)
         await self._forget_oldest()
-        if len(running := self._running()) >= _MOST_RUNNING:
+        running = self._running()
+        if len(running) >= _MOST_RUNNING:
             raise ToolError(f"{len(running)} processes are running. Stop one of {running} first.")
         number = next(self._numbers)
-        self._jobs[number] = BackgroundProcess(
+        self._processes[number] = BackgroundProcess(
             shell, command, project, environment, context.redactor(), sandbox, tty=tty
         )
         return number
@@ -133,11 +139,13 @@ class Processes(Extension):
         output matches, the process ends or `timeout` seconds pass. Output is stdout and stderr
         together. `unread` counts any characters that are left for the next call.
         """
-        job = self._job(id)
-        matched = await _wait_for_match(job, wait_for, timeout) if wait_for else None
-        report = _report(job, context)
-        if job.exit_code and (why := explain_failure(self._surroundings.sandbox, report["output"])):
-            report["note"] = why
+        process = self._process(id)
+        matched = await _wait_for_match(process, wait_for, timeout) if wait_for else None
+        report = _report(process, context)
+        if process.exit_code:
+            cause = explain_failure(self._surroundings.sandbox, report["output"])
+            if cause:
+                report["note"] = cause
         return report | {"matched": matched}
 
     async def _write(self, id: int, text: str, close: bool = False) -> None:
@@ -145,77 +153,92 @@ class Processes(Extension):
 
         `close` then sends the end of the input. On a terminal, chr(3) is Ctrl-C.
         """
-        await self._job(id).write(text.encode(errors="replace"), close=close)
+        await self._process(id).write(text.encode(errors="replace"), close=close)
 
     async def _stop(self, context: ToolContext, id: int) -> dict[str, Any]:
         """Stop a background process and all that it started: {output, running, exit_code}."""
-        job = self._job(id)
-        await job.stop()
-        return _report(job, context)
+        process = self._process(id)
+        await process.stop()
+        return _report(process, context)
 
     async def _list(self) -> list[dict[str, Any]]:
         """List the background processes: [{id, command, running, exit_code}]."""
         return [
-            {"id": n, "command": _label(job), "running": job.running, "exit_code": job.exit_code}
-            for n, job in self._jobs.items()
+            {
+                "id": number,
+                "command": _label(process),
+                "running": process.running,
+                "exit_code": process.exit_code,
+            }
+            for number, process in self._processes.items()
         ]
 
     async def _show(self, _: str) -> TableShown | str:
-        rows = tuple((str(n), job.state, _age(job), _label(job)) for n, job in self._jobs.items())
+        rows = tuple(
+            (str(number), process.state, _age(process), _label(process))
+            for number, process in self._processes.items()
+        )
         if not rows:
             return "There are no background processes."
         columns = ("ID", "State", "Started", "Command")
         return TableShown("Background processes", columns, rows, "/ps stop ID stops one.")
 
     async def _stop_for_user(self, argument: str) -> str:
-        job = next((job for n, job in self._jobs.items() if str(n) == argument), None)
-        if not job:
+        by_id = {str(number): process for number, process in self._processes.items()}
+        process = by_id.get(argument)
+        if not process:
             raise CommandError(f"There is no process {one_line(argument, 40)}. /ps lists them.")
-        was_running = job.running
-        await job.stop()
+        was_running = process.running
+        await process.stop()
         return f"Process {argument} {'is stopped' if was_running else 'had already ended'}."
 
-    def _job(self, number: int) -> BackgroundProcess:
-        if number not in self._jobs:
-            raise ToolError(f"There is no process {number}. The ids are {list(self._jobs)}.")
-        return self._jobs[number]
+    def _process(self, number: int) -> BackgroundProcess:
+        if number not in self._processes:
+            raise ToolError(f"There is no process {number}. The ids are {list(self._processes)}.")
+        return self._processes[number]
 
     def _running(self) -> list[int]:
-        return [number for number, job in self._jobs.items() if job.running]
+        return [number for number, process in self._processes.items() if process.running]
 
     async def _forget_oldest(self) -> None:
-        while len(self._jobs) >= _MOST_KEPT:
-            oldest = next(number for number, job in self._jobs.items() if not job.running)
-            await self._jobs.pop(oldest).stop()
+        while len(self._processes) >= _MOST_KEPT:
+            ended = [number for number, process in self._processes.items() if not process.running]
+            await self._processes.pop(ended[0]).stop()
 
 
-def _report(job: BackgroundProcess, context: ToolContext) -> dict[str, Any]:
+def _report(process: BackgroundProcess, context: ToolContext) -> dict[str, Any]:
     # The model reads this as JSON, whose escapes need room too.
-    output = job.unread.take(context.result_limit and context.result_limit // 2)
-    report = {"output": output, "running": job.running, "exit_code": job.exit_code}
-    unread = len(job.unread.peek())
-    return report | ({"unread": unread} if unread else {})
+    limit = context.result_limit
+    if limit:
+        limit //= 2
+    output = process.unread.take(limit)
+    report = {"output": output, "running": process.running, "exit_code": process.exit_code}
+    unread = len(process.unread.peek())
+    if unread:
+        report["unread"] = unread
+    return report
 
 
-def _label(job: BackgroundProcess) -> str:
-    return one_line(job.label, _LONGEST_LABEL)
+def _label(process: BackgroundProcess) -> str:
+    return one_line(process.label, _LONGEST_LABEL)
 
 
-def _age(job: BackgroundProcess) -> str:
-    seconds = int(time.monotonic() - job.started)
+def _age(process: BackgroundProcess) -> str:
+    seconds = int(time.monotonic() - process.started)
     return f"{seconds} s ago" if seconds < 120 else f"{seconds // 60} min ago"
 
 
-async def _wait_for_match(job: BackgroundProcess, pattern: str, timeout: float) -> bool:
-    """Whether the unread output came to match before the job ended or time ran out."""
+async def _wait_for_match(process: BackgroundProcess, pattern: str, timeout: float) -> bool:
+    """Whether the unread output came to match before the process ended or time ran out."""
     deadline = time.monotonic() + timeout
     compiled = await asyncio.to_thread(_compile, pattern)
     while True:
-        change = job.next_change()
-        running = job.running
-        if await asyncio.to_thread(_matches, compiled, job.unread.peek()):
+        change = process.next_change()
+        running = process.running
+        if await asyncio.to_thread(_matches, compiled, process.unread.peek()):
             return True
-        if not running or (left := deadline - time.monotonic()) <= 0:
+        left = deadline - time.monotonic()
+        if not running or left <= 0:
             return False
         with suppress(TimeoutError):
             await asyncio.wait_for(change.wait(), left)

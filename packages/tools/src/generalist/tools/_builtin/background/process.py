@@ -1,7 +1,6 @@
-"""A background command's input and output: two pipes, or a terminal."""
+"""One background command: its streams, and what it has printed that nobody has read."""
 
 import asyncio
-import codecs
 import copy
 import errno
 import os
@@ -14,6 +13,7 @@ from typing import NamedTuple
 
 from generalist.core import Redactor, ToolError
 from generalist.core._internal import TerminalText
+from generalist.host.files import output_decoder
 from generalist.host.processes.group import ProcessGroup, describe_exit
 from generalist.host.sandbox.sandbox import Sandbox
 
@@ -41,18 +41,18 @@ _END_OF_INPUT = b"\x04"  # Ctrl-D
 class _Streams(NamedTuple):
     """Four descriptors, each of which must be closed."""
 
-    outlet: int
+    reader: int
     """We read here what the command writes to `output`."""
     output: int
-    inlet: int
+    writer: int
     """We write here what the command reads from `input`."""
     input: int
 
 
 def _pipes() -> _Streams:
-    outlet, output = os.pipe()
-    input_, inlet = os.pipe()
-    return _Streams(outlet, output, inlet, input_)
+    reader, output = os.pipe()
+    child_input, writer = os.pipe()
+    return _Streams(reader, output, writer, child_input)
 
 
 def _terminal() -> _Streams:
@@ -62,12 +62,16 @@ def _terminal() -> _Streams:
 
 
 class UnreadOutput:
-    """Keeps the latest output. Its last lines can still be drawn over until they are taken."""
+    """What a command has printed and nobody has read, as plain text with secrets masked.
+
+    Only the latest million characters are kept. The last lines can still be drawn over, as a
+    progress bar is, until they are taken.
+    """
 
     def __init__(self, redactor: Redactor, *, tty: bool) -> None:
         self._redactor = redactor
         self._tty = tty
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._decoder = output_decoder()
         self._screen = TerminalText()
         self._settled = ""
         self._dropped = 0
@@ -81,13 +85,13 @@ class UnreadOutput:
         self._settle(self._screen.feed(last + self._redactor.flush()))
 
     def peek(self) -> str:
-        """All of it, which stays unread."""
+        """All of the text, which stays unread."""
         screen = copy.deepcopy(self._screen)
         rest = screen.feed(copy.copy(self._redactor).release()) + screen.finish()
         return self._settled + self._cleaned(rest)
 
     def take(self, limit: int | None) -> str:
-        """The oldest of it, after a note on any that was dropped."""
+        """Remove up to `limit` characters from the start, with a note if any were dropped."""
         self._settle(self._screen.feed(self._redactor.release()) + self._screen.finish())
         self._screen = TerminalText()
         note = f"[{self._dropped:,} earlier characters were dropped]\n" if self._dropped else ""
@@ -108,7 +112,11 @@ class UnreadOutput:
 
 
 class BackgroundProcess:
-    """Starts at once. It has a group to itself, so stopping it also finds its daemons."""
+    """A shell command that starts at once, and runs until it ends or is stopped.
+
+    A task collects what it prints into `unread`. It has a process group to itself, so stopping it
+    also ends any daemons that it started.
+    """
 
     def __init__(
         self,
@@ -125,24 +133,26 @@ class BackgroundProcess:
         self.started = time.monotonic()
         self.unread = UnreadOutput(redactor, tty=tty)
         self._tty = tty
-        self._in_line = False
+        self._is_mid_line = False
         self._changed = asyncio.Event()
         self._writing = asyncio.Lock()
         self._stopping: asyncio.Task[None] | None = None
         self._group = ProcessGroup(environment, sandbox=sandbox)
         streams = _terminal() if tty else _pipes()
-        self._outlet = os.fdopen(streams.outlet, "rb", 0)
-        self._inlet = os.fdopen(streams.inlet, "wb", 0)
-        os.set_blocking(streams.outlet, False)
-        os.set_blocking(streams.inlet, False)
-        words = [*(_IN_TERMINAL if tty else ()), *shell, "-c", "--", command, "bash"]
+        self._reader = os.fdopen(streams.reader, "rb", 0)
+        self._writer = os.fdopen(streams.writer, "wb", 0)
+        os.set_blocking(streams.reader, False)
+        os.set_blocking(streams.writer, False)
+        words = [*shell, "-c", "--", command, "bash"]
+        if tty:
+            words = [*_IN_TERMINAL, *words]
         try:
             self._child = self._group.start(
                 words, cwd=cwd, output=streams.output, input=streams.input
             )
         except ToolError:
-            self._outlet.close()
-            self._inlet.close()
+            self._reader.close()
+            self._writer.close()
             raise
         finally:
             os.close(streams.output)
@@ -175,8 +185,12 @@ class BackgroundProcess:
         rest = memoryview(data)
         try:
             async with asyncio.timeout(_WRITE_TIMEOUT), self._writing:
-                while rest := rest[self._inlet.write(rest) or 0 :]:  # noqa: ASYNC110
-                    # Not `add_writer`, since the job may end and close the pipe meanwhile.
+                while True:
+                    written = self._writer.write(rest) or 0
+                    rest = rest[written:]
+                    if not rest:
+                        break
+                    # This polls, since the process may end and close the pipe under `add_writer`.
                     await asyncio.sleep(_PAUSE)
         except TimeoutError:
             raise ToolError(
@@ -186,7 +200,7 @@ class BackgroundProcess:
         except (OSError, ValueError):
             raise ToolError("The input of this process is closed. Start another.") from None
         if close and not self._tty:
-            self._inlet.close()
+            self._writer.close()
 
     async def stop(self) -> None:
         """End it and all that it started, even if the caller is cancelled meanwhile."""
@@ -197,11 +211,11 @@ class BackgroundProcess:
         """The keys for this text. Enter sends a carriage return, and some programs insist on it."""
         keys = data.replace(b"\r\n", b"\r").replace(b"\n", b"\r")
         if keys:
-            self._in_line = not keys.endswith(b"\r")
+            self._is_mid_line = not keys.endswith(b"\r")
         if close:
             # Within a line, the first Ctrl-D only hands that line over.
-            keys += _END_OF_INPUT * (2 if self._in_line else 1)
-            self._in_line = False
+            keys += _END_OF_INPUT * (2 if self._is_mid_line else 1)
+            self._is_mid_line = False
         return keys
 
     async def _stop(self) -> None:
@@ -220,24 +234,24 @@ class BackgroundProcess:
         finally:
             self.unread.finish()
             self._announce_change()
-            self._outlet.close()
-            self._inlet.close()
+            self._reader.close()
+            self._writer.close()
 
     async def _read(self) -> bytes:
         loop = asyncio.get_running_loop()
         readable = asyncio.Event()
         while (chunk := self._read_now()) is None:
-            loop.add_reader(self._outlet, readable.set)
+            loop.add_reader(self._reader, readable.set)
             try:
                 await readable.wait()
             finally:
-                loop.remove_reader(self._outlet)
+                loop.remove_reader(self._reader)
             readable.clear()
         return chunk
 
     def _read_now(self) -> bytes | None:
         try:
-            return self._outlet.read(_CHUNK)
+            return self._reader.read(_CHUNK)
         except OSError as error:
             if error.errno == errno.EIO:  # This is how Linux reports the end of a terminal.
                 return b""

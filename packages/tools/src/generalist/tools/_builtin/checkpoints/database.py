@@ -1,6 +1,8 @@
-"""The SQLite file that holds a project's checkpoints. docs/undo.md describes its tables."""
+"""The SQLite file that holds a project's checkpoints. docs/undo.md describes its tables.
 
-import fcntl
+`FileCopies` looks after the contents of files, and `ChangeRecords` after the lists of changes.
+"""
+
 import hashlib
 import os
 import sqlite3
@@ -14,10 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from generalist.core import NotStored, StorageError
+from generalist.host.sqlite import NewerDatabase, open_database
 from generalist.tools._builtin.checkpoints.versions import Evidence, FileChange, from_text, to_text
 
-VERSION = 2
-FILE_NAME = "checkpoints.sqlite3"
+_FILE_NAME = "checkpoints.sqlite3"
 _SECONDS_TO_WAIT = 60
 _TABLES = (
     "TABLE files (serial INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB UNIQUE, version, copy)",
@@ -28,36 +30,43 @@ _TABLES = (
     "INDEX changes_by_record ON changes (record, call)",
     "TABLE running_calls (started INTEGER, session TEXT, record TEXT)",
 )
+# The schema starts at version 2, because version 1 of the store was a Git directory.
+_MIGRATIONS = ((), tuple(f"CREATE {table}" for table in _TABLES))
 _PART_BYTES = 1 << 20
+
+# The occasions of records. They are stored, and shown to the user.
 TURN = "before a turn"
 RESTORE = "before a restore"
-SEVERAL_BRANCHES = "several"
+_SEVERAL_BRANCHES = "several"
 KEPT_DAYS = 30
 
 
 class CheckpointDatabase:
-    """Several processes may share one. Use it from one thread at a time."""
+    """The connection, which is opened on first use and again if the file is replaced.
+
+    Several processes may share the file. Use each instance from one thread at a time.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.generation = 0
         """It goes up whenever the file is opened afresh, as after it was deleted."""
-        self._path = folder / FILE_NAME
+        self._path = folder / _FILE_NAME
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
 
     @contextmanager
-    def transaction(self, *, must_last: bool = False) -> Iterator[None]:
-        """All or nothing. One that `must_last` also survives a loss of power."""
+    def transaction(self, *, durable: bool = False) -> Iterator[None]:
+        """All or nothing. One that is `durable` also survives a loss of power."""
         connection = self._connect()
-        if must_last:
+        if durable:
             connection.execute("PRAGMA synchronous = FULL")
         try:
             with connection:
                 connection.execute("BEGIN IMMEDIATE")
                 yield
         finally:
-            if must_last:
+            if durable:
                 connection.execute("PRAGMA synchronous = NORMAL")
 
     def rows(self, query: str, *values: object) -> list[Any]:
@@ -86,15 +95,22 @@ class CheckpointDatabase:
         if self._connection and _inode_of(self._path) == self._inode:
             return self._connection
         self.close()
-        for folder in (self.folder.parent.parent, self.folder.parent, self.folder):
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-        connection = sqlite3.connect(
-            self._path, _SECONDS_TO_WAIT, isolation_level=None, check_same_thread=False
-        )
         try:
-            # SQLite does not wait its turn when two processes switch a new file to WAL.
-            with locked(self.folder / "opening.lock"):
-                self._set_up(connection)
+            connection = open_database(
+                self._path,
+                _MIGRATIONS,
+                timeout=_SECONDS_TO_WAIT,
+                prepare=_prepare_if_new,
+                lock_file=self.folder / "opening.lock",
+                check_same_thread=False,
+            )
+        except NewerDatabase:
+            raise StorageError(
+                f"A newer generalist wrote {self._path}. Upgrade this one."
+            ) from None
+        try:
+            connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute("PRAGMA journal_size_limit = 4194304")
         except BaseException:
             connection.close()
             raise
@@ -103,30 +119,16 @@ class CheckpointDatabase:
         self.generation += 1
         return connection
 
-    def _set_up(self, connection: sqlite3.Connection) -> None:
-        version = connection.execute("PRAGMA user_version").fetchone()[0]
-        if version > VERSION:
-            raise StorageError(f"A newer generalist wrote {self._path}. Upgrade this one.")
-        if not version:
-            connection.execute("PRAGMA synchronous = OFF")  # There is nothing to lose yet.
-            connection.execute("PRAGMA auto_vacuum = FULL")
-            connection.execute("PRAGMA journal_mode = WAL")
-            tables = "".join(f"CREATE {table};" for table in _TABLES)
-            connection.executescript(f"BEGIN; {tables} PRAGMA user_version = {VERSION}; COMMIT;")
-        connection.execute("PRAGMA synchronous = NORMAL")
-        connection.execute("PRAGMA journal_size_limit = 4194304")
-
 
 def is_damage(error: sqlite3.Error) -> bool:
     """Whether the file itself is at fault, and not the disk or another process."""
     return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
 
 
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    with path.open("wb") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+def _prepare_if_new(connection: sqlite3.Connection, version: int) -> None:
+    if not version:
+        connection.execute("PRAGMA synchronous = OFF")  # There is nothing to lose yet.
+        connection.execute("PRAGMA auto_vacuum = FULL")
 
 
 def _inode_of(path: Path) -> int:
@@ -141,11 +143,16 @@ class CopyDamaged(OSError):
 
 
 class FileCopies:
+    """The contents of files, compressed and stored once, under the hash that Git would give it.
+
+    That hash is what `FileVersion.copy` holds. Large files are kept in parts, to bound memory.
+    """
+
     def __init__(self, database: CheckpointDatabase) -> None:
         self._database = database
 
     def of_file(self, path: str, status: os.stat_result) -> str | None:
-        """Store a file or a link. `None` means that it cannot be read, or is being written."""
+        """Store a file or link, and return its hash. `None` means unreadable, or being written."""
         try:
             if stat.S_ISLNK(status.st_mode):
                 return self.of_bytes(os.readlink(os.fsencode(path)))  # noqa: PTH115 (exact bytes)
@@ -165,9 +172,8 @@ class FileCopies:
     def parts(self, copy: str, size: int) -> Iterator[bytes]:
         """The content. It is checked as it goes, so use none of it until it has ended."""
         digest = _digest(size)
-        for (number,) in self._database.rows(
-            "SELECT part FROM copies WHERE hash = ? ORDER BY part", copy
-        ):
+        numbers = self._database.rows("SELECT part FROM copies WHERE hash = ? ORDER BY part", copy)
+        for (number,) in numbers:
             query = "SELECT data FROM copies WHERE hash = ? AND part = ?"
             for (data,) in self._database.rows(query, copy, number):
                 try:
@@ -180,6 +186,7 @@ class FileCopies:
             raise CopyDamaged("its stored copy is damaged")
 
     def drop_unused(self) -> None:
+        # Element 5 of a stored `FileVersion` is its `copy`.
         self._database.rows(
             "DELETE FROM copies WHERE hash NOT IN (SELECT copy FROM ("
             " SELECT copy FROM files"
@@ -189,6 +196,7 @@ class FileCopies:
         )
 
     def _store(self, size: int, read: Callable[[], Iterable[bytes]]) -> str | None:
+        """The content is read once for its hash and, only if that is new, again to store it."""
         expected = _digest(size)
         for part in read():
             expected.update(part)
@@ -202,8 +210,9 @@ class FileCopies:
             length += len(part)
             data = zlib.compress(part, 1)
             self._database.rows("INSERT INTO copies VALUES (?, ?, ?)", copy, number, data)
-        if (stored.hexdigest(), length) == (copy, size):
+        if stored.hexdigest() == copy and length == size:
             return copy
+        # The file changed while it was being read.
         self._database.rows("DELETE FROM copies WHERE hash = ?", copy)
         return None
 
@@ -219,6 +228,8 @@ def _parts_of(descriptor: int, size: int) -> Iterator[bytes]:
 
 @dataclass(frozen=True, slots=True)
 class ChangeRecord:
+    """The heading for the changes that one turn's calls made, or that one restore made."""
+
     id: str
     taken: float
     occasion: str
@@ -229,6 +240,8 @@ class ChangeRecord:
 
 
 class ChangeRecords:
+    """The records and their changes. The oldest are dropped to keep the store within its size."""
+
     def __init__(self, database: CheckpointDatabase, copies: FileCopies, most_bytes: int) -> None:
         self._database = database
         self._copies = copies
@@ -240,15 +253,24 @@ class ChangeRecords:
         self._database.rows(query, id, time.time(), occasion, branch, undoes)
 
     def add_changes(self, id: str, changes: Iterable[FileChange], call: int = 0) -> None:
-        for each in changes:
-            versions = to_text(each.before), to_text(each.after)
-            row = id, call, os.fsencode(each.path), *versions, each.doubt, int(each.evidence)
-            self._database.rows("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
+        """`call` is the time at which the call that made them started."""
+        for change in changes:
+            self._database.rows(
+                "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?)",
+                id,
+                call,
+                os.fsencode(change.path),
+                to_text(change.before),
+                to_text(change.after),
+                change.doubt,
+                int(change.evidence),
+            )
 
     def note_branch(self, id: str, branch: str) -> None:
+        """Mark a record if the Git branch is no longer the one on which it began."""
         query = "UPDATE records SET branch = ? WHERE id = ? AND branch NOT IN ('', ?)"
         if branch:
-            self._database.rows(query, SEVERAL_BRANCHES, id, branch)
+            self._database.rows(query, _SEVERAL_BRANCHES, id, branch)
 
     def all(self) -> list[ChangeRecord]:
         """The latest first."""
@@ -264,7 +286,7 @@ class ChangeRecords:
         raise NotStored("The checkpoint was pruned or is another project's, so the files stay.")
 
     def attempts(self, undoes: str) -> list[ChangeRecord]:
-        """The restores that took back a record, the first first. All but the last were cut off."""
+        """The restores that took back a record, oldest first. All but the last were cut off."""
         query = "SELECT * FROM records WHERE undoes = ? AND undoes != '' ORDER BY rowid"
         return [ChangeRecord(*row) for row in self._database.rows(query, undoes)]
 
@@ -276,6 +298,7 @@ class ChangeRecords:
         return self._changes_where("record = ?", id)
 
     def take_changes_of_call(self, id: str, call: int) -> list[FileChange]:
+        """Remove one call's changes from a record, and return them."""
         changes = self._changes_where("record = ? AND call = ?", id, call)
         self._database.rows("DELETE FROM changes WHERE record = ? AND call = ?", id, call)
         return changes

@@ -1,30 +1,34 @@
 """Changes as a unified diff."""
 
 import difflib
-import re
 import stat
 from collections.abc import Iterator, Sequence
 
-from generalist.core._internal import decode, one_line
+from generalist.core._internal import one_line
+from generalist.host.files import NotText, user_text
 from generalist.tools._builtin.checkpoints.database import CopyDamaged, FileCopies
 from generalist.tools._builtin.checkpoints.versions import (
     Evidence,
     FileChange,
     FileVersion,
     is_same,
-    without_holders,
+    without_parent_folders,
 )
+from generalist.tools._builtin.files.text import split_lines
 
 _MOST_NAMES = 50
 _LARGEST_SHOWN = 2 * 1024 * 1024
 # Comparing can take time in the square of the number of lines.
 _MOST_LINES_COMPARED = 20_000
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
 def describe(changes: Sequence[FileChange], copies: FileCopies, most_characters: int | None) -> str:
-    """Notes at the end name whatever changed and is not shown, so only no change gives no text."""
-    named = set(without_holders(change.path for change in changes))
+    """A diff of the changes, in about `most_characters` if that is given.
+
+    Notes at the end name whatever changed and is not shown. So the text is empty only if nothing
+    changed.
+    """
+    named = set(without_parent_folders(change.path for change in changes))
     shown: list[str] = []
     length = 0
     notes: dict[str, list[str]] = {}
@@ -49,26 +53,34 @@ def describe(changes: Sequence[FileChange], copies: FileCopies, most_characters:
 
 
 def _moves(changes: Sequence[FileChange]) -> Iterator[tuple[str, str]]:
-    deleted = (each for each in changes if each.before and each.before.inode and not each.after)
-    gone = {each.before.identity: each for each in deleted if each.before}
+    """The old and new path of each file that was only moved."""
+    deleted = {}
     for change in changes:
-        source = gone.get(change.after.identity) if change.after and not change.before else None
-        if source and is_same(source.before, change.after):
-            yield source.path, change.path
+        if change.before and change.before.inode and not change.after:
+            deleted[change.before.identity] = change
+    for change in changes:
+        if change.after and not change.before:
+            source = deleted.get(change.after.identity)
+            if source and is_same(source.before, change.after):
+                yield source.path, change.path
 
 
 def _why_not_shown(change: FileChange) -> str:
     versions = [version for version in (change.before, change.after) if version]
     if change.before and change.before.copy is None:
-        verb = "Changed" if change.after else "Deleted"
-        return f"{verb}, with no copy kept (ignored or too large)"
+        return f"{_verb(change)}, with no copy kept (ignored or too large)"
     if change.is_folder:
         return "Folders made" if change.after else "Folders deleted"
     is_ignored = change.evidence < Evidence.MEANT and any(each.is_ignored for each in versions)
     if is_ignored or any(each.copy is None or each.size > _LARGEST_SHOWN for each in versions):
-        verb = "Changed" if len(versions) == 2 else "Made" if change.after else "Deleted"
-        return f"{verb}, but ignored or too large to show"
+        return f"{_verb(change)}, but ignored or too large to show"
     return ""
+
+
+def _verb(change: FileChange) -> str:
+    if not change.after:
+        return "Deleted"
+    return "Changed" if change.before else "Made"
 
 
 def _patch(change: FileChange, copies: FileCopies) -> Iterator[str]:
@@ -78,8 +90,9 @@ def _patch(change: FileChange, copies: FileCopies) -> Iterator[str]:
     if change.doubt:
         yield f"[{change.doubt}.]\n"
     if change.before and change.after and change.before.mode != change.after.mode:
-        modes = stat.filemode(change.before.mode), stat.filemode(change.after.mode)
-        yield "[The mode was {}, and is {}.]\n".format(*modes)
+        old_mode = stat.filemode(change.before.mode)
+        new_mode = stat.filemode(change.after.mode)
+        yield f"[The mode was {old_mode}, and is {new_mode}.]\n"
     old = _lines(change.before, copies)
     new = _lines(change.after, copies)
     if old is None or new is None:
@@ -92,13 +105,14 @@ def _patch(change: FileChange, copies: FileCopies) -> Iterator[str]:
 
 
 def _lines(version: FileVersion | None, copies: FileCopies) -> list[str] | None:
+    """`None` means that it cannot be shown as text."""
     if version is None:
         return []
     try:
-        text = decode(b"".join(copies.parts(version.copy or "", version.size)))
-    except CopyDamaged:
+        content = b"".join(copies.parts(version.copy or "", version.size))
+        return split_lines(user_text(content, keep_line_ends=True))
+    except (CopyDamaged, NotText):
         return None
-    return None if text is None else _LINE.findall(text)
 
 
 def _note(what: str, paths: list[str]) -> str:

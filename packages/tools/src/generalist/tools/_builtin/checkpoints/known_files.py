@@ -1,4 +1,4 @@
-"""Which of the project's paths may have changed, and which of them Git would keep."""
+"""Keeping the store's knowledge of the project's files up to date, with a copy of each."""
 
 import os
 import stat
@@ -8,6 +8,7 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 
+from generalist.host.git import git_folder, read_head
 from generalist.tools._builtin.checkpoints.database import (
     ChangeRecords,
     CheckpointDatabase,
@@ -22,17 +23,21 @@ from generalist.tools._builtin.checkpoints.versions import (
     to_text,
 )
 from generalist.tools._builtin.files.ignoring import IgnoreRules, TrackedPaths, is_ignored, rules_in
-from generalist.tools._builtin.watching.index import ChangeRecording, FileIndex, read_start
+from generalist.tools._builtin.watching.index import ChangeRecording, FileIndex
 
 # These are looked at one by one, before and after each call.
 _MOST_TRACKED_BUT_UNWATCHED = 20_000
-LARGEST_UNTRACKED = 10 * 1024 * 1024
+_LARGEST_UNTRACKED = 10 * 1024 * 1024
 _LARGEST_IGNORED = 256 * 1024
 _SECOND = 1_000_000_000
 
 
 class ProjectWatcher:
-    """A project that `is_too_wide`, such as a home directory, is not watched at all."""
+    """Says which of the project's paths may have changed, and which of them Git would keep.
+
+    It answers from a `FileIndex`, from the ignore files and from Git's list of tracked files. A
+    project that `is_too_wide`, such as a home directory, is not watched at all.
+    """
 
     def __init__(self, project: Path, *, is_too_wide: bool) -> None:
         self._project = project
@@ -52,24 +57,24 @@ class ProjectWatcher:
         return [self._prefix] if self._is_too_wide else self._unwatched
 
     def start_over(self) -> None:
-        """Make every path news again."""
+        """Forget all that was seen, so that the next `take_changed` gives every path."""
         self.close()
         if not self._is_too_wide:
             self._index = FileIndex(self._project, keeps_content=False)
             self._recording = self._index.record()
             self._git_index = None
 
-    def take_news(self) -> tuple[set[str], bool]:
+    def take_changed(self) -> tuple[set[str], bool]:
         """The paths to look at again, and whether what Git keeps may have changed."""
         if not (self._index and self._recording):
             return set(), False
         self._index.refresh()
         recording = self._recording
         self._recording = self._index.record()
-        paths = {self.name_of(change.path) for change in recording.changes()}
-        unwatched = [self.name_of(f"{folder}/") or "./" for folder in self._index.unwatched]
+        paths = {self.relative(change.path) for change in recording.changes()}
+        unwatched = [self.relative(f"{folder}/") or "./" for folder in self._index.unwatched]
         paths.update(set(unwatched) ^ set(self._unwatched))
-        git_index = _stamp(f"{self._git_folder()}/index")
+        git_index = _stamp(git_folder(self._project) / "index")
         has_new_rules = (
             git_index != self._git_index
             or unwatched != self._unwatched
@@ -104,13 +109,13 @@ class ProjectWatcher:
         return self.watches(path) and self._rules_for(path.rpartition("/")[0]) is not None
 
     def branch(self) -> str:
-        head = read_start(f"{self._git_folder()}/HEAD", 1_000) or b""
-        return head.decode(errors="replace").strip()
+        return read_head(self._project)
 
-    def name_of(self, absolute: str) -> str:
-        return absolute.removeprefix(self._prefix)
+    def relative(self, path: str) -> str:
+        """The name under which a path is stored. One outside the project stays absolute."""
+        return path.removeprefix(self._prefix)
 
-    def place_of(self, path: str) -> str:
+    def absolute(self, path: str) -> str:
         return path if path.startswith("/") else self._prefix + path
 
     def close(self) -> None:
@@ -118,26 +123,22 @@ class ProjectWatcher:
             self._index.close()
 
     def _is_indexed(self, path: str) -> bool:
-        return self._index is not None and self._index.watches(self.place_of(path))
+        return self._index is not None and self._index.watches(self.absolute(path))
 
     def _rules_for(self, folder: str) -> IgnoreRules | None:
         """The rules for what is in a folder, or `None` if the folder is ignored whole."""
         if folder not in self._rules:
             outer = self._rules_for(folder.rpartition("/")[0]) if folder else ()
-            place = self._project / folder
-            if outer is None or is_ignored(outer, str(place), is_folder=True):
+            absolute = self._project / folder
+            if outer is None or is_ignored(outer, str(absolute), is_folder=True):
                 self._rules[folder] = None
             else:
-                self._rules[folder] = rules_in(place, outer)
+                self._rules[folder] = rules_in(absolute, outer)
         return self._rules[folder]
 
-    def _git_folder(self) -> str:
-        """In a linked worktree, `.git` is a file that says where the folder is."""
-        link = read_start(f"{self._prefix}.git", 5_000) or b".git"
-        return os.path.join(self._prefix, os.fsdecode(link.removeprefix(b"gitdir:").strip()))  # noqa: PTH118
 
-
-def _stamp(path: str) -> tuple[int, int]:
+def _stamp(path: Path) -> tuple[int, int]:
+    """What changes when Git replaces this file."""
     try:
         status = os.lstat(path)
     except (OSError, ValueError):
@@ -146,9 +147,11 @@ def _stamp(path: str) -> tuple[int, int]:
 
 
 class KnownFiles:
-    """All the sessions of a project share it, so each change is found once, by any of them.
+    """The `files` table: the last known version of every path, with a copy of its content.
 
-    Call its methods inside a transaction.
+    A change is a difference between this table and the disk. All the sessions of a project share
+    the table, so each change is found once, by whichever looks first. Call its methods inside a
+    transaction.
     """
 
     def __init__(
@@ -167,10 +170,12 @@ class KnownFiles:
         self._budget = budget
         self._generation = 0
         self._serial = 0
+        """The last row that this session has seen. Later ones are other sessions' work."""
         self._unsettled: set[str] = set()
+        """Paths of whose changes no event will tell: files just written, and unwatched folders."""
 
     def start_over(self) -> None:
-        """A transaction was rolled back, so what it found must be found again."""
+        """Forget what a rolled-back transaction found, so that it is found again."""
         self._generation = 0
 
     def look(
@@ -186,16 +191,19 @@ class KnownFiles:
     def look_at(
         self, paths: Iterable[str], wanted: Collection[str], needed: Collection[str] = ()
     ) -> tuple[list[FileChange], dict[str, FileVersion | None]]:
+        """As `look`, for these paths only."""
         is_real = cache(lambda folder: os.path.realpath(folder) == folder)
         known: dict[str, FileVersion | None] = {}
         found: dict[str, FileVersion | None] = {}
         to_copy: list[tuple[int, str, os.stat_result]] = []
         for path in paths:
-            place = self._watcher.place_of(path).rstrip("/")
+            absolute = self._watcher.absolute(path).rstrip("/")
             # A path that now leads through a link is another file's.
-            status = _status(place, path) if is_real(place.rpartition("/")[0] or "/") else None
+            folder = absolute.rpartition("/")[0] or "/"
+            status = _status(absolute, path) if is_real(folder) else None
             known[path] = self.version(path)
-            version = found[path] = self._describe(path, status, known[path])
+            version = self._describe(path, status, known[path])
+            found[path] = version
             if status and version and version.copy is None and not path.endswith("/"):
                 if self._deserves_copy(path, status, is_wanted=path in wanted):
                     to_copy.append((status.st_size, path, status))
@@ -204,12 +212,13 @@ class KnownFiles:
         for path, copied in self._copy(to_copy, needed).items():
             is_ignored = path not in wanted and self._watcher.is_ignored(path)
             found[path] = copied._replace(is_ignored=is_ignored)
-        # No event will tell of these: files that were just written, and folders that are unwatched.
         self._unsettled -= found.keys()
-        self._unsettled |= {p for p, v in found.items() if v and v.inode and not v.touched}
-        news = {path: version for path, version in found.items() if version != known[path]}
-        changed = (path for path in sorted(news) if not is_same(known[path], news[path]))
-        return [FileChange(path, known[path], news[path]) for path in changed], news
+        for path, version in found.items():
+            if version and version.inode and not version.touched:
+                self._unsettled.add(path)
+        updates = {path: version for path, version in found.items() if version != known[path]}
+        changed = (path for path in sorted(updates) if not is_same(known[path], updates[path]))
+        return [FileChange(path, known[path], updates[path]) for path in changed], updates
 
     def save(self, versions: dict[str, FileVersion | None]) -> None:
         for path, version in versions.items():
@@ -219,7 +228,7 @@ class KnownFiles:
                 self._database.rows(query, os.fsencode(path), to_text(version), version.copy)
 
     def skip_to_end(self) -> None:
-        """All that has been saved so far is known to this session."""
+        """Note that this session has seen every row that is saved so far."""
         self._serial = self._database.rows("SELECT max(serial) FROM files")[0][0] or 0
 
     def version(self, path: str) -> FileVersion | None:
@@ -238,7 +247,7 @@ class KnownFiles:
             self._generation = self._database.generation
             self._serial = 0
             self._watcher.start_over()
-        paths, has_new_rules = self._watcher.take_news()
+        paths, has_new_rules = self._watcher.take_changed()
         # Another session may have seen a file that came and went between two looks by this one.
         paths.update(self._paths_where("serial > ?", self._serial))
         if has_new_rules:
@@ -269,12 +278,12 @@ class KnownFiles:
         if self._watcher.is_ignored(path):
             # Outside ignored folders, such a file is often written by hand, as `.env` is.
             return status.st_size <= _LARGEST_IGNORED and self._watcher.is_in_plain_folder(path)
-        return status.st_size <= LARGEST_UNTRACKED or self._watcher.is_tracked(path)
+        return status.st_size <= _LARGEST_UNTRACKED or self._watcher.is_tracked(path)
 
     def _copy(
         self, files: list[tuple[int, str, os.stat_result]], needed: Collection[str]
     ) -> dict[str, FileVersion]:
-        """The smallest go first, so that a turn's large output does not crowd out its edits."""
+        """Copy what fits, smallest first, so that large outputs do not crowd out edits."""
         if not files:
             return {}
         total = sum(size for size, _, _ in files if size <= self._budget)
@@ -286,7 +295,7 @@ class KnownFiles:
                 room -= size
                 if _is_recent(status):
                     version = version._replace(touched=0)
-                copy = self._copies.of_file(self._watcher.place_of(path), status)
+                copy = self._copies.of_file(self._watcher.absolute(path), status)
                 version = version._replace(copy=copy)
             versions[path] = version
         return versions
@@ -294,7 +303,8 @@ class KnownFiles:
 
 def clock_step(nanoseconds: int) -> int:
     """How far a file's time may be behind the clock. Old file systems count whole seconds."""
-    return _SECOND // 50 if nanoseconds % _SECOND else 2 * _SECOND
+    is_whole_second = nanoseconds % _SECOND == 0
+    return 2 * _SECOND if is_whole_second else _SECOND // 50
 
 
 def _is_recent(status: os.stat_result) -> bool:
@@ -302,9 +312,10 @@ def _is_recent(status: os.stat_result) -> bool:
     return abs(time.time_ns() - status.st_ctime_ns) < clock_step(status.st_ctime_ns)
 
 
-def _status(place: str, path: str) -> os.stat_result | None:
+def _status(absolute: str, path: str) -> os.stat_result | None:
+    """`None` if nothing is there, or a file and a folder have changed places."""
     try:
-        status = os.lstat(place)
+        status = os.lstat(absolute)
     except OSError:
         return None
     return status if stat.S_ISDIR(status.st_mode) == path.endswith("/") else None

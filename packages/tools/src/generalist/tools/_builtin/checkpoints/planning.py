@@ -40,6 +40,8 @@ class RestoreStep:
 
 @dataclass(slots=True)
 class RestorePlan:
+    """What a restore would do, and the changes that it would leave as they are."""
+
     steps: list[RestoreStep] = field(default_factory=list)
     lost: list[FileChange] = field(default_factory=list)
     """Changes to files of which no copy was kept."""
@@ -47,7 +49,7 @@ class RestorePlan:
     """Changes to ignored files that stay, such as a build's output or a server's log."""
 
 
-def is_left_alone(change: FileChange) -> bool:
+def _is_left_alone(change: FileChange) -> bool:
     """Whether it is to an ignored file, or an unwatched folder, and was made in passing."""
     after = change.after
     if after is None or not (after.is_ignored or (change.is_folder and after.copy is None)):
@@ -57,13 +59,16 @@ def is_left_alone(change: FileChange) -> bool:
 
 def can_be_restored(change: FileChange) -> bool:
     has_copy = change.before is None or change.before.copy is not None
-    return has_copy and not is_left_alone(change)
+    return has_copy and not _is_left_alone(change)
 
 
-def work_out(
+def plan_restore(
     changes: Sequence[FileChange], files: Mapping[str, FileVersion | None], *, is_other_branch: bool
 ) -> RestorePlan:
-    """`changes` has one for each path, and `files` says what is at each of them now."""
+    """The steps that take back `changes`, with a doubt on each that may not be safe.
+
+    `changes` has one for each path, and `files` says what is at each of them now.
+    """
     due = [change for change in changes if not is_same(files[change.path], change.before)]
     sources = _find_moves(due, files)
     moved_away = set(sources.values())
@@ -73,7 +78,8 @@ def work_out(
         doubt = _OTHER_BRANCH if is_other_branch else change.doubt
         if not is_same(files[change.path], change.after):
             doubt = doubt or _CHANGED_SINCE
-        if source := sources.get(change.path):
+        source = sources.get(change.path)
+        if source:
             result.steps.append(RestoreStep(change.path, now, files[source], doubt, source))
         elif now is None and change.before is None:
             continue
@@ -95,21 +101,28 @@ def _find_moves(
 
     A folder that is not watched counts as one file.
     """
-    places = {
-        now.identity: change.path for change in due if (now := files[change.path]) and now.inode
-    }
+    paths = {}
+    for change in due:
+        now = files[change.path]
+        if now and now.inode:
+            paths[now.identity] = change.path
     sources = {}
     for change in due:
         if change.before and files[change.path] is None:
-            source = places.get(change.before.identity)
+            source = paths.get(change.before.identity)
             is_same_kind = source and source.endswith("/") == change.is_folder
             if source and is_same_kind and is_same(files[source], change.before):
-                sources[change.path] = places.pop(change.before.identity)
+                sources[change.path] = paths.pop(change.before.identity)
     return sources
 
 
 class LastCopyFinder:
-    """`history` has every single change, and `files` says what is at each of its paths now."""
+    """Finds the steps that could destroy the last copy of something.
+
+    Say that a turn moved text from one file to another, and the first cannot be put back. To put
+    the second back would lose that text for good, so the user is asked. `history` has every single
+    change, and `files` says what is at each of its paths now.
+    """
 
     def __init__(
         self,
@@ -122,48 +135,58 @@ class LastCopyFinder:
         self._copies = copies
         self._lines = cache(self._read_lines)
 
-    def put_in_doubt(self, plan: RestorePlan) -> list[RestoreStep]:
+    def add_doubts(self, plan: RestorePlan) -> list[RestoreStep]:
         """The plan's steps, with a doubt for each that could remove such a copy."""
         certain = [step for step in plan.steps if step.now and step.now.size and not step.doubt]
         held = self._by_size_and_inode(certain, plan.steps)
+        # The old versions that will not come back. Each step that is held back adds one more.
         staying = [
             (step.path, step.target) for step in plan.steps if step.doubt or step.path in held
         ]
         staying += ((change.path, change.before) for change in plan.ignored)
-        staying += self._passing_versions()
+        staying += self._versions_by_others()
         while staying:
             more = self._by_content([step for step in certain if step.path not in held], staying)
             held |= more
             staying = [(step.path, step.target) for step in certain if step.path in more]
-        return [
-            replace(step, doubt=f"May hold the only copy of {one_line(held[step.path], 80)}")
-            if step.path in held
-            else step
-            for step in plan.steps
-        ]
+        steps = []
+        for step in plan.steps:
+            if step.path in held:
+                step = replace(
+                    step, doubt=f"May hold the only copy of {one_line(held[step.path], 80)}"
+                )
+            steps.append(step)
+        return steps
 
     def _by_size_and_inode(
         self, candidates: Sequence[RestoreStep], steps: Sequence[RestoreStep]
     ) -> dict[str, str]:
-        """For files of which no copy was kept, so that their content cannot be looked for."""
+        """For each candidate that may hold a lost file, the path of that file.
+
+        No copy of a lost file was kept, so its content cannot be looked for.
+        """
         moved_back = {step.target.identity for step in steps if step.target and step.source}
         losses = [(old, each) for old, each in self._losses() if old.identity not in moved_back]
         inodes = {old.inode: change.path for old, change in losses}
         sizes = {old.size: change.path for old, change in losses}
         deleted = next((change.path for _, change in losses if change.after is None), "")
         # A build rewrites many ignored files without naming any. One that is copied has been named.
-        named = min(((old.size, each.path) for old, each in losses if each.evidence), default=None)
+        named = [(old.size, change.path) for old, change in losses if change.evidence]
+        smallest_size, smallest_path = min(named, default=(0, ""))
         changes = (each for each in self._history if each.before != each.after)
         by_program = {each.path for each in changes if each.evidence < Evidence.FILE_TOOL}
 
         def what_it_holds(step: RestoreStep, now: FileVersion) -> str:
-            if exact := inodes.get(now.inode) or sizes.get(now.size):
+            exact = inodes.get(now.inode) or sizes.get(now.size)
+            if exact:
                 return exact
             if step.path not in by_program:
                 return ""
             if deleted and step.target is None:
                 return deleted
-            return named[1] if named and self._new_bytes(now, step.target) >= named[0] else ""
+            if named and self._new_bytes(now, step.target) >= smallest_size:
+                return smallest_path
+            return ""
 
         found = {step.path: what_it_holds(step, step.now) for step in candidates if step.now}
         return {path: lost for path, lost in found.items() if lost}
@@ -176,8 +199,13 @@ class LastCopyFinder:
             old = change.before
             if old == change.after:
                 continue
-            is_their_own = is_same(old, made.get(change.path))
-            if old and old.copy is None and (old.size or change.is_folder) and not is_their_own:
+            was_made_by_calls = is_same(old, made.get(change.path))
+            if (
+                old
+                and old.copy is None
+                and (old.size or change.is_folder)
+                and not was_made_by_calls
+            ):
                 losses.append((old, change))
             made[change.path] = None if change.doubt else change.after
         for change in self._history:
@@ -185,7 +213,7 @@ class LastCopyFinder:
                 losses.append((change.before, replace(change, after=None)))
         return losses
 
-    def _passing_versions(self) -> Iterator[tuple[str, FileVersion | None]]:
+    def _versions_by_others(self) -> Iterator[tuple[str, FileVersion | None]]:
         """What somebody else may have put in a file in mid-turn. No restore brings that back."""
         latest: dict[str, FileVersion | None] = {}
         for change in self._history:
@@ -200,23 +228,26 @@ class LastCopyFinder:
     def _by_content(
         self, candidates: Sequence[RestoreStep], staying: Sequence[tuple[str, FileVersion | None]]
     ) -> dict[str, str]:
-        """If a file may not go back, neither should one to which its old text has moved."""
+        """For each candidate that holds text of a version that will not come back, what it holds.
+
+        If a file is not put back, neither should one be to which its old text has moved.
+        """
         if not candidates:
             return {}
         wholes = {old.copy: path for path, old in staying if old and old.copy}
-        missing = {
-            line: path
-            for path, old in staying
-            for line in self._lines(old) - self._lines(self._files[path])
-            if len(line.strip()) >= _SHORTEST_TELLING_LINE
-        }
+        missing = {}
+        for path, old in staying:
+            for line in self._lines(old) - self._lines(self._files[path]):
+                if len(line.strip()) >= _SHORTEST_TELLING_LINE:
+                    missing[line] = path
         found = {}
         for step in candidates:
             if step.now and step.now.copy in wholes:
                 found[step.path] = wholes[step.now.copy]
             elif missing:
                 new_lines = self._lines(step.now) - self._lines(step.target)
-                if moved := new_lines & missing.keys():
+                moved = new_lines & missing.keys()
+                if moved:
                     found[step.path] = f"lines from {missing[min(moved)]}"
         return found
 

@@ -1,4 +1,4 @@
-"""One session's use of a project's checkpoints. Its methods block, and run one at a time."""
+"""One session's use of a project's checkpoints, and the removal of stores that have expired."""
 
 import os
 import shutil
@@ -12,6 +12,7 @@ from pathlib import Path
 
 from generalist.core import NotStored, ToolCall, ToolError
 from generalist.core._internal import Checkpoint, Doubt, Reverted, RevertPlan, byte_size
+from generalist.host.locks import locked
 from generalist.tools._builtin.checkpoints import diffing, planning, version_one
 from generalist.tools._builtin.checkpoints.database import (
     KEPT_DAYS,
@@ -21,7 +22,6 @@ from generalist.tools._builtin.checkpoints.database import (
     ChangeRecords,
     CheckpointDatabase,
     FileCopies,
-    locked,
 )
 from generalist.tools._builtin.checkpoints.known_files import KnownFiles, ProjectWatcher
 from generalist.tools._builtin.checkpoints.planning import LastCopyFinder, RestorePlan, RestoreStep
@@ -30,9 +30,11 @@ from generalist.tools._builtin.checkpoints.restoring import FileRestorer
 from generalist.tools._builtin.checkpoints.versions import (
     Evidence,
     FileChange,
+    FileVersion,
     net_changes,
-    without_holders,
+    without_parent_folders,
 )
+from generalist.tools._builtin.files.ignoring import holds_home
 
 _SECONDS_BETWEEN_TIDYING = 60 * 60
 _MARKER = "project"
@@ -42,13 +44,19 @@ _DAYS_AFTER_PROJECT_IS_GONE = 7
 
 
 class ProjectStore:
+    """Does the work of `GitCheckpoints`, under the same names.
+
+    Its methods block, and must run one at a time. It is imported only when first needed, since it
+    brings in SQLite.
+    """
+
     def __init__(self, project: Path, store: Path, most_bytes: int) -> None:
         self._project = project
         self._store = store
-        # The other half is for what the files were before.
+        # Half of the store is for the files as they are, and half for what they were before.
         self._budget = most_bytes // 2
         self.database = CheckpointDatabase(store / "v2")
-        is_too_wide = any(path.is_relative_to(project) for path in (Path.home().resolve(), store))
+        is_too_wide = holds_home(project) or store.is_relative_to(project)
         self.watcher = ProjectWatcher(project, is_too_wide=is_too_wide)
         self._copies = FileCopies(self.database)
         self.records = ChangeRecords(self.database, self._copies, most_bytes)
@@ -70,7 +78,7 @@ class ProjectStore:
 
     def keep(self, path: Path) -> None:
         with self._transaction():
-            is_safe = self._recorder.keep(self.watcher.name_of(str(path)))
+            is_safe = self._recorder.keep(self.watcher.relative(str(path)))
         if not is_safe and path.is_file() and path.stat().st_size > self._budget:
             raise ToolError(
                 f"{path} is over {byte_size(self._budget)}, so no copy can be kept for /undo. "
@@ -79,7 +87,7 @@ class ProjectStore:
 
     def note_written(self, path: Path) -> None:
         with self._transaction():
-            self._recorder.update(written=self.watcher.name_of(str(path)))
+            self._recorder.update(written=self.watcher.relative(str(path)))
 
     def end(self, calls: Sequence[ToolCall], *, user_was_asked: bool) -> None:
         try:
@@ -96,24 +104,30 @@ class ProjectStore:
 
     def plan(self, checkpoints: Sequence[Checkpoint], only: Collection[str]) -> RevertPlan:
         with self._transaction():
-            steps = self._work_out(self._records_of(checkpoints), only)[1].steps
-        certain = without_holders(step.path for step in steps if not step.doubt)
+            _, plan = self._plan_restore(self._records_of(checkpoints), only)
+        steps = plan.steps
+        certain = without_parent_folders(step.path for step in steps if not step.doubt)
         doubts = tuple(_doubt_of(step) for step in steps if step.doubt and not step.is_folder)
         return RevertPlan(tuple(path for path in certain if not path.endswith("/")), doubts)
 
     def revert(
         self, checkpoints: Sequence[Checkpoint], agreed: Collection[Doubt], only: Collection[str]
     ) -> Reverted:
-        """A revert of `only` some paths stands by itself, and is no part of an undo or a redo."""
+        """Take back the changes that are certain, and those whose doubts were `agreed` to.
+
+        The restore gets a record of its own, through which it can be redone. A revert of `only`
+        some paths stands by itself, and is no part of an undo or a redo.
+        """
         id = uuid.uuid4().hex[:12]
         self.prepare()
         with locked(self.database.folder / "restoring.lock"):
             # All that will be replaced is on the disk before any file is touched.
-            with self._transaction(must_last=True):
+            with self._transaction(durable=True):
                 records = self._records_of(checkpoints)
-                changes, plan = self._work_out(records, only)
+                changes, plan = self._plan_restore(records, only)
                 steps = _allowed(plan.steps, set(agreed))
-                self.records.add(id, RESTORE, self.watcher.branch(), "" if only else records[-1].id)
+                undoes = "" if only else records[-1].id
+                self.records.add(id, RESTORE, self.watcher.branch(), undoes)
                 self.records.add_changes(id, self._changes_by(steps))
                 self._recorder.begin("")
             restorer = FileRestorer(self._project, self._copies, _folder_modes(changes))
@@ -129,6 +143,7 @@ class ProjectStore:
         return _outcome(id, plan, steps, restorer)
 
     def unfinished(self, checkpoint: Checkpoint) -> str:
+        """The id of the last restore that set out to take this back and still stands, if any."""
         with self._transaction():
             try:
                 attempts = self.records.attempts(self._records_of([checkpoint])[-1].id)
@@ -140,7 +155,7 @@ class ProjectStore:
         return self._changes_in([self.records.get(id)])
 
     def content(self, change: FileChange) -> Iterator[bytes]:
-        """Of a file as it was before a change."""
+        """The content of a file as it was before a change."""
         if not (change.before and change.before.copy):
             raise NotStored(f"That checkpoint has no copy of {change.path}.")
         return self._copies.parts(change.before.copy, change.before.size)
@@ -152,9 +167,9 @@ class ProjectStore:
         self.database.close()
 
     @contextmanager
-    def _transaction(self, *, must_last: bool = False) -> Iterator[None]:
+    def _transaction(self, *, durable: bool = False) -> Iterator[None]:
         try:
-            with self.database.transaction(must_last=must_last):
+            with self.database.transaction(durable=durable):
                 self._tidy_if_due()
                 yield
         except BaseException:
@@ -172,8 +187,11 @@ class ProjectStore:
     def _records_of(self, checkpoints: Sequence[Checkpoint]) -> list[ChangeRecord]:
         records = []
         for checkpoint in checkpoints:
-            is_old = version_one.is_snapshot_id(checkpoint.before)
-            record = self._convert(checkpoint) if is_old else self.records.get(checkpoint.before)
+            if version_one.is_snapshot_id(checkpoint.before):
+                record = self._convert(checkpoint)
+            else:
+                record = self.records.get(checkpoint.before)
+            # A restore that was cut off and tried again has a record for each attempt.
             records += self.records.attempts(record.undoes) or [record]
         return records
 
@@ -183,16 +201,14 @@ class ProjectStore:
         id = checkpoint.before[:6] + (checkpoint.after[:6] if has_end else "000000")
         if not self.records.has(id):
             self._recorder.update()
-            files = (
-                {}
-                if has_end
-                else {p: self._known_files.version(p) for p in self._known_files.paths()}
-            )
+            after = checkpoint.after if has_end else self._present_files()
             snapshots = version_one.GitSnapshots(self._project, self._store / "v1")
-            after = checkpoint.after if has_end else files
             self.records.add_changes(id, snapshots.changes(checkpoint.before, after, self._copies))
             self.records.add(id, TURN, "")
         return self.records.get(id)
+
+    def _present_files(self) -> dict[str, FileVersion | None]:
+        return {path: self._known_files.version(path) for path in self._known_files.paths()}
 
     def _changes_in(self, records: Sequence[ChangeRecord]) -> list[FileChange]:
         return net_changes(self._history_of(records))
@@ -200,9 +216,10 @@ class ProjectStore:
     def _history_of(self, records: Sequence[ChangeRecord]) -> list[FileChange]:
         return [each for record in records for each in self.records.changes(record.id)]
 
-    def _work_out(
+    def _plan_restore(
         self, records: Sequence[ChangeRecord], only: Collection[str]
     ) -> tuple[list[FileChange], RestorePlan]:
+        """The net changes of these records, and the plan that takes them back."""
         needed = {record.id for record in records}
         self._recorder.update(needed=needed)
         history = self._history_of(records)
@@ -211,16 +228,19 @@ class ProjectStore:
             changes = [replace(c, evidence=Evidence.MEANT) for c in changes if c.path in only]
         paths = {change.path for change in history}
         self._recorder.refresh_unwatched(paths, needed)
-        self._recorder.update({c.path for c in changes if planning.can_be_restored(c)}, needed)
+        # What a restore replaces is copied even if it is ignored or large, for a redo.
+        replaced = {change.path for change in changes if planning.can_be_restored(change)}
+        self._recorder.update(replaced, needed)
         files = {path: self._known_files.version(path) for path in paths}
         self._recorder.forget_unwatched(paths)
         branch = self.watcher.branch()
         is_other_branch = bool(branch) and any(each.branch not in ("", branch) for each in records)
-        plan = planning.work_out(changes, files, is_other_branch=is_other_branch)
-        plan.steps = LastCopyFinder(history, files, self._copies).put_in_doubt(plan)
+        plan = planning.plan_restore(changes, files, is_other_branch=is_other_branch)
+        plan.steps = LastCopyFinder(history, files, self._copies).add_doubts(plan)
         return changes, plan
 
     def _changes_by(self, steps: Sequence[RestoreStep]) -> Iterator[FileChange]:
+        """What a restore is about to change, for its own record."""
         yield from (FileChange(step.source, step.target, None) for step in steps if step.source)
         for step in steps:
             target = step.target and step.target._replace(is_ignored=False)
@@ -228,11 +248,16 @@ class ProjectStore:
 
 
 def _doubt_of(step: RestoreStep) -> Doubt:
-    return Doubt(step.path, step.doubt, repr(step.now and (step.now.identity, step.now.copy)))
+    """It names the file's present state, so that the user's yes does not cover a later save."""
+    state = (step.now.identity, step.now.copy) if step.now else None
+    return Doubt(step.path, step.doubt, repr(state))
 
 
 def _allowed(steps: Sequence[RestoreStep], agreed: Collection[Doubt]) -> list[RestoreStep]:
-    """A folder holds no bytes, so one that is in doubt goes back whenever any such file does."""
+    """The steps that may be taken.
+
+    A folder holds no bytes, so one that is in doubt goes back whenever the user agrees to any file.
+    """
     return [
         replace(step, doubt="")
         for step in steps
@@ -241,15 +266,18 @@ def _allowed(steps: Sequence[RestoreStep], agreed: Collection[Doubt]) -> list[Re
 
 
 def _folder_modes(changes: Sequence[FileChange]) -> dict[str, int]:
-    return {c.path: stat.S_IMODE(c.before.mode) for c in changes if c.is_folder and c.before}
+    return {
+        change.path: stat.S_IMODE(change.before.mode)
+        for change in changes
+        if change.is_folder and change.before
+    }
 
 
 def _outcome(
     id: str, plan: RestorePlan, allowed: Sequence[RestoreStep], restorer: FileRestorer
 ) -> Reverted:
-    named = set(
-        without_holders(path for step in restorer.done for path in (step.path, step.source))
-    )
+    touched = [path for step in restorer.done for path in (step.path, step.source)]
+    named = set(without_parent_folders(touched))
     done = sorted((step for step in restorer.done if step.path in named), key=lambda s: s.path)
     tried = {step.path for step in allowed}
     return Reverted(
@@ -258,14 +286,15 @@ def _outcome(
         moved=tuple(step.path for step in done if step.source),
         deleted=tuple(step.path for step in done if not step.target),
         left=tuple(s.path for s in plan.steps if s.path not in tried and not s.is_folder),
-        blocked=without_holders(restorer.blocked),
+        blocked=without_parent_folders(restorer.blocked),
         failed=restorer.failed,
-        lost=without_holders(change.path for change in plan.lost),
-        ignored=without_holders(change.path for change in plan.ignored),
+        lost=without_parent_folders(change.path for change in plan.lost),
+        ignored=without_parent_folders(change.path for change in plan.ignored),
     )
 
 
 def _mark_as_used(folder: Path, project: Path) -> None:
+    """Note in the store which project it is for. The note's time is that of its last use."""
     (folder / _MARKER).write_bytes(os.fsencode(project))
 
 

@@ -1,7 +1,6 @@
-"""Deciding whose each change is. It is a call's only if it was made while that call ran."""
+"""Deciding which call made each change, and whether it may have been somebody else."""
 
 import ctypes
-import fcntl
 import os
 import struct
 import sys
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from generalist.core import ToolCall
+from generalist.host.locks import is_locked, lock
 from generalist.tools._builtin.call_paths import (
     files_used_by_command,
     files_used_by_script,
@@ -23,6 +23,7 @@ from generalist.tools._builtin.checkpoints.database import TURN, ChangeRecords, 
 from generalist.tools._builtin.checkpoints.known_files import KnownFiles, ProjectWatcher, clock_step
 from generalist.tools._builtin.checkpoints.versions import Evidence, FileChange
 
+# The doubts, as the user is shown them.
 _CRASH = "Changed during a call whose end was never recorded, or since then"
 _OTHER_SESSION = "Changed while another session was at work too"
 _FROM_ELSEWHERE = "Older than the call, so perhaps moved here with no other copy"
@@ -30,6 +31,7 @@ _LONG_CALL = "Changed during a long call that did not plainly write them, so per
 _QUESTION = "Changed while you were being asked a question"
 _LONG_CALL_NANOSECONDS = 5_000_000_000
 _LONGEST_PROGRAM = 20_000
+# These are from Linux's `statx`.
 _CURRENT_FOLDER = -100
 _DO_NOT_FOLLOW = 0x100
 _BIRTH_TIME = 0x800
@@ -38,7 +40,12 @@ _BIRTH_TIME_OFFSET = 80
 
 
 class ChangeRecorder:
-    """Records for one session, one call at a time. Call its methods inside a transaction."""
+    """Records the changes that one session's calls make, one call at a time.
+
+    A change belongs to a call only if it was made between that call's `begin` and `end`. Where the
+    user or another session may have made it, it gets a doubt, and an undo will ask first. Call the
+    methods inside a transaction.
+    """
 
     def __init__(
         self,
@@ -54,7 +61,7 @@ class ChangeRecorder:
         self._known_files = known_files
         self._watcher = watcher
         self._session = uuid.uuid4().hex
-        self._sign_of_life: BinaryIO | None = None
+        self._session_lock: BinaryIO | None = None
         self._started = 0
         self._record = ""
         self._kept: set[str] = set()
@@ -62,9 +69,10 @@ class ChangeRecorder:
     def update(
         self, wanted: Collection[str] = (), needed: Collection[str] = (), *, written: str = ""
     ) -> None:
-        """Bring the mirror up to date, and give what has changed to every call that is running.
+        """Bring the known files up to date, and give what has changed to each running call.
 
-        `written` is a path that a file tool has just written.
+        `wanted` and `needed` are as in `KnownFiles.look`. `written` is a path that a file tool has
+        just written.
         """
         changes, versions = self._known_files.look({*wanted, *self._kept}, needed)
         changes = [
@@ -78,15 +86,17 @@ class ChangeRecorder:
                 doubt = _CRASH
                 self._forget_call(started, session)
             if record and changes:
-                self._records.add_changes(record, self._judged(changes, started, doubt), started)
+                self._records.add_changes(
+                    record, self._with_doubts(changes, started, doubt), started
+                )
         self._known_files.save(versions)
         self._known_files.skip_to_end()
 
     def begin(self, record: str) -> None:
-        """With no `record`, this only tells other sessions that this one is at work."""
+        """Start a call. With no `record`, this only tells other sessions that we are at work."""
         self.abandon()
         self.update()
-        self._show_life()
+        self._hold_session_lock()
         if record:
             self._records.add(record, TURN, self._watcher.branch())
         self._started = time.time_ns()
@@ -95,7 +105,7 @@ class ChangeRecorder:
         self._database.rows(query, self._started, self._session, record)
 
     def keep(self, path: str) -> bool:
-        """Cover a file until the call ends. Returns false if it is there and has no copy."""
+        """Keep a copy of a file until the call ends. False means that it exists and has none."""
         if path not in self._kept:
             self.refresh_unwatched([path])
             self._kept.add(path)
@@ -104,37 +114,43 @@ class ChangeRecorder:
         return version is None or version.copy is not None
 
     def refresh_unwatched(self, paths: Collection[str], needed: Collection[str] = ()) -> None:
-        """What is known of these may be out of date, so a difference is no call's doing."""
+        """Look at paths that nothing watches. What has changed there is blamed on no call."""
         self.update(needed=needed)
         unwatched = {path for path in paths if not self._watcher.watches(path)}
         self._known_files.save(self._known_files.look_at(unwatched, unwatched, needed)[1])
 
     def forget_unwatched(self, paths: Collection[str]) -> None:
-        """Nothing would keep these up to date, or ever drop their copies."""
+        """Drop the paths that nothing watches, since nothing would keep them up to date."""
         self._known_files.save({path: None for path in paths if not self._watcher.watches(path)})
 
     def end(self, calls: Sequence[ToolCall] = (), *, user_was_asked: bool = False) -> None:
         self.update()
-        was_long = time.time_ns() - self._started > _LONG_CALL_NANOSECONDS
-        doubt = _LONG_CALL if was_long else ""
-        self._weigh_evidence(calls, _QUESTION if user_was_asked else doubt)
+        doubt = ""
+        if user_was_asked:
+            doubt = _QUESTION
+        elif time.time_ns() - self._started > _LONG_CALL_NANOSECONDS:
+            doubt = _LONG_CALL
+        self._weigh_evidence(calls, doubt)
         self._records.note_branch(self._record, self._watcher.branch())
         self._forget_call(self._started, self._session)
         self.forget_unwatched(self._kept)
         self.abandon()
 
     def abandon(self) -> None:
-        """If a call's end has not been stored, the next update takes it for a crash."""
+        """Stop recording. If the end was not stored, the next update takes it for a crash."""
         self._started = 0
         self._kept = set()
 
     def close(self) -> None:
-        if self._sign_of_life:
+        if self._session_lock:
             (self._database.folder / f"{self._session}.session").unlink(missing_ok=True)
-            self._sign_of_life.close()
-        self._sign_of_life = None
+            self._session_lock.close()
+        self._session_lock = None
 
-    def _judged(self, changes: list[FileChange], started: int, doubt: str) -> list[FileChange]:
+    def _with_doubts(self, changes: list[FileChange], started: int, doubt: str) -> list[FileChange]:
+        """The changes, each with `doubt`, or else with a doubt if its file predates the call."""
+        if doubt:
+            return [replace(change, doubt=doubt) for change in changes]
         were_here = {change.before.identity for change in changes if change.before}
         inodes = {change.before.inode for change in changes if change.before}
 
@@ -144,29 +160,30 @@ class ChangeRecorder:
                 return False
             if change.before is None and self._known_files.holds(after.copy):
                 return False
-            place = self._watcher.place_of(change.path)
-            born = None if after.inode in inodes else _birth_time(place)
+            absolute = self._watcher.absolute(change.path)
+            born = None if after.inode in inodes else _birth_time(absolute)
             oldest = min(after.modified, born or after.modified)
             return oldest < started - clock_step(oldest)
 
         return [
-            replace(change, doubt=doubt or (_FROM_ELSEWHERE if is_from_elsewhere(change) else ""))
+            replace(change, doubt=_FROM_ELSEWHERE if is_from_elsewhere(change) else "")
             for change in changes
         ]
 
     def _weigh_evidence(self, calls: Sequence[ToolCall], doubt_if_not_meant: str) -> None:
+        """Store what the calls' arguments say about each change that was made while they ran."""
         changes = self._records.take_changes_of_call(self._record, self._started)
         if not changes:
             return
-        wording = _CallEvidence(calls, self._project)
+        arguments = _CallEvidence(calls, self._project)
         weighed = []
         for change in changes:
-            evidence = change.evidence or wording.evidence_for(change)
+            evidence = change.evidence or arguments.evidence_for(change)
             doubt = "" if evidence >= Evidence.MEANT else doubt_if_not_meant
             weighed.append(replace(change, doubt=change.doubt or doubt, evidence=evidence))
         # What the call made may be a copy of one of these, which the user may delete later.
-        for word in wording.paths:
-            name = self._watcher.name_of(word).removeprefix("./").rstrip("/")
+        for word in arguments.paths:
+            name = self._watcher.relative(word).removeprefix("./").rstrip("/")
             for path in (name, f"{name}/"):
                 if version := self._known_files.version(path):
                     weighed.append(FileChange(path, version, version, evidence=Evidence.MENTIONED))
@@ -176,54 +193,60 @@ class ChangeRecorder:
         query = "DELETE FROM running_calls WHERE started = ? AND session = ?"
         self._database.rows(query, started, session)
 
-    def _show_life(self) -> None:
-        """Hold a lock, which the system lets go of however this process ends."""
+    def _hold_session_lock(self) -> None:
+        """Show other sessions that this one is alive. The lock ends however the process does."""
         path = self._database.folder / f"{self._session}.session"
-        if self._sign_of_life and path.exists():
+        if self._session_lock and path.exists():
             return
         self.close()
         for other in self._database.folder.glob("*.session"):
             if not self._is_alive(other.stem):
                 other.unlink(missing_ok=True)
-        self._sign_of_life = path.open("wb")
-        fcntl.flock(self._sign_of_life, fcntl.LOCK_EX)
+        self._session_lock = path.open("wb")
+        lock(self._session_lock)
 
     def _is_running(self, started: int, session: str) -> bool:
-        return started == self._started if session == self._session else self._is_alive(session)
+        if session == self._session:
+            return started == self._started
+        return self._is_alive(session)
 
     def _is_alive(self, session: str) -> bool:
         try:
-            with (self._database.folder / f"{session}.session").open("rb") as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
+            with (self._database.folder / f"{session}.session").open("rb") as file:
+                return is_locked(file)
         except FileNotFoundError:
-            pass
-        return False
+            return False
 
 
 class _CallEvidence:
+    """What the arguments of some calls say about the files that changed while they ran."""
+
     def __init__(self, calls: Sequence[ToolCall], project: Path) -> None:
-        self._intents = []
+        self._uses = []
         self.paths: set[str] = set()
         """Every word that could be a path."""
+        readers = {"command": files_used_by_command, "code": files_used_by_script}
         for call in calls:
-            for name, read in (("command", files_used_by_command), ("code", files_used_by_script)):
-                if isinstance(program := call.arguments.get(name), str):
-                    self._intents.append(read(program[:_LONGEST_PROGRAM], project))
+            for name, files_used_by in readers.items():
+                program = call.arguments.get(name)
+                if isinstance(program, str):
+                    self._uses.append(files_used_by(program[:_LONGEST_PROGRAM], project))
                     self.paths.update(possible_paths(program[:_LONGEST_PROGRAM]))
         self._names = {name for path in self.paths for name in path.split("/")}
 
     def evidence_for(self, change: FileChange) -> Evidence:
         is_mentioned = not self._names.isdisjoint(change.path.strip("/").split("/"))
-        is_written = any(intent.changes(change.path) for intent in self._intents)
+        is_written = any(use.changes(change.path) for use in self._uses)
         if is_written or (is_mentioned and (change.after is None or change.is_folder)):
             return Evidence.MEANT
         return Evidence.MENTIONED if is_mentioned else Evidence.NONE
 
 
 def _birth_time(path: str) -> int | None:
-    """In nanoseconds, or `None` if the file system does not say."""
+    """When a file was made, in nanoseconds, or `None` if the file system does not say.
+
+    Unlike a file's other times, this stays the same through a move and an edit.
+    """
     if sys.platform != "linux":
         try:
             return int(os.lstat(path).st_birthtime * 1e9)
@@ -236,7 +259,9 @@ def _birth_time(path: str) -> int | None:
         return None
     (known_fields,) = struct.unpack_from("I", result)
     seconds, nanoseconds = struct.unpack_from("qI", result, _BIRTH_TIME_OFFSET)
-    return seconds * 1_000_000_000 + nanoseconds if known_fields & _BIRTH_TIME and seconds else None
+    if not (known_fields & _BIRTH_TIME and seconds):
+        return None
+    return int(seconds * 1_000_000_000 + nanoseconds)
 
 
 @cache

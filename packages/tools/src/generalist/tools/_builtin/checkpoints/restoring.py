@@ -19,6 +19,12 @@ _IN_THE_WAY = (errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENOTEMPTY, errno.
 
 
 class FileRestorer:
+    """Takes the steps of one restore, and keeps count of how each went.
+
+    A file is replaced or deleted only if it is still the one that was planned for. A step that
+    fails does not stop the others.
+    """
+
     def __init__(self, project: Path, copies: FileCopies, folder_modes: Mapping[str, int]) -> None:
         self._project = project
         self._copies = copies
@@ -45,6 +51,7 @@ class FileRestorer:
                 self.done.append(step)
 
     def remove_temporary_files(self, paths: Iterable[str]) -> None:
+        """Remove what a killed restore may have left beside these paths."""
         for folder in {path[: path.rfind("/") + 1] for path in paths}:
             with suppress(OSError), self._parent(folder + TEMPORARY_NAME) as (opened, name):
                 os.unlink(name, dir_fd=opened)

@@ -22,6 +22,8 @@ _MOST_FOLDERS_NAMED = 5
 
 @dataclass(frozen=True, slots=True)
 class ListedCheckpoint:
+    """One row of `generalist checkpoints`."""
+
     id: str
     taken: float
     occasions: list[str]
@@ -52,8 +54,8 @@ class GitCheckpoints:
         names = [one_line(folder, 80) for folder in folders[:_MOST_FOLDERS_NAMED]]
         if len(folders) > len(names):
             names.append(f"{len(folders) - len(names):,} more folders")
-        places = ", ".join([*names, ".git"])
-        return f"what scripts and commands do in {places} or outside the project"
+        where = ", ".join([*names, ".git"])
+        return f"what scripts and commands do in {where} or outside the project"
 
     async def prepare(self) -> None:
         await self._run(lambda store: store.prepare())
@@ -95,12 +97,13 @@ class GitCheckpoints:
     def listing(self) -> list[ListedCheckpoint]:
         """The checkpoints in which something changed, the latest first."""
         from generalist.tools._builtin.checkpoints.version_one import GitSnapshots
-        from generalist.tools._builtin.checkpoints.versions import without_holders
+        from generalist.tools._builtin.checkpoints.versions import without_parent_folders
 
         def read(store: "ProjectStore") -> list[ListedCheckpoint]:
             listing = []
             for record in store.records.all():
-                if paths := without_holders(each.path for each in store.changes(record.id)):
+                paths = without_parent_folders(each.path for each in store.changes(record.id))
+                if paths:
                     listing.append(
                         ListedCheckpoint(record.id, record.taken, [record.occasion], [*paths])
                     )
@@ -147,6 +150,7 @@ class GitCheckpoints:
         return await asyncio.wrap_future(self._thread.submit(self._run_here, work))
 
     def _run_here(self, work: Callable[["ProjectStore"], _T]) -> _T:
+        """Do some work in this thread. If the database is damaged, try once more with a new one."""
         # These are imported late, to keep them off the way to the first request.
         import sqlite3
 

@@ -7,12 +7,12 @@ import json
 import os
 import re
 import stat
-import subprocess
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from generalist.core import NotStored, StorageError
 from generalist.core._internal import one_line
+from generalist.host.git import run_git
 from generalist.host.paths import find_outside
 from generalist.tools._builtin.checkpoints.database import FileCopies
 from generalist.tools._builtin.checkpoints.versions import (
@@ -31,6 +31,8 @@ def is_snapshot_id(id: str) -> bool:
 
 
 class GitSnapshots:
+    """The snapshots that an earlier release kept in `folder`, read as lists of changes."""
+
     def __init__(self, project: Path, folder: Path) -> None:
         self._project = project
         self.folder = folder
@@ -47,7 +49,12 @@ class GitSnapshots:
     ) -> list[FileChange]:
         """From a snapshot to another, or to these files. Their contents are put in `copies`."""
         old, left_out = self._read(before)
-        new, new_left_out = self._read(after) if isinstance(after, str) else (after, set())
+        new: Mapping[str, FileVersion | None]
+        if isinstance(after, str):
+            new, new_left_out = self._read(after)
+        else:
+            new = after
+            new_left_out = set()
         changes = []
         for path in sorted(old.keys() | new.keys()):
             first = old.get(path)
@@ -57,9 +64,8 @@ class GitSnapshots:
             if last is None and not new_left_out.isdisjoint((path, *folders_of(path))):
                 continue
             if not is_same(first, last):
-                changes.append(
-                    FileChange(path, first, last, "" if path[-1] == "/" else _WHOLE_TURN)
-                )
+                doubt = "" if path.endswith("/") else _WHOLE_TURN
+                changes.append(FileChange(path, first, last, doubt))
         versions = [change.before for change in changes]
         if isinstance(after, str):
             versions += [change.after for change in changes]
@@ -87,6 +93,7 @@ class GitSnapshots:
         return files, set(facts["left_out"])
 
     def _fetch(self, versions: list[FileVersion], copies: FileCopies) -> None:
+        """Copy the contents of these versions from Git into the present store."""
         wanted = "".join(f"{version.copy}\n" for version in versions)
         output = self._git("cat-file", "--batch", feed=wanted.encode())
         position = 0
@@ -99,17 +106,18 @@ class GitSnapshots:
         program = find_outside(self._project, "git", os.environ.get("PATH"))
         if not program:
             raise StorageError("Reading an older generalist's snapshots needs git on PATH.")
-        environment = {"GIT_DIR": str(self.folder), "GIT_CONFIG_NOSYSTEM": "1"}
         try:
-            return subprocess.run(
-                [program, *arguments],
-                cwd=self.folder,
-                env=environment,
-                input=feed,
-                capture_output=True,
+            result = run_git(
+                self.folder,
+                "--git-dir=.",
+                *arguments,
+                program=program,
+                environment={"GIT_CONFIG_NOSYSTEM": "1"},
+                feed=feed,
                 timeout=_SECONDS,
-                check=True,
-            ).stdout
-        except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
-            why = one_line((error.stderr or b"it took too long").decode(errors="replace"), 300)
-            raise StorageError(f"Git could not read {self.folder}: {why}") from None
+            )
+        except TimeoutError:
+            raise StorageError(f"Git could not read {self.folder}: it took too long") from None
+        if result.status:
+            raise StorageError(f"Git could not read {self.folder}: {one_line(result.errors, 300)}")
+        return result.output

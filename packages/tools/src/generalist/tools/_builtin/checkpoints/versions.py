@@ -12,11 +12,15 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
-EDITED_BETWEEN = "Changed by somebody else between the agent's calls"
+_EDITED_BETWEEN = "Changed by somebody else between the agent's calls"
 
 
 class FileVersion(NamedTuple):
-    """Of a file, a link or a folder. Where nothing is at a path, its version is `None`."""
+    """A file, a link or a folder at one moment.
+
+    Where nothing is at a path, the version is `None`. It is stored as a JSON array, so the order of
+    the fields must not change.
+    """
 
     mode: int
     size: int = 0
@@ -33,8 +37,9 @@ class FileVersion(NamedTuple):
     def of(cls, status: os.stat_result) -> "FileVersion":
         if stat.S_ISDIR(status.st_mode):
             return cls(status.st_mode)
-        times = status.st_mtime_ns, status.st_ctime_ns
-        return cls(status.st_mode, status.st_size, *times, status.st_ino)
+        return cls(
+            status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+        )
 
     @property
     def identity(self) -> tuple[int, int, int]:
@@ -56,11 +61,15 @@ class Evidence(IntEnum):
     MEANT = 2
     """The call plainly sets out to change the file, as `sed -i` does."""
     FILE_TOOL = 3
+    """A file tool wrote it."""
 
 
 @dataclass(frozen=True, slots=True)
 class FileChange:
-    """With the same version on both sides, it says only that a call mentioned that file."""
+    """What a path held before and after a call.
+
+    With the same version on both sides, it says only that the call mentioned that file.
+    """
 
     path: str
     before: FileVersion | None
@@ -75,6 +84,7 @@ class FileChange:
 
 
 def is_same(one: FileVersion | None, other: FileVersion | None) -> bool:
+    """Whether two versions have the same content and mode, as far as can be told."""
     if one is None or other is None:
         return one is other
     if stat.S_ISDIR(one.mode):
@@ -90,12 +100,13 @@ def net_changes(changes: Iterable[FileChange]) -> list[FileChange]:
     for change in changes:
         if change.before == change.after:
             continue
-        if (earlier := merged.get(change.path)) is None:
+        earlier = merged.get(change.path)
+        if earlier is None:
             merged[change.path] = change
             continue
         doubt = earlier.doubt or change.doubt
         if not (is_same(change.before, earlier.after) or is_same(change.before, earlier.before)):
-            doubt = doubt or EDITED_BETWEEN
+            doubt = doubt or _EDITED_BETWEEN
         evidence = min(earlier.evidence, change.evidence)
         merged[change.path] = FileChange(change.path, earlier.before, change.after, doubt, evidence)
     return [each for _, each in sorted(merged.items()) if not is_same(each.before, each.after)]
@@ -114,8 +125,8 @@ def folders_of(path: str) -> Iterator[str]:
     return (path[: slash.end()] for slash in re.finditer("/", path.rstrip("/")))
 
 
-def without_holders(paths: Iterable[str]) -> tuple[str, ...]:
-    """In order, for the user. A folder is worth naming only when nothing in it is named."""
+def without_parent_folders(paths: Iterable[str]) -> tuple[str, ...]:
+    """The paths to show the user, sorted. A folder is named only if nothing in it is."""
     named = set(paths)
-    holders = {folder for path in named for folder in folders_of(path)}
-    return tuple(sorted(named - holders))
+    parents = {folder for path in named for folder in folders_of(path)}
+    return tuple(sorted(named - parents))

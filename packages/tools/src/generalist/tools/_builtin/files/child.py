@@ -1,60 +1,45 @@
-"""The program that runs the file tools inside the sandbox, and the frames that it speaks.
+"""The program that runs the file tools inside the sandbox. `sandboxed.py` is the other end.
 
-A frame is a line of JSON. A request has a `name`, `arguments` and `restrictions`.
-A reply has a `value`
-with `remarks` and a `version`, an `image` in base64, or an `error`. Its `place` is the real path,
-as seen here.
+A request has a `name`, `arguments` and `restrictions`. A reply has a `value` with `remarks` and a
+`version`, an `image` in base64, or an `error`. Its `path` is the real one, as seen in the sandbox.
 """
 
-import importlib
-import json
 import socket
 import sys
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
+from generalist.core import Image, ToolError
+from generalist.host import frames
+from generalist.tools._builtin.files.operations import FileOperations, Restrictions, perform
 
-def encode(frame: dict[str, Any]) -> bytes:
-    # Bytes of a file that are not UTF-8 travel as lone surrogates, which `json.loads` takes back.
-    return json.dumps(frame, ensure_ascii=False).encode(errors="surrogatepass") + b"\n"
 
-
-def _serve(line: socket.socket, cwd: Path) -> None:
-    # The import is slow, so it is done while the model is still writing its first call.
-    importlib.import_module("generalist.tools._builtin.files.operations")
-    for request in map(json.loads, line.makefile("rb")):
-        line.sendall(encode(_answer(cwd, **request)))
+def _serve(connection: socket.socket, cwd: Path) -> None:
+    while True:
+        try:
+            request, _ = frames.receive(connection)
+        except ConnectionError:
+            return
+        frames.send(connection, _answer(cwd, **request))
 
 
 def _answer(
     cwd: Path, name: str, arguments: dict[str, Any], restrictions: list[str]
 ) -> dict[str, Any]:
-    from generalist.core import Image, ToolError
-    from generalist.tools._builtin.files.operations import FileOperations, Restrictions, perform
-
     files = FileOperations(cwd, Restrictions())
-    place = ""
+    find_path = files.glob_base if name == "glob" else files.named_path
+    path = ""
     try:
-        place = str((files.glob_base if name == "glob" else files.named_path)(arguments))
+        path = str(find_path(arguments))
         value, remarks, version = perform(cwd, name, arguments, Restrictions(*restrictions))
+    except ToolError as error:
+        return {"error": str(error), "path": path}
     except Exception as error:
-        return {
-            "error": str(error) if isinstance(error, ToolError) else repr(error),
-            "place": place,
-        }
+        return {"error": repr(error), "path": path}
     if isinstance(value, Image):
         return {"image": value.data, "name": value.name}
-    return {"value": value, "remarks": remarks, "version": version, "place": place}
-
-
-def _skip_other_tools() -> None:
-    """Importing the package would load every tool in it, which takes twice as long."""
-    package = ModuleType("generalist.tools")
-    package.__path__ = [str(Path(__file__).parents[2])]
-    sys.modules[package.__name__] = package
+    return {"value": value, "remarks": remarks, "version": version, "path": path}
 
 
 if __name__ == "__main__":
-    _skip_other_tools()
     _serve(socket.socket(fileno=int(sys.argv[1])), Path(sys.argv[2]))

@@ -5,7 +5,7 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 
 from generalist.core import ToolError
-from generalist.tools._builtin.files.text import BOM, split_lines, without_end
+from generalist.tools._builtin.files.text import split_lines, without_end, without_mark
 
 _RANGES = re.compile(r"@@+ *(?:-(\d{1,12})(?:,(\d+))?)? *(?:\+\d+(?:,\d+)?)? *(?:@@+)?(.*)")
 _FENCES = ("```", "~~~")
@@ -17,6 +17,8 @@ _ONLY_CHANGES = "patch_file cannot delete or move a file. Use bash for that."
 
 @dataclass(slots=True)
 class Hunk:
+    """One block of changed lines, with the unchanged lines around it as context."""
+
     start: int | None = None
     """The index of its first line, if the header gives a usable one."""
     heading: str = ""
@@ -30,19 +32,26 @@ class Hunk:
     """Whether the file must come to end in a newline, if the hunk says."""
 
     @property
+    def has_changes(self) -> bool:
+        return any(sign in ("+", "-") for sign, _ in self.lines)
+
+    @property
     def before(self) -> list[str]:
+        """The lines that the file must have for the hunk to fit."""
         return [text for sign, text in self.lines if sign != "+"]
 
 
 @dataclass(slots=True)
 class Diff:
+    """The changes to one file. `creates` means that the diff says the file is new."""
+
     hunks: list[Hunk] = field(default_factory=list)
     creates: bool = False
 
 
 def parse(diff: str, file_lines: Container[str]) -> Diff:
     """The hunks that change something. `file_lines` tells a removed `-- x` from a header."""
-    lines = _unfenced([without_end(line) for line in split_lines(diff.removeprefix(BOM))])
+    lines = _unfenced([without_end(line) for line in split_lines(without_mark(diff))])
     parser = _Parser(file_lines, has_ranges=any(line.startswith("@@") for line in lines))
     position = 0
     while position < len(lines):
@@ -56,8 +65,10 @@ def _unfenced(lines: list[str]) -> list[str]:
         if line.startswith(("@@", "+", "-")):
             break
         if line.startswith(_FENCES):
-            fences = [n for n in range(start + 1, len(lines)) if lines[n].rstrip() == _fence(line)]
-            return lines[start + 1 : fences[-1] if fences else None]
+            fence = _fence(line)
+            closings = [n for n in range(start + 1, len(lines)) if lines[n].rstrip() == fence]
+            end = closings[-1] if closings else len(lines)
+            return lines[start + 1 : end]
     return lines
 
 
@@ -66,6 +77,8 @@ def _fence(opening: str) -> str:
 
 
 class _Parser:
+    """Reads a diff line by line, and tolerates the headers that models get wrong or leave out."""
+
     def __init__(self, file_lines: Container[str], has_ranges: bool) -> None:
         self._file_lines = file_lines
         self._has_ranges = has_ranges
@@ -99,7 +112,7 @@ class _Parser:
                 hunk.lines.pop()
             if self._diff.creates:
                 hunk.lines = [(sign or "+", text) for sign, text in hunk.lines]
-        self._diff.hunks = [h for h in self._diff.hunks if any(s in ("+", "-") for s, _ in h.lines)]
+        self._diff.hunks = [hunk for hunk in self._diff.hunks if hunk.has_changes]
         if not self._diff.hunks and not self._diff.creates:
             raise ToolError(
                 "The diff has no changes. After a line of @@, start each line with a space "
@@ -126,7 +139,9 @@ class _Parser:
         self._diff.creates |= old == "/dev/null"
 
     def _begin_file(self, style: str, name: str) -> None:
-        if (first := self._names.setdefault(style, name)) != name:
+        """Each `style` of header spells a name differently, so names are compared within one."""
+        first = self._names.setdefault(style, name)
+        if first != name:
             raise ToolError(
                 f"The diff changes more than one file ({first} and {name}). "
                 "Call patch_file once for each file."
@@ -146,9 +161,10 @@ def _name(header: str) -> str:
 def _hunk(number: str | None, count: str | None, heading: str) -> Hunk:
     if number is None:
         return Hunk(heading=heading.strip())
-    # An empty range is numbered by the line before it.
-    only_inserts = count == "0"
-    return Hunk(max(int(number) - (not only_inserts), 0), heading.strip(), only_inserts)
+    if count == "0":
+        # An empty range is numbered by the line before it.
+        return Hunk(int(number), heading.strip(), only_inserts=True)
+    return Hunk(max(int(number) - 1, 0), heading.strip())
 
 
 def _add_line(hunk: Hunk, line: str) -> None:

@@ -1,8 +1,7 @@
-"""Which paths Git would ignore."""
+"""Which paths a walk leaves out: chiefly, what Git ignores and does not track."""
 
 import os
 import re
-import subprocess
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,16 +11,19 @@ from pathlib import Path
 from typing import TypeAlias
 
 from generalist.core import ToolError
-from generalist.host.git import git_command
-from generalist.host.paths import find_outside
-from generalist.tools._builtin.files.text import BOM, TextFile
+from generalist.host.git import common_folder, git_folder, run_git
+from generalist.host.paths import find_outside, real
+from generalist.tools._builtin.files.text import TextFile, without_mark
 from generalist.tools._builtin.files.wildcards import subject, translate
 
-_MOST_SECONDS = 10
+LIBRARY_MARKS = frozenset({"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"})
+"""Names that show a folder to be a virtualenv, a conda environment or a build folder."""
+
+_GIT_SECONDS = 10
 
 
 @dataclass(frozen=True, slots=True)
-class _Run:
+class _PatternGroup:
     """Neighbouring patterns of one file that all ignore, or all re-include."""
 
     ignores: bool
@@ -30,24 +32,36 @@ class _Run:
     paths: re.Pattern[str]
 
 
-IgnoreRules: TypeAlias = tuple[_Run, ...]
-"""The strongest come first."""
+IgnoreRules: TypeAlias = tuple[_PatternGroup, ...]
+"""The patterns that apply in one folder. The first group that matches a path decides."""
+
+
+def holds_home(folder: str | Path) -> bool:
+    """Whether a real path is the user's home folder, or one above it.
+
+    We do not look into the subfolders of such a project unasked. On macOS, that would set off
+    privacy prompts.
+    """
+    return real(Path("~").expanduser()).is_relative_to(folder)
 
 
 def is_ignored(rules: IgnoreRules, path: str, is_folder: bool) -> bool:
     """Whether an absolute path is ignored, given the rules of the folder that holds it."""
     whole = subject(path, is_folder)
     name_start = path.rfind("/") + 1
-    for run in rules:
-        if run.names.fullmatch(whole, name_start) or run.paths.fullmatch(whole, run.folder_length):
-            return run.ignores
+    for group in rules:
+        if group.names.fullmatch(whole, name_start):
+            return group.ignores
+        if group.paths.fullmatch(whole, group.folder_length):
+            return group.ignores
     return False
 
 
 def rules_in(folder: Path, outer: IgnoreRules) -> IgnoreRules:
     """The rules for what is in a folder. A repository starts afresh."""
     if _is_repository(folder):
-        outer = _parse(_read(_git_folder(folder) / "info" / "exclude"), folder)
+        excludes = common_folder(git_folder(folder)) / "info" / "exclude"
+        outer = _parse(_read(excludes), folder)
     return _parse(_read(folder / ".gitignore"), folder) + outer
 
 
@@ -73,19 +87,13 @@ def _is_repository(folder: Path) -> bool:
         return False
 
 
-def _git_folder(root: Path) -> Path:
-    """In a worktree or submodule, `.git` is a file that says where the real one is."""
-    folder = root / (_read(root / ".git").removeprefix("gitdir:").strip() or ".git")
-    return folder / _read(folder / "commondir").strip()
-
-
 def _read(path: Path) -> str:
     """Like Git, follow no link, and carry on without a file that cannot be read."""
     try:
         file = TextFile(path) if path.is_symlink() else TextFile.read(path)
         # Git compares bytes, so a legacy encoding must be read as names on disk are.
         text = os.fsdecode(file.data) if file.encoding.is_assumed else file.text()
-        return text.removeprefix(BOM)
+        return without_mark(text)
     except (OSError, ValueError, ToolError):
         return ""
 
@@ -93,13 +101,14 @@ def _read(path: Path) -> str:
 def _parse(text: str, folder: Path) -> IgnoreRules:
     lines = [_trim(line) for line in text.split("\n") if not line.startswith("#")]
     folder_length = len(str(folder).rstrip("/")) + 1
-    runs = []
-    for negated, run in groupby(filter(None, lines), key=lambda line: line.startswith("!")):
-        patterns = [line[negated:] for line in run]
+    groups = []
+    for negated, group in groupby(filter(None, lines), key=lambda line: line.startswith("!")):
+        patterns = [line.removeprefix("!") for line in group]
+        # A slash anywhere but at its end ties a pattern to this folder.
         names = _any_of([p for p in patterns if "/" not in p[:-1]])
         paths = _any_of([p.removeprefix("/") for p in patterns if "/" in p[:-1]])
-        runs.append(_Run(not negated, folder_length, names, paths))
-    return tuple(reversed(runs))
+        groups.append(_PatternGroup(not negated, folder_length, names, paths))
+    return tuple(reversed(groups))
 
 
 def _trim(line: str) -> str:
@@ -115,7 +124,10 @@ def _any_of(patterns: list[str]) -> re.Pattern[str]:
 
 
 class TrackedPaths:
-    """What Git tracks under `folder`. Git is run once, and only if there is a question for it."""
+    """The paths that Git tracks under `folder`, to which no ignore rule applies.
+
+    Git is run once, and only when the first question is asked.
+    """
 
     def __init__(self, cwd: Path, folder: Path) -> None:
         self._cwd = cwd
@@ -135,6 +147,7 @@ class TrackedPaths:
         return map(os.fsdecode, self._names)
 
     def _first_from(self, name: bytes) -> bytes:
+        """The first tracked path that does not sort before `name`."""
         index = bisect_left(self._names, name)
         return self._names[index] if index < len(self._names) else b""
 
@@ -150,17 +163,17 @@ class TrackedPaths:
         # A variable such as GIT_DIR, which a Git hook inherits, would name another repository.
         environment = {k: v for k, v in os.environ.items() if k in ("HOME", "XDG_CONFIG_HOME")}
         try:
-            finished = subprocess.run(
-                [*git_command(program, str(self._folder)), "ls-files", "-z"],
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=_MOST_SECONDS,
-                check=False,
+            result = run_git(
+                self._folder,
+                "ls-files",
+                "-z",
+                program=program,
+                environment=environment,
+                timeout=_GIT_SECONDS,
             )
-        except (OSError, subprocess.TimeoutExpired):
+        except OSError:
             self.failure = "git did not answer"
             return []
-        if finished.returncode and b"not a git repository" not in finished.stderr:
-            self.failure = finished.stderr.decode(errors="replace").partition("\n")[0][:200]
-        return finished.stdout.split(b"\0")[:-1]
+        if result.status and "not a git repository" not in result.errors:
+            self.failure = result.errors.partition("\n")[0][:200]
+        return result.output.split(b"\0")[:-1]

@@ -1,4 +1,4 @@
-"""Listing a folder, and finding paths by pattern."""
+"""The work of `list_directory` and `glob`, and the walk that `grep` shares."""
 
 import math
 import os
@@ -28,7 +28,7 @@ from generalist.tools._builtin.files.paths import (
 from generalist.tools._builtin.files.wildcards import compile_choices, expand_braces, subject
 
 DirEntry: TypeAlias = os.DirEntry[str]
-MOST_SECONDS = 60
+_MOST_SECONDS = 60
 _MOST_PATHS = 50_000
 _MOST_LOOK_ALIKES = 3
 _LONGEST_PATTERN = 4_096
@@ -36,7 +36,7 @@ _WILDCARD = re.compile(r"[*?\[{\\]")
 
 
 @dataclass(frozen=True, slots=True)
-class _Filter:
+class _FolderFilter:
     """What decides which entries of one folder are kept."""
 
     rules: IgnoreRules
@@ -53,9 +53,10 @@ class _Filter:
 
 
 class FolderWalk:
-    """What is under `root`, by name, less `.git` and what is ignored but not tracked by Git.
+    """Everything under `root` in order of path, but for `.git` and what Git ignores.
 
-    No link is followed, and nothing that `path_filter` holds back is entered or given.
+    No link is followed, and nothing that `path_filter` refuses is entered or given. A walk ends by
+    itself after a minute, so ask for its `warnings` when it is over.
     """
 
     def __init__(
@@ -69,7 +70,7 @@ class FolderWalk:
         self._root_length = len(str(root).rstrip("/")) + 1
         name = shown(cwd, root)
         self._prefix = "" if name == "." else name.rstrip("/") + "/"
-        self._deadline = time.monotonic() + MOST_SECONDS
+        self._deadline = time.monotonic() + _MOST_SECONDS
 
     @property
     def out_of_time(self) -> bool:
@@ -81,12 +82,13 @@ class FolderWalk:
         warnings = []
         if self.out_of_time:
             warnings.append(
-                f"The search was cut after {MOST_SECONDS} seconds, so its result is incomplete. "
+                f"The search was cut after {_MOST_SECONDS} seconds, so its result is incomplete. "
                 "Search a smaller folder."
             )
-        if failure := next((each.failure for each in self._repositories if each.failure), ""):
+        failures = [each.failure for each in self._repositories if each.failure]
+        if failures:
             warnings.append(
-                f"Files that an ignore rule matches were skipped even if tracked ({failure}). "
+                f"Files that an ignore rule matches were skipped even if tracked ({failures[0]}). "
                 "Name their folder to search them."
             )
         return warnings
@@ -102,7 +104,8 @@ class FolderWalk:
         stack = [self._start()]
         while stack and not self.out_of_time:
             entries, outer = stack[-1]
-            if (entry := next(entries, None)) is None:
+            entry = next(entries, None)
+            if entry is None:
                 stack.pop()
                 continue
             if not self._screen.allows(entry.path):
@@ -111,22 +114,24 @@ class FolderWalk:
             if entry.is_dir(follow_symlinks=False) and len(stack) < self._depth:
                 stack.append(self._enter(entry, outer))
 
-    def _start(self) -> tuple[Iterator[DirEntry], _Filter]:
+    def _start(self) -> tuple[Iterator[DirEntry], _FolderFilter]:
         rules = rules_in(self._root, rules_above(self._root, self._cwd))
-        inner = _Filter(rules, self._tracked_under(self._root))
+        inner = _FolderFilter(rules, self._tracked_under(self._root))
         entries = _entries(self._root)
         # `build/*`, or `*` in a virtualenv's own file, hides a folder that was asked for by name.
         if all(map(inner.ignores, entries)):
             inner = replace(inner, rules=())
         return inner.kept(entries), inner
 
-    def _enter(self, entry: DirEntry, outer: _Filter) -> tuple[Iterator[DirEntry], _Filter]:
+    def _enter(
+        self, entry: DirEntry, outer: _FolderFilter
+    ) -> tuple[Iterator[DirEntry], _FolderFilter]:
         folder = Path(entry.path)
         rules = rules_in(folder, outer.rules)
         if os.path.lexists(folder / ".git"):
-            inner = _Filter(rules, self._tracked_under(folder))
+            inner = _FolderFilter(rules, self._tracked_under(folder))
         else:
-            inner = _Filter(rules, outer.tracked, only_tracked=outer.ignores(entry))
+            inner = _FolderFilter(rules, outer.tracked, only_tracked=outer.ignores(entry))
         try:
             return inner.kept(_entries(folder)), inner
         except OSError:
@@ -141,10 +146,10 @@ def _entries(folder: Path) -> list[DirEntry]:
     with os.scandir(folder) as listing:
         entries = [entry for entry in listing if entry.name != ".git"]
     # With the slash, the walk's order is that of the sorted paths.
-    return sorted(entries, key=lambda entry: entry.name + slash(entry))
+    return sorted(entries, key=lambda entry: entry.name + _slash(entry))
 
 
-def slash(entry: DirEntry) -> str:
+def _slash(entry: DirEntry) -> str:
     """The mark of a folder. A link gets none, wherever it leads."""
     return "/" if entry.is_dir(follow_symlinks=False) else ""
 
@@ -152,7 +157,7 @@ def slash(entry: DirEntry) -> str:
 def list_names(folder: Path, path_filter: PathFilter, remarks: list[str]) -> list[str]:
     """The names in a folder. If some are left out, that is added to `remarks`."""
     with os.scandir(folder) as entries:
-        names = sorted(e.name + slash(e) for e in entries if path_filter.allows(e.path))
+        names = sorted(e.name + _slash(e) for e in entries if path_filter.allows(e.path))
     if len(names) > _MOST_PATHS:
         remarks.append(
             f"list_directory was cut at {_MOST_PATHS:,} of {len(names):,} names. "
@@ -181,16 +186,16 @@ def find_paths(
         if base.is_relative_to(folder):
             # A pattern may match nothing, but a wrong `path` is an error.
             os.scandir(folder).close()
-        if not base.exists() and (hint := look_alike_hint(cwd, base)):
+        hint = "" if base.exists() else look_alike_hint(cwd, base)
+        if hint:
             remarks.append(f"glob found no {shown(cwd, base)}. {hint}")
         return []
     if not rest:
-        return [shown(cwd, base).rstrip("/") + "/" * base.is_dir()]
+        name = shown(cwd, base).rstrip("/")
+        return [f"{name}/" if base.is_dir() else name]
     choices = [_checked(choice) for choice in expand_braces(rest)]
-    walk = FolderWalk(
-        cwd, base, path_filter, max(math.inf if "**" in c else c.count("/") + 1 for c in choices)
-    )
-    paths, look_alikes = _sort_out(walk, choices)
+    walk = FolderWalk(cwd, base, path_filter, depth=max(map(_depth, choices)))
+    paths, look_alikes = _matches_and_look_alikes(walk, choices)
     remarks += walk.warnings()
     if len(paths) > _MOST_PATHS:
         remarks.append(
@@ -208,21 +213,26 @@ def find_paths(
     return paths[:_MOST_PATHS]
 
 
-def _sort_out(walk: FolderWalk, patterns: list[str]) -> tuple[list[str], list[str]]:
+def _matches_and_look_alikes(walk: FolderWalk, patterns: list[str]) -> tuple[list[str], list[str]]:
     """The paths that match, up to one too many, and those that only look as if they did."""
     exact = compile_choices(patterns)
     loose = compile_choices(map(fold_look_alikes, patterns))
     paths: list[str] = []
     look_alikes: list[str] = []
     for entry in walk:
-        name = subject(walk.relative(entry), bool(slash(entry)))
+        name = subject(walk.relative(entry), bool(_slash(entry)))
         if exact.fullmatch(name):
-            paths.append(walk.shown(entry) + slash(entry))
+            paths.append(walk.shown(entry) + _slash(entry))
             if len(paths) > _MOST_PATHS:
                 break
         elif len(look_alikes) < _MOST_PATHS and loose.fullmatch(fold_look_alikes(name)):
-            look_alikes.append(walk.shown(entry) + slash(entry))
+            look_alikes.append(walk.shown(entry) + _slash(entry))
     return paths, look_alikes
+
+
+def _depth(pattern: str) -> float:
+    """How many folders deep a pattern can match."""
+    return math.inf if "**" in pattern else pattern.count("/") + 1
 
 
 def _checked(pattern: str) -> str:

@@ -1,4 +1,8 @@
-"""Noticing text that a model damaged on its way to a file."""
+"""Noticing a model's usual mistakes with text, and telling it how to put them right.
+
+It may let Python read a backslash as an escape, copy line numbers along with the lines, or quote
+text that is not quite in the file.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -25,7 +29,7 @@ _MOST_TRIGRAMS = 40
 _BACKSLASHED = str.maketrans({"\n": r"\n", "\t": r"\t"})
 
 
-def has_controls(text: str) -> bool:
+def _has_controls(text: str) -> bool:
     return bool(_CONTROL.search(text))
 
 
@@ -43,12 +47,14 @@ def _count_controls(text: str) -> Counter[str]:
 def damage_warnings(name: str, before: str, after: str) -> list[str]:
     """What to tell a model that has changed the file `name` from `before` to `after`."""
     warnings = []
-    if has_controls(after) and (controls := added_controls(before, after)):
+    controls = added_controls(before, after) if _has_controls(after) else ""
+    if controls:
         old_lines = set(before.split("\n"))
         lines = enumerate(after.split("\n"), 1)
-        places = (n for n, line in lines if line not in old_lines and has_controls(f"{line}\n"))
-        place = f", first at line {number}" if (number := next(places, None)) else ""
-        warnings.append(f"{name} now holds control characters ({controls}){place}. {RAW_STRINGS}")
+        numbers = (n for n, line in lines if line not in old_lines and _has_controls(f"{line}\n"))
+        first = next(numbers, None)
+        where = f", first at line {first}" if first else ""
+        warnings.append(f"{name} now holds control characters ({controls}){where}. {RAW_STRINGS}")
     if _NUMBERED_BY_READ_FILE.search(after) and not _NUMBERED_BY_READ_FILE.search(before):
         warnings.append(
             f"{name} now has lines that start with a line number and a tab. "
@@ -57,17 +63,22 @@ def damage_warnings(name: str, before: str, after: str) -> list[str]:
     return warnings
 
 
-def without_line_numbers(lines: Sequence[str]) -> list[str] | None:
+def _without_line_numbers(lines: Sequence[str]) -> list[str] | None:
     """The lines less their numbers, if each starts with one and they count upwards."""
-    matches = [match for line in lines if (match := _LINE_NUMBER.match(line))]
-    if len(matches) < len(lines) or any(int(b[1]) != int(a[1]) + 1 for a, b in pairwise(matches)):
+    matches = [match for match in map(_LINE_NUMBER.match, lines) if match]
+    if len(matches) < len(lines):
+        return None
+    numbers = (int(match[1]) for match in matches)
+    if any(second != first + 1 for first, second in pairwise(numbers)):
         return None
     return [match.string[match.end() :] for match in matches]
 
 
 def name_lines(numbers: Sequence[int]) -> str:
     """Such as "line 3" or "lines 3, 9, 12"."""
-    listed = ", ".join(map(str, numbers[:10])) + (", ..." if len(numbers) > 10 else "")
+    listed = ", ".join(map(str, numbers[:10]))
+    if len(numbers) > 10:
+        listed += ", ..."
     return f"line {listed}" if len(numbers) == 1 else f"lines {listed}"
 
 
@@ -82,7 +93,7 @@ def nearest_match(lines: Sequence[str], wanted: Sequence[str]) -> str:
 def _likely_mistake(lines: Sequence[str], wanted: Sequence[str]) -> str:
     text = "\n".join(lines)
     sought = "\n".join(wanted)
-    bare = without_line_numbers(wanted)
+    bare = _without_line_numbers(wanted)
     if bare and any(line.strip() and line.strip() in text for line in bare):
         return "Your text seems to have line numbers, which are not in the file. Leave them out."
     # A line end or a tab can be such a mistake too, as in "\n" inside quoted code, or in \times.
@@ -136,6 +147,8 @@ def _by_spelling(lines: Sequence[str], wanted: Sequence[str]) -> int | None:
     longest = max(wanted, key=lambda line: len(line.strip()))
     probe = longest.strip().lower()[: _MOST_TRIGRAMS + 2]
     trigrams = {probe[i : i + 3] for i in range(len(probe) - 2)}
-    scores = [sum(map(line.lower().__contains__, trigrams)) for line in lines]
+    scores = [len([each for each in trigrams if each in line]) for line in map(str.lower, lines)]
     best = max(scores, default=0)
-    return scores.index(best) - wanted.index(longest) if best * 4 > len(trigrams) else None
+    if best * 4 <= len(trigrams):
+        return None
+    return scores.index(best) - wanted.index(longest)

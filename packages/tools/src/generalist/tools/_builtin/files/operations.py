@@ -1,6 +1,7 @@
-"""What the work of a file tool is given besides its arguments, and what it hands back.
+"""The eight file tools: the names, signatures and docstrings that a model sees, and their work.
 
-Both are plain data, because the work may be done by a process inside the sandbox.
+The same code runs in this process and in a child inside the sandbox. So a call is given plain data
+(`Restrictions`) and returns plain data (`FileResult`), and knows nothing of the session.
 """
 
 import os
@@ -15,7 +16,7 @@ from generalist.tools._builtin.files import editing, listing, patching, searchin
 from generalist.tools._builtin.files.paths import (
     PathFilter,
     check_new_name,
-    explained,
+    explaining_errors,
     locate,
     shown,
 )
@@ -29,6 +30,8 @@ from generalist.tools._builtin.files.text import (
 
 
 class Restrictions(NamedTuple):
+    """What limits one call, besides its arguments."""
+
     hidden: str = ""
     """A regular expression for the absolute paths that `[policy] hide` covers."""
     denied: str = ""
@@ -38,6 +41,8 @@ class Restrictions(NamedTuple):
 
 
 class FileResult(NamedTuple):
+    """What a tool returns, and the remarks that the model is shown beside that."""
+
     value: object
     remarks: list[str]
     version: str = ""
@@ -45,6 +50,7 @@ class FileResult(NamedTuple):
 
 
 Operation: TypeAlias = Callable[[Restrictions], FileResult]
+"""One call, ready to run here or in the sandbox once it is given its restrictions."""
 
 
 def perform(cwd: Path, name: str, arguments: JsonObject, restrictions: Restrictions) -> FileResult:
@@ -55,6 +61,12 @@ def perform(cwd: Path, name: str, arguments: JsonObject, restrictions: Restricti
 
 
 class FileOperations:
+    """The file tools as methods. Each call gets its own instance, from `perform`.
+
+    The docstring of each tool is what the model is told about it. While it works, a tool adds to
+    `remarks`, and sets `version` if the model now knows all that the file holds.
+    """
+
     def __init__(self, cwd: Path, restrictions: Restrictions) -> None:
         self._cwd = cwd
         self._expected = restrictions.expected
@@ -63,9 +75,11 @@ class FileOperations:
         self.version = ""
 
     def named_path(self, arguments: JsonObject) -> Path:
+        """The real path that a call names, which is what the gate judges."""
         return locate(self._cwd, str(arguments.get("path", ".")))
 
     def glob_base(self, arguments: JsonObject) -> Path:
+        """The real folder in which a call to `glob` starts to look."""
         return listing.split_pattern(self.named_path(arguments), str(arguments["pattern"]))[0]
 
     def read_file(
@@ -108,8 +122,8 @@ class FileOperations:
                 file, content, self.remarks, named=path, expected=self._expected
             )
         self.version = version_of(data)
-        size = len(data)
-        return f"Wrote {size:,} byte{'s' * (size != 1)} to {shown(self._cwd, file)}."
+        size = "1 byte" if len(data) == 1 else f"{len(data):,} bytes"
+        return f"Wrote {size} to {shown(self._cwd, file)}."
 
     def edit_file(self, path: str, old: str, new: str, all: bool = False) -> str:
         """Replace the exact text `old`, which must be unique unless `all`. Returns a note.
@@ -190,7 +204,7 @@ class FileOperations:
     @contextmanager
     def _using(self, path: str) -> Iterator[Path]:
         """The real path, unless it or the path as written is hidden or denied."""
-        with explained(self._cwd, path) as target:
+        with explaining_errors(self._cwd, path) as target:
             self.path_filter.check(target, path)
             self.path_filter.check(os.path.normpath(self._cwd / path), path)
             yield target

@@ -1,4 +1,4 @@
-"""Applying a diff to a file."""
+"""The work of `patch_file`: finding where each hunk of a diff belongs, and applying them all."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -10,13 +10,13 @@ from generalist.core import ToolError
 from generalist.tools._builtin.files.diffs import Hunk, parse
 from generalist.tools._builtin.files.mistakes import damage_warnings, name_lines, nearest_match
 from generalist.tools._builtin.files.text import (
-    BOM,
     TextFile,
     as_seen,
     split_lines,
-    split_mark,
     usual_end,
+    with_mark_of,
     without_end,
+    without_mark,
 )
 from generalist.tools._builtin.files.writing import encode, save
 
@@ -32,16 +32,16 @@ def patch(file: TextFile, diff: str, remarks: list[str]) -> tuple[str, bytes]:
     content = file.text()
     if file.has_cr_ends:
         content = content.replace("\r", "\n")
-    mark, text = split_mark(content)
+    text = without_mark(content)
     seen = [line.removesuffix("\n") for line in split_lines(as_seen(text))]
     parsed = parse(diff, set(seen))
     if parsed.creates and text:
         raise ToolError(f"The diff creates a file, but {path} exists. Use write_file.")
     if not (exists or parsed.creates or all(hunk.only_inserts for hunk in parsed.hunks)):
         raise FileNotFoundError(path)
-    draft = _PatchedText(text, usual_end(text) or usual_end(diff) or "\n")
-    note = _apply(parsed.hunks, HunkPlacer(seen), draft)
-    patched = mark + draft.text().removeprefix(BOM) if mark else draft.text()
+    result = _PatchedText(text, usual_end(text) or usual_end(diff) or "\n")
+    note = _apply(parsed.hunks, _HunkPlacer(seen), result)
+    patched = with_mark_of(content, result.text())
     if exists and patched == content:
         raise ToolError("The diff leaves the file as it is. To change line ends, use edit_file.")
     data = encode(file, patched.replace("\n", "\r") if file.has_cr_ends else patched)
@@ -50,20 +50,25 @@ def patch(file: TextFile, diff: str, remarks: list[str]) -> tuple[str, bytes]:
     return note if exists else "created it.", data
 
 
-class HunkPlacer:
-    """Places the hunks of one diff, in order, in `lines` as seen and without their ends."""
+class _HunkPlacer:
+    """Decides where the hunks of one diff belong, taking them in order.
+
+    Models get line numbers wrong, so a hunk goes where its context matches. Its number only chooses
+    among several matches. `lines` are the file's, as seen and without their ends.
+    """
 
     def __init__(self, lines: list[str]) -> None:
         self.notes: list[str] = []
         self._lines = lines
         self._previous_end = 0
         self._drift = 0
+        """How far the last hunk was from its line number. The next is probably off as much."""
         self._steps = 0
 
     def place(self, hunk: Hunk, name: str) -> int:
         """The index of the line where a hunk starts. Raises `ToolError` rather than guess."""
         before = [as_seen(line) for line in hunk.before]
-        if before and self._lines[:1] == [before[0].removeprefix(BOM)]:
+        if before and self._lines[:1] == [without_mark(before[0])]:
             before[0] = self._lines[0]
         start = self._by_context(hunk, before, name) if before else self._by_number(hunk, name)
         self._previous_end = start + len(before)
@@ -93,7 +98,7 @@ class HunkPlacer:
         raise ToolError(f"{name} does not match the file. {nearest_match(self._lines, before)}")
 
     @cached_property
-    def _places(self) -> defaultdict[str, list[int]]:
+    def _line_numbers(self) -> defaultdict[str, list[int]]:
         places = defaultdict(list)
         for number, line in enumerate(self._lines):
             places[line.strip()].append(number)
@@ -101,7 +106,7 @@ class HunkPlacer:
 
     def _candidates(self, before: list[str]) -> list[int]:
         """Starts that line up the hunk's rarest line, so that a search need not scan the file."""
-        places = [self._places[line.strip()] for line in before]
+        places = [self._line_numbers[line.strip()] for line in before]
         offset = min(range(len(before)), key=lambda n: len(places[n]))
         return [number - offset for number in places[offset]]
 
@@ -113,10 +118,11 @@ class HunkPlacer:
         return start >= 0 and len(found) == len(before) and all(map(same, found, before))
 
     def _narrow(self, starts: list[int], hunk: Hunk, length: int) -> list[int]:
+        """Prefer the end of the file if the hunk says so, then what follows the last hunk."""
         if hunk.at_end and starts[-1] + length == len(self._lines):
             return starts[-1:]
         starts = starts[bisect_left(starts, self._previous_end) :] or starts
-        headings = self._places[hunk.heading] if hunk.heading else []
+        headings = self._line_numbers[hunk.heading] if hunk.heading else []
         if len(headings) == 1:
             return starts[bisect_left(starts, headings[0]) :][:1] or starts
         return starts
@@ -134,7 +140,10 @@ class HunkPlacer:
 
 
 class _PatchedText:
-    """Changes noted against the original lines, so that hunks may share context."""
+    """A file's text with hunks applied.
+
+    Changes refer to original lines, so hunks may share context.
+    """
 
     def __init__(self, text: str, end: str) -> None:
         self._lines = split_lines(text)
@@ -142,7 +151,7 @@ class _PatchedText:
         self._final_newline = text.endswith("\n") or not text
         if not self._final_newline:
             self._lines[-1] += end
-        self._open_line = None if self._final_newline else self._lines[-1]
+        self._unended_line = None if self._final_newline else self._lines[-1]
         self._removed: set[int] = set()
         self._added: dict[int, list[str]] = {}
 
@@ -171,10 +180,11 @@ class _PatchedText:
                 lines.append(line)
         lines += self._added.get(len(self._lines), ())
         if lines and not self._final_newline:
-            last = lines[-1]
-            lines[-1] = (
-                last.removesuffix(self._end) if last is self._open_line else without_end(last)
-            )
+            if lines[-1] is self._unended_line:
+                # Take off only the end that we gave it, since its own text may end in CR.
+                lines[-1] = lines[-1].removesuffix(self._end)
+            else:
+                lines[-1] = without_end(lines[-1])
         return "".join(lines)
 
     def _end_before(self, position: int) -> str:
@@ -184,13 +194,13 @@ class _PatchedText:
         return usual_end(self._lines[max(position - 1, 0)][-2:])
 
 
-def _apply(hunks: list[Hunk], placer: HunkPlacer, draft: _PatchedText) -> str:
+def _apply(hunks: list[Hunk], placer: _HunkPlacer, result: _PatchedText) -> str:
     numbers = []
     for number, hunk in enumerate(hunks, 1):
         name = f"Hunk {number} of {len(hunks)}"
         try:
             start = placer.place(hunk, name)
-            draft.change(hunk, start, name)
+            result.change(hunk, start, name)
         except ToolError as error:
             raise ToolError(f"Nothing was changed. {error}") from None
         numbers.append(start + 1)

@@ -1,4 +1,4 @@
-"""Finding the file that a path names, and saying what is wrong with it."""
+"""Which file a path names, whether the user's rules allow it, and what is wrong with it."""
 
 import difflib
 import itertools
@@ -19,6 +19,38 @@ _NOTHING = "(?!)"
 _LEFT_OUT = "Paths that the user's rules hide or deny were left out."
 
 
+class PathFilter:
+    """Keeps one call away from the paths that the user has hidden or denied.
+
+    The gate judges only the path that a call names. A search or a listing reaches many more, and
+    asks here about each. `hidden` and `denied` are regular expressions for absolute paths, or empty
+    for none.
+    """
+
+    def __init__(self, hidden: str = "", denied: str = "") -> None:
+        self._hidden = re.compile(hidden or _NOTHING)
+        self._denied = re.compile(denied or _NOTHING)
+        self._has_left_out = False
+
+    @property
+    def remarks(self) -> list[str]:
+        """What to tell a model, so that it does not take a filtered result for the whole."""
+        return [_LEFT_OUT] if self._has_left_out else []
+
+    def allows(self, path: str | Path) -> bool:
+        if self._hidden.match(str(path)) or self._denied.match(str(path)):
+            self._has_left_out = True
+            return False
+        return True
+
+    def check(self, path: str | Path, named: str) -> None:
+        """Raise `ToolError` if `path`, which the model called `named`, is not to be used."""
+        if self._hidden.match(str(path)):
+            raise ToolError(f"[policy] hide covers {named}. Do without it, or ask the user.")
+        if self._denied.match(str(path)):
+            raise ToolError(f"A deny rule covers {named}. Do without it, or ask the user.")
+
+
 def locate(cwd: Path, path: str) -> Path:
     """The real path, links followed. The gate judges this same path, so use no other."""
     try:
@@ -37,7 +69,7 @@ def shown(cwd: Path, path: Path) -> str:
 
 
 @contextmanager
-def explained(cwd: Path, path: str) -> Iterator[Path]:
+def explaining_errors(cwd: Path, path: str) -> Iterator[Path]:
     """Locate a path, and turn the system's errors about it into `ToolError`."""
     target = locate(cwd, path)
     try:
@@ -69,18 +101,20 @@ def check_new_name(cwd: Path, target: Path) -> list[str]:
     if os.path.lexists(target):
         return []
     new = _first_missing(target)
-    twins = look_alike_paths(new, _MOST_NAMES_TO_COMPARE)
+    look_alikes = look_alike_paths(new, _MOST_NAMES_TO_COMPARE)
     rest = target.relative_to(new)
-    if unseen := [twin / rest for twin in twins if twin.name.lower() != new.name.lower()]:
-        hint = look_alike_hint(cwd, target) or _spell_look_alikes(cwd, target, unseen)
+    # A difference of case can be seen, so it earns only a warning.
+    confusable = [other / rest for other in look_alikes if other.name.lower() != new.name.lower()]
+    if confusable:
+        hint = look_alike_hint(cwd, target) or _spell_look_alikes(cwd, target, confusable)
         raise ToolError(
             f"Nothing was written, because that name is new and looks like another. {hint} "
             "To have both, create the new one with Python or bash."
         )
     warnings = [
-        f"{shown(cwd, new)} is new, and differs only in case from {shown(cwd, twin)}, "
+        f"{shown(cwd, new)} is new, and differs only in case from {shown(cwd, other)}, "
         "which was not changed."
-        for twin in twins
+        for other in look_alikes
     ]
     name = shown(cwd, target)
     if any(character < " " for character in name):
@@ -96,10 +130,11 @@ def _spell_look_alikes(cwd: Path, missing: Path, paths: list[Path]) -> str:
     if all(name.lower() == given.lower() for name in names):
         return f"Did you mean {' or '.join(names)}? Case matters here."
     choices = " or ".join(spelled_out(name, given) for name in names)
-    return f"Did you mean {choices}? {difference(names[0], given)} Copy the name as quoted here."
+    return f"Did you mean {choices}? {_difference(names[0], given)} Copy the name as quoted here."
 
 
 def _first_missing(target: Path) -> Path:
+    """The outermost part of a path that does not exist."""
     return next((p for p in (target, *target.parents) if p.parent.exists()), target)
 
 
@@ -113,18 +148,20 @@ def _suggestion(cwd: Path, target: Path, path: str) -> str:
     missing = _first_missing(target)
     try:
         with os.scandir(missing.parent) as entries:
-            names = {
-                e.name.lower(): e.name for e in itertools.islice(entries, _MOST_NAMES_TO_COMPARE)
-            }
+            first_entries = itertools.islice(entries, _MOST_NAMES_TO_COMPARE)
+            names = {entry.name.lower(): entry.name for entry in first_entries}
     except OSError:
         names = {}
     rest = target.relative_to(missing)
     near = difflib.get_close_matches(missing.name.lower(), names)
     if not near:
         return f"Relative paths start at {cwd}. Use glob to look for it."
-    choices = (shown(cwd, missing.parent / names[name] / rest) for name in near)
-    readable = (c if c.isascii() and c == c.strip() else spelled_out(c, path) for c in choices)
-    return f"Did you mean {' or '.join(readable)}?"
+    choices = []
+    for name in near:
+        choice = shown(cwd, missing.parent / names[name] / rest)
+        is_plain = choice.isascii() and choice == choice.strip()
+        choices.append(choice if is_plain else spelled_out(choice, path))
+    return f"Did you mean {' or '.join(choices)}?"
 
 
 def spelled_out(name: str, given: str) -> str:
@@ -132,10 +169,10 @@ def spelled_out(name: str, given: str) -> str:
     return '"' + "".join(_escape(character, given) for character in name) + '"'
 
 
-def difference(name: str, given: str) -> str:
+def _difference(name: str, given: str) -> str:
     """A sentence on how the true `name` differs from the look-alike that was `given`."""
-    sides = (("it has", _only_in(name, given)), ("yours has", _only_in(given, name)))
-    details = ", and ".join(f"{side} {characters}" for side, characters in sides if characters)
+    sides = {"it has": _only_in(name, given), "yours has": _only_in(given, name)}
+    details = ", and ".join(f"{side} {unusual}" for side, unusual in sides.items() if unusual)
     return f"They only look alike: {details}." if details else "They only look alike."
 
 
@@ -153,30 +190,3 @@ def _only_in(text: str, other: str) -> str:
     unusual = [c for c in dict.fromkeys(text) if not c.isascii() and c not in other]
     names = (f"U+{ord(c):04X} {unicodedata.name(c, '')}" for c in unusual[:_MOST_CHARACTERS_NAMED])
     return ", ".join(name.strip() for name in names)
-
-
-class PathFilter:
-    """`hidden` and `denied` are regular expressions for absolute paths, or empty for none."""
-
-    def __init__(self, hidden: str = "", denied: str = "") -> None:
-        self._hidden = re.compile(hidden or _NOTHING)
-        self._denied = re.compile(denied or _NOTHING)
-        self._has_left_out = False
-
-    @property
-    def remarks(self) -> list[str]:
-        """What to tell a model, so that it does not take a screened result for the whole."""
-        return [_LEFT_OUT] if self._has_left_out else []
-
-    def allows(self, path: str | Path) -> bool:
-        if self._hidden.match(str(path)) or self._denied.match(str(path)):
-            self._has_left_out = True
-            return False
-        return True
-
-    def check(self, path: str | Path, named: str) -> None:
-        """Raise `ToolError` if `path`, which the model called `named`, is not to be used."""
-        if self._hidden.match(str(path)):
-            raise ToolError(f"[policy] hide covers {named}. Do without it, or ask the user.")
-        if self._denied.match(str(path)):
-            raise ToolError(f"A deny rule covers {named}. Do without it, or ask the user.")

@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 
 
 # Held from reading a file to saving it. One lock for all, since a file can have many names.
-_changing = threading.Lock()
-# A tool's function is given only the model's arguments, so this reaches it from the side.
+_change_lock = threading.Lock()
+# A tool's function is given only the model's arguments, so the deny rules travel here.
 _denied_paths: ContextVar[str] = ContextVar("denied_paths")
 
 
@@ -41,27 +41,24 @@ def file_tools(
     While `sandbox` is on, their work is done inside it, by a process that gets `environment`.
     """
     files = FileOperations(cwd.resolve(), Restrictions())
-    reads: dict[Callable[..., Any], Callable[[JsonObject], Path] | None] = {
-        files.read_file: files.named_path,
-        files.write_file: None,
-        files.edit_file: None,
-        files.patch_file: None,
-        files.list_directory: files.named_path,
-        files.grep: files.named_path,
-        files.glob: files.glob_base,
-        files.view_image: files.named_path,
-    }
-    router = FileToolRouter(cwd.resolve(), environment, sandbox, seen)
+    router = _Router(cwd.resolve(), environment, sandbox, seen)
     return [
-        router.tool(function, reads=place, writes=None if place else files.named_path)
-        for function, place in reads.items()
+        router.tool(files.read_file, reads=files.named_path),
+        router.tool(files.write_file, writes=files.named_path),
+        router.tool(files.edit_file, writes=files.named_path),
+        router.tool(files.patch_file, writes=files.named_path),
+        router.tool(files.list_directory, reads=files.named_path),
+        router.tool(files.grep, reads=files.named_path),
+        router.tool(files.glob, reads=files.glob_base),
+        router.tool(files.view_image, reads=files.named_path),
     ]
 
 
-class FileToolRouter:
-    """Makes tools that share one way into the sandbox, which is set up when first needed.
+class _Router:
+    """Makes file tools that run in the sandbox while that is on, and otherwise in this process.
 
-    While there is no sandbox, or it is off, their work is done by `perform`.
+    Either way, the router gives a call its `Restrictions`, lets only one change run at a time, and
+    tells `SeenFiles` what the model has read or written.
     """
 
     def __init__(
@@ -88,22 +85,23 @@ class FileToolRouter:
         self,
         function: Callable[..., Any],
         *,
-        reads: Callable[[JsonObject], Path] | None,
-        writes: Callable[[JsonObject], Path] | None,
+        reads: Callable[[JsonObject], Path] | None = None,
+        writes: Callable[[JsonObject], Path] | None = None,
     ) -> Tool:
         """A tool with the name, signature and docstring of `function`."""
         name = function.__name__
+        changes = writes is not None
 
         @wraps(function)
         def here(**arguments: Any) -> tuple[object, list[str]]:
-            work = partial(perform, self._cwd, name, arguments)
-            return self._supervise(arguments, _denied_paths.get(), not reads, work)
+            operation = partial(perform, self._cwd, name, arguments)
+            return self._supervise(arguments, _denied_paths.get(), changes, operation)
 
         @wraps(function)
         async def inside(**arguments: Any) -> tuple[object, list[str]]:
             require_project(self._cwd)
-            supervise = partial(self._supervise, arguments, _denied_paths.get(), not reads)
-            with guard_new_repositories(None if reads else self._sandbox) as repository_notes:
+            supervise = partial(self._supervise, arguments, _denied_paths.get(), changes)
+            with guard_new_repositories(self._sandbox if changes else None) as repository_notes:
                 value, remarks = await self.sandboxed().call(name, arguments, supervise)
             if repository_notes:
                 value = "\n".join([str(value), *(f"[{note}]" for note in repository_notes)])
@@ -115,29 +113,28 @@ class FileToolRouter:
         return routed
 
     def _supervise(
-        self, arguments: JsonObject, denied: str, changes: bool, work: Operation
+        self, arguments: JsonObject, denied: str, changes: bool, operation: Operation
     ) -> tuple[object, list[str]]:
-        """Give the work its terms, and note what the model has seen. This blocks."""
+        """Run an operation with its restrictions, and note what the model has seen. This blocks."""
         require_project(self._cwd)
         hidden = hide_pattern(self._sandbox)
         path = locate(self._cwd, str(arguments.get("path", ".")))
         is_followed = not self._sandbox or self._sandbox.shares(path)
-        with _changing if changes else nullcontext():
-            outcome = work(
-                Restrictions(hidden, denied, self._seen.expected(path) if is_followed else "")
-            )
-            if outcome.version and is_followed:
-                self._seen.note(path, outcome.version)
-        return outcome.value, outcome.remarks
+        with _change_lock if changes else nullcontext():
+            expected = self._seen.expected(path) if is_followed else ""
+            result = operation(Restrictions(hidden, denied, expected))
+            if result.version and is_followed:
+                self._seen.note(path, result.version)
+        return result.value, result.remarks
 
     def sandboxed(self) -> "SandboxedFiles":
+        """The way into the sandbox. It is imported and set up when first needed."""
         from generalist.tools._builtin.files.sandboxed import SandboxedFiles
 
         assert self._sandbox
         with self._setting_up:
-            self._sandboxed = self._sandboxed or SandboxedFiles(
-                self._cwd, self._environment, self._sandbox
-            )
+            if not self._sandboxed:
+                self._sandboxed = SandboxedFiles(self._cwd, self._environment, self._sandbox)
         return self._sandboxed
 
     async def aclose(self) -> None:
@@ -146,7 +143,9 @@ class FileToolRouter:
 
 
 class _RoutedTool:
-    def __init__(self, router: FileToolRouter, here: Tool, inside: Tool) -> None:
+    """One file tool. It chooses where to run at each call, since the policy can change."""
+
+    def __init__(self, router: _Router, here: Tool, inside: Tool) -> None:
         self._router = router
         self._here = here
         self._inside = inside

@@ -6,7 +6,6 @@ between a check and its use. That process shares the sandbox with scripts, and i
 
 import asyncio
 import base64
-import json
 import os
 import socket
 import stat
@@ -15,68 +14,75 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
 from generalist.core import Image, ToolError
 from generalist.core._internal import JsonObject
+from generalist.host import frames
 from generalist.host.environment import child_environment
+from generalist.host.files import output_text
 from generalist.host.processes.group import PYTHON, ProcessGroup
 from generalist.host.sandbox.layout import Layout
 from generalist.host.sandbox.sandbox import Sandbox
-from generalist.tools._builtin.files import child
 from generalist.tools._builtin.files.operations import FileResult, Operation, Restrictions
 from generalist.tools._builtin.files.text import MOST_TEXT
 
+_CHILD = Path(__file__).with_name("child.py")
 _SEARCHES = ("grep", "glob")
 _CHANGES = ("write_file", "edit_file", "patch_file")
 _SECONDS_TO_FINISH = 5
 _Answer: TypeAlias = tuple[object, list[str]]
 _Supervise: TypeAlias = Callable[[Operation], _Answer]
 _LONGEST_REPLY = 6 * MOST_TEXT + 100_000  # JSON spells a control character in six bytes.
-_SECONDS_BETWEEN_LOOKS = 0.05
-_SECONDS_A_PLAN_LASTS = 1  # Surveying a large project costs far more than reading a file.
-_planning = threading.Lock()
+_SECONDS_BETWEEN_CHECKS = 0.05
+_SECONDS_A_LAYOUT_LASTS = 1  # Surveying a large project costs far more than reading a file.
+_layout_lock = threading.Lock()
 _TMP = Path("/tmp")
 
 
 class SandboxedFiles:
-    """Takes calls from any thread. Searches have their own worker, so as to hold nothing up."""
+    """Runs file tools in child processes inside the sandbox. Any thread may call it.
+
+    Searches have a process of their own, so that a long one holds up no read or write.
+    """
 
     def __init__(self, cwd: Path, environment: Mapping[str, str] | None, sandbox: Sandbox) -> None:
-        self._searcher = _RequestQueue(cwd, child_environment(environment), sandbox)
-        self._other = _RequestQueue(cwd, child_environment(environment), sandbox)
+        self._searches = _RequestQueue(cwd, child_environment(environment), sandbox)
+        self._others = _RequestQueue(cwd, child_environment(environment), sandbox)
 
     def prepare(self, name: str) -> None:
-        self._worker(name).prepare()
+        self._queue_for(name).prepare()
 
     async def call(self, name: str, arguments: JsonObject, supervise: _Supervise) -> _Answer:
         """What the tool returns, and its remarks. The arguments must be valid.
 
-        `supervise` is called in another thread, and is given the work to run.
+        `supervise` is called in another thread, and is given the operation to run.
         """
-        return await self._worker(name).ask(name, arguments, supervise)
+        return await self._queue_for(name).ask(name, arguments, supervise)
 
     async def aclose(self) -> None:
-        await asyncio.gather(self._searcher.aclose(), self._other.aclose())
+        await asyncio.gather(self._searches.aclose(), self._others.aclose())
 
-    def _worker(self, name: str) -> "_RequestQueue":
-        return self._searcher if name in _SEARCHES else self._other
+    def _queue_for(self, name: str) -> "_RequestQueue":
+        return self._searches if name in _SEARCHES else self._others
 
 
-class FileProcess:
-    """One run of the worker program. Its methods block."""
+class _FileProcess:
+    """One run of `child.py`, and the socket to it. Its methods block."""
 
     def __init__(self, cwd: Path, environment: Mapping[str, str], sandbox: Sandbox) -> None:
         self._sandbox = sandbox
-        with _planning, ExitStack() as held:
-            self.layout = self._plan()
-            self._planned = time.monotonic()
+        with _layout_lock, ExitStack() as held:
+            self.layout = self._sandbox.layout()
+            self._checked_at = time.monotonic()
             self._guarded = [str(path) for path in self.layout.hidden | self.layout.protected]
             self._identities = list(map(_identity, self._guarded))
-            self._line, theirs = map(held.enter_context, socket.socketpair())
+            ours, theirs = socket.socketpair()
+            self._socket = held.enter_context(ours)
+            held.enter_context(theirs)
             self._output = held.enter_context(tempfile.TemporaryFile())
             group = ProcessGroup(environment, sandbox=sandbox)
             held.callback(lambda: asyncio.run(group.aclose()))
@@ -84,43 +90,42 @@ class FileProcess:
             theirs.close()
             self._held = held.pop_all()
 
-    def is_fit(self) -> bool:
-        """Whether it waits for a request, inside the fence that a new process would get."""
+    def is_reusable(self) -> bool:
+        """Whether it waits for a request, and is confined just as a new process would be."""
         return self._is_idle() and self._is_up_to_date()
 
-    def exchange(self, request: JsonObject, unwanted: Callable[[], bool]) -> object:
-        unsent = memoryview(child.encode(request))
-        reply = bytearray()
-        self._line.settimeout(_SECONDS_BETWEEN_LOOKS)
-        while not reply.endswith(b"\n"):
-            if unwanted():
+    def exchange(self, request: JsonObject, is_unwanted: Callable[[], bool]) -> object:
+        """Send a request and return the reply. It gives up as soon as `is_unwanted`."""
+
+        def check() -> None:
+            if is_unwanted():
                 raise InterruptedError("it was interrupted")
-            with suppress(TimeoutError):
-                if unsent:
-                    unsent = unsent[self._line.send(unsent) :]
-                elif block := self._line.recv(2**16):
-                    reply += block
-                else:
-                    raise ConnectionError("its process ended")
-            if len(reply) > _LONGEST_REPLY:
-                raise ValueError("its answer was too long")
-        return json.loads(reply)
+
+        self._socket.settimeout(_SECONDS_BETWEEN_CHECKS)
+        try:
+            frames.send(self._socket, request, while_waiting=check)
+            reply, _ = frames.receive(self._socket, _LONGEST_REPLY, while_waiting=check)
+        except frames.FrameTooLarge:
+            raise ValueError("its answer was too long") from None
+        except ConnectionError:
+            raise ConnectionError("its process ended") from None
+        return reply
 
     def end(self) -> str:
         """End it, and return the last line that it printed."""
         with self._held:
             size = os.fstat(self._output.fileno()).st_size
             ending = os.pread(self._output.fileno(), 300, max(size - 300, 0))
-        return ending.decode(errors="replace").strip().rpartition("\n")[2]
+        return output_text(ending).strip().rpartition("\n")[2]
 
-    async def _start(self, group: ProcessGroup, line: int, cwd: Path) -> None:
-        command = [*PYTHON, child.__file__, str(line), str(cwd)]
-        group.start(command, cwd=cwd, output=self._output.fileno(), pass_fds=[line])
+    async def _start(self, group: ProcessGroup, descriptor: int, cwd: Path) -> None:
+        command = [*PYTHON, str(_CHILD), str(descriptor), str(cwd)]
+        group.start(command, cwd=cwd, output=self._output.fileno(), pass_fds=[descriptor])
 
     def _is_idle(self) -> bool:
-        self._line.setblocking(False)
+        self._socket.setblocking(False)
         try:
-            self._line.recv(1)
+            self._socket.recv(1)
         except OSError as error:
             return isinstance(error, BlockingIOError)
         return False
@@ -129,19 +134,16 @@ class FileProcess:
         # When the user's editor or Git replaces a file, Linux drops the mount that guarded it.
         if list(map(_identity, self._guarded)) != self._identities:
             return False
-        if time.monotonic() < self._planned + _SECONDS_A_PLAN_LASTS:
+        if time.monotonic() < self._checked_at + _SECONDS_A_LAYOUT_LASTS:
             return True
-        with _planning:
-            layout = self._plan()
-            self._planned = time.monotonic()
+        with _layout_lock:
+            layout = self._sandbox.layout()
+            self._checked_at = time.monotonic()
         return layout == self.layout
-
-    def _plan(self) -> Layout:
-        return self._sandbox.layout()
 
 
 class _RequestQueue:
-    """Answers one request at a time, and starts a process whenever it has none that is fit.
+    """Passes requests to a `_FileProcess` one at a time, and replaces it when that is needed.
 
     One thread does all the starting, talking and ending, whichever event loop asks.
     """
@@ -151,7 +153,7 @@ class _RequestQueue:
         self._environment = environment
         self._sandbox = sandbox
         self._thread = ThreadPoolExecutor(1, "generalist-files")
-        self._process: FileProcess | None = None
+        self._process: _FileProcess | None = None
         self._closing_since: float | None = None
 
     def prepare(self) -> None:
@@ -162,14 +164,15 @@ class _RequestQueue:
         changes = name in _CHANGES
         cancelled = threading.Event()
 
-        def unwanted() -> bool:
-            if (since := self._closing_since) is not None:
+        def is_unwanted() -> bool:
+            since = self._closing_since
+            if since is not None:
                 return not changes or time.monotonic() > since + _SECONDS_TO_FINISH
             return cancelled.is_set() and not changes
 
+        operation = partial(self._exchange, name, arguments, is_unwanted)
         try:
-            job = self._thread.submit(supervise, partial(self._exchange, name, arguments, unwanted))
-            return await asyncio.wrap_future(job)
+            return await asyncio.wrap_future(self._thread.submit(supervise, operation))
         finally:
             cancelled.set()
 
@@ -181,7 +184,7 @@ class _RequestQueue:
         self,
         name: str,
         arguments: JsonObject,
-        unwanted: Callable[[], bool],
+        is_unwanted: Callable[[], bool],
         restrictions: Restrictions,
     ) -> FileResult:
         changes = name in _CHANGES
@@ -192,21 +195,21 @@ class _RequestQueue:
                 "arguments": arguments,
                 "restrictions": list(restrictions),
             }
-            reply = process.exchange(request, unwanted)
+            reply = process.exchange(request, is_unwanted)
             return _result(reply, process.layout, arguments.get("path"), changes=changes)
         except (OSError, ValueError, RecursionError) as error:
-            last_words = self._end() or error
+            reason = self._end() or error
             advice = "See whether the file changed, then call" if changes else "Call"
             raise ToolError(
-                f"{name} was cut short in the sandbox ({last_words}). {advice} it again."
+                f"{name} was cut short in the sandbox ({reason}). {advice} it again."
             ) from None
 
-    def _connect(self) -> FileProcess:
+    def _connect(self) -> _FileProcess:
         if not self._sandbox.is_on:
             raise ToolError("The policy changed before this call could run. Call it again.")
-        if self._process and not self._process.is_fit():
+        if self._process and not self._process.is_reusable():
             self._end()
-        self._process = self._process or FileProcess(self._cwd, self._environment, self._sandbox)
+        self._process = self._process or _FileProcess(self._cwd, self._environment, self._sandbox)
         return self._process
 
     def _end(self) -> str:
@@ -220,20 +223,22 @@ class _RequestQueue:
 
 
 def _result(reply: object, layout: Layout, named: object, *, changes: bool) -> FileResult:
-    """What a reply comes to. Raises `ValueError` for one that the worker would not have sent."""
+    """What a reply comes to. Raises `ValueError` for one that `child.py` would not have sent."""
     match reply:
-        case {"error": str(error), "place": str(place)}:
-            raise ToolError(why_failed(layout, Path(place), named, error, changes=changes))
-        case {"value": "" | [], "place": str(place)} if why := why_unseen(
-            layout, Path(place), place
-        ):
-            raise ToolError(why)
-        case {"value": str(text), "remarks": list(remarks), "version": str(version)} if (
-            _are_strings(remarks)
-        ):
-            return FileResult(text, remarks, version)
-        case {"value": list(names), "remarks": list(remarks)} if _are_strings(names + remarks):
-            return FileResult(names, remarks)
+        case {"error": str(error), "path": str(path)}:
+            raise ToolError(_why_failed(layout, Path(path), named, error, changes=changes))
+        case {"value": "" | [], "path": str(path)}:
+            # Inside the sandbox, a hidden file or folder may look like an empty one.
+            reason = _why_hidden(layout, Path(path), path)
+            if reason:
+                raise ToolError(reason)
+    match reply:
+        case {"value": str(text), "remarks": list(remarks), "version": str(version)}:
+            if _are_strings(remarks):
+                return FileResult(text, remarks, version)
+        case {"value": list(names), "remarks": list(remarks)}:
+            if _are_strings(names + remarks):
+                return FileResult(names, remarks)
         case {"image": str(data), "name": str(name)}:
             return FileResult(Image.from_bytes(base64.b64decode(data), name), [])
     raise ValueError("its answer made no sense")
@@ -244,17 +249,19 @@ def _are_strings(items: list[object]) -> bool:
 
 
 def _identity(path: str) -> tuple[int, int] | None:
+    """What changes when the file or folder at a path is replaced."""
     try:
         status = os.lstat(path)
     except OSError:
         return None
-    # A file that is saved twice often gets its old number back.
-    return status.st_ino, status.st_ctime_ns if stat.S_ISREG(status.st_mode) else 0
+    # A file that is saved twice often gets its old inode back, so its time counts too.
+    changed = status.st_ctime_ns if stat.S_ISREG(status.st_mode) else 0
+    return status.st_ino, changed
 
 
-def why_unseen(layout: Layout, place: Path, named: object) -> str:
-    """Why the real path `place` looks empty or unreadable, if it is hidden."""
-    for path in (place, *place.parents):
+def _why_hidden(layout: Layout, real_path: Path, named: object) -> str:
+    """What to tell the model if the sandbox hides this path, or else an empty string."""
+    for path in (real_path, *real_path.parents):
         if path in layout.hidden:
             return f"The sandbox hides {named}, which is private. Do without it, or ask the user."
         if path in layout.readable or path == layout.project:
@@ -262,28 +269,30 @@ def why_unseen(layout: Layout, place: Path, named: object) -> str:
     return ""
 
 
-def why_failed(layout: Layout, place: Path, named: object, error: str, *, changes: bool) -> str:
-    """The message to give for `error`, which is itself unless the fence was the cause."""
-    in_project = place.is_relative_to(layout.project)
-    in_tmp = not in_project and any(map(place.is_relative_to, (_TMP, layout.temporary)))
-    if unseen := why_unseen(layout, place, named):
-        return unseen
+def _why_failed(
+    layout: Layout, real_path: Path, named: object, error: str, *, changes: bool
+) -> str:
+    """The message for an error. If the sandbox caused it, this says so. It enforces nothing."""
+    in_project = real_path.is_relative_to(layout.project)
+    in_tmp = not in_project and any(map(real_path.is_relative_to, (_TMP, layout.temporary)))
+    if reason := _why_hidden(layout, real_path, named):
+        return reason
     if changes and (not in_tmp or "read-only" in error.lower() or "not permitted" in error):
-        return _why_read_only(layout, place, named) or error
+        return _why_read_only(layout, real_path, named) or error
     if in_tmp and "does not exist" in error:
         return f"{error} The sandbox has a temporary folder of its own, apart from the user's."
     return error
 
 
-def _why_read_only(layout: Layout, place: Path, named: object) -> str:
+def _why_read_only(layout: Layout, real_path: Path, named: object) -> str:
     if not layout.writable:
         return (
             f"The sandbox keeps {named} read-only under the lockdown policy. "
             "Describe the change, and leave it to the user to allow it."
         )
-    if not place.is_relative_to(layout.project):
+    if not real_path.is_relative_to(layout.project):
         cause = "it is outside the project. Write in the project or the temporary folder"
-    elif not layout.protected.isdisjoint((place, *place.parents)):
+    elif not layout.protected.isdisjoint((real_path, *real_path.parents)):
         cause = "Git or the agent could later run what is in it. Leave it as it is"
     else:
         return ""

@@ -1,4 +1,4 @@
-"""Searching the lines of files with a regular expression."""
+"""The work of `grep`: searching the lines of files with a regular expression."""
 
 import io
 import math
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from generalist.core import ToolError
 from generalist.tools._builtin.files.listing import DirEntry, FolderWalk
 from generalist.tools._builtin.files.paths import PathFilter, shown
-from generalist.tools._builtin.files.text import BOM, MOST_TEXT, TextFile, as_seen
+from generalist.tools._builtin.files.text import MOST_TEXT, TextFile, as_seen, without_mark
 from generalist.tools._builtin.files.wildcards import compile_choices, expand_braces, subject
 
 if TYPE_CHECKING:
@@ -95,10 +95,13 @@ def _files(cwd: Path, walk: FolderWalk, glob: str) -> Iterator[DirEntry]:
     is_negated = glob.startswith("!")
     # Paths in the project are compared as they are shown, which is without the project's own.
     choices = expand_braces(glob.removeprefix("!").removeprefix(f"{cwd}/"))
-    picks = compile_choices(map(_at_any_depth, choices)).fullmatch
-    return (
-        f for f in files if bool(picks(subject(walk.shown(f).lstrip("/"), False))) != is_negated
-    )
+    pattern = compile_choices(map(_at_any_depth, choices))
+
+    def is_picked(file: DirEntry) -> bool:
+        matches = bool(pattern.fullmatch(subject(walk.shown(file).lstrip("/"), is_folder=False)))
+        return not matches if is_negated else matches
+
+    return filter(is_picked, files)
 
 
 def _at_any_depth(glob: str) -> str:
@@ -148,6 +151,8 @@ class _Report:
 
 
 class _Searcher:
+    """Searches files in blocks of many lines, and adds what it finds to a report."""
+
     def __init__(self, regex: "regex.Pattern[str]", walk: FolderWalk, report: _Report) -> None:
         self._regex = regex
         self._walk = walk
@@ -157,7 +162,7 @@ class _Searcher:
         """Each file whose encoding was guessed, with the guess. Those that matched come first."""
 
     def search_files(self, files: Iterator[DirEntry]) -> int:
-        """Returns how many there were."""
+        """Search each file, and return how many there were."""
         count = 0
         for entry in files:
             count += 1
@@ -180,8 +185,8 @@ class _Searcher:
             raise _TooSlow(name) from None
         finally:
             if source.encoding.is_assumed:
-                place = 0 if self._report.matches > matches_before else len(self.assumed)
-                self.assumed.insert(place, f"{name} as {source.encoding.name}")
+                index = 0 if self._report.matches > matches_before else len(self.assumed)
+                self.assumed.insert(index, f"{name} as {source.encoding.name}")
 
     def _search_block(self, name: str, first: int, block: str) -> None:
         report = self._report
@@ -193,7 +198,8 @@ class _Searcher:
             # Only the ends of this block can be near a match.
             del lines[report.context : -report.context]
         for number, line in lines:
-            if may_match and (match := self._search(line)):
+            match = self._search(line) if may_match else None
+            if match:
                 report.add_match(name, number, line, match.start())
             else:
                 report.add_other(name, number, line)
@@ -236,7 +242,7 @@ def _blocks(file: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
     while block := file.read(_BLOCK):
         if len(block) == _BLOCK:
             block += file.readline(MOST_TEXT)
-        yield number, as_seen(block.removeprefix(BOM) if number == 1 else block)
+        yield number, as_seen(without_mark(block) if number == 1 else block)
         number += block.count("\n")
 
 
@@ -245,4 +251,6 @@ def _excerpt(line: str, position: int) -> str:
         return line
     start = max(position - _WIDTH // 5, 0)
     end = start + _WIDTH
-    return ("[...]" if start else "") + line[start:end] + ("[...]" if end < len(line) else "")
+    before = "[...]" if start else ""
+    after = "[...]" if end < len(line) else ""
+    return before + line[start:end] + after

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from generalist.core import Extension, Message, Model, ToolCall, ToolError, TurnEnded, UserMessage
 from generalist.core._internal import Report
-from generalist.host.files import make_private_folder
+from generalist.host.files import write_atomically
 from generalist.tools._builtin.call_paths import (
     FileUse,
     files_used_by_command,
@@ -25,15 +25,16 @@ _SECONDS_KEPT = 30 * 24 * 3600
 
 
 @dataclass(eq=False)
-class _Running:
-    """A command or script of the agent's that has begun."""
+class _RunningCall:
+    """A command or script of the agent's that has begun and not yet ended."""
 
-    intent: FileUse
+    use: FileUse
     stale: set[str] = field(default_factory=set)
     """The files that somebody else had changed before it began."""
 
     def owns(self, path: str) -> bool:
-        return path not in self.stale and self.intent.changes(path)
+        """Whether a change to this file is taken to be the doing of this call."""
+        return path not in self.stale and self.use.changes(path)
 
 
 class SeenFiles(Extension):
@@ -45,11 +46,11 @@ class SeenFiles(Extension):
 
     def __init__(self, cwd: Path, store: Path | None = None) -> None:
         self._cwd = cwd
-        self._store = store
+        self._folder = store
         self._versions: dict[str, str] = {}
         self._saved: dict[str, str] = {}
         self._conversation = ""
-        self._running: list[_Running] = []
+        self._running: list[_RunningCall] = []
         self._lock = threading.Lock()
 
     def expected(self, path: Path) -> str:
@@ -93,8 +94,9 @@ class SeenFiles(Extension):
         if conversation != self._conversation:
             self._conversation = conversation
             await asyncio.to_thread(self._load)
-        attached = [each for each in prompt.attachments if each.kind == "file"] if prompt else []
-        await self._note_as_they_are(locate(self._cwd, each.name) for each in attached)
+        if prompt:
+            attached = [each for each in prompt.attachments if each.kind == "file"]
+            await self._note_as_they_are(locate(self._cwd, each.name) for each in attached)
 
     async def turn_ended(self, end: TurnEnded, messages: Sequence[Message]) -> None:
         # A script that is interrupted gets no report.
@@ -104,64 +106,72 @@ class SeenFiles(Extension):
             await asyncio.to_thread(self._save)
 
     async def forget_conversation(self, conversation_id: str, outputs: Sequence[str]) -> str:
-        if self._store:
-            record = self._store / f"{conversation_id}.json"
+        if self._folder:
+            record = self._folder / f"{conversation_id}.json"
             await asyncio.to_thread(record.unlink, missing_ok=True)
         return ""
 
-    async def _begin(self, intent: FileUse) -> _Running:
-        await self._note_as_they_are(intent.reads)
-        running = _Running(intent)
-        if owned := self._owned_by(running):
-            running.stale = await asyncio.to_thread(
-                lambda: {path for path, seen in owned.items() if _version(path) not in ("", seen)}
-            )
+    async def _begin(self, use: FileUse) -> _RunningCall:
+        await self._note_as_they_are(use.reads)
+        running = _RunningCall(use)
+        owned = self._owned_by(running)
+        if owned:
+            running.stale = await asyncio.to_thread(_changed_since, owned)
         with self._lock:
             self._running.append(running)
         return running
 
-    async def _end(self, running: _Running) -> None:
+    async def _end(self, running: _RunningCall) -> None:
         with self._lock:
             if running not in self._running:
                 return
             self._running.remove(running)
         await self._note_as_they_are(map(Path, self._owned_by(running)))
 
-    def _owned_by(self, running: _Running) -> dict[str, str]:
+    def _owned_by(self, running: _RunningCall) -> dict[str, str]:
         with self._lock:
             return {path: seen for path, seen in self._versions.items() if running.owns(path)}
 
     async def _note_as_they_are(self, paths: Iterable[Path]) -> None:
+        """Take it that the model knows what these files hold now."""
+        wanted = list(paths)
+
         def note_all() -> None:
             for path in wanted:
-                if version := _version(str(path)):
+                version = _version(str(path))
+                if version:
                     self.note(path.resolve(), version)
 
-        if wanted := list(paths):
+        if wanted:
             await asyncio.to_thread(note_all)
 
     def _load(self) -> None:
         """A conversation with no record, such as a fork, goes on from what is known now."""
         self._saved = {}
-        if not (self._store and self._conversation):
+        if not (self._folder and self._conversation):
             return
         with suppress(OSError, ValueError):
-            match json.loads((self._store / f"{self._conversation}.json").read_bytes()):
+            match json.loads((self._folder / f"{self._conversation}.json").read_bytes()):
                 case {"version": 1, "files": dict(files)}:
                     self._saved = {path: str(version) for path, version in files.items()}
                     self._versions = dict(self._saved)
 
     def _save(self) -> None:
-        if not (self._store and self._conversation):
+        if not (self._folder and self._conversation):
             return
         self._saved = dict(self._versions)
         with suppress(OSError):
-            make_private_folder(self._store)
             document = json.dumps({"version": 1, "files": self._saved})
-            (self._store / f"{self._conversation}.json").write_text(document)
-            for record in self._store.iterdir():
-                if record.stat().st_mtime < time.time() - _SECONDS_KEPT:
-                    record.unlink()
+            record = self._folder / f"{self._conversation}.json"
+            write_atomically(record, document.encode(), durable=False)
+            for other in self._folder.iterdir():
+                if other.stat().st_mtime < time.time() - _SECONDS_KEPT:
+                    other.unlink()
+
+
+def _changed_since(seen: dict[str, str]) -> set[str]:
+    """The files that still exist, and no longer have the versions that were seen."""
+    return {path for path, version in seen.items() if _version(path) not in ("", version)}
 
 
 def _version(path: str) -> str:

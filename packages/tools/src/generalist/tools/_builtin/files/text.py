@@ -1,4 +1,11 @@
-"""Lines, line ends and byte-order marks."""
+"""Text files as the file tools see them: their encodings, byte-order marks, lines and line ends.
+
+Unlike the rest of the program, these tools must be able to write back exactly what they read. So a
+byte-order mark stays in the text as its first character, and line ends are left alone. Only this
+module knows what the mark is.
+
+Reading takes bounded memory, and never waits on a pipe or a device.
+"""
 
 import hashlib
 import io
@@ -12,7 +19,7 @@ from pathlib import Path
 from generalist.core import Image, ToolError
 from generalist.core._internal import Encoding, detect_encoding
 
-BOM = "\ufeff"
+_MARK = "\ufeff"
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 MOST_TEXT = 32 * 2**20
@@ -21,8 +28,21 @@ _BLOCK = 2**20
 
 
 def split_mark(text: str) -> tuple[str, str]:
-    """The byte-order mark, if there is one, and the rest."""
-    return (BOM, text[1:]) if text.startswith(BOM) else ("", text)
+    """The byte-order mark, or "" if there is none, and the rest."""
+    if text.startswith(_MARK):
+        return _MARK, text[1:]
+    return "", text
+
+
+def without_mark(text: str) -> str:
+    return text.removeprefix(_MARK)
+
+
+def with_mark_of(original: str, text: str) -> str:
+    """`text`, which is to replace `original`, with a byte-order mark if that had one."""
+    if original.startswith(_MARK) and not text.startswith(_MARK):
+        return _MARK + text
+    return text
 
 
 def split_lines(text: str) -> list[str]:
@@ -36,7 +56,8 @@ def without_end(line: str) -> str:
 
 def usual_end(text: str) -> str:
     """The commoner line end, or "" if there is none."""
-    if not (ends := text.count("\n")):
+    ends = text.count("\n")
+    if not ends:
         return ""
     return "\r\n" if text.count("\r\n") * 2 > ends else "\n"
 
@@ -48,7 +69,8 @@ def has_cr_ends(text: str) -> bool:
 
 def shared_length(first: str, second: str) -> int:
     """How many characters two texts have in common at their start."""
-    return sum(takewhile(bool, map(str.__eq__, first, second)))
+    are_equal = map(str.__eq__, first, second)
+    return len(list(takewhile(bool, are_equal)))
 
 
 def as_seen(text: str) -> str:
@@ -71,12 +93,15 @@ def open_bytes(path: str | Path) -> io.BufferedReader:
 
 
 def version_of(data: bytes) -> str:
-    """What tells one content of a file from another."""
+    """A digest that tells one content of a file from another."""
     return hashlib.sha256(data).hexdigest()[:32]
 
 
 def current_version(path: Path) -> str:
-    """That of a file too large to edit is its size and time, so that it need not all be read."""
+    """The version of the file as it is on disk now.
+
+    A file that is too large to edit is known by its size and time, so that it need not all be read.
+    """
     with open_bytes(path) as file:
         status = os.fstat(file.fileno())
         if status.st_size > MOST_TEXT:
@@ -86,7 +111,11 @@ def current_version(path: Path) -> str:
 
 @dataclass(frozen=True, slots=True)
 class TextFile:
-    """The bytes of a text file, up to 32 MiB of them. Every tool judges its encoding by those."""
+    """The bytes of a text file, up to 32 MiB of them, and their encoding.
+
+    Every file tool reads through this class, so they all agree on what a file says.
+    `TextFile(path)` stands for a file that does not exist yet: it is empty, and UTF-8.
+    """
 
     path: str | Path
     data: bytes = b""
@@ -94,14 +123,17 @@ class TextFile:
 
     @classmethod
     def read(cls, path: str | Path) -> "TextFile":
-        """Refuses a binary file."""
+        """Raises `ToolError` for a binary file, a folder, a pipe or a device."""
         with open_bytes(path) as file:
             start = file.peek(_SAMPLE)[:_SAMPLE]
             is_binary = b"\0" in start and not detect_encoding(start)
             data = start if is_binary else _read_start(file)
         # The start of a larger file may end in the middle of a character.
-        end = data.rfind(b"\n") + 1 if len(data) > MOST_TEXT else 0
-        if not (encoding := detect_encoding(data[: end or None])):
+        whole_lines = data
+        if len(data) > MOST_TEXT and b"\n" in data:
+            whole_lines = data[: data.rfind(b"\n") + 1]
+        encoding = detect_encoding(whole_lines)
+        if not encoding:
             raise ToolError(f"{path} is a binary file. {_remedy(start)}")
         return cls(path, data, encoding)
 
@@ -120,27 +152,30 @@ class TextFile:
         return has_cr_ends(self.data.decode(self.encoding.codec, "replace"))
 
     def text(self) -> str:
-        """All of a file that is about to be changed, exactly."""
+        """The exact text of a file that is about to be changed, with any byte-order mark."""
         if not self.is_whole:
             raise ToolError(f"{self.path} is over 32 MiB, too large to edit. Stream it in Python.")
         return self.data.decode(self.encoding.codec, self.encoding.errors)
 
     def open(self) -> io.TextIOWrapper:
-        """All of its text. Line ends are left alone, but if each is a CR they come as LF."""
+        """A stream of the text. Line ends are left alone, unless all are CR: those become LF."""
         source = io.BytesIO(self.data) if self.is_whole else open_bytes(self.path)
         newline = None if self.has_cr_ends else "\n"
         return io.TextIOWrapper(source, self.encoding.codec, self.encoding.errors, newline)
 
     def remarks(self, name: str) -> list[str]:
+        """What to tell the model if the encoding is only a guess."""
         if not self.encoding.is_assumed:
             return []
         return [f"{name} is not UTF-8. It was taken to be {self.encoding.name}, and stays so."]
 
 
 def _read_start(file: io.BufferedReader) -> bytes:
-    """One byte more than can be edited. Asking for that much at once would allocate it all."""
+    """Read up to one byte more than can be edited. One large read would allocate all of that."""
     data = file.read(_BLOCK)
-    return data + file.read(MOST_TEXT + 1 - _BLOCK) if len(data) == _BLOCK else data
+    if len(data) < _BLOCK:
+        return data
+    return data + file.read(MOST_TEXT + 1 - _BLOCK)
 
 
 def _remedy(start: bytes) -> str:
@@ -171,10 +206,13 @@ def read_lines(source: TextFile, offset: int | None, limit: int | None) -> tuple
         ends = text.count("\n")
         blocks = [text]
         size = len(text)
-        while size <= MOST_TEXT and not (limit and ends >= limit) and (block := file.read(_BLOCK)):
+        while size <= MOST_TEXT and not (limit and ends >= limit):
+            block = file.read(_BLOCK)
+            if not block:
+                break
             blocks.append(block)
-            size = size + len(block)
-            ends = ends + block.count("\n")
+            size += len(block)
+            ends += block.count("\n")
         is_whole = (offset or 1) == 1 and not file.read(1)
     text = "".join(blocks)
     if limit and ends >= limit:
@@ -189,7 +227,7 @@ def read_lines(source: TextFile, offset: int | None, limit: int | None) -> tuple
 
 def numbered(text: str, first: int) -> str:
     """The text with each line's number before it, as `cat -n` shows it."""
-    lines = split_lines(text.removeprefix(BOM))
+    lines = split_lines(without_mark(text))
     return "".join(f"{number:>6}\t{line}" for number, line in enumerate(lines, first))
 
 
@@ -199,12 +237,14 @@ def _skip_to(file: io.TextIOWrapper, offset: int) -> str:
     last = "\n"
     while block := file.read(_BLOCK):
         ends = block.count("\n")
-        if line + ends >= offset and (rest := block[_after_line(block, offset - line) :]):
-            return rest
-        line = line + ends
+        if line + ends >= offset:
+            rest = block[_after_line(block, offset - line) :]
+            if rest:
+                return rest
+        line += ends
         last = block[-1]
     if offset > 1:
-        count = line - (last == "\n")
+        count = line - 1 if last == "\n" else line
         raise ToolError(f"offset {offset} is past the end: the file has {count} lines.")
     return ""
 

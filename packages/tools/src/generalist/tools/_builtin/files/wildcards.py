@@ -79,7 +79,11 @@ def _is_globstar(name: str) -> bool:
 
 
 def _join(runs: list[str], gap: str) -> str:
-    """Runs with a gap between each two. The earliest place for a middle run is always the best."""
+    """A regex for the runs in order, with a `gap` between each two.
+
+    The earliest place for a middle run is always the best, so the regex never goes back to try
+    another.
+    """
     if len(runs) == 1:
         return runs[0]
     first, *middle, last = runs
@@ -104,12 +108,16 @@ def _translate_name(name: str) -> str:
 
 
 def _translate_set(body: str) -> str:
-    negated = body.startswith(("!", "^"))
+    """A regex for a set such as `[!a-z]`, given what is between its brackets."""
+    negation = ""
+    if body.startswith(("!", "^")):
+        negation = "^"
+        body = body[1:]
     members = ""
-    for named, low, high in _MEMBER.findall(body[negated:]):
+    for named, low, high in _MEMBER.findall(body):
         if named and named not in _CLASSES:
             return "(?!)"
         members += _CLASSES[named] if named else re.escape(low[-1])
         if high and high[-1] > low[-1]:
             members += f"-{re.escape(high[-1])}"
-    return f"(?!/)[{'^' * negated}{members}]"
+    return f"(?!/)[{negation}{members}]"

@@ -1,32 +1,30 @@
 """Changing a file's content and nothing else about it, whole or not at all."""
 
 import errno
-import fcntl
 import os
-import re
 import stat
 import sys
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from generalist.core import ToolError
+from generalist.host.files import TEMPORARY_FILE_NAME, remove_if_abandoned, temporary_file
+from generalist.tools._builtin.files.ignoring import holds_home
 from generalist.tools._builtin.files.mistakes import damage_warnings
 from generalist.tools._builtin.files.text import (
-    BOM,
     TextFile,
     current_version,
     require_regular,
     usual_end,
     version_of,
+    with_mark_of,
 )
 
 # The folder is closed to us, the owner cannot be kept, or the file is a mount point.
 _CANNOT_REPLACE = (errno.EACCES, errno.EPERM, errno.EINVAL, errno.EBUSY, errno.EROFS)
-_NAME = re.compile(r"\.generalist-[0-9a-f]{16}\.tmp")
 _NOT_ENTERED = {".git", "node_modules", "site-packages", "__pycache__"}
 _MOST_SECONDS = 1
 
@@ -52,13 +50,14 @@ def write_text(path: Path, content: str, remarks: list[str], *, named: str, expe
     if kept:
         remarks.append(f"{named} keeps its {' and its '.join(kept)}.")
     if old.has_cr_ends and "\n" not in content:
-        before, content = (text.replace("\r", "\n") for text in (before, content))
+        before = before.replace("\r", "\n")
+        content = content.replace("\r", "\n")
     remarks += damage_warnings(path.name, before, content)
     return data
 
 
 def _old_file(path: Path) -> TextFile:
-    """One that is missing, unreadable or binary has no style to keep."""
+    """The file to be replaced. If it is missing, unreadable or binary, it counts as empty."""
     try:
         return TextFile.read(path)
     except (OSError, ToolError):
@@ -74,8 +73,9 @@ def _in_style_of(before: str, content: str, *, has_cr_ends: bool) -> tuple[str, 
     if end.startswith("\r") and not is_mixed and content.count("\n") > content.count("\r\n"):
         content = content.replace("\r\n", "\n").replace("\n", end)
         kept.append("CR line ends" if has_cr_ends else "CRLF line ends")
-    if before.startswith(BOM) and content and not content.startswith(BOM):
-        content = BOM + content
+    marked = with_mark_of(before, content)
+    if content and marked != content:
+        content = marked
         kept.append("byte-order mark")
     return content, kept
 
@@ -99,7 +99,11 @@ def encode(old: TextFile, text: str) -> bytes:
 
 
 def save(path: Path, data: bytes) -> None:
-    """Make `data` the content of the file at a real path."""
+    """Make `data` the content of the file at a real path, keeping its owner, mode and links.
+
+    Where possible a new file takes the old one's place, so that a crash cannot leave half of each.
+    A file with other hard links, or one that we cannot replace, is written in place.
+    """
     try:
         status = path.stat()
     except FileNotFoundError:
@@ -119,13 +123,13 @@ def save(path: Path, data: bytes) -> None:
 
 
 def _replace(path: Path, data: bytes, status: os.stat_result | None) -> None:
-    with draft_beside(path, 0o600 if status else 0o666) as (draft, descriptor):
+    with temporary_file(path.parent, 0o600 if status else 0o666) as (temporary, descriptor):
         with os.fdopen(descriptor, "wb", buffering=0, closefd=False) as file:
             _write_at(file, 0, data)
         if status:
             _copy_attributes(path, status, descriptor)
         os.fsync(descriptor)
-        draft.replace(path)
+        temporary.replace(path)
 
 
 def _copy_attributes(path: Path, status: os.stat_result, descriptor: int) -> None:
@@ -162,51 +166,26 @@ def _write_at(file: BinaryIO, position: int, data: bytes) -> None:
     while rest:
         written = os.pwrite(file.fileno(), rest, position)
         rest = rest[written:]
-        position = position + written
+        position += written
 
 
-@contextmanager
-def draft_beside(path: Path, mode: int) -> Iterator[tuple[Path, int]]:
-    """A new file and its descriptor. A lock shows that it is in use, and ends with our process."""
-    while True:
-        draft = path.with_name(f".generalist-{os.urandom(8).hex()}.tmp")
-        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
-        try:
-            with suppress(OSError):  # Some network file systems have no locks.
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
-            # Another session may have cleared it away in the moment before it was locked.
-            if draft.exists():
-                yield draft, descriptor
-                return
-        except BaseException:
-            draft.unlink(missing_ok=True)
-            raise
-        finally:
-            os.close(descriptor)
+def remove_abandoned_files(project: Path) -> None:
+    """Remove the temporary files that a killed process left in the middle of `save`.
 
-
-def remove_abandoned_drafts(project: Path) -> None:
-    """Look for a second at most, in shallow folders first. No link is followed."""
+    It looks for a second at most, in shallow folders first, and follows no link.
+    """
     deadline = time.monotonic() + _MOST_SECONDS
-    # On macOS, looking into the folders of a home directory sets off privacy prompts.
-    is_home = Path(os.path.realpath(Path("~").expanduser())).is_relative_to(project)
+    enters_folders = not holds_home(project)
     folders = deque([str(project)])
     while folders and time.monotonic() < deadline:
         with suppress(OSError), os.scandir(folders.popleft()) as entries:
             for entry in entries:
-                if _NAME.fullmatch(entry.name) and entry.is_file(follow_symlinks=False):
-                    _remove_if_abandoned(Path(entry))
-                elif entry.is_dir(follow_symlinks=False) and not (
-                    is_home or entry.name in _NOT_ENTERED
-                ):
-                    folders.append(entry.path)
+                if entry.is_dir(follow_symlinks=False):
+                    if enters_folders and entry.name not in _NOT_ENTERED:
+                        folders.append(entry.path)
+                elif _is_temporary(entry):
+                    remove_if_abandoned(Path(entry))
 
 
-def _remove_if_abandoned(draft: Path) -> None:
-    with suppress(OSError):
-        descriptor = os.open(draft, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            draft.unlink()
-        finally:
-            os.close(descriptor)
+def _is_temporary(entry: os.DirEntry[str]) -> bool:
+    return bool(TEMPORARY_FILE_NAME.fullmatch(entry.name)) and entry.is_file(follow_symlinks=False)

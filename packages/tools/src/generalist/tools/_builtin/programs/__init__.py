@@ -1,1 +1,1 @@
-"""Tools that each stand for one program, and the calculator."""
+"""Tools that each stand for one installed program: Git, Z3 and speech."""

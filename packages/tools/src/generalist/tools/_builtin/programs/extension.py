@@ -1,4 +1,4 @@
-"""Which of the programs are on this machine."""
+"""The `z3` and `speak` tools, and the extension that offers them with Git's."""
 
 import asyncio
 import re
@@ -15,6 +15,7 @@ from generalist.core import Extension, Tool, ToolError, tool
 from generalist.core._internal import clip
 from generalist.host.processes.group import describe_exit
 from generalist.host.sandbox.optional import confinement, shared_folder
+from generalist.tools._builtin.files.text import without_mark
 from generalist.tools._builtin.programs.git import GitTools
 from generalist.tools._builtin.programs.runner import ProgramRunner
 from generalist.tools._surroundings import Surroundings
@@ -30,7 +31,9 @@ _PROGRAMS = ("say", "espeak-ng", "espeak", "spd-say")
 _SLOWEST_CHARACTERS_A_SECOND = 4
 
 
-class Solver:
+class _Solver:
+    """The `z3` tool, which runs the solver in a process of its own, with no access to files."""
+
     NAMES = ("z3",)
     REMEDY = (
         "It needs z3 on the PATH, or the z3 extra. In a clone of generalist, run "
@@ -62,7 +65,8 @@ class Solver:
             )
         folder = shared_folder(self._runner.sandbox)
         with tempfile.NamedTemporaryFile(prefix="generalist-z3-", dir=folder) as file:
-            file.write(smtlib.removeprefix("\ufeff").encode(errors="replace"))
+            # The text may have come from read_file, which keeps a byte-order mark.
+            file.write(without_mark(smtlib).encode(errors="replace"))
             file.flush()
             command = [self.program, "-smt2", f"-memory:{memory_mb}", file.name]
             try:
@@ -86,7 +90,9 @@ def _only_lacks_a_model(output: str) -> bool:
     return bool(errors) and all("model is not available" in line for line in errors)
 
 
-class Speech:
+class _Speech:
+    """The `speak` tool, which runs the system's speech program, one text at a time."""
+
     NAMES = ("speak",)
     REMEDY = "It needs say, espeak-ng, espeak or spd-say on the PATH: `apt install espeak-ng`."
 
@@ -103,7 +109,8 @@ class Speech:
         if not text.strip():
             raise ToolError("There is nothing to say. Give some text.")
         name = Path(self.program).name
-        command = [self.program, *(["--wait"] if name == "spd-say" else []), "--", text]
+        options = ["--wait"] if name == "spd-say" else []
+        command = [self.program, *options, "--", text]
         timeout = 15 + len(text) // _SLOWEST_CHARACTERS_A_SECOND
         try:
             async with self._speaking:
@@ -136,8 +143,8 @@ class Programs(Extension):
         await self._runner.aclose()
 
     @cached_property
-    def _programs(self) -> tuple[GitTools, Solver, Speech]:
-        return GitTools(self._runner), Solver(self._runner), Speech(self._runner)
+    def _programs(self) -> tuple[GitTools, _Solver, _Speech]:
+        return GitTools(self._runner), _Solver(self._runner), _Speech(self._runner)
 
     @cached_property
     def _tools(self) -> list[Tool]:

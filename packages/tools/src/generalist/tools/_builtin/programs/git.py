@@ -25,6 +25,13 @@ _PLAIN_LOG = ("--no-color", "--no-show-signature", "--date=short", "--format=%h 
 
 
 class GitTools:
+    """The `git_status`, `git_diff` and `git_log` tools.
+
+    A repository's configuration can name programs for Git to run, such as filters and diff drivers.
+    All of those are turned off. Git goes through `ProgramRunner` and not `run_git`, so that it runs
+    inside the sandbox.
+    """
+
     NAMES = ("git_status", "git_diff", "git_log")
     REMEDY = "It needs git on the PATH: `apt install git` or `brew install git`."
 
@@ -60,7 +67,11 @@ class GitTools:
         `revision` is a commit to compare with (`HEAD`) or a range (`main...topic`, `abc123^!`).
         `path` narrows it to a file, folder or glob. `stat` gives only the counts for each file.
         """
-        flags = [flag for flag, on in (("--cached", staged), ("--stat=200", stat)) if on]
+        flags = []
+        if staged:
+            flags.append("--cached")
+        if stat:
+            flags.append("--stat=200")
         # With no path, git may take the revision and the `--` for two files to compare.
         selection = _selection(revision, path or ":/")
         selection += await self._exclusions(context, folder, staged, selection)
@@ -88,27 +99,33 @@ class GitTools:
     async def _exclusions(
         self, context: ToolContext, folder: str, staged: bool, selection: list[str]
     ) -> list[str]:
-        """What keeps the files that the user has hidden or denied out of a diff."""
+        """The pathspecs that keep the files that the user has hidden or denied out of a diff."""
         hidden = await asyncio.to_thread(hide_pattern, self._runner.sandbox)
         denied = denied_paths(context, ToolSpec("git_diff", "", {}, family="git"))
         if not (hidden or denied):
             return []
-        screen = PathFilter(hidden, denied)
-        root = os.fsdecode((await self._run(folder, ["rev-parse", "--show-toplevel"])).output)
+        path_filter = PathFilter(hidden, denied)
+        top_level = await self._run(folder, ["rev-parse", "--show-toplevel"])
+        root = os.fsdecode(top_level.output).removesuffix("\n")
         listing = ["diff", *_PLAIN_DIFF, "--name-only", "-z", "--no-renames", "--no-relative"]
-        listing += ["--cached", *selection] if staged else selection
-        found = await self._run(folder, [*await self._without_filters(folder), *listing])
+        if staged:
+            listing.append("--cached")
+        options = await self._without_filters(folder)
+        found = await self._run(folder, [*options, *listing, *selection])
         if found.cut:
             raise ToolError("Too many files have changed to check. Narrow it to a path.")
         names = os.fsdecode(found.output).split("\0")[:-1]
-        left_out = [name for name in names if not screen.allows(f"{root[:-1]}/{name}")]
-        for remark in screen.remarks:
+        left_out = [name for name in names if not path_filter.allows(f"{root}/{name}")]
+        for remark in path_filter.remarks:
             context.remark(remark)
         return [f":(top,exclude,literal){name}" for name in left_out]
 
     async def _read(self, folder: str, *arguments: str) -> str:
+        # Outside a repository this fails with a plain message, where `git diff` prints its usage.
         await self._run(folder, ["rev-parse", "--git-dir"])
-        return (await self._run(folder, [*await self._without_filters(folder), *arguments])).text
+        options = await self._without_filters(folder)
+        finished = await self._run(folder, [*options, *arguments])
+        return finished.text
 
     async def _without_filters(self, folder: str) -> list[str]:
         """No option turns filters off, so each that is configured is emptied by name."""

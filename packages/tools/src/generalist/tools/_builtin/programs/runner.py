@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from generalist.core import ToolError
 from generalist.host.environment import child_environment
+from generalist.host.files import output_text
 from generalist.host.processes.group import Child, ProcessGroup
 from generalist.host.processes.pipe import Pipe
 from generalist.host.sandbox.optional import find_program
@@ -29,14 +30,18 @@ class ProgramResult:
     @property
     def text(self) -> str:
         if not self.cut:
-            return self.output.decode(errors="replace")
+            return output_text(self.output)
         # Whole lines only: half a secret would not be recognised and masked.
-        lines = self.output[: self.output.rfind(b"\n") + 1].decode(errors="replace")
+        lines = output_text(self.output[: self.output.rfind(b"\n") + 1])
         return f"{lines}[Cut at {_MOST_BYTES:,} bytes. Ask for less.]"
 
 
 class ProgramRunner:
-    """Runs programs in the project folder, with no shell and no input."""
+    """Runs programs in the project folder, with no shell and no input.
+
+    They run inside the sandbox while that is on. A program is ended if it takes too long, or prints
+    over a million bytes.
+    """
 
     def __init__(self, surroundings: Surroundings) -> None:
         self.sandbox = surroundings.sandbox

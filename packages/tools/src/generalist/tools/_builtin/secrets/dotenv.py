@@ -1,4 +1,4 @@
-"""Reading the secrets of a dotenv file, in whichever dialect, and however broken it is."""
+"""Finding a project's dotenv files, and reading their secrets in any dialect, however broken."""
 
 import os
 import re
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from generalist.core._internal import Secret, secrets_in
+from generalist.tools._builtin.files.ignoring import LIBRARY_MARKS, holds_home
 from generalist.tools._builtin.watching.events import FolderEvents
 
 _FILE_NAME = re.compile(r"(^|\.)env(rc)?($|[._~-])|^\.flaskenv$", re.IGNORECASE)
@@ -18,6 +19,7 @@ _EXAMPLE_OR_CODE = (
     r"|\.([cm]?[jt]sx?|pyc?|pyi|rb|go|rs|java|php|c|h|cpp|md|rst|html|map)$"
 )
 # A line that is commented out often holds the key of another environment.
+# Joining two files with `cat` can leave a byte-order mark at the start of any line.
 _ASSIGNMENT = re.compile(
     r"^[ \t#\ufeff]*+(?:export[ \t]++)?([A-Za-z_][\w.-]*+)[ \t]*+(?:=|: )[ \t]*+", re.MULTILINE
 )
@@ -29,8 +31,6 @@ _ESCAPE = re.compile(r"""\\([nrt"'\\$])""")
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
 _DEFAULT = re.compile(r"\$\{\w+:?-([^{}]*)\}")
 _SKIPPED = frozenset({".git", "node_modules", "__pycache__", ".mypy_cache", ".ruff_cache"})
-# A virtualenv, a conda environment, and a build folder such as Cargo's.
-_LIBRARY_MARKS = frozenset({"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"})
 _MOST_FOLDERS = 10_000
 _FIRST_LOOK_ENTRIES = 2_000
 _SETTLED_NANOSECONDS = 2_000_000_000
@@ -71,7 +71,7 @@ def _values(text: str) -> Iterator[tuple[str, str]]:
 class _FolderState(NamedTuple):
     inode: int
     changed: int | None
-    """When a name in it last changed, unless so lately that another change could get that time."""
+    """When a name in it last changed. `None` while another change could get the same time."""
 
 
 def _state_of(folder: str) -> _FolderState | None:
@@ -86,18 +86,20 @@ def _state_of(folder: str) -> _FolderState | None:
 
 
 class DotenvFinder:
-    """Shallow folders come before deep ones, and links to folders are not followed. It blocks."""
+    """Finds the dotenv files under `root` once, and after that only in folders that change.
+
+    Shallow folders come before deep ones, and links to folders are not followed. Its methods block.
+    """
 
     def __init__(self, root: Path, cwd: Path) -> None:
         self._root = os.path.realpath(root)
         self._cwd = Path(os.path.realpath(cwd))
         self._events: FolderEvents | None = None
         self._folders: dict[str, _FolderState] = {}
-        # On macOS, looking into the folders of a home directory sets off privacy prompts.
-        self._is_home = Path(os.path.realpath(Path("~").expanduser())).is_relative_to(self._root)
+        self._is_home = holds_home(self._root)
 
     def first_look(self) -> list[str]:
-        """Those near the root and on the way to the working directory, in about a millisecond."""
+        """The files near the root and on the way to `cwd`. This takes about a millisecond."""
         way = [str(each) for each in (self._cwd, *self._cwd.parents)]
         queue = deque(each for each in way if Path(each).is_relative_to(self._root))
         required = len(queue)
@@ -105,7 +107,8 @@ class DotenvFinder:
         found: list[str] = []
         entries = 0
         while queue and (len(seen) < required or entries < _FIRST_LOOK_ENTRIES):
-            if (folder := queue.popleft()) not in seen:
+            folder = queue.popleft()
+            if folder not in seen:
                 seen.add(folder)
                 files, subfolders, count = self._list(folder)
                 found += files
@@ -123,7 +126,7 @@ class DotenvFinder:
         return self._events is not None and self._events.is_quiet()
 
     def look_again(self) -> list[str]:
-        """Those in the folders that are new or have changed. The first call reads every folder."""
+        """The files in folders that are new or have changed. The first call reads every folder."""
         if self._events is None:
             self._events = FolderEvents()
             return self._read([self._root], self._events)
@@ -163,7 +166,7 @@ class DotenvFinder:
             subfolders = [each for each in entries if each.is_dir(follow_symlinks=False)]
         except OSError:
             return [], [], 0
-        is_library = folder != self._root and any(each.name in _LIBRARY_MARKS for each in entries)
+        is_library = folder != self._root and any(each.name in LIBRARY_MARKS for each in entries)
         if is_library or self._is_home:
             subfolders = []
         return (

@@ -94,10 +94,14 @@ class ProjectSecrets(Extension, SecretGuard):
             self._follow_named_dotenvs(text_of(call))
             self._read_changed()
             await self._look_for_new()
-        elif isinstance(path := call.arguments.get("path"), str):
-            self._follow_dotenvs(self._paths([path] if is_dotenv(Path(path).name) else []))
-        if may_write and Redactor.MASK in (text := written_text(call)):
-            self._refuse_mask(call, text)
+        else:
+            path = call.arguments.get("path")
+            if isinstance(path, str) and is_dotenv(Path(path).name):
+                self._follow_dotenvs(self._paths([path]))
+        if may_write:
+            text = written_text(call)
+            if Redactor.MASK in text:
+                self._refuse_mask(call, text)
         if for_script:  # The script's own call looks at the files when it ends.
             return await run()
         return await self._run_and_check(call, run, may_restore=may_write and not for_user)
@@ -135,13 +139,15 @@ class ProjectSecrets(Extension, SecretGuard):
         await self._look_for_new()
         if before is not None and not problem:
             problem = self._check_copies(before)
-        if Redactor.MASK in (shown := self._redactor.mask(output)):
+        shown = self._redactor.mask(output)
+        if Redactor.MASK in shown:
             # The lines of a search start with the names of their files.
             lines = [line[:300] for line in shown.splitlines() if Redactor.MASK in line]
             self._follow_others(possible_paths("\n".join([text_of(call), *lines])))
         return problem
 
     def _refuse_mask(self, call: ToolCall, text: str) -> None:
+        """Raise `ToolError` if the call would plainly write a mask where a secret belongs."""
         for name in plain_targets(call):
             [path] = self._paths([name])
             if is_dotenv(Path(path).name):
@@ -156,10 +162,13 @@ class ProjectSecrets(Extension, SecretGuard):
         self._follow_others([*plain_targets(call), *possible_paths(text)])
 
     def _restore(self, before: Mapping[str, SecretFile | None]) -> str:
+        """Put back each file in which a mask has replaced a secret. Returns a note on them."""
         problems = []
         for path, old in before.items():
-            new = SecretFile.read(path) if old and signature_of(path) != old.signature else None
-            if not (old and new and old.is_damaged_in(new, self._redactor)):
+            if not old or signature_of(path) == old.signature:
+                continue
+            new = SecretFile.read(path)
+            if not (new and old.is_damaged_in(new, self._redactor)):
                 continue
             name = os.path.relpath(path, self._cwd)
             if not self._is_hidden(old) and old.restore(new):
@@ -177,14 +186,12 @@ class ProjectSecrets(Extension, SecretGuard):
         old_files = [file for file in before.values() if file]
         # A file that was only moved or copied has no mask of the model's.
         old_contents = {file.content for file in old_files}
-        names = [
-            os.path.relpath(path, self._cwd)
-            for path, file in self._files.items()
-            if file
-            and file.content not in old_contents
-            and is_dotenv(Path(path).name)
-            and adds_masked_secret(before.get(path), file.text, self._secret_labels)
-        ]
+        names = []
+        for path, file in self._files.items():
+            if not file or file.content in old_contents or not is_dotenv(Path(path).name):
+                continue
+            if adds_masked_secret(before.get(path), file.text, self._secret_labels):
+                names.append(os.path.relpath(path, self._cwd))
         if not names:
             return ""
         problems = [f"This wrote a mask for a secret in {', '.join(names)}. Mend that."]
@@ -201,7 +208,7 @@ class ProjectSecrets(Extension, SecretGuard):
         return any(text[start:end] not in remaining for start, end in self._redactor.spans(text))
 
     def _is_hidden(self, file: SecretFile) -> bool:
-        """To write a hidden file's content into a new file of its name would disclose it."""
+        """Whether the sandbox hides it. To write it into a new file would then disclose it."""
         if not (self._sandbox and self._sandbox.is_on):
             return False
         path = Path(file.real_path)
@@ -212,7 +219,7 @@ class ProjectSecrets(Extension, SecretGuard):
         return [os.path.normpath(self._cwd / os.path.expanduser(name)) for name in names]  # noqa: PTH111
 
     def _follow_named_dotenvs(self, text: str) -> None:
-        """These may be outside the project, or in a folder that is not searched."""
+        """Follow the dotenv files that a text names, which the finder may never come to."""
         if "env" in text:
             words = [word for word in possible_paths(text) if "env" in word]
             names = [word for word in words if is_dotenv(word.rpartition("/")[2])]
@@ -224,6 +231,7 @@ class ProjectSecrets(Extension, SecretGuard):
                 self._read(path)
 
     def _follow_others(self, names: list[str]) -> None:
+        """Follow any of these files that holds a known secret, so that it can be put back too."""
         for path in self._paths(names[:_MOST_WORDS]):
             file = None if path in self._files else SecretFile.read(path)
             if file and self._redactor.spans(file.text):
@@ -252,6 +260,7 @@ class ProjectSecrets(Extension, SecretGuard):
         await self._look_for_new()
 
     async def _look_for_new(self) -> None:
+        """Follow the dotenv files that have appeared. If no folder changed, no thread is needed."""
         if self._finder_lock.acquire(blocking=False):
             try:
                 if self._finder.is_current() and not self._found:

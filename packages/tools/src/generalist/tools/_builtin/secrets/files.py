@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from generalist.core import Redactor
-from generalist.core._internal import decode, is_secret_name
+from generalist.core._internal import is_secret_name
+from generalist.host.files import NotText, output_text, read_start, user_text
 
 _LARGEST = 1 << 20
 _LAST_WORD = re.compile(r"(\w+)\W*\Z")
@@ -18,6 +19,12 @@ _LONGEST_LABEL = 120
 
 @dataclass(frozen=True, slots=True)
 class SecretFile:
+    """A small file that holds secrets, as it was when it was read.
+
+    The model sees a mask in place of each secret, and may write that mask back. This copy is what
+    shows such damage, and what repairs it.
+    """
+
     real_path: str
     signature: tuple[int, ...]
     content: bytes
@@ -28,20 +35,21 @@ class SecretFile:
         signature = signature_of(path)
         if not signature:
             return None
-        try:
-            with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-                return cls(os.path.realpath(path), signature, file.read(_LARGEST) or b"")
-        except OSError:
+        content = read_start(path, _LARGEST, follow_link=True)
+        if content is None:
             return None
+        return cls(os.path.realpath(path), signature, content)
 
     @property
     def text(self) -> str:
-        return decode(self.content) or self.printed_text
+        with suppress(NotText):
+            return user_text(self.content, keep_line_ends=True) or self.printed_text
+        return self.printed_text
 
     @property
     def printed_text(self) -> str:
         """As the output of `cat` is read. It differs from `text` for a legacy encoding."""
-        return self.content.decode(errors="replace")
+        return output_text(self.content)
 
     def is_masked_in(self, text: str, redactor: Redactor) -> bool:
         """Whether `text` has a mask after the same word that a secret follows in this file."""
@@ -56,9 +64,8 @@ class SecretFile:
         """Whether the newer content has more masks, in the place of a secret or overriding one."""
         old = self.text
         new = newer.text
-        if newer.real_path != self.real_path or new.count(Redactor.MASK) <= old.count(
-            Redactor.MASK
-        ):
+        has_more_masks = new.count(Redactor.MASK) > old.count(Redactor.MASK)
+        if newer.real_path != self.real_path or not has_more_masks:
             return False
         secrets = {old[start:end] for start, end in redactor.spans(old)}
         return any(secret not in new for secret in secrets) or self.is_masked_in(new, redactor)

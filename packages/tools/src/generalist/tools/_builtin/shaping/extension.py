@@ -1,4 +1,7 @@
-"""The `[compression]` section of the configuration."""
+"""The `Shaping` extension and its `[compression]` settings.
+
+This decides when a result is shortened, and keeps its original. `methods` does the shortening.
+"""
 
 import asyncio
 import hashlib
@@ -22,10 +25,13 @@ from generalist.core import (
     tool,
 )
 from generalist.core._internal import Settings
-from generalist.host.files import make_private_folder, remove_abandoned_folders, scratch_folder
+from generalist.host.files import (
+    remove_abandoned_folders,
+    write_atomically,
+)
 from generalist.tools._surroundings import Surroundings
 
-METHODS = {
+_METHODS = {
     "search": {"group": True},
     "data": {"table": True, "compact": True},
     "html": {"text": True},
@@ -56,9 +62,10 @@ class FamilySettings(Settings):
 
     @field_validator("methods", mode="before")
     @classmethod
-    def _list_is_off(cls, methods: object) -> object:
-        is_names = isinstance(methods, list) and all(isinstance(name, str) for name in methods)
-        return dict.fromkeys(methods, False) if isinstance(methods, list) and is_names else methods
+    def _list_means_off(cls, methods: object) -> object:
+        if isinstance(methods, list) and all(isinstance(name, str) for name in methods):
+            return dict.fromkeys(methods, False)
+        return methods
 
 
 class CompressionSettings(Settings):
@@ -79,11 +86,14 @@ class CompressionSettings(Settings):
     log: FamilySettings | None = Field(default=None, description="Switches for logs.")
     source: FamilySettings | None = Field(default=None, description="Switches for source code.")
 
-    @field_validator(*METHODS)
+    @field_validator(*_METHODS)
     @classmethod
-    def _knows(cls, family: FamilySettings | None, info: ValidationInfo) -> FamilySettings | None:
-        known = METHODS[str(info.field_name)]
-        if family and (unknown := family.methods.keys() - known):
+    def _has_known_methods(
+        cls, family: FamilySettings | None, info: ValidationInfo
+    ) -> FamilySettings | None:
+        known = _METHODS[str(info.field_name)]
+        unknown = family.methods.keys() - known if family else set()
+        if unknown:
             raise ValueError(f"there is no method {min(unknown)}; use {', '.join(known)}")
         return family
 
@@ -91,11 +101,13 @@ class CompressionSettings(Settings):
 def _methods_on(settings: CompressionSettings) -> dict[str, list[str]]:
     """For each family, the methods that run."""
     chosen = {}
-    for name, defaults in METHODS.items():
+    for name, defaults in _METHODS.items():
         # The constructor would build a validator, which start-up would wait for.
         family = getattr(settings, name) or FamilySettings.model_construct()
         enabled = settings.enabled if family.enabled is None else family.enabled
-        chosen[name] = [m for m, on in (defaults | family.methods).items() if on and enabled]
+        chosen[name] = [
+            method for method, is_on in (defaults | family.methods).items() if is_on and enabled
+        ]
     return chosen
 
 
@@ -104,22 +116,19 @@ def _key_of(data: bytes) -> str:
 
 
 class _Originals:
+    """The originals of shaped results, each in a private file that is named for its content."""
+
     def __init__(self, folder: Path, most_bytes: int) -> None:
         self._folder = folder
         self._most_bytes = most_bytes
 
     def keep(self, data: bytes, conversation_id: str) -> None:
-        """Store it under `key_of(data)`, or raise `OSError`. It does not wait for the disk.
+        """Store it under its key, or raise `OSError`. It does not wait for the disk.
 
         Each conversation has its own copy, which is deleted with it.
         """
-        make_private_folder(self._folder)
         name = f"{_key_of(data)}.{conversation_id}" if conversation_id else _key_of(data)
-        with scratch_folder(self._folder) as scratch:
-            draft = scratch / "evidence"
-            draft.touch(0o600)
-            draft.write_bytes(data)
-            draft.replace(self._folder / name)
+        write_atomically(self._folder / name, data, durable=False)
 
     def forget(self, conversation_id: str, keys: Iterable[str]) -> int:
         """Delete a conversation's originals, and those of its `keys` that bear no id."""
@@ -135,7 +144,8 @@ class _Originals:
         if re.fullmatch(f"[0-9a-f]{{{_KEY_LENGTH}}}", key):
             for path in self._folder.glob(f"{key}*"):
                 with suppress(FileNotFoundError):
-                    if _key_of(data := path.read_bytes()) == key:
+                    data = path.read_bytes()
+                    if _key_of(data) == key:
                         return data.decode(errors="surrogatepass")
         raise ToolError(
             f"Nothing is stored under {key[:40]!r}. Check the key in the result's last line. "
@@ -170,9 +180,9 @@ class Shaping(Extension):
         self._originals = _Originals(
             surroundings.scope / "evidence", self._settings.store_megabytes * 1_000_000
         )
-        on = any(self._methods.values())
-        recall = self._recall
-        self._tools = [tool(recall, name=_RECALL, family="shaping", harmless=True)] if on else []
+        self._tools: list[Tool] = []
+        if any(self._methods.values()):
+            self._tools.append(tool(self._recall, name=_RECALL, family="shaping", harmless=True))
         self._recalled: deque[str] = deque(maxlen=_RECALLS_REMEMBERED)
         self._results = Counter[str]()
         self._before = Counter[str]()
@@ -223,15 +233,21 @@ class Shaping(Extension):
             self._originals.keep(data, self.host.conversation_id if self.host else "")
         except OSError:
             return False
+        # A pruning that has not begun yet will see this original too.
         if not self._pruning or self._pruning.running() or self._pruning.done():
             self._pruning = self._pruner.submit(self._originals.prune)
         return True
 
     def _is_recalled(self, request: str, text: str) -> bool:
-        """A script may print what an earlier script recalled, in part or among other things."""
-        probe = _middle(text)
-        return _RECALL in request or any(
-            probe in old or (len(old) >= _PROBE and _middle(old) in text) for old in self._recalled
+        """Whether a result is an original that the model asked for, and so must not be shaped.
+
+        A script may print what an earlier script recalled, in part or among other things.
+        """
+        if _RECALL in request:
+            return True
+        middle = _middle(text)
+        return any(
+            middle in old or (len(old) >= _PROBE and _middle(old) in text) for old in self._recalled
         )
 
     async def _recall(self, key: str, offset: int = 0, limit: int | None = None) -> str:

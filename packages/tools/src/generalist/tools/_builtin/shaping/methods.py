@@ -1,4 +1,8 @@
-"""Methods that work line by line. Each takes time in proportion to its text."""
+"""The methods that shorten a result, and the choice of those that suit its shape.
+
+A family is a shape of text, such as a log or a diff, and has one or more methods. Each method takes
+time in proportion to its text.
+"""
 
 import html
 import json
@@ -6,6 +10,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
+
+# Methods that work line by line.
 
 _MATCH = re.compile(r"([^\s:]{1,300}):(\d+:.*)", re.DOTALL)
 _ANSI = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\))")
@@ -55,7 +61,8 @@ def without_repeats(text: str) -> str:
         if len(rest) < _LEAST_RUN or not message.strip():
             shaped += [first, *rest]
         else:
-            until = f", until {stamp[0]}" if (stamp := _STAMP.match(rest[-1])) else ""
+            stamp = _STAMP.match(rest[-1])
+            until = f", until {stamp[0]}" if stamp else ""
             shaped += [first, f"[repeated {len(rest):,} more times{until}]"]
     return "\n".join(shaped)
 
@@ -65,8 +72,10 @@ def without_passes(text: str) -> str:
     shaped: list[str] = []
     for passed, run in groupby(text.split("\n"), _is_a_pass):
         lines = list(run)
-        many = passed and len(lines) >= _LEAST_RUN
-        shaped += [f"[{len(lines):,} lines of passing tests]"] if many else lines
+        if passed and len(lines) >= _LEAST_RUN:
+            shaped.append(f"[{len(lines):,} lines of passing tests]")
+        else:
+            shaped += lines
     return "\n".join(shaped)
 
 
@@ -101,6 +110,8 @@ def _is_a_pass(line: str) -> bool:
     return len(line) < 500 and bool(_PASS.fullmatch(line.rstrip()))
 
 
+# The method for HTML.
+
 # Not html.parser, which in older Pythons takes quadratic time over tags that never close.
 _TAG = re.compile(r"<(?:(!--)|(/?)([a-zA-Z!][a-zA-Z0-9-]*+)([^<>]*+)>)")
 _HREF = re.compile(r"""\shref=["']?([^"'\s#][^"'\s]*)""", re.IGNORECASE)
@@ -110,19 +121,23 @@ _UNREAD = {
     name: re.compile(f"</{name}\\s*>", re.IGNORECASE)
     for name in ("script", "style", "svg", "template", "nav")
 } | {"!--": re.compile("-->")}
+_PREFIXES = {"li": "- ", "td": "| ", "th": "| "}
+_PREFIXES |= {f"h{level}": "#" * level + " " for level in range(1, 7)}
 _BLOCKS = re.compile(r"p|div|br|hr|tr|dt|dd|title|pre|section|article|table|ul|ol|li|h[1-6]")
 
 
 def readable_text(text: str) -> str:
-    """What was printed before and after the page, such as a warning about it, stays as it is."""
-    if not (start := _PAGE_START.search(text)):
+    """A page's words and links. What was printed around it, such as a warning, stays as it is."""
+    start = _PAGE_START.search(text)
+    if not start:
         return text
-    end = closing.end() if (closing := _PAGE_END.search(text, start.end())) else len(text)
+    closing = _PAGE_END.search(text, start.end())
+    end = closing.end() if closing else len(text)
     return text[: start.start()] + _words(text[start.start() : end]) + text[end:]
 
 
 def _words(page: str) -> str:
-    writer = _Writer()
+    writer = _PageWriter()
     position = 0
     unread = dict(_UNREAD)
     while tag := _TAG.search(page, position):
@@ -140,7 +155,9 @@ def _words(page: str) -> str:
     return "".join(writer.pieces).strip()
 
 
-class _Writer:
+class _PageWriter:
+    """Turns a page's text and tags, given in order, into plain text with a little Markdown."""
+
     def __init__(self) -> None:
         self.pieces = ["\n"]
         self._link = ""
@@ -158,16 +175,19 @@ class _Writer:
         if name == "pre":
             self._verbatim = not closes
         elif name == "a":
-            self._add(f" <{html.unescape(self._link)}>" if closes and self._link else "")
-            self._link = found[1] if (found := _HREF.search(attributes)) else ""
+            if closes and self._link:
+                self._add(f" <{html.unescape(self._link)}>")
+            href = _HREF.search(attributes)
+            self._link = href[1] if href else ""
         elif not closes:
-            heading = "#" * int(name[1]) + " " if re.fullmatch("h[1-6]", name) else ""
-            self._add({"li": "- ", "td": "| ", "th": "| "}.get(name, heading))
+            self._add(_PREFIXES.get(name, ""))
 
     def _add(self, piece: str) -> None:
         if piece:
             self.pieces.append(piece)
 
+
+# Methods for JSON, which keep every value.
 
 _START = re.compile(r"^[\[{](?=\s{0,200}[\[{\"])", re.MULTILINE)
 _BARE = re.compile(r"(?!(?:true|false|null|NaN|Infinity)$)[^\W\d][\w./@ -]*(?<! )")
@@ -196,21 +216,27 @@ def _rewritten(text: str, write: Callable[[Any], str | None]) -> str:
     done = 0
     position = 0
     failures = 0
-    while failures < _MOST_FAILURES and (found := _START.search(text, position)):
+    while failures < _MOST_FAILURES:
+        found = _START.search(text, position)
+        if not found:
+            break
         try:
             value, position = decoder.raw_decode(text, found.start())
         except ValueError:
-            failures = failures + 1
+            failures += 1
             position = found.end()
             continue
-        if text[position : position + 1] in "\r\n" and (written := write(value)):
+        ends_its_line = text[position : position + 1] in ("", "\r", "\n")
+        written = write(value) if ends_its_line else None
+        if written:
             pieces += [text[done : found.start()], written]
             done = position
     return "".join([*pieces, text[done:]])
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(unique := dict(pairs)) < len(pairs):
+    unique = dict(pairs)
+    if len(unique) < len(pairs):
         raise ValueError("A repeated key would be lost.")
     return unique
 
@@ -231,9 +257,11 @@ def _table(rows: Any) -> str | None:
         return None
     keys = list(dict.fromkeys(key for row in rows for key in row))
     if len(keys) * len(rows) > 2 * sum(map(len, rows)):
-        return None
-    lines = (",".join(_cell(row[key]) if key in row else "" for key in keys) for row in rows)
-    return "\n".join([f"{len(rows)} objects as rows of {','.join(map(_cell, keys))}:", *lines])
+        return None  # Over half of the cells would be empty.
+    lines = [f"{len(rows)} objects as rows of {','.join(map(_cell, keys))}:"]
+    for row in rows:
+        lines.append(",".join(_cell(row[key]) if key in row else "" for key in keys))
+    return "\n".join(lines)
 
 
 def _cell(value: Any) -> str:
@@ -249,6 +277,8 @@ def _dump(value: Any) -> str:
         return "{" + ",".join(f"{_dump(key)}:{_dump(item)}" for key, item in value.items()) + "}"
     return json.dumps(value, ensure_ascii=False)
 
+
+# Choosing among them.
 
 _METHODS: dict[str, Callable[[str], str]] = {
     "group": group_by_file,
@@ -269,7 +299,6 @@ _READS_A_FILE = re.compile(
     r"|(?<!\|)(?<!\| )\b(?:cat|sed|head|tail|nl|bat|awk)[ '\"]"
 )
 _FETCHES = re.compile(r"https?://|fetch|curl|wget|urlopen")
-_PAGE = re.compile(r"<!doctype html|<html[\s>]", re.IGNORECASE)
 _DIFF = re.compile(r"^diff --git ", re.MULTILINE)
 _CODE = re.compile(
     r"^[ \t]*(?:def|class|import|from|fn|pub|func|function|const|let|return|#include|package) ",
@@ -308,11 +337,13 @@ def _families(request: str, text: str) -> Iterator[str]:
     if _DIFF.search(text):
         yield "diff"
     elif _READS_A_FILE.search(request):
-        yield from ["source"] * is_code
-    elif _PAGE.search(text, 0, 1_000):
-        yield from ["html"] if _FETCHES.search(request) else ["search"]
+        if is_code:
+            yield "source"
+    elif _PAGE_START.search(text, 0, 1_000):
+        yield "html" if _FETCHES.search(request) else "search"
     elif is_code:
         yield "source"
     else:
-        yield from ["log"] * bool(_LOG.search(text))
+        if _LOG.search(text):
+            yield "log"
         yield from ("tests", "search", "data")

@@ -24,7 +24,10 @@ _HEADER = struct.Struct("iIII")
 
 
 class FolderEvents:
-    """A folder that cannot be watched, as on macOS, always counts as changed."""
+    """Says in which of the watched folders anything may have happened, using inotify.
+
+    A folder that cannot be watched always counts as changed. On macOS, that is every folder.
+    """
 
     def __init__(self) -> None:
         self._descriptor = -1

@@ -8,7 +8,14 @@ from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from generalist.tools._builtin.files.ignoring import IgnoreRules, is_ignored, rules_in
+from generalist.host.files import read_start
+from generalist.tools._builtin.files.ignoring import (
+    LIBRARY_MARKS,
+    IgnoreRules,
+    holds_home,
+    is_ignored,
+    rules_in,
+)
 from generalist.tools._builtin.watching.events import FolderEvents
 
 NEVER_MENTIONED = frozenset(
@@ -31,12 +38,15 @@ class FileState:
     """A file, a link, or a folder under a path that ends in a slash."""
 
     signature: tuple[int, ...] = ()
+    """Its mode, followed for a file by its size, times and inode."""
     content: bytes | None = None
     """Kept for small files, while there is room."""
 
 
 @dataclass(frozen=True, slots=True)
 class IndexChange:
+    """What an absolute path held before and after. `None` means that nothing was there."""
+
     path: str
     before: FileState | None
     after: FileState | None
@@ -60,6 +70,8 @@ class ChangeRecording:
 
 @dataclass(slots=True)
 class _Folder:
+    """What a watched folder held when it was last read."""
+
     outer_rules: IgnoreRules
     is_ignored: bool
     files: dict[str, FileState] = field(default_factory=dict)
@@ -69,9 +81,13 @@ class _Folder:
 
 
 class FileIndex:
-    """Follows no link. `refresh` blocks, and may be called from any thread.
+    """What the files under `root` were like at the last `refresh`, to tell which have changed.
 
-    Installed libraries, and whatever is past the limits, are `unwatched`. Shallow folders come
+    The change reports and undo each keep one. A refresh reads only the folders in which something
+    happened, and gives what it finds to each open `ChangeRecording`. It blocks, follows no link,
+    and may be called from any thread.
+
+    Installed libraries, and whatever is past the limits, are `unwatched`. Shallow folders get room
     before deep ones, and those that Git ignores come last.
     """
 
@@ -82,13 +98,12 @@ class FileIndex:
         self._folders: dict[str, _Folder] = {}
         self._unwatched: set[str] = set()
         self._recordings: weakref.WeakSet[ChangeRecording] = weakref.WeakSet()
-        self._entries = {False: 0, True: 0}
-        """How many there are outside ignored folders, and inside them."""
+        self._entry_counts = {False: 0, True: 0}
+        """How many names are watched, by whether Git ignores their folder."""
         self._content_bytes = 0
         self._content_limit = _FIRST_CONTENT_BYTES
         self._lock = threading.Lock()
-        # On macOS, looking into the folders of a home directory sets off privacy prompts.
-        self._is_home = Path(os.path.realpath(Path("~").expanduser())).is_relative_to(self._root)
+        self._is_home = holds_home(self._root)
 
     @property
     def unwatched(self) -> list[str]:
@@ -139,10 +154,13 @@ class FileIndex:
         queue = deque(paths)
         ignored: deque[str] = deque()
         while queue or ignored:
-            path = (queue or ignored).popleft()
+            path = queue.popleft() if queue else ignored.popleft()
             if path in self._folders:
                 for new in self._read_folder(path, events):
-                    (ignored if self._folders[new].is_ignored else queue).append(new)
+                    if self._folders[new].is_ignored:
+                        ignored.append(new)
+                    else:
+                        queue.append(new)
 
     def _read_folder(self, path: str, events: FolderEvents) -> list[str]:
         """Bring one folder up to date, and return its subfolders that are new."""
@@ -167,7 +185,7 @@ class FileIndex:
             self._drop(f"{path}/{name}", events, is_deleted=True)
         for name in subfolders.keys() - old.keys():
             self._note(f"{path}/{name}/", None, FileState())
-        self._replace_entries(path, folder, files, subfolders, is_news=True)
+        self._replace_entries(path, folder, files, subfolders, is_reported=True)
         new = sorted(subfolders.items() - old.items())
         rules = folder.outer_rules
         if new and (path == self._root or ".gitignore" in files):
@@ -194,23 +212,33 @@ class FileIndex:
         is_root = path == self._root
         if not is_root and (self._is_home or path.endswith("/node_modules")):
             return None
-        most = _MOST_ENTRIES if events.is_available else _MOST_ENTRIES_WITHOUT_EVENTS
-        most = _MOST_IGNORED_ENTRIES if folder.is_ignored else most
-        room = most - self._entries[folder.is_ignored] + len(folder.files) + len(folder.subfolders)
+        room = self._room_for(folder, events)
         events.watch(path)  # First, so that nothing can happen unseen between the two.
         entries: list[tuple[os.DirEntry[str], os.stat_result]] = []
         try:
             with os.scandir(path) as listing:
                 for entry in listing:
-                    if len(entries) >= room or (entry.name in _LIBRARY_MARKS and not is_root):
+                    if len(entries) >= room or (entry.name in LIBRARY_MARKS and not is_root):
                         return None
-                    if entry.name not in NEVER_MENTIONED and (status := _status(entry)):
+                    status = None if entry.name in NEVER_MENTIONED else _status(entry)
+                    if status:
                         entries.append((entry, status))
         except (FileNotFoundError, NotADirectoryError):
             return []
         except OSError:
             return None
         return entries
+
+    def _room_for(self, folder: _Folder, events: FolderEvents) -> int:
+        """How many names a folder may have, if it is to be watched."""
+        if folder.is_ignored:
+            most = _MOST_IGNORED_ENTRIES
+        elif events.is_available:
+            most = _MOST_ENTRIES
+        else:
+            most = _MOST_ENTRIES_WITHOUT_EVENTS
+        its_own = len(folder.files) + len(folder.subfolders)
+        return most - self._entry_counts[folder.is_ignored] + its_own
 
     def _state(self, entry: os.DirEntry[str], status: os.stat_result, folder: _Folder) -> FileState:
         signature = (
@@ -238,16 +266,17 @@ class FileIndex:
         files: dict[str, FileState],
         subfolders: dict[str, int],
         *,
-        is_news: bool,
+        is_reported: bool,
     ) -> None:
         for name in folder.files.keys() | files.keys():
             before = folder.files.get(name)
             if before is not files.get(name):
-                self._content_bytes -= len(before.content or b"") if before else 0
-                if is_news:
+                if before and before.content:
+                    self._content_bytes -= len(before.content)
+                if is_reported:
                     self._note(f"{path}/{name}", before, files.get(name))
-        self._entries[folder.is_ignored] -= len(folder.files) + len(folder.subfolders)
-        self._entries[folder.is_ignored] += len(files) + len(subfolders)
+        self._entry_counts[folder.is_ignored] -= len(folder.files) + len(folder.subfolders)
+        self._entry_counts[folder.is_ignored] += len(files) + len(subfolders)
         folder.files = files
         folder.subfolders = subfolders
 
@@ -261,32 +290,15 @@ class FileIndex:
             if folder := self._folders.pop(path, None):
                 subfolders = [f"{path}/{name}" for name in folder.subfolders]
                 pending += subfolders
-                for subfolder in subfolders if is_deleted else ():
-                    self._note(f"{subfolder}/", FileState(), None)
-                self._replace_entries(path, folder, {}, {}, is_news=is_deleted)
+                if is_deleted:
+                    for subfolder in subfolders:
+                        self._note(f"{subfolder}/", FileState(), None)
+                self._replace_entries(path, folder, {}, {}, is_reported=is_deleted)
 
     def _note(self, path: str, before: FileState | None, after: FileState | None) -> None:
         if self._recordings:
             for recording in self._recordings:
                 recording.add(IndexChange(path, before, after))
-
-
-# A virtualenv, a conda environment, and a build folder such as Cargo's.
-_LIBRARY_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
-
-
-def read_start(path: str, most: int) -> bytes | None:
-    """The first bytes of an ordinary file, or `None`. It follows no link, and never blocks."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    except OSError:
-        return None
-    try:
-        return os.read(descriptor, most) if stat.S_ISREG(os.fstat(descriptor).st_mode) else None
-    except OSError:
-        return None
-    finally:
-        os.close(descriptor)
 
 
 def _status(entry: os.DirEntry[str]) -> os.stat_result | None:

@@ -17,11 +17,12 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from generalist.core import ToolError
-from generalist.core._internal import Settings, clip, decode, one_line
+from generalist.core._internal import Settings, clip, one_line
+from generalist.host.files import NotText, read_start, user_text
 from generalist.host.sandbox.optional import shared_folder
 from generalist.tools._builtin.programs.git import GitTools
 from generalist.tools._builtin.programs.runner import ProgramRunner
-from generalist.tools._builtin.watching.index import IndexChange, read_start
+from generalist.tools._builtin.watching.index import IndexChange
 from generalist.tools._builtin.workspace.reports import quoted, relative
 
 _LARGEST_FILE = 1024 * 1024
@@ -56,28 +57,42 @@ class CheckSettings(Settings):
 
 
 class ErrorChecker:
-    """An error is new unless the file had the same one before, on whatever line."""
+    """Checks the files that a call changed, and reports only the errors that are new.
+
+    Python, JSON and TOML are parsed, unless a command in `[checks]` covers the file. An error is
+    new unless the file had the same one before, on whatever line.
+    """
 
     def __init__(self, root: str, cwd: str, settings: CheckSettings, runner: ProgramRunner) -> None:
         self._root = root
         self._cwd = cwd
         self._runner = runner
-        parts = (check.partition(":") for check in settings.commands)
-        self._commands = [(pattern.strip(), command.strip()) for pattern, _, command in parts]
+        self._commands: list[tuple[str, str]] = []
+        for check in settings.commands:
+            pattern, _, command = check.partition(":")
+            self._commands.append((pattern.strip(), command.strip()))
 
     async def new_problems(self, changes: Sequence[IndexChange]) -> list[str]:
         """A few lines for each file. A command takes the place of the built-in check."""
-        present = [each for each in changes if each.after and not each.path.endswith("/")]
-        commands = {each.path: self._command_for(each.path) for each in present}
-        by_command = [each for each in present if commands[each.path]]
-        by_parser = [c for c in present if c.path.endswith(_SUFFIXES) and not commands[c.path]]
-        problems = [await self._parse(each) for each in by_parser[:_MOST_FILES]]
-        problems += [await self._run(commands[c.path], c) for c in by_command[:_MOST_COMMANDS]]
+        by_command = []
+        by_parser = []
+        for change in changes:
+            if not change.after or change.path.endswith("/"):
+                continue
+            if self._command_for(change.path):
+                by_command.append(change)
+            elif change.path.endswith(_SUFFIXES):
+                by_parser.append(change)
+        problems = [await self._parse(change) for change in by_parser[:_MOST_FILES]]
+        for change in by_command[:_MOST_COMMANDS]:
+            problems.append(await self._run(self._command_for(change.path), change))
         problems = [problem for problem in problems if problem]
         lines = problems[:_MOST_PROBLEMS]
-        if more := len(problems) - len(lines):
+        more = len(problems) - len(lines)
+        if more:
             lines.append(f"{more} more files have new errors.")
-        if unchecked := len(by_parser[_MOST_FILES:]) + len(by_command[_MOST_COMMANDS:]):
+        unchecked = len(by_parser[_MOST_FILES:]) + len(by_command[_MOST_COMMANDS:])
+        if unchecked:
             lines.append(f"{unchecked:,} changed files were not checked for errors.")
         return lines
 
@@ -118,13 +133,17 @@ class ErrorChecker:
             return f"It took over {_COMMAND_SECONDS} s, and was ended."
         except ToolError as error:
             return str(error)
+        if not finished.status:
+            return ""
         said = finished.text.replace(path, Path(path).name).strip()
-        return (said or f"exit code {finished.status}") if finished.status else ""
+        return said or f"exit code {finished.status}"
 
     async def _earlier_content(self, change: IndexChange) -> bytes | None:
-        """In a project too large to keep in memory, Git's copy is the nearest that there is."""
-        if change.before is None or change.before.content is not None:
-            return change.before.content if change.before else None
+        """What the file held before. If the index had no room for that, Git's copy stands in."""
+        if change.before is None:
+            return None
+        if change.before.content is not None:
+            return change.before.content
         with suppress(ToolError):
             return await GitTools(self._runner).staged_content(relative(change.path, self._cwd))
         return None
@@ -132,8 +151,9 @@ class ErrorChecker:
 
 def _error_now(path: str) -> str:
     content = read_start(path, _LARGEST_FILE + 1)
-    is_fit = content is not None and len(content) <= _LARGEST_FILE
-    return _syntax_error(path, content or b"") if is_fit else ""
+    if content is None or len(content) > _LARGEST_FILE:
+        return ""
+    return _syntax_error(path, content)
 
 
 def _without_numbers(error: str) -> str:
@@ -146,9 +166,9 @@ def _syntax_error(path: str, content: bytes) -> str:
         if path.endswith((".py", ".pyi")):
             _compile(content)
         elif path.endswith(".toml"):
-            tomllib.loads(decode(content) or "")
+            tomllib.loads(_text(content))
         elif content.strip() and not _JSON_WITH_COMMENTS.search(path):
-            json.loads(decode(content) or "")
+            json.loads(_text(content))
     except SyntaxError as error:
         # The project's own Python may be newer than ours, and so accept more.
         version = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -158,6 +178,13 @@ def _syntax_error(path: str, content: bytes) -> str:
     except (RecursionError, MemoryError):
         return ""  # It is nested too deeply for us to tell.
     return ""
+
+
+def _text(content: bytes) -> str:
+    try:
+        return user_text(content, keep_line_ends=True)
+    except NotText:
+        return ""
 
 
 def _compile(source: bytes) -> None:

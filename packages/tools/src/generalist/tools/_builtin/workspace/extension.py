@@ -23,9 +23,10 @@ from generalist.core import (
 )
 from generalist.core._internal import Report
 from generalist.host.environment import child_environment
+from generalist.host.git import find_worktree
 from generalist.host.sandbox.optional import hide_pattern
 from generalist.tools._builtin.files.paths import PathFilter
-from generalist.tools._builtin.files.writing import remove_abandoned_drafts
+from generalist.tools._builtin.files.writing import remove_abandoned_files
 from generalist.tools._builtin.programs.git import GitTools
 from generalist.tools._builtin.programs.runner import ProgramRunner
 from generalist.tools._builtin.watching.index import ChangeRecording, FileIndex, IndexChange
@@ -89,23 +90,25 @@ class Workspace(Extension):
         self._edits = _UntriedEdits()
         if self._clearing is None:
             loop = asyncio.get_running_loop()
-            self._clearing = loop.run_in_executor(None, remove_abandoned_drafts, self._root)
+            self._clearing = loop.run_in_executor(None, remove_abandoned_files, self._root)
 
     async def briefing(self, model: Model, view: Sequence[Message]) -> UserMessage | None:
         said = [message for message in view if isinstance(message, UserMessage)]
         is_known = any(each.author == "host" and each.text.startswith(_HEADING) for each in said)
         text = "" if is_known else await self._overview(model)
-        # In the middle of a turn, the model has been shown them already.
+        # Only a prompt that has no reply yet gets previews, so that they are shown once.
         waiting = takewhile(lambda message: isinstance(message, UserMessage), reversed(view))
         prompts = [m.text for m in waiting if isinstance(m, UserMessage) and m.author == "user"]
-        starts = await self._starts_of_files(prompts[0]) if model.is_small and prompts else ()
-        if starts:
+        previews: tuple[Attachment, ...] = ()
+        if model.is_small and prompts:
+            previews = await self._previews(prompts[0])
+        if previews:
             text = f"{text}\nThe files that the user named start like this:".lstrip()
         if self._first_reading is None:
             # This is done while the model replies, so that its first call need not wait.
             loop = asyncio.get_running_loop()
             self._first_reading = loop.run_in_executor(None, self._index.refresh)
-        return UserMessage(text, attachments=starts) if text else None
+        return UserMessage(text, attachments=previews) if text else None
 
     async def watch(self, call: ToolCall, model: Model) -> Report:
         self._edits.begin_call()
@@ -143,33 +146,32 @@ class Workspace(Extension):
         room = _SMALL_LISTING_CHARACTERS if model.is_small else _LISTING_CHARACTERS
 
         def list_files() -> str:
-            is_hidden = self._hiding("list_directory")
+            is_hidden = self._is_hidden_from("list_directory")
             return overview.list_files(self._cwd, room, is_hidden)
 
         return f"Files: {await asyncio.to_thread(list_files)}"
 
     async def _git(self) -> str:
-        marker = self._root / ".git"
-        # The sandbox puts an empty folder there in a project that has no repository.
-        if not (marker.is_file() or (marker / "HEAD").is_file()):
+        if find_worktree(self._root) != self._root:
             return "It is not in a Git repository."
         try:
             async with asyncio.timeout(_GIT_SECONDS):
                 status = await GitTools(self._runner).git_status()
         except (TimeoutError, ToolError):
             return "It is in a Git repository."
-        is_hidden = await asyncio.to_thread(self._hiding, "list_directory")
+        is_hidden = await asyncio.to_thread(self._is_hidden_from, "list_directory")
         return overview.describe_git(status, lambda name: is_hidden(self._cwd / name))
 
-    async def _starts_of_files(self, prompt: str) -> tuple[Attachment, ...]:
-        starts = []
+    async def _previews(self, prompt: str) -> tuple[Attachment, ...]:
+        previews = []
         for name in await asyncio.to_thread(list, reports.named_files(prompt, self._cwd)):
             path = self._cwd / name
-            if await self._may_show(path) and (text := reports.start_of(path)):
-                starts.append(Attachment("file", name, text))
-            if len(starts) == _MOST_PREVIEWS:
+            text = reports.start_of(path) if await self._may_show(path) else ""
+            if text:
+                previews.append(Attachment("file", name, text))
+            if len(previews) == _MOST_PREVIEWS:
                 break
-        return tuple(starts)
+        return tuple(previews)
 
     async def _report(self, call: ToolCall, model: Model, recording: ChangeRecording) -> str:
         await self._refresh()
@@ -180,7 +182,7 @@ class Workspace(Extension):
             lines += [await self._show_change(change) for change in changes]
         if changes:
             # What a check says of a file may quote it.
-            is_hidden = await asyncio.to_thread(self._screening, "read_file")
+            is_hidden = await asyncio.to_thread(self._is_denied_to, "read_file")
             shown = [change for change in changes if not is_hidden(Path(change.path))]
             lines += (f"[{problem}]" for problem in await self._checker.new_problems(shown))
         return "\n".join(filter(None, lines))
@@ -198,10 +200,11 @@ class Workspace(Extension):
             await asyncio.to_thread(self._index.refresh)
 
     async def _may_show(self, path: Path) -> bool:
+        """Whether the model may be shown this file's text without having asked for it."""
         call = self._allowed_call("read_file", str(path))
         if call is None or not reports.is_ordinary(path, self._root):
             return False
-        if await asyncio.to_thread(lambda: self._hiding("read_file")(path.resolve())):
+        if await asyncio.to_thread(lambda: self._is_hidden_from("read_file")(path.resolve())):
             return False
         return not await self._gate().hooks.before_tool(call)
 
@@ -214,37 +217,43 @@ class Workspace(Extension):
     def _spec(self, name: str) -> ToolSpec | None:
         return next((tool.spec for tool in self._available() if tool.spec.name == name), None)
 
-    def _screening(self, tool: str) -> Callable[[Path], bool]:
-        """Whether `hide` or a deny rule keeps a path from this tool."""
+    def _is_denied_to(self, tool: str) -> Callable[[Path], bool]:
+        """A test of whether `hide` or a deny rule keeps a path from this tool."""
         spec = ToolSpec(tool, "", {})
-        screen = PathFilter(hide_pattern(self._sandbox), self._gate().rules.denied_paths(spec))
-        return lambda path: not screen.allows(os.path.normpath(path))
+        path_filter = PathFilter(hide_pattern(self._sandbox), self._gate().rules.denied_paths(spec))
+        return lambda path: not path_filter.allows(os.path.normpath(path))
 
-    def _hiding(self, tool: str) -> Callable[[Path], bool]:
-        """The same, or it is one of the private files that the sandbox would hide."""
-        is_screened = self._screening(tool)
+    def _is_hidden_from(self, tool: str) -> Callable[[Path], bool]:
+        """As `_is_denied_to`, and also true of the private files that the sandbox would hide."""
+        is_denied = self._is_denied_to(tool)
         anywhere = self._sandbox.hidden_paths() if self._sandbox else ()
         hidden = {path for path in anywhere if self._root in path.parents}
-        return lambda path: is_screened(path) or not hidden.isdisjoint((path, *path.parents))
+        return lambda path: is_denied(path) or not hidden.isdisjoint((path, *path.parents))
 
 
 class _UntriedEdits:
-    """Follows one turn. Where it is unclear whether something ran, it takes it that it did."""
+    """The code that one turn has edited and not run since, for the reminder at its end.
+
+    Where it is unclear whether something ran, it is taken to have run.
+    """
 
     def __init__(self) -> None:
         self.paths: set[str] = set()
         """The code that has been edited since anything ran."""
-        self._is_run_latest = False
+        self._ran_after_edits = False
 
     def begin_call(self) -> None:
-        self._is_run_latest = False
+        self._ran_after_edits = False
 
     def note_tool(self, call: ToolCall) -> None:
         """A tool has run, for the model or for its script."""
         if call.name in ("bash", "process_start"):
-            self._is_run_latest |= _runs_code(str(call.arguments.get("command", "")))
+            if _runs_code(str(call.arguments.get("command", ""))):
+                self._ran_after_edits = True
         elif call.name in ("write_file", "edit_file", "patch_file"):
-            self._is_run_latest &= not _CODE_SUFFIXES.search(str(call.arguments.get("path", "")))
+            path = str(call.arguments.get("path", ""))
+            if _CODE_SUFFIXES.search(path):
+                self._ran_after_edits = False
 
     def note_call(self, call: ToolCall, changes: Sequence[IndexChange]) -> None:
         """A call by the model has ended, with these changes."""
@@ -255,7 +264,7 @@ class _UntriedEdits:
                 self.paths.add(change.path)
         self.note_tool(call)
         script = str(call.arguments.get("code", "")) if call.name == "python" else ""
-        if self._is_run_latest or _RUNS_CODE.search(script) or self._imports_edit(script):
+        if self._ran_after_edits or _RUNS_CODE.search(script) or self._imports_edit(script):
             self.paths.clear()
 
     def _imports_edit(self, script: str) -> bool:

@@ -9,8 +9,9 @@ from collections.abc import Callable, Mapping
 from itertools import islice
 from pathlib import Path
 
+from generalist.host.files import read_start
 from generalist.tools._builtin.files.ignoring import IgnoreRules, is_ignored, rules_above, rules_in
-from generalist.tools._builtin.watching.index import NEVER_MENTIONED, read_start
+from generalist.tools._builtin.watching.index import NEVER_MENTIONED
 from generalist.tools._builtin.workspace.reports import quoted, relative, some_of
 
 _MOST_FOLDERS = 60
@@ -82,11 +83,11 @@ def describe_git(status: str, is_hidden: Callable[[str], bool]) -> str:
     branch = quoted(head.removeprefix("## ").replace("...", " tracking ").replace(",", " and"))
     if not changed:
         return f"Git: {branch}, with nothing uncommitted."
-    changed = [
-        line
-        for line in changed
-        if not any(is_hidden(name.strip('"')) for name in line[3:].split(" -> "))
-    ]
+
+    def names_hidden_file(line: str) -> bool:
+        return any(is_hidden(name.strip('"')) for name in line[3:].split(" -> "))
+
+    changed = [line for line in changed if not names_hidden_file(line)]
     if not changed:
         return f"Git: {branch}."
     files = [" ".join(line.split()).replace("??", "new", 1).replace("->", "to") for line in changed]
@@ -104,7 +105,8 @@ def describe_python(cwd: Path, root: Path, environment: Mapping[str, str]) -> st
             return f"The project's Python is {quoted(name)}{_version(prefix)}."
     found = (n for n in ("python", "python3") if shutil.which(n, path=environment.get("PATH")))
     name = next(found, "")
-    return f"There is no virtualenv. In commands, Python is {f'`{name}`' if name else 'missing'}."
+    command = f"`{name}`" if name else "missing"
+    return f"There is no virtualenv. In commands, Python is {command}."
 
 
 def describe_kernel(setting: str) -> str:

@@ -1,4 +1,7 @@
-"""The line that tells the model which files a call changed."""
+"""What the model is told about files: their names, which of them changed, and previews.
+
+Previews are for small models, which would otherwise guess at text that they have not read.
+"""
 
 import difflib
 import os
@@ -6,9 +9,10 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from generalist.core._internal import NO_FILE_CHANGED, decode, is_secret_file_name, may_hold_secret
+from generalist.core._internal import NO_FILE_CHANGED, is_secret_file_name, may_hold_secret
+from generalist.host.files import NotText, read_start, user_text
 from generalist.tools._builtin.files.ignoring import is_ignored, rules_above, rules_in
-from generalist.tools._builtin.watching.index import IndexChange, read_start
+from generalist.tools._builtin.watching.index import IndexChange
 
 _PLAIN = re.compile(r"[\w./@+=~()\[\] -]+")
 _MOST_NAMED = 10
@@ -20,7 +24,7 @@ _MOST_CHARACTERS = 1_000
 
 
 def quoted(name: str) -> str:
-    """A name that could pass for two names, or for part of the note, is written as in Python."""
+    """A name, quoted as in Python if it could pass for two names or for part of the note."""
     if _PLAIN.fullmatch(name) and name == name.strip():
         return name
     return repr(name).replace("<", r"\x3c")
@@ -37,7 +41,7 @@ def some_of(names: Sequence[str], most: int) -> str:
 
 
 def summarise(changes: Sequence[IndexChange], unwatched: Sequence[str], cwd: str) -> str:
-    """`changes` are sorted by path."""
+    """The line that says which files a call changed. `changes` are sorted by path."""
     groups: dict[str, list[str]] = {"Created": [], "Changed": [], "Deleted": []}
     for index, change in enumerate(changes):
         following = changes[index + 1].path if index + 1 < len(changes) else ""
@@ -91,7 +95,10 @@ def is_ordinary(path: Path, root: Path) -> bool:
 def start_of(path: Path) -> str:
     """The first lines of a text file, and whether there are more. Empty if it holds a secret."""
     data = read_start(str(path), 1 << 16)
-    text = decode(data) if data else None
+    try:
+        text = user_text(data or b"", keep_line_ends=True)
+    except NotText:
+        return ""
     if not text or may_hold_secret(text):
         return ""
     start = _first_lines(text.splitlines(), "[The file goes on. Read it to see the rest.]")
@@ -105,9 +112,12 @@ def difference(change: IndexChange) -> str:
     after = change.after.content if change.after else None
     if before is None or after is None:
         return ""
-    old = decode(before)
-    new = decode(after)
-    if old is None or new is None or may_hold_secret(old + new):
+    try:
+        old = user_text(before, keep_line_ends=True)
+        new = user_text(after, keep_line_ends=True)
+    except NotText:
+        return ""
+    if may_hold_secret(old + new):
         return ""
     if not old:
         return _first_lines(new.splitlines(), "[and more]") or "(It is empty.)"
