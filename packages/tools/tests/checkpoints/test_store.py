@@ -433,7 +433,7 @@ async def test_in_a_home_directory_only_the_file_tools_are_covered(project, monk
 IN_ANOTHER_PROCESS = """
 import asyncio, itertools, os, resource, signal, sys
 from pathlib import Path
-from generalist.core import Checkpoint
+from generalist.core._internal import Checkpoint
 from generalist.tools import GitCheckpoints
 
 store = GitCheckpoints(Path(sys.argv[1]), Path(sys.argv[2]))

@@ -49,7 +49,7 @@ class Writer:
         pass
 
 
-class Desk:
+class Terminal:
     def __init__(self, base, entries=(), attended=True):
         self.root, self.model, self.events, self.answers = base / "project", Writer(), [], []
         self.root.mkdir(exist_ok=True)
@@ -91,68 +91,68 @@ class Desk:
 
 
 @pytest.fixture
-async def open_desk(tmp_path):
-    desks = []
+async def open_terminal(tmp_path):
+    terminals = []
 
-    def open_desk(*arguments, **options):
-        desks.append(Desk(tmp_path, *arguments, **options))
-        return desks[-1]
+    def open_terminal(*arguments, **options):
+        terminals.append(Terminal(tmp_path, *arguments, **options))
+        return terminals[-1]
 
-    yield open_desk
-    for desk in desks:
-        await desk.session.aclose()
+    yield open_terminal
+    for terminal in terminals:
+        await terminal.session.aclose()
 
 
 @pytest.fixture
-async def desk(open_desk):
-    return open_desk()
+async def terminal(open_terminal):
+    return open_terminal()
 
 
-async def test_undo_and_redo_walk_through_the_turns(desk):
-    assert "nothing to undo" in await desk.send("/undo")
-    assert "Restored: a." in await desk.send("a 1", "hello", "a 2", "/undo")
-    assert desk.state == ({"a": "1"}, ["a 1", "hello"])
-    assert desk.of(DraftRestored) == [DraftRestored("a 2")]
-    assert desk.of(ConversationOpened)[-1].messages == tuple(desk.log.messages)
-    await desk.send("/undo", "/undo")
-    assert desk.state == ({}, [])
-    await desk.send("/redo", "/redo", "/redo")
-    assert desk.state == ({"a": "2"}, ["a 1", "hello", "a 2"])
-    assert "nothing to redo" in await desk.send("/undo", "hi", "/redo")
-    assert "stale" in desk.model.seen
-    assert "a 2" not in desk.model.seen
+async def test_undo_and_redo_walk_through_the_turns(terminal):
+    assert "nothing to undo" in await terminal.send("/undo")
+    assert "Restored: a." in await terminal.send("a 1", "hello", "a 2", "/undo")
+    assert terminal.state == ({"a": "1"}, ["a 1", "hello"])
+    assert terminal.of(DraftRestored) == [DraftRestored("a 2")]
+    assert terminal.of(ConversationOpened)[-1].messages == tuple(terminal.log.messages)
+    await terminal.send("/undo", "/undo")
+    assert terminal.state == ({}, [])
+    await terminal.send("/redo", "/redo", "/redo")
+    assert terminal.state == ({"a": "2"}, ["a 1", "hello", "a 2"])
+    assert "nothing to redo" in await terminal.send("/undo", "hi", "/redo")
+    assert "stale" in terminal.model.seen
+    assert "a 2" not in terminal.model.seen
 
 
-async def test_the_store_is_filled_during_the_reply_and_a_chat_needs_none(desk):
-    await desk.send("hello")
-    assert not desk.store.size()
-    desk.model.may_finish = desk.store.folder.exists
-    await asyncio.wait_for(desk.send("a 1"), 60)
-    assert len(desk.store.listing()) == 1
+async def test_the_store_is_filled_during_the_reply_and_a_chat_needs_none(terminal):
+    await terminal.send("hello")
+    assert not terminal.store.size()
+    terminal.model.may_finish = terminal.store.folder.exists
+    await asyncio.wait_for(terminal.send("a 1"), 60)
+    assert len(terminal.store.listing()) == 1
 
 
-async def test_diff_shows_the_last_change_or_all(desk):
-    assert "No change by the agent" in await desk.send("/diff")
-    last = await desk.send("a one", "b two", "b two", "hello", "/diff")
+async def test_diff_shows_the_last_change_or_all(terminal):
+    assert "No change by the agent" in await terminal.send("/diff")
+    last = await terminal.send("a one", "b two", "b two", "hello", "/diff")
     assert ("+one" in last, "+two" in last) == (False, True)
-    assert "+one" in await desk.send("/diff all")
+    assert "+one" in await terminal.send("/diff all")
 
 
-async def test_rewinding_files_alone_is_told_to_the_model(desk):
-    desk.answers = ["2", "files"]
-    await desk.send("a 1", "b 2", "a 3", "/rewind")
-    assert desk.state == ({"a": "1"}, ["a 1", "b 2", "a 3"])
-    await desk.send("hello", "/undo", "hi")
-    assert "put the files back" in desk.model.seen
+async def test_rewinding_files_alone_is_told_to_the_model(terminal):
+    terminal.answers = ["2", "files"]
+    await terminal.send("a 1", "b 2", "a 3", "/rewind")
+    assert terminal.state == ({"a": "1"}, ["a 1", "b 2", "a 3"])
+    await terminal.send("hello", "/undo", "hi")
+    assert "put the files back" in terminal.model.seen
 
 
-async def test_rewinding_the_conversation_alone_leaves_files_to_an_earlier_turn(desk):
-    assert "from 1 to 2" in await desk.send("a 1", "b 2", "/rewind 3")
-    await desk.send("/rewind 2 conversation", "c 3", "/undo")
-    assert desk.state == ({"a": "1", "b": "2"}, ["a 1"])
-    assert "files keep the changes" in desk.model.seen
-    await desk.send("/undo")
-    assert desk.state == ({}, [])
+async def test_rewinding_the_conversation_alone_leaves_files_to_an_earlier_turn(terminal):
+    assert "from 1 to 2" in await terminal.send("a 1", "b 2", "/rewind 3")
+    await terminal.send("/rewind 2 conversation", "c 3", "/undo")
+    assert terminal.state == ({"a": "1", "b": "2"}, ["a 1"])
+    assert "files keep the changes" in terminal.model.seen
+    await terminal.send("/undo")
+    assert terminal.state == ({}, [])
 
 
 @pytest.mark.parametrize(
@@ -164,73 +164,75 @@ async def test_rewinding_the_conversation_alone_leaves_files_to_an_earlier_turn(
         (None, ({"a": "mine", "b": "1"}, ["a 1"])),
     ],
 )
-async def test_a_file_that_changed_since_is_shown_and_asked_about(desk, answer, state):
-    desk.meanwhile = lambda: (desk.root / "b").write_text("1")
-    await desk.send("a 1")
-    (desk.root / "a").write_text("mine")
-    desk.answers = [answer]
-    await desk.send("/undo")
-    assert "Changed again since: a." in desk.of(Notice)[0].text
-    assert desk.state == state
-    await desk.send("/redo")
-    assert desk.state == ({"a": "mine", "b": "1"}, ["a 1"])
+async def test_a_file_that_changed_since_is_shown_and_asked_about(terminal, answer, state):
+    terminal.meanwhile = lambda: (terminal.root / "b").write_text("1")
+    await terminal.send("a 1")
+    (terminal.root / "a").write_text("mine")
+    terminal.answers = [answer]
+    await terminal.send("/undo")
+    assert "Changed again since: a." in terminal.of(Notice)[0].text
+    assert terminal.state == state
+    await terminal.send("/redo")
+    assert terminal.state == ({"a": "mine", "b": "1"}, ["a 1"])
 
 
-async def test_with_nobody_to_ask_files_in_doubt_stay(open_desk):
-    desk = open_desk(attended=False)
-    desk.meanwhile = lambda: (desk.root / "b").write_text("1")
-    await desk.send("a 1")
-    (desk.root / "a").write_text("mine")
-    assert "Left as they are, being in doubt: a." in await desk.send("/undo")
-    assert desk.state == ({"a": "mine"}, [])
+async def test_with_nobody_to_ask_files_in_doubt_stay(open_terminal):
+    terminal = open_terminal(attended=False)
+    terminal.meanwhile = lambda: (terminal.root / "b").write_text("1")
+    await terminal.send("a 1")
+    (terminal.root / "a").write_text("mine")
+    assert "Left as they are, being in doubt: a." in await terminal.send("/undo")
+    assert terminal.state == ({"a": "mine"}, [])
 
 
-async def test_what_the_user_saves_while_the_model_replies_is_theirs(desk):
-    desk.model.may_finish = lambda: desk.store.folder.exists() and (desk.root / "b").write_text("2")
-    assert "Deleted: a." in await desk.send("a 1", "/undo")
-    assert desk.state == ({"b": "2"}, [])
+async def test_what_the_user_saves_while_the_model_replies_is_theirs(terminal):
+    terminal.model.may_finish = lambda: (
+        terminal.store.folder.exists() and (terminal.root / "b").write_text("2")
+    )
+    assert "Deleted: a." in await terminal.send("a 1", "/undo")
+    assert terminal.state == ({"b": "2"}, [])
 
 
-async def test_an_undo_that_meets_a_full_disk_can_be_tried_again(desk, monkeypatch):
+async def test_an_undo_that_meets_a_full_disk_can_be_tried_again(terminal, monkeypatch):
     def full(*arguments):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    await desk.send("a 1", "a 2")
+    await terminal.send("a 1", "a 2")
     with monkeypatch.context() as patch:
-        patch.setattr(os, "fchmod", full)
-        assert "(No space left on device): a." in await desk.send("/undo")
-    assert desk.state == ({"a": "2"}, ["a 1", "a 2"])
-    await desk.send("/undo")
-    assert desk.state == ({"a": "1"}, ["a 1"])
+        patch.setattr(os, "replace", full)
+        assert "(No space left on device): a." in await terminal.send("/undo")
+    assert terminal.state == ({"a": "2"}, ["a 1", "a 2"])
+    await terminal.send("/undo")
+    assert terminal.state == ({"a": "1"}, ["a 1"])
 
 
-async def test_an_interrupted_turn_has_an_end(desk):
-    await desk.send("a stalls")
-    (desk.root / "b").write_text("mine")
-    await desk.send("/undo")
-    assert desk.state == ({"b": "mine"}, [])
+async def test_an_interrupted_turn_has_an_end(terminal):
+    await terminal.send("a stalls")
+    (terminal.root / "b").write_text("mine")
+    await terminal.send("/undo")
+    assert terminal.state == ({"b": "mine"}, [])
 
 
 @pytest.fixture
-async def crashed_entries(desk):
+async def crashed_entries(terminal):
     """The log of a session that died in the middle of its second turn's call."""
-    await desk.send("a 1")
+    await terminal.send("a 1")
     entries = []
 
     async def never_ends(*arguments, **options):
-        entries[:] = entries or desk.log.snapshot()
-        await desk.store.aclose()
+        entries[:] = entries or terminal.log.snapshot()
+        await terminal.store.aclose()
 
-    desk.store.end = never_ends
-    await desk.send("a 2")
-    (desk.root / "notes").write_text("mine")
+    terminal.store.end = never_ends
+    await terminal.send("a 2")
+    (terminal.root / "notes").write_text("mine")
     return entries
 
 
 @pytest.mark.parametrize("since", [(), ("b 3", "/undo")])
 @pytest.mark.parametrize("command", ["/undo", "/rewind 2 both"])
-async def test_after_a_crash_it_asks_first(crashed_entries, open_desk, since, command):
-    crashed = open_desk(crashed_entries)
+async def test_after_a_crash_it_asks_first(crashed_entries, open_terminal, since, command):
+    crashed = open_terminal(crashed_entries)
     await crashed.send(*since)
     crashed.answers = ["cancel", "all"]
     assert "Nothing went back" in await crashed.send(command)
@@ -240,26 +242,26 @@ async def test_after_a_crash_it_asks_first(crashed_entries, open_desk, since, co
     assert crashed.state == ({"a": "1"}, ["a 1"])
 
 
-async def test_after_a_crash_with_nobody_to_ask_nothing_goes_back(crashed_entries, open_desk):
-    alone = open_desk(crashed_entries, attended=False)
+async def test_after_a_crash_with_nobody_to_ask_nothing_goes_back(crashed_entries, open_terminal):
+    alone = open_terminal(crashed_entries, attended=False)
     assert "nobody to ask" in await alone.send("/undo")
     assert alone.state == ({"a": "2", "notes": "mine"}, ["a 1", "a 2"])
 
 
-async def test_while_the_store_fails_files_stay_and_nothing_denies_that_they_changed(desk):
-    blocker = desk.root.with_name("profile")
+async def test_while_the_store_fails_files_stay_and_nothing_denies_that_they_changed(terminal):
+    blocker = terminal.root.with_name("profile")
     blocker.touch()
-    assert "cannot be undone" in await desk.send("a 1")
-    assert "could not be recorded" in await desk.send("/diff")
-    assert "could not be recorded" in await desk.send("/diff all")
+    assert "cannot be undone" in await terminal.send("a 1")
+    assert "could not be recorded" in await terminal.send("/diff")
+    assert "could not be recorded" in await terminal.send("/diff all")
     blocker.unlink()
-    await desk.send("a 2", "/undo")
-    assert "Only the conversation" in await desk.send("/undo")
-    assert desk.state == ({"a": "1"}, [])
+    await terminal.send("a 2", "/undo")
+    assert "Only the conversation" in await terminal.send("/undo")
+    assert terminal.state == ({"a": "1"}, [])
 
 
-async def test_pruned_checkpoints_leave_the_files_alone(desk):
-    await desk.send("a 1")
-    await desk.store.clear()
-    assert "pruned" in await desk.send("/undo")
-    assert desk.state == ({"a": "1"}, [])
+async def test_pruned_checkpoints_leave_the_files_alone(terminal):
+    await terminal.send("a 1")
+    await terminal.store.clear()
+    assert "pruned" in await terminal.send("/undo")
+    assert terminal.state == ({"a": "1"}, [])
