@@ -194,7 +194,7 @@ async def test_what_the_user_saves_while_the_model_replies_is_theirs(terminal):
 
 
 async def test_an_undo_that_meets_a_full_disk_can_be_tried_again(terminal, monkeypatch):
-    def full(*arguments):
+    def full(*names, **folders):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     await terminal.send("a 1", "a 2")
