@@ -18,7 +18,7 @@ from generalist.core import (
     UserMessage,
 )
 from generalist.tools import CodeMode, KernelSettings, Sandbox, Surroundings, builtin_tools
-from generalist.tools._internal import Kernel, Processes, Programs
+from generalist.tools._internal import KernelExtension, Processes, Programs
 
 
 class Rig:
@@ -169,7 +169,7 @@ async def make_any_python(request, rig, project, tmp_path):
         made = rig(CodeMode(tools, cwd=project, settings=settings, sandbox=sandbox))
         made.persistent = settings.persistent
         made.processes = processes
-        made.kernel = Kernel(made.tool, surroundings)
+        made.kernel = KernelExtension(made.tool, surroundings)
         return made
 
     yield make

@@ -9,7 +9,7 @@ import pytest
 
 from generalist.core import Decision, Gate
 from generalist.tools import CodeMode, KernelSettings, Surroundings
-from generalist.tools._internal import Kernel
+from generalist.tools._internal import KernelExtension
 
 
 @pytest.fixture
@@ -17,7 +17,9 @@ def make_kernel(rig, project, tmp_path):
     def make(python="", environment=None, persistent=True, **options):
         settings = KernelSettings(python=python, persistent=persistent, timeout=60)
         mode = CodeMode([], cwd=project, environment=environment, settings=settings)
-        extension = Kernel(mode, Surroundings(project, tmp_path / "profile", tmp_path / "scope"))
+        extension = KernelExtension(
+            mode, Surroundings(project, tmp_path / "profile", tmp_path / "scope")
+        )
         mode.offer(extension.tools())
         made = rig(mode, **options)
         made.commands = {command.usage: command for command in extension.commands()}

@@ -5,7 +5,7 @@ from generalist.tools._builtin.programs.extension import Programs
 from generalist.tools._builtin.saved_outputs import SavedOutputs
 from generalist.tools._builtin.shaping.extension import CompressionSettings
 from generalist.tools._builtin.workspace.checking import CheckSettings
-from generalist.tools._code.extension import Kernel
+from generalist.tools._code.extension import KernelExtension
 from generalist.tools._code.subagents import SubagentSettings
 from generalist.tools._custom.lessons.extension import Lessons, LessonSettings
 from generalist.tools._custom.plugins.entry_points import installed_extensions
@@ -25,7 +25,7 @@ __all__ = [
     "CheckSettings",
     "CompressionSettings",
     "FetchSettings",
-    "Kernel",
+    "KernelExtension",
     "LessonSettings",
     "Lessons",
     "PluginSettings",

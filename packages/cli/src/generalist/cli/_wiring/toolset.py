@@ -30,7 +30,7 @@ from generalist.tools._internal import (
     CheckSettings,
     CompressionSettings,
     FetchSettings,
-    Kernel,
+    KernelExtension,
     Lessons,
     LessonSettings,
     Plugins,
@@ -124,7 +124,7 @@ def equip(
         code_mode = tools.CodeMode(
             [], cwd=cwd, environment=environment, settings=settings, sandbox=sandbox
         )
-        extensions.append(Kernel(code_mode, surroundings))
+        extensions.append(KernelExtension(code_mode, surroundings))
     subagents = tools.Subagents(
         agent,
         lambda: toolset.enabled(),

@@ -25,7 +25,7 @@ _LONGEST_REQUIREMENT = 2_000
 _REPORTED = 2_000
 
 
-class Kernel(Extension):
+class KernelExtension(Extension):
     """Lets the user inspect and restart the Python of `code_mode`, and scripts add libraries.
 
     After a compaction, it also reminds the model of the variables that Python still has.

@@ -69,7 +69,7 @@ class CodeMode:
             settings or KernelSettings(),
             sandbox,
         )
-        """For the `Kernel` extension. It is no part of the public interface."""
+        """For `KernelExtension`. It is no part of the public interface."""
         if sandbox:
             sandbox.on_change(self.supervisor.shut_down)
         self._catalogue = ToolCatalogue(made)

@@ -25,7 +25,6 @@ _PROGRAM = Path(protocol.__file__).with_name("__main__.py")
 _START_TIMEOUT = 60
 _LISTING_TIMEOUT = 5
 _LONGEST_LISTING = 16_384
-
 _SECONDS_TO_STOP = 1.0
 
 
