@@ -61,3 +61,11 @@ def test_sigint_ends_a_pipe_that_is_still_open(server, command, tmp_path):
         process.send_signal(signal.SIGINT)
         assert b"uncommitted" in process.stdout.read()
         assert process.wait() == 130
+
+
+def test_a_reader_that_has_gone_ends_the_run(server, command, tmp_path):
+    server.play(Reply("Nobody reads this, and more", stall_after=4))
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, cwd=tmp_path, bufsize=0) as process:
+        process.stdout.close()
+        process.stdin.write(b"hello\n")
+        assert process.wait(30) == 1

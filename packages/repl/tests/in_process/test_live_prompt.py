@@ -145,3 +145,19 @@ async def test_with_vi_keys_esc_denies(new_session, at_terminal):
         await user.see("deny once")
         user.type("\x1b")
         await user.see("You chose: deny once", "denied")
+
+
+async def test_ctrl_c_straight_after_enter_interrupts_and_does_not_leave(new_session, at_terminal):
+    async with new_session([asyncio.Event()]) as session, at_terminal(session) as user:
+        await user.see("% context")
+        user.type("go\r\x03still here")
+        await user.see_draft("still here")
+        await user.see_no("interrupts")
+        assert not user.running.done()
+
+
+async def test_shift_tab_goes_to_the_next_policy(new_session, at_terminal):
+    async with new_session(policy="lockdown") as session, at_terminal(session) as user:
+        await user.see("· lockdown ·")
+        user.type("\x1b[Z")
+        await user.see("· standard ·")

@@ -62,3 +62,14 @@ async def test_sigint_cancels_a_question_and_then_leaves(new_session, plain):
         assert "Saved" not in user.text
         signal.raise_signal(signal.SIGINT)
         assert await user.running == "done"
+
+
+async def test_a_shell_command_behind_an_interrupt_is_handed_back(new_session, plain):
+    async with (
+        new_session(["Working", asyncio.Event()]) as session,
+        plain(session, prompt="go") as user,
+    ):
+        await user.see("Working")
+        await user.say("!echo hi", "Queued.")
+        signal.raise_signal(signal.SIGINT)
+        await user.see("Not sent\n!echo hi")

@@ -295,3 +295,11 @@ async def test_enter_takes_the_only_command_that_matches_and_tab_indents_a_new_l
         await user.paste("def f():")
         await user.press("ctrl+j", "tab")
         await user.until(lambda: user.draft == "def f():\n    ")
+
+
+async def test_ctrl_c_straight_after_enter_interrupts_and_does_not_leave(dashboard):
+    async with dashboard([asyncio.Event()]) as user:
+        await user.press(*"go", "enter", "ctrl+c", "x")
+        await user.see("› x")
+        await user.session.settled()
+        assert user.app.return_code is None

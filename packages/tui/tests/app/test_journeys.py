@@ -162,3 +162,10 @@ def test_a_crash_restores_the_terminal_and_is_raised(launch):
     assert terminal.exit_status() == 0
     assert terminal.restored
     assert terminal.raw.endswith(b"\x1b[?25hIt came to the caller.\r\n")
+
+
+def test_a_paste_that_lost_its_end_still_arrives(launch):
+    terminal = launch()
+    terminal.see(READY)
+    terminal.type("\x1b[200~its end is lost")
+    terminal.see("› its end is lost")
