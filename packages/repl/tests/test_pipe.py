@@ -36,7 +36,7 @@ def test_a_denial_names_the_remedy_and_the_worst_outcome_counts(server, pipe):
     server.play(Reply(calls=[Call("python", {"code": "1"})]), "Fine.")
     result = pipe("run it\r\nthen this".encode("utf-16"))
     assert result.returncode == 3
-    for text in (b"nobody could be asked", b"--policy yolo", b"Fine."):
+    for text in (b"nobody could be asked", b"asking, use", b"--policy yolo", b"Fine."):
         assert text in result.stdout
 
 

@@ -332,19 +332,19 @@ _KEY_GROUPS = (
         "Ctrl+W, Alt+D",
         "Cut the word before or after the caret",
         {
-            "ctrl+w alt+backspace ctrl+backspace": lambda do: do.composer.kill(Draft.word_left),
-            "alt+d ctrl+delete": lambda do: do.composer.kill(Draft.word_right),
+            "ctrl+w alt+backspace ctrl+backspace": lambda do: do.composer.cut(Draft.word_left),
+            "alt+d ctrl+delete": lambda do: do.composer.cut(Draft.word_right),
         },
     ),
     KeyGroup(
         "Ctrl+U, Ctrl+K",
         "Cut to the start or end of the line",
         {
-            "ctrl+u": lambda do: do.composer.kill(Draft.line_start),
-            "ctrl+k": lambda do: do.composer.kill(Draft.line_end),
+            "ctrl+u": lambda do: do.composer.cut(Draft.line_start),
+            "ctrl+k": lambda do: do.composer.cut(Draft.line_end),
         },
     ),
-    KeyGroup("Ctrl+Y", "Put back what was cut", {"ctrl+y": lambda do: do.composer.yank()}),
+    KeyGroup("Ctrl+Y", "Put back what was cut", {"ctrl+y": lambda do: do.composer.put_back()}),
     KeyGroup(
         "Ctrl+X",
         "Expand collapsed pastes, to edit them",

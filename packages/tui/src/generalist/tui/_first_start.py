@@ -52,6 +52,8 @@ class FirstStart(TerminalApp[str | None], inherit_bindings=False):
 
 
 class _Welcome(Dialog[str]):
+    """The question, with its options or a field to type in."""
+
     WIDEST = 76
 
     def __init__(self, question: ChoiceAsked | TextAsked, note: str, secret: bool) -> None:

@@ -1,4 +1,8 @@
-"""The state machine that turns lines of Markdown into lines of the screen."""
+"""The state machine that turns lines of Markdown into lines of the screen.
+
+A line first passes through the quotes and list items that it stands inside, which are its
+containers. What is left of it is code, a table row, a heading, a rule or prose.
+"""
 
 import re
 from copy import copy

@@ -20,7 +20,7 @@ _BEST_FIRST: tuple[TurnOutcome, ...] = (
 )
 _NOBODY = (
     "Input is not a terminal, so nobody could be asked. "
-    "To let calls run without questions, use --policy scoped or --policy yolo."
+    "To let calls run without asking, use --policy scoped or --policy yolo."
 )
 
 

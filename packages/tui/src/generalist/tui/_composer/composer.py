@@ -90,7 +90,7 @@ class Composer(Panel):
         self._connection = connection
         self._on_menu_filled = on_menu_filled
         self._show_latest = show_latest
-        self._killed = ""
+        self._cut_text = ""
         self._recalled = False
         self._top = 0
 
@@ -116,12 +116,12 @@ class Composer(Panel):
         self.draft.cut(target(self.draft))
         self._edited()
 
-    def kill(self, target: CaretTarget) -> None:
-        self._killed = self.draft.cut(target(self.draft)) or self._killed
+    def cut(self, target: CaretTarget) -> None:
+        self._cut_text = self.draft.cut(target(self.draft)) or self._cut_text
         self._edited()
 
-    def yank(self) -> None:
-        self.paste(self._killed)
+    def put_back(self) -> None:
+        self.paste(self._cut_text)
 
     def clear(self) -> None:
         """Empty it. Up brings the text back."""

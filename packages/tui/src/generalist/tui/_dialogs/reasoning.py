@@ -31,7 +31,10 @@ class _GrowingText:
 
 
 class ReasoningDialog(Dialog[None]):
-    """It follows the latest request until the user scrolls back, or turns to an earlier one."""
+    """Shows one request's reasoning from a `ReasoningLog`. Left and Right turn to the others.
+
+    It follows the latest request until the user scrolls back, or turns to an earlier one.
+    """
 
     def __init__(self, log: ReasoningLog) -> None:
         super().__init__("Reasoning")

@@ -38,7 +38,7 @@ class DialogTextArea(TextArea):
 
 
 class TextDialog(Dialog[str]):
-    """Gives the text as edited. If it `is_line`, no paste makes it a command."""
+    """Asks for text, and gives it as edited. If it `is_line`, no paste makes it a command."""
 
     AUTO_FOCUS = "DialogTextArea"
     DEFAULT_CSS = """
