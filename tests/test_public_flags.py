@@ -3,21 +3,34 @@
 import re
 from pathlib import Path
 
-import pytest
+import click
 
 from generalist.cli import main
-from generalist.cli._subcommands import SUBCOMMANDS
+from generalist.cli._commands.root import PROGRAMS
+
+
+def command_names(group, prefix=""):
+    context = click.Context(group)
+    if prefix and group.default and not group.default.name:
+        yield prefix.strip()
+    for name in group.list_commands(context):
+        inner = group.get_command(context, name)
+        if isinstance(inner, click.Group):
+            yield from command_names(inner, f"{prefix}{name} ")
+        else:
+            yield prefix + name
 
 
 def flags(capsys, command):
-    with pytest.raises(SystemExit):
-        main([*command.split(), "--help"])
-    usage = capsys.readouterr().out.split("\n\n")[0]
-    return set(re.findall(r"\[(--[\w-]+)", usage))
+    """The longest spelling of each flag that the help lists."""
+    assert main([*command.split(), "--help"]) == 0
+    listed = re.findall(r"^  (?:-\w, )?((?:--\w[\w-]*(?:, )?)+)", capsys.readouterr().out, re.M)
+    return {max(spellings.split(", "), key=len) for spellings in listed} - {"--help"}
 
 
 def test_the_flags_are_those_that_were_promised(capsys):
     common = flags(capsys, "")
     lines = [" ".join(["generalist", *sorted(common)])]
-    lines += [" ".join([name, *sorted(flags(capsys, name) - common)]) for name in SUBCOMMANDS]
+    for name in command_names(PROGRAMS["generalist"]):
+        lines.append(" ".join([name, *sorted(flags(capsys, name) - common)]))
     assert sorted(lines) == Path(__file__).with_name("public_flags.txt").read_text().splitlines()

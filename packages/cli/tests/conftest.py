@@ -74,6 +74,7 @@ class User:
                     patch.delenv(name)
                 for name, value in variables.items():
                     patch.setenv(name, str(value))
+                patch.setattr(tempfile, "tempdir", None)  # It caches TMPDIR.
                 # The terminal that pytest was started in is not this user's.
                 patch.setattr("generalist.cli._frontends.terminal.find_terminal", lambda: None)
                 status = main(words) if program == "generalist" else main_repl(words)

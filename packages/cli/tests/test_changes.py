@@ -14,7 +14,7 @@ def results(user, server, script):
 
     def run(*scripts, arguments=YOLO):
         server.play(*map(script, scripts), "Done.", "Done, really.")
-        assert user.run(*arguments, "go").returncode == 0
+        assert user.main(*arguments, "go").returncode == 0
         return [each["content"] for each in user.sent["messages"] if each["role"] == "tool"]
 
     return run
@@ -50,7 +50,7 @@ def test_what_the_user_changed_meanwhile_is_not_the_scripts_doing(user, server, 
         return script("print(2)")
 
     server.play(script("print(1)"), edit_then_reply, "Done.")
-    user.run(*YOLO, "go")
+    user.main(*YOLO, "go")
     assert user.sent["messages"][-1]["content"].endswith("[No project file changed.]")
 
 
@@ -85,7 +85,7 @@ def test_a_configured_command_checks_other_files_and_a_name_stays_a_name(user, r
 
 def test_a_check_with_no_command_is_refused(user):
     user.configure('[checks]\ncommands = ["*.js"]')
-    done = user.run(*YOLO, "go")
+    done = user.main(*YOLO, "go")
     assert done.returncode == 2
     assert "GLOB: COMMAND" in done.stderr
 
@@ -113,7 +113,7 @@ def test_one_reminder_comes_when_code_was_edited_and_not_run(user, results, scri
 
 def test_a_small_model_is_not_invited_to_answer_after_a_block_that_did_nothing(user, server):
     server.play("```python\nx = 1\n```", "```python\nopen('a', 'w').close()\n```", "Done.")
-    user.run("run", "--local", "m-3b", "--policy", "yolo", "--tool-format", "fenced", "go")
+    user.main("run", "--local", "m-3b", "--policy", "yolo", "--tool-format", "fenced", "go")
     told = [request.body["messages"][-1]["content"] for request in server.requests[1:]]
     assert ["Write a different block" in text for text in told] == [True, False]
 

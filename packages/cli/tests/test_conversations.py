@@ -16,7 +16,7 @@ COMPLETE = Reply(calls=[Call("update_goal", {"status": "complete"})])
 def say(user, server):
     def run(prompt, *flags, **options):
         server.play(f"Heard {prompt}.")
-        return user.run("run", *YOLO, *flags, prompt, **options)
+        return user.main("run", *YOLO, *flags, prompt, **options)
 
     return run
 
@@ -24,13 +24,13 @@ def say(user, server):
 @pytest.fixture
 def type_in(user):
     def run(*lines, flags=YOLO):
-        return user.run(*flags, piped="\n".join(lines).encode(), program="generalist-repl")
+        return user.main(*flags, piped="\n".join(lines).encode(), program="generalist-repl")
 
     return run
 
 
 def listed(user, *flags, **options):
-    return json.loads(user.run("sessions", "list", "--json", *flags, **options).stdout)
+    return json.loads(user.main("sessions", "list", "--json", *flags, **options).stdout)
 
 
 def test_continue_takes_the_latest_and_resume_the_one_named(user, say):
@@ -41,15 +41,16 @@ def test_continue_takes_the_latest_and_resume_the_one_named(user, say):
     _, first = listed(user)
     say("back", "--resume", first["id"][:6])
     assert user.prompts == ["one", "back"]
-    assert "## User\n\nback\n\n## Assistant\n\nHeard back." in user.run("sessions", "export").stdout
+    exported = user.main("sessions", "export").stdout
+    assert "## User\n\nback\n\n## Assistant\n\nHeard back." in exported
 
 
 def test_signed_reasoning_and_the_model_carry_over_to_the_next_process(user, server, script):
     call = Call("python", {"code": "print(1)"})
     server.play(Reply(calls=[call], reasoning="Hmm."), "One.", "Two.")
     key = {"ANTHROPIC_API_KEY": "key", "OPENROUTER_API_KEY": "would be the default"}
-    user.run("run", "--provider", "anthropic", "--model", "m", "--policy", "yolo", "go", env=key)
-    assert user.run("run", "--continue", "on", env=key).stdout == "Two.\n"
+    user.main("run", "--provider", "anthropic", "--model", "m", "--policy", "yolo", "go", env=key)
+    assert user.main("run", "--continue", "on", env=key).stdout == "Two.\n"
     assert user.sent["model"] == "m"
     assert "signature" in json.dumps(user.sent)
     assert "Variables and processes" in json.dumps(user.sent)
@@ -68,7 +69,7 @@ def test_scopes_are_the_worktree_or_global_and_never_fall_back(user, say):
     assert user.prompts == ["elsewhere"]
     say("again", "--continue", "--global", cwd=other)
     assert user.prompts == ["shared", "again"]
-    foreign = user.run("run", *YOLO, "--resume", listed(user)[0]["id"], "x", cwd=other)
+    foreign = user.main("run", *YOLO, "--resume", listed(user)[0]["id"], "x", cwd=other)
     assert foreign.returncode == 2
 
 
@@ -127,9 +128,9 @@ def test_delete_asks_first_and_leaves_no_trace(user, say, type_in):
     say("unmistakable")
     type_in("/history search unmistakable")
     stored = listed(user)[0]["id"]
-    assert user.run("sessions", "delete", stored, piped=b"\n").returncode == 3
-    assert stored in user.run("sessions", "list").stdout
-    assert user.run("sessions", "delete", stored, piped=b"y\n").returncode == 0
+    assert user.main("sessions", "delete", stored, piped=b"\n").returncode == 3
+    assert stored in user.main("sessions", "list").stdout
+    assert user.main("sessions", "delete", stored, piped=b"y\n").returncode == 0
     files = [path for path in user.home.rglob("*") if path.is_file()]
     assert [path for path in files if b"unmistakable" in path.read_bytes()] == []
 
@@ -138,7 +139,7 @@ def test_delete_removes_the_record_of_the_files_that_were_read(user, say):
     (user.project / "notes.txt").write_text("one")
     say("read @notes.txt")
     (record,) = user.home.glob(".generalist/desk/*/seen/*.json")
-    assert user.run("sessions", "delete", record.stem, "--yes").returncode == 0
+    assert user.main("sessions", "delete", record.stem, "--yes").returncode == 0
     assert not record.exists()
 
 
@@ -148,7 +149,7 @@ def test_a_damaged_journal_is_named_and_left_alone(user, say):
     lines = journal.read_bytes().splitlines(keepends=True)
     damaged = b"".join([*lines[:2], b"not json\n", *lines[2:]])
     journal.write_bytes(damaged)
-    done = user.run("run", *YOLO, "--continue", "two")
+    done = user.main("run", *YOLO, "--continue", "two")
     assert (done.returncode, journal.name in done.stderr, journal.read_bytes()) == (
         1,
         True,
@@ -159,7 +160,7 @@ def test_a_damaged_journal_is_named_and_left_alone(user, say):
 def test_a_prompt_that_cannot_be_saved_is_not_sent(user, server):
     (user.home / ".generalist").mkdir()
     (user.home / ".generalist" / "history").write_text("in the way")
-    done = user.run("run", *YOLO, "go")
+    done = user.main("run", *YOLO, "go")
     assert (done.returncode, server.requests) == (1, [])
 
 

@@ -26,10 +26,11 @@ def acknowledged(event):
     return None
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
+@pytest.mark.parametrize("seed", range(4))
 def test_nothing_acknowledged_is_lost_and_no_call_runs_twice(user, server, seed):
     user.configure("[agent]\ncode_mode = false")
-    chance, told = random.Random(seed), set()
+    chance = random.Random(seed)
+    told = set()
 
     def work(request):
         number = len(server.requests)
@@ -46,7 +47,7 @@ def test_nothing_acknowledged_is_lost_and_no_call_runs_twice(user, server, seed)
         assert process.wait() in (-signal.SIGKILL, 130)
         told |= {acknowledged(json.loads(line)) for line in lines if line.endswith(b"\n")}
 
-    exported = user.run("sessions", "export").stdout
+    exported = user.main("sessions", "export").stdout
     assert len(told) > KILLS_PER_SEED
     assert [text for text in told - {None} if text not in exported] == []
     sent = {text for request in server.requests for text in request.prompts}

@@ -19,7 +19,7 @@ def talk(user, server, script, tmp_path):
     (tmp_path / "tmp").mkdir()
     user.env["TMPDIR"] = str(tmp_path / "tmp")
     user.configure(SETTINGS)
-    user.run("memory", "resume")
+    user.main("memory", "resume")
 
     def talk(topic):
         """Its long output is saved, also that of a subagent, and its repeated lines are shaped."""
@@ -27,8 +27,8 @@ def talk(user, server, script, tmp_path):
         repeats = script(f"print('INFO {topic} is the same again\\n' * 300)")
         subagent = script("tools.subagent('Look')")
         server.play(flood, repeats, subagent, flood, "Seen.", "Noted.")
-        assert user.run("run", *RUN, topic).returncode == 0
-        return json.loads(user.run("sessions", "list", "--json").stdout)[0]["id"]
+        assert user.main("run", *RUN, topic).returncode == 0
+        return json.loads(user.main("sessions", "list", "--json").stdout)[0]["id"]
 
     return talk
 
@@ -50,7 +50,7 @@ def test_nothing_of_it_is_left_and_others_keep_theirs(user, talk, holders, how):
     assert len(holders("zanzibar")) >= 5
 
     if how == "sessions delete":
-        said = user.run("sessions", "delete", doomed, "--yes").stderr
+        said = user.main("sessions", "delete", doomed, "--yes").stderr
     else:
         command = [Path(sys.executable).with_name("generalist-repl"), *RUN]
         with closing(PseudoTerminal(command, user.project, user.env, (250, 24))) as terminal:
@@ -79,14 +79,14 @@ def test_output_is_found_in_another_temporary_folder_and_under_its_old_name(
     journal.write_text(text.replace(named.name, old_name))
     named.rename(named.with_name(old_name))
 
-    user.run("sessions", "delete", doomed, "--yes", env={"TMPDIR": str(user.project)})
+    user.main("sessions", "delete", doomed, "--yes", env={"TMPDIR": str(user.project)})
     assert holders("zanzibar") == set()
 
 
 def test_it_says_so_when_memory_could_not_be_reached(user, talk):
     doomed = talk("zanzibar")
     (user.home / ".generalist/memory/scoped-episodes.sqlite3").write_text("damaged" * 100)
-    done = user.run("sessions", "delete", doomed, "--yes")
+    done = user.main("sessions", "delete", doomed, "--yes")
     assert done.returncode == 1
     assert "with its saved output" in done.stderr
     assert "some of its text remains" in done.stderr

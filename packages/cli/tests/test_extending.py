@@ -7,41 +7,41 @@ SHOUT = Path(__file__).parents[3] / "examples" / "shout"
 
 
 def test_hooks_are_added_run_listed_and_removed(user, script):
-    user.run("hooks", "add", "--event", "agent_end", "--", "sh", "-c", "cat > ended")
-    user.run("hooks", "add", "--event=before_tool", "--tool=bash", "--", "echo No shells; exit 1")
+    user.main("hooks", "add", "--event", "agent_end", "--", "sh", "-c", "cat > ended")
+    user.main("hooks", "add", "--event=before_tool", "--tool=bash", "--", "echo No shells; exit 1")
     user.server.play(script("try: tools.bash('touch made')\nexcept Exception: pass"))
-    done = user.run("run", "--local", "m", "--policy", "yolo", "go")
+    done = user.main("run", "--local", "m", "--policy", "yolo", "go")
     assert done.returncode == 3
     assert "A hook vetoed bash: No shells" in done.stderr
     assert not (user.project / "made").exists()
     assert json.loads((user.project / "ended").read_text())["event"] == "agent_end"
-    assert "agent_end" in user.run("hooks", "remove", "1").stdout
-    assert [hook["tool"] for hook in json.loads(user.run("hooks", "--json").stdout)] == ["bash"]
+    assert "agent_end" in user.main("hooks", "remove", "1").stdout
+    assert [hook["tool"] for hook in json.loads(user.main("hooks", "--json").stdout)] == ["bash"]
 
 
 def test_a_plugin_is_installed_called_and_removed(user, script):
-    assert "no files, variables or network" in user.run("plugins", "install", SHOUT).stdout
+    assert "no files, variables or network" in user.main("plugins", "install", SHOUT).stdout
     user.server.play(script("print(tools.shout('hi'))"), Reply("Done."))
-    assert user.run("run", "--local", "m", "--policy", "yolo", "go").returncode == 0
+    assert user.main("run", "--local", "m", "--policy", "yolo", "go").returncode == 0
     assert '"HI"' in user.sent["messages"][-1]["content"]
-    assert user.run("plugins").stdout.split()[:3] == ["shout", "wasm", "ready"]
-    assert user.run("plugins", "remove", "shout").stdout == "Removed shout.\n"
+    assert user.main("plugins").stdout.split()[:3] == ["shout", "wasm", "ready"]
+    assert user.main("plugins", "remove", "shout").stdout == "Removed shout.\n"
 
 
 def test_a_hooks_script_is_fixed_when_it_is_added(user):
     (script := user.project / "guard.sh").write_text("true")
-    done = user.run("hooks", "add", "--event", "agent_start", "--", "sh", "guard.sh")
+    done = user.main("hooks", "add", "--event", "agent_start", "--", "sh", "guard.sh")
     assert str(script) in done.stdout
-    assert json.loads(user.run("hooks", "--json").stdout)[0]["runs"] == f"sh {script}"
+    assert json.loads(user.main("hooks", "--json").stdout)[0]["runs"] == f"sh {script}"
 
 
 def test_a_hook_that_cannot_work_is_caught(user):
     add = ("hooks", "add", "--event", "before_tool")
-    assert "not on the PATH" in user.run(*add, "--", "no-such-program").stderr
-    assert "hooks/mine.py" in user.run(*add, "--python", "mine:check").stderr
+    assert "not on the PATH" in user.main(*add, "--", "no-such-program").stderr
+    assert "hooks/mine.py" in user.main(*add, "--python", "mine:check").stderr
     (program := user.project / "guard").touch(0o700)
-    assert "Hook 1 is for shell" in user.run(*add, "--tool", "shell", "--", "./guard").stderr
+    assert "Hook 1 is for shell" in user.main(*add, "--tool", "shell", "--", "./guard").stderr
     program.unlink()
-    report = user.run("doctor").stdout
+    report = user.main("doctor").stdout
     assert "Hook 1 cannot run" in report
     assert "matches no tool" in report

@@ -20,7 +20,7 @@ READ = "print(tools.read_file('a.txt'))"
 @pytest.fixture(params=["yolo", "scoped"])
 def run(request, user):
     def results(*arguments, model="m"):
-        done = user.run("run", "--local", model, "--policy", request.param, *(arguments or ["Go"]))
+        done = user.main("run", "--local", model, "--policy", request.param, *(arguments or ["Go"]))
         assert done.returncode == 0
         return [m["content"] for m in user.sent["messages"] if m["role"] == "tool"]
 

@@ -36,7 +36,7 @@ def run(request, user):
     subprocess.run("git init -q && git add -f .", shell=True, cwd=user.project, check=True)
 
     def results():
-        assert user.run("run", "--local", "m", "--policy", request.param, "Go").returncode == 0
+        assert user.main("run", "--local", "m", "--policy", request.param, "Go").returncode == 0
         return [m["content"] for m in user.sent["messages"] if m["role"] == "tool"]
 
     return results

@@ -35,7 +35,7 @@ def everything_in(home):
 def test_a_killed_command_leaves_nothing_for_long(user, home, command):
     (home / ".generalist.env").write_text("SOME_API_KEY=dummy-key\n")
     user.configure("")
-    backup = user.run("backup", "create", "--keys").stdout.strip()
+    backup = user.main("backup", "create", "--keys").stdout.strip()
     (home / ".generalist.env").unlink()
     before = everything_in(home)
     words = [backup if word == "BACKUP" else word for word in command]
@@ -45,7 +45,7 @@ def test_a_killed_command_leaves_nothing_for_long(user, home, command):
     assert killed.returncode == -signal.SIGKILL
     assert everything_in(home) != before
 
-    user.run("sessions", "list")
+    user.main("sessions", "list")
 
     assert everything_in(home) == before
 
@@ -57,6 +57,6 @@ def test_a_draft_in_use_and_the_users_own_folders_stay(user, home):
         folder.mkdir(parents=True)
         (folder / "file").touch()
     with scratch_folder(home / ".generalist") as in_use:
-        user.run("backup", "list")
+        user.main("backup", "list")
         assert in_use.exists()
     assert [folder.exists() for folder in (*old, *own)] == [False, False, True, True]

@@ -35,7 +35,7 @@ def test_no_way_of_writing_puts_a_mask_over_a_secret(user, server, script, polic
         return lambda request: contents.append(file.read_text()) or script(code)
 
     server.play(*map(step, [*REFUSED, *PUT_BACK, "print(1)"]), "Done.")
-    assert user.run(*RUN, "--policy", policy, "--json").returncode == 0
+    assert user.main(*RUN, "--policy", policy, "--json").returncode == 0
 
     assert set(contents) == {ENV}
     for code, request in zip([*REFUSED, *PUT_BACK], server.requests[1:], strict=False):
@@ -54,7 +54,7 @@ def test_a_mask_is_refused_in_a_dotenv_file_that_is_new(user, server, script, li
         f"tools.bash('echo {shown} > prod.env')",
     ]
     server.play(*map(script, steps), "Done.", "Nothing needs a check.")
-    user.run(*RUN, "--json")
+    user.main(*RUN, "--json")
     refused = ["Not run" in request.printed for request in server.requests[1:5]]
     assert refused == [True, False, True, True]
     assert not list(user.project.rglob("*.env"))
@@ -62,7 +62,7 @@ def test_a_mask_is_refused_in_a_dotenv_file_that_is_new(user, server, script, li
 
 def test_a_mask_is_refused_when_the_secret_went_in_an_earlier_run(user, server, script):
     server.play(script(f"tools.write_file('.env', {SHOWN!r})"), "Done.")
-    user.run(*RUN, "--json")
+    user.main(*RUN, "--json")
     assert not (user.project / ".env").exists()
 
 
@@ -70,7 +70,7 @@ def test_the_original_comes_back_when_one_call_swaps_it_for_a_masked_copy(user, 
     (user.project / ".env").write_text(ENV)
     command = "mkdir config && cd config && echo DB_PASSWORD=[redacted] > .env && rm ../.env"
     server.play(script(f"tools.bash({command!r})"), "Done.", "Nothing needs a check.")
-    user.run(*RUN)
+    user.main(*RUN)
     assert "This wrote a mask for a secret in config/.env" in server.requests[1].printed
     assert (user.project / ".env").read_text() == ENV
 
@@ -79,7 +79,7 @@ def test_only_a_result_with_a_masked_secret_explains_the_mask(user, server, scri
     (user.project / ".env").write_text(ENV)
     steps = ["print('[redacted]')", "print(tools.bash('cat .env .env'))", "print(1)"]
     server.play(*map(script, steps), "Done.", "Nothing needs a check.")
-    user.run(*RUN)
+    user.main(*RUN)
     remarks = [request.printed.count("hides a secret") for request in server.requests[1:4]]
     assert remarks == [0, 1, 0]
     assert b"hides a secret" not in server.requests[0].raw
@@ -89,7 +89,7 @@ def test_only_a_result_with_a_masked_secret_explains_the_mask(user, server, scri
 def test_a_secret_is_masked_whatever_its_files_encoding(user, server, script, encoding):
     (user.project / ".env").write_text("DB_PASSWORD=gr\xfcn-7-zq81x\r\n", encoding)
     server.play(script("print(tools.read_file('.env'), tools.bash('cat .env'))"), "Done.")
-    user.run(*RUN)
+    user.main(*RUN)
     assert "DB_PASSWORD=[redacted]" in server.requests[1].printed
     assert "zq81x" not in server.requests[1].printed
 
@@ -99,7 +99,7 @@ def test_a_token_in_any_file_is_kept_too(user, server, script):
     file.write_text(SOURCE)
     write = "with open('sett' + 'ings.py', 'w') as f: f.write('token = \"[redacted]\"')"
     server.play(script("print(tools.grep('token'))"), script(write), "Done.")
-    user.run(*RUN)
+    user.main(*RUN)
     assert file.read_text() == SOURCE
     assert "back as it was" in server.requests[-1].printed
 
@@ -109,7 +109,7 @@ def test_a_tool_that_is_called_directly_is_refused(user, server):
     (user.project / "settings.py").write_text(SOURCE)
     arguments = {"path": "settings.py", "content": 'port = 1\ntoken="[redacted]"\n'}
     server.play(Reply(calls=[Call("write_file", arguments)]), "Done.")
-    user.run(*RUN)
+    user.main(*RUN)
     assert (user.project / "settings.py").read_text() == SOURCE
     assert b"Not run" in server.requests[-1].raw
 
@@ -127,7 +127,7 @@ print('uses lm-studio')
 """
     rotate = "tools.bash(\"sed -i.old 's/WORD=.*/WORD=REMOVED/' .env\")"
     server.play(script(code), script(rotate), "Done.", "Nothing needs a check.")
-    user.run(*RUN, env={"LOCAL_API_KEY": "lm-studio"})
+    user.main(*RUN, env={"LOCAL_API_KEY": "lm-studio"})
 
     assert server.requests[1].printed.startswith("uses lm-studio")
     assert (user.project / ".env.example").read_text() == SHOWN
@@ -137,4 +137,4 @@ print('uses lm-studio')
 
 def test_a_placeholder_key_is_not_masked_in_a_servers_complaint(user, server):
     server.play(Failure(400, "lm-studio has no model loaded"))
-    assert "lm-studio has" in user.run(*RUN, env={"LOCAL_API_KEY": "lm-studio"}).stderr
+    assert "lm-studio has" in user.main(*RUN, env={"LOCAL_API_KEY": "lm-studio"}).stderr

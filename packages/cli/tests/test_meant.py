@@ -44,21 +44,21 @@ def denier(user):
 
 def tries_to_write(user, *arguments):
     user.server.play(WRITE)
-    return user.run("run", "--local=m", "--policy=yolo", *arguments, "go")
+    return user.main("run", "--local=m", "--policy=yolo", *arguments, "go")
 
 
 def test_a_denial_holds_in_an_older_conversation_and_stays_cleared(denier):
     assert tries_to_write(denier, "--resume=allowed").returncode == 3
     assert not (denier.project / "ran").exists()
 
-    denier.run("--local=m", piped=b"/permissions clear\n", **REPL)
-    listed = denier.run("--local=m", "--resume=denied", piped=b"/permissions\n", **REPL)
+    denier.main("--local=m", piped=b"/permissions clear\n", **REPL)
+    listed = denier.main("--local=m", "--resume=denied", piped=b"/permissions\n", **REPL)
     assert "No decision is remembered" in listed.stdout
 
 
 def test_clearing_a_denial_does_not_bring_back_a_saved_allow(denier):
-    denier.run("--local=m", piped=b"/permissions clear\n", **REPL)
-    listed = denier.run("--local=m", "--resume=allowed", piped=b"/permissions\n", **REPL)
+    denier.main("--local=m", piped=b"/permissions clear\n", **REPL)
+    listed = denier.main("--local=m", "--resume=allowed", piped=b"/permissions\n", **REPL)
     assert "No decision is remembered" in listed.stdout
 
 
@@ -72,7 +72,7 @@ def test_a_denial_ends_the_allow_of_an_open_session_that_never_saw_it(user):
         with terminal_of(user, "go") as newer:
             answer(newer, "d")
             newer.see("denied")
-        user.run("--local=m", piped=b"/permissions clear\n", **REPL)
+        user.main("--local=m", piped=b"/permissions clear\n", **REPL)
 
         older.type("again\r")
         older.until(lambda: len(user.server.requests) == 4)
@@ -88,8 +88,8 @@ def test_a_denial_that_only_a_journal_holds_moves_to_the_scope(denier):
     assert (resumed.returncode, "/permissions reset write_file" in resumed.stderr) == (3, True)
     assert tries_to_write(denier).returncode == 3
 
-    denier.run("--local=m", piped=b"/permissions reset write_file\n", **REPL)
-    listed = denier.run("--local=m", "--resume=denied", piped=b"/permissions\n", **REPL)
+    denier.main("--local=m", piped=b"/permissions reset write_file\n", **REPL)
+    listed = denier.main("--local=m", "--resume=denied", piped=b"/permissions\n", **REPL)
     assert "No decision is remembered" in listed.stdout
 
 
@@ -105,7 +105,7 @@ def test_a_denial_reaches_a_session_that_is_already_open(user):
         older.see("You chose to always deny write_file")
         assert not (user.project / "ran").exists()
 
-        user.run("--local=m", piped=b"/permissions clear\n", **REPL)
+        user.main("--local=m", piped=b"/permissions clear\n", **REPL)
         older.type("again\r")
         older.see("Written.")
 
@@ -124,8 +124,8 @@ def test_the_queue_waits_after_an_interrupt_and_after_a_crash(user, program):
         terminal.until(lambda: len(user.server.requests) == 2)
         terminal.process.kill()
 
-    piped = user.run("--local=m", piped=b"something else\n", **REPL)
+    piped = user.main("--local=m", piped=b"something else\n", **REPL)
     assert (piped.returncode, "/queue resume" in piped.stdout) == (0, True)
     assert "delete" not in user.prompts
-    user.run("--local=m", piped=b"/queue resume\n", **REPL)
+    user.main("--local=m", piped=b"/queue resume\n", **REPL)
     assert user.prompts[-1] == "delete"

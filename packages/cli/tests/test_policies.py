@@ -27,7 +27,7 @@ def test_a_seat_brings_its_model_and_policy_and_its_rules_join_the_others(
     user.configure(SEATS)
     (user.project / "keep").write_text("this")
     server.play(script(code))
-    done = user.run("run", "--seat", "night", "--json", "Go")
+    done = user.main("run", "--seat", "night", "--json", "Go")
 
     assert (done.returncode, user.sent["model"]) == (3, "owl")
     assert (user.project / "keep").read_text() == "this"
@@ -37,7 +37,7 @@ def test_a_seat_brings_its_model_and_policy_and_its_rules_join_the_others(
 def test_allow_rules_let_an_unattended_run_do_just_that(user, server, script):
     user.configure('[policy]\nallow = ["python", "bash: touch *"]')
     server.play(script("tools.bash('touch a'); tools.bash('touch b; mkdir c')"))
-    assert user.run("run", "--local", "m", "--json", "Go").returncode == 3
+    assert user.main("run", "--local", "m", "--json", "Go").returncode == 3
     assert [path.name for path in user.project.iterdir()] == ["a"]
 
 
@@ -51,7 +51,7 @@ def test_allow_rules_let_an_unattended_run_do_just_that(user, server, script):
 )
 def test_a_mistake_in_a_seat_stops_the_run(user, config, said):
     user.configure(config)
-    done = user.run("run", "--local", "m", "--seat", "day", "Go")
+    done = user.main("run", "--local", "m", "--seat", "day", "Go")
     assert (done.returncode, said in done.stderr) == (2, True)
 
 

@@ -53,7 +53,7 @@ def test_every_key_is_documented():
 
 
 def test_the_example_is_the_reference(user):
-    reference, example = user.run("config", "reference").stdout, DOCS / "config.example.toml"
+    reference, example = user.main("config", "reference").stdout, DOCS / "config.example.toml"
     if os.environ.get("UPDATE_DOCS"):
         example.write_text(reference)
     assert example.read_text() == reference, __doc__
@@ -62,5 +62,5 @@ def test_the_example_is_the_reference(user):
 def test_every_line_of_the_example_can_be_switched_on(user):
     example = (DOCS / "config.example.toml").read_text()
     user.configure(re.sub(r"^# (\w+ = |\[)", r"\1", example, flags=re.MULTILINE))
-    shown = user.run("config", "show")
+    shown = user.main("config", "show")
     assert (shown.returncode, shown.stderr) == (0, "")

@@ -26,7 +26,7 @@ def wait_for(path):
 def test_a_task_is_done_with_the_answer_alone_on_stdout(user, server, script, provider):
     code = "tools.write_file('out.txt', 'quiet' + 'ly'); print(6 * 7); tools.read_file('out.txt')"
     server.play(script(code, "Let me see."), "It is 42.")
-    done = user.run(
+    done = user.main(
         *("run", "--provider", provider, "--model", "m", "--policy", "yolo", "Work", "it", "out"),
         env={"ANTHROPIC_API_KEY": "key"},
     )
@@ -42,7 +42,7 @@ def test_a_task_is_done_with_the_answer_alone_on_stdout(user, server, script, pr
 
 def test_python_is_the_only_tool_and_the_prompt_is_small(user, server):
     server.play("Hi.")
-    user.run(*LOCAL, "hi")
+    user.main(*LOCAL, "hi")
     assert [tool["function"]["name"] for tool in user.sent["tools"]] == ["python"]
     assert len(json.dumps([user.sent["messages"][0], user.sent["tools"]])) < 6_000
     assert time.strftime("%Y") not in user.sent["messages"][0]["content"].split("Working")[0]
@@ -54,7 +54,7 @@ def test_without_code_mode_tools_are_direct_and_reading_the_project_needs_nobody
     (user.project / "a.txt").write_text("inside")
     (user.project.parent / "b.txt").write_text("outside")
     server.play(*(Reply(calls=[Call("read_file", {"path": p})]) for p in ("a.txt", "../b.txt")))
-    done = user.run(*LOCAL, "read")
+    done = user.main(*LOCAL, "read")
 
     offered = {each["function"]["name"] for each in user.sent["tools"]}
     assert (done.returncode, offered & {"python", "bash", "weather"}) == (3, {"bash", "weather"})
@@ -63,7 +63,7 @@ def test_without_code_mode_tools_are_direct_and_reading_the_project_needs_nobody
 
 def test_the_fenced_format_runs_the_block_and_drops_invented_output(user, server):
     server.play("```python\nopen('made', 'w').close(); print('real')\n```\nINVENTED", "Made.")
-    done = user.run(*YOLO, "--tool-format", "fenced", "go")
+    done = user.main(*YOLO, "--tool-format", "fenced", "go")
 
     assert (done.returncode, done.stdout) == (0, "Made.\n")
     assert (user.project / "made").exists()
@@ -75,19 +75,19 @@ def test_the_fenced_format_runs_the_block_and_drops_invented_output(user, server
 def test_a_fenced_block_is_only_text_unless_that_format_was_chosen(user, server):
     block = "```python\nopen('made', 'w')\n```"
     server.play(block, f"It is only an example:\n{block}")
-    assert "open('made'" in user.run(*YOLO, "go").stdout
+    assert "open('made'" in user.main(*YOLO, "go").stdout
     assert not (user.project / "made").exists()
 
 
 def test_a_move_to_the_fenced_format_is_remembered_until_the_user_undoes_it(user, server):
     server.play("", "", "", "```python\nprint(6 * 7)\n```", "It is 42.")
-    done = user.run(*YOLO, "go")
+    done = user.main(*YOLO, "go")
     assert (done.returncode, done.stdout) == (0, "It is 42.\n")
     assert "from now on it uses the fenced format" in done.stderr
 
     def offers_tools(*arguments):
         server.play("Hi.")
-        user.run(*arguments, "hi")
+        user.main(*arguments, "hi")
         return "tools" in user.sent
 
     assert not offers_tools(*YOLO)
@@ -105,7 +105,7 @@ def test_a_template_with_no_tool_calls_starts_in_the_fenced_format(
 ):
     with ScriptedServer("Hi.", vendor="llamacpp", tool_calls=tool_calls) as server:
         user.env["OPENAI_BASE_URL"] = server.openai_url
-        done = user.run(*YOLO, *flags, "hi")
+        done = user.main(*YOLO, *flags, "hi")
 
     assert (done.returncode, done.stdout) == (0, "Hi.\n")
     assert ("tools" not in server.requests[0].body) == is_fenced
@@ -125,13 +125,13 @@ def test_a_template_with_no_tool_calls_starts_in_the_fenced_format(
 )
 def test_ways_to_give_the_task(user, server, arguments, piped, prompt):
     server.play("Ok.")
-    assert user.run(*arguments, piped=piped).returncode == 0
+    assert user.main(*arguments, piped=piped).returncode == 0
     assert user.prompts == [prompt]
 
 
 def test_json_gives_one_event_a_line_and_the_trajectory_has_them_too(user, server, script):
     server.play(script("print('out')"), "Done.")
-    done = user.run(*YOLO, "--json", "--record-trajectory", "run.jsonl", "go")
+    done = user.main(*YOLO, "--json", "--record-trajectory", "run.jsonl", "go")
     events = [json.loads(line) for line in done.stdout.splitlines()]
     trajectory = user.project / "run.jsonl"
     header, *recorded = map(json.loads, trajectory.read_text().splitlines())
@@ -144,7 +144,7 @@ def test_json_gives_one_event_a_line_and_the_trajectory_has_them_too(user, serve
 
 def test_a_dead_stream_never_reaches_stdout(user, server):
     server.play(Reply("This stops in the middle", cut_after=3), "Whole.")
-    done = user.run(*LOCAL, "go")
+    done = user.main(*LOCAL, "go")
     assert (done.returncode, done.stdout) == (0, "Whole.\n")
     assert "uncommitted" in done.stderr
 
@@ -153,7 +153,7 @@ def test_a_dead_stream_never_reaches_stdout(user, server):
 def test_no_escape_reaches_either_output(user, server, script, flags):
     undeclared = Reply(calls=[Call("bash", {"command": ESCAPE})])
     server.play(script(f"print('{ESCAPE}')", ESCAPE), undeclared, ESCAPE, Failure(400, ESCAPE))
-    for done in (user.run(*YOLO, *flags, "go"), user.run(*YOLO, *flags, "go")):
+    for done in (user.main(*YOLO, *flags, "go"), user.main(*YOLO, *flags, "go")):
         assert "title" in done.stdout + done.stderr
         assert not set(done.stdout + done.stderr) & set("\x1b\x07\x9b")
 
@@ -162,7 +162,7 @@ def test_keys_reach_neither_children_nor_the_model(user, server, script):
     (user.home / ".generalist.env").write_text("OPENROUTER_API_KEY=sk-from-the-file")
     code = f"print(tools.bash('env; cat {user.home}/.generalist.env'))"
     server.play(script(code), "Done.")
-    done = user.run(*YOLO, "go", env={"GROQ_API_KEY": "sk-exported", "MINE": "kept"})
+    done = user.main(*YOLO, "go", env={"GROQ_API_KEY": "sk-exported", "MINE": "kept"})
 
     result = user.sent["messages"][-1]["content"]
     assert "MINE=kept" in result
@@ -175,7 +175,7 @@ def test_keys_reach_neither_children_nor_the_model(user, server, script):
 def test_with_no_terminal_a_script_is_denied(user, server, script, tool_format):
     code = "open('made', 'w')"
     server.play(script(code) if tool_format == "native" else f"```python\n{code}\n```")
-    done = user.run(*LOCAL, "--tool-format", tool_format, "go")
+    done = user.main(*LOCAL, "--tool-format", tool_format, "go")
     assert (done.returncode, done.stdout) == (3, "")
     assert "--policy yolo" in done.stderr
     assert not (user.project / "made").exists()
@@ -224,15 +224,15 @@ def test_an_interrupt_ends_the_script_and_exits_130(user, server, script, number
 
 def test_an_answer_that_stays_cut_exits_3(user, server):
     server.play(*[Reply("la", stop="length")] * 4)
-    assert user.run(*YOLO, "go").returncode == 3
+    assert user.main(*YOLO, "go").returncode == 3
 
 
 def test_a_refusal_and_a_spent_budget_exit_3(user, server, script):
     user.configure("[agent]\nmax_iterations = 1")
     server.play(Reply("No.", stop="refusal"))
-    assert user.run(*YOLO, "go").returncode == 3
+    assert user.main(*YOLO, "go").returncode == 3
     server.play(script("1"), "Wrapped up.")
-    spent = user.run(*YOLO, "go")
+    spent = user.main(*YOLO, "go")
     assert (spent.returncode, "max_iterations" in spent.stderr) == (3, True)
 
 
@@ -257,27 +257,27 @@ def assert_one_line(done, status, *words):
     ],
 )
 def test_bad_usage_is_one_line_with_the_remedy(user, arguments, words):
-    assert_one_line(user.run("run", *arguments), 2, *words)
+    assert_one_line(user.main("run", *arguments), 2, *words)
 
 
 @pytest.mark.parametrize(
     "piped", [b"\x89PNG\0", b"x" * (8 * 1024 * 1024 + 1)], ids=["binary", "huge"]
 )
 def test_unusable_piped_input_is_refused(user, piped):
-    assert_one_line(user.run(*LOCAL, "go", piped=piped), 2, "Save it to a file")
+    assert_one_line(user.main(*LOCAL, "go", piped=piped), 2, "Save it to a file")
 
 
 def test_a_refused_connection_is_one_line(user):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unheard.getsockname()[1]}"
-        done = user.run(*LOCAL, "hi", env={"OPENAI_BASE_URL": f"http://{address}/v1"})
+        done = user.main(*LOCAL, "hi", env={"OPENAI_BASE_URL": f"http://{address}/v1"})
     assert_one_line(done, 1, address)
 
 
 def test_an_unknown_model_is_one_line(user):
     with ScriptedServer(models=["other"]) as picky:
-        done = user.run(
+        done = user.main(
             "run", "--local", "missing", "hi", env={"OPENAI_BASE_URL": picky.openai_url}
         )
     assert_one_line(done, 1, "missing", "--model")
@@ -293,9 +293,9 @@ def test_a_closed_stdout_is_not_a_crash(user, server):
 
 
 def test_version_help_and_licences_need_no_provider(user):
-    assert user.run("--version").stdout.startswith("generalist 0.")
-    assert "--record-trajectory" in user.run("run", "--help").stdout
-    assert "Encode OSS" in user.run("--licenses").stdout
+    assert user.main("--version").stdout.startswith("generalist 0.")
+    assert "--record-trajectory" in user.main("run", "--help").stdout
+    assert "Encode OSS" in user.main("--licenses").stdout
 
 
 def test_nothing_heavy_is_imported_for_a_plain_answer(user, server):
@@ -307,7 +307,7 @@ def test_nothing_heavy_is_imported_for_a_plain_answer(user, server):
 
 def test_a_block_inside_think_tags_is_neither_run_nor_the_answer(user, server):
     server.play("<think>\n```python\nopen('made', 'w')\n```\nNo.</think>The answer.")
-    assert user.run(*YOLO, "--tool-format", "fenced", "go").stdout == "The answer.\n"
+    assert user.main(*YOLO, "--tool-format", "fenced", "go").stdout == "The answer.\n"
     assert not (user.project / "made").exists()
 
 
@@ -315,7 +315,7 @@ def test_tools_follow_chdir_and_an_unprinted_failure_is_noted(user, server, scri
     (user.project / "sub").mkdir()
     code = "import os; os.chdir('sub'); tools.write_file('f', ''); tools.bash('touch g; exit 7')"
     server.play(script(code), "Done.")
-    user.run(*YOLO, "go")
+    user.main(*YOLO, "go")
     assert sorted(path.name for path in (user.project / "sub").iterdir()) == ["f", "g"]
     assert "exit code 7" in user.sent["messages"][-1]["content"]
 

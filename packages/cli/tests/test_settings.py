@@ -7,7 +7,7 @@ CONFIG = '[agent]\nprovider = "local"\nmodel = "from-config"\nmax_tokens = 77\n'
 def ask(user, server):
     def run(*flags, **options):
         server.play("Ok.")
-        return user.run("run", "hi", *flags, **options)
+        return user.main("run", "hi", *flags, **options)
 
     return run
 
@@ -69,7 +69,7 @@ def test_keys_read_the_same_however_they_were_saved(user, server, ask, content):
 
 def test_a_broken_env_file_is_named_by_line_and_not_quoted(user):
     (user.home / ".generalist.env").write_text("A=1\n\nsk-pasted-alone\n")
-    done = user.run("run", "hi")
+    done = user.main("run", "hi")
     assert (done.returncode, "line 3" in done.stderr, "sk-pasted" in done.stderr) == (
         2,
         True,
@@ -92,7 +92,7 @@ def test_a_broken_env_file_is_named_by_line_and_not_quoted(user):
 )
 def test_a_bad_setting_names_the_file_key_and_remedy(user, content, words):
     user.configure(content)
-    done = user.run("run", "--local", "m", "hi")
+    done = user.main("run", "--local", "m", "hi")
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert all(word in done.stderr for word in words), done.stderr
 
@@ -141,5 +141,5 @@ def test_a_proxy_in_the_env_file_is_used(user, server):
     (user.home / ".generalist.env").write_text(f"http_proxy={server.anthropic_url}")
     server.play("By proxy.")
     user.env = {name: value for name, value in user.env.items() if "proxy" not in name.lower()}
-    done = user.run("run", "--local", "m", "hi", env={"OPENAI_BASE_URL": "http://m.invalid/v1"})
+    done = user.main("run", "--local", "m", "hi", env={"OPENAI_BASE_URL": "http://m.invalid/v1"})
     assert (done.stdout, server.requests[0].headers["host"]) == ("By proxy.\n", "m.invalid")

@@ -4,8 +4,6 @@ import json
 import os
 import shutil
 import sqlite3
-import subprocess
-import sys
 import tarfile
 from contextlib import closing
 from pathlib import Path
@@ -13,22 +11,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from generalist.cli import main
-
 MANIFEST = {"format": "generalist-backup", "version": 1}
 
 
 @pytest.fixture
-def run(capsys, monkeypatch, user):
-    """The command, in this process, which saves a start each time."""
-    monkeypatch.chdir(user.project)
-    monkeypatch.setenv("OPENAI_BASE_URL", user.server.openai_url)
-
+def run(user):
     def run(*words, typed=""):
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(typed.encode())))
-        status = main(list(map(str, words)))
-        out, err = capsys.readouterr()
-        return SimpleNamespace(status=status, out=out, err=err)
+        done = user.main(*words, piped=typed.encode())
+        return SimpleNamespace(status=done.returncode, out=done.stdout, err=done.stderr)
 
     return run
 
@@ -55,8 +45,8 @@ def members(path):
 
 
 def test_doctor_passes_a_sound_setup_and_asks_for_no_completion(user, server):
-    model = user.run("model", "list", "--local").stdout.split()[0]
-    done = user.run("doctor", "--json", "--local", model)
+    model = user.main("model", "list", "--local").stdout.split()[0]
+    done = user.main("doctor", "--json", "--local", model)
     assert (done.returncode, found(done.stdout, "problem")) == (0, {})
     assert "has the model" in found(done.stdout, "ok")["model"]
     assert "A script ran" in found(done.stdout, "ok")["kernel"]
@@ -73,7 +63,7 @@ def test_doctor_finds_every_fault_at_once_even_with_broken_settings(user, home, 
     put("memory/scoped-episodes.sqlite3", "not a database" * 100)
     (keys := home / ".generalist.env").write_text("sk-a-secret-with-no-name\n")
     keys.chmod(0o644)
-    done = user.run("doctor", "--json")
+    done = user.main("doctor", "--json")
     problems = found(done.stdout, "problem")
     assert done.returncode == 1
     faulty = {"config", "env file", "modes", "mcp", "skills", "sops", "hooks", "plugins", "memory"}
@@ -99,7 +89,7 @@ def test_the_cost_of_a_family_is_what_disabling_it_saves_in_the_request(run, use
     for disabled in ("[]", '["git"]'):
         user.configure(f"[tools]\ndisabled = {disabled}")
         server.play("Hi.")
-        user.run("run", "--local", "model", "hi")
+        user.main("run", "--local", "model", "hi")
         sizes.append(len(json.dumps(user.sent["tools"])))
     assert sizes[0] - sizes[1] == costs["family", "git"] > 0
 
@@ -122,19 +112,19 @@ def test_debug_memory_measures_processes_and_stores(run, put):
     assert report["processes"][0]["rss"] > 1_000_000
 
 
-def test_profiles_are_made_selected_and_deleted(run, put, home, monkeypatch):
+def test_profiles_are_made_selected_and_deleted(run, put, home, user):
     put("config.toml", '[policy]\nmode = "yolo"')
     assert run("profiles", "create", "Work", "--copy").status == 0
     for bad in ("work", "default", "../up", ""):
         assert run("profiles", "create", bad).status == 2
     work = Path(run("profiles", "path", "work").out.strip())
-    monkeypatch.setenv("GENERALIST_HOME", str(work))
+    user.env["GENERALIST_HOME"] = str(work)
     status = json.loads(run("status", "--json").out)
     assert (status["profile"], status["policy"]) == ("work", "yolo")
     states = {each["name"]: each["state"] for each in json.loads(run("profiles", "--json").out)}
     assert states == {"default": "idle", "work": "active"}
     assert run("profiles", "delete", "work", "-y").status == 2
-    monkeypatch.setenv("GENERALIST_HOME", str(home))
+    user.env["GENERALIST_HOME"] = str(home)
     assert run("profiles", "delete", "work", typed="n\n").status == 3
     assert run("profiles", "delete", "work", typed="y\n").status == 0
     assert not work.exists()
@@ -216,24 +206,6 @@ def test_restore_refuses_damage_a_linked_folder_and_an_open_conversation(run, pu
     journal.parent.symlink_to(journal.parent.rename(tmp_path / "elsewhere"))
     assert "is a link" in run("backup", "restore", backup, "--yes").err
     assert journal.read_text() == "new"
-
-
-@pytest.mark.parametrize(
-    ("line", "offered"),
-    [
-        ("generalist doc", ["doctor"]),
-        ("generalist backup ''", ["create", "list", "restore"]),
-        ("generalist --global backup restore --mi", ["--missing"]),
-        ("generalist backup --k", ["--keys"]),
-        ("generalist run --policy s", ["standard", "scoped"]),
-        ("generalist-repl --emb", ["--embedded"]),
-        ("generalist replay ''", []),
-    ],
-)
-def test_bash_completes(run, line, offered):
-    ask = f"COMP_WORDS=({line}); COMP_CWORD={line.count(' ')}; _generalist; echo ${{COMPREPLY[@]}}"
-    script = run("completion", "bash").out + ask
-    assert subprocess.check_output(["bash"], input=script, text=True).split() == offered
 
 
 def test_licenses_follow_the_extras_of_dependencies(run):

@@ -1,10 +1,12 @@
-"""The entry point. It imports little, so that `--version` and `--help` are instant."""
+"""The entry point: from the arguments to the exit status.
 
+It imports little until it knows the command, so that `--version` and `--help` are instant.
+"""
+
+import os
 import sys
-from collections.abc import Callable, Sequence
-from importlib import import_module
+from collections.abc import Sequence
 
-from generalist.cli._arguments import Options, parse
 from generalist.cli._console import exit_status
 from generalist.cli._console.process import (
     drop_unwritable_output,
@@ -12,17 +14,20 @@ from generalist.cli._console.process import (
     prepare_streams,
     without_collecting,
 )
-from generalist.cli._subcommands import SUBCOMMANDS
 from generalist.cli._version import VERSION
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run the `generalist` command and return its exit status."""
+    """Run the `generalist` command and return its exit status.
+
+    Given `argv`, it leaves the process's variables, streams and signal handlers as it found
+    them, so a program can call it repeatedly. The program must not have an event loop running.
+    """
     return _main("generalist", argv)
 
 
 def main_repl(argv: Sequence[str] | None = None) -> int:
-    """Run the `generalist-repl` command and return its exit status."""
+    """As `main`, for the `generalist-repl` command."""
     return _main("generalist-repl", argv)
 
 
@@ -30,10 +35,10 @@ def _main(program: str, argv: Sequence[str] | None) -> int:
     if argv is None:
         return _run(program, sys.argv[1:])
     with leaving_no_trace():
-        return _run(program, argv)
+        return _run(program, list(argv))
 
 
-def _run(program: str, argv: Sequence[str]) -> int:
+def _run(program: str, argv: list[str]) -> int:
     prepare_streams()
     try:
         status = _dispatch(program, argv)
@@ -41,7 +46,7 @@ def _run(program: str, argv: Sequence[str]) -> int:
     except KeyboardInterrupt:
         return exit_status.INTERRUPTED
     except BrokenPipeError:
-        return exit_status.FAILED  # the reader has gone, and there is nobody to tell
+        return exit_status.FAILED  # The reader has gone, and there is nobody to tell.
     except Exception as error:
         from generalist.cli._console.output import report
 
@@ -51,35 +56,38 @@ def _run(program: str, argv: Sequence[str]) -> int:
     return status
 
 
-def _dispatch(program: str, argv: Sequence[str]) -> int:
-    options = parse(argv, program)
-    if options.version:
-        print(f"generalist {VERSION}")
+def _dispatch(program: str, argv: list[str]) -> int:
+    if argv == ["--version"]:  # Importing click would double the time that this takes.
+        return _print_version()
+    with without_collecting():
+        from generalist.cli._commands import root, routing
+
+        if not argv and os.environ.get(root.COMPLETION_VARIABLE):
+            return root.complete()
+        invocation = routing.route(root.PROGRAMS[program], argv)
+    if invocation.wants_help:
+        print(invocation.help())
         return exit_status.DONE
-    if options.licenses:
+    parsed = invocation.parse()
+    if parsed.wants_version:
+        return _print_version()
+    if parsed.wants_licenses:
         from generalist.cli._upkeep.licenses import licenses
 
         print(licenses())
         return exit_status.DONE
     with without_collecting():
-        command = _import_command(options)
-    from asyncio import CancelledError
+        from asyncio import CancelledError
 
-    from generalist.cli._config.profile import remove_litter
+        from generalist.cli._config.profile import remove_leftovers
 
-    remove_litter()
+    remove_leftovers()
     try:
-        return command(options)
+        return parsed.run() or exit_status.DONE
     except CancelledError:
         return exit_status.INTERRUPTED
 
 
-def _import_command(options: Options) -> Callable[[Options], int]:
-    handler = (
-        SUBCOMMANDS[options.command].handler
-        if options.command
-        else "_frontends.interactive:converse"
-    )
-    module, _, function = handler.partition(":")
-    command: Callable[[Options], int] = getattr(import_module(f"generalist.cli.{module}"), function)
-    return command
+def _print_version() -> int:
+    print(f"generalist {VERSION}")
+    return exit_status.DONE

@@ -4,12 +4,13 @@ import os
 from datetime import UTC, datetime
 from pathlib import Path
 
-from generalist.cli._arguments import Options, UsageError
-from generalist.cli._commands.sessions import confirmed
+from generalist.cli._commands.declaring import Group, json_switch, switch, word, yes_switch
+from generalist.cli._config.options import Options, UsageError
 from generalist.cli._config.profile import Profile
 from generalist.cli._console import exit_status
+from generalist.cli._console.asking import confirmed
 from generalist.cli._console.output import complain, print_rows
-from generalist.cli._upkeep.backup import archive, contents, restoring
+from generalist.cli._upkeep.backup import archive, contents
 from generalist.core import ConfigError
 from generalist.core._internal import byte_size
 from generalist.host.files import scratch_folder
@@ -17,89 +18,103 @@ from generalist.host.files import scratch_folder
 _ENDING = ".tar.gz"
 _MOST_NAMED = 10
 
+cli = Group("backup", "Back up and restore the profile.")
 
-def create(options: Options) -> int:
+
+@cli.command("create", most_words=1, is_default=True)
+@word("path", "[PATH]", "a new file or a folder; by default, the profile's backups/profile")
+@switch("--keys", help="include .generalist.env, MCP sign-ins and browser cookies")
+def create(options: Options, path: str | None, keys: bool) -> None:
+    """Put the profile in one archive, and print its path."""
     profile = Profile.find()
-    target = Path(options.prompt[0]).absolute() if options.prompt else _shelf(profile, make=True)
+    target = _make_folder(profile) if path is None else Path(path).absolute()
     if target.is_dir():
         target /= _new_name()
     if os.path.lexists(target):
         raise UsageError(f"{target} exists, and is not overwritten. Choose another name.")
     if not target.parent.is_dir():
         raise UsageError(f"There is no folder {target.parent}. Make it first.")
-    archive.write(profile, target, keys=options.keys, warn=complain)
-    keys = "It holds your keys, unencrypted" if options.keys else "Add --keys to include your keys"
-    complain(f"Backed up {profile.folder} in {byte_size(target.stat().st_size)}. {keys}.")
+    archive.write(profile, target, keys=keys, warn=complain)
+    remark = "It holds your keys, unencrypted" if keys else "Add --keys to include your keys"
+    complain(f"Backed up {profile.folder} in {byte_size(target.stat().st_size)}. {remark}.")
     print(target)
-    return exit_status.DONE
 
 
-def show(options: Options) -> int:
+@cli.command("list", most_words=0)
+@json_switch
+def list_backups(options: Options, as_json: bool) -> None:
+    """List the backups kept in the profile, the newest first."""
     rows = []
-    for path in _backups(Profile.find()):
+    for path in sorted(_folder(Profile.find()).glob(f"*{_ENDING}"), reverse=True):
         try:
             facts = archive.describe(path)
             size = path.stat().st_size
         except (ConfigError, OSError) as error:
             complain(str(error))
             continue
-        summary = f"{facts['files']} files, {byte_size(size)}{', with keys' * bool(facts['keys'])}"
+        summary = f"{facts['files']} files, {byte_size(size)}"
+        if facts["keys"]:
+            summary += ", with keys"
         rows.append({"name": path.name, "path": path, "bytes": size, **facts, "summary": summary})
-    print_rows(options, rows, "name", "summary", empty="There is no backup yet: generalist backup")
-    return exit_status.DONE
+    empty = "There is no backup yet: generalist backup"
+    print_rows(rows, "name", "summary", as_json=as_json, empty=empty)
 
 
-def restore(options: Options) -> int:
+@cli.command("restore", most_words=1)
+@word("name", "NAME", "a name from the list, or a path")
+@switch("--missing", help="bring back only the files that are gone")
+@yes_switch
+def restore(options: Options, name: str | None, missing: bool, yes: bool) -> int:
+    """Bring back a backup's files, asking before any is replaced."""
     profile = Profile.find()
-    backup = _chosen(profile, "".join(options.prompt))
-    with scratch_folder(_shelf(profile, make=True)) as unpacked:
-        home = profile.home
-        names = archive.unpack(backup, unpacked)
-        changed = [name for name in names if restoring.differs(unpacked / name, home / name)]
-        for name in changed:
-            restoring.check_place(profile, home / name)
-        present = [name for name in changed if os.path.lexists(home / name)]
-        if options.missing:
+    backup = _find(profile, name)
+    home = profile.home
+    with scratch_folder(_make_folder(profile)) as unpacked:
+        files = archive.unpack(backup, unpacked)
+        changed = [file for file in files if contents.differs(unpacked / file, home / file)]
+        for file in changed:
+            contents.check_target(profile, home / file)
+        present = [file for file in changed if os.path.lexists(home / file)]
+        if missing:
             changed = sorted(set(changed) - set(present))
-        elif present and not _make_way(profile, present, options):
+        elif present and not _confirm_and_back_up(profile, present, yes=yes):
             complain("Nothing was restored. Add --yes to replace them, or --missing to keep them.")
             return exit_status.STOPPED
-        for name in changed:
-            restoring.put(unpacked / name, home / name)
-    complain(f"Restored {len(changed):,} of the {len(names):,} files in {backup.name}.")
+        for file in changed:
+            contents.put_back(unpacked / file, home / file)
+    complain(f"Restored {len(changed):,} of the {len(files):,} files in {backup.name}.")
     return exit_status.DONE
 
 
-def _make_way(profile: Profile, names: list[str], options: Options) -> bool:
-    """Get leave to replace these files, and back them up."""
-    more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
-    complain(f"These differ from the backup: {', '.join(names[:_MOST_NAMED])}{more}.")
-    if not (options.yes or confirmed("Replace them?")):
+def _confirm_and_back_up(profile: Profile, files: list[str], *, yes: bool) -> bool:
+    """Whether these files may be replaced. If so, the profile has been backed up."""
+    listed = ", ".join(files[:_MOST_NAMED])
+    if len(files) > _MOST_NAMED:
+        listed += f" and {len(files) - _MOST_NAMED:,} more"
+    complain(f"These differ from the backup: {listed}.")
+    if not (yes or confirmed("Replace them?")):
         return False
-    before = _shelf(profile) / _new_name("-before-restore")
-    archive.write(profile, before, keys=any(map(contents.is_key, names)), warn=complain)
+    before = _folder(profile) / _new_name("-before-restore")
+    archive.write(profile, before, keys=any(map(contents.is_key, files)), warn=complain)
     complain(f"To have them back: generalist backup restore {before.name}")
     return True
 
 
-def _chosen(profile: Profile, name: str) -> Path:
+def _find(profile: Profile, name: str | None) -> Path:
     if not name:
         raise UsageError("Say which: generalist backup restore NAME. `backup list` shows them.")
-    for path in (Path(name), _shelf(profile) / name, _shelf(profile) / f"{name}{_ENDING}"):
+    for path in (Path(name), _folder(profile) / name, _folder(profile) / f"{name}{_ENDING}"):
         if path.is_file():
             return path
     raise UsageError(f"There is no backup {name}. `generalist backup list` shows them.")
 
 
-def _backups(profile: Profile) -> list[Path]:
-    return sorted(_shelf(profile).glob(f"*{_ENDING}"), reverse=True)
-
-
-def _shelf(profile: Profile, *, make: bool = False) -> Path:
-    if make:
-        profile.private_folder("backups")
-        profile.private_folder("backups/profile")
+def _folder(profile: Profile) -> Path:
     return profile.folder / "backups" / "profile"
+
+
+def _make_folder(profile: Profile) -> Path:
+    return profile.private_folder("backups/profile")
 
 
 def _new_name(remark: str = "") -> str:

@@ -1,76 +1,92 @@
 """`generalist checkpoints`: this project's checkpoints, from the shell. No model is needed."""
 
 import asyncio
-import json
 import shlex
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from generalist.cli._arguments import Options
-from generalist.cli._commands.sessions import confirmed
+from generalist.cli._commands.declaring import Group, json_switch, word, words, yes_switch
+from generalist.cli._config.options import Options
 from generalist.cli._console import exit_status
-from generalist.cli._console.output import complain
-from generalist.cli._wiring.setup import Place
+from generalist.cli._console.asking import confirmed, say
+from generalist.cli._console.output import complain, print_json
+from generalist.cli._wiring.setup import ProjectLocation
 from generalist.core import ConfigError, NotStored, sanitise
 from generalist.core._internal import Checkpoint, byte_size, one_line
 from generalist.tools import GitCheckpoints
 
+_ID = "an id from `checkpoints list`"
 
-def list_all(options: Options) -> int:
+cli = Group("checkpoints", "See and take back the changes to this project's files.")
+
+
+@cli.command("list", is_default=True)
+@json_switch
+def list_checkpoints(options: Options, as_json: bool) -> None:
+    """List the turns and restores that changed this project's files."""
     with _opened(options) as store:
         listing = store.listing()
-    if options.json:
+    if as_json:
         rows = [
             {"id": each.id, "taken": each.taken, "occasions": each.occasions, "paths": each.paths}
             for each in listing
         ]
-        print(json.dumps(rows, indent=2))
-        return exit_status.DONE
+        print_json(rows)
+        return
+    if not listing:
+        complain("This project has no checkpoints.")
+        return
     for each in listing:
         when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(each.taken))
         files = one_line(", ".join(each.paths or ["(the whole project)"]), 60)
         print(each.id[:12], when, ", ".join(each.occasions), files, sep="  ")
-    if not listing:
-        complain("This project has no checkpoints.")
-        return exit_status.DONE
     complain(f"This project has {_amount(len(listing), store)} in {store.folder}.")
     complain("`generalist checkpoints show ID [PATH]` shows one, and `restore` puts files back.")
     if any(each.paths is None for each in listing):
         git = shlex.join(["git", f"--git-dir={store.folder / 'v1'}"])
         complain(f"To print a file from one of the whole project: {git} show ID:files/PATH")
-    return exit_status.DONE
 
 
-def show(options: Options) -> int:
+@cli.command("show")
+@word("checkpoint_id", "ID", _ID)
+@word("path", "[PATH]", "a path from the project's root")
+def show(options: Options, checkpoint_id: str | None, path: str | None) -> None:
+    """Show a checkpoint's changes, or print one file as it was before them."""
     with _opened(options) as store:
-        checkpoint, paths = _named(options)
-        if len(paths) > 1:
-            raise ConfigError("Give one path at most.")
-        if paths:
-            store.write_out(checkpoint.before, paths[0], sys.stdout.buffer)
-        else:
+        checkpoint = _checkpoint(checkpoint_id)
+        if path is None:
             print(sanitise(asyncio.run(store.diff([checkpoint], whole=True))), end="")
-    return exit_status.DONE
+        else:
+            store.write_out(checkpoint.before, path.removeprefix("./"), sys.stdout.buffer)
 
 
-def restore(options: Options) -> int:
+@cli.command("restore")
+@word("checkpoint_id", "ID", _ID)
+@words("paths", "[PATH]...", "paths from the project's root")
+@yes_switch
+def restore(options: Options, checkpoint_id: str | None, paths: tuple[str, ...], yes: bool) -> int:
+    """Put files back as they were before a checkpoint's changes."""
     with _opened(options) as store:
-        checkpoint, wanted = _named(options)
-        paths = _paths_under(wanted, store.paths(checkpoint.before))
-        plan = asyncio.run(store.plan([checkpoint], paths))
+        checkpoint = _checkpoint(checkpoint_id)
+        chosen = _paths_under(paths, store.paths(checkpoint.before))
+        plan = asyncio.run(store.plan([checkpoint], chosen))
+        agrees = False
         if plan.doubts:
-            _tell(plan.describe_doubts())
-        agrees = plan.doubts and (options.yes or confirmed("Put these back too?"))
-        done = asyncio.run(store.revert([checkpoint], plan.doubts if agrees else (), paths))
-    _tell(done.describe() or "No file had to change.")
+            say(plan.describe_doubts())
+            agrees = yes or confirmed("Put these back too?")
+        done = asyncio.run(store.revert([checkpoint], plan.doubts if agrees else (), chosen))
+    say(done.describe() or "No file had to change.")
     if done.failed or done.blocked or done.lost:
         return exit_status.FAILED
     return exit_status.STOPPED if done.left else exit_status.DONE
 
 
-def prune(options: Options) -> int:
+@cli.command("prune")
+@yes_switch
+def prune(options: Options, yes: bool) -> int:
+    """Delete the checkpoints of this project and of those that are gone, after asking."""
     with _opened(options) as store:
         held = _amount(len(store.listing()), store)
         if orphans := store.orphans():
@@ -78,7 +94,7 @@ def prune(options: Options) -> int:
         elif not store.size():
             complain("This project has no checkpoints.")
             return exit_status.DONE
-        if not (options.yes or confirmed(f"Delete {held}? /undo will not restore their files.")):
+        if not (yes or confirmed(f"Delete {held}? /undo will not restore their files.")):
             complain("They are kept. To delete them without being asked, add --yes.")
             return exit_status.STOPPED
         asyncio.run(store.clear())
@@ -88,33 +104,31 @@ def prune(options: Options) -> int:
 
 @contextmanager
 def _opened(options: Options) -> Iterator[GitCheckpoints]:
-    store = Place.find(options, complain).checkpoints()
+    store = ProjectLocation.find(options, complain).checkpoints()
     try:
         yield store
     finally:
         asyncio.run(store.aclose())
 
 
-def _named(options: Options) -> tuple[Checkpoint, list[str]]:
-    if not options.prompt:
+def _checkpoint(checkpoint_id: str | None) -> Checkpoint:
+    if checkpoint_id is None:
         raise ConfigError("Give the id of a checkpoint. `generalist checkpoints` lists them.")
-    id, *paths = options.prompt
-    return Checkpoint(0, id, id), [path.removeprefix("./") for path in paths]
+    return Checkpoint(0, checkpoint_id, checkpoint_id)
 
 
-def _paths_under(wanted: list[str], changed: list[str]) -> set[str]:
+def _paths_under(wanted: Sequence[str], changed: Sequence[str]) -> set[str]:
     """The changed paths that are named, or are in a folder that is. No names means all."""
-    paths = set() if wanted else set(changed)
-    for name in wanted:
+    if not wanted:
+        return set(changed)
+    paths: set[str] = set()
+    for typed in wanted:
+        name = typed.removeprefix("./")
         found = {path for path in changed if f"{path}/".startswith(name.rstrip("/") + "/")}
         if not found:
             raise NotStored(f"That checkpoint has no change to {one_line(name, 200)}.")
         paths |= found
     return paths
-
-
-def _tell(lines: str) -> None:
-    print(sanitise(lines), file=sys.stderr)
 
 
 def _amount(count: int, store: GitCheckpoints) -> str:

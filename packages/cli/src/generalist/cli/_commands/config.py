@@ -1,5 +1,6 @@
-"""`generalist config set`, `unset`, `path` and `backups`. None needs a file that loads."""
+"""`generalist config`. The commands that change the file work even if it does not load."""
 
+import json
 import os
 import shlex
 import signal
@@ -10,81 +11,161 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from generalist.cli._arguments import Options, UsageError
-from generalist.cli._commands.sessions import confirmed
+from generalist.cli._commands.declaring import Group, json_switch, phrase, word, words
 from generalist.cli._config.file import read_config_file
 from generalist.cli._config.keys import is_variable
-from generalist.cli._config.names import Name, read_name, read_value
+from generalist.cli._config.names import SettingName, read_name, read_value
+from generalist.cli._config.options import Options, UsageError
 from generalist.cli._config.profile import Profile
-from generalist.cli._config.reference import reference
-from generalist.cli._config.settings import load_config
+from generalist.cli._config.settings import ignore_warning, load_config
+from generalist.cli._config.showing import annotated_example, describe_one, describe_settings
 from generalist.cli._config.writing import config_backups, set_settings, stored_bytes, write_config
-from generalist.cli._console import exit_status
-from generalist.cli._console.output import complain, print_rows
+from generalist.cli._console.asking import confirmed
+from generalist.cli._console.output import complain, print_json, print_rows
+from generalist.cli._wiring.setup import read_setup
 from generalist.core import ConfigError, MissingKey, sanitise
 from generalist.core._internal import one_line
 from generalist.inference_mlx import EmbeddedProvider
 from generalist.providers import PROVIDER_NAMES, open_provider
 
+_KEY = "a dotted name, such as agent.model"
+_EDIT_PREFIX = "config-edit-"
 
-def print_path(options: Options) -> int:
-    print(Profile.find().config_file)
-    return exit_status.DONE
+cli = Group("config", "Show and change the settings in config.toml.")
 
 
-def set_value(options: Options) -> int:
-    words = list(options.prompt)
-    words = words[0].split("=", 1) if len(words) == 1 else words
-    if len(words) != 2:
+@cli.command("show", is_default=True)
+@words("section", "[SECTION]", "only this section or setting")
+@json_switch
+def show(options: Options, section: tuple[str, ...], as_json: bool) -> None:
+    """Show the settings in force and where each came from, with secrets masked."""
+    _, environment, config = read_setup(options, complain)
+    within = ".".join(section)
+    rows = describe_settings(config, environment, within)
+    if within and not rows:
+        read_name(within)  # If there is no such setting, this raises with the nearest match.
+    if not as_json:
+        for row in rows:
+            value = "(not set)" if row["value"] is None else _as_text(row["value"])
+            row["setting"] = f"{row['key']} = {value}"
+            if row["via"]:
+                row["setting"] += f"  ({row['via']})"
+    print_rows(rows, "source", "setting", as_json=as_json, empty="It is not set.")
+
+
+@cli.command("get")
+@word("key", "KEY", _KEY)
+@json_switch
+def get(options: Options, key: str | None, as_json: bool) -> None:
+    """Print one setting."""
+    if key is None:
+        raise UsageError("Name one setting, as in: generalist config get agent.model")
+    name = read_name(key)
+    _, environment, config = read_setup(options, complain)
+    row = describe_one(config, environment, name)
+    value = row["value"]
+    if as_json:
+        print_json(row)
+    elif value is not None:
+        print(sanitise(value if isinstance(value, str) else _as_text(value)))
+
+
+@cli.command("set")
+@word("key", "KEY", _KEY)
+@words("values", "VALUE", """a list is written '["a", "b"]'""")
+def set_value(options: Options, key: str | None, values: tuple[str, ...]) -> None:
+    """Write a setting to config.toml."""
+    if key is not None and len(values) == 1:
+        value = values[0]
+    elif key is not None and "=" in key and not values:
+        key, value = key.split("=", 1)
+    else:
         raise UsageError("Give a name and one value, as in: generalist config set tui.theme light")
-    name = read_name(words[0])
+    name = read_name(key)
     profile = Profile.find()
-    if name.key == "api_key_env" and not is_variable(words[1]):
+    if name.key == "api_key_env" and not is_variable(value):
         raise ConfigError(
             f"{name} takes the name of a variable, such as MY_API_KEY. "
             "The key itself is for `generalist auth set`."
         )
     if name.path == ("agent", "provider"):
-        _check_provider(profile, words[1].strip("\"' ").lower())
-    set_settings(profile, {name.path: read_value(name, words[1])})
+        _check_provider(profile, value.strip("\"' ").lower())
+    set_settings(profile, {name.path: read_value(name, value)})
     _warn_unless_in_force(profile, name)
-    return exit_status.DONE
 
 
-def unset_value(options: Options) -> int:
-    if len(options.prompt) != 1:
+@cli.command("unset")
+@word("key", "KEY", _KEY)
+def unset(options: Options, key: str | None) -> None:
+    """Remove a setting or a section from config.toml."""
+    if key is None:
         raise UsageError("Name one setting, as in: generalist config unset agent.model")
-    dotted = options.prompt[0]
     profile = Profile.find()
     # It may be a whole section, or a misspelt setting that the loader warns about.
-    if not set_settings(profile, {tuple(dotted.split(".")): None}):
-        complain(f"{read_name(dotted)} is not in {profile.config_file}, so nothing changed.")
-    return exit_status.DONE
+    if not set_settings(profile, {tuple(key.split(".")): None}):
+        complain(f"{read_name(key)} is not in {profile.config_file}, so nothing changed.")
 
 
-def list_backups(options: Options) -> int:
-    rows = [
-        {
-            "name": path.name,
-            "saved": datetime.fromtimestamp(facts.st_mtime).astimezone().isoformat("T", "seconds"),
-            "bytes": facts.st_size,
-            "path": str(path),
-        }
-        for path in config_backups(Profile.find())
-        for facts in [path.stat()]
-    ]
-    print_rows(options, rows, "saved", "path", empty="config.toml has no backups yet.")
-    return exit_status.DONE
-
-
-def restore_backup(options: Options) -> int:
+@cli.command("edit", most_words=1)
+@word("kept", "[FILE]", "an edit that was kept, to go on with")
+def edit(options: Options, kept: str | None) -> None:
+    """Edit config.toml in $VISUAL or $EDITOR, and save it if it is valid."""
     profile = Profile.find()
-    named = " ".join(options.prompt)
-    backups = config_backups(profile)
-    matching = (path for path in backups if named in ("", path.name, path.stem))
-    backup = next(matching, Path(named))
+    before = stored_bytes(profile.config_file)
+    unedited = before or annotated_example().encode()
+    copy = _kept_copy(profile, kept) if kept else _new_copy(profile, unedited)
+    try:
+        is_saved = _edit_until_valid(profile, copy, before, unedited)
+    except (ConfigError, KeyboardInterrupt):
+        if stored_bytes(copy) in (b"", unedited):
+            copy.unlink(missing_ok=True)
+        else:
+            name = shlex.quote(str(copy))
+            complain(f"Your edit is kept. Go on with: generalist config edit {name}")
+        raise
+    copy.unlink()
+    if is_saved:
+        read_config_file(profile.config_file, complain)  # It warns of unknown settings.
+    print(f"Saved {profile.config_file}." if is_saved else "Nothing changed.")
+
+
+@cli.command("path", most_words=0)
+def print_path(options: Options) -> None:
+    """Print where config.toml is."""
+    print(Profile.find().config_file)
+
+
+@cli.command("reference", most_words=0)
+def print_reference(options: Options) -> None:
+    """Print an annotated config.toml with every setting."""
+    print(annotated_example(), end="")
+
+
+backups = Group("backups", "List and restore the earlier versions of config.toml.")
+cli.add_command(backups)
+
+
+@backups.command("list", is_default=True)
+@json_switch
+def list_backups(options: Options, as_json: bool) -> None:
+    """List the earlier versions of config.toml, newest first."""
+    rows = []
+    for path in config_backups(Profile.find()):
+        facts = path.stat()
+        saved = datetime.fromtimestamp(facts.st_mtime).astimezone().isoformat("T", "seconds")
+        rows.append({"name": path.name, "saved": saved, "bytes": facts.st_size, "path": str(path)})
+    print_rows(rows, "saved", "path", as_json=as_json, empty="config.toml has no backups yet.")
+
+
+@backups.command("restore")
+@phrase("name", "[BACKUP]", "a path or a file name from the list")
+def restore_backup(options: Options, name: str) -> None:
+    """Put an earlier version back: the newest, unless one is named."""
+    profile = Profile.find()
+    matching = (path for path in config_backups(profile) if name in ("", path.name, path.stem))
+    backup = next(matching, Path(name))
     if not backup.is_file():
-        missing = f"no backup {one_line(named, 200)}" if named else "no backup"
+        missing = f"no backup {one_line(name, 200)}" if name else "no backup"
         raise UsageError(f"There is {missing}. See `generalist config backups list`.")
     data = stored_bytes(backup)
     try:
@@ -93,28 +174,32 @@ def restore_backup(options: Options) -> int:
         raise ConfigError(f"{backup.name} was not restored. {error}") from None
     undo = "`generalist config backups restore` undoes this."
     print(sanitise(f"Restored {backup.name}. {undo}" if is_changed else "It is the same already."))
-    return exit_status.DONE
+
+
+def _as_text(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _check_provider(profile: Profile, provider: str) -> None:
     try:
-        own = load_config(profile, profile.read_environment(), Options(), lambda _: None).providers
+        own = load_config(profile, profile.read_environment(), Options(), ignore_warning).providers
     except ConfigError:
         return  # This may be the very change that mends the file.
-    if provider not in (known := sorted({*PROVIDER_NAMES, *own, EmbeddedProvider.name})):
+    known = sorted({*PROVIDER_NAMES, *own, EmbeddedProvider.name})
+    if provider not in known:
         raise ConfigError(
             f"There is no provider {one_line(provider, 60)!r}. Choose from {', '.join(known)}, "
             "or first set providers.NAME.base_url."
         )
 
 
-def _warn_unless_in_force(profile: Profile, name: Name) -> None:
+def _warn_unless_in_force(profile: Profile, name: SettingName) -> None:
     try:
         environment = profile.read_environment()
         config = load_config(profile, environment, Options(), complain)
-        source = config.sources.get((name.section, name.key))
-        if source and source.name:
-            complain(f"{source.name} is set, and outranks this.")
+        origin = config.origins.get((name.section, name.key))
+        if origin and origin.name:
+            complain(f"{origin.name} is set, and outranks this.")
         provider = name.section.partition("providers.")[2] or None
         if name.path == ("agent", "provider"):
             provider = config.agent.provider
@@ -127,57 +212,37 @@ def _warn_unless_in_force(profile: Profile, name: Name) -> None:
         complain(f"It is saved, but there is more to mend. {error}")
 
 
-_PREFIX = "config-edit-"
+def _kept_copy(profile: Profile, name: str) -> Path:
+    copy = profile.folder / Path(name).name
+    if not (copy.name.startswith(_EDIT_PREFIX) and copy.is_file()):
+        raise UsageError("That is not an edit that was kept. Leave it out to start a new one.")
+    return copy
 
 
-def edit(options: Options) -> int:
-    profile = Profile.find()
-    before = stored_bytes(profile.config_file)
-    blank = before or reference().encode()
-    draft = _draft(profile, " ".join(options.prompt), blank)
-    try:
-        is_saved = _edit_until_valid(profile, draft, before, blank)
-    except (ConfigError, KeyboardInterrupt):
-        if stored_bytes(draft) not in (b"", blank):
-            complain(
-                f"Your edit is kept. Go on with: generalist config edit {shlex.quote(str(draft))}"
-            )
-        else:
-            draft.unlink(missing_ok=True)
-        raise
-    draft.unlink()
-    if is_saved:
-        read_config_file(profile.config_file, complain)
-    print(f"Saved {profile.config_file}." if is_saved else "Nothing changed.")
-    return exit_status.DONE
-
-
-def _draft(profile: Profile, kept: str, content: bytes) -> Path:
-    if kept:
-        draft = profile.folder / Path(kept).name
-        if not (draft.name.startswith(_PREFIX) and draft.is_file()):
-            raise UsageError("That is not an edit that was kept. Leave it out to start a new one.")
-        return draft
-    descriptor, name = tempfile.mkstemp(".toml", _PREFIX, profile.private_folder(""))
+def _new_copy(profile: Profile, content: bytes) -> Path:
+    """The editor works on a copy, so that a mistake never reaches the real file."""
+    descriptor, name = tempfile.mkstemp(".toml", _EDIT_PREFIX, profile.private_folder(""))
     with os.fdopen(descriptor, "wb") as file:
         file.write(content)
     return Path(name)
 
 
-def _edit_until_valid(profile: Profile, draft: Path, before: bytes, blank: bytes) -> bool:
+def _edit_until_valid(profile: Profile, copy: Path, before: bytes, unedited: bytes) -> bool:
+    """Returns whether the file changed."""
+
     def swap(current: bytes) -> bytes:
         if current != before:
             raise ConfigError(f"{profile.config_file} changed meanwhile. Saving would undo that.")
-        edited = draft.read_bytes()
-        return before if edited == blank else edited
+        edited = copy.read_bytes()
+        return before if edited == unedited else edited
 
     while True:
-        _run_editor(draft)
+        _run_editor(copy)
         try:
             return write_config(profile, swap)
         except ConfigError as error:
-            is_overtaken = stored_bytes(profile.config_file) != before
-            if is_overtaken or not sys.stdin.isatty():
+            changed_meanwhile = stored_bytes(profile.config_file) != before
+            if changed_meanwhile or not sys.stdin.isatty():
                 raise
             complain(str(error))
             if not confirmed("Edit it again?"):
@@ -186,7 +251,7 @@ def _edit_until_valid(profile: Profile, draft: Path, before: bytes, blank: bytes
 
 def _run_editor(path: Path) -> None:
     command = os.environ.get("VISUAL", "").strip() or os.environ.get("EDITOR", "").strip() or "vi"
-    usual = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl+C is the editor's
+    usual = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl+C is for the editor alone.
     try:
         status = subprocess.call([*shlex.split(command), str(path)])
     except (OSError, ValueError) as error:

@@ -1,56 +1,108 @@
-"""`generalist cron`."""
+"""`generalist cron`: jobs on a schedule."""
 
-import json
-from typing import Any
+from typing import Any, Literal
 
-from generalist.cli._arguments import Options, UsageError
-from generalist.cli._console import exit_status
-from generalist.cli._console.output import complain, print_rows
-from generalist.cli._wiring.job_queue import office, one_word
+from generalist.cli._commands.declaring import (
+    Group,
+    budget_options,
+    json_switch,
+    option,
+    usage_error,
+    word,
+    words,
+)
+from generalist.cli._commands.jobs import DELIVER_HELP, job_request, opened_jobs
+from generalist.cli._config.options import Options, UsageError
+from generalist.cli._console.output import complain, print_json, print_rows
 from generalist.core._internal import one_line
 from generalist.gateway import Schedules
 
+_ID = "a schedule's id, or the start of one"
 
-def add(options: Options) -> int:
-    if len(options.prompt) < 2:
+cli = Group("cron", "Run tasks as jobs, on a schedule.")
+
+
+@cli.command("add")
+@word("when", "SCHEDULE", 'such as "30 9 * * mon-fri"')
+@words("prompt", "PROMPT", 'such as "Summarise what was committed yesterday"')
+@option("--timezone", "--tz", metavar="ZONE", help="if not this machine's")
+@budget_options
+@option("--deliver", default="", metavar="CHANNEL:CHAT", help=DELIVER_HELP)
+@json_switch
+def add(
+    options: Options,
+    when: str | None,
+    prompt: tuple[str, ...],
+    timezone: str | None,
+    timeout: float | None,
+    deliver: str,
+    as_json: bool,
+) -> None:
+    """Run a task as a job, on a schedule."""
+    if when is None or not prompt:
         raise UsageError(
             "Give a schedule and a prompt, each in quotes: "
             'generalist cron add "30 9 * * mon-fri" "the task"'
         )
-    when, *words = options.prompt
-    with office(options) as here:
-        schedules = Schedules(here.jobs)
-        request = here.request(" ".join(words))
-        added = schedules.describe(schedules.add(when, options.timezone, request, here.place.root))
-    if options.json:
-        print(json.dumps(added, indent=2))
-    else:
-        times = ", ".join(map(_minute, added["next"]))
-        print(f"Schedule {added['id']} runs next at {times} ({added['timezone']}).")
-        if not here.jobs.is_shared:
-            complain("After a reboot, schedules wait until `generalist cron` starts their worker.")
-    return exit_status.DONE
+    with opened_jobs(options) as (setup, jobs):
+        schedules = Schedules(jobs)
+        request = job_request(" ".join(prompt), options, setup, jobs, timeout, deliver)
+        added = schedules.describe(schedules.add(when, timezone, request, setup.location.root))
+    if as_json:
+        print_json(added)
+        return
+    times = ", ".join(map(_minute, added["next"]))
+    print(f"Schedule {added['id']} runs next at {times} ({added['timezone']}).")
+    if not jobs.is_shared:
+        complain("After a reboot, schedules wait until `generalist cron` starts their worker.")
 
 
-def list_schedules(options: Options) -> int:
-    with office(options, wakes_worker=True) as here:
-        schedules = Schedules(here.jobs)
-        rows = list(map(schedules.describe, schedules.list()))
-    columns = "id", "schedule", "timezone", "next", "last", "prompt"
+@cli.command("list", most_words=0, is_default=True)
+@json_switch
+def list_schedules(options: Options, as_json: bool) -> None:
+    """List the schedules of every project."""
+    with opened_jobs(options, wakes_worker=True) as (_, jobs):
+        schedules = Schedules(jobs)
+        rows = [schedules.describe(schedule) for schedule in schedules.list()]
+    if not as_json:
+        rows = [_brief(row) for row in rows]
+    columns = ("id", "schedule", "timezone", "next", "last", "prompt")
     empty = 'There are no schedules. Add one: generalist cron add @daily "the task"'
-    print_rows(options, rows if options.json else list(map(_brief, rows)), *columns, empty=empty)
-    return exit_status.DONE
+    print_rows(rows, *columns, as_json=as_json, empty=empty)
 
 
-def change(options: Options) -> int:
-    id = one_word(options, "schedule's id")
-    verb = str(options.command).split()[-1]
-    with office(options) as here:
-        schedules = Schedules(here.jobs)
-        schedule = schedules.get(id)
-        getattr(schedules, verb)(schedule)
+@cli.command("pause")
+@word("schedule_id", "ID", _ID)
+def pause(options: Options, schedule_id: str | None) -> None:
+    """Pause a schedule."""
+    _change(options, schedule_id, "pause")
+
+
+@cli.command("resume")
+@word("schedule_id", "ID", _ID)
+def resume(options: Options, schedule_id: str | None) -> None:
+    """Resume a schedule, from now."""
+    _change(options, schedule_id, "resume")
+
+
+@cli.command("remove")
+@word("schedule_id", "ID", _ID)
+def remove(options: Options, schedule_id: str | None) -> None:
+    """Remove a schedule."""
+    _change(options, schedule_id, "remove")
+
+
+def _change(
+    options: Options, schedule_id: str | None, verb: Literal["pause", "resume", "remove"]
+) -> None:
+    if schedule_id is None:
+        raise usage_error(f"generalist cron {verb}", "Give one schedule's id")
+    with opened_jobs(options) as (_, jobs):
+        schedules = Schedules(jobs)
+        schedule = schedules.get(schedule_id)
+        actions = {"pause": schedules.pause, "resume": schedules.resume, "remove": schedules.remove}
+        actions[verb](schedule)
     print(f"Schedule {schedule.id} is {verb}d.")
-    return exit_status.DONE
 
 
 def _brief(row: dict[str, Any]) -> dict[str, Any]:
@@ -63,4 +115,5 @@ def _brief(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _minute(moment: str) -> str:
+    """An ISO time as a date, the hour and the minute."""
     return moment[:16].replace("T", " ")

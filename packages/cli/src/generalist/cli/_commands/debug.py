@@ -1,6 +1,5 @@
 """`generalist debug memory`: what the running sessions and the stores take up."""
 
-import json
 import os
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -8,39 +7,45 @@ from pathlib import Path
 
 import psutil
 
-from generalist.cli._arguments import Options
+from generalist.cli._commands.declaring import Group, json_switch
+from generalist.cli._config.options import Options
 from generalist.cli._config.profile import Profile
-from generalist.cli._console import exit_status
+from generalist.cli._console.output import print_json
 from generalist.core._internal import byte_size, one_line
 
 _PROGRAMS = {"generalist", "generalist-repl"}
 
 
 @dataclass(frozen=True)
-class _Process:
+class _ProcessSize:
     pid: int
     role: str
     rss: int
     threads: int
 
 
-def show(options: Options) -> int:
+cli = Group("debug", "Measure running sessions and the stores.")
+
+
+@cli.command("memory", most_words=0)
+@json_switch
+def memory(options: Options, as_json: bool) -> None:
+    """Show the memory and threads of running sessions, and the size of each store."""
     folder = Profile.find().folder
     processes = _processes()
     stores = _stores(folder)
-    if options.json:
-        print(json.dumps({"processes": list(map(asdict, processes)), "stores": stores}, indent=2))
-        return exit_status.DONE
+    if as_json:
+        print_json({"processes": [asdict(each) for each in processes], "stores": stores})
+        return
     print(f"{'PID':>8}  {'RSS':>9}  Threads")
     for each in processes:
         print(f"{each.pid:8}  {byte_size(each.rss):>9}  {each.threads:7}  {each.role}")
     print(f"\n{one_line(str(folder), 400)} holds {byte_size(sum(stores.values()))}")
     for name, size in stores.items():
         print(f"{byte_size(size):>19}  {one_line(name, 100)}")
-    return exit_status.DONE
 
 
-def _processes() -> list[_Process]:
+def _processes() -> list[_ProcessSize]:
     """This command, and the user's other sessions, each followed by what it has started."""
     own = psutil.Process()
     roles = {own: "this command"}
@@ -52,9 +57,9 @@ def _processes() -> list[_Process]:
                     roles.setdefault(child, f"{one_line(child.name(), 40)}, of {process.pid}")
     measured = []
     for process, role in roles.items():
-        with suppress(psutil.Error):  # it has just ended
+        with suppress(psutil.Error):  # It has just ended.
             rss = process.memory_info().rss
-            measured.append(_Process(process.pid, role, rss, process.num_threads()))
+            measured.append(_ProcessSize(process.pid, role, rss, process.num_threads()))
     return measured
 
 

@@ -2,90 +2,126 @@
 
 import asyncio
 import os
+from collections.abc import Sequence
 from contextlib import aclosing, suppress
 from pathlib import Path
 
-from generalist.cli._arguments import Options, UsageError
-from generalist.cli._commands.tools import no_agent
-from generalist.cli._console import exit_status
+from generalist.cli._commands.declaring import (
+    Group,
+    json_switch,
+    option,
+    positive_amount,
+    word,
+    words,
+)
+from generalist.cli._config.options import Options, UsageError
+from generalist.cli._config.settings import ignore_warning
 from generalist.cli._console.output import complain, print_rows
-from generalist.cli._wiring.session import read_setup
-from generalist.cli._wiring.setup import Place
-from generalist.cli._wiring.toolset import equip, unmatched
+from generalist.cli._wiring.setup import ProjectLocation, read_setup
+from generalist.cli._wiring.toolset import toolset_for_listing, unmatched_hooks
 from generalist.core import ConfigError
 from generalist.core._internal import JsonObject, one_line
 from generalist.tools import Hooks
 
 _ADD = "generalist hooks add --event EVENT -- COMMAND [ARGUMENT...]"
+_EVENTS = "agent_start, agent_end, turn_start, turn_end, before_tool or after_tool"
+
+cli = Group("hooks", "Run your own commands at the agent's events.")
 
 
-def show(options: Options) -> int:
+@cli.command("list", most_words=0, is_default=True)
+@json_switch
+def list_hooks(options: Options, as_json: bool) -> None:
+    """List your hooks."""
+    rows = _hooks(options).saved()
     empty = f"There are no hooks. To add one: {_ADD}"
-    print_rows(options, _hooks(options).saved(), "number", "event", "tool", "runs", empty=empty)
-    return exit_status.DONE
+    print_rows(rows, "number", "event", "tool", "runs", as_json=as_json, empty=empty)
 
 
-def add(options: Options) -> int:
-    if not options.hook_event or bool(options.prompt) == bool(options.hook_python):
+@cli.command("add")
+@words("command", "-- COMMAND", "a program and its arguments, or one quoted line for the shell")
+@option("--event", metavar="EVENT", help=_EVENTS)
+@option("--tool", metavar="GLOB", help="only for tools with such a name")
+@option("--timeout", type=positive_amount, metavar="SECONDS", help="how long it may take (10)")
+@option("--python", metavar="MODULE:FUNCTION", help="a function to call, in place of a command")
+def add(
+    options: Options,
+    command: tuple[str, ...],
+    event: str | None,
+    tool: str | None,
+    timeout: float | None,
+    python: str | None,
+) -> None:
+    """Run a command at an event: --event EVENT -- COMMAND [ARGUMENT...]."""
+    if not event or bool(command) == bool(python):
         raise UsageError(f"Usage: {_ADD}, or --python MODULE:FUNCTION in place of the command.")
-    entry: JsonObject = {
-        "event": options.hook_event,
-        "tool": options.hook_tool,
-        "command": _command(list(options.prompt)) if options.prompt else None,
-        "python": options.hook_python,
-        "timeout": options.hook_timeout,
+    fields: JsonObject = {
+        "event": event,
+        "tool": tool,
+        "command": _with_full_paths(command) if command else None,
+        "python": python,
+        "timeout": timeout,
     }
+    given = {name: value for name, value in fields.items() if value is not None}
     hooks = _hooks(options)
-    number = hooks.add({k: v for k, v in entry.items() if v is not None}, must_exist=True)
-    if options.hook_tool:
+    number = hooks.add(given, must_exist=True)
+    if tool:
         with suppress(ConfigError):  # A fault in the settings is not this command's to report.
-            asyncio.run(_check_tool(hooks.saved()[number - 1], options))
+            asyncio.run(_warn_if_unmatched(hooks.saved()[number - 1], options))
     print(f"Saved as hook {number}. To take it out: generalist hooks remove {number}")
-    return exit_status.DONE
 
 
-def remove(options: Options) -> int:
-    number = "".join(options.prompt)
-    if not (number.isascii() and number.isdigit() and len(number) < 10):
+@cli.command("remove", most_words=1)
+@word("number", "NUMBER", "as `hooks list` shows it")
+def remove(options: Options, number: str | None) -> None:
+    """Remove a hook."""
+    if not (number and number.isascii() and number.isdigit() and len(number) < 10):
         raise UsageError(
             "Usage: generalist hooks remove NUMBER, as `generalist hooks list` has it."
         )
     print(f"Removed the {_hooks(options).remove(int(number))}.")
-    return exit_status.DONE
 
 
 def _hooks(options: Options) -> Hooks:
-    place = Place.find(options, complain)
-    return Hooks(place.surroundings(place.profile.read_environment()))
+    location = ProjectLocation.find(options, complain)
+    return Hooks(location.surroundings(location.profile.read_environment()))
 
 
-async def _check_tool(hook: JsonObject, options: Options) -> None:
-    place, environment, config = read_setup(options, lambda _: None)
-    async with aclosing(equip(config, place, environment, lambda _: None, no_agent)) as toolset:
-        for warning in unmatched([hook], toolset):
+async def _warn_if_unmatched(hook: JsonObject, options: Options) -> None:
+    setup = read_setup(options, ignore_warning)
+    async with aclosing(toolset_for_listing(setup, ignore_warning)) as toolset:
+        for warning in unmatched_hooks([hook], toolset):
             complain(warning)
 
 
-def _command(words: list[str]) -> str | list[str]:
-    """One quoted word is a line for the shell. A hook runs in every project, so paths are fixed."""
-    program, *arguments = words
-    if "/" in program and os.path.isfile(program):  # noqa: PTH113 (a long line is no error)
-        program = program if program.startswith("/") else _fixed(program)
+def _with_full_paths(command: Sequence[str]) -> str | list[str]:
+    """A hook runs in every project, so the files that it names here get their full paths.
+
+    A single word that is not a file is a line for the shell, and is left as it is.
+    """
+    program, *arguments = command
+    if "/" in program and _is_file(program):
+        if not program.startswith("/"):
+            program = _full_path(program)
     elif not arguments:
-        for word in filter(_is_file_here, program.split()[1:]):
+        for name in filter(_is_file_here, program.split()[1:]):
             complain(
-                f"{one_line(word, 200)} will mean the file of that name in whichever project is "
+                f"{one_line(name, 200)} will mean the file of that name in whichever project is "
                 "open. If you mean this one, add the hook with its full path instead."
             )
         return program
-    return [program, *(_fixed(word) if _is_file_here(word) else word for word in arguments)]
+    return [program, *(_full_path(each) if _is_file_here(each) else each for each in arguments)]
 
 
-def _is_file_here(word: str) -> bool:
-    return not word.startswith("/") and os.path.isfile(word)  # noqa: PTH113 (a long word is no error)
+def _is_file(name: str) -> bool:
+    return os.path.isfile(name)  # noqa: PTH113 (pathlib's raises on a name that is too long)
 
 
-def _fixed(word: str) -> str:
-    path = str(Path(word).absolute())
-    print(f"Hooks run in every project, so {one_line(word, 200)} is now {one_line(path, 400)}.")
+def _is_file_here(name: str) -> bool:
+    return not name.startswith("/") and _is_file(name)
+
+
+def _full_path(name: str) -> str:
+    path = str(Path(name).absolute())
+    print(f"Hooks run in every project, so {one_line(name, 200)} is now {one_line(path, 400)}.")
     return path

@@ -1,29 +1,50 @@
 """`generalist lessons`: what the agent has been allowed to keep. No model is needed."""
 
-from generalist.cli._arguments import Options, UsageError
-from generalist.cli._console import exit_status
+from generalist.cli._commands.declaring import Group, json_switch, phrase
+from generalist.cli._config.options import Options, UsageError
 from generalist.cli._console.output import complain, print_rows
-from generalist.cli._wiring.session import read_setup
+from generalist.cli._wiring.setup import read_setup
 from generalist.tools._internal import Lessons, LessonSettings
 
+cli = Group("lessons", "List and roll back the notes that the agent keeps.")
 
-def manage(options: Options) -> int:
-    place, environment, config = read_setup(options, complain)
-    lessons = Lessons(place.surroundings(environment), config[LessonSettings])
-    word = " ".join(options.prompt)
-    match options.command:
-        case "lessons history":
-            columns = ["version", "time", "change"]
-            print_rows(options, lessons.history(), *columns, empty="No lesson has been kept yet.")
-        case "lessons rollback":
-            complain(lessons.rollback(word))
-        case "lessons remove" if not word:
-            raise UsageError("Name the lesson to remove. `generalist lessons` lists them.")
-        case "lessons remove":
-            complain(lessons.remove(word))
-        case _:
-            columns = ["name", "kind", "reach", "state", "text"]
-            print_rows(options, lessons.listing(), *columns, empty="There are no lessons.")
-            for advice in lessons.unavailable().values():
-                complain(advice)
-    return exit_status.DONE
+
+@cli.command("list", most_words=0, is_default=True)
+@json_switch
+def list_lessons(options: Options, as_json: bool) -> None:
+    """List the notes and subagent roles that apply in this scope."""
+    lessons = _lessons(options)
+    columns = ("name", "kind", "reach", "state", "text")
+    print_rows(lessons.listing(), *columns, as_json=as_json, empty="There are no lessons.")
+    for advice in lessons.unavailable().values():
+        complain(advice)
+
+
+@cli.command("history")
+@json_switch
+def history(options: Options, as_json: bool) -> None:
+    """List the changes to lessons."""
+    rows = _lessons(options).history()
+    empty = "No lesson has been kept yet."
+    print_rows(rows, "version", "time", "change", as_json=as_json, empty=empty)
+
+
+@cli.command("rollback")
+@phrase("to_version", "[VERSION]", "one from the history, such as L2")
+def rollback(options: Options, to_version: str) -> None:
+    """Undo the last change to lessons, or go back to a version."""
+    complain(_lessons(options).rollback(to_version))
+
+
+@cli.command("remove")
+@phrase("name", "NAME", "its name, or global:NAME")
+def remove(options: Options, name: str) -> None:
+    """Remove a lesson. A rollback brings it back."""
+    if not name:
+        raise UsageError("Name the lesson to remove. `generalist lessons` lists them.")
+    complain(_lessons(options).remove(name))
+
+
+def _lessons(options: Options) -> Lessons:
+    setup = read_setup(options, complain)
+    return Lessons(setup.surroundings(), setup.config[LessonSettings])

@@ -1,52 +1,73 @@
 """`generalist model`: the default model, from the shell. No model is called."""
 
 import asyncio
-import json
 from collections.abc import Sequence
 from contextlib import aclosing
 
-from generalist.cli._arguments import Options, UsageError
+from generalist.cli._commands.declaring import Group, json_switch, phrase
+from generalist.cli._config.options import Options, UsageError
 from generalist.cli._config.writing import remember_model
-from generalist.cli._console import exit_status
-from generalist.cli._console.output import complain, print_rows
-from generalist.cli._wiring.models import Models
-from generalist.cli._wiring.session import read_setup
-from generalist.core import Model, ProviderError
+from generalist.cli._console.output import complain, print_json, print_rows
+from generalist.cli._wiring.models import ModelOpener
+from generalist.cli._wiring.setup import Setup, read_setup
+from generalist.core import Model, Provider, ProviderError
 from generalist.core._internal import one_line
 
+cli = Group("model", "Show, set and list models.")
 
-def manage(options: Options) -> int:
-    place, environment, config = read_setup(options, complain)
-    environment.export_network_settings()
-    models = Models(config, environment, place, complain)
-    named = " ".join(options.prompt)
-    if named and options.command == "model set":
-        model = models.open_named(named, config.agent.provider)
-    elif named:
-        model = models.open(named, None)
-    elif options.command == "model set" and not config.model_is_overridden:
+
+@cli.command("get")
+@json_switch
+def get(options: Options, as_json: bool) -> None:
+    """Print the provider and the model that would be used."""
+    provider = _models(read_setup(options, complain)).open_default().provider
+    if as_json:
+        print_json({"provider": provider.name, "model": provider.model})
+    else:
+        _print_model(provider)
+
+
+@cli.command("set")
+@phrase("name", "[PROVIDER] MODEL", "a model's id, after its provider's name if that is another")
+def set_default(options: Options, name: str) -> None:
+    """Make a model the default: MODEL, or PROVIDER [MODEL]."""
+    setup = read_setup(options, complain)
+    models = _models(setup)
+    if name:
+        provider = models.open_named(name, setup.config.agent.provider).provider
+    elif setup.config.model_is_overridden:
+        provider = models.open_default().provider
+    else:
         raise UsageError("Say which: generalist model set MODEL, or PROVIDER [MODEL].")
-    else:
-        model = models.open(config.agent.provider, config.agent.model)
-
-    provider = model.provider
-    if options.command == "model list":
-        names = asyncio.run(_listed(model, models))
-        rows = [{"provider": provider.name, "model": name} for name in names]
-        print_rows(options, rows, "model", empty=f"{provider.name} has no models to suggest.")
-        return exit_status.DONE
-    if options.command == "model set":
-        remember_model(place.profile, provider.name, provider.model, overwrite=True)
-        for variable in {"GENERALIST_PROVIDER", "GENERALIST_MODEL"} & environment.merged.keys():
+    remember_model(setup.location.profile, provider.name, provider.model, overwrite=True)
+    for variable in ("GENERALIST_PROVIDER", "GENERALIST_MODEL"):
+        if variable in setup.environment.merged:
             complain(f"{variable} is set, and outranks this default.")
-    if options.json:
-        print(json.dumps({"provider": provider.name, "model": provider.model}, indent=2))
-    else:
-        print(one_line(f"{provider.name} {provider.model}", 300))
-    return exit_status.DONE
+    _print_model(provider)
 
 
-async def _listed(model: Model, models: Models) -> Sequence[str]:
+@cli.command("list")
+@phrase("provider_name", "[PROVIDER]", "the provider in use, unless one is named")
+@json_switch
+def list_models(options: Options, provider_name: str, as_json: bool) -> None:
+    """List the models that a server reports."""
+    models = _models(read_setup(options, complain))
+    model = models.open(provider_name, None) if provider_name else models.open_default()
+    provider = model.provider.name
+    rows = [{"provider": provider, "model": name} for name in asyncio.run(_names(model, models))]
+    print_rows(rows, "model", as_json=as_json, empty=f"{provider} has no models to suggest.")
+
+
+def _models(setup: Setup) -> ModelOpener:
+    setup.environment.export_network_settings()
+    return ModelOpener(setup, complain)
+
+
+def _print_model(provider: Provider) -> None:
+    print(one_line(f"{provider.name} {provider.model}", 300))
+
+
+async def _names(model: Model, models: ModelOpener) -> Sequence[str]:
     async with aclosing(model.provider):
         if model.list_models is None:
             return [name for owner, name in models.suggestions() if owner == model.provider.name]

@@ -3,63 +3,72 @@
 import re
 import shlex
 import shutil
-from pathlib import Path
 
-from generalist.cli._arguments import Options, UsageError
-from generalist.cli._commands.sessions import confirmed
-from generalist.cli._config.profile import Profile
+from generalist.cli._commands.declaring import Group, json_switch, switch, word, yes_switch
+from generalist.cli._config.options import Options, UsageError
+from generalist.cli._config.profile import DEFAULT_NAME, Profile
 from generalist.cli._console import exit_status
+from generalist.cli._console.asking import confirmed
 from generalist.cli._console.output import complain, print_rows
 from generalist.core._internal import one_line
 
-_DEFAULT = "default"
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
 _SETTINGS = ("config.toml", "mcp.json")
 
-
-def name_of(profile: Profile) -> str:
-    return _DEFAULT if profile == _default(profile) else profile.home.name
+cli = Group("profiles", "Keep separate sets of settings, keys, conversations and memory.")
 
 
-def show(options: Options) -> int:
+@cli.command("list", most_words=0, is_default=True)
+@json_switch
+def list_profiles(options: Options, as_json: bool) -> None:
+    """List the profiles. GENERALIST_HOME selects one."""
     current = Profile.find()
     rows = [
         {"name": name, "home": profile.home, "state": "active" if profile == current else "idle"}
-        for name, profile in _profiles(current).items()
+        for name, profile in _by_name(current).items()
     ]
-    print_rows(options, rows, "name", "state", "home", empty="")
-    return exit_status.DONE
+    print_rows(rows, "name", "state", "home", as_json=as_json, empty="")
 
 
-def create(options: Options) -> int:
+@cli.command("create", most_words=1)
+@word("name", "NAME", "the profile")
+@switch("--copy", help="start from this profile's config.toml and mcp.json")
+def create(options: Options, name: str | None, copy: bool) -> None:
+    """Make a profile with its own settings, keys, conversations and memory."""
     current = Profile.find()
-    name = _name(options)
-    if name in _profiles(current):
+    name = _checked_name(name, "create")
+    if name in _by_name(current):
         raise UsageError(f"There is already a profile called {name}. Choose another name.")
-    profile = Profile(_default(current).private_folder("profiles") / name)
-    for folder in (profile.home, profile.folder):
-        folder.mkdir(mode=0o700)
-    for file in _SETTINGS if options.copy else ():
-        if (current.folder / file).is_file():
+    profile = Profile(current.default.private_folder("profiles") / name)
+    profile.home.mkdir(mode=0o700)
+    profile.folder.mkdir(mode=0o700)
+    for file in _SETTINGS:
+        if copy and (current.folder / file).is_file():
             shutil.copyfile(current.folder / file, profile.folder / file).chmod(0o600)
     complain(f"Created {name}, with no stored keys. To use it in this shell:")
     print(f"export GENERALIST_HOME={shlex.quote(str(profile.home))}")
-    return exit_status.DONE
 
 
-def path(options: Options) -> int:
-    print((_named(options) if options.prompt else Profile.find()).home)
-    return exit_status.DONE
+@cli.command("path", most_words=1)
+@word("name", "[NAME]", "the profile")
+def path(options: Options, name: str | None) -> None:
+    """Print the GENERALIST_HOME of a profile: this one, unless one is named."""
+    profile = Profile.find() if name is None else _find(_checked_name(name, "path"))
+    print(profile.home)
 
 
-def delete(options: Options) -> int:
-    profile = _named(options)
-    name = name_of(profile)
-    if name == _DEFAULT:
+@cli.command("delete", most_words=1)
+@word("name", "NAME", "the profile")
+@yes_switch
+def delete(options: Options, name: str | None, yes: bool) -> int:
+    """Delete a profile and all that it holds, after asking."""
+    profile = _find(_checked_name(name, "delete"))
+    name = profile.name
+    if name == DEFAULT_NAME:
         raise UsageError("The default profile holds the others, and cannot be deleted.")
     if profile == Profile.find():
         raise UsageError(f"{name} is in use. Unset GENERALIST_HOME first.")
-    if not (options.yes or confirmed(f"Delete {name}, with its keys, conversations and backups?")):
+    if not (yes or confirmed(f"Delete {name}, with its keys, conversations and backups?")):
         complain(f"{name} is kept. To delete it without being asked, add --yes.")
         return exit_status.STOPPED
     if profile.home.is_symlink():
@@ -70,35 +79,26 @@ def delete(options: Options) -> int:
     return exit_status.DONE
 
 
-def _default(current: Profile) -> Profile:
-    """The profile that holds the named ones, whichever of them is in use."""
-    outer = Profile(current.home.parent.parent.parent)
-    return outer if current.home.parent == _shelf(outer) else current
+def _by_name(current: Profile) -> dict[str, Profile]:
+    profiles = {DEFAULT_NAME: current.default}
+    for home in sorted((current.default.folder / "profiles").glob("*")):
+        if home.is_dir() and home.name != DEFAULT_NAME:
+            profiles[home.name] = Profile(home)
+    return profiles
 
 
-def _shelf(default: Profile) -> Path:
-    return default.folder / "profiles"
-
-
-def _profiles(current: Profile) -> dict[str, Profile]:
-    default = _default(current)
-    homes = sorted(home for home in _shelf(default).glob("*") if home.is_dir())
-    return {_DEFAULT: default} | {h.name: Profile(h) for h in homes if h.name != _DEFAULT}
-
-
-def _name(options: Options) -> str:
-    name = "".join(options.prompt).lower()
+def _checked_name(typed: str | None, verb: str) -> str:
+    name = (typed or "").lower()
     if not _NAME.fullmatch(name):
         raise UsageError(
-            f"Usage: generalist {options.command} NAME, where NAME is up to 40 letters, digits, "
+            f"Usage: generalist profiles {verb} NAME, where NAME is up to 40 letters, digits, "
             "- and _, and starts with a letter or a digit."
         )
     return name
 
 
-def _named(options: Options) -> Profile:
-    name = _name(options)
-    profiles = _profiles(Profile.find())
+def _find(name: str) -> Profile:
+    profiles = _by_name(Profile.find())
     if name not in profiles:
         raise UsageError(
             f"There is no profile called {name}. There are: {one_line(', '.join(profiles), 300)}. "

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from generalist import core
-from generalist.cli._arguments import Options, UsageError
-from generalist.cli._console import exit_status
+from generalist.cli._commands.declaring import command, word
+from generalist.cli._config.options import Options, UsageError
 from generalist.cli._frontends.trajectory import read_trajectory
 from generalist.render import (
     ANSI,
@@ -21,25 +21,30 @@ from generalist.render import (
 )
 
 
-def replay(options: Options) -> int:
-    if not options.prompt:
+@command("replay", most_words=1)
+@word("file", "FILE", "what --record-trajectory wrote")
+def cli(options: Options, file: str | None) -> None:
+    """Show a recorded trajectory, calling no model and no tool."""
+    if file is None:
         raise UsageError("Name a file that `generalist run --record-trajectory FILE` wrote.")
     coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     width = shutil.get_terminal_size((100, 24)).columns
-    for block in _Playback().blocks(read_trajectory(Path(options.prompt[0]))):
+    for block in _Playback().blocks(read_trajectory(Path(file))):
         if lines := block.lines(width, ANSI):
             print(to_ansi(lines, "standard" if coloured else None))
-    return exit_status.DONE
 
 
 class _Playback:
+    """Turns recorded events into the blocks that a front end would have left on the screen."""
+
     def __init__(self) -> None:
         self._now = 0.0
         self._call: CallBlock | None = None
         self._uncommitted: list[str] = []
 
     def blocks(self, events: Iterable[tuple[float, core.Event]]) -> Iterator[Block]:
-        for self._now, event in events:
+        for seconds, event in events:
+            self._now = seconds
             yield from self._take(event)
         # A run that was killed leaves these unfinished.
         yield MarkdownBlock("".join(self._uncommitted))

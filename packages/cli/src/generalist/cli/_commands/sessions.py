@@ -1,100 +1,105 @@
-"""`generalist sessions`: stored conversations, from the shell. No model is needed."""
+"""`generalist sessions`: stored conversations, from the shell. Only `resume` needs a model."""
 
 import asyncio
 import dataclasses
 import json
-import sys
 from collections.abc import Sequence
 from contextlib import aclosing
 
 from generalist.archive import Memory
-from generalist.cli._arguments import Options, UsageError
+from generalist.cli._commands.chat import converse
+from generalist.cli._commands.declaring import Group, json_switch, phrase, switch, yes_switch
+from generalist.cli._config.options import Options, UsageError
 from generalist.cli._config.profile import Environment
 from generalist.cli._console import exit_status
-from generalist.cli._console.output import complain
-from generalist.cli._wiring.setup import Place
+from generalist.cli._console.asking import confirmed
+from generalist.cli._console.output import complain, print_columns
+from generalist.cli._wiring.setup import ProjectLocation
 from generalist.core import Conversation
 from generalist.core._internal import (
     Stored,
     as_document,
     conversation_table,
     delete_conversation,
-    one_line,
 )
 from generalist.tools import SeenFiles, Shaping
 from generalist.tools._internal import SavedOutputs
 
+_ID = "an id, the start of one, or a save's name"
+_LATEST = "autosave"
 
-def manage(options: Options) -> int:
-    if options.command != "sessions resume":
-        return asyncio.run(_manage(options))
-    from generalist.cli._frontends.interactive import converse
-
-    options.resume = asyncio.run(_to_resume(options))
-    return converse(options)
+cli = Group("sessions", "List, resume, export and delete this scope's conversations.")
 
 
-async def _manage(options: Options) -> int:
-    place = Place.find(options, complain)
-    async with aclosing(place.archive) as archive:
-        if options.command == "sessions list":
-            _print_list(await archive.listing(), options)
-        elif options.command == "sessions export":
-            conversation = Conversation(await archive.read(_reference(options) or "autosave"))
-            print(as_document(conversation, "markdown", with_tools=True), end="")
-        else:
-            return await _delete(place, options)
-    return exit_status.DONE
-
-
-async def _to_resume(options: Options) -> str:
-    reference = _reference(options)
-    options.prompt = ()
-    if reference or not options.last:
-        return reference or "autosave"
-    async with aclosing(Place.find(options, complain).archive) as archive:
-        own = [stored for stored in await archive.listing() if not stored.unattended]
-        interrupted = (stored.id for stored in own if stored.interrupted)
-        return next(interrupted, "autosave")
-
-
-def _print_list(listing: Sequence[Stored], options: Options) -> None:
-    listing = [stored for stored in listing if stored.interrupted or not options.interrupted]
-    if options.json:
+@cli.command("list")
+@switch("--interrupted", help="only those that ended abruptly")
+@json_switch
+def list_sessions(options: Options, interrupted: bool, as_json: bool) -> None:
+    """List the conversations and saves of this scope."""
+    listing = asyncio.run(_listing(options))
+    if interrupted:
+        listing = [stored for stored in listing if stored.interrupted]
+    if as_json:
         print(json.dumps([dataclasses.asdict(stored) for stored in listing]))
-    elif not listing:
-        complain(f"No {'interrupted ' * options.interrupted}conversation is stored in this scope.")
-    else:
+    elif listing:
         table = conversation_table("", listing)
-        rows = [[one_line(cell, 300) for cell in row] for row in (table.columns, *table.rows)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for row in rows:
-            print("  ".join(map(str.ljust, row, widths)).rstrip())
+        print_columns([table.columns, *table.rows], longest_cell=300)
+    else:
+        what = "interrupted conversation" if interrupted else "conversation"
+        complain(f"No {what} is stored in this scope.")
 
 
-async def _delete(place: Place, options: Options) -> int:
-    reference = _reference(options)
-    if not reference or reference.lower() == "autosave":
+@cli.command("resume")
+@phrase("reference", "[ID]", _ID)
+@switch("--last", help="prefer the latest that was interrupted")
+def resume(options: Options, reference: str, last: bool) -> int:
+    """Go on with a conversation: the latest, unless one is named."""
+    reference = reference or options.resume or ""
+    if last and not reference:
+        listing = asyncio.run(_listing(options))
+        interrupted = (each.id for each in listing if each.interrupted and not each.unattended)
+        reference = next(interrupted, "")
+    return converse(dataclasses.replace(options, resume=reference or _LATEST))
+
+
+@cli.command("export")
+@phrase("reference", "[ID]", _ID)
+def export(options: Options, reference: str) -> None:
+    """Print a conversation as Markdown: the latest, unless one is named."""
+
+    async def read() -> Conversation:
+        async with aclosing(ProjectLocation.find(options, complain).archive) as archive:
+            return Conversation(await archive.read(reference or options.resume or _LATEST))
+
+    print(as_document(asyncio.run(read()), "markdown", with_tools=True), end="")
+
+
+@cli.command("delete")
+@phrase("reference", "ID", _ID)
+@yes_switch
+def delete(options: Options, reference: str, yes: bool) -> int:
+    """Delete a conversation or a save, after asking."""
+    reference = reference or options.resume or ""
+    if reference.lower() in ("", _LATEST):
         raise UsageError("Give the id or name to delete. `generalist sessions list` shows them.")
-    stored = await place.archive.find(reference)
-    if not options.yes and not confirmed(f"Delete {stored.id} ({stored.title})?"):
-        complain(f"{stored.id} is kept. To delete it without being asked, add --yes.")
-        return exit_status.STOPPED
-    surroundings = place.surroundings(Environment({}, {}))
-    seen = SeenFiles(surroundings.cwd, surroundings.scope / "seen")
-    async with aclosing(Memory(place.profile.folder, place.scope)) as memory:
-        keepers = [memory, SavedOutputs(), Shaping(surroundings), seen]
-        complain(await delete_conversation(place.archive, stored, keepers))
+    return asyncio.run(_delete(ProjectLocation.find(options, complain), reference, yes))
+
+
+async def _listing(options: Options) -> Sequence[Stored]:
+    async with aclosing(ProjectLocation.find(options, complain).archive) as archive:
+        return await archive.listing()
+
+
+async def _delete(location: ProjectLocation, reference: str, yes: bool) -> int:
+    async with aclosing(location.archive) as archive:
+        stored = await archive.find(reference)
+        if not (yes or confirmed(f"Delete {stored.id} ({stored.title})?")):
+            complain(f"{stored.id} is kept. To delete it without being asked, add --yes.")
+            return exit_status.STOPPED
+        surroundings = location.surroundings(Environment({}, {}))
+        seen = SeenFiles(surroundings.cwd, surroundings.scope / "seen")
+        async with aclosing(Memory(location.profile.folder, location.scope)) as memory:
+            # These are the extensions that keep something for each conversation.
+            extensions = [memory, SavedOutputs(), Shaping(surroundings), seen]
+            complain(await delete_conversation(archive, stored, extensions))
     return exit_status.DONE
-
-
-def confirmed(question: str) -> bool:
-    print(one_line(question, 200), "[y/N] ", end="", file=sys.stderr, flush=True)
-    answer = sys.stdin.readline(100)
-    if not sys.stdin.isatty():
-        print(file=sys.stderr)
-    return answer.strip().lower() in ("y", "yes")
-
-
-def _reference(options: Options) -> str:
-    return " ".join(options.prompt) or options.resume or ""

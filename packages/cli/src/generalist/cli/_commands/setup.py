@@ -1,4 +1,4 @@
-"""`generalist setup`. Each step asks and adds to a plan, which is carried out only at the end."""
+"""`generalist setup`. Each step asks and adds to the answers, which are saved only at the end."""
 
 import asyncio
 import sys
@@ -7,18 +7,17 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 
 from generalist.archive import Memory
-from generalist.archive._internal import MemorySettings
-from generalist.cli._arguments import Options
-from generalist.cli._commands.channel import fill_in, introduce
-from generalist.cli._config.keys import NOT_A_KEY, if_exported, key_in, keyed_providers
+from generalist.cli._commands.channel import ask_for_missing, print_next_steps
+from generalist.cli._commands.declaring import command
+from generalist.cli._commands.memory import with_memory
+from generalist.cli._config.keys import NOT_A_KEY, export_warning, key_in, keyed_providers
+from generalist.cli._config.options import Options
 from generalist.cli._config.profile import Environment
-from generalist.cli._config.settings import Config, load_config
+from generalist.cli._config.settings import Config, ignore_warning, load_config
 from generalist.cli._config.writing import remember_variable, set_settings
-from generalist.cli._console import exit_status
-from generalist.cli._console.asking import Abandoned, agree, ask, ask_secret, choose, refuse, say
+from generalist.cli._console.asking import InputEnded, agree, ask, ask_secret, choose, refuse, say
 from generalist.cli._console.output import complain
-from generalist.cli._wiring.session import read_setup
-from generalist.cli._wiring.setup import Place
+from generalist.cli._wiring.setup import Setup, read_setup
 from generalist.core import (
     GeneralistError,
     MissingKey,
@@ -39,165 +38,167 @@ _POLICIES = {
     "lockdown": "the same, but read-only",
     "yolo": "never ask, with no sandbox",
 }
+_TEST_SECONDS = 120
+_TEST_REQUEST = Request("Answer in one word.", (UserMessage("Say OK."),), max_tokens=256)
 
 
 @dataclass
-class Plan:
-    place: Place
-    environment: Environment
-    config: Config
-    """What the file and the flags say. A variable is no default, for it would become lasting."""
+class _Answers:
+    """What is to be saved, and done after that, if the user answers every question."""
+
+    setup: Setup
     settings: dict[tuple[str, ...], object] = field(default_factory=dict)
     keys: dict[str, str] = field(default_factory=dict)
     actions: list[Callable[[], None]] = field(default_factory=list)
 
     @property
+    def config(self) -> Config:
+        return self.setup.config
+
+    @property
     def variables(self) -> dict[str, str]:
-        return self.environment.merged | self.keys
+        return self.setup.environment.merged | self.keys
 
 
-def run(options: Options) -> int:
-    place, environment, _ = read_setup(options, complain)
-    environment.export_network_settings()
-    config = load_config(place.profile, Environment({}, {}), options, lambda warning: None)
-    plan = Plan(place, environment, config)
+@command("setup", most_words=0)
+def cli(options: Options) -> None:
+    """Choose a provider, a key, a model, a policy and memory."""
+    setup = read_setup(options, complain)
+    setup.environment.export_network_settings()
+    # The defaults come from the file and the flags alone. A variable's value would become lasting.
+    config = load_config(setup.location.profile, Environment({}, {}), options, ignore_warning)
+    answers = _Answers(setup._replace(config=config))
     say("Enter keeps what is in brackets. Nothing is saved before the last answer.")
-    for step in (_model, _policy, _memory, _channel):
+    for step in (_ask_model, _ask_policy, _ask_memory, _ask_channel):
         say()
-        step(plan)
-    _carry_out(plan)
-    return exit_status.DONE
+        step(answers)
+    _save(answers)
 
 
-def _model(plan: Plan) -> None:
-    agent = plan.config.agent
-    current = provider = (agent.provider or "").lower() or _first_ready(plan)
+def _ask_model(answers: _Answers) -> None:
+    agent = answers.config.agent
+    current = (agent.provider or "").lower() or _first_ready_provider(answers)
+    provider = current
     while True:
-        provider = choose("Provider", _providers(plan), provider)
-        plan.keys.pop(variable := keyed_providers(plan.config).get(provider, ""), None)
+        provider = choose("Provider", _providers(answers), provider)
+        variable = keyed_providers(answers.config).get(provider, "")
         if variable:
-            _key(plan, variable)
-        model = ask("Model", (provider == current and agent.model) or _usual_model(plan, provider))
-        if provider == EmbeddedProvider.name or _is_accepted(plan, provider, model):
+            _ask_key(answers, variable)
+        if provider == current and agent.model:
+            model = ask("Model", agent.model)
+        else:
+            model = ask("Model", _usual_model(answers, provider))
+        if provider == EmbeddedProvider.name or _is_accepted(answers, provider, model):
             break
-        plan.keys.pop(variable, None)
-    plan.settings[("agent", "provider")] = provider
-    plan.settings[("agent", "model")] = model or None
+        answers.keys.pop(variable, None)
+    answers.settings["agent", "provider"] = provider
+    answers.settings["agent", "model"] = model or None
 
 
-def _providers(plan: Plan) -> dict[str, str]:
-    keyed = keyed_providers(plan.config)
-    servers = sorted({*PROVIDER_NAMES, *plan.config.providers} - keyed.keys())
-    return {
-        **{n: "key found" if v in plan.variables else "needs a key" for n, v in keyed.items()},
-        **dict.fromkeys(servers, "a server of your own"),
-        EmbeddedProvider.name: "in this process, downloaded when it is first used",
+def _providers(answers: _Answers) -> dict[str, str]:
+    """Each provider, with a remark on it."""
+    keyed = keyed_providers(answers.config)
+    remarks = {
+        name: "key found" if variable in answers.variables else "needs a key"
+        for name, variable in keyed.items()
     }
+    for name in sorted({*PROVIDER_NAMES, *answers.config.providers} - keyed.keys()):
+        remarks[name] = "a server of your own"
+    remarks[EmbeddedProvider.name] = "in this process, downloaded when it is first used"
+    return remarks
 
 
-def _first_ready(plan: Plan) -> str:
+def _first_ready_provider(answers: _Answers) -> str:
     try:
-        return open_provider(None, None, plan.variables, plan.config.providers).name
+        return open_provider(None, None, answers.variables, answers.config.providers).name
     except MissingKey:
-        return next(iter(_providers(plan)))
+        return next(iter(_providers(answers)))
 
 
-def _key(plan: Plan, variable: str) -> None:
-    keeping = ", or Enter to keep it" if variable in plan.variables else ""
+def _ask_key(answers: _Answers, variable: str) -> None:
+    keeping = ", or Enter to keep it" if variable in answers.variables else ""
     while pasted := ask_secret(f"{variable} (it stays hidden{keeping})"):
         if key := key_in(pasted):
-            plan.keys[variable] = key
+            answers.keys[variable] = key
             return
         refuse(NOT_A_KEY)
 
 
-def _usual_model(plan: Plan, provider: str) -> str:
-    pairs = suggested_models(plan.variables, plan.config.providers)
+def _usual_model(answers: _Answers, provider: str) -> str:
+    pairs = suggested_models(answers.variables, answers.config.providers)
     return next((model for owner, model in pairs if owner == provider), "")
 
 
-def _is_accepted(plan: Plan, provider: str, model: str) -> bool:
+def _is_accepted(answers: _Answers, provider: str, model: str) -> bool:
     say("Making a test call...")
     try:
-        opened = open_provider(provider, model, plan.variables, plan.config.providers)
-        asyncio.run(try_model(opened))
+        opened = open_provider(provider, model, answers.variables, answers.config.providers)
+        asyncio.run(_make_test_call(opened))
     except GeneralistError as error:
-        secrets = [*plan.environment.secrets, *map(Secret, plan.keys.values())]
+        secrets = [*answers.setup.environment.secrets, *map(Secret, answers.keys.values())]
         refuse(Redactor(secrets).mask(f"The test call failed. {error}"))
         return agree("Keep these choices anyway?", default=False)
     say(f"{opened.model} answers.")
     return True
 
 
-def _policy(plan: Plan) -> None:
-    plan.settings[("policy", "mode")] = choose(
-        "Policy", _POLICIES, plan.config[PolicySettings].mode
-    )
-
-
-def _memory(plan: Plan) -> None:
-    def memory() -> Memory:
-        return Memory(plan.place.profile.folder, plan.place.scope, plan.config[MemorySettings])
-
-    async def is_capturing() -> bool:
-        async with aclosing(memory()) as opened:
-            return (await opened.status()).capturing
-
-    async def set_capture() -> None:
-        async with aclosing(memory()) as opened:
-            await opened.set_capture(wanted)
-
-    say("Memory keeps prompts and answers on this machine. The agent asks before it searches.")
-    before = asyncio.run(is_capturing())
-    wanted = agree("Remember conversations in this scope?", default=before)
-    if wanted != before:
-        plan.actions.append(lambda: asyncio.run(set_capture()))
-
-
-def _channel(plan: Plan) -> None:
-    say("The agent can also be reached through a chat.")
-    try:
-        name = choose("Channel", dict.fromkeys(("none", *CHANNELS), ""), "none")
-    except Abandoned:
-        if sys.stdin.isatty():
-            raise
-        return  # A script's answers may end before this question.
-    if name != "none":
-        settings, keys = fill_in(name, {}, plan.config, plan.variables)
-        plan.settings |= settings
-        plan.keys |= keys
-        plan.actions.append(lambda: introduce(name, settings))
-
-
-def _carry_out(plan: Plan) -> None:
-    profile = plan.place.profile
-    set_settings(profile, plan.settings)
-    for variable, key in plan.keys.items():
-        remember_variable(profile, variable, key)
-        if warning := if_exported(variable, key):
-            complain(warning)
-    for action in plan.actions:
-        action()
-    print(f"Saved to {profile.config_file}. Run `generalist` to start.")
-    config = load_config(profile, plan.environment, Options(), lambda warning: None)
-    for source in config.sources.values():
-        if source.name:
-            complain(f"{source.name} is set, and outranks what you chose.")
-
-
-_SECONDS = 120
-_REQUEST = Request("Answer in one word.", (UserMessage("Say OK."),), max_tokens=256)
-
-
-async def try_model(provider: Provider) -> None:
-    """Closes the provider. Raises `ProviderError`."""
+async def _make_test_call(provider: Provider) -> None:
+    """The smallest real request, which shows that a key, an address and a model go together."""
     try:
         async with (
             aclosing(provider),
-            asyncio.timeout(_SECONDS),
-            aclosing(provider.stream(_REQUEST)) as reply,
+            asyncio.timeout(_TEST_SECONDS),
+            aclosing(provider.stream(_TEST_REQUEST)) as reply,
         ):
             async for _ in reply:
                 pass
     except TimeoutError:
-        raise ProviderError(f"{provider.name} did not answer in {_SECONDS} seconds.") from None
+        raise ProviderError(f"{provider.name} did not answer in {_TEST_SECONDS} seconds.") from None
+
+
+def _ask_policy(answers: _Answers) -> None:
+    current = answers.config[PolicySettings].mode
+    answers.settings["policy", "mode"] = choose("Policy", _POLICIES, current)
+
+
+def _ask_memory(answers: _Answers) -> None:
+    say("Memory keeps prompts and answers on this machine. The agent asks before it searches.")
+    before = with_memory(answers.setup, Memory.status).capturing
+    wanted = agree("Remember conversations in this scope?", default=before)
+
+    def set_capture() -> None:
+        with_memory(answers.setup, lambda memory: memory.set_capture(wanted))
+
+    if wanted != before:
+        answers.actions.append(set_capture)
+
+
+def _ask_channel(answers: _Answers) -> None:
+    say("The agent can also be reached through a chat.")
+    try:
+        name = choose("Channel", dict.fromkeys(("none", *CHANNELS), ""), "none")
+    except InputEnded:
+        if sys.stdin.isatty():
+            raise
+        return  # A script's answers may end before this question.
+    if name != "none":
+        settings, keys = ask_for_missing(name, {}, answers.config, answers.variables)
+        answers.settings |= settings
+        answers.keys |= keys
+        answers.actions.append(lambda: print_next_steps(name, settings))
+
+
+def _save(answers: _Answers) -> None:
+    profile = answers.setup.location.profile
+    set_settings(profile, answers.settings)
+    for variable, key in answers.keys.items():
+        remember_variable(profile, variable, key)
+        if warning := export_warning(variable, key):
+            complain(warning)
+    for action in answers.actions:
+        action()
+    print(f"Saved to {profile.config_file}. Run `generalist` to start.")
+    config = load_config(profile, answers.setup.environment, Options(), ignore_warning)
+    for origin in config.origins.values():
+        if origin.name:
+            complain(f"{origin.name} is set, and outranks what you chose.")

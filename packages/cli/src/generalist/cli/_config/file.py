@@ -1,4 +1,8 @@
-"""Reading `config.toml`: its sections, and checking each value."""
+"""Reading `config.toml`: its sections, and checking each value.
+
+A setting is a field of a `Settings` class in the package that uses it. A new class is added to
+`SECTIONS`, and the docs, `config show` and `config reference` then follow.
+"""
 
 import difflib
 import re
@@ -34,15 +38,15 @@ from generalist.tools._internal import (
 from generalist.tui import TuiSettings
 
 
-def _joining(setting: str) -> Any:
+def _added_to(setting: str) -> Any:
     return Field(default=(), description=f"Added to `{setting}`.")
 
 
 class _PolicyOverrides(Settings):
     policy: Policy | None = Field(default=None, description="In place of `[policy] mode`.")
-    allow: tuple[str, ...] = _joining("[policy] allow")
-    deny: tuple[str, ...] = _joining("[policy] deny")
-    hide: tuple[str, ...] = _joining("[policy] hide")
+    allow: tuple[str, ...] = _added_to("[policy] allow")
+    deny: tuple[str, ...] = _added_to("[policy] deny")
+    hide: tuple[str, ...] = _added_to("[policy] hide")
 
 
 class SeatSettings(AgentOverrides, _PolicyOverrides):
@@ -76,19 +80,20 @@ SECTIONS: dict[str, type[Settings]] = {
 NAMED: dict[str, type[Settings]] = {"providers": ProviderSettings, "seats": SeatSettings}
 
 # What comes along with text that is copied from a page or a chat.
-_PASTED = {
+_PASTING_REMEDIES = {
     r"(?m)^```": "Remove the ``` lines of the Markdown fence.",
     r"(?m)^[^#\n\"']*\u00a0": "Replace its non-breaking spaces with ordinary ones.",
     r"=\s*[\u2018\u201c]": "Replace its curly quotes with straight ones.",
 }
 # Where other agents keep a setting, and where it is here.
-_ELSEWHERE = {
+_OTHER_AGENTS_NAMES = {
     "agent.show_reasoning": "[tui] thinking_display",
     "client.base_url": "[providers.NAME] base_url",
     "tools.kernel": "[kernel]",
 }
 
 Layer = dict[str, dict[str, Any]]
+"""The checked values from one origin, such as the file or the flags, by section and key."""
 
 
 def read_config_file(path: Path, warn: Callable[[str], None]) -> Layer:
@@ -109,7 +114,7 @@ def parse_config(
     layer: Layer = {}
     for section, key, value in _settings(document):
         try:
-            _take(layer, section, key, value, path, warn)
+            _add_setting(layer, section, key, value, path, warn)
         except ConfigError as error:
             if not refuse:
                 raise
@@ -118,16 +123,18 @@ def parse_config(
 
 
 def not_toml(text: str, path: Path, error: Exception) -> str:
-    remedies = (remedy for signs, remedy in _PASTED.items() if re.search(signs, text))
+    """What to tell the user of a file that does not parse."""
+    remedies = (remedy for signs, remedy in _PASTING_REMEDIES.items() if re.search(signs, text))
     remedy = next(remedies, 'Each setting is a line like: name = "value".')
     return f"{path} is not valid TOML: {error}. {remedy} `generalist config edit` opens it."
 
 
-def _take(
+def _add_setting(
     layer: Layer, section: str, key: str, value: object, path: Path, warn: Callable[[str], None]
 ) -> None:
     where = f"{path}: [{section}] {key}" if section else f"{path}: {key}"
-    if not (model := model_of(section)) or key not in model.model_fields:
+    model = model_of(section)
+    if model is None or key not in model.model_fields:
         if model is SeatSettings:  # To ignore it could give the seat more than was meant.
             raise ConfigError(f"{where} is not a setting.{_nearest(section, key)}")
         warn(f"{where} is not a setting, and is ignored.{_nearest(section, key)}")
@@ -145,6 +152,7 @@ def plain(name: str) -> str:
 
 
 def _settings(document: dict[str, Any]) -> Iterator[tuple[str, str, object]]:
+    """Each section, key and value, whether or not there is such a setting."""
     for name, content in document.items():
         if not isinstance(content, dict):
             yield "", plain(name), content
@@ -167,7 +175,7 @@ def not_a_setting(section: str, key: str) -> str:
     """What to do instead, for the things that people expect to find in this file."""
     if section == "memory" and key in ("enabled", "capture"):
         return "`generalist memory resume` turns capture on, for one scope."
-    if elsewhere := _ELSEWHERE.get(f"{section}.{key}"):
+    if elsewhere := _OTHER_AGENTS_NAMES.get(f"{section}.{key}"):
         return f"Use {elsewhere}."
     if key in ("api_key", "key", "token"):
         return "Keys are stored by `generalist auth set`."
@@ -179,13 +187,16 @@ def _nearest(section: str, key: str) -> str:
         return f" {remedy}"
     named = None if section in SECTIONS else model_of(section)
     models = {section: named} if named else SECTIONS
-    known = {f"[{name}] {field}": field for name, m in models.items() for field in m.model_fields}
+    known = {
+        f"[{name}] {field}": field for name, model in models.items() for field in model.model_fields
+    }
     misplaced = [name for name, field in known.items() if field == key]
     near = misplaced or difflib.get_close_matches(f"[{section or key}] {key}", known, 1, 0.55)
     return f" Did you mean {near[0]}?" if near else ""
 
 
 def checked(section: str, key: str, value: object, where: str) -> object:
+    """The value as the setting takes it. Raises a `ConfigError` that begins with `where`."""
     model = model_of(section)
     assert model
     annotation = model.model_fields[key].annotation
@@ -196,7 +207,8 @@ def checked(section: str, key: str, value: object, where: str) -> object:
     if isinstance(value, str):
         is_choice = Literal in map(get_origin, (annotation, *get_args(annotation)))
         value = value.strip().lower() if is_choice else value.strip()
-        value = (value,) if get_origin(annotation) in (tuple, list) else value
+        if get_origin(annotation) in (tuple, list):
+            value = (value,)
     try:
         return getattr(model.model_validate({key: value}), key)
     except ValidationError as error:

@@ -8,10 +8,10 @@ from generalist.cli._config.settings import Config
 from generalist.core import ConfigError
 from generalist.core._internal import is_secret_name, known_key_variables
 from generalist.providers import KEYED_VENDORS
+from generalist.providers._internal import VENDORS, base_url_variables
 
 NOT_A_KEY = "That is not a key, which is one long word. Copy it again."
 _PASTED = r"""(?:(?:export )?\w+_API_KEY=)?["']?((?!https?:)[\w.~+/=:|@!*%^&-]{8,4096})["']?"""
-_LOCAL_URLS = {"LOCAL_BASE_URL", "OPENAI_BASE_URL"}
 
 
 def key_in(pasted: str) -> str | None:
@@ -38,9 +38,12 @@ def key_variable(name: str, config: Config, environment: Environment) -> str:
     provider = name.lower()
     if provider in keyed:
         return keyed[provider]
-    if provider == "local" and {*environment.merged} & _LOCAL_URLS == {"OPENAI_BASE_URL"}:
-        return keyed["openai"]
-    if (usual := f"{name.upper()}_API_KEY") in known_key_variables():
+    if provider in VENDORS and (lender := VENDORS[provider].borrows_address_from):
+        own_address, borrowed_address = base_url_variables(provider)
+        if borrowed_address in environment.merged and own_address not in environment.merged:
+            return keyed[lender]  # A borrowed address is sent the key of the vendor that it is for.
+    usual = f"{name.upper()}_API_KEY"
+    if usual in known_key_variables():
         return usual
     if provider in config.providers:
         raise ConfigError(
@@ -53,7 +56,7 @@ def key_variable(name: str, config: Config, environment: Environment) -> str:
     raise ConfigError(f"There is no such provider. Choose one of {', '.join(keyed)}.")
 
 
-def if_exported(variable: str, key: str | None = None) -> str:
+def export_warning(variable: str, key: str | None = None) -> str:
     """A warning if the shell has another value, which will outrank the file's."""
     if os.environ.get(variable, "").strip() in ("", key):
         return ""

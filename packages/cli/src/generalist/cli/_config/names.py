@@ -18,7 +18,9 @@ from generalist.core import ConfigError
 from generalist.core._internal import one_line
 
 
-class Name(NamedTuple):
+class SettingName(NamedTuple):
+    """A setting that exists, in the spelling that is written to the file."""
+
     section: str
     key: str
     inner: tuple[str, ...] = ()
@@ -32,23 +34,24 @@ class Name(NamedTuple):
         return ".".join(self.path)
 
 
-def read_name(dotted: str) -> Name:
+def read_name(dotted: str) -> SettingName:
     """Raises `ConfigError`, with the nearest match."""
     parts = dotted.strip().split(".")
     words = [plain(part) for part in parts]
     if words[0] in NAMED and words[1:]:
         words[1] = parts[1].strip().lower()
-    for size in (2, 1):
+    for size in (2, 1):  # A section's name has two words or one.
         section = ".".join(words[:size])
         rest = words[size:]
-        if all(words) and rest and (model := model_of(section)) and rest[0] in model.model_fields:
-            return Name(section, rest[0], tuple(parts[size + 1 :]))
+        model = model_of(section)
+        if model and all(words) and rest and rest[0] in model.model_fields:
+            return SettingName(section, rest[0], tuple(parts[size + 1 :]))
     raise ConfigError(f"{one_line(dotted, 80)} is not a setting. {_nearest(words)}")
 
 
-def read_value(name: Name, text: str) -> object:
+def read_value(name: SettingName, text: str) -> object:
     """What to write: `text` as a TOML value if the setting takes that, and else as it is."""
-    if name.inner:  # the loader will check it, with the rest of its table
+    if name.inner:  # The loader will check it, with the rest of its table.
         return text if name.key == "headers" else next(_readings(text))
     refusals = []
     for reading in _readings(text):
@@ -59,12 +62,14 @@ def read_value(name: Name, text: str) -> object:
             if isinstance(reading, list | dict):
                 break
         else:
+            # For a word, write what it was taken as, such as "yolo" for "YOLO".
             is_word = isinstance(reading, str) and isinstance(value, str | int | float | tuple)
             return value if is_word else reading
     raise refusals[0]
 
 
 def _readings(text: str) -> Iterator[object]:
+    """What the text may mean: a TOML value if it is one, and then the text itself."""
     with suppress(tomllib.TOMLDecodeError, RecursionError):
         if "#" not in text or text.startswith(("[", "{", '"', "'")):
             yield tomllib.loads(f"value = {text}")["value"]

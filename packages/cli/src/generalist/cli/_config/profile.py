@@ -1,4 +1,4 @@
-"""The user's own folder, and the variables kept in it."""
+"""The user's own folder, the variables kept in it, and reading the files that they write there."""
 
 import errno
 import io
@@ -11,71 +11,60 @@ from pathlib import Path
 from generalist.core import ConfigError
 from generalist.core._internal import (
     Secret,
-    decode,
     known_key_variables,
     secrets_in,
 )
-from generalist.host.files import remove_abandoned_folders
+from generalist.host.files import (
+    MEBIBYTE,
+    FileTooLarge,
+    NotAFile,
+    NotText,
+    make_private_folder,
+    read_bytes,
+    remove_abandoned_folders,
+    user_text,
+)
 
-_MOST_BYTES = 1024 * 1024
-
-
-def read_user_file(path: Path) -> str:
-    """The file's text with LF line ends, or "" if there is no such file."""
-    try:
-        if not path.is_file():
-            path.stat()
-            raise ConfigError(f"{path} is not an ordinary file. Replace it with one, or remove it.")
-        with path.open("rb") as file:
-            data = file.read(_MOST_BYTES + 1)
-    except OSError as error:
-        if error.errno in (errno.ENOENT, errno.ENOTDIR):
-            return ""
-        raise ConfigError(f"Cannot read {path}: {error.strerror}. Fix it, or remove it.") from None
-    return user_text(data, path)
-
-
-def user_text(data: bytes, path: Path) -> str:
-    """What a file with these bytes says, with LF line ends."""
-    if len(data) > _MOST_BYTES:
-        raise ConfigError(f"{path} is over the limit of 1 MiB. Shorten it.")
-    text = decode(data)
-    if text is None:
-        raise ConfigError(f"{path} is not text. Save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
+DEFAULT_NAME = "default"
 _NETWORK_NAME = re.compile(r"(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|HF_\w+")
 _QUOTES_FROM_WORD_PROCESSORS = "\u2018\u2019\u201c\u201d"
 # What `export_network_settings` took from the file, which a later session must not pass on.
 _exported: dict[str, str] = {}
+# In a folder that is ours alone, any folder with one of these names is a temporary one.
+_TEMPORARY = (".draft-*", "tmp" + "[a-z0-9_]" * 8)
 
 
 @dataclass(frozen=True)
 class Environment:
-    """The process's variables and those of `.generalist.env`. Children never get the file's."""
+    """The process's variables and those of `.generalist.env`, and which of them are secret.
+
+    Providers and tools read `merged`, in which the process's outrank the file's. Scripts and
+    commands get `for_children`, which has no key and nothing from the file.
+    """
 
     process: dict[str, str]
     file: dict[str, str]
     key_variables: frozenset[str] = field(default_factory=known_key_variables)
     other_secrets: tuple[str, ...] = ()
-    borrowed: dict[str, str] | None = None
-    """The variables of the command that made this job."""
+    """Secrets that are in the settings, and in no variable."""
+    job_variables: dict[str, str] | None = None
+    """In a job, the variables of the command that made it."""
 
     @property
     def for_children(self) -> dict[str, str]:
-        if self.borrowed is not None:
-            return dict(self.borrowed)
+        if self.job_variables is not None:
+            return dict(self.job_variables)
         return {
             name: value
             for name, value in os.environ.items()
             if name not in self.key_variables and _exported.get(name) != value
         }
 
-    def borrowing(self, variables: dict[str, str]) -> "Environment":
+    def of_job(self, variables: dict[str, str]) -> "Environment":
+        """A job has the variables that were stored with it, and the keys of its worker."""
         keys = {name: value for name, value in self.process.items() if name in self.key_variables}
         given = {name: value for name, value in variables.items() if value.strip()}
-        return replace(self, process=given | keys, borrowed=variables)
+        return replace(self, process=given | keys, job_variables=variables)
 
     @property
     def merged(self) -> dict[str, str]:
@@ -123,6 +112,16 @@ class Profile:
             raise ConfigError(f"There is no home directory {home}. Set GENERALIST_HOME.") from None
 
     @property
+    def default(self) -> "Profile":
+        """The profile that holds the named ones, whichever of them this is."""
+        outer = Profile(self.home.parent.parent.parent)
+        return outer if self.home.parent == outer.folder / "profiles" else self
+
+    @property
+    def name(self) -> str:
+        return DEFAULT_NAME if self == self.default else self.home.name
+
+    @property
     def env_file(self) -> Path:
         return self.home / ".generalist.env"
 
@@ -140,8 +139,9 @@ class Profile:
         return self.home / ".cache/generalist/autonomous"
 
     def private_folder(self, name: str) -> Path:
-        for path in (self.folder, self.folder / name):
-            path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        """A folder in the profile, which is made for its owner alone if it is missing."""
+        path = self.folder / name
+        make_private_folder(path)
         return path
 
     def read_environment(self) -> Environment:
@@ -151,6 +151,7 @@ class Profile:
 
 
 def parse_variables(text: str, path: Path) -> dict[str, str]:
+    """Read the `NAME=value` lines of `.generalist.env`. Raises `ConfigError`."""
     if not text:
         return {}
     from dotenv.parser import parse_stream
@@ -160,7 +161,7 @@ def parse_variables(text: str, path: Path) -> dict[str, str]:
     for binding in parse_stream(io.StringIO(text)):
         if binding.error or (binding.key and binding.value is None):
             source, line = binding.original
-            line += source[: len(source) - len(source.lstrip())].count("\n")
+            line += leading_line_ends(source)
             # The line itself is not quoted, because it may hold a key.
             raise ConfigError(f"{path}, line {line}: write it as NAME=value, with quotes closed.")
         atoms = parse_references(binding.value or "")
@@ -171,15 +172,48 @@ def parse_variables(text: str, path: Path) -> dict[str, str]:
     return variables
 
 
-# In a folder that is ours alone, any folder with a temporary name is a draft.
-_TEMPORARY = (".draft-*", "tmp" + "[a-z0-9_]" * 8)
+def leading_line_ends(text: str) -> int:
+    """How many blank lines it starts with. dotenv counts them as part of the next binding."""
+    return text[: len(text) - len(text.lstrip())].count("\n")
 
 
-def remove_litter() -> None:
+def read_user_file(path: Path) -> str:
+    """The text of a file that the user wrote, with LF line ends, or "" if there is none."""
+    try:
+        data = read_bytes(path)
+    except NotAFile:
+        raise ConfigError(
+            f"{path} is not an ordinary file. Replace it with one, or remove it."
+        ) from None
+    except FileTooLarge:
+        raise _too_large(path) from None
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR):
+            return ""
+        raise ConfigError(f"Cannot read {path}: {error.strerror}. Fix it, or remove it.") from None
+    return file_text(data, path)
+
+
+def file_text(data: bytes, path: Path) -> str:
+    """What `read_user_file` would give if the file had these bytes."""
+    if len(data) > MEBIBYTE:
+        raise _too_large(path)
+    try:
+        return user_text(data)
+    except NotText:
+        raise ConfigError(f"{path} is not text. Save it as UTF-8.") from None
+
+
+def _too_large(path: Path) -> ConfigError:
+    return ConfigError(f"{path} is over the limit of 1 MiB. Shorten it.")
+
+
+def remove_leftovers() -> None:
+    """Remove the temporary folders that a killed command left. Some of them hold keys."""
     # The command itself reports a profile that cannot be used, if it needs one.
     with suppress(ConfigError, OSError, RuntimeError):
         profile = Profile.find()
-        # These two may be links, and are drafted beside the files that they lead to.
+        # These two may be links, and are written beside the files that they lead to.
         beside = {path.resolve().parent for path in (profile.env_file, profile.config_file)}
         for folder in {profile.home, profile.folder / "plugins", *beside}:
             remove_abandoned_folders(folder)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar, cast
 
-from generalist.cli._arguments import Options, UsageError
 from generalist.cli._config.file import (
     SECTIONS,
     Layer,
@@ -14,6 +13,7 @@ from generalist.cli._config.file import (
     parse_config,
     read_config_file,
 )
+from generalist.cli._config.options import Options, UsageError
 from generalist.cli._config.profile import Environment, Profile
 from generalist.core import ConfigError, Rules
 from generalist.core._internal import (
@@ -28,6 +28,8 @@ from generalist.gateway._internal import ChannelSettings
 from generalist.providers import ProviderSettings
 from generalist.providers._internal import VENDORS
 
+Warn = Callable[[str], None]
+
 _GEMINI = {"provider": "openrouter", "model": "google/gemini-3.7-flash"}
 _Section = TypeVar("_Section", bound=Settings)
 _RULES = ("allow", "deny", "hide")
@@ -39,8 +41,8 @@ _VARIABLES = {
 }
 
 
-class Source(NamedTuple):
-    """Where a value came from."""
+class SettingOrigin(NamedTuple):
+    """Where the value of a setting came from."""
 
     kind: str
     """default, file, env file, environment, seat or flag."""
@@ -50,10 +52,15 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True)
 class Config:
+    """Every setting in force. `config[SomeSettings]` gives the section of that class.
+
+    `load_config` makes it by laying one origin over another. It never changes afterwards.
+    """
+
     sections: Mapping[type[Settings], Settings]
     providers: Mapping[str, ProviderSettings]
     seats: Mapping[str, SeatSettings]
-    sources: Mapping[tuple[str, str], Source]
+    origins: Mapping[tuple[str, str], SettingOrigin]
     """By section and key, for each value that is not a default."""
 
     def __getitem__(self, section: type[_Section]) -> _Section:
@@ -63,14 +70,17 @@ class Config:
     def agent(self) -> AgentSettings:
         return self[AgentSettings]
 
+    def origin(self, section: str, key: str) -> SettingOrigin:
+        return self.origins.get((section, key), SettingOrigin("default"))
+
     @property
     def model_is_overridden(self) -> bool:
         """A flag, a seat or a variable chose the provider or the model."""
-        sources = (self.sources.get(("agent", key)) for key in ("provider", "model"))
-        return any(source and source.kind != "file" for source in sources)
+        kinds = {self.origin("agent", key).kind for key in ("provider", "model")}
+        return not kinds <= {"default", "file"}
 
     @property
-    def seat(self) -> SessionSettings:
+    def session_settings(self) -> SessionSettings:
         """The rights and budgets in force, and the model if one was chosen for this command."""
         policy = self[PolicySettings]
         kept = SessionSettings.model_fields.keys() & self.agent.model_fields_set
@@ -84,18 +94,17 @@ class Config:
         )
 
     @property
-    def unattended_seat(self) -> SessionSettings:
-        """For work that nobody watches: sandboxed, unless a flag or a named seat says otherwise."""
-        seat = self.seat
-        source = self.sources.get(("policy", "mode"), Source("default"))
-        if source.kind in ("flag", "seat") or seat.policy == "lockdown":
-            return seat
-        return seat.model_copy(update={"policy": "scoped"})
+    def unattended_settings(self) -> SessionSettings:
+        """For work that nobody watches: sandboxed, unless a flag or a seat says otherwise."""
+        settings = self.session_settings
+        if self.origin("policy", "mode").kind in ("flag", "seat") or settings.policy == "lockdown":
+            return settings
+        return settings.model_copy(update={"policy": "scoped"})
 
     @property
     def channels(self) -> dict[str, ChannelSettings]:
         """Those whose section sets anything."""
-        used = {section.removeprefix("channels.") for section, _ in self.sources}
+        used = {section.removeprefix("channels.") for section, _ in self.origins}
         return {name: self[kind.settings] for name, kind in CHANNELS.items() if name in used}
 
     @property
@@ -113,28 +122,34 @@ class Config:
         return keys | set(filter(is_secret_name, re.findall(r"\$\{(\w+)\}", headers)))
 
 
+def ignore_warning(warning: str) -> None:
+    """For reading the settings a second time, when the user has already been warned."""
+
+
 def load_config(
     profile: Profile,
     environment: Environment,
     options: Options,
-    warn: Callable[[str], None],
-    seat: SessionSettings | None = None,
+    warn: Warn,
+    given: SessionSettings | None = None,
 ) -> Config:
+    """Raises `ConfigError`. The settings that are `given`, as a job's are, outrank even flags."""
     written = read_config_file(profile.config_file, warn)
     layers = [
-        (Source("file"), written),
+        (SettingOrigin("file"), written),
         *_from_variables(environment.file, "env file", f"{profile.env_file}: "),
         *_from_variables(environment.process, "environment", ""),
-        (Source("seat", options.seat or ""), _from_seat(written, options.seat, profile)),
-        (Source("flag"), _from_flags(options)),
+        (SettingOrigin("seat", options.seat or ""), _from_seat(written, options.seat, profile)),
+        (SettingOrigin("flag"), _from_flags(options)),
     ]
-    if seat:
-        layers.append((Source("seat"), _from_given_seat(seat, _settle(layers, profile).seat)))
-    config = _settle(layers, profile)
-    for (section, key), source in config.sources.items():
-        is_hidden = source.kind == "environment" and key in written.get(section, {})
+    if given:
+        own = _merge(layers, profile).session_settings
+        layers.append((SettingOrigin("seat"), _from_given(given, own)))
+    config = _merge(layers, profile)
+    for (section, key), origin in config.origins.items():
+        is_hidden = origin.kind == "environment" and key in written.get(section, {})
         if is_hidden and written[section][key] != getattr(config[SECTIONS[section]], key):
-            warn(f"{source.name} is set, and outranks [{section}] {key} in config.toml.")
+            warn(f"{origin.name} is set, and outranks [{section}] {key} in config.toml.")
     return config
 
 
@@ -142,26 +157,26 @@ def config_problems(text: str, profile: Profile) -> list[str]:
     """All that would stop a start, if `config.toml` said this."""
     errors: list[ConfigError] = []
     try:
-        written = parse_config(text, profile.config_file, lambda warning: None, errors.append)
+        written = parse_config(text, profile.config_file, ignore_warning, errors.append)
         for section, values in written.items():
             if section.partition(".")[0] in ("policy", "seats"):
                 Rules(values.get("allow", ()), values.get("deny", ()))
-        _settle([(Source("file"), written)], profile)
+        _merge([(SettingOrigin("file"), written)], profile)
     except ConfigError as error:
         errors.append(error)
     return list(map(str, errors))
 
 
-def _settle(layers: Iterable[tuple[Source, Layer]], profile: Profile) -> Config:
+def _merge(layers: Iterable[tuple[SettingOrigin, Layer]], profile: Profile) -> Config:
     merged: Layer = {section: {} for section in SECTIONS}
-    sources: dict[tuple[str, str], Source] = {}
-    for source, layer in layers:
-        sources |= dict.fromkeys(_overlay(merged, layer), source)
+    origins: dict[tuple[str, str], SettingOrigin] = {}
+    for origin, layer in layers:
+        origins |= dict.fromkeys(_overlay(merged, layer), origin)
     config = Config(
         {model: model.model_construct(**merged[name]) for name, model in SECTIONS.items()},
         _named(merged, "providers.", ProviderSettings),
         _named(merged, "seats.", SeatSettings),
-        {(name, key): sources[name, key] for name, values in merged.items() for key in values},
+        {(name, key): origins[name, key] for name, values in merged.items() for key in values},
     )
     if config.agent.tool_format == "fenced" and not config.agent.code_mode:
         raise ConfigError(
@@ -185,7 +200,7 @@ def _overlay(merged: Layer, layer: Layer) -> list[tuple[str, str]]:
     before = merged["agent"].get("provider")
     after = layer.get("agent", {}).get("provider")
     if before and after and before.lower() != after.lower():
-        merged["agent"].pop("model", None)  # it was chosen for the other provider
+        merged["agent"].pop("model", None)  # It was chosen for the other provider.
     for section, values in layer.items():
         given = {key: value for key, value in values.items() if value not in (None, "")}
         merged.setdefault(section, {}).update(given)
@@ -197,7 +212,8 @@ def _from_seat(written: Layer, name: str | None, profile: Profile) -> Layer:
     """A seat's rules join those of `[policy]`, so it cannot lift a denial."""
     if name is None:
         return {}
-    if (values := written.get(f"seats.{name.strip().lower()}")) is None:
+    values = written.get(f"seats.{name.strip().lower()}")
+    if values is None:
         seats = [section.partition(".")[2] for section in written if section.startswith("seats.")]
         remedy = f"The seats are {', '.join(seats)}" if seats else "Define it as [seats.NAME]"
         raise ConfigError(f"{profile.config_file} has no seat {name[:60]!r}. {remedy}.")
@@ -207,17 +223,22 @@ def _from_seat(written: Layer, name: str | None, profile: Profile) -> Layer:
     return {"agent": agent, "policy": {"mode": values.get("policy"), **rules}}
 
 
-def _from_given_seat(seat: SessionSettings, own: SessionSettings) -> Layer:
-    """It cannot lift a denial either, and gains nothing from this profile's allow rules."""
-    deny, hide, disabled = (
-        tuple(dict.fromkeys((*getattr(own, name), *getattr(seat, name))))
-        for name in ("deny", "hide", "disabled")
-    )
+def _from_given(given: SessionSettings, own: SessionSettings) -> Layer:
+    """They cannot lift a denial of this profile's `own`, and gain nothing from its allow rules."""
     return {
-        "agent": seat.model_dump(include=set(AgentSettings.model_fields)),
-        "policy": {"mode": seat.policy, "allow": seat.allow, "deny": deny, "hide": hide},
-        "tools": {"disabled": disabled},
+        "agent": given.model_dump(include=set(AgentSettings.model_fields)),
+        "policy": {
+            "mode": given.policy,
+            "allow": given.allow,
+            "deny": _joined(own.deny, given.deny),
+            "hide": _joined(own.hide, given.hide),
+        },
+        "tools": {"disabled": _joined(own.disabled, given.disabled)},
     }
+
+
+def _joined(first: Iterable[str], second: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((*first, *second)))
 
 
 def _from_flags(options: Options) -> Layer:
@@ -247,8 +268,8 @@ def _from_flags(options: Options) -> Layer:
 
 def _from_variables(
     variables: Mapping[str, str], kind: str, where: str
-) -> Iterator[tuple[Source, Layer]]:
+) -> Iterator[tuple[SettingOrigin, Layer]]:
     for name, (section, key) in _VARIABLES.items():
         if name in variables:
             value = checked(section, key, variables[name], f"{where}{name}")
-            yield Source(kind, name), {section: {key: value}}
+            yield SettingOrigin(kind, name), {section: {key: value}}

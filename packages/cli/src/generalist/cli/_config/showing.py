@@ -1,67 +1,55 @@
-"""`generalist config show` and `get`: the settings in force, and where each came from."""
+"""Describing the settings: those in force, and an annotated example of them all."""
 
 import json
 import re
+import textwrap
 from collections.abc import Iterator
-from typing import Any
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from generalist.cli._arguments import Options, UsageError
-from generalist.cli._config.file import SECTIONS, plain
+from pydantic.fields import FieldInfo
+
+from generalist.cli._config.file import NAMED, SECTIONS, plain
 from generalist.cli._config.keys import is_variable
-from generalist.cli._config.names import read_name
+from generalist.cli._config.names import SettingName
 from generalist.cli._config.profile import Environment
-from generalist.cli._config.settings import Config, Source
-from generalist.cli._console import exit_status
-from generalist.cli._console.output import complain, print_rows
-from generalist.cli._wiring.session import read_setup
-from generalist.core import Redactor, sanitise
+from generalist.cli._config.settings import Config, SettingOrigin
+from generalist.core import Redactor
 from generalist.core._internal import Settings, is_secret_name
 from generalist.providers import PROVIDER_NAMES
+from generalist.providers._internal import base_url_variables
 
 _IN_URL = re.compile(r"(?<=://)\S+(?=@)|(?<=[?&#])([^=&#\s]+=)?[^&#\s]+")
 _REFERENCE = re.compile(r"((Bearer|Basic|Token) )?\$\{\w+\}", re.IGNORECASE)
+_INTRODUCTION = """\
+# Every setting of ~/.generalist/config.toml, as `generalist config reference` prints it.
+# Remove the # before a setting to use it. Its value here is the default, unless it says otherwise.
+# Flags, the environment and ~/.generalist.env outrank this file. Keys belong in the last of those.
+"""
+_EXAMPLES: dict[object, object] = {bool: True, int: 1000, float: 60.0, tuple: [], dict: {}}
 
 _Row = dict[str, Any]
 
 
-def show(options: Options) -> int:
-    rows = _rows(options)
-    if start := ".".join(options.prompt):
-        rows = [row for row in rows if _is_within(row["key"], start)]
-        if not rows:
-            read_name(start)
-    if not options.json:
-        for row in rows:
-            value = "(not set)" if row["value"] is None else _as_text(row["value"])
-            row["setting"] = f"{row['key']} = {value}" + f"  ({row['via']})" * bool(row["via"])
-    print_rows(options, rows, "source", "setting", empty="It is not set.")
-    return exit_status.DONE
-
-
-def get(options: Options) -> int:
-    if len(options.prompt) != 1:
-        raise UsageError("Name one setting, as in: generalist config get agent.model")
-    name = read_name(options.prompt[0])
-    unset = _row(f"{name.section}.{name.key}", None, Source("default"))
-    row = next((row for row in _rows(options) if row["key"] == unset["key"]), unset)
-    value = row["value"]
-    for inner in name.inner:
-        table = value if isinstance(value, dict) else {}
-        value = next((table[key] for key in table if plain(key) == plain(inner)), None)
-    if options.json:
-        print(json.dumps(row | {"key": str(name), "value": value}, indent=2))
-    elif value is not None:
-        print(sanitise(value if isinstance(value, str) else _as_text(value)))
-    return exit_status.DONE
-
-
-def _rows(options: Options) -> list[_Row]:
-    _, environment, config = read_setup(options, complain)
+def describe_settings(config: Config, environment: Environment, within: str = "") -> list[_Row]:
+    """A row for each setting, or each `within` a section, with its origin and secrets masked."""
     rows = {row["key"]: row for row in (*_settings(config), *_addresses(config, environment))}
     redactor = Redactor(environment.secrets)
     for key, row in rows.items():
         row["value"] = _masked(key.rpartition(".")[2], row["value"], redactor)
-    return list(rows.values())
+    return [row for key, row in rows.items() if not within or _is_within(key, within)]
+
+
+def describe_one(config: Config, environment: Environment, name: SettingName) -> _Row:
+    """Its value is `None` if it is not set."""
+    key = f"{name.section}.{name.key}"
+    rows = (row for row in describe_settings(config, environment) if row["key"] == key)
+    row = next(rows, _row(key, None, SettingOrigin("default")))
+    value = row["value"]
+    for inner in name.inner:
+        table = value if isinstance(value, dict) else {}
+        value = next((table[each] for each in table if plain(each) == plain(inner)), None)
+    return row | {"key": str(name), "value": value}
 
 
 def _settings(config: Config) -> Iterator[_Row]:
@@ -70,22 +58,20 @@ def _settings(config: Config) -> Iterator[_Row]:
     sections |= {f"seats.{name}": each for name, each in config.seats.items()}
     for section, settings in sections.items():
         for key, value in settings.model_dump(mode="json", warnings=False).items():
-            source = config.sources.get((section, key), Source("default"))
-            yield _row(f"{section}.{key}", value, source)
+            yield _row(f"{section}.{key}", value, config.origin(section, key))
 
 
 def _addresses(config: Config, environment: Environment) -> Iterator[_Row]:
     """A variable outranks a provider's `base_url`."""
     for name in dict.fromkeys([*PROVIDER_NAMES, *config.providers]):
-        variables = [f"{re.sub('[^A-Z0-9]', '_', name.upper())}_BASE_URL"]
-        variables += ["OPENAI_BASE_URL"] * (name == "local")
+        variables = base_url_variables(name)
         if variable := next(filter(environment.merged.get, variables), None):
-            source = Source(environment.source_of(variable), variable)
-            yield _row(f"providers.{name}.base_url", environment.merged[variable], source)
+            origin = SettingOrigin(environment.source_of(variable), variable)
+            yield _row(f"providers.{name}.base_url", environment.merged[variable], origin)
 
 
-def _row(key: str, value: object, source: Source) -> _Row:
-    return {"key": key, "value": value, "source": source.kind, "via": source.name}
+def _row(key: str, value: object, origin: SettingOrigin) -> _Row:
+    return {"key": key, "value": value, "source": origin.kind, "via": origin.name}
 
 
 def _masked(key: str, value: object, redactor: Redactor) -> object:
@@ -111,5 +97,53 @@ def _is_within(key: str, start: str) -> bool:
     return f"{plain(key)}.".startswith(f"{plain(start)}.")
 
 
-def _as_text(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def annotated_example() -> str:
+    """A `config.toml` with every setting, made from the sections' own classes. It sets nothing."""
+    lines = [_INTRODUCTION]
+    for section, model in SECTIONS.items():
+        lines += [f"[{section}]", *_example_lines(model)]
+    for kind, model in NAMED.items():
+        lines += [*_comment((model.__doc__ or "").partition("\n")[0]), f"# [{kind}.NAME]"]
+        lines += _example_lines(model)
+    return "\n".join(lines)
+
+
+def _example_lines(model: type[Settings]) -> Iterator[str]:
+    for key, field in model.model_fields.items():
+        yield from _comment(" ".join(_notes(field)))
+        default = field.get_default(call_default_factory=True)
+        [example] = field.examples or [_example(key, _kind(field.annotation))]
+        value = example if default is None else default
+        yield f"# {key} = {json.dumps(value, default=str)}\n"
+
+
+def _notes(field: FieldInfo) -> Iterator[str]:
+    yield field.description or ""
+    kind = _kind(field.annotation)
+    if get_origin(kind) is Literal:
+        yield f"One of: {', '.join(map(str, get_args(kind)))}."
+    elif isinstance(kind, type) and issubclass(kind, Settings):
+        yield f"A table with: {', '.join(kind.model_fields)}."
+    if field.default is None:
+        yield "Not set by default."
+
+
+def _kind(annotation: Any) -> Any:
+    """The type, without `| None` and constraints."""
+    while get_origin(annotation) in (Union, UnionType, Annotated):
+        annotation = next(each for each in get_args(annotation) if each is not NoneType)
+    return annotation
+
+
+def _example(key: str, kind: Any) -> object:
+    if key.endswith("_url"):
+        return "https://example.com"
+    if get_origin(kind) is Literal:
+        return get_args(kind)[0]
+    if isinstance(kind, type) and issubclass(kind, Settings):
+        return {}
+    return _EXAMPLES.get(get_origin(kind) or kind, "")
+
+
+def _comment(text: str) -> list[str]:
+    return textwrap.wrap(text.strip(), 100, initial_indent="## ", subsequent_indent="## ")

@@ -1,12 +1,10 @@
-"""Changing the user's own files, keeping what is in them."""
+"""Changing `config.toml` and `.generalist.env`, keeping the user's comments and spelling."""
 
 import codecs
-import fcntl
 import io
-import os
 import re
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,11 +14,20 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import InlineTable
 
 from generalist.cli._config.file import not_toml, parse_config, plain
-from generalist.cli._config.profile import Profile, parse_variables, read_user_file, user_text
-from generalist.cli._config.settings import config_problems
+from generalist.cli._config.profile import (
+    Profile,
+    file_text,
+    leading_line_ends,
+    parse_variables,
+    read_user_file,
+)
+from generalist.cli._config.settings import config_problems, ignore_warning
 from generalist.core import ConfigError
-from generalist.core._internal import decode
-from generalist.host.files import scratch_folder
+from generalist.host.files import make_private_folder, replacing, user_text, write_atomically
+from generalist.host.locks import locked_folder
+
+_BACKUPS_KEPT = 5
+_BACKUP_NAME = re.compile(r"config-([0-9]+)\.toml")
 
 Changes: TypeAlias = Mapping[tuple[str, ...], object]
 """New values by their path, such as `("agent", "model")`. `None` removes one."""
@@ -40,22 +47,30 @@ def write_config(
     with _writing(profile, path):
         before = stored_bytes(path)
         after = change(before)
-        known = config_problems(user_text(before, path), profile) if may_stay_broken else []
-        for problem in config_problems(user_text(after, path), profile):
+        known = config_problems(file_text(before, path), profile) if may_stay_broken else []
+        for problem in config_problems(file_text(after, path), profile):
             if problem not in known:
                 raise ConfigError(f"{problem} Nothing was changed.")
         if after == before:
             return False
-        _replace(path, after, lambda: _replace(next_backup(profile), before) if before else None)
-        prune_backups(profile)
+        target = path.resolve()  # It may be a link into a repository of dotfiles.
+        make_private_folder(target.parent)
+        with replacing(target) as file:
+            file.write(after)
+            file.flush()  # A full disk must be found before a backup is added.
+            if before:
+                write_atomically(_next_backup(profile), before)
+        for old in config_backups(profile)[_BACKUPS_KEPT:]:
+            old.unlink()
     return True
 
 
 def set_settings(profile: Profile, changes: Changes) -> bool:
+    """Returns whether the file changed. Raises `ConfigError`."""
     path = profile.config_file
 
     def change(data: bytes) -> bytes:
-        return _saved_like(data, changed(user_text(data, path), changes, path))
+        return _saved_like(data, _with_changes(file_text(data, path), changes, path))
 
     return write_config(profile, change, may_stay_broken=True)
 
@@ -65,7 +80,7 @@ def remember_model(
 ) -> None:
     """Make this the default. Without `overwrite`, one that the user has written stays."""
     path = profile.config_file
-    agent = parse_config(read_user_file(path), path, lambda warning: None).get("agent", {})
+    agent = parse_config(read_user_file(path), path, ignore_warning).get("agent", {})
     if overwrite or not {"provider", "model"} & agent.keys():
         set_settings(profile, {("agent", "provider"): provider, ("agent", "model"): model})
 
@@ -78,10 +93,10 @@ def remember_variable(profile: Profile, name: str, value: str | None) -> bool:
     path = profile.env_file
     with _writing(profile, path):
         before = stored_bytes(path)
-        text, found = _with_variable(user_text(before, path), name, value)
+        text, found = _with_variable(file_text(before, path), name, value)
         parse_variables(text, path)
         if found or value:
-            _replace(path, _saved_like(before, text))
+            write_atomically(path, _saved_like(before, text), follow_link=True)
     return found
 
 
@@ -91,6 +106,7 @@ def stored_bytes(path: Path) -> bytes:
 
 
 def _with_variable(text: str, name: str, value: str | None) -> tuple[str, bool]:
+    """The new text, and whether the old one had the variable."""
     if value and not re.fullmatch(r"[^\s#'\"\\]+", value):  # A password can hold anything.
         value = "'" + re.sub(r"['\\]", r"\\\g<0>", value) + "'"
     new = f"{name}={value}\n" if value else ""
@@ -99,19 +115,21 @@ def _with_variable(text: str, name: str, value: str | None) -> tuple[str, bool]:
     for binding in parse_stream(io.StringIO(text)):
         line = binding.original.string
         if (binding.key or "").upper() == name:
-            blank_lines = line[: len(line) - len(line.lstrip())].count("\n")
+            blank_lines = leading_line_ends(line)
             export = "export " if new and line.lstrip().startswith("export ") else ""
             line = "\n" * blank_lines + export + new
             new = ""
             found = True
         lines.append(line)
     text = "".join(lines)
-    return text + "\n" * bool(new and text and not text.endswith("\n")) + new, found
+    if new and text and not text.endswith("\n"):
+        text += "\n"
+    return text + new, found
 
 
 def _saved_like(old: bytes, text: str) -> bytes:
     """As UTF-8, with the line ends and any UTF-8 mark that the file had."""
-    end = re.search(r"\r\n|\r|\n", decode(old) or "")
+    end = re.search(r"\r\n|\r|\n", user_text(old, keep_line_ends=True))
     encoding = "utf-8-sig" if old.startswith(codecs.BOM_UTF8) else "utf-8"
     try:
         return text.replace("\n", end[0] if end else "\n").encode(encoding)
@@ -121,43 +139,24 @@ def _saved_like(old: bytes, text: str) -> bytes:
 
 @contextmanager
 def _writing(profile: Profile, path: Path) -> Iterator[None]:
-    """The lock is on the folder, since the files are replaced and a lock file would be litter."""
+    """Keep other writers waiting. The lock is on the folder, since the files are replaced."""
     try:
-        profile.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor = os.open(profile.home, os.O_RDONLY)
-        try:
-            with suppress(OSError):  # some network file systems cannot lock a folder
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        make_private_folder(profile.home)
+        with locked_folder(profile.home):
             yield
-        finally:
-            os.close(descriptor)
     except OSError as error:
         raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def _replace(path: Path, data: bytes, backup: Callable[[], None] = lambda: None) -> None:
-    """Atomic, owner-only, and through a link. `backup` is called once the data is on disk."""
-    target = path.resolve()
-    target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with scratch_folder(target.parent) as folder:
-        draft = folder / target.name
-        draft.touch(0o600)
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        backup()
-        draft.replace(target)
-
-
-def changed(text: str, changes: Changes, path: Path) -> str:
+def _with_changes(text: str, changes: Changes, path: Path) -> str:
     try:
         document = tomlkit.parse(text)
     except (TOMLKitError, RecursionError) as error:
         raise ConfigError(not_toml(text, path, error)) from None
     for names, value in changes.items():
         found = list(_find(document, names))
-        for table, key in found[value is not None :]:  # one spelling is all that may stay
+        # The file may have the setting in several spellings, of which one at most may stay.
+        for table, key in found if value is None else found[1:]:
             del table[key]
         if found and value is not None:
             table, key = found[0]
@@ -180,7 +179,7 @@ def _find(table: _Table, names: Sequence[str]) -> Iterator[tuple[_Table, str]]:
         if plain(key) == plain(".".join(names)):
             yield table, key
         elif isinstance(table[key], dict):
-            parts = plain(key).split(".")  # as in ["tools.browser"]
+            parts = plain(key).split(".")  # A key can have dots, as ["tools.browser"] has.
             if parts == [plain(name) for name in names[: len(parts)]]:
                 yield from _find(table[key], names[len(parts) :])
 
@@ -198,27 +197,20 @@ def _table_for(table: _Table, names: Sequence[str], path: Path) -> _Table:
     return table
 
 
-_KEPT = 5
-_NAME = re.compile(r"config-([0-9]+)\.toml")
-
-
 def config_backups(profile: Profile) -> list[Path]:
-    """Newest first. They are numbered, because a clock can go back."""
+    """The earlier versions of `config.toml`, newest first.
+
+    They are numbered, because a clock can go back.
+    """
     found = (profile.folder / "backups" / "config").glob("config-*.toml")
     return sorted((path for path in found if _number(path)), key=_number, reverse=True)
 
 
-def next_backup(profile: Profile) -> Path:
-    profile.private_folder("backups")
+def _next_backup(profile: Profile) -> Path:
     latest = max(map(_number, config_backups(profile)), default=0)
     return profile.private_folder("backups/config") / f"config-{latest + 1}.toml"
 
 
-def prune_backups(profile: Profile) -> None:
-    for path in config_backups(profile)[_KEPT:]:
-        path.unlink()
-
-
 def _number(path: Path) -> int:
-    found = _NAME.fullmatch(path.name)
+    found = _BACKUP_NAME.fullmatch(path.name)
     return int(found[1]) if found else 0

@@ -3,16 +3,19 @@
 import getpass
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 
-from generalist.cli._arguments import UsageError
+from generalist.cli._config.options import UsageError
 from generalist.core import GeneralistError, sanitise
-from generalist.core._internal import decode
+from generalist.core._internal import one_line
 
 _LONGEST_ANSWER = 8192
 _YES_OR_NO = ("y", "yes", "n", "no")
 
 
-class Abandoned(GeneralistError):
+class InputEnded(GeneralistError):
+    """There is nothing more on stdin."""
+
     def __init__(self) -> None:
         super().__init__("The input ended before the last answer, so nothing was changed.")
 
@@ -33,7 +36,7 @@ def ask_secret(question: str) -> str:
         return getpass.getpass(sanitise(f"{question}: ")).strip()
     except (EOFError, UnicodeError):
         say()
-        raise Abandoned from None
+        raise InputEnded from None
 
 
 def choose(question: str, choices: Mapping[str, str], default: str) -> str:
@@ -44,15 +47,28 @@ def choose(question: str, choices: Mapping[str, str], default: str) -> str:
     numbered = {str(number): name for number, name in enumerate(choices, 1)}
     while True:
         answer = ask(question, default).lower()
-        if (answer := numbered.get(answer, answer)) in choices:
+        answer = numbered.get(answer, answer)
+        if answer in choices:
             return answer
         refuse(f"Answer with a number, or one of {', '.join(choices)}.")
 
 
 def agree(question: str, *, default: bool) -> bool:
-    while (answer := ask(question, "yes" if default else "no").lower()) not in _YES_OR_NO:
+    """Yes or no. Any other answer is refused."""
+    while True:
+        answer = ask(question, "yes" if default else "no").lower()
+        if answer in _YES_OR_NO:
+            return answer.startswith("y")
         refuse("Answer yes or no.")
-    return answer.startswith("y")
+
+
+def confirmed(question: str) -> bool:
+    """For a step that cannot be taken back: anything but a yes, even no input, is a no."""
+    print(one_line(question, 200), "[y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline(100)
+    if not sys.stdin.isatty():
+        print(file=sys.stderr)
+    return answer.strip().lower() in ("y", "yes")
 
 
 def refuse(reason: str) -> None:
@@ -65,9 +81,10 @@ def refuse(reason: str) -> None:
 def _line() -> str:
     line = sys.stdin.buffer.readline(_LONGEST_ANSWER)
     if not (line and sys.stdin.isatty()):
-        say()
+        say()  # No Enter was echoed, so the question's line is still open.
     if not line:
-        raise Abandoned
-    if len(line) == _LONGEST_ANSWER or (text := decode(line)) is None:
-        raise UsageError("That is not a short line of text. Nothing was changed.")
-    return text.strip()
+        raise InputEnded
+    if len(line) < _LONGEST_ANSWER and b"\0" not in line:
+        with suppress(UnicodeDecodeError):
+            return line.decode().strip()
+    raise UsageError("That is not a short line of text. Nothing was changed.")

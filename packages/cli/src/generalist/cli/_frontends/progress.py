@@ -1,12 +1,14 @@
 """What a person sees of a run: progress on stderr, and the answer on stdout."""
 
+import asyncio
 import os
+import queue
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TextIO
 
-from generalist.cli._frontends.outlet import Outlet
 from generalist.core import (
     CallBegun,
     CompactionEnded,
@@ -38,16 +40,64 @@ _THINKING = "thinking…"
 _CALLING = "writing a call…"
 
 
-class Narrator:
-    """An event listener. Text streams only where a person is watching both outputs, because
-    nothing shows that it is the answer until the reply has ended."""
+class OutputThread:
+    """Writes to stdout and stderr from a thread, so that a slow reader cannot stall the event loop.
 
-    def __init__(self, outlet: Outlet) -> None:
-        self._outlet = outlet
+    Writes to the two streams stay in order. `on_failure` is called if stdout stops taking them.
+    """
+
+    def __init__(self, on_failure: Callable[[], object]) -> None:
+        self.failure: OSError | None = None
+        self._on_failure = on_failure
+        self._loop = asyncio.get_running_loop()
+        self._steps: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def write(self, stream: TextIO, text: str) -> None:
+        descriptor = stream.fileno()
+        data = text.encode(stream.encoding, "replace")
+        self._steps.put(lambda: self._write(descriptor, data))
+
+    async def drain(self) -> None:
+        written = asyncio.Event()
+        self._steps.put(lambda: self._notify(written.set))
+        await written.wait()
+
+    def close(self) -> None:
+        """Let the thread end, once it has written what it has."""
+        self._steps.put(None)
+
+    def _serve(self) -> None:
+        while step := self._steps.get():
+            step()
+
+    def _write(self, descriptor: int, data: bytes) -> None:
+        try:
+            while data:
+                data = data[os.write(descriptor, data) :]
+        except OSError as error:
+            if descriptor == 1 and not self.failure:
+                self.failure = error
+                self._notify(self._on_failure)
+
+    def _notify(self, callback: Callable[[], object]) -> None:
+        with suppress(RuntimeError):  # The loop may have closed.
+            self._loop.call_soon_threadsafe(callback)
+
+
+class ProgressPrinter:
+    """An event listener that prints progress on stderr, and the answer on stdout.
+
+    Text streams only where a person is watching both outputs, because nothing shows that it is
+    the answer until the reply has ended.
+    """
+
+    def __init__(self, output: OutputThread) -> None:
+        self._output = output
         self._activity = ""
         self._progress_lines = ProgressLines()
         self._streams_text = sys.stdout.isatty() and sys.stderr.isatty()
-        self._mid_line: TextIO | None = None
+        self._unfinished_stream: TextIO | None = None
         self._held: list[Event] | None = None
         self._call = _CallLog()
 
@@ -55,7 +105,8 @@ class Narrator:
     def paused(self) -> Iterator[None]:
         """Hold events back, so that a script's output cannot scroll a question away."""
         self._end_line()
-        held = self._held = []
+        held: list[Event] = []
+        self._held = held
         try:
             yield
         finally:
@@ -113,12 +164,12 @@ class Narrator:
         if activity != self._activity:
             self._end_line()
             self._erase_activity()
-            self._outlet.write(sys.stderr, activity)
+            self._output.write(sys.stderr, activity)
             self._activity = activity
 
     def _erase_activity(self) -> None:
         if self._activity:
-            self._outlet.write(sys.stderr, f"\r{' ' * len(self._activity)}\r")
+            self._output.write(sys.stderr, f"\r{' ' * len(self._activity)}\r")
             self._activity = ""
 
     def _tool_lines(self, event: ToolStarted | ToolOutput | ToolFinished) -> list[str]:
@@ -144,14 +195,14 @@ class Narrator:
 
     def _end_line(self) -> None:
         self._erase_activity()
-        if self._mid_line:
-            self._write(self._mid_line, "\n")
+        if self._unfinished_stream:
+            self._write(self._unfinished_stream, "\n")
 
     def _write(self, stream: TextIO, text: str) -> None:
         if text:
             self._erase_activity()
-            self._mid_line = None if text.endswith("\n") else stream
-            self._outlet.write(stream, sanitise(text))
+            self._unfinished_stream = None if text.endswith("\n") else stream
+            self._output.write(stream, sanitise(text))
 
 
 class _CallLog:
@@ -163,7 +214,7 @@ class _CallLog:
         self._partial = ""
         self._had_output = False
 
-    def _admit(self, lines: list[str]) -> list[str]:
+    def _those_that_fit(self, lines: list[str]) -> list[str]:
         shown = lines[: max(self._room, 0)]
         self._room -= len(lines)
         return shown
@@ -172,14 +223,16 @@ class _CallLog:
         self._had_output = True
         *lines, partial = (self._partial + text).split("\n", max(self._room, 0) + 1)
         self._partial = partial[: _WIDTH + 1]
-        return self._admit([*map(_quoted, lines)])
+        return self._those_that_fit([*map(_quoted, lines)])
 
     def close(self, result: ToolResult) -> list[str]:
-        lines = self._admit([_quoted(self._partial)] if self._partial else [])
+        lines = self._those_that_fit([_quoted(self._partial)] if self._partial else [])
         if result.outcome == "interrupted":
             return lines
         ending = result.text.rstrip().split("\n")[-_TAIL_LINES:]
-        verdict = [f"  ✗ {one_line(ending.pop(), _WIDTH)}"] if result.outcome != "ok" else []
+        verdict = []
+        if result.outcome != "ok":
+            verdict.append(f"  ✗ {one_line(ending.pop(), _WIDTH)}")
         if self._room < 0:
             lines.append("  …")
         if self._room < 0 or not self._had_output:

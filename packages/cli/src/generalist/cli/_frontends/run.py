@@ -1,124 +1,120 @@
-"""One turn, from the task to the exit status."""
+"""The front end of `generalist run`: one turn, from the task to the exit status."""
 
 import asyncio
 import sys
 from contextlib import AsyncExitStack, closing, suppress
-from dataclasses import replace
+from functools import partial
 
-from generalist.cli._arguments import Options, UsageError
+from generalist.cli._config.options import Options
 from generalist.cli._console import exit_status
 from generalist.cli._console.output import complain
 from generalist.cli._console.process import cancel_on_signals
-from generalist.cli._console.task import read_task
+from generalist.cli._console.task import TaskText
 from generalist.cli._frontends import terminal
-from generalist.cli._frontends.outlet import Outlet
-from generalist.cli._frontends.progress import Narrator
-from generalist.cli._frontends.trajectory import Trajectory, event_line
-from generalist.cli._wiring.session import assemble
-from generalist.core import Agent, Decision, Event, Interactive, PermissionRequest, TurnEnded, Usage
+from generalist.cli._frontends.progress import OutputThread, ProgressPrinter
+from generalist.cli._frontends.trajectory import TrajectoryWriter, event_line
+from generalist.cli._wiring.session import open_from_options
+from generalist.cli._wiring.toolset import Additions
+from generalist.core import Decision, Event, Interactive, PermissionRequest, TurnEnded
+from generalist.core._internal import EventListener, PermissionHandler
 
-_LAST_WORDS_SECONDS = 0.5
+_SECONDS_TO_WRITE_AFTER_INTERRUPT = 0.5
 
 
-class _Nobody:
-    """Stands in for the user where there is no terminal."""
+class TaskRunner:
+    """Runs one task in a session of its own, and prints its progress or its events as JSON.
 
-    was_needed = False
+    The gate's questions go to the terminal, even while stdin is a pipe. With no terminal, the
+    answer is no. `trajectory` is a file to record the events in, and `timeout` is in seconds.
+    """
 
-    async def __call__(self, request: PermissionRequest) -> Decision:
-        self.was_needed = True
+    def __init__(
+        self, options: Options, *, as_json: bool, trajectory: str | None, timeout: float | None
+    ) -> None:
+        self._options = options
+        self._as_json = as_json
+        self._trajectory_path = trajectory
+        self._timeout = timeout
+        self._denied_for_lack_of_terminal = False
+
+    def run(self, task: TaskText) -> int:
+        """Returns the exit status."""
+        end = asyncio.run(self._take_turn(task))
+        if end.outcome == "denied" and self._denied_for_lack_of_terminal:
+            complain(
+                "A call was denied, and there is no terminal to ask on. Run this in a terminal, "
+                "or allow it: with [policy] allow, with --policy scoped if it can work in a "
+                "sandbox, or with --policy yolo."
+            )
+        elif end.reason:
+            complain(end.reason)
+        return exit_status.BY_OUTCOME[end.outcome]
+
+    async def _take_turn(self, task: TaskText) -> TurnEnded:
+        async with AsyncExitStack() as stack:
+            output = stack.enter_context(closing(OutputThread(on_failure=cancel_on_signals())))
+            progress = ProgressPrinter(output)
+            additions = Additions(handler=self._handler(output, progress), strict_limits=True)
+            wired = await open_from_options(self._options, complain, additions, recover=False)
+            deadline = asyncio.timeout(self._timeout)
+            printer = partial(_write_json, output) if self._as_json else progress
+            listeners: list[EventListener] = [printer]
+
+            def on_event(event: Event) -> None:
+                if isinstance(event, TurnEnded) and deadline.expired():
+                    event = self._timed_out()  # The session knows only that it was interrupted.
+                for listener in listeners:
+                    listener(event)
+
+            session = wired.session
+            session.subscribe(on_event)
+            stack.push_async_callback(_finish_writing, output)
+            await stack.enter_async_context(session)
+            if self._trajectory_path:
+                writer = TrajectoryWriter(self._trajectory_path, wired.system_prompt, session.mask)
+                listeners.append(stack.enter_context(closing(writer)))
+            try:
+                async with deadline:
+                    return await session.run(task.typed, piped=task.piped)
+            except TimeoutError:
+                if not deadline.expired():
+                    raise
+        return self._timed_out()
+
+    def _handler(self, output: OutputThread, progress: ProgressPrinter) -> PermissionHandler:
+        device = terminal.find_terminal()
+        if device is None:
+            return self._deny
+
+        async def ask(question: str) -> str:
+            with progress.paused():
+                await output.drain()
+                return await terminal.ask(device, question)
+
+        return Interactive(ask)
+
+    async def _deny(self, request: PermissionRequest) -> Decision:
+        self._denied_for_lack_of_terminal = True
         return Decision.DENY_ONCE
 
-
-def run(options: Options) -> int:
-    device = terminal.find_terminal()
-    nobody = _Nobody()
-    end = asyncio.run(_take_turn(options, *read_task(options), device, nobody))
-    if end.outcome == "denied" and nobody.was_needed:
-        complain(
-            "A call was denied, and there is no terminal to ask on. Run this in a terminal, "
-            "or allow it: with [policy] allow, with --policy scoped if it can work in a sandbox, "
-            "or with --policy yolo."
-        )
-    elif end.reason:
-        complain(end.reason)
-    return exit_status.BY_OUTCOME[end.outcome]
+    def _timed_out(self) -> TurnEnded:
+        return TurnEnded("out_of_budget", reason=f"Stopped after {self._timeout:g} s (--timeout).")
 
 
-async def _take_turn(
-    options: Options, prompt: str, piped: str, device: str | None, nobody: _Nobody
-) -> TurnEnded:
-    with closing(Outlet()) as outlet:
-        return await _take_turn_on(outlet, options, prompt, piped, device, nobody)
+def _write_json(output: OutputThread, event: Event) -> None:
+    output.write(sys.stdout, event_line(event))
 
 
-async def _take_turn_on(
-    outlet: Outlet, options: Options, prompt: str, piped: str, device: str | None, nobody: _Nobody
-) -> TurnEnded:
-    trajectory = None
-    narrator = Narrator(outlet)
-
-    async def ask(question: str) -> str:
-        with narrator.paused():
-            await outlet.drain()
-            return await terminal.ask(str(device), question)
-
-    def emit(event: Event) -> None:
-        if isinstance(event, TurnEnded) and deadline.expired():
-            event = _timed_out(options)
-        if options.json:
-            outlet.write(sys.stdout, event_line(event))
-        else:
-            narrator(event)
-        if trajectory:
-            trajectory(event)
-
-    outlet.on_failure = cancel_on_signals()
-    assembled = await assemble(options, complain, recover=False)
-    session = assembled.session
-    deadline = asyncio.timeout(options.timeout)
-    session.subscribe(emit)
-    handler = Interactive(ask) if device else nobody
-    assembled.agent.gate = assembled.agent.gate.with_handler(handler)
-    async with AsyncExitStack() as stack:
-        stack.push_async_callback(_finish_writing, outlet)
-        await stack.enter_async_context(session)
-        _limit(assembled.agent, options)
-        if path := options.record_trajectory:
-            trajectory = stack.enter_context(closing(Trajectory(path, assembled.agent)))
-        try:
-            async with deadline:
-                return await session.run(prompt, piped=piped)
-        except TimeoutError:
-            if not deadline.expired():
-                raise
-    return _timed_out(options)
-
-
-def _limit(agent: Agent, options: Options) -> None:
-    """A script's limits are strict: no request is spent on a wrap-up."""
-    name = agent.provider.name
-    model = agent.provider.model
-    if agent.budget.dollars and agent.price(name, model, Usage(1, 1)) is None:
-        raise UsageError(
-            f"No price is known for {model} on {name}, so a limit on cost cannot hold. "
-            "Use --max-turns or --timeout, or upgrade the genai-prices package."
-        )
-    if options.max_turns:
-        agent.budget = replace(agent.budget, wrap_up=False)
-
-
-def _timed_out(options: Options) -> TurnEnded:
-    return TurnEnded("out_of_budget", reason=f"Stopped after {options.timeout:g} s (--timeout).")
-
-
-async def _finish_writing(outlet: Outlet) -> None:
-    interrupted = isinstance(sys.exception(), asyncio.CancelledError)
-    if interrupted and not outlet.failure:
-        outlet.write(sys.stderr, "generalist: Interrupted.\n")
+async def _finish_writing(output: OutputThread) -> None:
+    """Wait for the reader, though not for long after an interrupt. Raises if stdout has gone."""
+    patience = None
+    if isinstance(sys.exception(), asyncio.CancelledError):
+        patience = _SECONDS_TO_WRITE_AFTER_INTERRUPT
+        if not output.failure:
+            output.write(sys.stderr, "generalist: Interrupted.\n")
     try:
         with suppress(TimeoutError):
-            await asyncio.wait_for(outlet.drain(), _LAST_WORDS_SECONDS if interrupted else None)
+            await asyncio.wait_for(output.drain(), patience)
     finally:
-        if outlet.failure:
-            raise outlet.failure
+        if output.failure:
+            raise output.failure

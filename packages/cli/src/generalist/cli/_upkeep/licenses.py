@@ -1,4 +1,4 @@
-"""`--licenses`."""
+"""What `--licenses` prints."""
 
 import re
 from importlib import metadata
@@ -25,7 +25,7 @@ def _collect(requirement: str, found: dict[str, metadata.Distribution], seen: se
     try:
         found[name] = metadata.distribution(name)
     except metadata.PackageNotFoundError:
-        return  # it is for another platform or Python, or for an extra that is not installed
+        return  # It is for another platform or Python, or for an extra that is not installed.
     for dependency in found[name].requires or ():
         needs = set(_EXTRA.findall(_normal(dependency)))
         if not needs or needs & set(extras) or name.startswith("generalist-"):

@@ -1,4 +1,4 @@
-"""Opening sessions for the gateway's front ends."""
+"""What the gateway's front ends are given: a way to open sessions, and the profile's stores."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -8,21 +8,23 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from generalist.archive import Scope
-from generalist.cli._arguments import Options
-from generalist.cli._config.settings import load_config
+from generalist.cli._config.options import Options
+from generalist.cli._config.settings import ignore_warning, load_config
 from generalist.cli._console.output import complain
 from generalist.cli._wiring.jobs import open_jobs
-from generalist.cli._wiring.models import Models
-from generalist.cli._wiring.session import Setup, put_together, read_setup
-from generalist.cli._wiring.setup import Place
+from generalist.cli._wiring.models import ModelOpener
+from generalist.cli._wiring.session import open_session
+from generalist.cli._wiring.setup import ProjectLocation, Setup, read_setup
 from generalist.cli._wiring.toolset import Additions
 from generalist.core import Archive, ConfigError, Extension
 from generalist.core._internal import JsonObject, PermissionHandler
 from generalist.gateway import Gateway, Jobs, Opened, SessionSettings
 from generalist.gateway._internal import ChannelSettings, JobSettings
 
+_SAVING_SECONDS = 0.2
 
-class Opener:
+
+class SessionOpener:
     """The gateway's `Sessions`. Each session reads the configuration afresh.
 
     With `unattended`, its conversations are not the user's own, so `--continue` passes over them.
@@ -34,7 +36,7 @@ class Opener:
         self._unattended = unattended
         self._options = options
         self._needs_model = needs_model
-        self._warn = cache(complain)  # once for the process, not once for each session
+        self._warn = cache(complain)  # Each warning is given once, and not for each session.
 
     async def open(
         self,
@@ -48,30 +50,27 @@ class Opener:
         handler: PermissionHandler | None = None,
     ) -> Opened:
         setup = read_setup(self._options, self._warn, _folder(cwd), settings)
-        scope = Scope.named(chat) if chat else setup.place.scope
-        place = setup.place.within(scope, self._warn, unattended=self._unattended)
-        setup = setup._replace(place=place)
-        assembled = await put_together(
-            setup,
-            None if resume is None else setup.place.archive.resume(resume),
-            self._warn,
-            Additions(extensions, servers, chat, handler),
-            needs_model=self._needs_model,
+        scope = Scope.named(chat) if chat else setup.location.scope
+        location = setup.location.within(scope, self._warn, unattended=self._unattended)
+        resuming = None if resume is None else location.archive.resume(resume)
+        additions = Additions(extensions, servers, chat, handler, self._needs_model)
+        wired = await open_session(
+            setup._replace(location=location), resuming, self._warn, additions
         )
-        return Opened(assembled.session, assembled.planning)
+        return Opened(wired.session, wired.planning)
 
     def archive(self, cwd: Path) -> Archive:
-        return Place.find(self._options, self._warn, _folder(cwd)).archive
+        return ProjectLocation.find(self._options, self._warn, _folder(cwd)).archive
 
 
-async def check_seat(setup: Setup, seat: SessionSettings) -> None:
+async def check_can_start(setup: Setup, settings: SessionSettings) -> None:
     """Refuse now what would fail later, with nobody there to see it."""
-    place, environment, config = setup
-    models = Models(config, environment, place, lambda warning: None)
-    model = models.open(seat.provider or config.agent.provider, seat.model or config.agent.model)
+    usual = setup.config.agent
+    models = ModelOpener(setup, ignore_warning)
+    model = models.open(settings.provider or usual.provider, settings.model or usual.model)
     await model.provider.aclose()
-    if seat.policy in ("scoped", "lockdown"):
-        async with aclosing(place.sandbox(())) as sandbox:
+    if settings.policy in ("scoped", "lockdown"):
+        async with aclosing(setup.location.sandbox(())) as sandbox:
             if problem := await sandbox.problem():
                 raise ConfigError(f"This runs in the sandbox, unless --policy says not. {problem}")
 
@@ -82,26 +81,27 @@ def _folder(cwd: Path) -> Path:
     return cwd.resolve()
 
 
-_SAVING_SECONDS = 0.2
-
-
 def open_gateway(setup: Setup) -> Gateway:
-    folder = setup.place.profile.folder / "gateway"
+    folder = setup.location.profile.folder / "gateway"
     reread = _CurrentChannels(setup).read
     return Gateway(folder, setup.config.channels, setup.environment.merged, reread=reread)
 
 
 def jobs_if_any(setup: Setup) -> Jobs | None:
-    profile = setup.place.profile
+    """The job store, unless this profile has never had a job. Opening it takes time."""
+    profile = setup.location.profile
     is_used = setup.config[JobSettings].url or (profile.folder / "jobs/worker.lock").exists()
     return open_jobs(profile, setup.config) if is_used and find_spec("dbos") else None
 
 
 class _CurrentChannels:
-    """While the file is missing or has a mistake in it, the last good settings hold."""
+    """The channels' settings, following `config.toml` as it changes.
+
+    While the file is missing or has a mistake in it, the last good settings hold.
+    """
 
     def __init__(self, setup: Setup) -> None:
-        self._profile = setup.place.profile
+        self._profile = setup.location.profile
         self._environment = setup.environment
         self._known: tuple[object, Mapping[str, ChannelSettings]] = (None, setup.config.channels)
 
@@ -113,14 +113,14 @@ class _CurrentChannels:
             if latest and time.time() - latest[-1] / 1e9 < _SAVING_SECONDS:
                 time.sleep(_SAVING_SECONDS)
             with suppress(ConfigError):
-                config = load_config(self._profile, self._environment, Options(), lambda _: None)
+                config = load_config(self._profile, self._environment, Options(), ignore_warning)
                 if latest and latest == self._stamp():
                     channels = config.channels
         self._known = stamp, channels
         return channels
 
     def _stamp(self) -> tuple[int, int, int] | None:
-        """It changes with the file, and ends with the time of that."""
+        """Something that changes whenever the file does. Its last item is the time of that."""
         try:
             status = self._profile.config_file.stat()
         except OSError:

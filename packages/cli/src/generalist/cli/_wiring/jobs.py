@@ -6,14 +6,15 @@ import sys
 import threading
 from functools import partial
 
-from generalist.cli._config.profile import Environment, Profile
+from generalist.cli._config.profile import Profile
 from generalist.cli._config.settings import Config
+from generalist.cli._wiring.setup import Setup
 from generalist.core import Redactor
 from generalist.core._internal import without_secrets
 from generalist.gateway import Jobs, SessionSettings
 from generalist.gateway._internal import JobSettings
 
-# A job carries its own, and the worker outlives this command to run other people's.
+# The worker outlives this command, and each job that it runs carries its own choices.
 _CHOICES = ("GENERALIST_PROVIDER", "GENERALIST_MODEL", "GENERALIST_POLICY")
 _LONGEST_LOG = 5_000_000
 
@@ -22,18 +23,19 @@ def open_jobs(profile: Profile, config: Config) -> Jobs:
     return Jobs(profile.folder / "jobs", config[JobSettings].url, partial(_start_worker, profile))
 
 
-def for_job(
-    seat: SessionSettings, config: Config, environment: Environment, redactor: Redactor
+def settings_for_job(
+    settings: SessionSettings, setup: Setup, redactor: Redactor
 ) -> SessionSettings:
     """On this machine a job keeps its maker's variables, as with `at`, but none that is secret."""
-    if config[JobSettings].url:
-        return seat
-    usual = without_secrets(environment.for_children).items()
-    kept = {name: value for name, value in usual if not redactor.spans(value)}
-    return seat.model_copy(update={"environment": kept})
+    if setup.config[JobSettings].url:
+        return settings
+    variables = without_secrets(setup.environment.for_children)
+    kept = {name: value for name, value in variables.items() if not redactor.spans(value)}
+    return settings.model_copy(update={"environment": kept})
 
 
 def _start_worker(profile: Profile, lock: int) -> None:
+    """`lock` is the descriptor of the worker's lock, which we hold and the worker inherits."""
     log = profile.private_folder("logs") / "worker.log"
     if log.exists() and log.stat().st_size > _LONGEST_LOG:
         log.replace(log.with_suffix(".old.log"))

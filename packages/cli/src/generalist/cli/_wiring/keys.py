@@ -1,48 +1,47 @@
-"""Following the keys that are stored or removed after this session began."""
+"""Keys that change during a session: those stored by `/connect`, or from another terminal."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from generalist.cli._config.keys import (
     NOT_A_KEY,
-    if_exported,
+    export_warning,
     key_in,
     key_variable,
     keyed_providers,
 )
 from generalist.cli._config.profile import Environment, Profile
 from generalist.cli._config.settings import Config
+from generalist.cli._wiring.models import ModelOpener
 from generalist.core import (
     Agent,
     CommandError,
     ConfigError,
     Extension,
-    Model,
     Notice,
     SlashCommand,
     UserMessage,
 )
 
 
-class FreshKeys(Extension):
-    """`environment` must be the one that `reopen` opens the agent's model with."""
+class KeyRefresher(Extension):
+    """Before each turn, it reopens the agent's model if a key has been stored or removed.
+
+    `environment` must be the one that `models` opens them with, for it gets the new keys.
+    """
 
     def __init__(
-        self,
-        profile: Profile,
-        environment: Environment,
-        agent: Callable[[], Agent],
-        reopen: Callable[[Agent], Model],
+        self, profile: Profile, environment: Environment, agent: Agent, models: ModelOpener
     ) -> None:
         self._profile = profile
         self._environment = environment
         self._agent = agent
-        self._reopen = reopen
+        self._models = models
         self._in_use = self._keys()
 
     async def turn_started(self, prompt: UserMessage | None) -> None:
-        agent = self._agent()
+        agent = self._agent
         environment = self._environment
         with suppress(ConfigError):  # A file that is half edited changes nothing.
             stored = (await asyncio.to_thread(self._profile.read_environment)).file
@@ -50,11 +49,12 @@ class FreshKeys(Extension):
                 environment.file.pop(name, None)
                 if name in stored:
                     environment.file[name] = stored[name]
-            if (keys := self._keys()) != self._in_use:
+            keys = self._keys()
+            if keys != self._in_use:
                 agent.gate.redactor().add(environment.secrets)
                 self._in_use = keys
                 old = agent.provider
-                agent.use(self._reopen(agent))
+                agent.use(self._models.reopen(agent.provider))
                 await old.aclose()
 
     def _keys(self) -> dict[str, str]:
@@ -65,7 +65,10 @@ class FreshKeys(Extension):
 
 
 class Connect(Extension):
-    """`environment` must be the one that models are opened with, for it gets the new key."""
+    """The `/connect` command, which stores a key without leaving the conversation.
+
+    `environment` must be the one that models are opened with, for it gets the new key.
+    """
 
     def __init__(self, profile: Profile, environment: Environment, config: Config) -> None:
         self._profile = profile
@@ -101,12 +104,12 @@ class Connect(Extension):
         return "No key was stored. From a shell, `generalist auth set PROVIDER` stores one."
 
     async def _store(self, variable: str, key: str) -> None:
-        from generalist.cli._config.writing import remember_variable
+        from generalist.cli._config.writing import remember_variable  # It imports tomlkit.
 
         # The session masks the answer as it was given, so that must be the key and no more.
         if key_in(key) != key:
             raise CommandError(NOT_A_KEY)
         await asyncio.to_thread(remember_variable, self._profile, variable, key)
         self._environment.adopt(variable, key)
-        if self.host and (warning := if_exported(variable, key)):
+        if self.host and (warning := export_warning(variable, key)):
             self.host.emit(Notice(f"The new key holds for this session. {warning}", "warning"))

@@ -8,12 +8,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from generalist.cli._config.profile import Environment
-from generalist.cli._config.settings import Config
-from generalist.cli._wiring.prompt import is_small, parameters_in_name, system_prompt
-from generalist.cli._wiring.setup import Place, read_notes
+from generalist.cli._config.settings import Warn
+from generalist.cli._wiring.prompt import is_small, parameters_in_name, read_notes, system_prompt
+from generalist.cli._wiring.setup import Setup
 from generalist.core import (
-    Agent,
     ConfigError,
     FencedProvider,
     MissingKey,
@@ -27,10 +25,10 @@ from generalist.core import (
 from generalist.core._internal import (
     AgentSettings,
     EventListener,
-    PolicySettings,
     StreamItem,
     one_line,
 )
+from generalist.host.files import make_private_folder
 from generalist.inference_mlx import EmbeddedProvider, EngineSettings
 from generalist.providers import (
     PROVIDER_NAMES,
@@ -49,21 +47,26 @@ _LOCAL_QWEN = {
 _SMALLEST_USEFUL_WINDOW = 8_192
 
 
-class Models:
-    """The `ModelSource` of a session."""
+class ModelOpener:
+    """Opens models by name, each with the system prompt, window and tool format that suit it.
 
-    def __init__(
-        self, config: Config, environment: Environment, place: Place, warn: Callable[[str], None]
-    ) -> None:
-        self._config = config
-        self._environment = environment
-        self._place = place
+    It is the `ModelSource` of a session. Opening contacts nobody: what a server has to say of its
+    model is found out by `Model.discover`, before the first request.
+    """
+
+    def __init__(self, setup: Setup, warn: Warn) -> None:
+        self._config = setup.config
+        self._environment = setup.environment
+        self._location = setup.location
         self._warn = warn
-        self._fenced_models = FencedModels(place.profile.folder)
-        hide = config[PolicySettings].hide
-        self._notes = read_notes(
-            place.root, place.cwd, lambda p: place.sandbox(hide).hides(p), warn
-        )
+        self._fenced_models = _FencedModels(setup.location.profile.folder)
+        self._notes = read_notes(setup, warn)
+
+    @property
+    def may_choose_format(self) -> bool:
+        """Whether a model may move to the fenced format, which the user has then not ruled on."""
+        settings = self._config.agent
+        return settings.code_mode and "tool_format" not in settings.model_fields_set
 
     def providers(self) -> Sequence[str]:
         return sorted({*PROVIDER_NAMES, *self._config.providers, EmbeddedProvider.name})
@@ -74,6 +77,10 @@ class Models:
             pairs.append((EmbeddedProvider.name, self._engine(None).model))
         return pairs
 
+    def open_default(self) -> Model:
+        """The one that the settings choose."""
+        return self.open(self._config.agent.provider, self._config.agent.model)
+
     def open(self, provider: str | None, model: str | None, *, fenced: bool = False) -> Model:
         settings = self._settings(fenced)
         if (provider or "").strip().lower() == EmbeddedProvider.name:
@@ -81,15 +88,15 @@ class Models:
         opened = open_provider(provider, model, self._environment.merged, self._config.providers)
         return self._remote(opened, settings)
 
-    def reopen(self, agent: Agent) -> Model:
-        provider = agent.provider
+    def reopen(self, provider: Provider) -> Model:
+        """The same model again, with the keys as they are now."""
         if provider.name == EmbeddedProvider.name:
             raise ConfigError("The embedded engine has no key, and is slow to load again.")
         fenced = isinstance(provider, FencedProvider)
         try:
             return self.open(provider.name, provider.model, fenced=fenced)
         except MissingKey as error:  # It keeps its names, to be opened again once there is a key.
-            absent = _Absent(str(error), provider.name, provider.model)
+            absent = _AbsentProvider(str(error), provider.name, provider.model)
             return self._fitted(absent, self._settings(fenced))
 
     def open_named(self, name: str, provider: str | None) -> Model:
@@ -119,27 +126,30 @@ class Models:
         )
         return self._with_fenced_form(model, partial(self._embedded, engine, window=window))
 
-    def _remote(self, provider: RemoteProvider, settings: AgentSettings, known: int = 0) -> Model:
+    def _remote(
+        self, provider: RemoteProvider, settings: AgentSettings, known_window: int = 0
+    ) -> Model:
         name = provider.model
 
         async def discover(emit: EventListener, wait: bool) -> Model:
             window = await _window_of(provider, emit, wait)
-            tokens = window.tokens if window else known
+            tokens = window.tokens if window else known_window
             must_move = provider.lacks_native_calls and model.fenced is not None
             # A server with one model may have told us its name only now.
-            if tokens == known and provider.model == name and not must_move:
+            if tokens == known_window and provider.model == name and not must_move:
                 return model
             if window and tokens < _SMALLEST_USEFUL_WINDOW:
                 size = f"{provider.model} has a window of only {tokens:,} tokens"
                 emit(Notice(f"{size}, too few to work in. {window.remedy}", "warning"))
             if must_move:
                 emit(Notice(f"{provider.model} has no tool calls, so it uses the fenced format."))
-            return self._remote(provider, self._settings(True) if must_move else settings, tokens)
+                return self._remote(provider, self._settings(fenced=True), tokens)
+            return self._remote(provider, settings, tokens)
 
-        fitted = self._fitted(provider, settings, known, provider.parameters)
+        fitted = self._fitted(provider, settings, known_window, provider.parameters)
         model = self._with_fenced_form(
             replace(fitted, discover=discover, list_models=provider.list_models),
-            partial(self._remote, provider, known=known),
+            partial(self._remote, provider, known_window=known_window),
         )
         return model
 
@@ -148,19 +158,15 @@ class Models:
         if isinstance(model.provider, FencedProvider):
             remember = partial(self._fenced_models.add, model.provider)
             return replace(model, remember_format=remember)
-        if not self._may_choose_format():
+        if not self.may_choose_format:
             return model
         return replace(model, fenced=lambda: refit(self._settings(fenced=True)))
-
-    def _may_choose_format(self) -> bool:
-        settings = self._config.agent
-        return settings.code_mode and "tool_format" not in settings.model_fields_set
 
     def _engine(self, model: str | None) -> EmbeddedProvider:
         return EmbeddedProvider(
             model,
             settings=self._config[EngineSettings],
-            checkpoints=self._place.profile.folder / "prefixes",
+            checkpoints=self._location.profile.folder / "prefixes",
             environment=self._environment.merged,
         )
 
@@ -171,14 +177,13 @@ class Models:
         window: int = 0,
         parameters: int | None = None,
     ) -> Model:
-        """`window` is the most that the model can take, if that is known."""
-        if self._may_choose_format() and provider in self._fenced_models:
+        """Choose the format, limits and prompt. `window` is 0 until the model's own is known."""
+        if self.may_choose_format and provider in self._fenced_models:
             settings = self._settings(fenced=True)
         elif settings.tool_format == "native" and "tool_format" in settings.model_fields_set:
             self._fenced_models.discard(provider)
-        if provider.name in ("local", "ollama", "embedded") and provider.model.lower().startswith(
-            "qwen3.8"
-        ):
+        is_local = provider.name in ("local", "ollama", "embedded")
+        if is_local and provider.model.lower().startswith("qwen3.8"):
             unset = _LOCAL_QWEN.keys() - settings.model_fields_set
             settings = settings.model_copy(update={name: _LOCAL_QWEN[name] for name in unset})
         if window:
@@ -187,12 +192,16 @@ class Models:
         small = is_small(settings, parameters or parameters_in_name(provider.model))
         if settings.tool_format == "fenced":
             provider = FencedProvider(provider, window=settings.context_window, is_small=small)
-        system = system_prompt(settings, self._place.cwd, self._notes, self._warn, is_small=small)
+        system = system_prompt(
+            settings, self._location.cwd, self._notes, self._warn, is_small=small
+        )
         return Model(provider, system, settings.context, is_small=small)
 
 
 @dataclass(frozen=True)
-class _Absent:
+class _AbsentProvider:
+    """Stands in for a provider that could not be opened. Every request fails with the reason."""
+
     reason: str
     name: str = "none"
     model: str = "none"
@@ -206,7 +215,7 @@ class _Absent:
 
 def absent_model(reason: str, settings: AgentSettings) -> Model:
     """For a session whose tools work without a model. A request fails, and says why."""
-    return Model(_Absent(reason), "", settings.context)
+    return Model(_AbsentProvider(reason), "", settings.context)
 
 
 async def _window_of(provider: RemoteProvider, emit: EventListener, wait: bool) -> Window | None:
@@ -218,17 +227,15 @@ async def _window_of(provider: RemoteProvider, emit: EventListener, wait: bool) 
         remark.cancel()
 
 
-_VERSION = 1
+class _FencedModels:
+    """The models that were found to need the fenced format.
 
-
-class FencedModels:
-    """Each is a file of its own, so that two terminals never overwrite each other's.
-
+    Each is a file of its own, so that two terminals never overwrite each other's.
     A profile that cannot be read or written costs only the rounds that it takes to find out again.
     """
 
     def __init__(self, profile: Path) -> None:
-        self._folder = profile / f"fenced-models-v{_VERSION}"
+        self._folder = profile / "fenced-models-v1"
 
     def __contains__(self, provider: Provider) -> bool:
         with suppress(OSError):
@@ -237,8 +244,7 @@ class FencedModels:
 
     def add(self, provider: Provider) -> None:
         with suppress(OSError):
-            self._folder.parent.mkdir(0o700, parents=True, exist_ok=True)
-            self._folder.mkdir(0o700, exist_ok=True)
+            make_private_folder(self._folder)
             self._path(provider).touch(0o600)
 
     def discard(self, provider: Provider) -> None:

@@ -1,12 +1,20 @@
-"""The system prompt. It holds nothing that changes during a conversation, so it caches well."""
+"""The system prompt, with the project's notes for an agent.
+
+It holds nothing that changes during a conversation, so it caches well.
+"""
 
 import platform
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
-from generalist.core._internal import AgentSettings, clip
+from generalist.cli._config.profile import read_user_file
+from generalist.cli._config.settings import Warn
+from generalist.cli._wiring.setup import Setup
+from generalist.core import ConfigError
+from generalist.core._internal import AgentSettings, PolicySettings, clip
 
+_NOTE_NAMES = ("agents.md", "claude.md")
 _SMALL_WINDOW = 16_384
 _SMALL_PARAMETERS = 10_000_000_000
 _SIZE_IN_NAME = re.compile(r"(?<![a-z\d.])(\d{1,4}(?:\.\d)?)([bm])(?![a-z\d])", re.IGNORECASE)
@@ -54,7 +62,7 @@ def is_small(settings: AgentSettings, parameters: int | None) -> bool:
         return True
     if settings.context_window:
         return settings.context_window <= _SMALL_WINDOW
-    # Models without native calls are nearly all small.
+    # ModelOpener without native calls are nearly all small.
     return settings.tool_format == "fenced" and not parameters
 
 
@@ -72,17 +80,61 @@ def system_prompt(
     settings: AgentSettings,
     cwd: Path,
     notes: Mapping[Path, str],
-    warn: Callable[[str], None],
+    warn: Warn,
     *,
     is_small: bool,
 ) -> str:
-    window = settings.context_window
-    parts = [_SHORT] if is_small else [_ROLE, _SCRIPTS if settings.code_mode else "", _CONDUCT]
+    if is_small:
+        parts = [_SHORT]
+    elif settings.code_mode:
+        parts = [_ROLE, _SCRIPTS, _CONDUCT]
+    else:
+        parts = [_ROLE, _CONDUCT]
     parts.append(f"Working directory: {cwd} ({platform.system().replace('Darwin', 'macOS')})")
+    window = settings.context_window or (8_192 if is_small else 128_000)
     # At four characters a token, the notes may take a quarter of the window between them.
-    room = (window or (8_192 if is_small else 128_000)) // max(len(notes), 1)
+    room = window // max(len(notes), 1)
     for path, text in notes.items():
         if len(text) > room:
             warn(f"{path} is too long for this model: it gets {room:,} characters of it.")
         parts.append(f"The project's instructions, from {path}:\n\n{clip(text, room)}")
-    return "\n\n".join(filter(None, parts))
+    return "\n\n".join(parts)
+
+
+def read_notes(setup: Setup, warn: Warn) -> dict[Path, str]:
+    """`AGENTS.md`, or else `CLAUDE.md`, from each folder from the project's root down to here."""
+    location = setup.location
+    folders = [*reversed(location.cwd.parents), location.cwd]
+    notes = {}
+    for folder in folders:
+        if not folder.is_relative_to(location.root):
+            continue
+        for path in _note_files(folder):
+            try:
+                if text := _read_note(path, setup):
+                    notes[path] = text
+                    break
+            except ConfigError as error:
+                warn(f"{error} Going on without it.")
+    return notes
+
+
+def _note_files(folder: Path) -> list[Path]:
+    try:
+        paths = [path for path in folder.iterdir() if path.name.lower() in _NOTE_NAMES]
+    except OSError:
+        return []
+    return sorted(paths, key=lambda path: (path.name.lower(), path.name))
+
+
+def _read_note(path: Path, setup: Setup) -> str:
+    text = read_user_file(path).strip()
+    # A cloned repository could otherwise have any private file sent to the model, unasked.
+    if text and path.resolve().suffix.lower() != ".md":
+        raise ConfigError(f"{path} is a link to something other than a Markdown file.")
+    # Nor may a link that was made inside the sandbox fetch what the sandbox hides.
+    if text and path.is_symlink():
+        sandbox = setup.location.sandbox(setup.config[PolicySettings].hide)
+        if sandbox.hides(path.resolve()):
+            raise ConfigError(f"{path} is a link to a file that is hidden from the agent.")
+    return text

@@ -1,22 +1,18 @@
 """Putting a session together from the other packages."""
 
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import NamedTuple
 
-from generalist.cli._arguments import Options
-from generalist.cli._config.profile import Environment
-from generalist.cli._config.settings import Config, load_config
+from generalist.cli._config.options import Options, UsageError
+from generalist.cli._config.settings import Config, Warn
 from generalist.cli._console.process import without_collecting
-from generalist.cli._wiring.denials import Denials
-from generalist.cli._wiring.keys import FreshKeys
-from generalist.cli._wiring.models import Models, absent_model
-from generalist.cli._wiring.setup import Place
-from generalist.cli._wiring.toolset import Additions, equip
+from generalist.cli._wiring.keys import KeyRefresher
+from generalist.cli._wiring.models import ModelOpener, absent_model
+from generalist.cli._wiring.setup import Setup, read_setup
+from generalist.cli._wiring.toolset import Additions, SessionParts, build_toolset
 from generalist.core import (
     Agent,
     Archive,
@@ -28,75 +24,56 @@ from generalist.core import (
     Resumed,
     Rules,
     Session,
+    Usage,
 )
 from generalist.core._internal import AgentSettings, ModelChosen, PolicySettings
-from generalist.gateway import Planning, SessionSettings
+from generalist.gateway import Planning
+from generalist.host.denials import Denials
 from generalist.providers import estimate_cost
 from generalist.tools import Sandbox, builtin_tools
-from generalist.tools._internal import Skills, SkillSettings
 
 
 @dataclass(frozen=True)
-class Assembled:
+class WiredSession:
+    """A session that has not been started, and what its owner may need beside it."""
+
     session: Session
-    agent: Agent
     config: Config
     sandbox: Sandbox
+    planning: Planning
+    system_prompt: str
     is_first: bool
     """No conversation has been stored in this profile yet."""
-    planning: Planning
 
 
-class Setup(NamedTuple):
-    place: Place
-    environment: Environment
-    config: Config
+async def open_from_options(
+    options: Options, warn: Warn, additions: Additions, *, recover: bool
+) -> WiredSession:
+    """The session that a command line asks for.
 
-
-def read_setup(
-    options: Options,
-    warn: Callable[[str], None],
-    cwd: Path | None = None,
-    seat: SessionSettings | None = None,
-) -> Setup:
-    place = Place.find(options, warn, cwd)
-    environment = place.profile.read_environment()
-    config = load_config(place.profile, environment, options, warn, seat)
-    keys = environment.key_variables | config.key_variables
-    environment = replace(environment, key_variables=keys, other_secrets=config.secrets)
-    if seat and seat.environment is not None:
-        environment = environment.borrowing(seat.environment)
-    return Setup(place, environment, config)
-
-
-async def assemble(options: Options, warn: Callable[[str], None], *, recover: bool) -> Assembled:
-    """With `recover`, take up unfinished work unless the options name a conversation."""
+    With `recover`, it takes up unfinished work unless the options name a conversation.
+    """
     setup = read_setup(options, warn)
     with without_collecting():
-        return await put_together(setup, _resume(setup.place.archive, options, warn, recover), warn)
+        resuming = _resume(setup.location.archive, options, warn, recover)
+        return await open_session(setup, resuming, warn, additions)
 
 
-async def put_together(
-    setup: Setup,
-    resuming: Awaitable[Resumed | None] | None,
-    warn: Callable[[str], None],
-    additions: Additions | None = None,
-    *,
-    needs_model: bool = True,
-) -> Assembled:
-    """Unless it `needs_model`, a model that cannot be opened is an error only once it is asked."""
+async def open_session(
+    setup: Setup, resuming: Awaitable[Resumed | None] | None, warn: Warn, additions: Additions
+) -> WiredSession:
+    """The session owns the archive and the resumed journal. If it fails, they are closed here."""
     async with AsyncExitStack() as on_failure:
-        on_failure.push_async_callback(setup.place.archive.aclose)
-        if resumed := await resuming if resuming else None:
+        on_failure.push_async_callback(setup.location.archive.aclose)
+        resumed = await resuming if resuming else None
+        if resumed:
             on_failure.push_async_callback(resumed.journal.aclose, recover=True)
-        assembled = await _wire(setup, resumed, warn, additions, needs_model)
+        wired = await _wire(setup, resumed, warn, additions)
         on_failure.pop_all()
-    return assembled
+    return wired
 
 
-async def _resume(
-    archive: Archive, options: Options, warn: Callable[[str], None], recover: bool
-) -> Resumed | None:
+async def _resume(archive: Archive, options: Options, warn: Warn, recover: bool) -> Resumed | None:
     if options.resume is not None:
         return await archive.resume(options.resume)
     if not options.continue_latest:
@@ -118,97 +95,100 @@ async def _recover(archive: Archive) -> Resumed | None:
 
 
 async def _wire(
-    setup: Setup,
-    resumed: Resumed | None,
-    warn: Callable[[str], None],
-    additions: Additions | None,
-    needs_model: bool,
-) -> Assembled:
-    place, environment, config = setup
-    settings = config.agent
-    cwd = place.cwd
-    models = Models(config, environment, place, warn)
+    setup: Setup, resumed: Resumed | None, warn: Warn, additions: Additions
+) -> WiredSession:
+    """In order: the model, the gate, the agent, its tools, and the session that owns them all."""
+    location, environment, config = setup
+    models = ModelOpener(setup, warn)
     try:
         model = _first_model(models, config, resumed)
     except ConfigError as error:
-        if needs_model:
+        if additions.needs_model:
             raise
-        model = absent_model(str(error), settings)
-    is_first = not (place.profile.folder / "history").exists()
+        model = absent_model(str(error), config.agent)
+    is_first = not (location.profile.folder / "history").exists()
+
     policy = config[PolicySettings]
-    rules = Rules(policy.allow, policy.deny, project=place.root, cwd=cwd)
-    skills = Skills(place.surroundings(environment), place.root, config[SkillSettings])
-    sandbox = place.sandbox(policy.hide, skills.folders())
-    # The user's own `!commands` and file search have no fence.
-    own_tools = builtin_tools(cwd, environment=environment.for_children)
-    fresh_keys = FreshKeys(place.profile, environment, lambda: agent, models.reopen)
-    redactor, project_secrets = place.secrets(environment, sandbox)
-    additions = additions or Additions()
-    toolset = equip(
-        config,
-        place,
-        environment,
-        warn,
-        lambda: agent,
-        lambda name: models.open_named(name, agent.provider.name),
-        sandbox,
-        replace(additions, extensions=[fresh_keys, project_secrets, *additions.extensions]),
-        redactor,
+    rules = Rules(policy.allow, policy.deny, project=location.root, cwd=location.cwd)
+    sandbox = location.sandbox(policy.hide, setup.skills().folders())
+    redactor, project_secrets = setup.secrets(sandbox)
+    gate = Gate(
+        additions.handler,
+        policy=policy.mode,
+        project=location.root,
+        rules=rules,
+        secrets=redactor,
+        secret_guard=project_secrets,
+        denials=Denials(location.scope_folder, warn),
     )
+    agent = _new_agent(model, gate, models, config.agent)
+    if additions.strict_limits:
+        _make_limits_strict(agent, config)
+
+    key_refresher = KeyRefresher(location.profile, environment, agent, models)
+    extensions = [key_refresher, project_secrets, *additions.extensions]
+    parts = SessionParts(agent, models, sandbox, redactor)
+    toolset = build_toolset(setup, warn, parts, replace(additions, extensions=extensions))
     for warning in toolset.typos():
         warn(warning)
-    environment.export_network_settings()  # after the tools have taken their copy
-    agent: Agent = Agent(
-        model.provider,
-        gate=Gate(
-            additions.handler,
-            policy=policy.mode,
-            project=place.root,
-            rules=rules,
-            secrets=redactor,
-            secret_guard=project_secrets,
-            denials=Denials(place.desk, warn),
-        ),
+    # The user's own `!commands` and file search run outside the sandbox.
+    user_tools = builtin_tools(location.cwd, environment=environment.for_children)
+    environment.export_network_settings()
+
+    session = Session(
+        agent,
+        archive=location.archive,
+        resumed=resumed,
+        models=models,
+        user_tools=user_tools,
+        cwd=location.cwd,
+        toolset=toolset,
+        checkpoints=location.checkpoints(),
+    )
+    await toolset.change_policy(policy.mode)
+    planning = next(each for each in toolset.extensions if isinstance(each, Planning))
+    return WiredSession(session, config, sandbox, planning, agent.system, is_first)
+
+
+def _new_agent(model: Model, gate: Gate, models: ModelOpener, settings: AgentSettings) -> Agent:
+    provider = model.provider
+    agent = Agent(
+        provider,
+        gate=gate,
         max_tokens=settings.max_tokens,
         budget=settings.budget,
         effort=settings.effort,
         fallbacks=[
-            partial(models.open_named, name, model.provider.name)
-            for name in settings.fallback_models
+            partial(models.open_named, name, provider.name) for name in settings.fallback_models
         ],
         price=estimate_cost,
     )
     agent.use(model)
-    session = Session(
-        agent,
-        archive=place.archive,
-        resumed=resumed,
-        models=models,
-        user_tools=own_tools,
-        cwd=cwd,
-        toolset=toolset,
-        checkpoints=place.checkpoints(),
-    )
-    await toolset.change_policy(policy.mode)
-    planning = next(each for each in toolset.extensions if isinstance(each, Planning))
-    return Assembled(session, agent, config, sandbox, is_first, planning)
+    return agent
 
 
-def _first_model(models: Models, config: Config, resumed: Resumed | None) -> Model:
+def _make_limits_strict(agent: Agent, config: Config) -> None:
+    name = agent.provider.name
+    model = agent.provider.model
+    if agent.budget.dollars and agent.price(name, model, Usage(1, 1)) is None:
+        raise UsageError(
+            f"No price is known for {model} on {name}, so a limit on cost cannot hold. "
+            "Use --max-turns or --timeout, or upgrade the genai-prices package."
+        )
+    if config.origin("agent", "max_iterations").kind == "flag":
+        agent.budget = replace(agent.budget, wrap_up=False)
+
+
+def _first_model(models: ModelOpener, config: Config, resumed: Resumed | None) -> Model:
     """A conversation keeps its model, unless a flag or a variable chooses another."""
-    settings = config.agent
     entries = reversed(resumed.entries) if resumed else ()
     last = next((entry for entry in entries if isinstance(entry, ModelChosen)), None)
     if last is None or config.model_is_overridden:
-        return models.open(settings.provider, settings.model)
+        return models.open_default()
+    stays_fenced = last.tool_format == "fenced" and models.may_choose_format
     try:
-        return models.open(last.provider, last.model, fenced=_stays_fenced(last, settings))
+        return models.open(last.provider, last.model, fenced=stays_fenced)
     except ConfigError as error:
         raise type(error)(
             f"{error} This conversation was on {last.provider}; --provider moves it to another."
         ) from None
-
-
-def _stays_fenced(last: ModelChosen, settings: AgentSettings) -> bool:
-    chosen = "tool_format" in settings.model_fields_set
-    return last.tool_format == "fenced" and settings.code_mode and not chosen

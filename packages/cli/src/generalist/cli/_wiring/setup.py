@@ -1,18 +1,30 @@
-"""Whose profile, which project and which scope a command works in."""
+"""What nearly every command starts from: where it works, its variables and its settings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from generalist.archive import FileArchive, Scope
-from generalist.cli._arguments import Options
-from generalist.cli._config.profile import Environment, Profile, read_user_file
+from generalist.archive import FileArchive, Memory, Scope
+from generalist.archive._internal import MemorySettings
+from generalist.cli._config.options import Options
+from generalist.cli._config.profile import Environment, Profile
+from generalist.cli._config.settings import Config, Warn, load_config
 from generalist.core import ConfigError, Redactor
+from generalist.gateway import SessionSettings
+from generalist.host.git import find_worktree
 from generalist.tools import GitCheckpoints, ProjectSecrets, Sandbox, Surroundings
+from generalist.tools._internal import Skills, SkillSettings
 
 
 @dataclass(frozen=True)
-class Place:
+class ProjectLocation:
+    """Whose profile, which project and which scope a command works in.
+
+    Finding it reads no settings, so it is there even when they are broken. `root` is the top of
+    the Git worktree that `cwd` is in, or else `cwd`. `archive` has the scope's conversations.
+    """
+
     profile: Profile
     cwd: Path
     root: Path
@@ -20,29 +32,27 @@ class Place:
     scope: Scope
 
     @classmethod
-    def find(
-        cls, options: Options, warn: Callable[[str], None], cwd: Path | None = None
-    ) -> "Place":
+    def find(cls, options: Options, warn: Warn, cwd: Path | None = None) -> "ProjectLocation":
         profile = Profile.find()
-        cwd = cwd or working_directory()
-        # A sender's folder is its own project, even if the home directory is a Git worktree.
-        is_a_senders = cwd.parent == (profile.folder / "gateway/senders").resolve()
-        root = cwd if is_a_senders else project_root(cwd)
+        cwd = cwd or _working_directory()
+        if cwd.parent == (profile.folder / "gateway/senders").resolve():
+            # A chat sender's folder is its own project, even if the home is a Git worktree.
+            root = cwd
+        else:
+            root = find_worktree(cwd) or cwd
         scope = Scope.shared() if options.shared_scope else Scope.project(root)
-        return cls(
-            profile, cwd, root, FileArchive(profile.folder / "history", scope, warn=warn), scope
-        )
+        archive = FileArchive(profile.folder / "history", scope, warn=warn)
+        return cls(profile, cwd, root, archive, scope)
 
     @property
-    def desk(self) -> Path:
+    def scope_folder(self) -> Path:
+        """Where the scope's to-do list, notes and denials are kept."""
         return self.profile.folder / "desk" / self.scope.id
 
-    def within(
-        self, scope: Scope, warn: Callable[[str], None], *, unattended: bool = False
-    ) -> "Place":
-        archive = FileArchive(
-            self.profile.folder / "history", scope, warn=warn, unattended=unattended
-        )
+    def within(self, scope: Scope, warn: Warn, *, unattended: bool = False) -> "ProjectLocation":
+        """The same project, with its conversations in another scope."""
+        history = self.profile.folder / "history"
+        archive = FileArchive(history, scope, warn=warn, unattended=unattended)
         return replace(self, archive=archive, scope=scope)
 
     def surroundings(
@@ -51,7 +61,7 @@ class Place:
         return Surroundings(
             self.cwd,
             self.profile.folder,
-            self.desk,
+            self.scope_folder,
             environment.for_children,
             environment.merged,
             sandbox,
@@ -64,73 +74,53 @@ class Place:
         private = [folder, self.profile.env_file, Path("~", folder.name).expanduser()]
         return Sandbox(self.root, private=private, readable=readable, hide=hide)
 
-    def secrets(
-        self, environment: Environment, sandbox: Sandbox | None = None
-    ) -> tuple[Redactor, ProjectSecrets]:
-        """A redactor for all that is secret here, and what keeps it up to date."""
-        redactor = Redactor(environment.secrets)
-        project = ProjectSecrets(self.root, self.cwd, redactor, sandbox)
-        project.read_nearby()
-        return redactor, project
-
     def checkpoints(self) -> GitCheckpoints:
         """They belong to the project's files, whichever scope the conversation is in."""
         store = self.profile.folder / "checkpoints" / Scope.project(self.root).id
         return GitCheckpoints(self.root, store)
 
 
-_NOTE_NAMES = ("agents.md", "claude.md")
+class Setup(NamedTuple):
+    """All that a session, or one extension of it, is built from. `read_setup` makes it."""
+
+    location: ProjectLocation
+    environment: Environment
+    config: Config
+
+    def surroundings(self, sandbox: Sandbox | None = None) -> Surroundings:
+        return self.location.surroundings(self.environment, sandbox)
+
+    def memory(self) -> Memory:
+        location = self.location
+        return Memory(location.profile.folder, location.scope, self.config[MemorySettings])
+
+    def skills(self, sandbox: Sandbox | None = None) -> Skills:
+        return Skills(self.surroundings(sandbox), self.location.root, self.config[SkillSettings])
+
+    def secrets(self, sandbox: Sandbox | None = None) -> tuple[Redactor, ProjectSecrets]:
+        """A redactor for all that is secret here, and the extension that keeps it up to date."""
+        redactor = Redactor(self.environment.secrets)
+        project = ProjectSecrets(self.location.root, self.location.cwd, redactor, sandbox)
+        project.read_nearby()
+        return redactor, project
 
 
-def working_directory() -> Path:
+def read_setup(
+    options: Options, warn: Warn, cwd: Path | None = None, given: SessionSettings | None = None
+) -> Setup:
+    """Read the profile's files afresh. The gateway can give settings that outrank even flags."""
+    location = ProjectLocation.find(options, warn, cwd)
+    environment = location.profile.read_environment()
+    config = load_config(location.profile, environment, options, warn, given)
+    keys = environment.key_variables | config.key_variables
+    environment = replace(environment, key_variables=keys, other_secrets=config.secrets)
+    if given and given.environment is not None:
+        environment = environment.of_job(given.environment)
+    return Setup(location, environment, config)
+
+
+def _working_directory() -> Path:
     try:
         return Path.cwd()
     except OSError:
         raise ConfigError("The current directory no longer exists. Change to another.") from None
-
-
-def project_root(cwd: Path) -> Path:
-    """The root of the Git worktree that `cwd` is in, or else `cwd`."""
-    return next((folder for folder in (cwd, *cwd.parents) if _is_worktree(folder)), cwd)
-
-
-def read_notes(
-    root: Path, cwd: Path, is_hidden: Callable[[Path], bool], warn: Callable[[str], None]
-) -> dict[Path, str]:
-    """`AGENTS.md`, or else `CLAUDE.md`, from each folder from the root down to `cwd`."""
-    notes = {}
-    for folder in reversed([f for f in (cwd, *cwd.parents) if f.is_relative_to(root)]):
-        for path in _note_files(folder):
-            try:
-                if text := _read_note(path, is_hidden):
-                    notes[path] = text
-                    break
-            except ConfigError as error:
-                warn(f"{error} Going on without it.")
-    return notes
-
-
-def _is_worktree(folder: Path) -> bool:
-    try:
-        return (folder / ".git").is_file() or (folder / ".git" / "HEAD").is_file()
-    except OSError:
-        return False
-
-
-def _note_files(folder: Path) -> list[Path]:
-    try:
-        paths = [path for path in folder.iterdir() if path.name.lower() in _NOTE_NAMES]
-    except OSError:
-        return []
-    return sorted(paths, key=lambda path: (path.name.lower(), path.name))
-
-
-def _read_note(path: Path, is_hidden: Callable[[Path], bool]) -> str:
-    text = read_user_file(path).strip()
-    # A cloned repository could otherwise have any private file sent to the model, unasked.
-    if text and path.resolve().suffix.lower() != ".md":
-        raise ConfigError(f"{path} is a link to something other than a Markdown file.")
-    # Nor may a link that was made inside the sandbox fetch what the sandbox hides.
-    if text and path.is_symlink() and is_hidden(path.resolve()):
-        raise ConfigError(f"{path} is a link to a file that is hidden from the agent.")
-    return text

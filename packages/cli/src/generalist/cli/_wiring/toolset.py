@@ -1,4 +1,4 @@
-"""Every tool and extension that the program has."""
+"""Every tool and extension that the program has. A new built-in extension is added here."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,22 +6,12 @@ from fnmatch import fnmatchcase
 from functools import partial
 
 from generalist import tools
-from generalist.archive import Memory
-from generalist.archive._internal import MemorySettings
-from generalist.cli._config.profile import Environment
-from generalist.cli._config.settings import Config
-from generalist.cli._wiring.jobs import for_job, open_jobs
+from generalist.cli._config.settings import Warn
+from generalist.cli._wiring.jobs import open_jobs, settings_for_job
 from generalist.cli._wiring.keys import Connect
-from generalist.cli._wiring.setup import Place
-from generalist.core import (
-    Agent,
-    Event,
-    Extension,
-    Model,
-    Notice,
-    Redactor,
-    Toolset,
-)
+from generalist.cli._wiring.models import ModelOpener, absent_model
+from generalist.cli._wiring.setup import Setup
+from generalist.core import Agent, Event, Extension, Model, Notice, Redactor, Toolset
 from generalist.core._internal import JsonObject, PermissionHandler, ToolsSettings
 from generalist.gateway import Planning, SessionSettings
 from generalist.gateway._internal import JobSettings
@@ -42,7 +32,6 @@ from generalist.tools._internal import (
     SavedOutputs,
     SearchSettings,
     SkillDrafts,
-    Skills,
     SkillSettings,
     Sops,
     SubagentSettings,
@@ -52,99 +41,117 @@ from generalist.tools._internal import (
 
 @dataclass(frozen=True)
 class Additions:
-    """What a front end brings to one session."""
+    """What a front end brings to one session, beyond the settings."""
 
     extensions: Sequence[Extension] = ()
     servers: Mapping[str, JsonObject] | None = None
+    """MCP servers of its own, as an editor has."""
     chat: str = ""
+    """The chat that it answers in, where the results of its jobs go too."""
     handler: PermissionHandler | None = None
+    """Who answers the gate's questions, in a session that no client will attach to."""
+    needs_model: bool = True
+    """If not, a model that cannot be opened is an error only once it is asked something."""
+    strict_limits: bool = False
+    """A limit on cost must be able to hold, and `--max-turns` allows no reply for wrapping up."""
 
 
-def equip(
-    config: Config,
-    place: Place,
-    variables: Environment,
-    warn: Callable[[str], None],
-    agent: Callable[[], Agent],
-    open_model: Callable[[str], Model] | None = None,
-    sandbox: tools.Sandbox | None = None,
-    additions: Additions | None = None,
-    redactor: Redactor | None = None,
-) -> Toolset:
-    """`agent` and `open_model` are not called until a tool runs."""
-    additions = additions or Additions()
-    surroundings = place.surroundings(variables, sandbox)
-    cwd = surroundings.cwd
-    environment = surroundings.environment
-    lessons = Lessons(surroundings, config[LessonSettings])
-    fetch = config[FetchSettings]
+@dataclass(frozen=True)
+class SessionParts:
+    """The parts of a session that its extensions work with."""
+
+    agent: Agent
+    models: ModelOpener | None
+    sandbox: tools.Sandbox | None
+    redactor: Redactor
+
+    def open_model(self, name: str) -> Model:
+        """A bare model id is on the provider that the agent has at this moment."""
+        assert self.models
+        return self.models.open_named(name, self.agent.provider.name)
+
+
+def toolset_for_listing(setup: Setup, warn: Warn) -> Toolset:
+    """What a session here would have, for commands that look at the tools and call none."""
+    model = absent_model("Listing the tools needs no model.", setup.config.agent)
+    parts = SessionParts(Agent(model.provider), None, None, Redactor())
+    return build_toolset(setup, warn, parts, Additions())
+
+
+def build_toolset(setup: Setup, warn: Warn, parts: SessionParts, additions: Additions) -> Toolset:
+    """The extensions are in the order in which their hooks run and they claim names."""
+    location, environment, config = setup
+    agent = parts.agent
+    sandbox = parts.sandbox
+    surroundings = setup.surroundings(sandbox)
+    cwd = location.cwd
+    disabled = config[ToolsSettings].disabled
+    kernel = config[tools.KernelSettings]
+    code_mode = None
+    if config.agent.code_mode:
+        code_mode = tools.CodeMode(
+            [], cwd=cwd, environment=surroundings.environment, settings=kernel, sandbox=sandbox
+        )
     seen = tools.SeenFiles(cwd, surroundings.scope / "seen")
-    builtins = tools.builtin_tools(cwd, environment=environment, sandbox=sandbox, seen=seen)
-    extensions: list[Extension] = [
-        *filter(None, [sandbox]),
-        # Ahead of any hook, so that an interrupt during a slow one cannot cost an episode.
-        Memory(place.profile.folder, place.scope, config[MemorySettings]),
+    toolset = Toolset(
+        tools.builtin_tools(cwd, environment=surroundings.environment, sandbox=sandbox, seen=seen),
+        disabled=disabled,
+        offer=code_mode.offer if code_mode else tuple,
+    )
+
+    lessons = Lessons(surroundings, config[LessonSettings])
+    extensions: list[Extension | None] = [
+        sandbox,
+        # This is ahead of any hook, so that an interrupt during a slow one cannot cost an episode.
+        setup.memory(),
         tools.Workspace(
             surroundings,
-            place.root,
-            lambda: agent().gate,
-            lambda: toolset.enabled(),
+            location.root,
+            lambda: agent.gate,  # The session will replace it with one that has its hooks.
+            toolset.enabled,
             checks=config[CheckSettings],
-            kernel=config[tools.KernelSettings].python if config.agent.code_mode else None,
+            kernel=kernel.python if code_mode else None,
         ),
         SavedOutputs(),
         seen,
         Processes(surroundings),
         Programs(surroundings),
         tools.Desk(surroundings),
-        tools.Web(surroundings, fetch, config[SearchSettings]),
-        tools.Browser(surroundings, config[BrowserSettings], fetch),
+        tools.Web(surroundings, config[FetchSettings], config[SearchSettings]),
+        tools.Browser(surroundings, config[BrowserSettings], config[FetchSettings]),
         tools.Shaping(surroundings, config[CompressionSettings]),
-        Skills(surroundings, place.root, config[SkillSettings]),
+        setup.skills(sandbox),
         SkillDrafts(surroundings, config[SkillSettings]),
         Sops(surroundings),
         Postures(surroundings, config[PostureSettings]),
         lessons,
         Planning(
-            partial(open_jobs, place.profile, config),
-            place.root,
+            partial(open_jobs, location.profile, config),
+            location.root,
             cwd,
-            settings=for_job(config.seat, config, variables, redactor or Redactor()),
-            in_force=lambda: _settings_in_force(agent()),
+            settings=settings_for_job(config.session_settings, setup, parts.redactor),
+            in_force=partial(_settings_in_force, agent),
             timeout=config[JobSettings].timeout,
             deliver=additions.chat,
         ),
-        Connect(place.profile, variables, config),
+        Connect(location.profile, environment, config),
         *additions.extensions,
         tools.Hooks(surroundings),
-    ]
-    code_mode = None
-    if config.agent.code_mode:
-        settings = config[tools.KernelSettings]
-        code_mode = tools.CodeMode(
-            [], cwd=cwd, environment=environment, settings=settings, sandbox=sandbox
-        )
-        extensions.append(KernelExtension(code_mode, surroundings))
-    subagents = tools.Subagents(
-        agent,
-        lambda: toolset.enabled(),
-        code_mode=code_mode,
-        open_model=open_model,
-        settings=config[SubagentSettings],
-        roles=lessons.subagents,
-    )
-    # Last, so that none of them can take the name of a tool or a command of ours.
-    others = [
+        KernelExtension(code_mode, surroundings) if code_mode else None,
+        tools.Subagents(
+            lambda: agent,
+            toolset.enabled,
+            code_mode=code_mode,
+            open_model=parts.open_model if parts.models else None,
+            settings=config[SubagentSettings],
+            roles=lessons.subagents,
+        ),
+        # Other people's come last, so that none can take the name of a tool or a command of ours.
         Plugins(surroundings, config[PluginSettings]),
         *installed_extensions(surroundings, config[PluginSettings], warn),
-        tools.Mcp(surroundings, config[ToolsSettings].disabled, additions.servers),
+        tools.Mcp(surroundings, disabled, additions.servers),
     ]
-    toolset: Toolset = Toolset(
-        builtins,
-        [*extensions, subagents, *others],
-        disabled=config[ToolsSettings].disabled,
-        offer=code_mode.offer if code_mode else tuple,
-    )
+    toolset.extensions += [each for each in extensions if each is not None]
     return toolset
 
 
@@ -161,8 +168,26 @@ def _settings_in_force(agent: Agent) -> SessionSettings:
     )
 
 
-class Unattended:
-    """It passes notices on, and has nobody to put questions to."""
+def unmatched_hooks(hooks: list[JsonObject], toolset: Toolset) -> Iterator[str]:
+    """A warning for each hook whose `tool` is the name of nothing.
+
+    It is no error, since a server's tools are not known until it starts.
+    """
+    names = {tool.spec.name for tool in (*toolset.enabled(), *toolset.offered())}
+    names.update(toolset.unavailable())
+    for hook in hooks:
+        if not any(fnmatchcase(name.lower(), hook["tool"]) for name in names):
+            yield (
+                f"Hook {hook['number']} is for {hook['tool']}, which matches no tool, unless an "
+                "MCP server or a plugin brings one. See `generalist tools list`."
+            )
+
+
+class UnattendedHost:
+    """The host of an extension that a command uses outside any session.
+
+    It passes notices on, and has nobody to put questions to.
+    """
 
     conversation_id = ""
 
@@ -174,7 +199,7 @@ class Unattended:
             self._tell(event)
 
     def tools_changed(self) -> None:
-        """They are read once, at the end."""
+        """The command reads the tools once, at its end."""
 
     async def ask(self, question: str, choices: Sequence[str] = ()) -> str | None:
         return None
@@ -187,15 +212,3 @@ class Unattended:
 
     async def ask_secret(self, question: str) -> str | None:
         return None
-
-
-def unmatched(hooks: list[JsonObject], toolset: Toolset) -> Iterator[str]:
-    """A warning for each. It is no error, since a server's tools are not known until it starts."""
-    names = {tool.spec.name for tool in (*toolset.enabled(), *toolset.offered())}
-    names.update(toolset.unavailable())
-    for hook in hooks:
-        if not any(fnmatchcase(name.lower(), hook["tool"]) for name in names):
-            yield (
-                f"Hook {hook['number']} is for {hook['tool']}, which matches no tool, unless an "
-                "MCP server or a plugin brings one. See `generalist tools list`."
-            )

@@ -18,7 +18,7 @@ from generalist.cli._config.profile import Profile
 from generalist.cli._upkeep.backup import contents
 from generalist.core import ConfigError
 from generalist.core._internal import JsonObject, one_line
-from generalist.host.files import scratch_folder
+from generalist.host.files import replacing, scratch_folder
 
 _MANIFEST = "manifest.json"
 _FORMAT = "generalist-backup"
@@ -33,18 +33,15 @@ def write(profile: Profile, target: Path, *, keys: bool, warn: Callable[[str], N
     created = datetime.now(UTC).isoformat(timespec="seconds")
     manifest = {"format": _FORMAT, "version": _VERSION, "created": created}
     text = json.dumps({**manifest, "keys": keys, "files": len(names)}).encode()
-    with scratch_folder(target.parent) as scratch:
-        draft = scratch / "backup"
-        draft.touch(0o600)
-        with draft.open("wb") as file:
-            with tarfile.open(fileobj=file, mode="w:gz", compresslevel=6) as tar:
-                tar.addfile(_header(_MANIFEST, len(text), time.time(), 0), io.BytesIO(text))
-                for name in names:
-                    with suppress(FileNotFoundError):  # A running session has just removed it.
-                        _add(tar, name, _steady(profile.home / name, scratch, warn))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+    with (
+        replacing(target) as file,
+        scratch_folder(target.parent) as scratch,
+        tarfile.open(fileobj=file, mode="w:gz", compresslevel=6) as tar,
+    ):
+        tar.addfile(_header(_MANIFEST, len(text), time.time(), 0), io.BytesIO(text))
+        for name in names:
+            with suppress(FileNotFoundError):  # A running session has just removed it.
+                _add(tar, name, _consistent_copy(profile.home / name, scratch, warn))
 
 
 def describe(path: Path) -> JsonObject:
@@ -68,7 +65,7 @@ def unpack(path: Path, folder: Path) -> list[str]:
     return names
 
 
-def _steady(path: Path, scratch: Path, warn: Callable[[str], None]) -> Path:
+def _consistent_copy(path: Path, scratch: Path, warn: Callable[[str], None]) -> Path:
     """The file itself, or for a database, a copy that no transaction is halfway through."""
     if not contents.is_database(path):
         return path
@@ -97,7 +94,8 @@ def _header(name: str, size: int, modified: float, mode: int) -> tarfile.TarInfo
 
 
 def _private(mode: int) -> int:
-    return 0o600 | mode & 0o100
+    """For the owner alone, who can still run it if they could before."""
+    return 0o600 | (mode & 0o100)
 
 
 def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, target: Path) -> None:
@@ -124,8 +122,10 @@ def _opened(path: Path) -> Iterator[tuple[tarfile.TarFile, JsonObject]]:
 
 def _manifest(tar: tarfile.TarFile, path: Path) -> JsonObject:
     first = tar.next()
-    file = tar.extractfile(first) if first and first.name == _MANIFEST and first.isreg() else None
-    match file and json.loads(file.read(_LONGEST_MANIFEST)):
+    file = None
+    if first and first.name == _MANIFEST and first.isreg():
+        file = tar.extractfile(first)
+    match json.loads(file.read(_LONGEST_MANIFEST)) if file else None:
         case {"format": kind, "version": int(version), **facts} if kind == _FORMAT:
             if version > _VERSION:
                 raise ConfigError(f"{path} was made by a newer generalist. Update this one.")

@@ -1,14 +1,21 @@
-"""Which of a profile's files a backup holds. Each is named by its path from the home directory."""
+"""Which of a profile's files a backup holds, and putting one back.
 
+Each is named by its path from the home directory.
+"""
+
+import filecmp
 import os
 import re
+import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from generalist.cli._config.profile import Profile
 from generalist.core import StorageError
+from generalist.host.files import make_private_folder, scratch_folder
+from generalist.host.locks import is_locked
 
 _KEYS = re.compile(r"\.generalist\.env|\.generalist/(mcp-auth|browser)(/.*)?", re.S | re.I)
 _LEFT_OUT = re.compile(
@@ -25,7 +32,7 @@ _LEFT_OUT = re.compile(
 )
 _DATABASE_HEADER = b"SQLite format 3\0"
 _LOCK_PATIENCE = 10
-SIDECARS = ("-wal", "-shm", "-journal")
+_SIDECARS = ("-wal", "-shm", "-journal")
 
 
 def is_key(name: str) -> bool:
@@ -42,6 +49,8 @@ def belongs(name: str) -> bool:
 
 
 def files(profile: Profile, *, keys: bool, warn: Callable[[str], None]) -> Iterator[str]:
+    """The names of the files to back up."""
+
     def walk(path: Path) -> Iterator[str]:
         name = path.relative_to(profile.home).as_posix()
         if not belongs(name) or (is_key(name) and not keys) or _is_sidecar(path):
@@ -83,4 +92,57 @@ def copy_database(source: Path, target: Path) -> None:
 
 
 def _is_sidecar(path: Path) -> bool:
-    return path.name.endswith(SIDECARS) and is_database(Path(str(path).rpartition("-")[0]))
+    return path.name.endswith(_SIDECARS) and is_database(Path(str(path).rpartition("-")[0]))
+
+
+def differs(source: Path, target: Path) -> bool:
+    """Whether an unpacked file differs from the one in the profile, or that one is missing."""
+    if is_database(source) and is_database(target):
+        # Its latest changes may be in a log beside it, which a copy takes in.
+        with scratch_folder(source.parent) as scratch, suppress(sqlite3.Error):
+            copy = scratch / "database"
+            copy_database(target, copy)
+            return not filecmp.cmp(source, copy, shallow=False)
+    return not (target.is_file() and filecmp.cmp(source, target, shallow=False))
+
+
+def check_target(profile: Profile, target: Path) -> None:
+    """Raise `StorageError` unless the file can go there, inside the profile, with nothing lost."""
+    for folder in (each for each in target.parents if profile.folder in each.parents):
+        if folder.is_symlink() or (folder.exists() and not folder.is_dir()):
+            raise _refusal(f"{folder} is a link or a file, and not a folder. Move it aside")
+    if target.exists() and not target.is_file():
+        raise _refusal(f"{target} is not a file. Move it aside")
+    if target.suffix == ".jsonl" and target.exists():
+        with target.open("rb") as journal:
+            if is_locked(journal):
+                raise _refusal(f"A running session has {target} open. End it")
+
+
+def put_back(source: Path, target: Path) -> None:
+    """A link at `target` is itself replaced, and what it leads to is left alone."""
+    make_private_folder(target.parent)
+    if is_database(source):
+        if is_database(target) and not target.is_symlink():
+            with suppress(sqlite3.Error):  # A damaged one is replaced like any other file.
+                copy_database(source, target)
+                return
+        for ending in _SIDECARS:  # SQLite would replay the old log into the new file.
+            Path(f"{target}{ending}").unlink(missing_ok=True)
+    # The source is already in a scratch folder that any later command would clear away. So a second
+    # one is needed only to cross to another file system.
+    with suppress(OSError):
+        _move_durably(source, target)
+        return
+    with scratch_folder(target.parent) as scratch:
+        _move_durably(Path(shutil.copy2(source, scratch)), target)
+
+
+def _move_durably(source: Path, target: Path) -> None:
+    with source.open("rb") as file:
+        os.fsync(file.fileno())
+    source.replace(target)
+
+
+def _refusal(reason: str) -> StorageError:
+    return StorageError(f"{reason}, and try again. Nothing was restored.")

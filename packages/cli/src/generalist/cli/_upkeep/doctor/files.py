@@ -5,16 +5,15 @@ import shlex
 import stat
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
-from generalist.cli._arguments import Options
+from generalist.cli._config.options import Options
 from generalist.cli._config.profile import Environment, Profile
 from generalist.cli._config.settings import Config, load_config
 from generalist.cli._upkeep.doctor.finding import Finding
-from generalist.cli._wiring.setup import Place, read_notes
+from generalist.cli._wiring.prompt import read_notes
+from generalist.cli._wiring.setup import Setup
 from generalist.core import ConfigError
-from generalist.core._internal import PolicySettings
 
 _SETTINGS = ("config.toml", "mcp.json", "hooks.toml")
 
@@ -57,7 +56,7 @@ def read_variables(profile: Profile, findings: list[Finding]) -> Environment:
     except ConfigError as error:
         findings.append(Finding("env file", "problem", str(error)))
         return Environment({name: value for name, value in os.environ.items() if value.strip()}, {})
-    findings.append(_in_order("env file", profile.env_file))
+    findings.append(_valid("env file", profile.env_file))
     return environment
 
 
@@ -69,28 +68,26 @@ def read_settings(
         config = load_config(profile, environment, options, warnings.append)
     except ConfigError as error:
         config = None
-        fix = "generalist config edit"
-        in_file = str(profile.config_file) in str(error)
-        findings.append(Finding("config", "problem", str(error), fix * in_file))
+        fix = "generalist config edit" if str(profile.config_file) in str(error) else ""
+        findings.append(Finding("config", "problem", str(error), fix))
     else:
-        findings.append(_in_order("config", profile.config_file))
+        findings.append(_valid("config", profile.config_file))
     findings += (Finding("config", "note", warning) for warning in warnings)
     return config
 
 
-def default_settings(environment: Environment) -> Config:
+def default_settings() -> Config:
     """What the other checks go on with, when the user's own cannot be read."""
     nowhere = Profile(Path(os.devnull))
-    return load_config(nowhere, replace(environment, process={}, file={}), Options(), print)
+    return load_config(nowhere, Environment({}, {}), Options(), print)
 
 
-def check_notes(place: Place, config: Config) -> Iterator[Finding]:
+def check_notes(setup: Setup) -> Iterator[Finding]:
     warnings: list[str] = []
-    hides = place.sandbox(config[PolicySettings].hide).hides
-    for path, text in read_notes(place.root, place.cwd, hides, warnings.append).items():
+    for path, text in read_notes(setup, warnings.append).items():
         yield Finding("project notes", "ok", f"{path}, {len(text):,} characters")
     yield from (Finding("project notes", "problem", warning) for warning in warnings)
 
 
-def _in_order(check: str, path: Path) -> Finding:
+def _valid(check: str, path: Path) -> Finding:
     return Finding(check, "ok", f"{path} is {'valid' if path.exists() else 'absent, and optional'}")

@@ -6,6 +6,8 @@ from typing import Literal
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """One line of the doctor's report. `check` names what was looked at, such as "sandbox"."""
+
     check: str
     level: Literal["ok", "note", "problem"]
     """A note is about something optional. A problem stops what the user has asked for."""

@@ -8,15 +8,14 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, aclosing, closing, nullcontext
 from importlib.util import find_spec
 
-from generalist.cli._config.profile import Environment
-from generalist.cli._config.settings import Config
 from generalist.cli._upkeep.doctor.finding import Finding
-from generalist.cli._wiring.setup import Place
+from generalist.cli._wiring.setup import Setup
 from generalist.core import Image, Redactor, Tool, ToolError
 from generalist.core._internal import JsonObject, PolicySettings
 from generalist.tools import CodeMode, KernelSettings
 
-_PATIENCE = 60
+_TIMEOUT_SECONDS = 60
+# For each extra, a module that it installs and what it is for.
 _EXTRAS = {
     "acp": ("acp", "editors"),
     "browser": ("playwright", "the browser tools"),
@@ -27,25 +26,28 @@ _EXTRAS = {
 }
 
 
-async def check_kernel(place: Place, environment: Environment, config: Config) -> list[Finding]:
+async def check_kernel(setup: Setup) -> list[Finding]:
     """Run one line in the Python that scripts would get."""
+    location, environment, config = setup
     if not config.agent.code_mode:
         return [Finding("kernel", "ok", "It is not needed, as code mode is off")]
     settings = config[KernelSettings]
-    python = CodeMode([], cwd=place.cwd, environment=environment.for_children, settings=settings)
+    python = CodeMode([], cwd=location.cwd, environment=environment.for_children, settings=settings)
     script: JsonObject = {"code": "import sys; print('%d.%d.%d' % sys.version_info[:3])"}
     fix = "Correct or remove [kernel] python" if settings.python else "Install generalist again"
     async with aclosing(python):
         try:
-            version = await asyncio.wait_for(python.run(script, _Trial()), _PATIENCE)
+            version = await asyncio.wait_for(
+                python.run(script, _NoToolsContext()), _TIMEOUT_SECONDS
+            )
         except (ToolError, TimeoutError) as error:
             return [Finding("kernel", "problem", str(error) or "Python did not start.", fix)]
     return [Finding("kernel", "ok", f"A script ran, in Python {version.strip()}")]
 
 
-async def check_sandbox(place: Place, config: Config) -> list[Finding]:
-    policy = config[PolicySettings]
-    async with aclosing(place.sandbox(policy.hide)) as sandbox:
+async def check_sandbox(setup: Setup) -> list[Finding]:
+    policy = setup.config[PolicySettings]
+    async with aclosing(setup.location.sandbox(policy.hide)) as sandbox:
         problem = await sandbox.problem()
     if not problem:
         return [Finding("sandbox", "ok", "It starts")]
@@ -57,7 +59,7 @@ async def check_sandbox(place: Place, config: Config) -> list[Finding]:
 def check_git() -> Iterator[Finding]:
     try:
         said = subprocess.check_output(
-            [shutil.which("git") or "git", "--version"], text=True, timeout=_PATIENCE
+            [shutil.which("git") or "git", "--version"], text=True, timeout=_TIMEOUT_SECONDS
         )
     except (OSError, subprocess.SubprocessError):
         fix = "xcode-select --install" if sys.platform == "darwin" else "apt install git"
@@ -92,7 +94,7 @@ def check_extras() -> Iterator[Finding]:
             yield Finding("extras", "note", f"{extra} is not installed. It is for {purpose}.", fix)
 
 
-class _Trial:
+class _NoToolsContext:
     """The context of a script that calls no tool."""
 
     result_limit = 2_000

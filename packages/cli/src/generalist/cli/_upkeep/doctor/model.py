@@ -1,30 +1,29 @@
 """Checks of the provider, its key and the model. No completion is asked for."""
 
 import asyncio
-import ipaddress
-import re
 from collections.abc import Sequence
 from contextlib import aclosing
 from urllib.parse import urlsplit
 
 from generalist.cli._config.profile import Environment
-from generalist.cli._config.settings import Config
+from generalist.cli._config.settings import Config, ignore_warning
 from generalist.cli._upkeep.doctor.finding import Finding
-from generalist.cli._wiring.models import Models
-from generalist.cli._wiring.setup import Place
+from generalist.cli._wiring.models import ModelOpener
+from generalist.cli._wiring.setup import Setup
 from generalist.core import AuthFailed, ConfigError, MissingKey, Model, ProviderError
 from generalist.core._internal import one_line
+from generalist.host.net import is_loopback
 from generalist.providers import KEYED_VENDORS
+from generalist.providers._internal import VENDORS, base_url_variables
 
-_PATIENCE = 15
+_TIMEOUT_SECONDS = 15
 
 
-async def check_model(
-    place: Place, environment: Environment, config: Config, *, online: bool
-) -> list[Finding]:
-    models = Models(config, environment, place, lambda _: None)  # The notes have their own check.
+async def check_model(setup: Setup, *, online: bool) -> list[Finding]:
+    _, environment, config = setup
+    models = ModelOpener(setup, ignore_warning)  # The project's notes have their own check.
     try:
-        model = models.open(config.agent.provider, config.agent.model)
+        model = models.open_default()
     except ConfigError as error:
         fix = "generalist setup" if isinstance(error, MissingKey) else ""
         return [Finding("provider", "problem", str(error), fix)]
@@ -49,9 +48,9 @@ async def check_model(
 async def _ask_server(model: Model) -> Finding:
     assert model.list_models
     try:
-        names = await asyncio.wait_for(model.list_models(), _PATIENCE)
+        names = await asyncio.wait_for(model.list_models(), _TIMEOUT_SECONDS)
     except TimeoutError:
-        detail = f"{model.provider.name} did not answer in {_PATIENCE} s."
+        detail = f"{model.provider.name} did not answer in {_TIMEOUT_SECONDS} s."
         return Finding("model", "problem", detail, "Restart the server, or correct its address")
     except ProviderError as error:
         fix = "generalist setup" if isinstance(error, AuthFailed) else ""
@@ -74,17 +73,20 @@ def _look_for(provider: str, chosen: str, names: Sequence[str]) -> Finding:
 
 def _is_on_this_machine(provider: str, environment: Environment, config: Config) -> bool:
     """Only if every address that could be in force is a loopback one."""
-    own = re.sub("[^A-Z0-9]", "_", provider.upper()) + "_BASE_URL"
-    other = {"local": "OPENAI_BASE_URL", "ollama": "OLLAMA_HOST"}.get(provider, own)
-    table = config.providers.get(provider)
-    given = [*map(environment.merged.get, (own, other)), table.base_url if table else None]
+    variables = base_url_variables(provider)
+    if provider in VENDORS and VENDORS[provider].host_variable:
+        variables.append(VENDORS[provider].host_variable)
+    given = [environment.merged.get(variable) for variable in variables]
+    if provider in config.providers:
+        given.append(config.providers[provider].base_url)
     addresses = [address.strip() for address in given if address]
-    return all(map(_is_loopback, addresses)) if addresses else provider not in KEYED_VENDORS
+    return all(map(_is_local_address, addresses)) if addresses else provider not in KEYED_VENDORS
 
 
-def _is_loopback(address: str) -> bool:
+def _is_local_address(address: str) -> bool:
+    """It may lack a scheme or a host, as `OLLAMA_HOST=:11434` does."""
     try:
         host = urlsplit(address if "://" in address else f"//{address}").hostname or "localhost"
-        return host in ("localhost", "0.0.0.0") or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
+    return is_loopback(host)

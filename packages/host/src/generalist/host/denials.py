@@ -7,13 +7,16 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from generalist.core import StorageError
+from generalist.host.files import make_private_folder
 
 # No tool's file has this name, since an @ is quoted in those.
 _EVERY_TOOL = "@all"
 
 
 class Denials:
-    """Each is an empty file, so that two terminals never overwrite each other's.
+    """The tools that the user has chosen to always deny in a scope. The gate keeps them here.
+
+    Each is an empty file in `folder`, so that two terminals never overwrite each other's.
 
     Journals hold denials too, and an old one may hold the only copy. So what the user clears
     leaves a file as well, which tells a denial that is out of date from one that is missing.
@@ -22,10 +25,10 @@ class Denials:
     that never saw the denial knows that its own "always allow" is void.
     """
 
-    def __init__(self, desk: Path, warn: Callable[[str], None]) -> None:
-        self._denied = desk / "denied-v1"
-        self._cleared = desk / "cleared-v1"
-        self._lifted = desk / "lifted-v1"
+    def __init__(self, folder: Path, warn: Callable[[str], None]) -> None:
+        self._denied = folder / "denied-v1"
+        self._cleared = folder / "cleared-v1"
+        self._lifted = folder / "lifted-v1"
         self._warn = warn
         self._stored: set[str] = set()
         self._unsaved: set[str] = set()
@@ -101,7 +104,5 @@ def _names_in(folder: Path) -> set[str]:
 
 
 def _touch(file: Path) -> None:
-    # One by one, because `mkdir` gives only the last folder its mode.
-    for folder in reversed(file.parents[:4]):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_private_folder(file.parent)
     file.touch(0o600)

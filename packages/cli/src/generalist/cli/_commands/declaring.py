@@ -1,0 +1,344 @@
+"""What commands are declared with: click's classes, with our common options and conventions.
+
+A command's function gets the common flags as one `Options`, and then its own arguments and flags
+by name. It returns the exit status, or `None` for success.
+"""
+
+import difflib
+import re
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import fields
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import click
+
+from generalist.cli._config.options import Options, UsageError
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+HELP_FLAGS = ("-h", "--help")
+_NEGATIVE_NUMBER = re.compile(r"-\d+|-\d*\.\d+")
+_EXIT_STATUSES = (
+    "Exit status: 0 done, 1 failed, 2 bad usage or configuration, "
+    "3 denied, refused or out of budget, 130 interrupted."
+)
+
+
+def positive_integer(value: object) -> int:
+    text = str(value)
+    if not (text.isascii() and text.isdigit() and len(text) < 13 and int(text) > 0):
+        raise click.BadParameter(f"expected a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def positive_amount(value: object) -> float:
+    """Seconds or dollars."""
+    text = str(value)
+    with suppress(ValueError):
+        number = float(text.removeprefix("$"))
+        if 0 < number < 1e9:
+            return number
+    raise click.BadParameter(f"expected a number above 0, not {text!r}")
+
+
+def _file_names(incomplete: str) -> "list[CompletionItem]":
+    from click.shell_completion import CompletionItem
+
+    return [CompletionItem(incomplete, type="file")]
+
+
+def _complete_file(
+    ctx: click.Context, param: click.Parameter, incomplete: str
+) -> "list[CompletionItem]":
+    return _file_names(incomplete)
+
+
+def _complete_provider(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
+    from generalist.providers import PROVIDER_NAMES
+
+    return [name for name in sorted({*PROVIDER_NAMES, "embedded"}) if name.startswith(incomplete)]
+
+
+def _join_words(ctx: click.Context, param: click.Parameter, words: Sequence[str]) -> str:
+    return " ".join(words)
+
+
+def word(name: str, metavar: str, help: str, **details: Any) -> Callable[[_Function], _Function]:
+    """One word. It is `None` if it is missing, so that the command can say where to find one."""
+    details.setdefault("shell_complete", _complete_file)
+    return click.argument(name, required=False, metavar=metavar, help=help, **details)
+
+
+def words(name: str, metavar: str, help: str) -> Callable[[_Function], _Function]:
+    """All the remaining words, as a tuple."""
+    return word(name, metavar, help, nargs=-1)
+
+
+def phrase(name: str, metavar: str, help: str) -> Callable[[_Function], _Function]:
+    """All the remaining words as one string, so that text with spaces needs no quotes."""
+    return word(name, metavar, help, nargs=-1, callback=_join_words)
+
+
+def option(*names: str, **details: Any) -> Callable[[_Function], _Function]:
+    """A flag with a value."""
+    return click.option(*names, shell_complete=_complete_file, **details)
+
+
+def switch(*names: str, help: str) -> Callable[[_Function], _Function]:
+    """A flag with no value."""
+    return click.option(*names, is_flag=True, help=help)
+
+
+def json_switch(function: _Function) -> _Function:
+    return switch("--json", "as_json", help="print JSON")(function)
+
+
+def yes_switch(function: _Function) -> _Function:
+    return switch("--yes", "-y", help="do not ask")(function)
+
+
+def budget_options(function: _Function) -> _Function:
+    """`--max-turns` and `--max-cost`, which arrive in the `Options`, and `--timeout`."""
+    for name, kind, metavar, help in (
+        ("--timeout", positive_amount, "SECONDS", "stop after this long, at once"),
+        ("--max-cost", positive_amount, "USD", "stop once the estimate reaches this"),
+        ("--max-turns", positive_integer, "N", "stop after this many replies"),
+    ):
+        function = click.option(name, type=kind, metavar=metavar, help=help)(function)
+    return function
+
+
+def _one_of(*choices: str) -> "click.Choice[str]":
+    return click.Choice(choices, case_sensitive=False)
+
+
+COMMON_OPTIONS = (
+    click.Option(
+        ["--provider"],
+        metavar="NAME",
+        shell_complete=_complete_provider,
+        help="such as anthropic, openai, openrouter or ollama",
+    ),
+    click.Option(["--model"], metavar="ID", help="the provider's id for the model"),
+    click.Option(
+        ["--local"],
+        metavar="[MODEL]",
+        help="use Ollama, or the server at OPENAI_BASE_URL; outranks the other choices",
+    ),
+    click.Option(["--embedded"], is_flag=True, help="run a model inside this process, on MLX"),
+    click.Option(["--gemini"], is_flag=True, help="use Gemini through OpenRouter"),
+    click.Option(
+        ["--effort"],
+        type=_one_of("none", "minimal", "low", "medium", "high", "xhigh", "max"),
+        metavar="LEVEL",
+        help="how hard the model reasons: none, minimal, low, medium, high, xhigh or max",
+    ),
+    click.Option(
+        ["--max-tokens"],
+        type=positive_integer,
+        metavar="N",
+        help="a ceiling on the tokens of one reply",
+    ),
+    click.Option(
+        ["--tool-format"],
+        type=_one_of("native", "fenced"),
+        metavar="FORMAT",
+        help="native, or fenced for models with no tool calls: a Python block is the call",
+    ),
+    click.Option(
+        ["--continue", "-c", "continue_latest"],
+        is_flag=True,
+        help="go on with the latest conversation",
+    ),
+    click.Option(["--resume"], metavar="ID", help="go on with this conversation or save"),
+    click.Option(["--global", "shared_scope"], is_flag=True, help="use the cross-project scope"),
+    click.Option(
+        ["--policy"],
+        type=_one_of("standard", "scoped", "lockdown", "yolo"),
+        metavar="NAME",
+        help="standard asks first, scoped works unasked in a sandbox, lockdown is the same but "
+        "read-only, and yolo never asks",
+    ),
+    click.Option(
+        ["--seat"], metavar="NAME", help="a policy, rules, a model and budgets from config.toml"
+    ),
+    click.Option(["--licenses"], is_flag=True, help="print the licences of all that is used"),
+    click.Option(["--version"], is_flag=True, help="print the version"),
+)
+
+
+class Parsed(NamedTuple):
+    """A command line that has been checked, and can be run."""
+
+    run: Callable[[], int | None]
+    wants_version: bool
+    wants_licenses: bool
+
+
+class Command(click.Command):
+    """A command that also takes the common options. Its function's docstring is its help.
+
+    With `most_words`, a line with more words than that may be a prompt that only starts like
+    this command, as `generalist update the README` does. A command that could be given a key by
+    mistake must not set it, or the key would be sent to a model. With `is_default`, its name
+    can be left out after that of its group.
+    """
+
+    def __init__(
+        self, *args: Any, most_words: int | None = None, is_default: bool = False, **details: Any
+    ) -> None:
+        details.setdefault("epilog", _EXIT_STATUSES)
+        super().__init__(*args, **details)
+        self.most_words = most_words
+        self.is_default = is_default
+        self.params = [*self.params, *COMMON_OPTIONS]
+        self.context_settings = {"help_option_names": list(HELP_FLAGS)}
+        # click's own error would repeat the extra words, and one of them might be a key.
+        self.allow_extra_args = True
+
+    def parse(self, name: str, args: Sequence[str]) -> Parsed:
+        """Check what follows the command's `name`. Raises `UsageError`."""
+        flags, words = self.split(name, args)
+        for index, flag in enumerate(flags):
+            model = flag.removeprefix("--local=")
+            if model != flag and len(model.split()) > 1:
+                # No model's id has a space, so `--local "do this"` gives a prompt.
+                flags[index] = "--local="
+                words.insert(0, model)
+        try:
+            context = self.make_context(name, [*flags, "--", *words])
+        except click.UsageError as error:
+            raise usage_error(name, error.format_message()) from None
+        if context.args and self.most_words is None:  # Otherwise routing has counted the words.
+            raise usage_error(name, "Too many words")
+
+        values = dict(context.params)
+        common = values.keys() & {field.name for field in fields(Options)}
+        options = Options(**{key: values.pop(key) for key in common})
+        if options.continue_latest and options.resume is not None:
+            raise UsageError(
+                "--continue and --resume each choose a conversation. Give one of them."
+            )
+        wants_version = values.pop("version")
+        wants_licenses = values.pop("licenses")
+        assert self.callback
+        return Parsed(partial(self.callback, options, **values), wants_version, wants_licenses)
+
+    def split(self, name: str, args: Sequence[str]) -> tuple[list[str], list[str]]:
+        """The flags, each joined to its value by `=`, and the words. Raises `UsageError`.
+
+        click takes all that starts with a dash for a flag, and whatever follows a flag for its
+        value. But a prompt can have `-5` in it or be `"- a list"`, and `--model --json` is a slip.
+        """
+        known = {
+            spelling: param
+            for param in self.params
+            if isinstance(param, click.Option)
+            for spelling in param.opts
+        }
+
+        def is_flag(text: str) -> bool:
+            if text.partition("=")[0] in known:
+                return True
+            is_text = text == "-" or " " in text or _NEGATIVE_NUMBER.fullmatch(text)
+            return text.startswith("-") and not is_text
+
+        flags: list[str] = []
+        words: list[str] = []
+        remaining = deque(args)
+        while remaining:
+            text = remaining.popleft()
+            if text == "--":
+                break
+            if not is_flag(text):
+                words.append(text)
+            elif text not in known or known[text].is_flag:
+                _check_spelling(name, text.partition("=")[0], list(known))
+                flags.append(text)
+            elif remaining and not is_flag(remaining[0]):
+                flags.append(f"{text}={remaining.popleft()}")
+            elif text == "--local":
+                flags.append("--local=")
+            else:
+                raise usage_error(name, f"{text} needs a value")
+        return flags, [*words, *remaining]
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        _write_options(self, ctx, formatter)
+
+
+class Group(click.Group):
+    """A noun with several commands. `routing` finds the command, so a group itself never runs.
+
+    It lists and completes the flags of its `default` command, if it has one. A default with an
+    empty name is reached only by the noun alone.
+    """
+
+    command_class = Command
+
+    def __init__(self, name: str, help: str) -> None:
+        super().__init__(
+            name,
+            help=help,
+            params=list(COMMON_OPTIONS),
+            context_settings={"help_option_names": list(HELP_FLAGS)},
+        )
+        self.default: Command | None = None
+
+    def add_command(self, cmd: click.Command, name: str | None = None) -> None:
+        if isinstance(cmd, Command) and cmd.is_default:
+            self.default = cmd
+            self.params = [param for param in cmd.params if isinstance(param, click.Option)]
+        if name or cmd.name:
+            super().add_command(cmd, name)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """In the order of their declarations, which puts the most used first."""
+        return list(self.commands)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        self.format_commands(ctx, formatter)
+        _write_options(self, ctx, formatter)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands, each with its own --help"):
+            formatter.write_dl([(name, each.help or "") for name, each in self.commands.items()])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
+        return super().shell_complete(ctx, incomplete) or _file_names(incomplete)
+
+
+def command(name: str, **details: Any) -> Callable[[Callable[..., int | None]], Command]:
+    """Declare a noun that is a single command."""
+    return click.command(name, cls=Command, **details)
+
+
+def usage_error(name: str, problem: str) -> UsageError:
+    """An error that points to the help of the command with this whole name."""
+    return UsageError(f"{problem.rstrip('.')}. See `{name} --help`.")
+
+
+def _check_spelling(name: str, flag: str, known: list[str]) -> None:
+    is_short_flags = all(f"-{letter}" in known for letter in flag[1:])  # such as -cy
+    if flag not in known and not is_short_flags:
+        near = difflib.get_close_matches(flag, [*known, *HELP_FLAGS], n=1, cutoff=0.7)
+        hint = f" (did you mean {near[0]}?)" if near else ""
+        raise usage_error(name, f"Unexpected argument {flag}{hint}")
+
+
+def _write_options(
+    owner: click.Command, ctx: click.Context, formatter: click.HelpFormatter
+) -> None:
+    own = [p for p in owner.params if isinstance(p, click.Option) and p not in COMMON_OPTIONS]
+    common = [*COMMON_OPTIONS, *filter(None, [owner.get_help_option(ctx)])]
+    for title, params in (("Options", own), ("Common options", common)):
+        records = [record for param in params if (record := param.get_help_record(ctx))]
+        if records:
+            with formatter.section(title):
+                formatter.write_dl(records)

@@ -1,0 +1,26 @@
+"""`generalist run`: one task, for a script or a person."""
+
+from generalist.cli._commands.declaring import budget_options, command, option, switch, words
+from generalist.cli._config.options import Options
+from generalist.cli._console.task import read_task
+from generalist.cli._frontends.run import TaskRunner
+
+
+@command("run")
+@words("prompt", "[PROMPT]...", "the task; piped input is added to it")
+@option("--query", default="", metavar="TEXT", help="the task, as an option")
+@switch("--json", "as_json", help="print one JSON event a line instead")
+@option("--record-trajectory", metavar="FILE", help="also write the events to this file")
+@budget_options
+def cli(
+    options: Options,
+    prompt: tuple[str, ...],
+    query: str,
+    as_json: bool,
+    record_trajectory: str | None,
+    timeout: float | None,
+) -> int:
+    """Do one task. The answer goes to stdout and progress to stderr."""
+    task = read_task([query, *prompt], options, "run")
+    runner = TaskRunner(options, as_json=as_json, trajectory=record_trajectory, timeout=timeout)
+    return runner.run(task)
