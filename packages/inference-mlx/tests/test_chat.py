@@ -25,7 +25,7 @@ from generalist.core import (
     UserMessage,
 )
 from generalist.inference_mlx._chat.format import ChatFormat
-from generalist.inference_mlx._contracts import Loaded
+from generalist.inference_mlx._contracts import LoadedModel
 
 PROPERTIES = {
     "text": {"type": "string"},
@@ -85,7 +85,7 @@ def chat(tokenizer):
         tokenizer.chat_template = template
         stops = frozenset({tokenizer.eos_token_id})
         return ChatFormat(
-            Loaded(None, None, tokenizer, {"model_type": model_type}, stops, 9999, "")
+            LoadedModel(None, None, tokenizer, {"model_type": model_type}, stops, 9999, "")
         )
 
     return make

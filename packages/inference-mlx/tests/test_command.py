@@ -25,7 +25,6 @@ def events(done, kind):
     return [e for e in map(json.loads, done.stdout.splitlines()) if e["type"] == kind]
 
 
-@pytest.mark.slow
 def test_a_restart_reads_the_system_prompt_from_disk(tiny_llama, tmp_path):
     options = ["--model", tiny_llama, "--max-tokens", 4, "--json"]
     first, second = (run(tmp_path, *options, prompt) for prompt in ("One", "Two"))

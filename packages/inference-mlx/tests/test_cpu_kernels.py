@@ -17,8 +17,8 @@ from mlx import nn
 if sys.platform == "linux":
     from generalist.inference_mlx._cpu import rowwise
     from generalist.inference_mlx._cpu.attention import attend
-    from generalist.inference_mlx._cpu.cores import usable_cores
-    from generalist.inference_mlx._cpu.views import matrix_of
+    from generalist.inference_mlx._cpu.layers import matrix_of
+    from generalist.inference_mlx._cpu.pool import usable_cores
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the kernels are for Linux")
 examples = settings(max_examples=25, deadline=None)
@@ -155,12 +155,12 @@ def test_many_helpers_on_the_plainest_processor_sleep_when_idle_and_exit_cleanly
     run_python("""
         import time
         import numpy as np, psutil
-        from generalist.inference_mlx._cpu import jit, pool
+        from generalist.inference_mlx._cpu import code, pool
         from generalist.inference_mlx._cpu.formats import Dense
         from generalist.inference_mlx._cpu.matmul import Matrix
 
-        if "f16c" in jit.processor()[1]:
-            jit.processor = lambda: ("x86-64", "-f16c")
+        if "f16c" in code.processor()[1]:
+            code.processor = lambda: ("x86-64", "-f16c")
         pool.usable_cores = lambda: 6
         weight = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(-1, 16)
         weight[~np.isfinite(weight)] = 0

@@ -11,7 +11,7 @@ from mlx.utils import tree_map
 from mlx_lm.models.cache import make_prompt_cache
 
 from generalist.inference_mlx._cpu.accelerate import accelerate, linear_rows
-from generalist.inference_mlx._nvfp4 import ScaledNvfp4Linear
+from generalist.inference_mlx._layers import ScaledNvfp4Linear
 
 with_kernels = pytest.mark.skipif(
     sys.platform != "linux" or mx.default_device() != mx.cpu, reason="they are for the Linux CPU"

@@ -14,8 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from generalist.core import ConfigError
-from generalist.inference_mlx._loading.choice import default_model
-from generalist.inference_mlx._loading.sources import find_source
+from generalist.inference_mlx._loading.sources import default_model, find_source
 
 MEDIA = "application/vnd.ollama.image."
 NAME = "qwen3.8:27b-mlx"

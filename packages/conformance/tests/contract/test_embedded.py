@@ -104,7 +104,6 @@ async def test_an_effort_does_no_harm(embedded):
     assert (await ask(embedded, effort="high"))[-1].text
 
 
-@pytest.mark.slow
 async def test_hand_off(link, embedded):
     model = link(Reply(calls=[Call("double", {"number": 1})], reasoning="Hm."), "Two", "Back")
     agent = model.agent(max_tokens=16)

@@ -11,8 +11,8 @@ import pytest
 from mlx_lm.models.cache import make_prompt_cache
 
 from generalist.inference_mlx._contracts import Decoded, Prefilled, Prompt
-from generalist.inference_mlx._decoding.controller import Controller
-from generalist.inference_mlx._decoding.decoder import Decoder
+from generalist.inference_mlx._decoding.controller import SpeculationController
+from generalist.inference_mlx._decoding.decoder import TokenDecoder
 from generalist.inference_mlx._loading.load import load
 from generalist.inference_mlx._loading.sources import find_source
 from generalist.inference_mlx._settings import EngineSettings
@@ -83,7 +83,7 @@ def decoder(models):
     def make(name, *, draft=None, store=None, changes=None, **settings):
         target = dataclasses.replace(models[name], **changes or {})
         settings = EngineSettings(**{"prefill_chunk": 4, **settings})
-        return Decoder(target, models.get(draft), settings, store)
+        return TokenDecoder(target, models.get(draft), settings, store)
 
     return make
 
@@ -113,9 +113,11 @@ def always_draft(monkeypatch):
     """Takes the clock out of it: every pass that can drafts this deep."""
 
     def force(depth):
-        monkeypatch.setattr(Controller, "end_pass", lambda *_: None)
+        monkeypatch.setattr(SpeculationController, "end_pass", lambda *_: None)
         monkeypatch.setattr(
-            Controller, "begin_pass", lambda _, sources: (sources[0], depth) if sources else None
+            SpeculationController,
+            "begin_pass",
+            lambda _, sources: (sources[0], depth) if sources else None,
         )
 
     return force

@@ -11,9 +11,9 @@ import mlx.core as mx
 import pytest
 
 from generalist.inference_mlx._contracts import Prompt
-from generalist.inference_mlx._decoding.context import Context
-from generalist.inference_mlx._decoding.proposers.mtp import MtpProposer
-from generalist.inference_mlx._decoding.store import Store
+from generalist.inference_mlx._decoding.checkpoints import CheckpointFiles
+from generalist.inference_mlx._decoding.context import ModelContext
+from generalist.inference_mlx._decoding.proposers import MtpProposer
 
 FAMILIES = ["qwen", "llama", "window", "mamba"]
 
@@ -102,7 +102,7 @@ def test_an_error_in_mid_pass_leaves_nothing_corrupt(
 ):
     always_draft(2)
     subject = decoder(name, draft="window")
-    real, passes = Context.read, itertools.count()
+    real, passes = ModelContext.read, itertools.count()
 
     def fail_once(context, ids):
         if context.network.model is models[name].model and next(passes) == failing_pass:
@@ -110,7 +110,7 @@ def test_an_error_in_mid_pass_leaves_nothing_corrupt(
             raise MemoryError
         return real(context, ids)
 
-    monkeypatch.setattr(Context, "read", fail_once)
+    monkeypatch.setattr(ModelContext, "read", fail_once)
     with pytest.raises(MemoryError):
         run(subject, prompt, 24)
     reply = run(subject, prompt, 4)
@@ -184,7 +184,7 @@ def test_a_damaged_checkpoint_is_removed(damage, decoder, prompt, run, greedy, t
 
 
 def test_a_checkpoint_under_another_name_is_not_believed(tmp_path):
-    store = Store(tmp_path, 2**20)
+    store = CheckpointFiles(tmp_path, 2**20)
     store.save("one", [mx.ones(2, mx.bfloat16), None, 3])
     array, *rest = store.load("one")
     assert (array.dtype, array.tolist(), rest) == (mx.bfloat16, [1, 1], [None, 3])
@@ -193,7 +193,7 @@ def test_a_checkpoint_under_another_name_is_not_believed(tmp_path):
 
 
 def test_the_least_recently_used_go_first_and_the_too_large_never_come(tmp_path):
-    store = Store(tmp_path, 10_000)
+    store = CheckpointFiles(tmp_path, 10_000)
     for age, key in enumerate(["old", "middle"]):
         store.save(key, mx.zeros(1000))
         os.utime(tmp_path / f"{key}.checkpoint", (age, age))
@@ -211,7 +211,7 @@ def test_a_full_disk_leaves_nothing_behind(tmp_path):
     handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (2**22, limits[1]))
     try:
-        Store(tmp_path, 2**30).save("key", mx.zeros(2**21))
+        CheckpointFiles(tmp_path, 2**30).save("key", mx.zeros(2**21))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
@@ -222,7 +222,7 @@ def test_two_users_of_one_folder_see_whole_checkpoints_or_none(tmp_path, caplog)
     caplog.set_level("INFO")
 
     def use(value):
-        store = Store(tmp_path, 25_000)
+        store = CheckpointFiles(tmp_path, 25_000)
         for turn in range(40):
             store.save(str(turn % 3), [value] * 3000)
             assert store.load(str(turn % 3)) in (None, [0] * 3000, [1] * 3000)

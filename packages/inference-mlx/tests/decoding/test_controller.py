@@ -6,7 +6,7 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from generalist.inference_mlx._decoding.controller import Controller
+from generalist.inference_mlx._decoding.controller import SpeculationController
 
 
 class Machine:
@@ -15,7 +15,7 @@ class Machine:
     def __init__(self, seed=0):
         self.now = 0.0
         self.random = random.Random(seed)
-        self.controller = Controller(lambda: self.now)
+        self.controller = SpeculationController(lambda: self.now)
 
     def reply(self, length, sources, plain=1.0):
         """Each source is its chance of a right token, and the extra cost of a drafted one."""

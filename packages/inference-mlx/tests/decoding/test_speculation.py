@@ -12,12 +12,10 @@ from mlx_lm.models.cache import KVCache
 
 from generalist.core import ConfigError
 from generalist.inference_mlx._contracts import Prefilled, Prompt
-from generalist.inference_mlx._decoding.decoder import Decoder
-from generalist.inference_mlx._decoding.network import Network
-from generalist.inference_mlx._decoding.proposers import reduced_head
-from generalist.inference_mlx._decoding.proposers.draft import DraftProposer
-from generalist.inference_mlx._decoding.proposers.mtp import MtpProposer
-from generalist.inference_mlx._decoding.proposers.ngram import NgramProposer
+from generalist.inference_mlx._decoding import proposers
+from generalist.inference_mlx._decoding.context import SplitModel
+from generalist.inference_mlx._decoding.decoder import TokenDecoder
+from generalist.inference_mlx._decoding.proposers import DraftProposer, MtpProposer, NgramProposer
 from generalist.inference_mlx._settings import EngineSettings
 
 PROPOSERS = {"mtp": MtpProposer, "draft": DraftProposer, "ngram": NgramProposer}
@@ -119,22 +117,22 @@ def test_max_tokens_is_exact(limit, decoder, prompt, run, greedy, always_draft):
 def test_prefill_reports_each_chunk_and_asks_the_head_for_one_position(
     decoder, prompt, run, monkeypatch
 ):
-    heads, split = [], Network._split
+    heads, split = [], SplitModel._split
 
     def watch(network, logits):
         split(network, logits)
         head = network.head
         network.head = lambda hidden: heads.append(hidden.shape[1]) or head(hidden)
 
-    monkeypatch.setattr(Network, "_split", watch)
+    monkeypatch.setattr(SplitModel, "_split", watch)
     reply = run(decoder("llama"), prompt, 1)
     assert reply.events[:-1] == [Prefilled(done, 0) for done in (0, 4, 8, 12, 14)]
     assert heads == [1]
 
 
 def test_a_model_that_caps_its_logits_is_not_split(models):
-    assert Network(models["capped"].model).head_layer is None
-    assert Network(models["llama"].model).head_layer is not None
+    assert SplitModel(models["capped"].model).head_layer is None
+    assert SplitModel(models["llama"].model).head_layer is not None
 
 
 def test_sampling_is_not_swayed_by_the_draft(decoder, models, run, always_draft, script):
@@ -158,7 +156,7 @@ def test_sampling_is_not_swayed_by_the_draft(decoder, models, run, always_draft,
 
 def mtp_from_scratch(loaded, history, depth):
     """The head's states for a draft, with nothing carried over from an earlier pass."""
-    trunk, cache = Network(loaded.model).trunk, KVCache()
+    trunk, cache = SplitModel(loaded.model).trunk, KVCache()
     hidden, following, states = trunk(mx.array([history[:-1]])), mx.array([history[1:]]), []
     for _ in range(depth):
         hidden = loaded.mtp(trunk.embed_tokens(following), hidden, cache)[:, -1:]
@@ -170,11 +168,11 @@ def mtp_from_scratch(loaded, history, depth):
 def test_the_mtp_cache_is_always_as_if_made_from_scratch(
     decoder, models, prompt, run, greedy, always_draft, script, monkeypatch, tmp_path
 ):
-    truth, states, best = greedy("qwen", prompt, LONG), [], reduced_head.ReducedHead.best
+    truth, states, best = greedy("qwen", prompt, LONG), [], proposers.ReducedHead.best
     always_draft(2)
     seen = script(MtpProposer, prompt.tokens + truth, [1, 0, 2])
     monkeypatch.setattr(
-        reduced_head.ReducedHead,
+        proposers.ReducedHead,
         "best",
         lambda head, hidden: states.append(hidden) or best(head, hidden),
     )
@@ -194,7 +192,7 @@ def test_the_mtp_cache_is_always_as_if_made_from_scratch(
 def test_the_mtp_cache_keeps_up_through_a_long_plain_stretch(
     decoder, models, prompt, run, always_draft, script, monkeypatch
 ):
-    monkeypatch.setattr("generalist.inference_mlx._decoding.proposers.mtp._MOST_WAITING", 3)
+    monkeypatch.setattr("generalist.inference_mlx._decoding.proposers._MOST_WAITING", 3)
     always_draft(2)
     seen = script(MtpProposer, [1] * 40, [0])
     monkeypatch.setattr(MtpProposer, "ready", lambda _, history: len(history) == 22)
@@ -205,9 +203,9 @@ def test_the_mtp_cache_keeps_up_through_a_long_plain_stretch(
 
 
 def test_the_reduced_head_has_its_rows_until_it_keeps_missing(models, monkeypatch):
-    monkeypatch.setattr(reduced_head, "ORDINARY_ROWS", 100)
-    monkeypatch.setattr(reduced_head, "PROMPT_ROWS", 2)
-    network = Network(models["qwen"].model)
+    monkeypatch.setattr(proposers, "ORDINARY_ROWS", 100)
+    monkeypatch.setattr(proposers, "PROMPT_ROWS", 2)
+    network = SplitModel(models["qwen"].model)
     hidden = network.trunk(mx.arange(40)[None])
     logits = network.head(hidden)[0]
     everywhere = logits.argmax(-1).tolist()
@@ -216,7 +214,7 @@ def test_the_reduced_head_has_its_rows_until_it_keeps_missing(models, monkeypatc
     within = rows[logits[:, rows].argmax(-1)].tolist()
     prompt = [*[control] * 3, first, first, second, second, rare, 5]
 
-    head = reduced_head.ReducedHead(network, [control])
+    head = proposers.ReducedHead(network, [control])
     head.begin(prompt)
     head.observe([rare] * 3 + [first, control, 5] * 11 + [rare] * 3)
     assert head.best(hidden).tolist() == within != everywhere
@@ -274,4 +272,4 @@ def test_a_draft_model_with_another_tokenizer_is_refused(models):
     tokenizer = SimpleNamespace(get_vocab=lambda: vocabulary)
     draft = dataclasses.replace(models["llama"], tokenizer=tokenizer)
     with pytest.raises(ConfigError, match="tokenizer differs"):
-        Decoder(models["llama"], draft, EngineSettings(), None)
+        TokenDecoder(models["llama"], draft, EngineSettings(), None)

@@ -8,14 +8,14 @@ from generalist.core import Notice, Progress
 from generalist.core._internal import JsonObject
 
 if TYPE_CHECKING:
-    from generalist.inference_mlx._mtp import MtpHead
+    from generalist.inference_mlx._layers import MtpHead
 
 Report: TypeAlias = Callable[[Progress | Notice], None]
 """Told how slow work is going. It raises when the work is no longer wanted."""
 
 
 @dataclass(frozen=True, slots=True)
-class Loaded:
+class LoadedModel:
     """A model in memory. Only the thread that loaded it may use it."""
 
     model: Any

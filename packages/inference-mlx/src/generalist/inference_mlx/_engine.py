@@ -1,4 +1,4 @@
-"""From a request to a reply, on the worker thread. Importing this imports MLX."""
+"""From a request to a reply, on the inference thread. Importing this imports MLX."""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -8,17 +8,27 @@ from pathlib import Path
 from generalist.core import AssistantMessage, ContextOverflow, Progress, Request, Usage
 from generalist.core._internal import StreamItem
 from generalist.inference_mlx._chat.format import ChatFormat
-from generalist.inference_mlx._contracts import Decoded, Loaded, Prefilled
-from generalist.inference_mlx._decoding.decoder import Decoder
+from generalist.inference_mlx._contracts import Decoded, LoadedModel, Prefilled
+from generalist.inference_mlx._decoding.decoder import TokenDecoder
 from generalist.inference_mlx._settings import EngineSettings
 
 
 class Engine:
+    """A loaded model that answers requests.
+
+    It renders the request with the model's chat template, generates tokens, and reads them back
+    into deltas and a reply. `store` is the folder for checkpoints of system prompts.
+    """
+
     def __init__(
-        self, target: Loaded, draft: Loaded | None, settings: EngineSettings, store: Path | None
+        self,
+        target: LoadedModel,
+        draft: LoadedModel | None,
+        settings: EngineSettings,
+        store: Path | None,
     ) -> None:
         self._format = ChatFormat(target)
-        self._decoder = Decoder(target, draft, settings, store)
+        self._decoder = TokenDecoder(target, draft, settings, store)
         self._stop_ids = target.stop_ids
         self.window = target.window
         self.has_tools = self._format.has_tools
@@ -42,7 +52,8 @@ class Engine:
                     total = length - step.reused
                     send(Progress("Reading the prompt", done, total, "tokens"))
                     continue
-                send(usage := _counting(usage, step))
+                usage = _counting(usage, step)
+                send(usage)
                 stopped = step.tokens[-1] in self._stop_ids
                 for delta in reader.feed(step.tokens):
                     send(delta)

@@ -1,27 +1,34 @@
-"""The engine as a provider."""
+"""The engine as a provider, and the thread on which it runs. This imports nothing heavy."""
 
+import asyncio
+import ctypes
 import gc
 import os
 import sys
+import threading
 from collections.abc import AsyncGenerator, Callable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, TypeVar
 
 from generalist.core import ConfigError, FencedProvider, Notice, Progress, ProviderError, Request
 from generalist.core._internal import EventListener, StreamItem, byte_size, one_line
 from generalist.inference_mlx._settings import EngineSettings
-from generalist.inference_mlx._worker import Worker
 
 if TYPE_CHECKING:
     from generalist.inference_mlx._engine import Engine
-    from generalist.inference_mlx._loading.sources import Source
+    from generalist.inference_mlx._loading.sources import ModelLocation
 
 _NOT_INSTALLED = (
     "The embedded engine is not installed. In a clone of generalist, run `uv sync --extra mlx`, or "
     '`uv tool install ".[mlx]"`. It needs Apple Silicon and macOS 14, or Linux with glibc 2.35.'
 )
+_Item = TypeVar("_Item")
+_QOS_CLASS_USER_INITIATED = 0x19
+_EXIT_SECONDS = 10.0
+_FINISHED = object()
 
 
 class EmbeddedProvider:
@@ -44,8 +51,7 @@ class EmbeddedProvider:
     ) -> None:
         if not (find_spec("mlx") and find_spec("mlx_lm")):
             raise ConfigError(_NOT_INSTALLED)
-        from generalist.inference_mlx._loading.choice import default_model
-        from generalist.inference_mlx._loading.sources import find_source
+        from generalist.inference_mlx._loading.sources import default_model, find_source
 
         self.model = (model or "").strip()
         self.reason = ""
@@ -57,13 +63,13 @@ class EmbeddedProvider:
         self._checkpoints = checkpoints
         self._source = find_source(self.model, environment)
         self._draft_source = _draft_source(self._settings, environment)
-        self._worker: Worker | None = None
+        self._thread: InferenceThread | None = None
         self._engine: Engine | None = None
         self._has_said_fenced = False
 
     async def load(self, on_event: EventListener = lambda event: None) -> int:
         """Download the model if need be and load it, with `Progress`. Returns its window."""
-        async with aclosing(self._on_worker(self._load)) as items:
+        async with aclosing(self._on_thread(self._load)) as items:
             async for item in items:
                 if isinstance(item, Notice | Progress):
                     on_event(item)
@@ -71,13 +77,13 @@ class EmbeddedProvider:
         return self._engine.window
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
-        async with aclosing(self._on_worker(self._load)) as items:
+        async with aclosing(self._on_thread(self._load)) as items:
             async for item in items:
                 yield item
         assert self._engine
         if self._engine.has_tools or not request.tools:
             reply = self._engine.reply
-            stream = self._on_worker(lambda send: reply(request, send))
+            stream = self._on_thread(lambda send: reply(request, send))
         else:
             if not self._has_said_fenced:
                 self._has_said_fenced = True
@@ -90,25 +96,25 @@ class EmbeddedProvider:
 
     async def aclose(self) -> None:
         """Free the model. A later request loads it again."""
-        worker = self._worker
-        self._worker = None
-        if worker:
-            await worker.finish(self._unload)
+        thread = self._thread
+        self._thread = None
+        if thread:
+            await thread.finish(self._unload)
 
-    def _on_worker(
-        self, job: Callable[[Callable[[StreamItem], None]], None]
+    def _on_thread(
+        self, action: Callable[[Callable[[StreamItem], None]], None]
     ) -> AsyncGenerator[StreamItem, None]:
         def guarded(send: Callable[[StreamItem], None]) -> None:
             try:
-                job(send)
+                action(send)
             except (MemoryError, RuntimeError) as error:  # as MLX reports a failing device
                 raise ProviderError(
                     f"{self.model} failed: {one_line(str(error) or 'out of memory', 300)}. "
                     "Free some memory, or choose a smaller model."
                 ) from error
 
-        self._worker = self._worker or Worker()
-        return self._worker.stream(guarded)
+        self._thread = self._thread or InferenceThread()
+        return self._thread.stream(guarded)
 
     def _load(self, send: Callable[[StreamItem], None]) -> None:
         if self._engine:
@@ -137,7 +143,9 @@ class EmbeddedProvider:
             mlx.clear_cache()
 
 
-def _draft_source(settings: EngineSettings, environment: Mapping[str, str]) -> "Source | None":
+def _draft_source(
+    settings: EngineSettings, environment: Mapping[str, str]
+) -> "ModelLocation | None":
     from generalist.inference_mlx._loading.sources import find_source
 
     if settings.speculation == "draft" and not settings.draft_model:
@@ -151,3 +159,66 @@ def _draft_source(settings: EngineSettings, environment: Mapping[str, str]) -> "
         return find_source(settings.draft_model, environment)
     except ConfigError as error:
         raise ConfigError(f"[embedded] draft_model: {error}") from None
+
+
+class _Abandoned(BaseException):
+    """Ends an action whose caller has gone. As a `BaseException`, no library will catch it."""
+
+
+class InferenceThread:
+    """The one thread that touches MLX, whose streams and lazy arrays belong to their thread.
+
+    It runs actions one after another, and sleeps between them.
+    """
+
+    def __init__(self) -> None:
+        self._actions: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        # As a daemon, it cannot keep the program alive while it waits on a stalled download.
+        self._thread = threading.Thread(target=self._serve, name="inference", daemon=True)
+        self._thread.start()
+
+    async def stream(
+        self, action: Callable[[Callable[[_Item], None]], object]
+    ) -> AsyncGenerator[_Item, None]:
+        """Yield what `action` sends. Once this is closed, the action ends at its next `send`."""
+        loop = asyncio.get_running_loop()
+        abandoned = threading.Event()
+        sent: asyncio.Queue[object] = asyncio.Queue()
+
+        def send(item: object) -> None:
+            if abandoned.is_set():
+                raise _Abandoned
+            try:
+                loop.call_soon_threadsafe(sent.put_nowait, item)
+            except RuntimeError:  # the loop has closed
+                raise _Abandoned from None
+
+        def run() -> None:
+            with suppress(_Abandoned):
+                try:
+                    if not abandoned.is_set():
+                        action(send)
+                    send(_FINISHED)
+                except Exception as error:
+                    send(error)
+
+        self._actions.put(run)
+        try:
+            while (item := await sent.get()) is not _FINISHED:
+                if isinstance(item, Exception):
+                    raise item
+                yield item  # type: ignore[misc]
+        finally:
+            abandoned.set()
+
+    async def finish(self, last_action: Callable[[], None]) -> None:
+        self._actions.put(last_action)
+        self._actions.put(None)
+        await asyncio.to_thread(self._thread.join, _EXIT_SECONDS)
+
+    def _serve(self) -> None:
+        if sys.platform == "darwin":
+            # Otherwise macOS may move this thread to an efficiency core.
+            ctypes.CDLL(None).pthread_set_qos_class_self_np(_QOS_CLASS_USER_INITIATED, 0)
+        while action := self._actions.get():
+            action()

@@ -16,12 +16,11 @@ from generalist.core import (
     UserMessage,
 )
 from generalist.core._internal import JsonObject
-from generalist.inference_mlx._chat.calls import CallSyntax, JsonCalls, library_calls
-from generalist.inference_mlx._chat.reader import Markup, ReplyReader
+from generalist.inference_mlx._chat.calls import CallSyntax, JsonCalls, XmlCalls, library_calls
+from generalist.inference_mlx._chat.reader import ReplyMarkup, TokenReader
 from generalist.inference_mlx._chat.template import Template
 from generalist.inference_mlx._chat.vocabulary import Vocabulary, untrimmable
-from generalist.inference_mlx._chat.xml_calls import XmlCalls
-from generalist.inference_mlx._contracts import Loaded, Prompt
+from generalist.inference_mlx._contracts import LoadedModel, Prompt
 
 _THINK_TAGS = (
     ("<think>", "</think>"),
@@ -46,13 +45,13 @@ _TRIAL = Request(
 class ChatFormat:
     """Makes prompts and reads replies. Raises `ConfigError` for a model that cannot chat."""
 
-    def __init__(self, loaded: Loaded) -> None:
+    def __init__(self, loaded: LoadedModel) -> None:
         self._template = Template(loaded)
         source = self._template.source
         self._vocabulary = Vocabulary(loaded.tokenizer, source)
         think_tags = next((tags for tags in _THINK_TAGS if tags[1] in source), _THINK_TAGS[0])
         calls = self._call_syntax(loaded.tokenizer)
-        self._markup = Markup(
+        self._markup = ReplyMarkup(
             self._vocabulary, loaded.stop_ids, think_tags, calls, self._keeps_reasoning()
         )
 
@@ -65,7 +64,7 @@ class ChatFormat:
         """The prompt for the next reply. With no `effort`, the template's own default holds."""
         if not request.messages:
             raise ProviderError("The request has no messages, so there is nothing to answer.")
-        tools = self._vocabulary.shield(_tools(request))
+        tools = self._vocabulary.escape(_tools(request))
         system = [self._turn("system", request.system)] if request.system else []
 
         def encode(turns: list[JsonObject], *, reply: bool) -> list[int]:
@@ -80,10 +79,10 @@ class ChatFormat:
         preamble = _shared(committed, self._without_header(_shared(one, other)))
         return Prompt(tokens, system_end=len(preamble), committed_end=len(committed))
 
-    def reader(self, request: Request, prompt: Prompt) -> ReplyReader:
+    def reader(self, request: Request, prompt: Prompt) -> TokenReader:
         """A reader for the reply to `prompt`, which `render` made from `request`."""
         start = min(prompt.committed_end, self._vocabulary.last_control(prompt.tokens))
-        return ReplyReader(self._markup, _tools(request), prompt.tokens[start:])
+        return TokenReader(self._markup, _tools(request), prompt.tokens[start:])
 
     def _without_header(self, ids: list[int]) -> list[int]:
         """Drop the opening of the user's turn, unless the system text is inside that turn."""
@@ -117,7 +116,7 @@ class ChatFormat:
         return turn | {"content": untrimmable(turn["content"])}
 
     def _turn(self, role: str, text: str, **fields: Any) -> JsonObject:
-        return {"role": role, **self._vocabulary.shield({"content": text, **fields})}
+        return {"role": role, **self._vocabulary.escape({"content": text, **fields})}
 
     def _keeps_reasoning(self) -> bool:
         question, _, result = _TRIAL.messages

@@ -18,7 +18,7 @@ _MOST_CLOSERS = 200
 
 
 @dataclass(frozen=True, slots=True)
-class Markup:
+class ReplyMarkup:
     """How one model's replies are laid out."""
 
     vocabulary: Vocabulary
@@ -29,14 +29,14 @@ class Markup:
     """Whether the template puts earlier reasoning in later prompts."""
 
 
-class ReplyReader:
+class TokenReader:
     """Feed it each token once, then finish it. The deltas add up to the blocks.
 
     A tag that has a control token counts only as that token, so the model can quote one by
     spelling it out. Whitespace that only sets markup apart belongs to no block.
     """
 
-    def __init__(self, markup: Markup, tools: list[JsonObject], opening: list[int]) -> None:
+    def __init__(self, markup: ReplyMarkup, tools: list[JsonObject], opening: list[int]) -> None:
         """`opening` is the end of the prompt, which may have begun the reasoning."""
         self._markup = markup
         self._tools = tools
@@ -169,7 +169,8 @@ class ReplyReader:
         if not calls:
             reason = f"the call could not be read: {problem}"
             self._blocks.append(ToolCall("", self._name or "unknown", {}, malformed=reason))
-        self._deltas += [CallBegun(name) for name, _ in calls[1 if self._name else 0 :]]
+        unannounced = calls[1:] if self._name else calls
+        self._deltas += [CallBegun(name) for name, _ in unannounced]
         self._blocks += [ToolCall("", name, arguments) for name, arguments in calls]
 
     def _enter(self, part: _Part) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from generalist.core import ConfigError, ProviderError
 from generalist.core._internal import JsonObject
-from generalist.inference_mlx._contracts import Loaded
+from generalist.inference_mlx._contracts import LoadedModel
 
 _EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
 _USUAL_EFFORTS = ("low", "medium", "high")
@@ -16,7 +16,7 @@ _QUESTION = {"role": "user", "content": "trial-question"}
 class Template:
     """Renders turns, which are messages in the format that transformers takes."""
 
-    def __init__(self, loaded: Loaded) -> None:
+    def __init__(self, loaded: LoadedModel) -> None:
         self._tokenizer = loaded.tokenizer
         self.source = _source(loaded)
         try:
@@ -86,7 +86,7 @@ class Template:
         return options
 
 
-def _source(loaded: Loaded) -> str:
+def _source(loaded: LoadedModel) -> str:
     source = loaded.tokenizer.chat_template
     if isinstance(source, dict):
         source = source.get("tool_use") or source.get("default")

@@ -1,7 +1,7 @@
 """Text to token ids and back, keeping control tokens apart from text that only spells one.
 
 The difference is carried through templates and parsers by lone surrogates. No tokenizer takes or
-gives those, and `shield` removes them from outside text, so they cannot be forged.
+gives those, and `escape` removes them from outside text, so they cannot be forged.
 """
 
 import re
@@ -36,16 +36,16 @@ class Vocabulary:
         self._spans: OrderedDict[str, list[int]] = OrderedDict()
         self._remembered_ids = 0
 
-    def shield(self, value: Any) -> Any:
+    def escape(self, value: Any) -> Any:
         """Outside text or JSON, changed so that `encode` finds no control token in it."""
         match value:
             case str():
                 text = _SURROGATE.sub("\ufffd", value)
                 return self._control.sub(lambda found: found[0][0] + _BREAK + found[0][1:], text)
             case dict():
-                return {self.shield(key): self.shield(item) for key, item in value.items()}
+                return {self.escape(key): self.escape(item) for key, item in value.items()}
             case list() | tuple():
-                return [self.shield(item) for item in value]
+                return [self.escape(item) for item in value]
         return value
 
     def marked(self, markup: str) -> str:
@@ -78,7 +78,7 @@ class Vocabulary:
         for start, end in pairwise([*starts, len(ids)]):
             control = self.controls[ids[start]]
             text = self.decode(ids[start:end]).removeprefix(control)
-            self._keep(control + self.shield(text), ids[start:end])
+            self._keep(control + self.escape(text), ids[start:end])
 
     def last_control(self, ids: list[int]) -> int:
         """The index of the last control token, or 0."""
@@ -142,8 +142,10 @@ class Detokenizer:
 
 
 def untrimmable(text: str) -> str:
-    """Shielded text whose outer whitespace survives a template's `trim`."""
-    return _EDGE * text[:1].isspace() + text + _EDGE * text[-1:].isspace()
+    """Escaped text whose outer whitespace survives a template's `trim`."""
+    before = _EDGE if text[:1].isspace() else ""
+    after = _EDGE if text[-1:].isspace() else ""
+    return before + text + after
 
 
 def _is_control(token: Any, template: str) -> bool:

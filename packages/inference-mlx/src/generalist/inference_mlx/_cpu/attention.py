@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from generalist.inference_mlx._cpu.code import FLOATS, LANES, Array, Value, Variable
-from generalist.inference_mlx._cpu.pool import Kernel, Task, run, shared_pool
+from generalist.inference_mlx._cpu.pool import KernelTask, NativeKernel, run, shared_pool
 from generalist.inference_mlx._cpu.vectors import (
     Floats,
     accumulators,
@@ -54,15 +54,18 @@ def attend(queries: Floats, keys: Floats, values: Floats, scale: float) -> Float
     """Causal attention for the last positions of the cache. Gives [position, head, width]."""
     if not can_attend(queries, keys, values):
         raise ValueError(f"Cannot attend with {queries.shape}, {keys.shape} and {values.shape}.")
-    (heads, new, width), (key_heads, length, _) = queries.shape, keys.shape
+    heads, new, width = queries.shape
+    key_heads, length, _ = keys.shape
     group = heads // key_heads
     together = group * new if group * new <= _FEW_QUERIES else 3
     out = np.empty((new, heads, width), np.float32)
     scores = np.empty((shared_pool().threads, together, length + _PADDING), np.float32)
     places = [n for each in (queries, keys, values) for n in (each.ctypes.data, *each.strides[:2])]
-    tasks = key_heads * -(-group * new // together)
+    tasks = key_heads * math.ceil(group * new / together)
     sizes = heads, group, new, length
-    run(_kernel(width, together).job(tasks, *places, out, scores, *sizes, float_argument(scale)))
+    run(
+        _kernel(width, together).prepare(tasks, *places, out, scores, *sizes, float_argument(scale))
+    )
     return out
 
 
@@ -93,14 +96,14 @@ class _Query(NamedTuple):
 
 
 @cache
-def _kernel(width: int, together: int) -> Kernel:
-    return Kernel(lambda task, given: _Tile(width, together, task, given).write(), _Arguments)
+def _kernel(width: int, together: int) -> NativeKernel:
+    return NativeKernel(lambda task, given: _Tile(width, together, task, given).write(), _Arguments)
 
 
 class _Tile:
     """Writes one task: a few queries that share a head of keys and values."""
 
-    def __init__(self, width: int, together: int, task: Task, given: _Arguments) -> None:
+    def __init__(self, width: int, together: int, task: KernelTask, given: _Arguments) -> None:
         self._width = width
         self._code = task.code
         self._given = given
@@ -166,7 +169,8 @@ class _Tile:
         code = self._code
         scores = query.scores
         hidden = code.constant(-math.inf, FLOATS)
-        scores[query.visible] = scores[query.visible + LANES] = hidden
+        scores[query.visible] = hidden
+        scores[query.visible + LANES] = hidden
         highest = Variable(hidden)
         sums = code.zeros()
         with code.loop(0, self._visible, LANES) as at:
@@ -174,7 +178,8 @@ class _Tile:
         peak = largest(highest.value)
         with code.loop(0, self._visible, LANES) as at:
             score = scores.vector(at)
-            scores[at] = weight = (score > hidden).choose(exp(score - peak), 0)
+            weight = (score > hidden).choose(exp(score - peak), 0)
+            scores[at] = weight
             sums.value += weight
         return total(sums)
 

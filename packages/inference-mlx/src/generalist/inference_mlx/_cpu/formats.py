@@ -3,11 +3,20 @@
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, TypeAlias
 
-from generalist.inference_mlx._cpu.code import F16, F32, I8, I16, I32, I64, LANES, Value
-from generalist.inference_mlx._cpu.jit import converts_float16
+from generalist.inference_mlx._cpu.code import (
+    F16,
+    F32,
+    I8,
+    I16,
+    I32,
+    I64,
+    LANES,
+    Value,
+    converts_float16,
+)
 
 
-class Row(NamedTuple):
+class WeightRow(NamedTuple):
     """Where one row of a matrix starts in each of its arrays. Unused ones are never read."""
 
     weight: Value
@@ -26,10 +35,10 @@ class Dense:
     def bits(self) -> int:
         return 32 if self.dtype == "float32" else 16
 
-    def row(self, first: Row, before: Value) -> Row:
+    def row(self, first: WeightRow, before: Value) -> WeightRow:
         return first._replace(weight=first.weight + before * (self.bits // 8))
 
-    def read(self, row: Row, start: Value, offset: int) -> Value:
+    def read(self, row: WeightRow, start: Value, offset: int) -> Value:
         return self.widen(row.weight, start + offset, LANES)
 
     def widen(self, address: Value, index: Value, lanes: int) -> Value:
@@ -53,12 +62,12 @@ class Affine:
     scales: Dense
     step: ClassVar[int] = 32
 
-    def row(self, first: Row, before: Value) -> Row:
+    def row(self, first: WeightRow, before: Value) -> WeightRow:
         groups = before // self.group * (self.scales.bits // 8)
         weight = first.weight + before * self.bits // 8
-        return Row(weight, first.scales + groups, first.biases + groups)
+        return WeightRow(weight, first.scales + groups, first.biases + groups)
 
-    def read(self, row: Row, start: Value, offset: int) -> Value:
+    def read(self, row: WeightRow, start: Value, offset: int) -> Value:
         scale, bias = (
             self.scales.widen(address, start // self.group, 1).pick([0] * LANES)
             for address in (row.scales, row.biases)
@@ -77,10 +86,10 @@ class Nvfp4:
     bits: ClassVar[int] = 4
     step: ClassVar[int] = 16
 
-    def row(self, first: Row, before: Value) -> Row:
-        return Row(first.weight + before // 2, first.scales + before // 16, first.biases)
+    def row(self, first: WeightRow, before: Value) -> WeightRow:
+        return WeightRow(first.weight + before // 2, first.scales + before // 16, first.biases)
 
-    def read(self, row: Row, start: Value, offset: int) -> Value:
+    def read(self, row: WeightRow, start: Value, offset: int) -> Value:
         array = start.code.array
         scale = array(row.biases)[array(row.scales, I8)[start // 16].cast("zext", I64)]
         nibbles = _word(row, start, offset) >> _NIBBLES
@@ -97,6 +106,6 @@ _NIBBLES = list(range(0, 32, 4))
 _DOUBLED_E2M1 = 0xC8643210  # 0, 0.5, 1, 1.5, 2, 3, 4 and 6, a nibble each
 
 
-def _word(row: Row, start: Value, offset: int) -> Value:
+def _word(row: WeightRow, start: Value, offset: int) -> Value:
     """The 32 bits that hold eight 4-bit weights, in every lane."""
     return start.code.array(row.weight, I32)[start // LANES + offset // LANES].spread()

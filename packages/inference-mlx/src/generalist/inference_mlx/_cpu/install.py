@@ -10,8 +10,8 @@ from mlx_lm.models.llama import TransformerBlock
 
 from generalist.inference_mlx._cpu import layers, llama, rowwise
 from generalist.inference_mlx._cpu.code import LANES
-from generalist.inference_mlx._cpu.functions import FASTER
-from generalist.inference_mlx._nvfp4 import ScaledNvfp4Linear
+from generalist.inference_mlx._cpu.layers import FASTER
+from generalist.inference_mlx._layers import ScaledNvfp4Linear
 
 # By exact class, since a subclass may compute something else.
 _FASTER_LAYERS = {
@@ -41,7 +41,7 @@ def install(model: nn.Module) -> None:
         module.__class__ = _faster_class(module.__class__)
     for module in modules:
         if type(module) is TransformerBlock and llama.can_fuse(module):
-            module.__class__ = llama.Block
+            module.__class__ = llama.FusedBlock
 
 
 def _widen_vectors(module: nn.Module) -> None:

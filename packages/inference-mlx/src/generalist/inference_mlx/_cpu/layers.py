@@ -1,18 +1,31 @@
-"""Faster versions of MLX's layers. Each calls the original for whatever its kernel cannot take."""
+"""Faster versions of MLX's layers and of mlx-lm's functions, and views of their arrays.
+
+Each calls the original for whatever its kernel cannot take.
+"""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import mlx.core as mx
 import numpy as np
 from mlx import nn
+from mlx_lm.models import activations, base
+from numpy.typing import NDArray
 
 from generalist.inference_mlx._cpu import rowwise
+from generalist.inference_mlx._cpu.attention import attend, can_attend
 from generalist.inference_mlx._cpu.code import LANES
+from generalist.inference_mlx._cpu.formats import Affine, Dense, Format, Nvfp4
 from generalist.inference_mlx._cpu.matmul import Matrix
 from generalist.inference_mlx._cpu.pool import Submit, run
 from generalist.inference_mlx._cpu.vectors import Floats
-from generalist.inference_mlx._cpu.views import floats, matrix_of
+
+_DENSE = {
+    mx.bfloat16: Dense("bfloat16"),
+    mx.float16: Dense("float16"),
+    mx.float32: Dense("float32"),
+}
 
 
 class _Projection(nn.Module):
@@ -27,7 +40,7 @@ class _Projection(nn.Module):
         return self._viewed[1]
 
     @property
-    def is_one_job(self) -> bool:
+    def is_one_call(self) -> bool:
         """Whether `matrix.multiply` is the whole layer, and its result fit for another kernel."""
         plain = "bias" not in self and "global_scale" not in self
         return plain and self.matrix is not None and not self.matrix.is_padded
@@ -83,3 +96,99 @@ class Rope(nn.Module):
 
     def turns(self, offset: int, positions: int) -> Floats:
         return rowwise.turns(offset, positions, self.dims, self.base, self.scale)
+
+
+def swiglu(gate: mx.array, x: mx.array) -> mx.array:
+    if gate.shape != x.shape or x.shape[-1] % LANES or not x.size:
+        return activations.swiglu(gate, x)
+    return mx.array(rowwise.swiglu(floats(gate), floats(x)))
+
+
+def scaled_dot_product_attention(
+    queries: mx.array,
+    keys: Any,
+    values: Any,
+    cache: Any,
+    scale: float,
+    mask: mx.array | str | None,
+    sinks: mx.array | None = None,
+) -> mx.array:
+    arrays = queries, keys, values
+    if sinks is None and is_causal(mask, queries.shape[-2]) and all(map(_is_one_text, arrays)):
+        mx.eval(arrays)
+        q, k, v = (np.asarray(array)[0] for array in arrays)
+        if can_attend(q, k, v):
+            return mx.array(attend(q, k, v, scale)[None]).swapaxes(1, 2)
+    return base.scaled_dot_product_attention(queries, keys, values, cache, scale, mask, sinks)
+
+
+def is_causal(mask: mx.array | str | None, positions: int) -> bool:
+    return mask == "causal" if isinstance(mask, str) else mask is None and positions == 1
+
+
+def _is_one_text(array: Any) -> bool:
+    """A quantized cache gives tuples."""
+    return isinstance(array, mx.array) and array.dtype == mx.float32 and len(array) == 1
+
+
+FASTER: dict[str, tuple[Callable[..., mx.array], Callable[..., mx.array]]] = {
+    "swiglu": (activations.swiglu, swiglu),
+    "scaled_dot_product_attention": (
+        base.scaled_dot_product_attention,
+        scaled_dot_product_attention,
+    ),
+}
+"""By the name that models import it under: the original, and its replacement."""
+
+
+def floats(x: mx.array) -> Floats:
+    """`x`, evaluated. It is a view if `x` is contiguous float32, and otherwise a copy."""
+    return np.ascontiguousarray(x if x.dtype == mx.float32 else x.astype(mx.float32))
+
+
+def matrix_of(layer: nn.Module) -> Matrix | None:
+    """A view of a linear layer's or an embedding's weights, if a kernel can read them."""
+    format = _format_of(layer)
+    if format is None:
+        return None
+    weight = _bytes(layer.weight)
+    match format:
+        case Dense():
+            return Matrix(format, weight, weight, weight)
+        case Affine():
+            return Matrix(format, weight, _bytes(layer.scales), _bytes(layer.biases))
+        case Nvfp4():
+            return Matrix(format, weight, _bytes(layer.scales), _halved_e4m3())
+
+
+def _format_of(layer: nn.Module) -> Format | None:
+    weight, scales, biases = (layer.get(name) for name in ("weight", "scales", "biases"))
+    if weight.ndim != 2 or not weight.size:
+        return None
+    if scales is None:
+        return None if weight.shape[1] % Dense.step else _DENSE.get(weight.dtype)
+    groups = weight.shape[0], weight.shape[1] * 32 / layer.bits / layer.group_size
+    if weight.dtype != mx.uint32 or scales.shape != groups:
+        return None
+    if (layer.mode, layer.bits, layer.group_size, scales.dtype) == ("nvfp4", 4, 16, mx.uint8):
+        return Nvfp4()
+    if (
+        layer.mode == "affine"
+        and layer.bits in (4, 8)
+        and layer.group_size % Affine.step == 0
+        and scales.dtype in _DENSE
+        and biases is not None
+        and (biases.dtype, biases.shape) == (scales.dtype, groups)
+    ):
+        return Affine(layer.bits, layer.group_size, _DENSE[scales.dtype])
+    return None
+
+
+def _bytes(array: mx.array) -> NDArray[np.uint8]:
+    # The MLX view is ours alone, so its memory stays whatever is later assigned into `array`.
+    return np.ascontiguousarray(array.view(mx.uint8))
+
+
+@cache
+def _halved_e4m3() -> NDArray[np.uint8]:
+    return _bytes(mx.from_fp8(mx.arange(256).astype(mx.uint8), mx.float32) / 2).copy()

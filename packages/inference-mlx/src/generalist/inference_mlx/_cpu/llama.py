@@ -1,4 +1,4 @@
-"""A Llama block as two prepared lists of jobs, with attention between them.
+"""A Llama block as two prepared lists of kernel calls, with attention between them.
 
 Layer by layer, Python and the round trips to MLX's thread take a small model longer than its
 arithmetic. The results are bit for bit those of the separate layers.
@@ -16,11 +16,10 @@ from mlx_lm.models.llama import TransformerBlock
 
 from generalist.inference_mlx._cpu import layers, rowwise
 from generalist.inference_mlx._cpu.attention import attend
-from generalist.inference_mlx._cpu.functions import is_causal
+from generalist.inference_mlx._cpu.layers import floats, is_causal
 from generalist.inference_mlx._cpu.matmul import FEW_ROWS
-from generalist.inference_mlx._cpu.pool import Job, run
+from generalist.inference_mlx._cpu.pool import KernelCall, run
 from generalist.inference_mlx._cpu.vectors import Floats
-from generalist.inference_mlx._cpu.views import floats
 
 
 def can_fuse(block: TransformerBlock) -> bool:
@@ -28,13 +27,15 @@ def can_fuse(block: TransformerBlock) -> bool:
     attention = block.self_attn
     linear = [attention[f"{name}_proj"] for name in "qkvo"] + list(block.mlp.children().values())
     return (
-        all(isinstance(layer, layers.Linear) and layer.is_one_job for layer in linear)
+        all(isinstance(layer, layers.Linear) and layer.is_one_call for layer in linear)
         and isinstance(attention.rope, layers.Rope)
         and attention.rope.covers(attention.head_dim)
     )
 
 
-class Block(TransformerBlock):
+class FusedBlock(TransformerBlock):
+    """A Llama block that runs as prepared kernel calls, whenever its input allows."""
+
     def __call__(self, x: mx.array, mask: Any = None, cache: Any = None) -> mx.array:
         if len(x) != 1 or not _is_plain(cache) or not is_causal(mask, x.shape[1]):
             return super().__call__(x, mask, cache)
@@ -48,14 +49,14 @@ class Block(TransformerBlock):
 
 
 class _Plan:
-    """The block's buffers and jobs, for inputs of one shape."""
+    """The block's buffers and calls, for inputs of one shape."""
 
     def __init__(self, block: Mapping[str, nn.Module], shape: tuple[int, ...]) -> None:
         self._attention = block["self_attn"]
         self._x = np.empty(shape, np.float32)
         self._turns = np.empty((shape[1], self._attention.head_dim), np.float32)
-        self._before: list[Job] = []
-        self._after: list[Job] = []
+        self._before: list[KernelCall] = []
+        self._after: list[KernelCall] = []
         self._queries, self._keys, self._values = self._plan_before(block["input_layernorm"])
         self._attended = np.empty(self._queries.shape, np.float32)
         self._out = self._plan_after(block["post_attention_layernorm"], block["mlp"])
@@ -75,7 +76,8 @@ class _Plan:
         return self._out
 
     def _plan_before(self, norm: nn.Module) -> tuple[Floats, Floats, Floats]:
-        later, (positions, width) = self._before.append, self._turns.shape
+        later = self._before.append
+        positions, width = self._turns.shape
         x = norm.normalize(self._x, later)
         queries, keys, values = (
             self._attention[name].matrix.multiply(x, later).reshape(positions, -1, width)

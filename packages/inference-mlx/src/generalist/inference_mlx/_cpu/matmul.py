@@ -4,6 +4,7 @@ Every output is added up in one order: eight lanes along a block of the row, the
 then block after block. So a row's result never depends on the rows or threads that go with it.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -14,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from generalist.inference_mlx._cpu.code import F32, FLOATS, I8, LANES, Array, Value, Variable
-from generalist.inference_mlx._cpu.formats import Format, Row
-from generalist.inference_mlx._cpu.pool import Kernel, Submit, Task, run
+from generalist.inference_mlx._cpu.formats import Format, WeightRow
+from generalist.inference_mlx._cpu.pool import KernelTask, NativeKernel, Submit, run
 from generalist.inference_mlx._cpu.vectors import Floats, accumulators, add_products, totals
 
 FEW_ROWS = 6
@@ -44,12 +45,12 @@ class Matrix:
         if x.shape[-1] != inputs or x.dtype != np.float32:
             raise ValueError(f"Expected rows of {inputs} float32, not {x.dtype} {x.shape}.")
         rows = x.size // inputs
-        panels = -(-outputs // _PANEL)
+        panels = math.ceil(outputs / _PANEL)
         out = np.empty((*x.shape[:-1], panels * _PANEL), np.float32)
         if rows:
             kernel = _kernel(self.format, rows if rows <= FEW_ROWS else None)
             arrays = x, out, self.weight, self.scales, self.biases
-            submit(kernel.job(panels * -(-rows // _BAND), *arrays, rows, inputs, outputs))
+            submit(kernel.prepare(panels * math.ceil(rows / _BAND), *arrays, rows, inputs, outputs))
         return out[..., :outputs]
 
 
@@ -65,8 +66,8 @@ class _Arguments(NamedTuple):
 
 
 @cache
-def _kernel(format: Format, few_rows: int | None) -> Kernel:
-    def write(task: Task, given: _Arguments) -> None:
+def _kernel(format: Format, few_rows: int | None) -> NativeKernel:
+    def write(task: KernelTask, given: _Arguments) -> None:
         panel = _Panel(format, task, given)
         panel.clear()
         if few_rows:
@@ -74,13 +75,13 @@ def _kernel(format: Format, few_rows: int | None) -> Kernel:
         else:
             panel.widen_and_reuse()
 
-    return Kernel(write, _Arguments)
+    return NativeKernel(write, _Arguments)
 
 
 class _Panel:
     """Writes one task: a panel of outputs for a band of rows."""
 
-    def __init__(self, format: Format, task: Task, given: _Arguments) -> None:
+    def __init__(self, format: Format, task: KernelTask, given: _Arguments) -> None:
         self._format = format
         self._code = task.code
         self._given = given
@@ -155,11 +156,11 @@ class _Panel:
         x = self._code.array(self._given.x)
         return [x + (first + row) * self._given.inputs for row in range(rows)]
 
-    def _weights(self, output: Value) -> Row:
+    def _weights(self, output: Value) -> WeightRow:
         """Past the last row it gives the last again, whose results land in the padding."""
         given = self._given
         before = output.at_most(given.outputs - 1) * given.inputs
-        return self._format.row(Row(given.weight, given.scales, given.biases), before)
+        return self._format.row(WeightRow(given.weight, given.scales, given.biases), before)
 
     def _prefetch(self, output: Value, at: Value, count: int) -> None:
         bits = self._format.bits

@@ -1,30 +1,32 @@
 """Runs a kernel's tasks on every core.
 
-The caller posts a job on a board in shared memory, then it and the helper threads claim tasks
-until none is left, so a helper that has lost its core delays only the tasks that it holds.
-Between jobs a helper polls for about a millisecond and then sleeps. Helpers never touch Python.
+The caller describes a kernel call in a few words of shared memory. Then it and the helper threads
+claim tasks until none is left, so a helper that has lost its core delays only the tasks that it
+holds. Between calls a helper polls for about a millisecond and then sleeps. Helpers never touch
+Python.
 """
 
 import ctypes
+import math
+import os
 import struct
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from llvmlite import ir
 from numpy.typing import NDArray
 
-from generalist.inference_mlx._cpu.code import I32, I64, Code, Value, Variable
-from generalist.inference_mlx._cpu.cores import usable_cores
-from generalist.inference_mlx._cpu.jit import compile_function
+from generalist.inference_mlx._cpu.code import I32, I64, Code, Value, Variable, compile_function
 
-# The board's words. Those that threads contend for have a cache line each.
+# The places of the shared words. Those that threads contend for have a cache line each.
 _KERNEL, _ARGUMENTS, _TASKS, _HELPERS, _ASLEEP = range(5)
 _UNCLAIMED = 16
 _UNFINISHED = 32
 _SEMAPHORE = 48
-_BOARD_WORDS = 64
+_SHARED_WORDS = 64
 
 _POLLS_BEFORE_SLEEP = 2_000
 _SPINS_BEFORE_YIELD = 200_000
@@ -33,7 +35,7 @@ _KERNEL_TYPE = ir.FunctionType(ir.VoidType(), [I64] * 3)
 _first_byte: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
 
 
-class Job(NamedTuple):
+class KernelCall(NamedTuple):
     """A call to a kernel. Each time that it is run, it reads what its arrays hold by then."""
 
     kernel: int
@@ -42,11 +44,11 @@ class Job(NamedTuple):
     kept_alive: object
 
 
-Submit: TypeAlias = Callable[[Job], None]
-"""`run`, or something that keeps the job to run later, when its output is filled in."""
+Submit: TypeAlias = Callable[[KernelCall], None]
+"""`run`, or something that keeps the call to run later, when its output is filled in."""
 
 
-class Task(NamedTuple):
+class KernelTask(NamedTuple):
     """What a kernel is written with: its code, and which task it is running on which thread."""
 
     code: Code
@@ -54,34 +56,34 @@ class Task(NamedTuple):
     thread: Value
 
 
-class Kernel:
+class NativeKernel:
     """Native code for one task, written by `write(task, arguments)`.
 
     `arguments` is a named tuple's class. An array arrives as its address, and nothing checks what
     the kernel does with it.
     """
 
-    def __init__(self, write: Callable[[Task, Any], None], arguments: Any) -> None:
+    def __init__(self, write: Callable[[KernelTask, Any], None], arguments: Any) -> None:
         code = Code("kernel", 3)
         count = len(arguments._fields)
         number, thread, address = code.parameters
         words = code.array(address, I64)
-        write(Task(code, number, thread), arguments(*(words[word] for word in range(count))))
+        write(KernelTask(code, number, thread), arguments(*(words[word] for word in range(count))))
         self._address = compile_function(code)
         self._pack = struct.Struct(f"{count}q").pack
 
-    def job(self, tasks: int, *arguments: NDArray[Any] | int) -> Job:
-        """Tasks 0 to `tasks - 1`. The arrays must be contiguous and writable."""
+    def prepare(self, tasks: int, *arguments: NDArray[Any] | int) -> KernelCall:
+        """A call for tasks 0 to `tasks - 1`. The arrays must be contiguous and writable."""
         words = [
             each if isinstance(each, int) else ctypes.addressof(_first_byte(each))
             for each in arguments
         ]
-        return Job(self._address, self._pack(*words), tasks, arguments)
+        return KernelCall(self._address, self._pack(*words), tasks, arguments)
 
 
-def run(*jobs: Job) -> None:
-    """Do the jobs, one after another."""
-    shared_pool().run(jobs)
+def run(*calls: KernelCall) -> None:
+    """Do the calls, one after another."""
+    shared_pool().run(calls)
 
 
 class Pool:
@@ -96,17 +98,17 @@ class Pool:
 
         libc = ctypes.CDLL(None)
         libc.calloc.restype = ctypes.c_void_p
-        board = libc.calloc(_BOARD_WORDS, 8)
-        self._board = ctypes.c_void_p(board)
-        libc.sem_init(ctypes.c_void_p(board + _SEMAPHORE * 8), 0, 0)
+        shared = libc.calloc(_SHARED_WORDS, 8)
+        self._shared = ctypes.c_void_p(shared)
+        libc.sem_init(ctypes.c_void_p(shared + _SEMAPHORE * 8), 0, 0)
         helper = ctypes.c_void_p(compile_function(_write_helper()))
         for _ in range(threads - 1):  # one that fails to start leaves its share to the others
-            libc.pthread_create(ctypes.byref(ctypes.c_void_p()), None, helper, self._board)
+            libc.pthread_create(ctypes.byref(ctypes.c_void_p()), None, helper, self._shared)
 
-    def run(self, jobs: Iterable[Job]) -> None:
+    def run(self, calls: Iterable[KernelCall]) -> None:
         with self._one_caller:
-            for kernel, arguments, tasks, _ in jobs:
-                self._lead(self._board, kernel, arguments, tasks)
+            for kernel, arguments, tasks, _ in calls:
+                self._lead(self._shared, kernel, arguments, tasks)
 
 
 @cache
@@ -114,8 +116,8 @@ def shared_pool() -> Pool:
     return Pool(usable_cores())
 
 
-class _Board:
-    """Atomic access to the board, from the function being written."""
+class _SharedWords:
+    """Atomic access to the shared words, from the function being written."""
 
     def __init__(self, code: Code) -> None:
         self._code = code
@@ -137,20 +139,23 @@ class _Board:
 
 def _write_leader() -> Code:
     code = Code("lead", 4)
-    board = _Board(code)
-    _, board[_KERNEL], board[_ARGUMENTS], tasks = code.parameters
-    board[_TASKS] = board[_UNFINISHED] = tasks
+    shared = _SharedWords(code)
+    _, kernel, arguments, tasks = code.parameters
+    shared[_KERNEL] = kernel
+    shared[_ARGUMENTS] = arguments
+    shared[_TASKS] = tasks
+    shared[_UNFINISHED] = tasks
     with code.when(tasks < 2):  # not worth sharing
         with code.loop(0, tasks) as task:
-            _run_task(code, board, task, code.constant(0))
+            _run_task(code, shared, task, code.constant(0))
         code.builder.ret_void()
-    board[_UNCLAIMED] = tasks
-    with code.loop(0, board.change(_ASLEEP, "xchg", 0)):
-        code.call("sem_post", I32, board.semaphore)
-    _claim_tasks(code, board, code.constant(0))
+    shared[_UNCLAIMED] = tasks
+    with code.loop(0, shared.change(_ASLEEP, "xchg", 0)):
+        code.call("sem_post", I32, shared.semaphore)
+    _claim_tasks(code, shared, code.constant(0))
     # Yielding at once would hand this core to another process for a whole time slice.
     spins = Variable(code.constant(0))
-    with code.repeat(lambda: board[_UNFINISHED] > 0):
+    with code.repeat(lambda: shared[_UNFINISHED] > 0):
         spins.value += 1
         with code.when(spins.value > _SPINS_BEFORE_YIELD):
             code.call("sched_yield", I32)
@@ -159,37 +164,69 @@ def _write_leader() -> Code:
 
 def _write_helper() -> Code:
     code = Code("help", 1)
-    board = _Board(code)
-    thread = board.change(_HELPERS, "add", 1) + 1
+    shared = _SharedWords(code)
+    thread = shared.change(_HELPERS, "add", 1) + 1
     polls = Variable(code.constant(0))
     with code.repeat(lambda: code.constant(1) > 0):
-        with code.when(board[_UNCLAIMED] > 0):
-            _claim_tasks(code, board, thread)
+        with code.when(shared[_UNCLAIMED] > 0):
+            _claim_tasks(code, shared, thread)
             polls.value = code.constant(0)
         code.call("sched_yield", I32)  # MLX's own thread may need this core
         polls.value += 1
         with code.when(polls.value > _POLLS_BEFORE_SLEEP):
-            # A job posted just now is done without this helper, and the next one wakes it.
-            board.change(_ASLEEP, "add", 1)
-            code.call("sem_wait", I32, board.semaphore)
+            # A call posted just now is done without this helper, and the next one wakes it.
+            shared.change(_ASLEEP, "add", 1)
+            code.call("sem_wait", I32, shared.semaphore)
             polls.value = code.constant(0)
     return code
 
 
-def _claim_tasks(code: Code, board: _Board, thread: Value) -> None:
+def _claim_tasks(code: Code, shared: _SharedWords, thread: Value) -> None:
     """Claim runs of neighbours, which read memory in order, and ever shorter, to end together."""
-    with code.repeat(lambda: board[_UNCLAIMED] > 0):
-        share = board[_UNCLAIMED].at_least(0) // ((board[_HELPERS] + 1) * 2) + 1
-        left = board.change(_UNCLAIMED, "sub", share)
+    with code.repeat(lambda: shared[_UNCLAIMED] > 0):
+        share = shared[_UNCLAIMED].at_least(0) // ((shared[_HELPERS] + 1) * 2) + 1
+        left = shared.change(_UNCLAIMED, "sub", share)
         with code.when(left > 0):
-            # The job is read only after the claim: it cannot be replaced while one is unfinished.
-            first = board[_TASKS] - left
+            # The call is read only after the claim: it cannot be replaced while one is unfinished.
+            first = shared[_TASKS] - left
             count = share.at_most(left)
             with code.loop(first, first + count) as task:
-                _run_task(code, board, task, thread)
-            board.change(_UNFINISHED, "sub", count)
+                _run_task(code, shared, task, thread)
+            shared.change(_UNFINISHED, "sub", count)
 
 
-def _run_task(code: Code, board: _Board, task: Value, thread: Value) -> None:
-    kernel = code.emit("inttoptr", board[_KERNEL], _KERNEL_TYPE.as_pointer())
-    code.emit("call", kernel, [task.raw, thread.raw, board[_ARGUMENTS].raw])
+def _run_task(code: Code, shared: _SharedWords, task: Value, thread: Value) -> None:
+    kernel = code.emit("inttoptr", shared[_KERNEL], _KERNEL_TYPE.as_pointer())
+    code.emit("call", kernel, [task.raw, thread.raw, shared[_ARGUMENTS].raw])
+
+
+def usable_cores(root: Path = Path("/")) -> int:
+    """The physical cores that this process may run on, within any CPU quota of its container."""
+    topology = "sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
+    cores = {
+        _read_system_file(root / topology.format(cpu)) or cpu for cpu in os.sched_getaffinity(0)
+    }
+    return min([len(cores), *_quotas(root)])
+
+
+def _quotas(root: Path) -> Iterator[int]:
+    groups = root / "sys/fs/cgroup"
+    limits = [
+        [_read_system_file(groups / "cpu" / f"cpu.cfs_{name}_us") for name in ("quota", "period")]
+    ]
+    own = Path(
+        _read_system_file(root / "proc/self/cgroup").rpartition("0::")[2].lstrip("/").split("\n")[0]
+    )
+    limits += [
+        _read_system_file(groups / group / "cpu.max").split() for group in (own, *own.parents)
+    ]
+    for limit in limits:
+        if len(limit) == 2 and all(number.isdigit() for number in limit):
+            yield math.ceil(int(limit[0]) / int(limit[1]))
+
+
+def _read_system_file(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace").strip()
+    except OSError:
+        return ""

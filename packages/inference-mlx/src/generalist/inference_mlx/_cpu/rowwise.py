@@ -1,5 +1,6 @@
 """The small steps between matrix products. Each takes contiguous float32 rows of whole vectors."""
 
+import math
 import operator
 from collections.abc import Callable
 from functools import cache, lru_cache
@@ -8,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from generalist.inference_mlx._cpu.code import F32, FLOATS, LANES, Value
-from generalist.inference_mlx._cpu.pool import Kernel, Submit, Task, run
+from generalist.inference_mlx._cpu.pool import KernelTask, NativeKernel, Submit, run
 from generalist.inference_mlx._cpu.vectors import (
     Floats,
     exp,
@@ -25,7 +26,7 @@ _ELEMENTS_PER_TASK = 16_384
 def rms_norm(x: Floats, weight: Floats, eps: float, submit: Submit = run) -> Floats:
     _check(x, weight, fits=weight.shape == x.shape[-1:])
     out = np.empty(x.shape, np.float32)
-    submit(_norm_kernel().job(1, x, weight, out, x.size, weight.size, float_argument(eps)))
+    submit(_norm_kernel().prepare(1, x, weight, out, x.size, weight.size, float_argument(eps)))
     return out
 
 
@@ -42,7 +43,7 @@ def rotate(x: Floats, turns: Floats, submit: Submit = run) -> Floats:
     positions, heads, width = x.shape
     _check(x, turns, fits=turns.shape == (positions, width) and width % (2 * LANES) == 0)
     out = np.empty(x.shape, np.float32)
-    submit(_rotate_kernel().job(1, x, turns, out, positions * heads, heads, width))
+    submit(_rotate_kernel().prepare(1, x, turns, out, positions * heads, heads, width))
     return out
 
 
@@ -61,8 +62,8 @@ def _gated(gate: Value, up: Value) -> Value:
 def _combine(formula: _Formula, left: Floats, right: Floats, submit: Submit) -> Floats:
     _check(left, right, fits=left.shape == right.shape)
     out = np.empty(left.shape, np.float32)
-    tasks = -(-out.size // _ELEMENTS_PER_TASK)
-    submit(_combine_kernel(formula).job(tasks, left, right, out, out.size))
+    tasks = math.ceil(out.size / _ELEMENTS_PER_TASK)
+    submit(_combine_kernel(formula).prepare(tasks, left, right, out, out.size))
     return out
 
 
@@ -81,8 +82,8 @@ class _Norm(NamedTuple):
 
 
 @cache
-def _norm_kernel() -> Kernel:
-    def write(task: Task, given: _Norm) -> None:
+def _norm_kernel() -> NativeKernel:
+    def write(task: KernelTask, given: _Norm) -> None:
         code = task.code
         width = given.width
         with code.loop(0, given.size, width) as row:
@@ -96,7 +97,7 @@ def _norm_kernel() -> Kernel:
             with code.loop(0, width, LANES) as at:
                 out[at] = x.vector(at) * factor * code.array(given.weight).vector(at)
 
-    return Kernel(write, _Norm)
+    return NativeKernel(write, _Norm)
 
 
 class _Combine(NamedTuple):
@@ -107,8 +108,8 @@ class _Combine(NamedTuple):
 
 
 @cache
-def _combine_kernel(formula: _Formula) -> Kernel:
-    def write(task: Task, given: _Combine) -> None:
+def _combine_kernel(formula: _Formula) -> NativeKernel:
+    def write(task: KernelTask, given: _Combine) -> None:
         code = task.code
         start = task.number * _ELEMENTS_PER_TASK
         left = code.array(given.left)
@@ -117,7 +118,7 @@ def _combine_kernel(formula: _Formula) -> Kernel:
         with code.loop(start, (start + _ELEMENTS_PER_TASK).at_most(given.size), LANES) as at:
             out[at] = formula(left.vector(at), right.vector(at))
 
-    return Kernel(write, _Combine)
+    return NativeKernel(write, _Combine)
 
 
 class _Rotate(NamedTuple):
@@ -130,8 +131,8 @@ class _Rotate(NamedTuple):
 
 
 @cache
-def _rotate_kernel() -> Kernel:
-    def write(task: Task, given: _Rotate) -> None:
+def _rotate_kernel() -> NativeKernel:
+    def write(task: KernelTask, given: _Rotate) -> None:
         code = task.code
         width = given.width
         half = given.width // 2
@@ -147,4 +148,4 @@ def _rotate_kernel() -> Kernel:
                 out[at] = first * cos - second * sin
                 out[at + half] = first * sin + second * cos
 
-    return Kernel(write, _Rotate)
+    return NativeKernel(write, _Rotate)

@@ -19,7 +19,7 @@ _EXPLORE_EVERY = 16
 _RETIME_EVERY = 48
 
 
-class Controller:
+class SpeculationController:
     """Keeps an account for each source of drafts, in units of one plain pass.
 
     A source earns the time that it saves and pays the time that it wastes. While in debt it is not
@@ -99,9 +99,12 @@ class _Account:
         self._costs[drafted] = self._costs.pop(drafted, deque(maxlen=5))
         self._costs[drafted].append(cost)
         for position in range(max(DEPTHS)):
-            reached = position < drafted and position <= accepted
-            self._reached[position] = self._reached[position] * _DECAY + reached
-            self._right[position] = self._right[position] * _DECAY + (position < accepted)
+            self._reached[position] *= _DECAY
+            self._right[position] *= _DECAY
+            if position < drafted and position <= accepted:
+                self._reached[position] += 1
+            if position < accepted:
+                self._right[position] += 1
 
     def _speed(self, depth: int) -> float:
         tokens = 1.0

@@ -7,13 +7,11 @@ from pathlib import Path
 
 import mlx.core as mx
 
-from generalist.inference_mlx._contracts import Decoded, Loaded, Prefilled, Prompt
-from generalist.inference_mlx._decoding.checkpoints import Checkpoints
-from generalist.inference_mlx._decoding.context import Context, Mark
-from generalist.inference_mlx._decoding.controller import DEPTHS, Controller
-from generalist.inference_mlx._decoding.network import Network
-from generalist.inference_mlx._decoding.proposers.choice import choose_proposers
-from generalist.inference_mlx._decoding.store import Store
+from generalist.inference_mlx._contracts import Decoded, LoadedModel, Prefilled, Prompt
+from generalist.inference_mlx._decoding.checkpoints import CheckpointFiles, PrefixCheckpoints
+from generalist.inference_mlx._decoding.context import Mark, ModelContext, SplitModel
+from generalist.inference_mlx._decoding.controller import DEPTHS, SpeculationController
+from generalist.inference_mlx._decoding.proposers import choose_proposers
 from generalist.inference_mlx._decoding.verifier import Verifier
 from generalist.inference_mlx._settings import EngineSettings
 
@@ -21,7 +19,7 @@ _RELEASE_EVERY = 256
 """Caches grow in steps of this many tokens, and MLX would hoard each outgrown buffer."""
 
 
-class Decoder:
+class TokenDecoder:
     """Runs one model, one reply at a time, on the thread that loaded it.
 
     System prompts are kept in the folder `store`. Raises `ConfigError` if the settings ask for
@@ -29,19 +27,23 @@ class Decoder:
     """
 
     def __init__(
-        self, target: Loaded, draft: Loaded | None, settings: EngineSettings, store: Path | None
+        self,
+        target: LoadedModel,
+        draft: LoadedModel | None,
+        settings: EngineSettings,
+        store: Path | None,
     ) -> None:
-        network = Network(target.model)
+        network = SplitModel(target.model)
         self._chunk = settings.prefill_chunk
         self._stop_ids = target.stop_ids
-        self._context = Context(network, target.identity)
+        self._context = ModelContext(network, target.identity)
         self._verifier = Verifier(self._context, settings.temperature, target.stop_ids)
         self._proposers = choose_proposers(target, network, draft, settings)
-        self._controller = Controller(time.perf_counter)
+        self._controller = SpeculationController(time.perf_counter)
         room = settings.checkpoint_megabytes * 2**20
-        self._checkpoints = Checkpoints(
+        self._checkpoints = PrefixCheckpoints(
             [self._context, *(each.track for each in self._proposers if each.track is not None)],
-            Store(store, room) if store is not None and room else None,
+            CheckpointFiles(store, room) if store is not None and room else None,
         )
 
     def generate(
@@ -81,7 +83,8 @@ class Decoder:
 
     def _prefill(self, prompt: Prompt) -> Generator[Prefilled, None, mx.array]:
         """Returns the trunk's output for the last chunk."""
-        done = reused = self._checkpoints.resume(prompt)
+        reused = self._checkpoints.resume(prompt)
+        done = reused
         yield Prefilled(done, reused)
         while done < len(prompt.tokens):
             start = done

@@ -8,7 +8,7 @@ import mlx.core as mx
 from mlx_lm.models.qwen3_5 import GatedDeltaNet
 
 from generalist.inference_mlx._contracts import Decoded
-from generalist.inference_mlx._decoding.context import Context, Mark
+from generalist.inference_mlx._decoding.context import Mark, ModelContext
 
 _PROJECTIONS = ("in_proj_qkv", "in_proj_z", "in_proj_b", "in_proj_a")
 
@@ -16,7 +16,7 @@ _PROJECTIONS = ("in_proj_qkv", "in_proj_z", "in_proj_b", "in_proj_a")
 class Verifier:
     """Chooses every token of a reply, always from the target's full head."""
 
-    def __init__(self, context: Context, temperature: float, stop_ids: frozenset[int]) -> None:
+    def __init__(self, context: ModelContext, temperature: float, stop_ids: frozenset[int]) -> None:
         self._context = context
         self._temperature = temperature
         self._stop_ids = stop_ids
@@ -42,10 +42,10 @@ class Verifier:
         `before` marks where the context stands. It ends holding all but the last token returned.
         """
         ids = mx.concatenate([mx.array([current]), draft.astype(mx.int32)])
-        tapes = _tapes(self._context)
-        with ExitStack() as recordings:
-            for tape in tapes:
-                recordings.enter_context(tape.recording())
+        recordings = _recordings(self._context)
+        with ExitStack() as stack:
+            for recording in recordings:
+                stack.enter_context(recording.running())
             hidden = self._context.read(ids)
         chosen = self.choose(hidden).tolist()
         guessed = draft.tolist()
@@ -56,26 +56,26 @@ class Verifier:
             accepted += 1
         kept = accepted + 1
         if kept < ids.size:
-            self._roll_back(before, ids[:kept], tapes)
+            self._roll_back(before, ids[:kept], recordings)
         return Decoded(chosen[:kept], len(guessed), accepted), hidden[:, :kept]
 
-    def _roll_back(self, before: Mark, kept: mx.array, tapes: list["_Tape"]) -> None:
+    def _roll_back(self, before: Mark, kept: mx.array, recordings: list["_LayerRecording"]) -> None:
         context = self._context
         length = before.length + kept.size
         if context.rewinds:
             context.trim(length)
             return
-        if tapes and all(tape.complete for tape in tapes):
+        if recordings and all(recording.complete for recording in recordings):
             context.restore(Mark(length, before.state))
-            for tape in tapes:
-                tape.replay(kept.size)
+            for recording in recordings:
+                recording.replay(kept.size)
         else:
             context.restore(before)
             context.read(kept)
         context.evaluate()
 
 
-class _Tape:
+class _LayerRecording:
     """A gated-delta layer's projections in one pass, so that it can run again without weights."""
 
     def __init__(self, layer: GatedDeltaNet, cache: Any) -> None:
@@ -89,7 +89,7 @@ class _Tape:
         return len(self._outputs) == len(_PROJECTIONS)
 
     @contextmanager
-    def recording(self) -> Iterator[None]:
+    def running(self) -> Iterator[None]:
         with _replaced(self._layer, {name: self._recorder(name) for name in _PROJECTIONS}):
             yield
 
@@ -110,12 +110,12 @@ class _Tape:
         return record
 
 
-def _tapes(context: Context) -> list[_Tape]:
-    """A tape for each gated-delta layer. Models that have those have no other recurrent state."""
+def _recordings(context: ModelContext) -> list[_LayerRecording]:
+    """One for each gated-delta layer. Models that have those have no other recurrent state."""
     if context.rewinds:
         return []
     return [
-        _Tape(layer.linear_attn, cache)
+        _LayerRecording(layer.linear_attn, cache)
         for layer, cache in zip(context.network.model.layers, context.caches, strict=False)
         if isinstance(getattr(layer, "linear_attn", None), GatedDeltaNet)
     ]

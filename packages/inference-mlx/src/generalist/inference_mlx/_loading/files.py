@@ -3,13 +3,15 @@
 import hashlib
 import json
 import re
+import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from generalist.core import ConfigError
+from generalist.core import ConfigError, Progress
+from generalist.inference_mlx._contracts import Report
 
 GGUF_REMEDY = "The embedded engine reads safetensors. Serve a GGUF with Ollama and use --local."
 DOCUMENTS = (
@@ -26,11 +28,16 @@ DOCUMENTS = (
 OLDER_TOKENIZERS = ("tokenizer.model", "tekken.json", "vocab.json", "merges.txt")
 LARGEST_JSON = 100_000_000  # safetensors' own limit on a header
 _SHARD = re.compile(r"(.*-)(\d{5})(-of-(\d{5})\.safetensors)")
+PROGRESS_SECONDS = 0.1
 
 
 @dataclass(frozen=True, slots=True)
 class ModelFiles:
-    """`name` and `remedy` are for errors. The keys of `documents` are ours, so safe as paths."""
+    """The paths of one model's documents and weights.
+
+    `name` and `remedy` are for error messages. The keys of `documents` come from our own list of
+    file names, so they are safe to use in paths.
+    """
 
     name: str
     remedy: str
@@ -121,3 +128,21 @@ def tensor_names(path: Path, remedy: str) -> list[str]:
     if size < expected:
         raise ConfigError(f"{path} is truncated: {size:,} of {expected:,} bytes. {remedy}")
     return list(ends)
+
+
+class ProgressMeter:
+    """Reports progress in bytes: the start, the end, and ten times a second between them."""
+
+    def __init__(self, report: Report, activity: str, total: int) -> None:
+        self._report = report
+        self._activity = activity
+        self._total = total
+        self._done = 0
+        self._due = 0.0
+        self.advance(0)
+
+    def advance(self, size: int) -> None:
+        self._done += size
+        if time.monotonic() >= self._due or (size and self._done == self._total):
+            self._due = time.monotonic() + PROGRESS_SECONDS
+            self._report(Progress(self._activity, self._done, self._total))

@@ -16,8 +16,13 @@ from huggingface_hub import HfApi, RepoFile, constants, errors
 from generalist.core import ConfigError, Progress
 from generalist.core._internal import byte_size, one_line
 from generalist.inference_mlx._contracts import Report
-from generalist.inference_mlx._loading.files import ModelFiles, folder_files, needed, read_json
-from generalist.inference_mlx._loading.meter import INTERVAL
+from generalist.inference_mlx._loading.files import (
+    PROGRESS_SECONDS,
+    ModelFiles,
+    folder_files,
+    needed,
+    read_json,
+)
 from generalist.inference_mlx._loading.sources import Repository
 
 T = TypeVar("T")
@@ -62,15 +67,22 @@ def download(
     report(Progress(transfer.activity, total, total))
 
 
+def _configure_library() -> None:
+    """Change three of huggingface_hub's globals. pyproject.toml pins it to one minor version.
+
+    There is no option at all for the chunk size. The other two have variables, but those are read
+    only at import, and setting them would change the environment of every child process.
+    """
+    constants.HF_HUB_DISABLE_XET = True  # A Xet transfer cannot be stopped from a callback.
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # It makes requests of its own.
+    constants.DOWNLOAD_CHUNK_SIZE = 1 << 17  # The usual 10 MB is too coarse for progress.
+
+
 class _Transfer:
     """Calls the library on another thread, so that even a stalled request can be cancelled."""
 
     def __init__(self, repository: Repository, report: Report) -> None:
-        # The library has these only as globals. A Xet transfer cannot be stopped from a callback,
-        # 10 MB chunks are too coarse to show, and telemetry makes requests of its own.
-        constants.HF_HUB_DISABLE_XET = True
-        constants.HF_HUB_DISABLE_TELEMETRY = True
-        constants.DOWNLOAD_CHUNK_SIZE = 1 << 17
+        _configure_library()
         self._repository = repository
         self._report = report
         self._api = HfApi(endpoint=repository.endpoint, token=repository.token)
@@ -115,18 +127,18 @@ class _Transfer:
             except Exception as error:
                 outcome.set_exception(error)
 
-        self._tell()
+        self._report_progress()
         threading.Thread(target=work, name="download", daemon=True).start()
         try:
-            while not wait([outcome], INTERVAL).done:
-                self._tell()
+            while not wait([outcome], PROGRESS_SECONDS).done:
+                self._report_progress()
         except BaseException:
             self._is_cancelled = True
             wait([outcome], 0.5)  # time for the library to delete the partial file
             raise
         return outcome.result()
 
-    def _tell(self) -> None:
+    def _report_progress(self) -> None:
         self._report(Progress(self.activity, min(self.done, self.total), self.total))
 
 

@@ -2,19 +2,45 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+import mlx.core as mx
 from mlx import nn
 from mlx.utils import tree_map_with_path
-from mlx_lm.utils import _get_classes, infer_quant_config, load_config, load_model
+from mlx_lm.utils import (
+    MODEL_ARCHITECTURE_REMAPPING,
+    MODEL_REMAPPING,
+    infer_quant_config,
+    load_config,
+    load_model,
+)
 
 from generalist.core import ConfigError
 from generalist.core._internal import one_line
+from generalist.inference_mlx._layers import MtpHead, ScaledNvfp4Linear
 from generalist.inference_mlx._loading.files import ModelFiles, tensor_names
-from generalist.inference_mlx._loading.tensors import Weights, read_weights
-from generalist.inference_mlx._mtp import MtpHead
-from generalist.inference_mlx._nvfp4 import ScaledNvfp4Linear
+
+Weights: TypeAlias = dict[str, mx.array]
+_RENAMED = {
+    ".weight.scale": ".scales",  # Ollama
+    ".weight.bias": ".biases",
+    ".weight.global_scale": ".global_scale",
+    ".weight_scale": ".scales",  # ModelOpt
+    ".weight_scale_2": ".global_scale",
+}
+# For quantized activations and caches, which the engine does not use.
+_UNUSED_TENSORS = (".input_scale", ".input_global_scale", ".k_scale", ".v_scale")
+# Each type's group size and bits. An affine tensor's bits follow from its shapes.
+_AFFINE = (64, (2, 3, 4, 5, 6, 8))
+_TYPES = {
+    "nvfp4": (16, (4,)),
+    "mxfp4": (32, (4,)),
+    "mxfp8": (32, (8,)),
+    "int4": _AFFINE,
+    "int8": _AFFINE,
+}
 
 
 def check_architecture(name: str, config: dict[str, Any]) -> None:
@@ -24,13 +50,25 @@ def check_architecture(name: str, config: dict[str, Any]) -> None:
             f"{name} needs Python code of its own, which is never run. Choose another model."
         )
     try:
-        _get_classes(config)
-    except (ValueError, KeyError, TypeError, AttributeError):
+        _model_classes(config)
+    except (ImportError, ValueError, KeyError, TypeError, AttributeError):
         kind = one_line(str(config.get("model_type", "unknown")), 60)
         raise ConfigError(
             f"{name} is of type {kind}, which is not a text model that mlx-lm can run. "
             "Choose another, or serve it with another program and use --local."
         ) from None
+
+
+def _model_classes(config: dict[str, Any]) -> tuple[Any, Any]:
+    """The classes of the model and of its arguments, by mlx-lm's own tables of aliases."""
+    declared = config["model_type"]
+    architectures = config.get("architectures") or []
+    if isinstance(architectures, str):
+        architectures = [architectures]
+    aliases = [MODEL_ARCHITECTURE_REMAPPING.get((declared, each)) for each in architectures]
+    kind = next(filter(None, aliases), MODEL_REMAPPING.get(declared, declared))
+    module = import_module(f"mlx_lm.models.{kind}")
+    return module.Model, module.ModelArgs
 
 
 def build(files: ModelFiles, folder: Path) -> tuple[nn.Module, MtpHead | None]:
@@ -42,8 +80,8 @@ def build(files: ModelFiles, folder: Path) -> tuple[nn.Module, MtpHead | None]:
     with _explained(files):
         config = load_config(folder)
         if files.is_pack or (is_modelopt and is_dense):
-            weights = read_weights(files.tensors)
-            model_class, args_class = _get_classes(config)
+            weights = _read_weights(files.tensors)
+            model_class, args_class = _model_classes(config)
             model = model_class(args_class.from_dict(config))
             # Quantization's extra tensors must be renamed with their weights, so in one call.
             _fill(model, getattr(model, "sanitize", dict)(dict(weights)))
@@ -52,7 +90,7 @@ def build(files: ModelFiles, folder: Path) -> tuple[nn.Module, MtpHead | None]:
         # mlx-lm reads more formats than the head does, and the model is whole without it.
         with suppress(ValueError):
             if any("mtp." in name for name in names):
-                return model, _mtp_head(model, config, read_weights(files.tensors))
+                return model, _mtp_head(model, config, _read_weights(files.tensors))
         return model, None
 
 
@@ -100,3 +138,40 @@ def _explained(files: ModelFiles) -> Iterator[None]:
             f"The weights of {files.name} do not match its config.json, or are in a format that "
             f"the engine cannot read: {cause}. {files.remedy}"
         ) from error
+
+
+def _read_weights(paths: tuple[Path, ...]) -> Weights:
+    """The tensors in Ollama's blobs, or in any other safetensors files. Raises `ValueError`."""
+    weights: Weights = {}
+    for path in paths:
+        tensors, metadata = mx.load(str(path), format="safetensors", return_metadata=True)
+        for name in tensors:
+            if f"{name}.scale" in tensors and name.endswith(".weight"):
+                _check_type(name, tensors, metadata)
+        weights |= {_renamed(k): v for k, v in tensors.items() if not k.endswith(_UNUSED_TENSORS)}
+    for name in [name for name in weights if name.endswith(".global_scale")]:
+        scale = weights[name].astype(mx.float32)
+        packed = name.replace(".global_scale", ".weight")
+        weights[name] = scale.reshape(() if scale.size == 1 else (-1,))
+        if packed in weights and weights[packed].dtype == mx.uint8:
+            weights[packed] = weights[packed].view(mx.uint32)
+    return weights
+
+
+def _renamed(name: str) -> str:
+    old = next((suffix for suffix in _RENAMED if name.endswith(suffix)), None)
+    return name.removesuffix(old) + _RENAMED[old] if old else name
+
+
+def _check_type(name: str, tensors: Weights, metadata: dict[str, str]) -> None:
+    """Layers take their quantization from the shapes, so the shapes must bear out the label."""
+    kind = metadata.get(f"{name}.quant_type", metadata.get("quant_type", "")).lower()
+    if not kind:  # as Ollama leaves a model that MLX had quantized
+        return
+    if kind not in _TYPES:
+        raise ValueError(f"{name} has the unknown quantization {kind!r}")
+    usual_group, widths = _TYPES[kind]
+    group = int(metadata.get(f"{name}.group_size") or metadata.get("group_size") or usual_group)
+    columns = tensors[f"{name}.scale"].shape[-1] * group
+    if not any(tensors[name].shape[-1] * 32 == columns * bits for bits in widths):
+        raise ValueError(f"{name} does not have the shape of {kind} in groups of {group}")

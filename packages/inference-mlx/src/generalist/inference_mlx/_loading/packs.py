@@ -1,9 +1,10 @@
-"""Finding a pack in Ollama's store, and reading its manifest."""
+"""Finding a model in Ollama's store, and checking its blobs against its manifest."""
 
 import hashlib
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,16 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from generalist.core import ConfigError
 from generalist.core._internal import one_line
-from generalist.inference_mlx._loading.files import DOCUMENTS, GGUF_REMEDY, read_json
+from generalist.host.files import make_private_folder
+from generalist.inference_mlx._contracts import Report
+from generalist.inference_mlx._loading.files import (
+    DOCUMENTS,
+    GGUF_REMEDY,
+    ModelFiles,
+    ProgressMeter,
+    fingerprint,
+    read_json,
+)
 
 PREFERRED_PACK = "qwen3.8:27b-mlx"
 _MANIFEST = "GENERALIST_EMBEDDED_MANIFEST"
@@ -46,7 +56,7 @@ class _Manifest(BaseModel):
 
 
 @dataclass(frozen=True, slots=True)
-class Pack:
+class OllamaPack:
     """The layers of an Ollama model that its text model needs."""
 
     name: str
@@ -71,7 +81,7 @@ def ollama_store(environment: Mapping[str, str]) -> Path:
     return Path(environment.get("HOME") or Path.home()) / ".ollama/models"
 
 
-def installed_pack(name: str, environment: Mapping[str, str]) -> Pack | None:
+def installed_pack(name: str, environment: Mapping[str, str]) -> OllamaPack | None:
     """The pack called `[[host/]namespace/]model[:tag]`, if Ollama's store has it."""
     if not (match := _NAME.fullmatch(name)):
         return None
@@ -86,7 +96,7 @@ def installed_pack(name: str, environment: Mapping[str, str]) -> Pack | None:
     return None
 
 
-def overriding_pack(environment: Mapping[str, str]) -> Pack | None:
+def overriding_pack(environment: Mapping[str, str]) -> OllamaPack | None:
     """The pack that the two `GENERALIST_EMBEDDED_*` variables name, if they are set."""
     manifest = environment.get(_MANIFEST)
     blobs = environment.get(_BLOB_ROOT)
@@ -114,7 +124,7 @@ def _find(path: Path, parts: tuple[str, ...]) -> Path | None:
     return path if path.is_file() else None
 
 
-def _read(name: str, path: Path, blobs: Path, remedy: str) -> Pack:
+def _read(name: str, path: Path, blobs: Path, remedy: str) -> OllamaPack:
     manifest = _parse(path, remedy)
     if manifest.manifests is not None:
         manifest = _parse(_mlx_variant(name, manifest.manifests, blobs, remedy), remedy)
@@ -127,7 +137,7 @@ def _read(name: str, path: Path, blobs: Path, remedy: str) -> Pack:
         raise ConfigError(f"{name} has no weights on this machine. Choose a local MLX pack.")
     if missing := {"config.json", "tokenizer.json"} - {layer.name for layer in documents}:
         raise ConfigError(f"{name} is not a whole text model: it has no {min(missing)}. {remedy}")
-    return Pack(name, remedy, blobs.absolute(), tuple(documents), tuple(tensors))
+    return OllamaPack(name, remedy, blobs.absolute(), tuple(documents), tuple(tensors))
 
 
 def _mlx_variant(name: str, variants: list[Layer], blobs: Path, remedy: str) -> Path:
@@ -149,3 +159,54 @@ def _parse(path: Path, remedy: str) -> _Manifest:
     except ValidationError as error:
         where = one_line(".".join(map(str, error.errors()[0]["loc"])), 80)
         raise ConfigError(f"The manifest {path} has a bad {where}. {remedy}") from None
+
+
+def pack_files(pack: OllamaPack) -> ModelFiles:
+    """A pack's files, once each has the right size and each document the right digest."""
+    for layer in pack.documents + pack.tensors:
+        path = layer.path(pack.blobs)
+        if not path.is_file():
+            raise _damaged(pack, layer, "is missing.")
+        if (size := path.stat().st_size) != layer.size:
+            fault = "truncated" if size < layer.size else "too long"
+            raise _damaged(pack, layer, f"is {fault}: {size:,} of {layer.size:,} bytes. Delete it.")
+    for layer in pack.documents:
+        _check_digest(pack, layer, None)
+    return ModelFiles(
+        pack.name,
+        pack.remedy,
+        {layer.name: layer.path(pack.blobs) for layer in pack.documents},
+        tuple(layer.path(pack.blobs) for layer in pack.tensors),
+        pack.identity,
+        is_pack=True,
+    )
+
+
+def verify_tensors(pack: OllamaPack, report: Report, receipts: Path | None) -> None:
+    """Hash the weights, unless a receipt says that these very files have passed before."""
+    state = fingerprint(layer.path(pack.blobs) for layer in pack.tensors)
+    if receipts and (receipts / state).exists():
+        return
+    meter = ProgressMeter(report, f"Verifying {pack.name}", pack.size)
+    for layer in pack.tensors:
+        _check_digest(pack, layer, meter)
+    if receipts:
+        with suppress(OSError):  # Without a receipt, the next start only hashes them again.
+            make_private_folder(receipts)
+            (receipts / state).touch(mode=0o600)
+
+
+def _check_digest(pack: OllamaPack, layer: Layer, meter: ProgressMeter | None) -> None:
+    digest = hashlib.sha256()
+    with layer.path(pack.blobs).open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+            if meter:
+                meter.advance(len(block))
+    if digest.hexdigest() != layer.sha256:
+        raise _damaged(pack, layer, "does not match its digest. Delete it.")
+
+
+def _damaged(pack: OllamaPack, layer: Layer, fault: str) -> ConfigError:
+    blob = f"{one_line(layer.name, 100)} of {pack.name}, {layer.path(pack.blobs)},"
+    return ConfigError(f"The blob for {blob} {fault} {pack.remedy}")

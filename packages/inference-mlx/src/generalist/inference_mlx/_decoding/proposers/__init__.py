@@ -1,1 +1,0 @@
-"""The ways of guessing what the target will say next."""
