@@ -206,9 +206,9 @@ def test_a_run_reports_each_task_and_the_totals(tmp_path):
     assert "There are 23." in transcript.read_text()
 
 
-@pytest.mark.slow
+@pytest.mark.live
 def test_pi_gets_the_same_tasks_and_can_write_only_in_its_folder(tmp_path):
-    """This needs Node.js 22 first on PATH, and installs pi."""
+    """It is `live` because it needs Node.js 22 first on PATH, and installs pi."""
     outside = ROOT / "build" / f"written-by-pi-{os.getpid()}"
     outside.parent.mkdir(exist_ok=True)
     command = f"rm *.tmp; pytest --version; touch {outside}"

@@ -36,8 +36,10 @@ def measure_chosen(options: Namespace) -> Iterator[Figure]:
     default = EmbeddedProvider().model
     model = options.model or (default if ":" in default else _SMALL_MODEL)
     contestants = ["ours", "restarted", "plain"]
-    contestants += ["stock", "draft"] * (":" not in model)  # mlx-lm cannot read a pack
-    contestants += ["ollama"] * bool(shutil.which("ollama"))
+    if ":" not in model:  # mlx-lm cannot read a pack
+        contestants += ["stock", "draft"]
+    if shutil.which("ollama"):
+        contestants.append("ollama")
     samples: _Samples = {name: [] for name in contestants}
     for replica in range(REPLICAS):
         with tempfile.TemporaryDirectory() as checkpoints:

@@ -37,7 +37,7 @@ def measure(peers: Sequence[Agent]) -> Iterator[Figure]:
 def _milliseconds(agent: Agent) -> list[float]:
     """The time from the end of each reply to the request that carries its result."""
     calls = [agent.shell_call(f"echo round $(({n} + 1))") for n in range(ROUNDS)]
-    limit = [f"--max-turns={ROUNDS + 1}"] * (agent is GENERALIST)
+    limit = [f"--max-turns={ROUNDS + 1}"] if agent is GENERALIST else []
     with rig(replace(agent, command=(*agent.command, *limit))) as fresh:
         trial = fresh.run(*(Reply(calls=[call]) for call in calls))
     for n in range(1, ROUNDS + 1):

@@ -17,7 +17,7 @@ CODEX = replace(PI, name="codex", command=(CODEX_PROGRAM,), configure=lambda hom
 def measure(peers: Sequence[Agent]) -> Iterator[Figure]:
     times = medians([GENERALIST, *peers], _until_request, RUNS)
     yield from compared("start to first request", times, "ms", PI, 0.5)
-    times = medians([GENERALIST, *[CODEX] * bool(peers)], _version, 3 * RUNS)
+    times = medians([GENERALIST, CODEX] if peers else [GENERALIST], _version, 3 * RUNS)
     yield from compared("--version", times, "ms", CODEX, 1.0)
 
 

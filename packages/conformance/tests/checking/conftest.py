@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from generalist.conformance._checking.command import main
-from generalist.conformance._checking.targets import Target
+from generalist.conformance._checking.subject import Target
 
 TOY = Path(__file__).parent / "toy"
 ROOT = Path(__file__).parents[4]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from generalist.conformance._checking.command import main
-from generalist.conformance._checking.targets import Target
+from generalist.conformance._checking.subject import Target
 from generalist.conformance._checking.tlc import CheckFailed, explore
 
 pytestmark = pytest.mark.tlc

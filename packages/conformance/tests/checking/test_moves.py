@@ -1,9 +1,8 @@
 import pytest
 
 from generalist.conformance._checking.command import main
-from generalist.conformance._checking.moves import first_mistake
 from generalist.conformance._checking.playing import schedule_of
-from generalist.conformance._checking.targets import TARGETS
+from generalist.conformance._checking.subject import TARGETS, first_mistake
 
 
 @pytest.mark.parametrize(

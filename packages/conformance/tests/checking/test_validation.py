@@ -2,11 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from generalist.conformance._checking.notation import notation
-from generalist.conformance._checking.shrinking import shrink
+from generalist.conformance._checking.diagnosis import shrink
 from generalist.conformance._checking.subject import Step
 from generalist.conformance._checking.tlc import CheckFailed, explore
-from generalist.conformance._checking.validation import Rejection, validate
+from generalist.conformance._checking.validation import Rejection, notation, validate
 
 
 def fill(amount, level):

@@ -11,13 +11,13 @@ from http.client import HTTPException, parse_headers, responses
 from io import BufferedReader
 from typing import TypeAlias
 
-from ._script import Request
+from generalist.conformance._script import Request
 
 HANGUP_POLL_SECONDS = 0.005
 
 
 @dataclass(frozen=True)
-class Response:
+class ScriptedResponse:
     """A body in pieces, and the faults to send it with (see `Reply`)."""
 
     status: int
@@ -31,7 +31,7 @@ class Response:
     released: threading.Event = field(default_factory=threading.Event)
 
 
-Responder: TypeAlias = Callable[[str, Request], Response]
+Responder: TypeAlias = Callable[[str, Request], ScriptedResponse]
 
 
 class Listener:
@@ -105,7 +105,7 @@ def _read(reader: BufferedReader) -> tuple[str, Request]:
     return words[0], Request(words[1], headers, raw, {}, time.monotonic())
 
 
-def _send(connection: socket.socket, response: Response, request: Request) -> None:
+def _send(connection: socket.socket, response: ScriptedResponse, request: Request) -> None:
     events = response.events[: response.cut_after]
     before_stall = events[: response.stall_after]
     connection.sendall(_head(response))
@@ -113,7 +113,7 @@ def _send(connection: socket.socket, response: Response, request: Request) -> No
     if response.stall_after is not None:
         _write(connection, writes, response)
         while not response.released.is_set():
-            _linger(connection, HANGUP_POLL_SECONDS)
+            _sleep_unless_closed(connection, HANGUP_POLL_SECONDS)
         writes = list(_writes(events[len(before_stall) :], response))
     _write(connection, writes[:-1], response)
     # Set early, so that a client which has the whole reply never finds it unset.
@@ -122,14 +122,14 @@ def _send(connection: socket.socket, response: Response, request: Request) -> No
     _write(connection, [[*last, b"0\r\n\r\n"] if response.cut_after is None else last], response)
 
 
-def _head(response: Response) -> bytes:
+def _head(response: ScriptedResponse) -> bytes:
     headers = {"content-type": response.content_type, "transfer-encoding": "chunked"}
     lines = [f"HTTP/1.1 {response.status} {responses.get(response.status, 'Unknown')}"]
     lines += [f"{name}: {value}" for name, value in {**headers, **response.headers}.items()]
     return "\r\n".join([*lines, "", ""]).encode("latin-1")
 
 
-def _writes(events: Sequence[bytes], response: Response) -> Iterator[list[bytes]]:
+def _writes(events: Sequence[bytes], response: ScriptedResponse) -> Iterator[list[bytes]]:
     """Each event as HTTP chunks, which stay apart even if TCP joins the writes."""
     for event in filter(None, events):
         size = response.fragment or len(event)
@@ -137,15 +137,17 @@ def _writes(events: Sequence[bytes], response: Response) -> Iterator[list[bytes]
         yield [b"%x\r\n%s\r\n" % (len(piece), piece) for piece in pieces]
 
 
-def _write(connection: socket.socket, events: list[list[bytes]], response: Response) -> None:
+def _write(
+    connection: socket.socket, events: list[list[bytes]], response: ScriptedResponse
+) -> None:
     for chunks in events:
         if response.pause:
-            _linger(connection, response.pause)
+            _sleep_unless_closed(connection, response.pause)
         for data in chunks if response.fragment else [b"".join(chunks)]:
             connection.sendall(data)
 
 
-def _linger(connection: socket.socket, seconds: float) -> None:
+def _sleep_unless_closed(connection: socket.socket, seconds: float) -> None:
     """Wait, unless the connection ends first."""
     with selectors.DefaultSelector() as selector:
         selector.register(connection, selectors.EVENT_READ)

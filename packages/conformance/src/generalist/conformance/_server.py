@@ -3,15 +3,20 @@
 import threading
 from collections import deque
 from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Literal, Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
-from ._http import Listener, Response
-from ._models import check_model_rules
-from ._script import Failure, Raw, Reply, Request, Step
-from ._site import Site
-from ._vendors import DIALECTS
-from ._wire import Rejected, Service, Wire, decode, encode
+from generalist.conformance._anthropic import Anthropic
+from generalist.conformance._http import Listener, ScriptedResponse
+from generalist.conformance._model_rules import check_model_rules, check_tool_names
+from generalist.conformance._openai import OpenAI
+from generalist.conformance._responses import ResponsesApi
+from generalist.conformance._script import Failure, Json, Raw, Reply, Request, Step
+from generalist.conformance._vendors import DIALECTS
+from generalist.conformance._vendors.dialect import DialectApi, VendorDialect
+from generalist.conformance._wire import Rejected, ScriptedService, Wire, decode, encode
 
 
 class ScriptedServer:
@@ -55,10 +60,10 @@ class ScriptedServer:
         self.rejections: list[str] = []
         """Why completion requests were refused. A scripted `Failure` is not a rejection."""
         names = None if models is None else list(models)
-        self._service = Service(
+        self._service = ScriptedService(
             api_key, names, max_tokens, context_window, thinking, vision, tool_calls
         )
-        self._site = Site(self._service, DIALECTS[vendor] if vendor else None)
+        self._routes = Routes(self._service, DIALECTS[vendor] if vendor else None)
         self._script = deque(replies)
         self._changed = threading.Condition()
         self._released = threading.Event()
@@ -79,7 +84,7 @@ class ScriptedServer:
     @property
     def openai_url(self) -> str:
         """The base URL for an OpenAI client."""
-        return f"{self.anthropic_url}{self._site.base}"
+        return f"{self.anthropic_url}{self._routes.base}"
 
     @property
     def connections(self) -> int:
@@ -115,15 +120,17 @@ class ScriptedServer:
             raise RuntimeError("The server has not started: use it in a `with` block")
         return self._listener
 
-    def _respond(self, method: str, request: Request) -> Response:
-        if method == "POST" and (wire := self._site.completer(urlsplit(request.path).path)):
+    def _respond(self, method: str, request: Request) -> ScriptedResponse:
+        if method == "POST" and (wire := self._routes.completer(urlsplit(request.path).path)):
             return self._complete(wire, request)
         try:
-            return Response(200, "application/json", [encode(self._site.look_up(method, request))])
+            return ScriptedResponse(
+                200, "application/json", [encode(self._routes.look_up(method, request))]
+            )
         except Rejected as rejection:
-            return _failure(self._site.catalogue(request), rejection.failure)
+            return _failure(self._routes.catalogue(request), rejection.failure)
 
-    def _complete(self, wire: Wire, request: Request) -> Response:
+    def _complete(self, wire: Wire, request: Request) -> ScriptedResponse:
         with self._changed:
             step = self._take_step(wire, request)
             released = self._released
@@ -138,8 +145,8 @@ class ScriptedServer:
 
     def _remember(self, step: Step) -> None:
         if not isinstance(step, Failure):
-            self._service.memory.loaded = True
-            self._service.memory.paused = isinstance(step, Reply) and step.stop == "pause_turn"
+            self._service.state.loaded = True
+            self._service.state.paused = isinstance(step, Reply) and step.stop == "pause_turn"
 
     def _take_step(self, wire: Wire, request: Request) -> Step:
         try:
@@ -147,7 +154,7 @@ class ScriptedServer:
             wire.authenticate(request)
             wire.check(request)
             check_model_rules(request.body)
-            self._site.check(request)
+            self._routes.check(request)
         except Rejected as rejection:
             return self._reject(rejection.failure)
         except KeyError as error:
@@ -166,11 +173,13 @@ class ScriptedServer:
 
 def _render(
     wire: Wire, step: str | Reply | Failure | Raw, request: Request, released: threading.Event
-) -> Response:
+) -> ScriptedResponse:
     if isinstance(step, Failure):
         return _failure(wire, step)
     if isinstance(step, Raw):
-        return Response(step.status, step.content_type, [step.body], step.headers, step.fragment)
+        return ScriptedResponse(
+            step.status, step.content_type, [step.body], step.headers, step.fragment
+        )
     reply = Reply(step) if isinstance(step, str) else step
     if request.body.get("stream"):
         content_type = "text/event-stream"
@@ -180,7 +189,7 @@ def _render(
     else:
         content_type = "application/json"
         events = [encode(wire.whole(reply, request))]
-    return Response(
+    return ScriptedResponse(
         200,
         content_type,
         events,
@@ -192,6 +201,62 @@ def _render(
     )
 
 
-def _failure(wire: Wire, failure: Failure) -> Response:
+def _failure(wire: Wire, failure: Failure) -> ScriptedResponse:
     body = encode(wire.error(failure))
-    return Response(failure.status, "application/json", [body], failure.headers)
+    return ScriptedResponse(failure.status, "application/json", [body], failure.headers)
+
+
+@dataclass(frozen=True)
+class Routes:
+    """What answers at each path. With no `dialect`, that is all three APIs in their plain forms."""
+
+    service: ScriptedService
+    dialect: VendorDialect | None
+
+    @property
+    def base(self) -> str:
+        return self.dialect.base if self.dialect else "/v1"
+
+    def completer(self, path: str) -> Wire | None:
+        """The API that takes completion requests at this path, if any does."""
+        wires: dict[str, Wire] = {
+            "chat/completions": self._chat,
+            "responses": ResponsesApi(self.service),
+            "messages": Anthropic(self.service),
+        }
+        served = self.dialect.apis if self.dialect else wires
+        return next((wires[api] for api in served if path == f"{self.base}/{api}"), None)
+
+    def check(self, request: Request) -> None:
+        """Apply the rules that the vendor has on all of its APIs."""
+        if self.dialect and self.dialect.reserves_python:
+            check_tool_names(request.body)
+
+    def catalogue(self, request: Request) -> Anthropic | OpenAI | DialectApi:
+        """The API that answers all other requests."""
+        if self.dialect:
+            anthropic = "chat/completions" not in self.dialect.apis
+        else:
+            anthropic = "anthropic-version" in request.headers
+        return Anthropic(self.service) if anthropic else self._chat
+
+    def look_up(self, method: str, request: Request) -> Json:
+        url = urlsplit(request.path)
+        models = f"{self.base}/models"
+        for pattern, route in self.dialect.routes.items() if self.dialect else ():
+            if fnmatchcase(f"{method} {url.path}", pattern):
+                return route(request, self.service)
+        if method != "GET" or not f"{url.path}/".startswith(f"{models}/"):
+            raise Rejected(f"Invalid URL ({method} {url.path})", 404)
+        catalogue = self.catalogue(request)
+        catalogue.authenticate(request)
+        if url.path != models:
+            return catalogue.model(unquote(url.path.removeprefix(f"{models}/")))
+        try:
+            return catalogue.models(dict(parse_qsl(url.query)))
+        except ValueError:
+            raise Rejected(f"Invalid query: {url.query}") from None
+
+    @property
+    def _chat(self) -> OpenAI | DialectApi:
+        return DialectApi(self.service, self.dialect) if self.dialect else OpenAI(self.service)

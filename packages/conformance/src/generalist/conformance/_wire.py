@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, Self
 
-from ._script import Failure, Json, Reply, Request
+from generalist.conformance._script import Failure, Json, Reply, Request
 
 UNLIMITED_WINDOW = 1_000_000
 
 
 @dataclass
-class Memory:
+class ServerState:
     """What earlier replies have left behind."""
 
     paused: bool = False
@@ -21,7 +21,7 @@ class Memory:
 
 
 @dataclass(frozen=True)
-class Service:
+class ScriptedService:
     """Who the server lets in, and what its models can do."""
 
     api_key: str | None
@@ -31,7 +31,7 @@ class Service:
     thinking: Literal["adaptive", "enabled"] | None
     vision: bool
     tool_calls: bool
-    memory: Memory = field(default_factory=Memory)
+    state: ServerState = field(default_factory=ServerState)
 
     def admits(self, key: str | None) -> bool:
         return self.api_key is None or key == self.api_key

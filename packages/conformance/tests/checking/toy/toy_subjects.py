@@ -6,8 +6,7 @@ from dataclasses import replace
 
 from toy_tank import Tank
 
-from generalist.conformance._checking.moves import Move
-from generalist.conformance._checking.subject import Fault, Step, Subject, Violation
+from generalist.conformance._checking.subject import Fault, Move, Step, Subject, Violation
 
 
 def generate(seed):

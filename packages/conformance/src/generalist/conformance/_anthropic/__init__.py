@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from .._images import MEGABYTE
-from .._script import Json, Request, prompt_tokens
-from .._wire import Rejected, Service, require
-from . import replies, rules
+from generalist.conformance._anthropic import replies, rules
+from generalist.conformance._images import MEGABYTE
+from generalist.conformance._script import Json, Request, prompt_tokens
+from generalist.conformance._wire import Rejected, ScriptedService, require
 
 VERSIONS = ("2023-06-01", "2026-10-21")
 EFFORTS = ("low", "medium", "high", "xhigh", "max")
@@ -22,7 +22,7 @@ UNSUPPORTED = (
 
 @dataclass(frozen=True)
 class Anthropic:
-    service: Service
+    service: ScriptedService
 
     whole = staticmethod(replies.whole)
     stream = staticmethod(replies.stream)
@@ -41,7 +41,7 @@ class Anthropic:
         self.model(request.body["model"])
         if len(request.raw) > 32 * MEGABYTE:
             raise Rejected("Request exceeds the maximum allowed number of bytes.", 413)
-        rules.check(request.body, self.service, self.service.memory.paused)
+        rules.check(request.body, self.service, self.service.state.paused)
         if window := self.service.context_window:
             size = prompt_tokens(request)
             require(size <= window, f"prompt is too long: {size} tokens > {window} maximum")

@@ -3,9 +3,17 @@
 import json
 from collections.abc import Iterator
 
-from .._script import Failure, Json, Reply, Request, call_ids, deltas, token_counts
-from .._wire import encode
-from .signatures import Signer
+from generalist.conformance._anthropic.signatures import Signer
+from generalist.conformance._script import (
+    Failure,
+    Json,
+    Reply,
+    Request,
+    call_ids,
+    deltas,
+    token_counts,
+)
+from generalist.conformance._wire import encode
 
 STOP_REASONS = {"end": "end_turn", "length": "max_tokens"}
 ERROR_TYPES = {

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from .._images import MEGABYTE, read_picture
-from .._script import Json
-from .._wire import Rejected, Service, require
-from .signatures import THINKING, Signer, blocks
+from generalist.conformance._anthropic.signatures import THINKING, Signer, blocks
+from generalist.conformance._images import MEGABYTE, read_picture
+from generalist.conformance._script import Json
+from generalist.conformance._wire import Rejected, ScriptedService, require
 
 TOOL_NAME = "^[a-zA-Z0-9_-]{1,128}$"
 CALL_ID = "^[a-zA-Z0-9_-]+$"
@@ -17,7 +17,7 @@ BLOCK_TYPES = {
 }
 
 
-def check(body: Json, service: Service, paused: bool) -> None:
+def check(body: Json, service: ScriptedService, paused: bool) -> None:
     """`paused` says that the last reply was a `pause_turn`, so it may come back as it is."""
     _check_options(body, service)
     _check_thinking(body, service)
@@ -36,7 +36,7 @@ def check(body: Json, service: Service, paused: bool) -> None:
     Signer(body)
 
 
-def _check_options(body: Json, service: Service) -> None:
+def _check_options(body: Json, service: ScriptedService) -> None:
     require("max_tokens" in body, "max_tokens: Field required")
     wanted = body["max_tokens"]
     require(type(wanted) is int and wanted > 0, "max_tokens: Input should be a positive integer")
@@ -49,7 +49,7 @@ def _check_options(body: Json, service: Service) -> None:
         require(name not in body, f"{name}: Extra inputs are not permitted")
 
 
-def _check_thinking(body: Json, service: Service) -> None:
+def _check_thinking(body: Json, service: ScriptedService) -> None:
     thinking = body.get("thinking", {"type": "disabled"})
     mode = thinking["type"]
     require(
@@ -183,7 +183,7 @@ def _markable(body: Json) -> Iterator[Json]:
     yield body
 
 
-def _check_images(body: Json, service: Service) -> None:
+def _check_images(body: Json, service: ScriptedService) -> None:
     sources = [block["source"] for block in _markable(body) if block.get("type") == "image"]
     require(service.vision or not sources, f"'{body['model']}' does not support image input.")
     require(len(sources) <= 100, f"Too much media: {len(sources)} images > 100")

@@ -7,8 +7,8 @@ and of all else that came before. It needs no stored state, so any server can ve
 import hashlib
 import json
 
-from .._script import Json
-from .._wire import require
+from generalist.conformance._script import Json
+from generalist.conformance._wire import require
 
 THINKING = ("thinking", "redacted_thinking")
 

@@ -1,5 +1,5 @@
 import sys
 
-from .command import main
+from generalist.conformance._checking.command import main
 
 sys.exit(main())

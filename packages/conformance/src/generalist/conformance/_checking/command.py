@@ -5,15 +5,18 @@ import json
 import os
 from collections.abc import Sequence
 
-from . import plans
-from .diagnosis import replay
-from .injection import workers
-from .moves import first_mistake
-from .playing import schedule_of
-from .run import Run
-from .subject import Fault, Schedule
-from .targets import TARGETS, Target
-from .tlc import CheckFailed, find_jar, find_java
+from generalist.conformance._checking.diagnosis import replay
+from generalist.conformance._checking.faults import workers
+from generalist.conformance._checking.playing import schedule_of
+from generalist.conformance._checking.run import (
+    CheckPlan,
+    CheckRun,
+    full_plan,
+    quick_plan,
+    sample_plan,
+)
+from generalist.conformance._checking.subject import TARGETS, Fault, Schedule, Target, first_mistake
+from generalist.conformance._checking.tlc import CheckFailed, find_jar, find_java
 
 MOST_WORKERS = 4
 
@@ -68,17 +71,17 @@ def _fault(target: Target, name: str) -> Fault:
     return faults[name]
 
 
-def _plan(target: Target, options: argparse.Namespace) -> plans.Plan:
+def _plan(target: Target, options: argparse.Namespace) -> CheckPlan:
     if options.seeds:
-        return plans.sample(target, options.seeds)
+        return sample_plan(target, options.seeds)
     if options.faults:
-        return plans.Plan(target, (), 0, 0, target.subject.faults)
-    return plans.quick(target) if options.quick else plans.full(target)
+        return CheckPlan(target, (), 0, 0, target.subject.faults)
+    return quick_plan(target) if options.quick else full_plan(target)
 
 
-def _check(chosen: Sequence[plans.Plan], fault: Fault | None) -> int:
+def _check(chosen: Sequence[CheckPlan], fault: Fault | None) -> int:
     pool = workers(min(os.cpu_count() or 1, MOST_WORKERS), fault)
-    run = Run(pool, fault)
+    run = CheckRun(pool, fault)
     try:
         run.check(chosen)
     finally:

@@ -2,13 +2,13 @@
 
 import json
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
-from .playing import Problem, attempt, judge, schedule_of
-from .shrinking import shrink
-from .subject import Schedule
-from .targets import Target
+from generalist.conformance._checking.playing import Problem, attempt, judge, schedule_of
+from generalist.conformance._checking.subject import Schedule, Target
+
+FirstFailing = Callable[[Sequence[Schedule]], int | None]
 
 
 def replay(target: Target, schedule: Schedule) -> Problem | None:
@@ -40,3 +40,26 @@ def _first_failing(target: Target, kind: str, schedules: Sequence[Schedule]) -> 
         if isinstance(outcome, Problem) and outcome.kind == kind:
             return index
     return None
+
+
+def shrink(schedule: Schedule, first_failing: FirstFailing) -> Schedule:
+    """Leave out parts until no single entry can go.
+
+    `first_failing` gives the index of the first candidate that still fails. It gets many at once,
+    shortest first, because starting TLC costs far more than one more trace does.
+    """
+    while candidates := _cuts(list(schedule)):
+        if (index := first_failing(candidates)) is None:
+            break
+        schedule = candidates[index]
+    return schedule
+
+
+def _cuts(entries: list[object]) -> list[Schedule]:
+    """The schedule without each half, each quarter and so on, and without each ending."""
+    length = len(entries)
+    spans = {(start, length) for start in range(length)}
+    for size in (1 << power for power in range(length.bit_length())):
+        spans |= {(start, min(start + size, length)) for start in range(0, length, size)}
+    widest_first = sorted(spans, key=lambda span: (span[0] - span[1], span))
+    return [entries[:start] + entries[end:] for start, end in widest_first]

@@ -8,13 +8,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from .notation import as_value, notation
-from .subject import Schedule, Subject, Trace, Violation
-from .targets import Target
-from .tlc import CheckFailed
-from .validation import validate
+from generalist.conformance._checking.subject import Schedule, Subject, Target, Trace, Violation
+from generalist.conformance._checking.tlc import CheckFailed
+from generalist.conformance._checking.validation import as_value, notation, validate
 
-PATIENCE = 20
+HANG_SECONDS = 20
 REPEATED = 10
 """How many of the first seeds are played again in another process."""
 
@@ -61,7 +59,7 @@ class _Hung(KeyboardInterrupt):
 
 
 def _give_up(*_: object) -> None:
-    raise _Hung(f"the schedule had not ended after {PATIENCE} s")
+    raise _Hung(f"the schedule had not ended after {HANG_SECONDS} s")
 
 
 def schedule_of(subject: Subject, seed: int) -> Schedule:
@@ -72,7 +70,9 @@ def schedule_of(subject: Subject, seed: int) -> Schedule:
 
 def attempt(subject: Subject, schedule: Schedule) -> Trace | Problem:
     signal.signal(signal.SIGALRM, _give_up)
-    signal.setitimer(signal.ITIMER_REAL, PATIENCE, 1)  # It repeats, as cleaning up can hang too.
+    signal.setitimer(
+        signal.ITIMER_REAL, HANG_SECONDS, 1
+    )  # It repeats, as cleaning up can hang too.
     try:
         return subject.play(schedule)
     except Violation as violation:

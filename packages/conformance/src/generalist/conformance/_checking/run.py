@@ -3,22 +3,76 @@
 import textwrap
 from collections.abc import Sequence
 from concurrent.futures import Executor, Future
+from dataclasses import dataclass, replace
 from functools import partial
 
-from .diagnosis import diagnose
-from .hunting import catch
-from .injection import afresh
-from .plans import Plan, full
-from .playing import REPEATED, Tally, play_seeds
-from .subject import Fault, Subject
-from .tlc import CheckFailed, explore
+from generalist.conformance._checking.diagnosis import diagnose
+from generalist.conformance._checking.faults import catch_fault, in_fresh_process
+from generalist.conformance._checking.playing import REPEATED, Tally, play_seeds
+from generalist.conformance._checking.subject import Fault, Subject, Target
+from generalist.conformance._checking.tlc import CheckFailed, explore
 
+QUICK_FAULTS = 2
+BATCHES = 40
 FEWEST_SPOILERS = 3
 MOST_DIAGNOSES = 3
 
 
-class Run:
-    """`fault` is one that the pool's workers carry throughout, to show what a failure is like."""
+@dataclass(frozen=True, slots=True)
+class CheckPlan:
+    """How much of each check a run makes for one model."""
+
+    target: Target
+    configs: Sequence[str]
+    """For the exhaustive checks."""
+    played: int
+    validated: int
+    """How many of the first traces TLC sees."""
+    faults: Sequence[Fault]
+    must_cover: bool = True
+    """Whether it fails if an action is never taken, or a spoiler never used."""
+
+    def batches(self) -> list[tuple[range, bool]]:
+        """The seeds in shares for the workers, each with whether TLC sees its traces."""
+        size = max(100, self.target.subject.schedules // BATCHES)
+
+        def split(first: int, end: int) -> list[range]:
+            return [range(start, min(start + size, end)) for start in range(first, end, size)]
+
+        validated = [(seeds, True) for seeds in split(0, self.validated)]
+        only_played = [(seeds, False) for seeds in split(self.validated, self.played)]
+        return validated + only_played
+
+
+def full_plan(target: Target) -> CheckPlan:
+    name = target.name
+    subject = target.subject
+    extra = {path.name for path in target.specs.glob(f"{name}.*.cfg")} - {f"{name}.quick.cfg"}
+    validated = min(subject.schedules, max(200, subject.schedules // 10))
+    configs = [f"{name}.cfg", *sorted(extra)]
+    return CheckPlan(target, configs, subject.schedules, validated, subject.faults)
+
+
+def sample_plan(target: Target, seeds: int) -> CheckPlan:
+    """Only these seeds, every one of them through TLC."""
+    return CheckPlan(target, configs=(), played=seeds, validated=seeds, faults=(), must_cover=False)
+
+
+def quick_plan(target: Target) -> CheckPlan:
+    subject = target.subject
+    return replace(
+        sample_plan(target, max(40, subject.schedules // BATCHES)),
+        configs=[f"{target.name}.quick.cfg"],
+        faults=subject.faults[:QUICK_FAULTS],
+        must_cover=True,
+    )
+
+
+class CheckRun:
+    """Carries out plans on a pool of processes, prints the results and counts the failures.
+
+    A `fault` is one that the pool's processes have throughout, to show what a failure looks like.
+    """
 
     def __init__(self, pool: Executor, fault: Fault | None = None) -> None:
         self._pool = pool
@@ -27,10 +81,10 @@ class Run:
         self.accepted = 0
         self.rejected = 0
 
-    def check(self, plans: Sequence[Plan]) -> None:
+    def check(self, plans: Sequence[CheckPlan]) -> None:
         explored = [self._start_exploring(plan) for plan in plans]
         played = [(plan, *self._start_playing(plan)) for plan in plans if plan.played]
-        hunted = [self._start_hunting(plan) for plan in plans]
+        caught = [self._start_catching_faults(plan) for plan in plans]
         for jobs in explored:
             self._report(jobs)
         for plan, batches, again in played:
@@ -38,25 +92,27 @@ class Run:
                 self._report_playing(plan, batches, again)
             except CheckFailed as error:
                 self._fail(plan.target.name, str(error))
-        for jobs in hunted:
+        for jobs in caught:
             self._report(jobs)
 
-    def _start_exploring(self, plan: Plan) -> dict[str, Future[str]]:
+    def _start_exploring(self, plan: CheckPlan) -> dict[str, Future[str]]:
         return {
             config: self._pool.submit(explore, plan.target.specs, config, ".quick." in config)
             for config in plan.configs
         }
 
-    def _start_playing(self, plan: Plan) -> tuple[list[Future[Tally]], Future[Tally]]:
+    def _start_playing(self, plan: CheckPlan) -> tuple[list[Future[Tally]], Future[Tally]]:
         batches = [self._pool.submit(play_seeds, plan.target, *each) for each in plan.batches()]
         again = partial(play_seeds, plan.target, range(min(REPEATED, plan.played)), False)
-        return batches, self._pool.submit(afresh, again, self._fault)
+        return batches, self._pool.submit(in_fresh_process, again, self._fault)
 
-    def _start_hunting(self, plan: Plan) -> dict[str, Future[str]]:
+    def _start_catching_faults(self, plan: CheckPlan) -> dict[str, Future[str]]:
         target = plan.target
-        batches = full(plan.target).batches()
+        batches = full_plan(plan.target).batches()
         return {
-            f"{target.name} fault {fault.name!r}": self._pool.submit(catch, target, fault, batches)
+            f"{target.name} fault {fault.name!r}": self._pool.submit(
+                catch_fault, target, fault, batches
+            )
             for fault in plan.faults
         }
 
@@ -72,7 +128,7 @@ class Run:
         print(f"FAILED {title}\n{textwrap.indent(report, '  ')}", flush=True)
 
     def _report_playing(
-        self, plan: Plan, batches: Sequence[Future[Tally]], again: Future[Tally]
+        self, plan: CheckPlan, batches: Sequence[Future[Tally]], again: Future[Tally]
     ) -> None:
         name = plan.target.name
         subject = plan.target.subject
@@ -91,7 +147,7 @@ class Run:
             self._fail(name, shortfall)
         self._report_problems(plan, tally)
 
-    def _report_problems(self, plan: Plan, tally: Tally) -> None:
+    def _report_problems(self, plan: CheckPlan, tally: Tally) -> None:
         seeds_by_kind: dict[str, list[int]] = {}
         for seed, problem in sorted(tally.problems.items()):
             seeds_by_kind.setdefault(problem.kind, []).append(seed)

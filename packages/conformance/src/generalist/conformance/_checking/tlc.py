@@ -26,23 +26,23 @@ class CheckFailed(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Message:
+class TlcMessage:
     code: int
     is_error: bool
     text: str
 
 
 @dataclass(frozen=True, slots=True)
-class Output:
+class TlcOutput:
     status: int
-    messages: Sequence[Message]
+    messages: Sequence[TlcMessage]
     printed: str
     """All that is not a message: `PrintT`, the parser's complaints and Java's."""
 
     def find(self, code: int) -> str | None:
         return next((message.text for message in self.messages if message.code == code), None)
 
-    def complaint(self) -> str:
+    def failure_report(self) -> str:
         """What went wrong, without the lines that say what is going well."""
         routine = ('<<"reached"', "Parsing file", "Semantic processing of")
         lines = [line for line in self.printed.splitlines() if not line.startswith(routine)]
@@ -82,7 +82,7 @@ def run_tlc(
     *options: str,
     written: Mapping[str, str] | None = None,
     brief: bool = True,
-) -> Output:
+) -> TlcOutput:
     """Run TLC on one core, in a folder with copies of the specs and the `written` files.
 
     A `brief` run does without Java's optimising compiler, which would not pay for itself.
@@ -98,7 +98,7 @@ def run_tlc(
         return _run([*java, *tlc, *options, "-config", config, module], folder)
 
 
-def _run(command: list[str], folder: str) -> Output:
+def _run(command: list[str], folder: str) -> TlcOutput:
     try:
         done = subprocess.run(
             command,
@@ -114,10 +114,10 @@ def _run(command: list[str], folder: str) -> Output:
     except OSError as error:
         raise CheckFailed(f"Java did not start: {error}") from None
     messages = [
-        Message(int(code), severity == "1", text)
+        TlcMessage(int(code), severity == "1", text)
         for code, severity, text in MESSAGE.findall(done.stdout)
     ]
-    return Output(done.returncode, messages, MESSAGE.sub("", done.stdout))
+    return TlcOutput(done.returncode, messages, MESSAGE.sub("", done.stdout))
 
 
 def explore(specs: Path, config: str, brief: bool) -> str:
@@ -126,7 +126,7 @@ def explore(specs: Path, config: str, brief: bool) -> str:
     counts = re.match(r"([\d,]+) states generated, ([\d,]+) distinct", output.find(COUNTS) or "")
     failed = output.status or any(message.is_error for message in output.messages)
     if failed or not counts or not output.find(COMPLETED):
-        raise CheckFailed(output.complaint())
+        raise CheckFailed(output.failure_report())
     generated, distinct = (int(count.replace(",", "")) for count in counts.groups())
     if distinct < 2:
         raise CheckFailed("The model takes no step, so nothing was checked.")

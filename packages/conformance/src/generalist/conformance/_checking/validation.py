@@ -1,16 +1,65 @@
-"""Having TLC follow recorded traces through a model's own actions."""
+"""Writing recorded traces in TLA+, and having TLC follow them through a model's own actions."""
 
+import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .notation import notation, traces_module
-from .subject import Step, Trace
-from .tlc import BEHAVIOUR_FOLLOWS, BROKEN, COUNTS, STATE, CheckFailed, Output, run_tlc
+from generalist.conformance._checking.subject import Step, Trace, Value
+from generalist.conformance._checking.tlc import (
+    BEHAVIOUR_FOLLOWS,
+    BROKEN,
+    COUNTS,
+    STATE,
+    CheckFailed,
+    TlcOutput,
+    run_tlc,
+)
 
 REACHED = re.compile(r'<<"reached", (\d+), (\d+)>>')
 POSITION = re.compile(r"^/\\ (trace|at) = (\d+)$", re.MULTILINE)
+
+
+def notation(value: Value, part: Callable[[Value], str] | None = None) -> str:
+    """The same text for equal values. `part` writes those inside a collection."""
+    part = part or notation
+    match value:
+        case bool():
+            return "TRUE" if value else "FALSE"
+        case int():
+            return str(value)
+        case str():
+            return json.dumps(value, ensure_ascii=False)
+        case tuple():
+            return f"<<{', '.join(map(part, value))}>>"
+        case frozenset():
+            return f"{{{', '.join(sorted(map(part, value)))}}}"
+        case Mapping():
+            fields = ", ".join(f"{name} |-> {part(value[name])}" for name in sorted(value))
+            return f"[{fields}]" if fields else "<<>>"
+    raise TypeError(f"{value!r} has no form in TLA+.")
+
+
+def as_value(trace: Trace) -> Value:
+    return tuple(
+        {"action": step.action, "args": step.arguments, "state": step.state} for step in trace
+    )
+
+
+def traces_module(traces: Sequence[Trace]) -> str:
+    """The module `Traces`. Parsing is the slow part, so each collection is written only once."""
+    names: dict[str, str] = {}
+
+    def shared(value: Value) -> str:
+        text = notation(value, shared)
+        if isinstance(value, int | str):
+            return text
+        return names.setdefault(text, f"Recorded{len(names)}")
+
+    batch = notation(tuple(map(as_value, traces)), shared)
+    definitions = "".join(f"{name} == {text}\n" for text, name in names.items())
+    return f"---- MODULE Traces ----\nEXTENDS Integers\n{definitions}Traces == {batch}\n====\n"
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,21 +105,25 @@ def validate(specs: Path, name: str, traces: Sequence[Trace]) -> list[Rejection 
         written={"Traces.tla": traces_module(traces)},
     )
     if not _finished(output):
-        raise CheckFailed(output.complaint())
+        raise CheckFailed(output.failure_report())
     broken: dict[int, Rejection] = {}
     for number, rejection in _broken(output):
         broken.setdefault(number, rejection)
     reached = {int(number): int(at) for number, at in REACHED.findall(output.printed)}
     if len(reached | broken) != len(traces):
         raise CheckFailed(f"TLC did not start every trace. Is Report in {name}Trace.cfg?")
-    return [
-        broken.get(number)
-        or (Rejection(reached[number] + 1) if reached[number] < len(trace) else None)
-        for number, trace in enumerate(traces, 1)
-    ]
+    verdicts: list[Rejection | None] = []
+    for number, trace in enumerate(traces, 1):
+        if number in broken:
+            verdicts.append(broken[number])
+        elif reached[number] < len(trace):
+            verdicts.append(Rejection(reached[number] + 1))
+        else:
+            verdicts.append(None)
+    return verdicts
 
 
-def _finished(output: Output) -> bool:
+def _finished(output: TlcOutput) -> bool:
     """Whether TLC visited every state, and complained of nothing but broken invariants."""
     errors = {message.code for message in output.messages if message.is_error}
     return (
@@ -80,7 +133,7 @@ def _finished(output: Output) -> bool:
     )
 
 
-def _broken(output: Output) -> Iterator[tuple[int, Rejection]]:
+def _broken(output: TlcOutput) -> Iterator[tuple[int, Rejection]]:
     """Each broken invariant, placed by the last state that TLC shows with it."""
     reports: list[list[str]] = []
     for message in output.messages:
@@ -92,5 +145,5 @@ def _broken(output: Output) -> Iterator[tuple[int, Rejection]]:
         invariant = re.search(r"(?:Invariant|property) (.+?) is violated", report[0])
         position = dict(POSITION.findall(report[-1]))
         if not invariant or len(position) != 2:
-            raise CheckFailed(output.complaint())
+            raise CheckFailed(output.failure_report())
         yield int(position["trace"]), Rejection(int(position["at"]), invariant[1])

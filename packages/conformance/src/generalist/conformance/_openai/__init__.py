@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from .._script import Json, Request, prompt_tokens
-from .._wire import Rejected, Service, require
-from . import replies, rules
+from generalist.conformance._openai import replies, rules
+from generalist.conformance._script import Json, Request, prompt_tokens
+from generalist.conformance._wire import Rejected, ScriptedService, require
 
 
 @dataclass(frozen=True)
 class OpenAI:
-    service: Service
+    service: ScriptedService
 
     whole = staticmethod(replies.whole)
     stream = staticmethod(replies.stream)

@@ -2,8 +2,16 @@
 
 from collections.abc import Iterator
 
-from .._script import Failure, Json, Reply, Request, call_ids, deltas, token_counts
-from .._wire import encode
+from generalist.conformance._script import (
+    Failure,
+    Json,
+    Reply,
+    Request,
+    call_ids,
+    deltas,
+    token_counts,
+)
+from generalist.conformance._wire import encode
 
 CREATED = 1_767_225_600
 FINISH_REASONS = {"end": "stop", "refusal": "stop"}

@@ -3,16 +3,16 @@
 import json
 import re
 
-from .._images import MEGABYTE, data_in, read_picture
-from .._script import Json
-from .._wire import Rejected, Service, require
+from generalist.conformance._images import MEGABYTE, data_in, read_picture
+from generalist.conformance._script import Json
+from generalist.conformance._wire import Rejected, ScriptedService, require
 
 TOOL_NAME = "^[a-zA-Z0-9_-]{1,64}$"
 ROLES = ("system", "developer", "user", "assistant", "tool")
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
-def check(body: Json, service: Service) -> None:
+def check(body: Json, service: ScriptedService) -> None:
     _check_options(body, service)
     if "tools" in body:
         _check_tools(body["tools"])
@@ -24,7 +24,7 @@ def check(body: Json, service: Service) -> None:
     _check_pairing(body["messages"])
 
 
-def check_image(url: str, service: Service) -> None:
+def check_image(url: str, service: ScriptedService) -> None:
     require(service.vision, "Invalid content type. image_url is only supported by certain models.")
     if read_picture(data := data_in(url)) is None:
         raise Rejected(
@@ -42,7 +42,7 @@ def image_urls(body: Json) -> list[str]:
     return [part["image_url"]["url"] for part in parts if part["type"] == "image_url"]
 
 
-def _check_options(body: Json, service: Service) -> None:
+def _check_options(body: Json, service: ScriptedService) -> None:
     require(
         body.get("stream") or body.get("stream_options") is None,
         "The 'stream_options' parameter is only allowed when 'stream' is enabled.",

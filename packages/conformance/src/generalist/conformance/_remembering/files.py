@@ -26,7 +26,7 @@ def marks(text: str) -> frozenset[int]:
     return frozenset(map(int, re.findall(r"mark(\d+)q", text)))
 
 
-class Row(NamedTuple):
+class StoredEpisode(NamedTuple):
     scope: str
     id: str
     prompt: str
@@ -35,29 +35,31 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Database:
+class DatabaseContents:
     """What is committed, in all scopes together."""
 
-    rows: tuple[Row, ...] = ()
+    rows: tuple[StoredEpisode, ...] = ()
     index: frozenset[int] = frozenset()
     count: int = 0
     capturing: bool = False
 
 
-def database(profile: Path) -> Database:
+def database(profile: Path) -> DatabaseContents:
     path = profile / _DATABASE
     if not path.exists():
-        return Database()
+        return DatabaseContents()
     with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection:
         run = connection.execute
         if run("PRAGMA user_version").fetchone() == (0,):
-            return Database()
+            return DatabaseContents()
         run("PRAGMA temp_store = MEMORY")
         run(_WORDS)
         rows = run("SELECT scope, id, prompt, answer, outcome FROM episodes ORDER BY number")
         words = " ".join(word for (word,) in run("SELECT term FROM words"))
         count, capturing = run("SELECT total(episodes), max(capturing) FROM scopes").fetchone()
-        return Database(tuple(map(Row._make, rows)), marks(words), int(count), bool(capturing))
+        return DatabaseContents(
+            tuple(map(StoredEpisode._make, rows)), marks(words), int(count), bool(capturing)
+        )
 
 
 def marks_in_bytes(profile: Path) -> frozenset[int]:

@@ -9,6 +9,9 @@ from unittest.mock import patch
 
 from generalist.archive import FileArchive, Memory, Scope
 from generalist.archive._internal import MemorySettings
+from generalist.conformance._checking.subject import Trace, Violation
+from generalist.conformance._remembering.files import marks
+from generalist.conformance._remembering.held_thread import HANG_SECONDS, HeldThread, connect
 from generalist.core import (
     Agent,
     AssistantMessage,
@@ -23,10 +26,6 @@ from generalist.core import (
     Toolset,
 )
 
-from .._checking.subject import Trace, Violation
-from .files import marks
-from .worker import PATIENCE_SECONDS, HeldWorker, connect
-
 
 def require(holds: object, invariant: str, problem: str) -> None:
     if not holds:
@@ -36,21 +35,21 @@ def require(holds: object, invariant: str, problem: str) -> None:
 def in_new_folder(play: Callable[[Path], Awaitable[Trace]]) -> Trace:
     """Play in a folder that is then removed. No timeout of memory's depends on the machine."""
 
-    async def patiently(folder: Path) -> Trace:
-        async with asyncio.timeout(PATIENCE_SECONDS):
+    async def with_timeout(folder: Path) -> Trace:
+        async with asyncio.timeout(HANG_SECONDS):
             return await play(folder)
 
-    timeouts = dict.fromkeys(("_RECALL_SECONDS", "_EXIT_SECONDS"), PATIENCE_SECONDS)
+    timeouts = dict.fromkeys(("_RECALL_SECONDS", "_EXIT_SECONDS"), HANG_SECONDS)
     parent = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
     with (
         tempfile.TemporaryDirectory(prefix="generalist-", dir=parent) as folder,
         patch("sqlite3.connect", connect),
         patch.dict(Memory.aclose.__globals__, timeouts),
     ):
-        return asyncio.run(patiently(Path(folder)))
+        return asyncio.run(with_timeout(Path(folder)))
 
 
-class Provider:
+class HeldProvider:
     """Keeps each request waiting until it is given the `reply`."""
 
     name = "scripted"
@@ -91,7 +90,7 @@ class Provider:
         """It holds nothing."""
 
 
-class Program:
+class SteppedProgram:
     """A session with an archive and a memory. `wrap` may put tools in front of memory's own."""
 
     def __init__(
@@ -106,9 +105,9 @@ class Program:
         self.question: PermissionAsked | ChoiceAsked | None = None
         self._changed = asyncio.Event()
         self._held_by_tool = False
-        self.provider = Provider(self._changed.set)
+        self.provider = HeldProvider(self._changed.set)
         self.memory = Memory(profile, scope, MemorySettings(recall="auto" if recall else "off"))
-        self.worker = HeldWorker(self.memory, self._changed.set)
+        self.thread = HeldThread(self.memory, self._changed.set)
         self._session = Session(
             Agent(self.provider, gate=Gate()),
             archive=FileArchive(profile / "history", scope),
@@ -122,7 +121,7 @@ class Program:
     @property
     def is_busy(self) -> bool:
         """Whether it is waiting for the schedule, in the middle of a turn or a command."""
-        waits = self.worker.is_awaited, self.provider.is_waiting, self.question, self._held_by_tool
+        waits = self.thread.is_awaited, self.provider.is_waiting, self.question, self._held_by_tool
         return any(waits)
 
     async def submit(self, line: str) -> None:
@@ -156,12 +155,12 @@ class Program:
             await self._until(lambda: self.is_busy, asyncio.create_task(self._session.settled()))
 
     async def begin_exit(self) -> None:
-        """Close the session, as far as the wait for the worker's last jobs."""
+        """Close the session, as far as the wait for the thread's last operations."""
         self._closing = asyncio.create_task(self._session.aclose())
-        await self._until(lambda: self.worker.closing, asyncio.shield(self._closing))
+        await self._until(lambda: self.thread.closing, asyncio.shield(self._closing))
 
     async def aclose(self) -> None:
-        self.worker.let_go()
+        self.thread.release()
         await (self._closing or self._session.aclose())
 
     async def _until(self, is_reached: Callable[[], bool], end: asyncio.Future[None]) -> None:

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from .._openai import OpenAI
-from .._script import Request, prompt_tokens
-from .._wire import Rejected, Service, require
-from . import replies, rules
+from generalist.conformance._openai import OpenAI
+from generalist.conformance._responses import replies, rules
+from generalist.conformance._script import Request, prompt_tokens
+from generalist.conformance._wire import Rejected, ScriptedService, require
 
 
 @dataclass(frozen=True)
-class Responses:
-    service: Service
+class ResponsesApi:
+    service: ScriptedService
 
     whole = staticmethod(replies.whole)
     stream = staticmethod(replies.stream)

@@ -3,10 +3,9 @@
 import hashlib
 from collections.abc import Iterator
 
-from .._openai.replies import CREATED, error
-from .._script import Json, Reply, Request, call_ids, deltas, token_counts
-from .._wire import encode
-from .sealing import item_id, seal
+from generalist.conformance._openai.replies import CREATED, error
+from generalist.conformance._script import Json, Reply, Request, call_ids, deltas, token_counts
+from generalist.conformance._wire import encode
 
 INCOMPLETE = {"length": "max_output_tokens"}
 
@@ -151,3 +150,22 @@ def _envelope(request: Request) -> Json:
         "store": request.body.get("store", True),
         "usage": None,
     }
+
+
+def seal(reasoning_id: str) -> str:
+    """The `encrypted_content` of a reasoning item."""
+    return "gAAAA" + hashlib.sha256(reasoning_id.encode()).hexdigest()
+
+
+def item_id(prefix: str, stem: str, index: int, reasoned: bool) -> str:
+    """An id that any server can check, with no stored state.
+
+    The ids of a reply that reasoned name its reasoning item: `fc_STEM_0` belongs to `rs_STEM`.
+    """
+    return f"{prefix}_{stem}{'_' if reasoned else ''}{index}"
+
+
+def reasoning_of(item_id: str) -> str | None:
+    """The id of the reasoning item that this item cannot be replayed without."""
+    parts = item_id.split("_")
+    return f"rs_{parts[1]}" if len(parts) == 3 else None

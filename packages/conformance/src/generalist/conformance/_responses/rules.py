@@ -3,10 +3,10 @@
 import re
 from collections.abc import Collection
 
-from .._openai.rules import EFFORTS, TOOL_NAME, check_image
-from .._script import Json
-from .._wire import Rejected, Service, require
-from .sealing import reasoning_of, seal
+from generalist.conformance._openai.rules import EFFORTS, TOOL_NAME, check_image
+from generalist.conformance._responses.replies import reasoning_of, seal
+from generalist.conformance._script import Json
+from generalist.conformance._wire import Rejected, ScriptedService, require
 
 FIELDS = {
     *("model", "input", "instructions", "stream", "stream_options", "store", "include"),
@@ -25,7 +25,7 @@ ROLES = ("system", "developer", "user", "assistant")
 INPUT_PARTS = ("input_text", "input_image", "input_file")
 
 
-def check(body: Json, service: Service) -> None:
+def check(body: Json, service: ScriptedService) -> None:
     _check_options(body, service)
     _check_tools(body.get("tools", []))
     require(body.get("input"), "Missing required parameter: 'input'.")
@@ -37,7 +37,7 @@ def check(body: Json, service: Service) -> None:
     _check_pairing(items)
 
 
-def _check_options(body: Json, service: Service) -> None:
+def _check_options(body: Json, service: ScriptedService) -> None:
     _check_known(body, FIELDS, "")
     _check_known(body.get("stream_options") or {}, {"include_obfuscation"}, "stream_options.")
     if previous := body.get("previous_response_id"):
@@ -63,7 +63,7 @@ def _check_tools(tools: list[Json]) -> None:
         _check_name(tool["name"], f"tools[{index}].name")
 
 
-def _check_item(item: Json, where: str, service: Service) -> None:
+def _check_item(item: Json, where: str, service: ScriptedService) -> None:
     kind = item.get("type", "message")
     _check_value(kind, ITEMS, f"{where}.type")
     prefix, fields = ITEMS[kind]
@@ -95,7 +95,7 @@ def _check_item(item: Json, where: str, service: Service) -> None:
 
 
 def _check_parts(
-    content: str | list[Json], kinds: Collection[str], where: str, service: Service
+    content: str | list[Json], kinds: Collection[str], where: str, service: ScriptedService
 ) -> None:
     for index, part in enumerate([] if isinstance(content, str) else content):
         _check_value(part["type"], kinds, f"{where}[{index}].type")

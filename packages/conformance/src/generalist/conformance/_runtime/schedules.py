@@ -4,8 +4,7 @@ from collections.abc import Callable
 from random import Random
 from typing import Any, TypeAlias
 
-from generalist.conformance._checking.moves import BOOLEAN, NUMBER, Move
-from generalist.conformance._checking.subject import Schedule
+from generalist.conformance._checking.subject import BOOLEAN, NUMBER, Move, Schedule
 from generalist.conformance._runtime.disk import ERRORS
 from generalist.conformance._runtime.models import FAILURES, REPLIES
 

@@ -1,15 +1,15 @@
 """One dialect for each vendor."""
 
-from . import gemini, hosted, local, mistral, openrouter
-from .dialect import Dialect
+from generalist.conformance._vendors import hosted, local
+from generalist.conformance._vendors.dialect import VendorDialect
 
 DIALECTS = {
-    "anthropic": Dialect(apis=["messages"]),
+    "anthropic": VendorDialect(apis=["messages"]),
     "openai": hosted.OPENAI,
-    "openrouter": openrouter.OPENROUTER,
-    "gemini": gemini.GEMINI,
+    "openrouter": hosted.OPENROUTER,
+    "gemini": hosted.GEMINI,
     "groq": hosted.GROQ,
-    "mistral": mistral.MISTRAL,
+    "mistral": hosted.MISTRAL,
     "deepseek": hosted.DEEPSEEK,
     "kimi": hosted.KIMI,
     "ollama": local.OLLAMA,

@@ -1,13 +1,40 @@
-"""The hosted vendors whose differences are few."""
+"""The hosted vendors: what each refuses, how it streams, and how it words its errors."""
 
-from .._script import Failure, Json, Request
-from .._wire import Rejected, Service, require
-from .dialect import Dialect
-from .quirks import calls_in, reasoning_as, usage_in, whole_calls
-from .strictness import assistant_messages, knows
+import re
+from itertools import pairwise
+from urllib.parse import urlsplit
+
+from generalist.conformance._openai import OpenAI
+from generalist.conformance._script import Failure, Json, Request
+from generalist.conformance._vendors.dialect import (
+    VendorDialect,
+    assistant_messages,
+    calls_in,
+    deltas_in,
+    finishes,
+    no_index,
+    object_arguments,
+    only_fields,
+    reasoning_as,
+    signature,
+    usage_in,
+    whole_calls,
+)
+from generalist.conformance._wire import Rejected, ScriptedService, require
+
+GEMINI_UNSIGNED = "skip_thought_signature_validator"
+GEMINI_WRONG_KEY = Failure(400, "API key not valid. Please pass a valid API key.")
+GEMINI_STATUSES = {
+    400: "INVALID_ARGUMENT",
+    404: "NOT_FOUND",
+    429: "RESOURCE_EXHAUSTED",
+    503: "UNAVAILABLE",
+}
+MISTRAL_EXTRA = "Extra inputs are not permitted: "
+OPENROUTER_DETAIL = {"type": "reasoning.text", "format": "anthropic-claude-v1", "index": 0}
 
 
-def _check_reasoning_model(request: Request, service: Service) -> None:
+def _check_reasoning_model(request: Request, service: ScriptedService) -> None:
     if service.thinking is None:
         return
     body = request.body
@@ -23,7 +50,7 @@ def _check_reasoning_model(request: Request, service: Service) -> None:
     )
 
 
-def _check_deepseek_echo(request: Request, service: Service) -> None:
+def _check_deepseek_echo(request: Request, service: ScriptedService) -> None:
     require(
         service.thinking is None
         or all(isinstance(m.get("reasoning_content"), str) for _, m in assistant_messages(request)),
@@ -39,7 +66,7 @@ def _count_cache_hits(chunks: list[Json], request: Request) -> list[Json]:
     return chunks
 
 
-def _check_kimi_echo(request: Request, service: Service) -> None:
+def _check_kimi_echo(request: Request, service: ScriptedService) -> None:
     for index, message in assistant_messages(request):
         require(
             not (service.thinking and message.get("tool_calls"))
@@ -57,14 +84,14 @@ def _name_kimi_calls(chunks: list[Json], request: Request) -> list[Json]:
     return chunks
 
 
-def _check_tool_count(request: Request, service: Service) -> None:
+def _check_tool_count(request: Request, service: ScriptedService) -> None:
     require(len(request.body.get("tools", [])) <= 128, "'tools' : maximum number of items is 128")
 
 
-OPENAI = Dialect(
+OPENAI = VendorDialect(
     apis=("chat/completions", "responses"),
     rules=[
-        knows(
+        only_fields(
             *("stream_options", "max_completion_tokens", "store", "prompt_cache_key", "refusal"),
             refusal=lambda name: Rejected(f"Unknown parameter: '{name}'."),
         ),
@@ -79,7 +106,7 @@ OPENAI = Dialect(
         code="context_length_exceeded",
     ),
 )
-DEEPSEEK = Dialect(
+DEEPSEEK = VendorDialect(
     rules=[_check_deepseek_echo],
     quirks=[_count_cache_hits, usage_in(lambda chunk: chunk)],
     overflow=Failure(
@@ -93,15 +120,15 @@ DEEPSEEK = Dialect(
         "expected `text`",
     ),
 )
-KIMI = Dialect(
+KIMI = VendorDialect(
     rules=[_check_kimi_echo],
     quirks=[_name_kimi_calls, usage_in(lambda chunk: chunk["choices"][0])],
     overflow=Failure(400, "Invalid request: Your request exceeded model token limit: {window}"),
 )
-GROQ = Dialect(
+GROQ = VendorDialect(
     base="/openai/v1",
     rules=[
-        knows(
+        only_fields(
             *("stream_options", "max_completion_tokens", "reasoning_format", "include_reasoning"),
             "reasoning",
             refusal=lambda name: Rejected(f"property '{name}' is unsupported"),
@@ -116,4 +143,196 @@ GROQ = Dialect(
     overflow=Failure(400, "Please reduce the length of the messages or completion."),
     blind=Failure(400, "messages[1].content must be a string"),
     card=lambda name, service: {"context_window": service.window},
+)
+
+
+def _sign_first_gemini_call(chunks: list[Json], request: Request) -> list[Json]:
+    if call := next(calls_in(chunks), None):
+        signed = signature(call["function"]["name"])
+        call["extra_content"] = {"google": {"thought_signature": signed}}
+    return chunks
+
+
+def _check_gemini_calls(request: Request, service: ScriptedService) -> None:
+    for index, message in assistant_messages(request):
+        for call in message.get("tool_calls", [])[:1]:
+            require(
+                index and request.body["messages"][index - 1]["role"] in ("user", "tool"),
+                "Please ensure that function call turn comes immediately after a user turn or "
+                "after a function response turn.",
+            )
+            given = call.get("extra_content", {}).get("google", {}).get("thought_signature")
+            require(given, "Function call is missing a thought_signature in functionCall parts.")
+            valid = (GEMINI_UNSIGNED, signature(call["function"]["name"]))
+            require(given in valid, "Corrupted thought signature.")
+
+
+def _gemini_error(failure: Failure) -> list[Json]:
+    status = GEMINI_STATUSES.get(failure.status, "UNKNOWN")
+    return [{"error": {"code": failure.status, "message": failure.message, "status": status}}]
+
+
+def _gemini_native_model(request: Request, service: ScriptedService) -> Json:
+    if not service.admits(request.headers.get("x-goog-api-key")):
+        raise Rejected.as_in(GEMINI_WRONG_KEY)
+    name = OpenAI(service).model(urlsplit(request.path).path.rpartition("/")[2])["id"]
+    limits = {"inputTokenLimit": service.window, "outputTokenLimit": service.max_tokens}
+    return {"name": f"models/{name}", **limits}
+
+
+GEMINI = VendorDialect(
+    base="/v1beta/openai",
+    rules=[
+        only_fields(
+            *("stream_options", "max_completion_tokens", "extra_body", "extra_content"),
+            refusal=lambda name: Rejected(
+                f'Invalid JSON payload received. Unknown name "{name}": Cannot find field.'
+            ),
+        ),
+        _check_gemini_calls,
+    ],
+    quirks=[
+        reasoning_as(None),
+        whole_calls,
+        no_index,
+        _sign_first_gemini_call,
+        finishes("tool_calls", as_if="stop"),
+    ],
+    error=_gemini_error,
+    overflow=Failure(
+        400,
+        "The input token count ({size}) exceeds the maximum number of tokens allowed ({window}).",
+    ),
+    wrong_key=GEMINI_WRONG_KEY,
+    blind=Failure(400, "Image input modality is not enabled for this model"),
+    card=lambda name, service: {"id": f"models/{name}", "owned_by": "google"},
+    routes={"GET /v1beta/models/*": _gemini_native_model},
+)
+
+
+def _check_mistral_history(request: Request, service: ScriptedService) -> None:
+    for _, message in assistant_messages(request):
+        require(
+            message.get("content") or message.get("tool_calls"),
+            "Assistant message must have either content or tool_calls, but not none.",
+        )
+        for call in message.get("tool_calls") or []:
+            require(
+                re.fullmatch("[a-zA-Z0-9]{9}", call["id"]),
+                f"Tool call id was {call['id']} but must be a-z, A-Z, 0-9, with a length of 9.",
+            )
+    roles = [message["role"] for message in request.body["messages"]]
+    require(("tool", "user") not in pairwise(roles), "Unexpected role 'user' after role 'tool'")
+    require(
+        roles[-1:] != ["assistant"],
+        "Expected last role User or Tool (or Assistant with prefix True) but got assistant",
+    )
+
+
+def _in_mistrals_style(chunks: list[Json], request: Request) -> list[Json]:
+    for delta in deltas_in(chunks):
+        if text := delta.pop("reasoning_content", None):
+            delta["content"] = [{"type": "thinking", "thinking": [{"type": "text", "text": text}]}]
+    for call in calls_in(chunks):
+        call["id"] = signature(call["id"])[:9]
+    return chunks
+
+
+def _mistral_error(failure: Failure) -> Json:
+    message: Json | str = failure.message
+    if failure.message.startswith(MISTRAL_EXTRA):
+        where = ["body", failure.message.removeprefix(MISTRAL_EXTRA)]
+        message = {"detail": [{"type": "extra_forbidden", "loc": where, "msg": MISTRAL_EXTRA[:-2]}]}
+    if failure.status == 401:
+        return {"detail": message}
+    kind = failure.type or "invalid_request_error"
+    return {
+        "object": "error",
+        "message": message,
+        "type": kind,
+        "param": None,
+        "code": failure.code,
+    }
+
+
+MISTRAL = VendorDialect(
+    rules=[
+        only_fields(
+            *("random_seed", "safe_prompt", "prompt_mode", "prefix"),
+            refusal=lambda name: Rejected(MISTRAL_EXTRA + name, 422),
+        ),
+        _check_mistral_history,
+    ],
+    quirks=[object_arguments, no_index, _in_mistrals_style, usage_in(lambda chunk: chunk)],
+    error=_mistral_error,
+    overflow=Failure(
+        400,
+        "Prompt contains {size} tokens and 0 draft tokens, too large for model with {window} "
+        "maximum context length",
+    ),
+    wrong_key=Failure(401, "Unauthorized"),
+    blind=Failure(400, "Image input is not enabled for this model"),
+    card=lambda name, service: {"max_context_length": service.window},
+)
+
+
+def _add_openrouter_details(chunks: list[Json], request: Request) -> list[Json]:
+    """Details come in fragments, and the signature last, in one with no text."""
+    places = [
+        n for n, chunk in enumerate(chunks) if any("reasoning" in d for d in deltas_in([chunk]))
+    ]
+    if not places:
+        return chunks
+    thoughts = list(deltas_in([chunks[place] for place in places]))
+    for delta in thoughts:
+        delta["reasoning_details"] = [OPENROUTER_DETAIL | {"text": delta["reasoning"]}]
+    signed = signature(request.body["model"], "".join(delta["reasoning"] for delta in thoughts))
+    last = {"reasoning_details": [OPENROUTER_DETAIL | {"signature": signed}]}
+    choice = {"index": 0, "delta": last, "finish_reason": None}
+    chunks.insert(places[-1] + 1, chunks[0] | {"choices": [choice]})
+    return chunks
+
+
+def _fail_in_a_chunk(chunks: list[Json], request: Request) -> list[Json]:
+    if problem := chunks[-1].get("error"):
+        code = 502 if problem["type"] == "server_error" else 400
+        choice = {"index": 0, "delta": {"content": ""}, "finish_reason": "error"}
+        error = {"code": problem["code"] or code, "message": problem["message"]}
+        chunks[-1] = chunks[0] | {"error": error, "choices": [choice]}
+    return chunks
+
+
+def _check_openrouter_details(request: Request, service: ScriptedService) -> None:
+    for index, message in assistant_messages(request):
+        for detail in message.get("reasoning_details", []):
+            require(
+                detail.get("signature") == signature(request.body["model"], detail.get("text", "")),
+                f"messages.{index}.content.0: Invalid `signature` in `thinking` block",
+            )
+
+
+def _openrouter_card(name: str, service: ScriptedService) -> Json:
+    limits = {"context_length": service.window, "max_completion_tokens": service.max_tokens}
+    return {"context_length": service.window, "top_provider": limits}
+
+
+OPENROUTER = VendorDialect(
+    base="/api/v1",
+    rules=[_check_openrouter_details],
+    quirks=[
+        reasoning_as("reasoning"),
+        _add_openrouter_details,
+        usage_in(lambda c: c),
+        _fail_in_a_chunk,
+    ],
+    keep_alive=b": OPENROUTER PROCESSING\n\n",
+    error=lambda failure: {"error": {"code": failure.status, "message": failure.message}},
+    overflow=Failure(
+        400,
+        "This endpoint's maximum context length is {window} tokens. However, you requested about "
+        "{size} tokens. Please reduce the length of either one.",
+    ),
+    wrong_key=Failure(401, "User not found."),
+    blind=Failure(404, "No endpoints found that support image input"),
+    card=_openrouter_card,
 )

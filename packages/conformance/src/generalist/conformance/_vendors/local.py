@@ -2,17 +2,23 @@
 
 import json
 
-from .._openai import OpenAI
-from .._script import Failure, Json, Request, prompt_tokens
-from .._wire import Service, decode, require
-from .dialect import Dialect
-from .quirks import finishes, index_zero, object_arguments, reasoning_as, whole_calls
+from generalist.conformance._openai import OpenAI
+from generalist.conformance._script import Failure, Json, Request, prompt_tokens
+from generalist.conformance._vendors.dialect import (
+    VendorDialect,
+    finishes,
+    index_zero,
+    object_arguments,
+    reasoning_as,
+    whole_calls,
+)
+from generalist.conformance._wire import ScriptedService, decode, require
 
 TRAINED_WINDOW = 2_097_152
 OLLAMA_EFFORTS = ("high", "medium", "low", "max", "none")
 
 
-def _check_ollama_effort(request: Request, service: Service) -> None:
+def _check_ollama_effort(request: Request, service: ScriptedService) -> None:
     effort = request.body.get("reasoning_effort", "none")
     allowed = ", ".join(map(json.dumps, OLLAMA_EFFORTS))
     require(effort in OLLAMA_EFFORTS, f"invalid reasoning value: '{effort}' (must be {allowed})")
@@ -21,7 +27,7 @@ def _check_ollama_effort(request: Request, service: Service) -> None:
     )
 
 
-def _drop_oldest(request: Request, service: Service) -> None:
+def _drop_oldest(request: Request, service: ScriptedService) -> None:
     excess = prompt_tokens(request) - service.window
     for message in request.body["messages"][:-1]:
         if excess > 0 and message["role"] != "system":
@@ -29,17 +35,17 @@ def _drop_oldest(request: Request, service: Service) -> None:
             request.dropped += 1
 
 
-def _ollama_names(service: Service) -> list[Json]:
+def _ollama_names(service: ScriptedService) -> list[Json]:
     tagged = (name if ":" in name else f"{name}:latest" for name in service.listed)
     return [{"name": name, "model": name} for name in tagged]
 
 
-def _ollama_running(request: Request, service: Service) -> Json:
-    held = _ollama_names(service) if service.memory.loaded else []
+def _ollama_running(request: Request, service: ScriptedService) -> Json:
+    held = _ollama_names(service) if service.state.loaded else []
     return {"models": [model | {"context_length": service.window} for model in held]}
 
 
-def _ollama_show(request: Request, service: Service) -> Json:
+def _ollama_show(request: Request, service: ScriptedService) -> Json:
     OpenAI(service).model(decode(request.raw).get("model", ""))
     can = {
         "completion": True,
@@ -53,11 +59,11 @@ def _ollama_show(request: Request, service: Service) -> Json:
     }
 
 
-def _ollama_load(request: Request, service: Service) -> Json:
+def _ollama_load(request: Request, service: ScriptedService) -> Json:
     body = decode(request.raw)
     OpenAI(service).model(body.get("model", ""))
     require(not body.get("prompt") and not body.get("messages"), "This route only loads a model")
-    service.memory.loaded = True
+    service.state.loaded = True
     return {"model": body["model"], "done": True, "done_reason": "load"}
 
 
@@ -67,7 +73,7 @@ def _llamacpp_error(failure: Failure) -> Json:
     return {"error": {"code": failure.status, "message": failure.message, "type": kind}}
 
 
-def _llamacpp_props(request: Request, service: Service) -> Json:
+def _llamacpp_props(request: Request, service: ScriptedService) -> Json:
     OpenAI(service).authenticate(request)
     return {
         "default_generation_settings": {"n_ctx": service.window},
@@ -76,7 +82,7 @@ def _llamacpp_props(request: Request, service: Service) -> Json:
     }
 
 
-def _check_vllm_room(request: Request, service: Service) -> None:
+def _check_vllm_room(request: Request, service: ScriptedService) -> None:
     wanted = request.body.get("max_completion_tokens") or request.body.get("max_tokens") or 0
     size = prompt_tokens(request)
     window = service.window
@@ -88,16 +94,16 @@ def _check_vllm_room(request: Request, service: Service) -> None:
     )
 
 
-def _lmstudio_models(request: Request, service: Service) -> Json:
+def _lmstudio_models(request: Request, service: ScriptedService) -> Json:
     def entry(name: str) -> Json:
         held = [{"id": name, "config": {"context_length": service.window}}]
-        loaded = held if service.memory.loaded else []
+        loaded = held if service.state.loaded else []
         return {"key": name, "max_context_length": TRAINED_WINDOW, "loaded_instances": loaded}
 
     return {"models": [entry(name) | {"type": "llm"} for name in service.listed]}
 
 
-OLLAMA = Dialect(
+OLLAMA = VendorDialect(
     apis=("chat/completions", "responses", "messages"),
     rules=[_check_ollama_effort, _drop_oldest],
     quirks=[reasoning_as("reasoning"), whole_calls, index_zero],
@@ -112,7 +118,7 @@ OLLAMA = Dialect(
         "POST /api/chat": _ollama_load,
     },
 )
-LLAMACPP = Dialect(
+LLAMACPP = VendorDialect(
     quirks=[object_arguments],
     error=_llamacpp_error,
     overflow=Failure(
@@ -129,7 +135,7 @@ LLAMACPP = Dialect(
     card=lambda name, service: {"owned_by": "llamacpp", "meta": {"n_ctx_train": TRAINED_WINDOW}},
     routes={"GET /props": _llamacpp_props},
 )
-VLLM = Dialect(
+VLLM = VendorDialect(
     rules=[_check_vllm_room],
     quirks=[reasoning_as("reasoning"), finishes("length", as_if="tool_calls")],
     overflow=Failure(
@@ -140,7 +146,7 @@ VLLM = Dialect(
     blind=Failure(400, "This is not a multimodal model"),
     card=lambda name, service: {"owned_by": "vllm", "max_model_len": service.window},
 )
-LMSTUDIO = Dialect(
+LMSTUDIO = VendorDialect(
     quirks=[reasoning_as("reasoning")],
     error=lambda failure: {"error": failure.message},
     overflow=Failure(

@@ -1,4 +1,4 @@
-"""Memory's real worker thread, made to stand still until the schedule lets it take a step."""
+"""Memory's real database thread, made to stand still until the schedule lets it take a step."""
 
 import inspect
 import sqlite3
@@ -10,9 +10,9 @@ from typing import Any
 
 from generalist.archive import Memory
 
-PATIENCE_SECONDS = 60
+HANG_SECONDS = 60
 
-# The method that queues a job, and the models' name for that job.
+# The method that queues an operation, and the models' name for that operation.
 _KINDS = {"turn_ended": "capture", "turn_started": "recall", "forget": "erase"}
 _PARTS = {
     "INSERT OR IGNORE INTO episodes": "row",
@@ -24,30 +24,33 @@ _this_thread = threading.local()
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class QueuedOperation:
     kind: str
     about: str
     """The prompt that it stores, or the id that it looks for."""
     future: Future[Any]
 
 
-class HeldWorker:
-    """Stands between a worker and its queue. The thread stops before each job, and after each
-    write of a capture. It needs `connect` in the place of `sqlite3.connect`."""
+class HeldThread:
+    """Stands between a `DatabaseThread` and its queue.
 
-    def __init__(self, memory: Memory, on_job: Callable[[], None]) -> None:
-        self.jobs: list[Job] = []
-        self.draft: list[str] = []
+    The thread stops before each operation, and after each write of a capture. For that, `connect`
+    must be in the place of `sqlite3.connect`.
+    """
+
+    def __init__(self, memory: Memory, on_queued: Callable[[], None]) -> None:
+        self.operations: list[QueuedOperation] = []
+        self.uncommitted: list[str] = []
         self.failed = False
         self.closing = False
-        worker: Any = memory._thread
-        self._queue = worker._operations
-        self._submit = worker.submit
-        self._on_job = on_job
-        worker._operations = self
-        worker.submit = self._note
+        thread: Any = memory._thread
+        self._queue = thread._operations
+        self._submit = thread.submit
+        self._on_queued = on_queued
+        thread._operations = self
+        thread.submit = self._note
         self._noted: tuple[str, str] | None = None
-        self._running: Job | None = None
+        self._running: QueuedOperation | None = None
         self._go = threading.Semaphore(0)
         self._stopped = threading.Semaphore(0)
         self._started = False
@@ -56,10 +59,13 @@ class HeldWorker:
 
     @property
     def is_awaited(self) -> bool:
-        return any(job.kind != "capture" and not job.future.cancelled() for job in self.jobs)
+        return any(
+            operation.kind != "capture" and not operation.future.cancelled()
+            for operation in self.operations
+        )
 
-    def step(self, *, failing: bool = False) -> Job:
-        """Run to the next stop, and return the job that ran. The event loop stands still."""
+    def step(self, *, failing: bool = False) -> QueuedOperation:
+        """Run to the next stop, and return the operation that ran. The event loop stands still."""
         self._failing = failing
         self.failed = False
         self._go.release()
@@ -67,7 +73,7 @@ class HeldWorker:
         assert self._running
         return self._running
 
-    def let_go(self) -> None:
+    def release(self) -> None:
         self._free = True
         self._failing = False
         self._go.release()
@@ -77,36 +83,41 @@ class HeldWorker:
             self._started = True
             self._await_stop()
         if item and self._noted:
-            self.jobs.append(Job(*self._noted, item[0]))
+            self.operations.append(QueuedOperation(*self._noted, item[0]))
         self.closing = not self._noted
         self._noted = None
         self._queue.put(item)
-        self._on_job()
+        self._on_queued()
 
-    def _note(self, job: Callable[..., object], **options: bool) -> object:
-        method = job.__qualname__.split(".")[1]
-        given = inspect.getclosurevars(job).nonlocals
+    def _note(self, operation: Callable[..., object], **options: bool) -> object:
+        method = operation.__qualname__.split(".")[1]
+        given = inspect.getclosurevars(operation).nonlocals
         if "enabled" in given:
             method = "resume" if given["enabled"] else "pause"
         about = given["episode"].prompt if "episode" in given else given.get("id", "")
         self._noted = _KINDS.get(method, method), about
-        return self._submit(job, **options)
+        return self._submit(operation, **options)
 
     def _await_stop(self) -> None:
-        if not self._stopped.acquire(timeout=PATIENCE_SECONDS):
-            raise TimeoutError("Memory's worker is stuck.")
+        if not self._stopped.acquire(timeout=HANG_SECONDS):
+            raise TimeoutError("Memory's thread is stuck.")
 
-    # The methods below run on the worker's thread.
+    # The methods below run on the thread's thread.
 
     def get(self) -> object:
-        _this_thread.worker = self
-        self.jobs = [job for job in self.jobs if job is not self._running]
+        _this_thread.thread = self
+        self.operations = [
+            operation for operation in self.operations if operation is not self._running
+        ]
         self._stop()
         item = self._queue.get()
         if item is None and not self._queue.empty():  # A fault in the order must not hang the exit.
             item = self._queue.get()
             self._queue.put(None)
-        self._running = next((job for job in self.jobs if item and job.future is item[0]), None)
+        self._running = next(
+            (operation for operation in self.operations if item and operation.future is item[0]),
+            None,
+        )
         return item
 
     def execute(self, statement: str, run: Callable[[], object]) -> None:
@@ -116,7 +127,7 @@ class HeldWorker:
             return
         self.fail_if_due()
         run()
-        self.draft += parts
+        self.uncommitted += parts
         self._stop()
 
     def fail_if_due(self) -> None:
@@ -132,8 +143,8 @@ class HeldWorker:
 
 
 def connect(*arguments: Any, **options: Any) -> sqlite3.Connection:
-    """A real connection. On a held worker's thread, it reports to that worker."""
-    if hasattr(_this_thread, "worker"):
+    """A real connection. On a held thread's thread, it reports to that thread."""
+    if hasattr(_this_thread, "thread"):
         options["factory"] = _Connection
     connection: sqlite3.Connection = _real_connect(*arguments, **options)
     return connection
@@ -142,7 +153,7 @@ def connect(*arguments: Any, **options: Any) -> sqlite3.Connection:
 class _Cursor(sqlite3.Cursor):
     def execute(self, statement: str, parameters: Any = (), /) -> "_Cursor":
         run = super().execute
-        _this_thread.worker.execute(statement, lambda: run(statement, parameters))
+        _this_thread.thread.execute(statement, lambda: run(statement, parameters))
         return self
 
 
@@ -151,10 +162,10 @@ class _Connection(sqlite3.Connection):
         return super().cursor(factory)
 
     def commit(self) -> None:
-        _this_thread.worker.fail_if_due()
+        _this_thread.thread.fail_if_due()
         super().commit()
-        _this_thread.worker.draft.clear()
+        _this_thread.thread.uncommitted.clear()
 
     def rollback(self) -> None:
         super().rollback()
-        _this_thread.worker.draft.clear()
+        _this_thread.thread.uncommitted.clear()

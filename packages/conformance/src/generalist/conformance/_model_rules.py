@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from ._script import Json
-from ._wire import require
+from generalist.conformance._script import Json
+from generalist.conformance._wire import require
 
 RESERVED_AT_OPENAI = "python"
 
