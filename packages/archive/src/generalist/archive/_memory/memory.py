@@ -74,15 +74,17 @@ class MemoryStatus:
     bytes: int
     path: Path
 
-    def rows(self) -> tuple[tuple[str, str], ...]:
-        """Names and values, for people."""
-        return (
+    def table(self) -> TableShown:
+        """What `/memory` and `generalist memory` show."""
+        rows = (
             ("Scope", self.scope),
             ("Capture", "on" if self.capturing else "paused"),
             ("Recall", self.recall),
             ("Episodes", f"{self.episodes:,}"),
             ("Database", f"{self.path} ({byte_size(self.bytes) if self.bytes else 'not made'})"),
         )
+        note = "" if self.capturing else "/memory resume starts remembering turns in this scope."
+        return TableShown("Memory", ("What", "Now"), rows, note)
 
 
 class Memory(Extension):
@@ -293,8 +295,7 @@ class _MemoryCommands:
 
     async def _status(self, _: str) -> TableShown:
         status = await self._memory.status()
-        note = "" if status.capturing else "/memory resume starts remembering turns in this scope."
-        return TableShown("Memory", ("What", "Now"), status.rows(), note)
+        return status.table()
 
     async def _resume(self, _: str) -> str:
         await self._memory.set_capture(True)

@@ -181,7 +181,7 @@ class Parsed(NamedTuple):
     wants_licenses: bool
 
 
-class Command(click.Command):
+class Subcommand(click.Command):
     """A command that also takes the common options. Its function's docstring is its help.
 
     With `most_words`, a line with more words than that may be a prompt that only starts like
@@ -280,7 +280,7 @@ class Group(click.Group):
     empty name is reached only by the noun alone.
     """
 
-    command_class = Command
+    command_class = Subcommand
 
     def __init__(self, name: str, help: str) -> None:
         super().__init__(
@@ -289,10 +289,10 @@ class Group(click.Group):
             params=list(COMMON_OPTIONS),
             context_settings={"help_option_names": list(HELP_FLAGS)},
         )
-        self.default: Command | None = None
+        self.default: Subcommand | None = None
 
     def add_command(self, cmd: click.Command, name: str | None = None) -> None:
-        if isinstance(cmd, Command) and cmd.is_default:
+        if isinstance(cmd, Subcommand) and cmd.is_default:
             self.default = cmd
             self.params = [param for param in cmd.params if isinstance(param, click.Option)]
         if name or cmd.name:
@@ -314,9 +314,9 @@ class Group(click.Group):
         return super().shell_complete(ctx, incomplete) or _file_names(incomplete)
 
 
-def command(name: str, **details: Any) -> Callable[[Callable[..., int | None]], Command]:
+def command(name: str, **details: Any) -> Callable[[Callable[..., int | None]], Subcommand]:
     """Declare a noun that is a single command."""
-    return click.command(name, cls=Command, **details)
+    return click.command(name, cls=Subcommand, **details)
 
 
 def usage_error(name: str, problem: str) -> UsageError:

@@ -2,7 +2,7 @@
 
 from generalist.cli._commands.declaring import Group, json_switch, phrase
 from generalist.cli._config.options import Options, UsageError
-from generalist.cli._console.output import complain, print_rows
+from generalist.cli._console.output import complain, print_json, print_table
 from generalist.cli._wiring.setup import read_setup
 from generalist.tools._internal import Lessons, LessonSettings
 
@@ -14,8 +14,10 @@ cli = Group("lessons", "List and roll back the notes that the agent keeps.")
 def list_lessons(options: Options, as_json: bool) -> None:
     """List the notes and subagent roles that apply in this scope."""
     lessons = _lessons(options)
-    columns = ("name", "kind", "reach", "state", "text")
-    print_rows(lessons.listing(), *columns, as_json=as_json, empty="There are no lessons.")
+    if as_json:
+        print_json(lessons.listing())
+    else:
+        print_table(lessons.table(longest_text=400), empty="There are no lessons.")
     for advice in lessons.unavailable().values():
         complain(advice)
 
@@ -24,9 +26,11 @@ def list_lessons(options: Options, as_json: bool) -> None:
 @json_switch
 def history(options: Options, as_json: bool) -> None:
     """List the changes to lessons."""
-    rows = _lessons(options).history()
-    empty = "No lesson has been kept yet."
-    print_rows(rows, "version", "time", "change", as_json=as_json, empty=empty)
+    lessons = _lessons(options)
+    if as_json:
+        print_json(lessons.history())
+    else:
+        print_table(lessons.history_table(), empty="No lesson has been kept yet.")
 
 
 @cli.command("rollback")

@@ -10,7 +10,7 @@ from pathlib import Path
 from generalist.cli._commands.declaring import Group, json_switch, option, word, words
 from generalist.cli._config.options import Options, UsageError
 from generalist.cli._console import exit_status
-from generalist.cli._console.output import complain, print_json
+from generalist.cli._console.output import complain, print_json, print_table
 from generalist.cli._console.process import cancel_on_signals
 from generalist.cli._wiring.gateway import SessionOpener
 from generalist.cli._wiring.setup import read_setup
@@ -38,9 +38,7 @@ def list_servers(options: Options, as_json: bool) -> None:
         ]
         print_json(rows)
     else:
-        width = max((len(row[0]) for row in table.rows), default=0)
-        for name, state, _, detail in table.rows:
-            print(f"{name:{width}}  {state:10}  {detail}".rstrip())
+        print_table(table, "Server", "State", "Detail")
     for line in table.note.splitlines():
         complain(line)
 

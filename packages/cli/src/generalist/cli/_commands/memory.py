@@ -18,7 +18,7 @@ from generalist.cli._commands.declaring import (
     words,
 )
 from generalist.cli._config.options import Options, UsageError
-from generalist.cli._console.output import complain, print_json, print_rows
+from generalist.cli._console.output import complain, print_json, print_rows, print_table
 from generalist.cli._wiring.setup import Setup, read_setup
 from generalist.core import sanitise
 from generalist.core._internal import one_line
@@ -37,8 +37,7 @@ def status(options: Options, as_json: bool) -> None:
     if as_json:
         print_json(dataclasses.asdict(facts))
     else:
-        for name, value in facts.rows():
-            print(f"{name:<10}{sanitise(value)}")
+        print_table(facts.table())
 
 
 @cli.command("resume", most_words=0)

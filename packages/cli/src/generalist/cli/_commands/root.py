@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from generalist.cli._commands import chat
-from generalist.cli._commands.declaring import Command, Group
+from generalist.cli._commands.declaring import Group, Subcommand
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -81,10 +81,10 @@ class _Nouns(Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_SUMMARIES)
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> Command | Group | None:
+    def get_command(self, ctx: click.Context, cmd_name: str) -> Subcommand | Group | None:
         if cmd_name not in _SUMMARIES:
             return None
-        noun: Command | Group = import_module(f"{__package__}.{cmd_name}").cli
+        noun: Subcommand | Group = import_module(f"{__package__}.{cmd_name}").cli
         return noun
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -104,7 +104,10 @@ class _Nouns(Group):
         return items or super().shell_complete(ctx, incomplete)
 
 
-PROGRAMS: dict[str, Command | Group] = {"generalist": _Nouns(), "generalist-repl": chat.line_mode}
+PROGRAMS: dict[str, Subcommand | Group] = {
+    "generalist": _Nouns(),
+    "generalist-repl": chat.line_mode,
+}
 
 
 def complete() -> int:

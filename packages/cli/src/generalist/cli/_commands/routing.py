@@ -12,9 +12,9 @@ import click
 from generalist.cli._commands.declaring import (
     COMMON_OPTIONS,
     HELP_FLAGS,
-    Command,
     Group,
     Parsed,
+    Subcommand,
     usage_error,
 )
 from generalist.cli._config.options import UsageError
@@ -36,7 +36,7 @@ _FLAGS_WITH_VALUES = {
 class Invocation(NamedTuple):
     """A command with its whole name, such as `generalist jobs show`, and the other arguments."""
 
-    command: Command | Group
+    command: Subcommand | Group
     name: str
     args: list[str]
 
@@ -57,7 +57,7 @@ class Invocation(NamedTuple):
         return _runnable(self.command).parse(self.name, self.args)
 
 
-def route(program: Command | Group, argv: Sequence[str]) -> Invocation:
+def route(program: Subcommand | Group, argv: Sequence[str]) -> Invocation:
     """What `argv` asks of the program. It imports the noun. Raises `UsageError`."""
     prompt = Invocation(program, str(program.name), list(argv))
     rest = list(argv)
@@ -89,14 +89,16 @@ def route(program: Command | Group, argv: Sequence[str]) -> Invocation:
     return Invocation(command, name, rest)
 
 
-def _runnable(command: Command | Group) -> Command:
-    if isinstance(command, Command):
+def _runnable(command: Subcommand | Group) -> Subcommand:
+    if isinstance(command, Subcommand):
         return command
     assert command.default
     return command.default
 
 
-def _take_command(command: Command | Group, args: list[str]) -> tuple[Command | Group, list[str]]:
+def _take_command(
+    command: Subcommand | Group, args: list[str]
+) -> tuple[Subcommand | Group, list[str]]:
     """Remove the words that name a command or a group from `args`. Returns it, and those words."""
     path: list[str] = []
     while isinstance(command, Group):
@@ -105,7 +107,7 @@ def _take_command(command: Command | Group, args: list[str]) -> tuple[Command | 
         if name is None:
             break
         inner = command.get_command(context, name)
-        assert isinstance(inner, Command | Group)
+        assert isinstance(inner, Subcommand | Group)
         command = inner
         path.append(name)
     return command, path

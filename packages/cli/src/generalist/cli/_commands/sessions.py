@@ -13,7 +13,7 @@ from generalist.cli._config.options import Options, UsageError
 from generalist.cli._config.profile import Environment
 from generalist.cli._console import exit_status
 from generalist.cli._console.asking import confirmed
-from generalist.cli._console.output import complain, print_columns
+from generalist.cli._console.output import complain, print_table
 from generalist.cli._wiring.setup import ProjectLocation
 from generalist.core import Conversation
 from generalist.core._internal import (
@@ -41,12 +41,10 @@ def list_sessions(options: Options, interrupted: bool, as_json: bool) -> None:
         listing = [stored for stored in listing if stored.interrupted]
     if as_json:
         print(json.dumps([dataclasses.asdict(stored) for stored in listing]))
-    elif listing:
-        table = conversation_table("", listing)
-        print_columns([table.columns, *table.rows], longest_cell=300)
     else:
         what = "interrupted conversation" if interrupted else "conversation"
-        complain(f"No {what} is stored in this scope.")
+        empty = f"No {what} is stored in this scope."
+        print_table(conversation_table("", listing), heading=True, empty=empty)
 
 
 @cli.command("resume")

@@ -11,7 +11,7 @@ from contextlib import suppress
 from generalist.cli._config.options import UsageError
 from generalist.cli._config.profile import Profile
 from generalist.cli._console import exit_status
-from generalist.core import ConfigError, GeneralistError, NotStored, Redactor, sanitise
+from generalist.core import ConfigError, GeneralistError, NotStored, Redactor, TableShown, sanitise
 from generalist.core._internal import one_line
 
 _LONGEST_LINE = 2_000
@@ -27,6 +27,21 @@ def print_columns(rows: Iterable[Iterable[object]], *, longest_cell: int = 400) 
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for line in cells:
         print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def print_table(table: TableShown, *columns: str, heading: bool = False, empty: str = "") -> None:
+    """The table that a slash command would show: all of it, or only the named `columns`.
+
+    Its note is left to the caller, since it often names keys or slash commands. If there is no
+    row, `empty` goes to stderr.
+    """
+    if not table.rows:
+        if empty:
+            complain(empty)
+        return
+    rows = [table.columns, *table.rows] if heading else table.rows
+    indexes = [table.columns.index(name) for name in columns or table.columns]
+    print_columns(([row[index] for index in indexes] for row in rows), longest_cell=_LONGEST_LINE)
 
 
 def print_rows(

@@ -12,7 +12,7 @@ from generalist.cli._console.process import without_collecting
 from generalist.cli._wiring.keys import KeyRefresher
 from generalist.cli._wiring.models import ModelOpener, absent_model
 from generalist.cli._wiring.setup import Setup, read_setup
-from generalist.cli._wiring.toolset import Additions, SessionParts, build_toolset
+from generalist.cli._wiring.toolset import Additions, ExtensionContext, build_toolset
 from generalist.core import (
     Agent,
     Archive,
@@ -127,8 +127,8 @@ async def _wire(
 
     key_refresher = KeyRefresher(location.profile, environment, agent, models)
     extensions = [key_refresher, project_secrets, *additions.extensions]
-    parts = SessionParts(agent, models, sandbox, redactor)
-    toolset = build_toolset(setup, warn, parts, replace(additions, extensions=extensions))
+    context = ExtensionContext(agent, models, sandbox, redactor)
+    toolset = build_toolset(setup, warn, context, replace(additions, extensions=extensions))
     for warning in toolset.typos():
         warn(warning)
     # The user's own `!commands` and file search run outside the sandbox.

@@ -57,7 +57,7 @@ class Additions:
 
 
 @dataclass(frozen=True)
-class SessionParts:
+class ExtensionContext:
     """The parts of a session that its extensions work with."""
 
     agent: Agent
@@ -74,15 +74,17 @@ class SessionParts:
 def toolset_for_listing(setup: Setup, warn: Warn) -> Toolset:
     """What a session here would have, for commands that look at the tools and call none."""
     model = absent_model("Listing the tools needs no model.", setup.config.agent)
-    parts = SessionParts(Agent(model.provider), None, None, Redactor())
-    return build_toolset(setup, warn, parts, Additions())
+    context = ExtensionContext(Agent(model.provider), None, None, Redactor())
+    return build_toolset(setup, warn, context, Additions())
 
 
-def build_toolset(setup: Setup, warn: Warn, parts: SessionParts, additions: Additions) -> Toolset:
+def build_toolset(
+    setup: Setup, warn: Warn, context: ExtensionContext, additions: Additions
+) -> Toolset:
     """The extensions are in the order in which their hooks run and they claim names."""
     location, environment, config = setup
-    agent = parts.agent
-    sandbox = parts.sandbox
+    agent = context.agent
+    sandbox = context.sandbox
     surroundings = setup.surroundings(sandbox)
     cwd = location.cwd
     disabled = config[ToolsSettings].disabled
@@ -129,7 +131,7 @@ def build_toolset(setup: Setup, warn: Warn, parts: SessionParts, additions: Addi
             partial(open_jobs, location.profile, config),
             location.root,
             cwd,
-            settings=settings_for_job(config.session_settings, setup, parts.redactor),
+            settings=settings_for_job(config.session_settings, setup, context.redactor),
             in_force=partial(_settings_in_force, agent),
             timeout=config[JobSettings].timeout,
             deliver=additions.chat,
@@ -142,7 +144,7 @@ def build_toolset(setup: Setup, warn: Warn, parts: SessionParts, additions: Addi
             lambda: agent,
             toolset.enabled,
             code_mode=code_mode,
-            open_model=parts.open_model if parts.models else None,
+            open_model=context.open_model if context.models else None,
             settings=config[SubagentSettings],
             roles=lessons.subagents,
         ),

@@ -141,6 +141,23 @@ class Lessons(Extension):
             for store, version in self._versions()
         ]
 
+    def table(self, longest_text: int = _PREVIEW_CHARS) -> TableShown:
+        """What `/lessons` and `generalist lessons` show."""
+        rows = []
+        for row in self.listing():
+            start = one_line(row["text"], longest_text)
+            rows.append((row["name"], row["kind"], row["reach"], row["state"], start))
+        note = " ".join(self.unavailable().values()) or "/lessons NAME shows one whole."
+        return TableShown(
+            "Lessons", ("Name", "Kind", "Reach", "State", "Starts"), tuple(rows), note
+        )
+
+    def history_table(self) -> TableShown:
+        """What `/lessons history` and `generalist lessons history` show."""
+        rows = tuple((row["version"], row["time"], row["change"]) for row in self.history())
+        note = "/lessons rollback VERSION restores the lessons as that change left them."
+        return TableShown("Changes to lessons", ("Version", "When", "Change"), rows, note)
+
     def rollback(self, version: str = "") -> str:
         """Restore a version, such as `L3`, or else undo the last change. Says what was done."""
         versions = self._versions()
@@ -273,10 +290,16 @@ def _prompt_item(lesson: Lesson) -> str:
 
 def _slash_commands(lessons: Lessons) -> list[SlashCommand]:
     def show(name: str) -> Event | str:
-        return _text_of_lesson(lessons, name) if name else _table_of_lessons(lessons)
+        if name:
+            return _text_of_lesson(lessons, name)
+        table = lessons.table()
+        if table.rows:
+            return table
+        return " ".join(["There are no lessons.", *lessons.unavailable().values()])
 
     def history(_: str) -> Event | str:
-        return _table_of_changes(lessons)
+        table = lessons.history_table()
+        return table if table.rows else "No lesson has been kept yet."
 
     return [
         _as_command("/lessons [NAME]", "List the lessons, or show one", show),
@@ -290,24 +313,6 @@ def _slash_commands(lessons: Lessons) -> list[SlashCommand]:
     ]
 
 
-def _table_of_lessons(lessons: Lessons) -> Event | str:
-    rows = tuple(
-        (
-            row["name"],
-            row["kind"],
-            row["reach"],
-            row["state"],
-            one_line(row["text"], _PREVIEW_CHARS),
-        )
-        for row in lessons.listing()
-    )
-    advice = " ".join(lessons.unavailable().values())
-    if not rows:
-        return f"There are no lessons. {advice}".strip()
-    columns = ("Name", "Kind", "Reach", "State", "Starts")
-    return TableShown("Lessons", columns, rows, advice or "/lessons NAME shows one whole.")
-
-
 def _text_of_lesson(lessons: Lessons, name: str) -> Event:
     row = lessons.listing(name)[0]
     parts = [row["text"]]
@@ -316,14 +321,6 @@ def _text_of_lesson(lessons: Lessons, name: str) -> Event:
     if row["model"]:
         parts.append(f"Model: {row['model']}")
     return TextShown(f"{row['name']} ({row['reach']} {row['kind']})", "\n\n".join(parts))
-
-
-def _table_of_changes(lessons: Lessons) -> Event | str:
-    rows = tuple((row["version"], row["time"], row["change"]) for row in lessons.history())
-    if not rows:
-        return "No lesson has been kept yet."
-    note = "/lessons rollback VERSION restores the lessons as that change left them."
-    return TableShown("Changes to lessons", ("Version", "When", "Change"), rows, note)
 
 
 def _as_command(usage: str, summary: str, run: Callable[[str], Event | str]) -> SlashCommand:
