@@ -49,7 +49,7 @@ def in_new_folder(play: Callable[[Path], Awaitable[Trace]]) -> Trace:
         return asyncio.run(with_timeout(Path(folder)))
 
 
-class HeldProvider:
+class WaitingProvider:
     """Keeps each request waiting until it is given the `reply`."""
 
     name = "scripted"
@@ -105,7 +105,7 @@ class SteppedProgram:
         self.question: PermissionAsked | ChoiceAsked | None = None
         self._changed = asyncio.Event()
         self._held_by_tool = False
-        self.provider = HeldProvider(self._changed.set)
+        self.provider = WaitingProvider(self._changed.set)
         self.memory = Memory(profile, scope, MemorySettings(recall="auto" if recall else "off"))
         self.thread = HeldThread(self.memory, self._changed.set)
         self._session = Session(

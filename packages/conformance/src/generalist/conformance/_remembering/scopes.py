@@ -51,7 +51,7 @@ _DONE = AssistantMessage((Text("Noted."),))
 _PACKAGE = "generalist.archive._memory"
 
 
-class HeldTool:
+class RelayTool:
     """Stands where a tool does, and lets the schedule decide what to do with the call's context."""
 
     def __init__(self, tool: Tool, hold: Callable[[ToolContext], "asyncio.Future[str]"]) -> None:
@@ -227,7 +227,7 @@ class ScopesWorld:
 
     def _start(self) -> SteppedProgram:
         scope = Scope(self._active, self._active)
-        return SteppedProgram(self._profile, scope, wrap=lambda tool: HeldTool(tool, self._hold))
+        return SteppedProgram(self._profile, scope, wrap=lambda tool: RelayTool(tool, self._hold))
 
     def _hold(self, context: ToolContext) -> "asyncio.Future[str]":
         self._own = context
