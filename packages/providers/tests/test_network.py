@@ -107,9 +107,16 @@ async def test_proxy_variables(server, connect, hosts, ask, monkeypatch, host, a
         assert (await ask(provider)).text == answer
 
 
-@pytest.mark.parametrize("proxy", ["http://me:hunter2@absent.test", "ftp://me:hunter2@absent.test"])
-async def test_a_broken_proxy_is_blamed(connect, ask, monkeypatch, proxy):
-    monkeypatch.setenv("ALL_PROXY", proxy)
+async def test_a_proxy_gets_its_password(server, connect, ask, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", server.anthropic_url.replace("//", "//me:hunter2@"))
+    server.play("Hello.")
+    await ask(connect(base_url="http://far.test/v1"))
+    assert server.requests[0].headers["proxy-authorization"] == "Basic bWU6aHVudGVyMg=="
+
+
+@pytest.mark.parametrize("scheme", ["http", "ftp", "socks5"])
+async def test_a_broken_proxy_is_blamed(connect, ask, monkeypatch, scheme):
+    monkeypatch.setenv("ALL_PROXY", f"{scheme}://me:hunter2@absent.test")
     with pytest.raises(ProviderError, match="ALL_PROXY") as caught:
         await ask(connect(base_url="http://far.test/v1"))
     assert "hunter2" not in str(caught.value)
