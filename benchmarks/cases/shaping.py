@@ -11,8 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from generalist.core import ToolCall
-from generalist.tools import Shaping, Surroundings
-from generalist.tools._internal import CompressionSettings
+from generalist.tools import CompressionSettings, Shaping, Surroundings
 
 from ..agents import Agent
 from ..figures import Figure

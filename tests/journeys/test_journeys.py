@@ -1,7 +1,4 @@
-"""The same journey leaves the same journal, whichever front end it goes through.
-
-Starting the program is most of the cost, so each journey covers several things.
-"""
+"""The same journey leaves the same journal, whichever front end it goes through."""
 
 import pytest
 
@@ -50,33 +47,68 @@ def story(journal):
     return told
 
 
-def test_an_attached_file_a_retry_and_going_on_with_continue(the_journal):
+def test_a_plain_answer_and_going_on_with_continue(the_journal):
+    def journey(user):
+        user.say("Pick a number")
+        user.see("Seven.")
+        user.come_back()
+        user.say("Double it")
+        user.see("Fourteen.")
+
+    journal = the_journal(["Seven.", "Fourteen."], journey)
+    assert story(journal) == ["Pick a number", "Seven.", "Double it", "Fourteen."]
+
+
+def test_a_call_that_is_allowed(the_journal):
+    def journey(user):
+        user.say("Make a file")
+        user.answer("y", about="open('made', 'w')")
+        user.see("It is there.")
+        assert (user.project / "made").exists()
+
+    journal = the_journal([python("open('made', 'w').close()"), "It is there."], journey)
+    assert story(journal) == ["Make a file", "ok", "It is there."]
+
+
+def test_a_call_that_is_denied(the_journal):
+    def journey(user):
+        user.say("Make a file")
+        user.answer("n", about="open('made', 'w')")
+        user.see("denied")
+        assert not (user.project / "made").exists()
+
+    journal = the_journal([python("open('made', 'w').close()")], journey)
+    assert story(journal) == ["Make a file", "denied"]
+
+
+def test_a_failing_script_and_its_fix(the_journal):
+    def journey(user):
+        user.allow_always("python")
+        user.say("Divide")
+        user.see("It is 42.")
+
+    journal = the_journal([python("84 / 0"), python("84 / 2"), "It is 42."], journey)
+    assert story(journal) == ["Divide", "error", "ok", "It is 42."]
+
+
+def test_a_provider_error_and_its_retry(the_journal):
+    def journey(user):
+        user.say("Are you there?")
+        user.see("Now I am.")
+
+    journal = the_journal([Failure(503, "Busy", {"retry-after": "0"}), "Now I am."], journey)
+    assert story(journal) == ["Are you there?", "Now I am."]
+
+
+def test_an_attached_file(the_journal):
     def journey(user):
         (user.project / "list.txt").write_text("eggs and flour\n")
         user.say("Read @list.txt to me")
         user.see("Pancakes.")
-        user.come_back()
-        user.say("How many?")
-        user.see("Fourteen.")
 
-    busy = Failure(503, "Busy", {"retry-after": "0"})
-    journal = the_journal([busy, "Pancakes.", "Fourteen."], journey)
-    assert story(journal) == ["Read @list.txt to me", "Pancakes.", "How many?", "Fourteen."]
+    journal = the_journal(["Pancakes."], journey)
+    assert story(journal) == ["Read @list.txt to me", "Pancakes."]
     assert "eggs and flour" in str(journal)
-
-
-def test_a_script_that_fails_one_that_is_allowed_and_one_that_is_denied(the_journal):
-    def journey(user):
-        user.say("Make two files")
-        user.answer("y", about="84 / 0")
-        user.answer("y", about="open('first', 'w')")
-        user.answer("n", about="open('second', 'w')")
-        user.see("denied")
-        assert [path.name for path in user.project.iterdir()] == ["first"]
-
-    scripts = ["84 / 0", "open('first', 'w').close()", "open('second', 'w').close()"]
-    journal = the_journal([python(code) for code in scripts], journey)
-    assert story(journal) == ["Make two files", "error", "ok", "denied"]
 
 
 def test_an_interrupt(the_journal):

@@ -4,8 +4,7 @@ import sys
 
 import pytest
 
-from generalist.archive import FileArchive, Memory, Scope
-from generalist.archive._internal import MemorySettings
+from generalist.archive import FileArchive, Memory, MemorySettings, Scope
 from generalist.core import (
     Agent,
     AlwaysAllow,

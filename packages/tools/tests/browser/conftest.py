@@ -5,8 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from generalist.tools import Browser, Surroundings
-from generalist.tools._internal import BrowserSettings, FetchSettings
+from generalist.tools import Browser, BrowserSettings, FetchSettings, Surroundings
 
 
 class Site(ThreadingHTTPServer):

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from generalist.core import ToolCall, ToolError
-from generalist.tools import Shaping, Surroundings
-from generalist.tools._internal import CompressionSettings
+from generalist.tools import CompressionSettings, Shaping, Surroundings
 
 GREP = "".join(f"src/some/deep/module.py:{n}:    x = {n}\r\n" for n in range(40))
 ROWS = json.dumps([{"name": f"item {n}", "size": n, "tag": "1"} for n in range(40)], indent=2)

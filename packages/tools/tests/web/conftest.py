@@ -10,8 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 import httpx
 import pytest
 
-from generalist.tools import Surroundings, Web
-from generalist.tools._internal import FetchSettings, SearchSettings
+from generalist.tools import FetchSettings, SearchSettings, Surroundings, Web
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from generalist.core import ToolError
-from generalist.tools._internal import FetchSettings
+from generalist.tools import FetchSettings
 
 PUBLIC = "93.184.216.34"
 PRIVATE = """

@@ -3,10 +3,7 @@
 from generalist.tools._builtin.background.extension import Processes
 from generalist.tools._builtin.programs.extension import Programs
 from generalist.tools._builtin.saved_outputs import SavedOutputs
-from generalist.tools._builtin.shaping.extension import CompressionSettings
-from generalist.tools._builtin.workspace.checking import CheckSettings
 from generalist.tools._code.extension import KernelExtension
-from generalist.tools._code.subagents import SubagentSettings
 from generalist.tools._custom.lessons.extension import Lessons, LessonSettings
 from generalist.tools._custom.plugins.entry_points import installed_extensions
 from generalist.tools._custom.plugins.extension import Plugins
@@ -16,15 +13,8 @@ from generalist.tools._custom.skill_library.drafts import SkillDrafts
 from generalist.tools._custom.skill_library.library import SkillLibrary
 from generalist.tools._custom.skills.extension import Skills, SkillSettings
 from generalist.tools._custom.sops import Sops
-from generalist.tools._remote.browser.settings import BrowserSettings
-from generalist.tools._remote.web.guard import FetchSettings
-from generalist.tools._remote.web.searching import SearchSettings
 
 __all__ = [
-    "BrowserSettings",
-    "CheckSettings",
-    "CompressionSettings",
-    "FetchSettings",
     "KernelExtension",
     "LessonSettings",
     "Lessons",
@@ -35,12 +25,10 @@ __all__ = [
     "Processes",
     "Programs",
     "SavedOutputs",
-    "SearchSettings",
     "SkillDrafts",
     "SkillLibrary",
     "SkillSettings",
     "Skills",
     "Sops",
-    "SubagentSettings",
     "installed_extensions",
 ]

@@ -13,7 +13,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import Field, ValidationError
 
-from generalist.archive._internal import MemorySettings
+from generalist.archive import MemorySettings
 from generalist.cli._config.profile import read_user_file
 from generalist.core import ConfigError
 from generalist.core._internal import AgentSettings, Policy, PolicySettings, Settings, ToolsSettings
@@ -22,18 +22,20 @@ from generalist.gateway._internal import AgentOverrides, JobSettings
 from generalist.inference_mlx import EngineSettings
 from generalist.providers import ProviderSettings
 from generalist.repl import ReplSettings
-from generalist.tools import KernelSettings
-from generalist.tools._internal import (
+from generalist.tools import (
     BrowserSettings,
     CheckSettings,
     CompressionSettings,
     FetchSettings,
+    KernelSettings,
+    SearchSettings,
+    SubagentSettings,
+)
+from generalist.tools._internal import (
     LessonSettings,
     PluginSettings,
     PostureSettings,
-    SearchSettings,
     SkillSettings,
-    SubagentSettings,
 )
 from generalist.tui import TuiSettings
 

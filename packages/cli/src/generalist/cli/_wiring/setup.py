@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from generalist.archive import FileArchive, Memory, Scope
-from generalist.archive._internal import MemorySettings
+from generalist.archive import FileArchive, Memory, MemorySettings, Scope
 from generalist.cli._config.options import Options
 from generalist.cli._config.profile import Environment, Profile
 from generalist.cli._config.settings import Config, Warn, load_config

@@ -15,11 +15,15 @@ from generalist.core import Agent, Event, Extension, Model, Notice, Redactor, To
 from generalist.core._internal import JsonObject, PermissionHandler, ToolsSettings
 from generalist.gateway import Planning, SessionSettings
 from generalist.gateway._internal import JobSettings
-from generalist.tools._internal import (
+from generalist.tools import (
     BrowserSettings,
     CheckSettings,
     CompressionSettings,
     FetchSettings,
+    SearchSettings,
+    SubagentSettings,
+)
+from generalist.tools._internal import (
     KernelExtension,
     Lessons,
     LessonSettings,
@@ -30,11 +34,9 @@ from generalist.tools._internal import (
     Processes,
     Programs,
     SavedOutputs,
-    SearchSettings,
     SkillDrafts,
     SkillSettings,
     Sops,
-    SubagentSettings,
     installed_extensions,
 )
 

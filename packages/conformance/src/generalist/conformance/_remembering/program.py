@@ -7,8 +7,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from pathlib import Path
 from unittest.mock import patch
 
-from generalist.archive import FileArchive, Memory, Scope
-from generalist.archive._internal import MemorySettings
+from generalist.archive import FileArchive, Memory, MemorySettings, Scope
 from generalist.conformance._checking.subject import Trace, Violation
 from generalist.conformance._remembering.files import marks
 from generalist.conformance._remembering.held_thread import HANG_SECONDS, HeldThread, connect

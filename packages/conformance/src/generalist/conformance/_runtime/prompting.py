@@ -180,7 +180,7 @@ def misplaced_steers(record: Record) -> Iterator[str]:
                 unanswered = {call.id for call in reply.calls}
             case Emitted(ToolFinished(call)):
                 unanswered.discard(call.id)
-            case Appended(UserMessage(text, "user") as message) if message is not opening:
+            case Appended(UserMessage(text, "user") as message) if message != opening:
                 if text in follow_ups or text not in _steers(before.state):
                     yield f"the follow-up {text!r} entered a running turn"
                 elif unanswered or not between_rounds:

@@ -155,9 +155,11 @@ async def _read_messages(
     """Pass messages on until there are no more. Returns the fault, if one was the cause."""
     try:
         while line := await reader.readline():
+            # A server on .NET may begin its output with a byte-order mark, which JSON forbids.
+            text = output_text(line).removeprefix("\ufeff")
             # Servers print banners and debugging here too, which the protocol forbids.
             with suppress(ValueError):
-                message = jsonrpc_message_adapter.validate_json(output_text(line))
+                message = jsonrpc_message_adapter.validate_json(text)
                 await deliver.send(SessionMessage(message))
             await asyncio.sleep(0)  # A flood of them must not hold the event loop.
     except ValueError:
