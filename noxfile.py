@@ -72,7 +72,7 @@ def conformance(session: nox.Session) -> None:
 @nox.session
 def live(session: nox.Session) -> None:
     """Have real models do tasks through the real command."""
-    session.run("pytest", "-m", "live", "--timeout=1800", "tests/live", *session.posargs)
+    session.run("pytest", "-m", "live", "--timeout=1800", "tests", *session.posargs)
 
 
 @nox.session

@@ -87,20 +87,21 @@ def outcome(server, provider, ask):
 @one_server
 @given(
     fragment=st.integers(1, 200),
+    bom=st.sampled_from([b"", b"\xef\xbb\xbf"]),
     newline=st.sampled_from(["\n", "\r", "\r\n"]),
     space=st.sampled_from(["", " "]),
     indent=st.sampled_from([None, 0]),
 )
-async def test_any_framing_reads_alike(provider, outcome, fragment, newline, space, indent):
-    body = encode(EVENTS[provider.name], newline, space, indent)
+async def test_any_framing_reads_alike(provider, outcome, fragment, bom, newline, space, indent):
+    body = bom + encode(EVENTS[provider.name], newline, space, indent)
     assert_whole(await outcome(body, fragment=fragment))
 
 
 @pytest.mark.parametrize("fragment", [None, 7])
-async def test_a_reply_that_is_not_plain_utf_8_is_an_error(provider, outcome, fragment):
+async def test_a_reply_that_is_not_utf_8_is_an_error(provider, outcome, fragment):
     body = encode(EVENTS[provider.name])
-    for damaged in (body.replace("é".encode(), b"\xe9"), b"\xef\xbb\xbf" + body):
-        assert "malformed reply" in str(await outcome(damaged, fragment=fragment))
+    damaged = body.replace("é".encode(), b"\xe9")
+    assert "malformed reply" in str(await outcome(damaged, fragment=fragment))
 
 
 @one_server

@@ -42,6 +42,7 @@ def act(name, how):
 
 while "GATE" in os.environ and not Path(os.environ["GATE"]).exists():
     time.sleep(0.01)
+print(os.environ.get("FIRST", ""), end="")
 for message in map(json.loads, sys.stdin):
     method, params = message["method"], message.get("params", {})
     how = params.get("arguments", {}).get("how")

@@ -95,6 +95,11 @@ async def test_substituted_values_stay_out_of_results_and_errors(connected, roug
         await bench.call("s_act", how="fail")
 
 
+async def test_a_server_may_begin_with_a_byte_order_mark(connected, rough):
+    bench = await connected({"s": rough(env={"FIRST": "\ufeff"})})
+    assert await bench.call("s_act", how="") == "act"
+
+
 async def test_noise_goes_to_a_private_file_of_bounded_size(connected, rough, tmp_path, capfd):
     bench = await connected({"s": rough()})
     assert await bench.call("s_act", how="shout") == "act"

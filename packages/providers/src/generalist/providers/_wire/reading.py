@@ -1,5 +1,6 @@
 """From the bytes of a response to its events, and from those to deltas and a reply."""
 
+import codecs
 import re
 from collections.abc import Collection
 from typing import Protocol, TypeAlias
@@ -33,8 +34,9 @@ class EventSplitter:
 
     def feed(self, chunk: bytes) -> list[ServerEvent]:
         if self._is_json is None:
-            # Content types are often wrong, so the first character decides.
-            chunk = chunk.lstrip(b" \t\r\n")
+            # Content types are often wrong, so the first character decides. The standard for
+            # server-sent events lets a stream begin with a byte-order mark.
+            chunk = chunk.lstrip(b" \t\r\n" + codecs.BOM_UTF8)
             if not chunk:
                 return []
             if not chunk[:1].isascii():
