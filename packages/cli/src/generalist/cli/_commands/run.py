@@ -2,8 +2,7 @@
 
 from generalist.cli._commands.declaring import budget_options, command, option, switch, words
 from generalist.cli._config.options import Options
-from generalist.cli._console.task import read_task
-from generalist.cli._frontends.run import TaskRunner
+from generalist.cli._console.process import without_collecting
 
 
 @command("run")
@@ -21,6 +20,10 @@ def cli(
     timeout: float | None,
 ) -> int:
     """Do one task. The answer goes to stdout and progress to stderr."""
+    with without_collecting():  # These imports wait until now, so that `run --help` is instant.
+        from generalist.cli._console.task import read_task
+        from generalist.cli._frontends.run import TaskRunner
+
     task = read_task([query, *prompt], options, "run")
     runner = TaskRunner(options, as_json=as_json, trajectory=record_trajectory, timeout=timeout)
     return runner.run(task)
