@@ -1,6 +1,7 @@
-"""Each public name is a promise. Adding one means adding its line here; none may be removed."""
+"""Each public name is a promise, so it is listed on purpose, and the manual teaches it."""
 
 import importlib
+import re
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -16,3 +17,10 @@ def public_names():
 
 def test_the_public_names_are_those_that_were_promised():
     assert sorted(public_names()) == (ROOT / "tests" / "public_names.txt").read_text().split()
+
+
+def test_the_manual_shows_each_public_name_as_code():
+    pages = [*ROOT.glob("docs/*.md"), *ROOT.glob("packages/*/README.md")]
+    code = [re.findall(r"```.*?```|`[^`]+`", page.read_text(), re.DOTALL) for page in pages]
+    words = {word for spans in code for span in spans for word in re.findall(r"\w+", span)}
+    assert [name for name in public_names() if name.partition(".")[2] not in words] == []

@@ -187,6 +187,11 @@ def test_auth_replaces_the_old_line_and_prints_no_key(cli, keys):
     assert keys.read_bytes() == b"# mine\r\n\r\nA=b\r\n"
 
 
+def test_auth_reads_a_key_from_a_file_that_notepad_saved(cli, keys):
+    cli("auth", "set", "groq", piped=f"\ufeff{KEY}\r\n")
+    assert keys.read_text() == f"GROQ_API_KEY={KEY}\n"
+
+
 def test_setup_tests_the_key_and_keeps_its_answers_as_defaults(cli, home, config, monkeypatch):
     with ScriptedServer("OK", "OK", "OK", api_key=KEY) as server:
         monkeypatch.setenv("OPENROUTER_BASE_URL", server.openai_url)

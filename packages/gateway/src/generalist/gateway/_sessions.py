@@ -1,10 +1,10 @@
 """How the gateway gets its sessions from the program that wires it, and runs a turn in one."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
@@ -18,9 +18,6 @@ from generalist.core import (
     TurnEnded,
 )
 from generalist.core._internal import Effort, JsonObject, PermissionHandler, Policy, Settings
-
-if TYPE_CHECKING:
-    from generalist.gateway._jobs.tools import Planning
 
 
 def _replacing(setting: str) -> Any:
@@ -64,12 +61,19 @@ class SessionSettings(AgentOverrides):
     """In place of the process's variables, apart from its API keys."""
 
 
+class JobMaker(Protocol):
+    """What a chat needs of a session's `Planning`."""
+
+    sender: Callable[[], str]
+    """Gives the person on whose behalf the next job is made."""
+
+
 @dataclass(frozen=True, slots=True)
 class Opened:
     """A session that has not been started. Whoever asked for it closes it."""
 
     session: Session
-    planning: "Planning | None" = None
+    planning: JobMaker | None = None
     """Its tools for jobs and schedules, which a chat tells whose request they are serving."""
 
 

@@ -18,6 +18,7 @@ from generalist.cli._console.asking import ask_secret
 from generalist.cli._console.output import complain, print_rows
 from generalist.cli._wiring.setup import read_setup
 from generalist.core._internal import is_secret_name
+from generalist.host.files import NotText, user_text
 
 _MOST_BYTES = 65_536
 _PROVIDER = "a provider, or the name of a variable such as MY_API_KEY"
@@ -56,8 +57,11 @@ def set_key(options: Options, names: tuple[str, ...]) -> None:
     if sys.stdin.isatty():
         pasted = ask_secret(f"{variable} (it stays hidden)")
     else:
-        # A key is ASCII, so any byte that has to be replaced gets it refused below.
-        pasted = sys.stdin.buffer.read(_MOST_BYTES).decode(errors="replace")
+        # A piped key is often a file that somebody saved.
+        try:
+            pasted = user_text(sys.stdin.buffer.read(_MOST_BYTES))
+        except NotText:
+            raise UsageError(NOT_A_KEY) from None
     key = key_in(pasted)
     if not key:
         raise UsageError(NOT_A_KEY if pasted.strip() else "No key was given, so none was stored.")

@@ -8,6 +8,7 @@ from contextlib import suppress
 from generalist.cli._config.options import UsageError
 from generalist.core import GeneralistError, sanitise
 from generalist.core._internal import one_line
+from generalist.host.files import NotText, user_text
 
 _LONGEST_ANSWER = 8192
 _YES_OR_NO = ("y", "yes", "n", "no")
@@ -84,7 +85,7 @@ def _line() -> str:
         say()  # No Enter was echoed, so the question's line is still open.
     if not line:
         raise InputEnded
-    if len(line) < _LONGEST_ANSWER and b"\0" not in line:
-        with suppress(UnicodeDecodeError):
-            return line.decode().strip()
+    if len(line) < _LONGEST_ANSWER:
+        with suppress(NotText):  # Piped answers are often a file that somebody saved.
+            return user_text(line).strip()
     raise UsageError("That is not a short line of text. Nothing was changed.")

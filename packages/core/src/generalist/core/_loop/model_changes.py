@@ -56,9 +56,6 @@ def _title(model: Model) -> str:
     return f"{model.provider.model} on {model.provider.name}"
 
 
-if TYPE_CHECKING:
-    from generalist.core._loop.agent import Agent
-
 _FAILURES_BEFORE_MOVING = 3
 _FAILURES_BEFORE_MOVING_SMALL = 2
 
