@@ -33,11 +33,15 @@ def free_port():
 
 
 class Platform:
-    owner, stranger = "1001", "2002"
+    owner = "1001"
+    stranger = "2002"
 
     def __init__(self):
-        self.sent, self.throttle, self.socket = [], 0, None
-        self.port, self.ids = free_port(), itertools.count(1)
+        self.sent = []
+        self.throttle = 0
+        self.socket = None
+        self.port = free_port()
+        self.ids = itertools.count(1)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever)
 
@@ -64,8 +68,10 @@ class Platform:
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(30)
 
     def is_throttled(self):
-        self.throttle -= (throttled := self.throttle > 0)
-        return throttled
+        if self.throttle == 0:
+            return False
+        self.throttle -= 1
+        return True
 
     def post(self, path, body, headers, method="POST"):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
@@ -91,7 +97,9 @@ class Platform:
 
 
 class Webhook(Platform):
-    name, keys, secret = "webhook", {}, b"0123456789abcdef01234567"
+    name = "webhook"
+    keys = {}
+    secret = b"0123456789abcdef01234567"
 
     @property
     def config(self):
@@ -109,13 +117,15 @@ class Webhook(Platform):
         return self.push(json.dumps({"chat": chat, "text": text, **more}).encode(), id)
 
     def push(self, body, id=None, age=0, forged=False):
-        id, stamp = str(id or f"m{next(self.ids)}"), str(int(time.time() - age))
-        signature = self.signature(id, stamp, body + b"x" * forged)
+        id = str(id or f"m{next(self.ids)}")
+        stamp = str(int(time.time() - age))
+        signature = self.signature(id, stamp, body + b"x" if forged else body)
         headers = {"webhook-id": id, "webhook-timestamp": stamp, "webhook-signature": signature}
         return self.post("/webhook", body, headers)
 
     async def _reply(self, request):
-        body, headers = await request.read(), request.headers
+        body = await request.read()
+        headers = request.headers
         signed = self.signature(headers["webhook-id"], headers["webhook-timestamp"], body)
         if headers["webhook-signature"] != signed or self.is_throttled():
             return web.Response(status=429, headers={"Retry-After": "1"})
@@ -125,7 +135,9 @@ class Webhook(Platform):
 
 
 class Telegram(Platform):
-    name, limit, keys = "telegram", 4096, {"TELEGRAM_BOT_TOKEN": "42:telegram-token"}
+    name = "telegram"
+    limit = 4096
+    keys = {"TELEGRAM_BOT_TOKEN": "42:telegram-token"}
     me = {"id": 42, "is_bot": True, "first_name": "Agent", "username": "agent_bot"}
 
     def __init__(self):
@@ -160,7 +172,8 @@ class Telegram(Platform):
             body = {"ok": False, "error_code": code, "description": description, **more}
             return web.json_response(body, status=code)
 
-        form, result = dict(await request.post()), self.me
+        form = dict(await request.post())
+        result = self.me
         if request.match_info["token"] != self.keys["TELEGRAM_BOT_TOKEN"]:
             return refuse(401, "Unauthorized")
         if request.match_info["method"] == "getUpdates":
@@ -175,7 +188,9 @@ class Telegram(Platform):
 
 
 class Discord(Platform):
-    name, limit, keys = "discord", 2000, {"DISCORD_BOT_TOKEN": "discord-token"}
+    name = "discord"
+    limit = 2000
+    keys = {"DISCORD_BOT_TOKEN": "discord-token"}
     me = {"id": "42", "username": "agent", "discriminator": "0", "avatar": None, "bot": True}
 
     @property
@@ -262,13 +277,15 @@ class Discord(Platform):
         if self.is_throttled():
             body = {"message": "You are being rate limited.", "retry_after": 0.2, "global": False}
             return self._json(body, 429, Via="1.1 google")
-        chat, body = request.match_info["chat"], await request.json()
+        chat = request.match_info["chat"]
+        body = await request.json()
         self.sent.append(Sent(chat, body["content"], body))
         return self._json(self._message(1, chat, body["content"], self.me))
 
 
 class Slack(Platform):
-    name, limit = "slack", 4000
+    name = "slack"
+    limit = 4000
     keys = {"SLACK_BOT_TOKEN": "xoxb-slack-token", "SLACK_APP_TOKEN": "xapp-slack-token"}
 
     def __init__(self):
@@ -315,7 +332,8 @@ class Slack(Platform):
 
 
 class WhatsApp(Platform):
-    name, limit = "whatsapp", 4096
+    name = "whatsapp"
+    limit = 4096
     keys = {
         "WHATSAPP_TOKEN": "whatsapp-token",
         "WHATSAPP_APP_SECRET": "whatsapp-secret",
@@ -336,7 +354,8 @@ class WhatsApp(Platform):
         body = json.dumps(
             {"entry": [{"changes": [{"field": "messages", "value": value}]}]}
         ).encode()
-        digest = hmac.new(b"whatsapp-secret" + b"x" * forged, body, hashlib.sha256).hexdigest()
+        key = b"another-secret" if forged else b"whatsapp-secret"
+        digest = hmac.new(key, body, hashlib.sha256).hexdigest()
         return self.post("/whatsapp", body, {"X-Hub-Signature-256": f"sha256={digest}"})
 
     def _refusal(self, code, status):
@@ -358,7 +377,9 @@ class WhatsApp(Platform):
 
 
 class Sms(Platform):
-    name, limit, keys = "sms", 1600, {"TWILIO_AUTH_TOKEN": "twilio-token"}
+    name = "sms"
+    limit = 1600
+    keys = {"TWILIO_AUTH_TOKEN": "twilio-token"}
     public = "https://agent.example/sms"
 
     def __init__(self):
@@ -382,7 +403,9 @@ class Sms(Platform):
         id = f"SM{id or next(self.ids)}"
         self.times[id] = time.time() - age
         form = {"Body": text, "From": f"+{sender}", "MessageSid": id, "To": "+555", "ToCity": ""}
-        signed = self.public + "".join(name + value for name, value in form.items()) + "x" * forged
+        signed = self.public + "".join(name + value for name, value in form.items())
+        if forged:
+            signed += "x"
         signature = base64.b64encode(hmac.digest(b"twilio-token", signed.encode(), "sha1"))
         return self.post("/sms", urlencode(form), {"X-Twilio-Signature": signature})
 

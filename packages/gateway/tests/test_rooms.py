@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import socket
 import sqlite3
 import tomllib
 from contextlib import aclosing, asynccontextmanager, closing
@@ -193,6 +194,48 @@ async def test_a_turn_that_is_cut_short_again_and_again_is_given_up(chat, server
         await until(lambda: any("several times" in sent.text for sent in chat.hook.sent))
         assert len(server.requests) == 4
         assert await chat.ask("/retry") == "At last."
+
+
+async def test_a_crash_between_the_journal_and_the_store_loses_and_repeats_nothing(
+    chat, server, serving, tmp_path
+):
+    server.play("One.", "Two.")
+    async with serving():
+        await chat.ask("first")
+        await chat.ask("/status")
+    # The journal has the message and its reply. The store is put back to before it knew of either.
+    with closing(sqlite3.connect(tmp_path / "gateway/gateway.sqlite")) as database, database:
+        database.executescript("""
+            DELETE FROM inbox;
+            DELETE FROM outbox;
+            UPDATE chats SET busy = 1, replies = 0;
+            INSERT INTO inbox
+                SELECT 1, channel, chat, 'c', 'first', conversation || ' 1' FROM chats;
+            INSERT INTO inbox
+                SELECT 2, channel, chat, 'c', 'next', conversation || ' 99' FROM chats;
+        """)
+    async with serving():
+        assert [await chat.wait(3), await chat.wait(4)] == ["One.", "Two."]
+    assert server.requests[-1].prompts == ["first", "next"]
+
+
+async def test_a_reply_that_is_refused_for_good_is_given_up(chat, serving, until):
+    chat.hook.url += "/nowhere"
+    async with serving():
+        await chat.say("/status")
+        await until(lambda: any("is given up. HTTP 404" in line for line in chat.log))
+
+
+async def test_a_port_that_is_taken_is_named_and_tried_again(chat, serving, until):
+    async def free_it_once_that_is_said():
+        await until(lambda: any("Cannot listen on 127.0.0.1" in line for line in chat.log))
+        taken.close()
+
+    with socket.create_server(("127.0.0.1", chat.hook.port)) as taken:
+        freeing = asyncio.create_task(free_it_once_that_is_said())
+        async with serving():
+            await freeing
+            assert (await chat.ask("/status")).startswith("Idle")
 
 
 async def test_an_idle_room_closes_and_its_conversation_goes_on(chat, server, serving):

@@ -21,7 +21,8 @@ def add(jobs, tmp_path):
 
 def runs_on(jobs, schedule, month, day):
     """The local times at which a job is queued, when DBOS ticks every half hour of a day."""
-    midnight, times = datetime(2099, month, day, tzinfo=PARIS).astimezone(UTC), []
+    midnight = datetime(2099, month, day, tzinfo=PARIS).astimezone(UTC)
+    times = []
     for now in (midnight + timedelta(minutes=30 * step) for step in range(12)):
         if job := Schedules(jobs).run_due(schedule, now - timedelta(seconds=1), now):
             jobs.cancel(job.id)
@@ -40,7 +41,8 @@ def test_an_hourly_schedule_runs_every_real_hour(jobs, add):
 
 
 def test_missed_runs_become_one_and_none_overlaps(jobs, add):
-    schedule, schedules = add("* * * * *"), Schedules(jobs)
+    schedule = add("* * * * *")
+    schedules = Schedules(jobs)
     later = schedule.since + timedelta(days=365)
 
     first = schedules.run_due(schedule, schedule.since, later)

@@ -83,7 +83,8 @@ def restored(name, folder):
 
 def test_a_job_store_of_version_1_opens_whole(tmp_path):
     with closing(Jobs(restored("jobs", tmp_path))) as jobs:
-        [job], [schedule] = jobs.list(), Schedules(jobs).list()
+        [job] = jobs.list()
+        [schedule] = Schedules(jobs).list()
         [card] = Board(jobs, Path("/project")).list()
     assert (job.id, job.state, job.request.prompt) == ("0123456789ab", "queued", "a job é")
     assert (schedule.timetable.zone, schedule.request.settings.deny) == ("Europe/Paris", ("bash",))

@@ -41,7 +41,8 @@ def postgresql():
     installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     initdb = shutil.which("initdb") or (installed and installed[-1])
     assert initdb, "Install PostgreSQL, as .ci/run does."
-    programs, port = Path(initdb).resolve().parent, free_port()
+    programs = Path(initdb).resolve().parent
+    port = free_port()
     with tempfile.TemporaryDirectory() as folder:
         # It refuses to run as root.
         owner = {"user": "nobody"} if Path(folder).owner() == "root" else {}

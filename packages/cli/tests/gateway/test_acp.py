@@ -20,7 +20,9 @@ PNG = base64.b64decode(
 
 class Editor:
     def __init__(self):
-        self.updates, self.questions, self.answers = [], [], []
+        self.updates = []
+        self.questions = []
+        self.answers = []
         self.asked = asyncio.Event()
 
     async def session_update(self, session_id, update, **_):
@@ -59,7 +61,8 @@ class Editor:
 def connect(user):
     @asynccontextmanager
     async def connect(*flags, model=("--local", "m")):
-        editor, program = Editor(), str(Path(sys.executable).with_name("generalist"))
+        editor = Editor()
+        program = str(Path(sys.executable).with_name("generalist"))
         spawned = acp.spawn_agent_process(editor, program, "acp", *model, *flags, env=user.env)
         async with spawned as (editor.agent, process):
             editor.cwd = str(user.project)
@@ -82,7 +85,8 @@ async def test_replies_stream_and_a_conversation_loads_in_another_process(connec
         assert await editor.say("What is 6 x 7?") == "end_turn"
         assert editor.text() == "Let me see.\n\nIt is 42.␛]0;x␇"
         assert editor.text("agent_thought_chunk") == "Hmm."
-        [call], last = editor.of("tool_call"), editor.of("tool_call_update")[-1]
+        [call] = editor.of("tool_call")
+        last = editor.of("tool_call_update")[-1]
         assert (call.kind, last.status) == ("execute", "completed")
         assert [c.content.text for c in last.content] == [
             "```python\nprint(6 * 7)\n```",
@@ -236,7 +240,8 @@ async def test_threads_are_apart_and_one_has_the_editor_s_mcp_server(connect, us
     echo = lambda request: request.body["messages"][-1]["content"]  # noqa: E731
     user.server.play(greet, echo, greet, echo)
     async with connect("--policy", "yolo") as editor:
-        first, second = await editor.open(mcp_servers=[entry]), await editor.open()
+        first = await editor.open(mcp_servers=[entry])
+        second = await editor.open()
         await editor.say("Greet", session=first)
         await editor.say("Greet", session=second)
         await editor.agent.close_session(session_id=first)

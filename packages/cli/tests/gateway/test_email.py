@@ -20,7 +20,9 @@ from aiosmtpd.smtp import AuthResult
 from chat_platforms import Platform, Sent, free_port
 
 pytestmark = [pytest.mark.integration, pytest.mark.filterwarnings("ignore:.*(AUTH|login_data)")]
-AGENT, OWNER, PASSWORD = "agent@example.com", "owner@example.com", "mail-password"
+AGENT = "agent@example.com"
+OWNER = "owner@example.com"
+PASSWORD = "mail-password"
 DOVECOT = """
 protocols = imap
 listen = 127.0.0.1
@@ -55,11 +57,15 @@ service imap-login {{
 
 
 class Mail:
-    name, keys, wait = "email", {"EMAIL_PASSWORD": PASSWORD}, Platform.wait
+    name = "email"
+    keys = {"EMAIL_PASSWORD": PASSWORD}
+    wait = Platform.wait
 
     def __init__(self, folder):
-        self.box, self.sent = mailbox.Maildir(folder / "mail"), []
-        self.imap, self.smtp = free_port(), free_port()
+        self.box = mailbox.Maildir(folder / "mail")
+        self.sent = []
+        self.imap = free_port()
+        self.smtp = free_port()
         urls = (
             f'imap_url = "imap://127.0.0.1:{self.imap}"\nsmtp_url = "smtp://127.0.0.1:{self.smtp}"'
         )
@@ -94,7 +100,8 @@ def mail(until):
     assert program, "Install Dovecot, as .ci/run does."
     user = pwd.getpwuid(os.getuid()) if os.getuid() else pwd.getpwnam("nobody")
     with tempfile.TemporaryDirectory() as name:
-        mail, folder = Mail(Path(name)), Path(name)
+        mail = Mail(Path(name))
+        folder = Path(name)
         for path in (folder, *folder.rglob("*")):
             os.chown(path, user.pw_uid, user.pw_gid)
         names = {"user": user.pw_name, "group": grp.getgrgid(user.pw_gid).gr_name}

@@ -28,7 +28,8 @@ def is_gone(pid):
 
 def hanging(operator, script, until, *flags):
     operator.server.play(script(HANG))
-    id, ran = submit(operator, "hang", *YOLO, *flags), operator.project / "ran"
+    id = submit(operator, "hang", *YOLO, *flags)
+    ran = operator.project / "ran"
     return id, int(until(lambda: ran.exists() and ran.read_text()))
 
 
@@ -80,7 +81,8 @@ def test_a_job_whose_worker_ends_is_interrupted_and_the_next_is_done(
     operator.configure('[agent]\nprovider = "local"\nmodel = "m"\n[jobs]\nconcurrency = 1')
     id, kernel = hanging(operator, script, until)
     operator.server.play("Second.", "Taken up.")
-    second, worker = submit(operator, "next", *YOLO), operator.worker()
+    second = submit(operator, "next", *YOLO)
+    worker = operator.worker()
 
     os.kill(worker, ending)
     until(lambda: is_gone(worker) and is_gone(kernel))

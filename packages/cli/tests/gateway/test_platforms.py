@@ -53,13 +53,14 @@ def test_only_the_paired_are_answered_once_and_in_full(operator, gateway, platfo
 
 @on(Telegram, Discord, Slack, WhatsApp, Sms)
 def test_a_channel_can_be_tested_and_a_bad_key_is_not_shown(operator, platform):
+    # These are real processes, since some SDKs give warnings, which are errors under pytest.
     operator.configure(f"[channels.{platform.name}]\n{platform.config}")
-    result = operator.main("channel", "test", platform.name, "1001", env=platform.keys)
+    result = operator.run("channel", "test", platform.name, "1001", env=platform.keys)
     assert result.stdout.startswith(f"{platform.name} works, as "), result.stderr
     assert platform.sent[0][:2] == ("1001", "This is a test from generalist.")
 
     wrong = dict.fromkeys(platform.keys, "7:not-the-right-key")
-    result = operator.main("channel", "test", platform.name, env=wrong)
+    result = operator.run("channel", "test", platform.name, env=wrong)
     assert (result.returncode, "not-the-right" in result.stderr) == (1, False)
 
 
@@ -69,7 +70,8 @@ def test_in_a_group_it_answers_mentions_and_pings_nobody(operator, gateway, plat
     operator.server.play(HOSTILE)
     platform.say("just chatting", group=True)
     platform.mention("speak")
-    text, request = platform.wait(1), platform.sent[0].request
+    text = platform.wait(1)
+    request = platform.sent[0].request
 
     assert operator.prompts == ["speak"]
     if platform.name == "telegram":
@@ -110,7 +112,8 @@ def test_it_connects_again_after_a_drop(operator, gateway, platform, until):
 
 def test_channels_that_fail_do_not_stop_the_rest(operator, gateway, until):
     with Telegram() as refused, Sms() as throttled, Webhook() as hook:
-        throttled.throttle, revoked = 1000, {"TELEGRAM_BOT_TOKEN": "1:revoked-token"}
+        throttled.throttle = 1000
+        revoked = {"TELEGRAM_BOT_TOKEN": "1:revoked-token"}
         operator.server.play("Stuck.", "Fine.")
         start = {"listening": 2, "more": "allow = [1001]\n[channels.slack]\nallow = []"}
         wrong = SimpleNamespace(name="telegram", config=refused.config, keys=revoked)

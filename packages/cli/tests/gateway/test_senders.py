@@ -14,7 +14,9 @@ import pytest
 from chat_platforms import Telegram
 from generalist.conformance import Reply
 
-FIRST, SECOND, THIRD = "1001", "2002", "3003"
+FIRST = "1001"
+SECOND = "2002"
+THIRD = "3003"
 STALLED = Reply("…", stall_after=1)
 FIXTURES = Path(__file__).parents[3] / "gateway/tests/fixtures"
 

@@ -16,7 +16,8 @@ JOBS = 200
 
 def test_no_job_is_lost_or_doubled_when_one_of_two_workers_is_killed(user, postgresql, until):
     user.configure('[agent]\nprovider = "local"\nmodel = "m"\ncode_mode = false')
-    effects, gate = user.project / "effects", user.project / "gate"
+    effects = user.project / "effects"
+    gate = user.project / "gate"
 
     def model(request):
         messages = request.body["messages"]
