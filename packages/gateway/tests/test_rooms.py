@@ -267,7 +267,8 @@ async def test_a_result_goes_once_to_the_chat_that_its_job_names(chat, project, 
 async def test_a_body_that_is_not_utf_8_json_is_refused(chat, serving):
     async with serving():
         body = '{"chat": "c", "text": "hi"}'
-        assert await asyncio.to_thread(chat.hook.push, body.encode("utf-16-le")) == 400
+        for encoding in ("utf-16-le", "utf-8-sig"):
+            assert await asyncio.to_thread(chat.hook.push, body.encode(encoding)) == 400
 
 
 async def test_a_profile_has_one_serving_gateway_and_others_can_still_pair(serving, tmp_path):

@@ -116,6 +116,19 @@ async def test_a_job_that_its_worker_left_is_not_run_again(
     assert (jobs.get(first.id).state, len(server.requests)) == ("interrupted", 2)
 
 
+async def test_a_worker_that_is_stopped_as_it_starts_leaves_its_jobs_to_the_next(
+    jobs, sessions, server, request_for, working, ended
+):
+    server.play("Done.")
+    job = jobs.submit(request_for("go"))
+    worker = asyncio.create_task(work(jobs, sessions, log=print))
+    await asyncio.sleep(0)
+    worker.cancel()
+    await asyncio.wait([worker])
+    async with working(jobs):
+        assert (await ended(job)).state == "done"
+
+
 async def test_a_schedule_runs_when_it_is_due_and_not_before(
     jobs, server, project, request_for, working, ended, until
 ):

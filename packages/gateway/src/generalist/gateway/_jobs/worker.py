@@ -50,7 +50,7 @@ async def work(
             _take(held.enter_context(WorkerLock(jobs.lock_file, inherited_lock)))
         worker = _Worker(jobs, _JobRunner(jobs, sessions, name, ceiling, log), name, log)
         try:
-            await asyncio.to_thread(worker.start, asyncio.get_running_loop(), concurrency)
+            await worker.start(concurrency)
             log(f"Worker {name} is ready.")
             await worker.watch(None if inherited_lock is None else idle_seconds)
         finally:
@@ -169,8 +169,20 @@ class _Worker:
             self._executor = f"{name}:{os.urandom(4).hex()}"
             self._presence = workflows.WorkerPresence(jobs.engine, self._executor)
 
-    def start(self, loop: asyncio.AbstractEventLoop, concurrency: int) -> None:
+    async def start(self, concurrency: int) -> None:
         """Begin to claim jobs, and queue one for each schedule that has missed a run."""
+        loop = asyncio.get_running_loop()
+        launching = asyncio.create_task(asyncio.to_thread(self._launch, loop, concurrency))
+        try:
+            await asyncio.shield(launching)
+        except asyncio.CancelledError:
+            # The thread cannot be cancelled, and DBOS takes ten seconds to shut down if it is
+            # still launching. Any job that it claims meanwhile is left for the next worker.
+            self._runner.is_closing = True
+            await asyncio.gather(launching, return_exceptions=True)
+            raise
+
+    def _launch(self, loop: asyncio.AbstractEventLoop, concurrency: int) -> None:
         schedules = Schedules(self._jobs)
         before_launch = schedules.list()  # Launching changes when each was last fired.
         if self._presence:
