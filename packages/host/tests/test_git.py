@@ -1,5 +1,7 @@
 import os
+import selectors
 import subprocess
+import time
 
 import psutil
 import pytest
@@ -58,6 +60,19 @@ def test_git_is_killed_when_its_time_is_up(tmp_path):
     with pytest.raises(TimeoutError):
         run_git(tmp_path, program=program, timeout=0.5)
     assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
+
+
+def test_no_output_is_lost_when_this_process_stalls(tmp_path, monkeypatch):
+    select = selectors.PollSelector.select
+
+    def stalling(selector, timeout):
+        ready = select(selector, timeout)
+        time.sleep(timeout + 0.05)
+        return ready
+
+    monkeypatch.setattr(selectors.PollSelector, "select", stalling)
+    result = run_git(tmp_path, program=stand_in(tmp_path, "echo listed; echo warned >&2"))
+    assert result == (0, b"listed\n", "warned\n")
 
 
 def test_what_git_leaves_running_is_not_waited_for(tmp_path):

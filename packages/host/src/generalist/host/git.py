@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from generalist.host.environment import child_environment
 from generalist.host.files import MEBIBYTE, file_holding, output_text, read_start
@@ -103,11 +104,21 @@ def _collect(
             return process.communicate(timeout=_SECONDS_BETWEEN_CHECKS)
         except subprocess.TimeoutExpired as so_far:
             if had_ended:  # Something that outlives Git, such as ssh's master, holds a pipe open.
-                return so_far.stdout or b"", so_far.stderr or b""
+                output = (so_far.stdout or b"") + _unread(process.stdout)
+                errors = (so_far.stderr or b"") + _unread(process.stderr)
+                return output, errors
         if timeout is not None and time.monotonic() - started > timeout:
             raise TimeoutError(f"Git took over {timeout:g} s.")
         if while_waiting:
             while_waiting()
+
+
+def _unread(pipe: IO[bytes] | None) -> bytes:
+    """What is still in the pipe. On a busy machine, the time can run out before all is read."""
+    if pipe is None or pipe.closed:
+        return b""
+    os.set_blocking(pipe.fileno(), False)
+    return pipe.read() or b""
 
 
 def _kill_if_running(process: "subprocess.Popen[bytes]") -> None:
