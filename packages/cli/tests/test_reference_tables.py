@@ -5,6 +5,8 @@ import os
 import re
 from pathlib import Path
 
+import pytest
+
 from generalist.cli._config.file import NAMED, SECTIONS
 from generalist.core._internal import command_table
 from generalist.repl._live.app import KEYS as LINE_MODE_KEYS
@@ -33,7 +35,7 @@ def test_every_setting_is_documented():
             ""
             if field.default in (None, (), {}) or field.default_factory
             else f"`{json.dumps(field.default, default=str)}`",
-            field.description,
+            field.description or pytest.fail("Each setting needs a Field(description=...)."),
         ]
         for section, model in sections.items()
         for name, field in model.model_fields.items()

@@ -1,7 +1,13 @@
 import pytest
 
 from generalist.conformance._runtime.invariants import check
-from generalist.conformance._runtime.record import Exited, Opened, Ran, Shown, WriteFailed
+from generalist.conformance._runtime.record import (
+    Exited,
+    Ran,
+    Shown,
+    Started,
+    WriteFailed,
+)
 from generalist.conformance._runtime.schedules import generate
 from generalist.conformance._runtime.world import run
 
@@ -25,14 +31,14 @@ def test_a_schedule_replays_exactly(seed):
 
 def test_a_crashed_process_writes_nothing_more():
     running = [["prompt"], SETTLE, ["reply", "call"], SETTLE, ["answer", "allow_once"], SETTLE]
-    _, ran, reopened = facts([*running, ["crash"]], Opened | Ran)
+    _, ran, reopened = facts([*running, ["crash"]], Started | Ran)
     assert reopened.entries[-1].calls[0].id == ran.call_id
     assert [result.outcome for result in reopened.repairs] == ["interrupted"]
 
 
 @pytest.mark.parametrize(("percent", "how"), [(50, "continued"), (100, "recovered")])
 def test_a_torn_line_counts_only_if_it_is_whole(percent, how):
-    assert facts([["prompt"], SETTLE, ["follow_up"], ["tear", percent]], Opened)[-1].how == how
+    assert facts([["prompt"], SETTLE, ["follow_up"], ["tear", percent]], Started)[-1].how == how
 
 
 @pytest.mark.parametrize("error", ["full", "unsynced", "folder_unsynced"])

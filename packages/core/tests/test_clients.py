@@ -321,3 +321,75 @@ async def test_keeping_the_status_fresh_causes_no_warnings(model):
         await client.settle()
     assert client.state.status.policy == "standard"
     assert [notice.level for notice in client.of(core.Notice)] == ["info"]
+
+
+class SlowJournal:
+    """Nothing reaches its disk until `go_on` is set."""
+
+    id, stored, behind = "slow", True, False
+
+    def __init__(self):
+        self.go_on = asyncio.Event()
+
+    def append(self, entry):
+        self.behind = True
+
+    async def flush(self):
+        await self.go_on.wait()
+        self.behind = False
+
+    async def aclose(self, recover):
+        pass
+
+
+def open_on_slow_disk(provider):
+    journal = SlowJournal()
+    session = Session(Agent(provider, conversation=core.Conversation(journal=journal)))
+    session.start()
+    return session, journal
+
+
+async def test_events_that_wait_for_the_disk_still_reach_the_client_that_asked(model):
+    session, journal = open_on_slow_disk(model([asyncio.Event()]))
+    async with session:
+        asker, leaver, other = Client(session), Client(session), Client(session)
+        asker.send(Submit("running"))
+        asker.send(Submit("mine", follow_up=True))
+        asker.send(core.RestoreQueued(session.queue.items[0].id))
+        leaver.send(Submit("/hotkeys"))
+        leaver.connection.detach()
+        other.send(core.Interrupt())
+        journal.go_on.set()
+        await other.settle()
+    assert asker.of(DraftRestored)[0] == DraftRestored("mine")
+    assert other.of(DraftRestored | core.ViewRequested) == []
+    assert asker.of(core.ViewRequested) == []
+
+
+async def test_the_status_does_not_tell_of_a_goal_before_it_is_on_disk(model):
+    session, journal = open_on_slow_disk(model([asyncio.Event()]))
+    async with session:
+        client = Client(session)
+        client.send(Submit("/goal ship it"))
+        await asyncio.sleep(0.2)  # A report of the status is due well within this.
+        goals = session.status.goal, client.state.status.goal
+        journal.go_on.set()
+        await client.until(lambda state: state.status.goal == "ship it")
+    assert goals == ("ship it", "")
+
+
+async def test_events_go_on_after_a_listener_is_cancelled(model):
+    async with open_session(model("Hello")) as session:
+
+        def cancelled_once(event):
+            if event == core.Notice("first", "warning"):
+                session.warn("second")
+                raise asyncio.CancelledError
+
+        session.subscribe(cancelled_once)
+        client = Client(session)
+        with pytest.raises(asyncio.CancelledError):
+            session.warn("first")
+        client.send(Submit("hi"))
+        await client.settle()
+    assert client.state.messages[-1].text == "Hello"

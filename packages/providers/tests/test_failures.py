@@ -63,6 +63,7 @@ def fail(server, provider, ask):
         (Raw(b"<html>Bad gateway</html>", 502, "text/html"), "an HTML page", True),
         (Raw(b""), "ended before the reply was complete", True),
         (Raw(b'data: {"choi'), "ended before the reply was complete", True),
+        (Raw(b'data: {"caf\xc3'), "ended before the reply was complete", True),
         (Raw(b"event: error\ndata: Out of memory\n\n"), "Out of memory", True),
         (Raw(b"not gzip", headers={"content-encoding": "gzip"}), "ended before", True),
         (Raw(b"x" * 5_000_000, 500), "xxx", True),

@@ -12,7 +12,7 @@ from typing import TypeVar
 from generalist.archive import _disk, _format
 from generalist.archive._folder import PENDING, SUFFIX, ScopeFolder, StoredFile, is_autosave, new_id
 from generalist.archive._inputs import InputHistory
-from generalist.archive._journal import FileJournal, JournalFile
+from generalist.archive._journal import FileJournal, JournalWriter
 from generalist.archive._scope import Scope
 from generalist.archive._search.search import ConversationSearch
 from generalist.archive._summary import summarise
@@ -26,7 +26,7 @@ T = TypeVar("T")
 class _Claimed:
     """A journal that this process now owns, and can go on with."""
 
-    file: JournalFile
+    file: JournalWriter
     entries: Sequence[Entry]
     has_work: bool
 
@@ -70,7 +70,7 @@ class FileArchive:
 
     def create(self, entries: Sequence[Entry] = ()) -> Journal:
         journal = self._adopt(
-            JournalFile(
+            JournalWriter(
                 self._folder.path / (new_id() + SUFFIX),
                 self._folder.scope,
                 unattended=self._unattended,
@@ -165,7 +165,7 @@ class FileArchive:
                 self._warned.add(problem)
                 self._warn(problem)
 
-    def _adopt(self, file: JournalFile) -> FileJournal:
+    def _adopt(self, file: JournalWriter) -> FileJournal:
         journal = FileJournal(file)
         self._journals = [*(each for each in self._journals if not each.closed), journal]
         return journal
@@ -200,7 +200,7 @@ class FileArchive:
                 raise
         has_work = bool(contents.conversation.queue or contents.conversation.goal)
         return _Claimed(
-            JournalFile(item.path, scope, file, contents.end, unattended=self._unattended),
+            JournalWriter(item.path, scope, file, contents.end, unattended=self._unattended),
             contents.entries,
             has_work,
         )

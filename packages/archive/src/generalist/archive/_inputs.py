@@ -82,7 +82,7 @@ class InputHistory:
 
 def _load(line: bytes) -> object:
     with suppress(ValueError, RecursionError):
-        return json.loads(line.decode())
+        return json.loads(line)
     return None
 
 

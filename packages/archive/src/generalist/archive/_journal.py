@@ -16,7 +16,7 @@ from generalist.core._internal import Entry, Epoch, GoalSet, ModelChosen, Permis
 from generalist.host.files import open_private, sync_folder
 
 
-class JournalFile:
+class JournalWriter:
     """A journal's file, locked from the moment it exists. Every method blocks.
 
     `file` is the claimed file if there is one already, and `end` is where its whole lines end.
@@ -116,7 +116,7 @@ class FileJournal:
     and `flush` waits until all is on the disk. No file is made until an entry is worth keeping.
     """
 
-    def __init__(self, file: JournalFile) -> None:
+    def __init__(self, file: JournalWriter) -> None:
         self.id = file.path.stem
         self.stored = file.exists
         self.closed = False

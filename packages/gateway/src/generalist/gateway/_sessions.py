@@ -74,7 +74,7 @@ class Opened:
 
     session: Session
     planning: JobMaker | None = None
-    """Its tools for jobs and schedules, which a chat tells whose request they are serving."""
+    """Its tools for jobs and schedules. A chat sets their sender."""
 
 
 class Sessions(Protocol):

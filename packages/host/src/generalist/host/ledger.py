@@ -13,7 +13,7 @@ from generalist.host.locks import locked
 Row = TypeVar("Row", bound=Any)
 
 _VERSION = 1
-_PATIENCE = 10
+_LOCK_TIMEOUT_SECONDS = 10
 
 
 class Ledger(Generic[Row]):
@@ -47,12 +47,12 @@ class Ledger(Generic[Row]):
         """Store and return what `edit` makes of the rows. If it raises, nothing changes."""
         try:
             make_private_folder(self._path.parent)
-            with locked(self._path.with_suffix(".lock"), timeout=_PATIENCE):
+            with locked(self._path.with_suffix(".lock"), timeout=_LOCK_TIMEOUT_SECONDS):
                 rows = edit(self.read())
                 self._write(rows)
         except TimeoutError:
             raise ToolError(
-                f"Another process has held {self._path} for {_PATIENCE} s. Try again."
+                f"Another process has held {self._path} for {_LOCK_TIMEOUT_SECONDS} s. Try again."
             ) from None
         except OSError as error:
             raise ToolError(f"{self._path} cannot be saved: {error.strerror}.") from error

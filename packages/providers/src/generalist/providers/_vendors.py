@@ -94,7 +94,7 @@ class Vendor:
     """A variable of the server's own that gives its host, as `OLLAMA_HOST` does."""
     borrows_address_from: str = ""
     """Another vendor whose `NAME_BASE_URL` also redirects this one, and brings its key along."""
-    elsewhere: "Vendor | None" = None
+    for_other_hosts: "Vendor | None" = None
     """The record to use in place of this one when the base URL is at another host."""
 
     def owns(self, address: Address) -> bool:
@@ -103,8 +103,8 @@ class Vendor:
 
     def at(self, address: Address) -> "Vendor":
         """The record that applies when this vendor's name is used with that address."""
-        if self.elsewhere and not self.owns(address):
-            return self.elsewhere
+        if self.for_other_hosts and not self.owns(address):
+            return self.for_other_hosts
         return self
 
 
@@ -138,7 +138,7 @@ VENDORS = {
         lookup="none",
         window=1_050_000,
         # Other hosts speak Chat Completions, on which the later models take no tools.
-        elsewhere=Vendor(
+        for_other_hosts=Vendor(
             "OpenAI", "", "OPENAI_API_KEY", models=("gpt-5.4",), needs_key=False, lookup="probe"
         ),
     ),

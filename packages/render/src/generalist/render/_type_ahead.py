@@ -21,7 +21,7 @@ class TypeAheadGuard:
 
     A question can appear while the user is typing, and a `y` that was meant for the draft must
     never allow a call. So a key answers only once the question has been in view for a moment and
-    typing has rested. Even then a letter is only held: it answers when Enter or silence follows
+    typing has paused. Even then a letter is only held: it answers when Enter or silence follows
     it, and goes to the draft if another key does.
 
     The guard has no timers. A front end reports what happens, and sets its own for `ready_at`.

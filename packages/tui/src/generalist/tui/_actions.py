@@ -344,7 +344,7 @@ _KEY_GROUPS = (
             "ctrl+k": lambda do: do.composer.cut(Draft.line_end),
         },
     ),
-    KeyGroup("Ctrl+Y", "Put back what was cut", {"ctrl+y": lambda do: do.composer.put_back()}),
+    KeyGroup("Ctrl+Y", "Put back what was cut", {"ctrl+y": lambda do: do.composer.paste_cut()}),
     KeyGroup(
         "Ctrl+X",
         "Expand collapsed pastes, to edit them",

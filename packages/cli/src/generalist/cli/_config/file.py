@@ -135,7 +135,7 @@ def _add_setting(
     layer: Layer, section: str, key: str, value: object, path: Path, warn: Callable[[str], None]
 ) -> None:
     where = f"{path}: [{section}] {key}" if section else f"{path}: {key}"
-    model = model_of(section)
+    model = settings_class_of(section)
     if model is None or key not in model.model_fields:
         if model is SeatSettings:  # To ignore it could give the seat more than was meant.
             raise ConfigError(f"{where} is not a setting.{_nearest(section, key)}")
@@ -162,13 +162,13 @@ def _settings(document: dict[str, Any]) -> Iterator[tuple[str, str, object]]:
         for key, value in content.items():
             inner_name = key.strip().lower() if plain(name) in NAMED else plain(key)
             section = f"{plain(name)}.{inner_name}"
-            if model_of(section) and isinstance(value, dict):
+            if settings_class_of(section) and isinstance(value, dict):
                 yield from ((section, plain(inner), each) for inner, each in value.items())
             else:
                 yield plain(name), plain(key), value
 
 
-def model_of(section: str) -> type[Settings] | None:
+def settings_class_of(section: str) -> type[Settings] | None:
     kind, dot, _ = section.partition(".")
     return SECTIONS.get(section) or (NAMED.get(kind) if dot else None)
 
@@ -187,7 +187,7 @@ def not_a_setting(section: str, key: str) -> str:
 def _nearest(section: str, key: str) -> str:
     if remedy := not_a_setting(section, key):
         return f" {remedy}"
-    named = None if section in SECTIONS else model_of(section)
+    named = None if section in SECTIONS else settings_class_of(section)
     models = {section: named} if named else SECTIONS
     known = {
         f"[{name}] {field}": field for name, model in models.items() for field in model.model_fields
@@ -199,7 +199,7 @@ def _nearest(section: str, key: str) -> str:
 
 def checked(section: str, key: str, value: object, where: str) -> object:
     """The value as the setting takes it. Raises a `ConfigError` that begins with `where`."""
-    model = model_of(section)
+    model = settings_class_of(section)
     assert model
     annotation = model.model_fields[key].annotation
     if isinstance(value, bool) and annotation is not bool:

@@ -10,9 +10,9 @@ from generalist.cli._config.file import (
     NAMED,
     SECTIONS,
     checked,
-    model_of,
     not_a_setting,
     plain,
+    settings_class_of,
 )
 from generalist.core import ConfigError
 from generalist.core._internal import one_line
@@ -43,7 +43,7 @@ def read_name(dotted: str) -> SettingName:
     for size in (2, 1):  # A section's name has two words or one.
         section = ".".join(words[:size])
         rest = words[size:]
-        model = model_of(section)
+        model = settings_class_of(section)
         if model and all(words) and rest and rest[0] in model.model_fields:
             return SettingName(section, rest[0], tuple(parts[size + 1 :]))
     raise ConfigError(f"{one_line(dotted, 80)} is not a setting. {_nearest(words)}")

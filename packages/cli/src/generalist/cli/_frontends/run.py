@@ -107,14 +107,14 @@ def _write_json(output: OutputThread, event: Event) -> None:
 
 async def _finish_writing(output: OutputThread) -> None:
     """Wait for the reader, though not for long after an interrupt. Raises if stdout has gone."""
-    patience = None
+    timeout = None
     if isinstance(sys.exception(), asyncio.CancelledError):
-        patience = _SECONDS_TO_WRITE_AFTER_INTERRUPT
+        timeout = _SECONDS_TO_WRITE_AFTER_INTERRUPT
         if not output.failure:
             output.write(sys.stderr, "generalist: Interrupted.\n")
     try:
         with suppress(TimeoutError):
-            await asyncio.wait_for(output.drain(), patience)
+            await asyncio.wait_for(output.drain(), timeout)
     finally:
         if output.failure:
             raise output.failure

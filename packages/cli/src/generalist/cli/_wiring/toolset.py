@@ -106,7 +106,7 @@ def build_toolset(
     lessons = Lessons(surroundings, config[LessonSettings])
     extensions: list[Extension | None] = [
         sandbox,
-        # This is ahead of any hook, so that an interrupt during a slow one cannot cost an episode.
+        # This comes before the hooks, so that a turn is remembered even if one is interrupted.
         setup.memory(),
         tools.Workspace(
             surroundings,

@@ -254,7 +254,7 @@ class _Reader:
     def _sets_goal(self, item: QueueItem) -> bool:
         """A waiting /goal leaves the queue either to run, or because of /goal clear."""
         later = (observation.fact for observation in self._record[self._at :])
-        in_this_job = takewhile(lambda f: not isinstance(f, facts.Picked | facts.Opened), later)
+        in_this_job = takewhile(lambda f: not isinstance(f, facts.Picked | facts.Started), later)
         return facts.Appended(GoalSet(item.text.removeprefix("/goal "))) in in_this_job
 
     def _commit(self, kind: str) -> None:
@@ -312,7 +312,7 @@ class _Reader:
             case facts.Crashed() | facts.Exited():
                 action = "Exit" if fact == facts.Exited(saved=True) else "Crash"
                 self._steps.append(Step(action, (), {"ran": self._ran}))
-            case facts.Opened(_, entries, repairs) if self._steps:
+            case facts.Started(_, entries, repairs) if self._steps:
                 self._forget_process()
                 self._terms.opened(entries)
                 self._step("Recover")

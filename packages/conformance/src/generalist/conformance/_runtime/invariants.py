@@ -15,11 +15,11 @@ from generalist.conformance._runtime.record import (
     Ended,
     Exited,
     Interrupted,
-    Opened,
     Ran,
     Record,
     Requested,
     Shown,
+    Started,
     Strayed,
 )
 from generalist.core import (
@@ -55,7 +55,7 @@ def _history_valid(record: Record) -> Problems:
                     yield "a request leaves the model nothing to answer"
                 if not for_summary and messages != seen.state.view:
                     yield "a request is not the conversation's view"
-            case Ended() | Opened():
+            case Ended() | Started():
                 yield from _unpaired(seen.state.view)
 
 
@@ -77,7 +77,7 @@ def _saved_first(record: Record) -> Problems:
     log: list[Entry] = []
     for seen in record:
         match seen.fact:
-            case Opened(_, entries, repairs):
+            case Started(_, entries, repairs):
                 log = [*entries, *repairs]
             case Appended(entry):
                 log.append(entry)
@@ -97,7 +97,7 @@ def _recoverable(record: Record) -> Problems:
                 durable = seen.state.durable
                 if seen.fact == Exited(saved=True) and 0 < durable < len(log):
                     yield "a clean exit left entries unwritten"
-            case Opened(how, entries, repairs):
+            case Started(how, entries, repairs):
                 if list(entries) != log[:durable]:
                     yield f"{durable} entries were on disk, and {len(entries)} others were read"
                 if (seen.state.queue or seen.state.goal) and how != "recovered":
@@ -129,7 +129,7 @@ def _runs_are_granted(record: Record) -> Problems:
     denied = False
     for seen in record:
         match seen.fact:
-            case Opened(_, entries):
+            case Started(_, entries):
                 saved = [{}, *(e.by_name for e in entries if isinstance(e, PermissionsSet))][-1]
                 calls = set()
                 always = {tool for tool in always if saved.get(tool)}
@@ -166,7 +166,7 @@ def _one_turn_at_a_time(record: Record) -> Problems:
         match seen.fact:
             case Began() if working:
                 yield "two turns run at once"
-            case Began() | Ended() | Opened():
+            case Began() | Ended() | Started():
                 working = isinstance(seen.fact, Began)
             case Requested() | Ran() | Asked() if not (working and seen.state.busy):
                 yield f"{type(seen.fact).__name__} outside any turn"
@@ -189,7 +189,7 @@ def _settles(record: Record) -> Problems:
     shown: set[str] = set()
     for seen in record:
         match seen.fact:
-            case Opened():
+            case Started():
                 shown.clear()
             case Shown(event) if type(event) in _SPANS:
                 span = _SPANS[type(event)]

@@ -18,10 +18,10 @@ from generalist.conformance._runtime.record import (
     Exiting,
     Fact,
     Observation,
-    Opened,
     Picked,
     Record,
     Shown,
+    Started,
     State,
     Strayed,
     WriteFailed,
@@ -82,7 +82,7 @@ class Process:
         self._durable = disk.count_entries(self._file)
         self.alive = True
         repairs = tuple(fact.entry for fact in self._unseen if isinstance(fact, Appended))
-        self.note(Opened(how, tuple(resumed.entries) if resumed else (), repairs))
+        self.note(Started(how, tuple(resumed.entries) if resumed else (), repairs))
         for fact in self._unseen:
             if not isinstance(fact, Appended):
                 self.note(fact)

@@ -13,11 +13,11 @@ from generalist.conformance._runtime.record import (
     Ended,
     Exited,
     Interrupted,
-    Opened,
     QueueResumed,
     Record,
     Requested,
     Shown,
+    Started,
     State,
     Submitted,
 )
@@ -43,7 +43,7 @@ def repeated(record: Record) -> Iterator[str]:
     spent: set[str] = set()
     for seen in record:
         match seen.fact:
-            case Opened(_, entries):
+            case Started(_, entries):
                 spent = _delivered(entries)
             case Deleted(QueueItem(text=text)) | Shown(DraftRestored(text)):
                 spent.add(text)
@@ -69,7 +69,7 @@ def lost(record: Record) -> Iterator[str]:
                 delivered.add(text)
             case Exited(saved=True):
                 acknowledged |= owed
-            case Opened(_, entries):
+            case Started(_, entries):
                 delivered = _delivered(entries)
                 kept = delivered | _waiting(seen.state)
                 if missing := (owed & acknowledged) - kept:
@@ -86,7 +86,7 @@ def acknowledgements(record: Record) -> Iterator[list[str]]:
     for seen in record:
         texts = []
         match seen.fact:
-            case Opened():
+            case Started():
                 warned = False
             case Shown(Notice(text)) if text.startswith((_NOT_SAVED, _SAVED)):
                 warned = text.startswith(_NOT_SAVED)
@@ -104,7 +104,7 @@ def _being_handed_back(record: Record) -> set[str]:
     interrupted = False
     for seen in record:
         match seen.fact:
-            case Interrupted() | Opened():
+            case Interrupted() | Started():
                 interrupted = isinstance(seen.fact, Interrupted)
             case Appended(QueueItem(number, text)):
                 texts[number] = text
@@ -129,7 +129,7 @@ def reordered(record: Record) -> Iterator[str]:
                 immediate |= set() if seen.state.busy else {line}
             case Crashed():
                 immediate &= acknowledged  # or else its place may not have been saved with it
-            case Opened(_, entries):
+            case Started(_, entries):
                 entered = [text for text in entered if text in _delivered(entries)]
             case Appended(QueueItem(_, text, "steer")) if text not in immediate:
                 steers.add(text)
@@ -147,7 +147,7 @@ def run_unasked(record: Record) -> Iterator[str]:
     waiting: set[str] = set()
     for seen in record:
         match seen.fact:
-            case Opened():
+            case Started():
                 waiting = _waiting(seen.state)
             case Interrupted() if seen.state.busy:
                 waiting |= _waiting(seen.state)
@@ -173,7 +173,7 @@ def misplaced_steers(record: Record) -> Iterator[str]:
                 opening = prompt
                 between_rounds = True
                 unanswered = set()
-            case Requested() | Ended() | Opened():
+            case Requested() | Ended() | Started():
                 between_rounds = False
             case Appended(AssistantMessage() as reply):
                 between_rounds = True

@@ -180,7 +180,7 @@ class Exited:
 
 
 @dataclass(frozen=True, slots=True)
-class Opened:
+class Started:
     """A process has a session, and is about to start it."""
 
     how: Literal["new", "recovered", "continued"]
@@ -201,7 +201,7 @@ class Drained:
 Fact: TypeAlias = (
     (Submitted | Deleted | Answered | QueueResumed | Interrupted | Exiting)
     | (Shown | Emitted | Picked | Began | Ended | Appended | Requested | Asked | Decided | Ran)
-    | (Changed | Strayed | Replied | Written | WriteFailed | Crashed | Exited | Opened | Drained)
+    | (Changed | Strayed | Replied | Written | WriteFailed | Crashed | Exited | Started | Drained)
 )
 
 

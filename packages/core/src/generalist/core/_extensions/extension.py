@@ -95,7 +95,7 @@ class Extension(Adviser):
         """Text for the system prompt of a model whose window holds this many tokens.
 
         It is read often, and after `turn_started`, so it must be quick.
-        Each change costs the prompt cache.
+        Each change invalidates the prompt cache.
         """
         return ""
 

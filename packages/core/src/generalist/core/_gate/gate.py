@@ -108,11 +108,11 @@ class Gate:
     - `secrets`, and well-known shapes of token, are masked in all that a model is sent.
       A `secret_guard` finds more of them in files, and keeps masks out of those files.
     - `denials` stores each "always deny", so that it holds in other conversations too.
-    - `hooks` may veto a call, and shape and follow its result.
 
     After that, only the policy (`set_policy`), the remembered answers (`permissions`) and the
-    secrets (`keep_secret`) change. A `Session` adds its part by deriving a gate, with `with_hooks`
-    and `with_handler`. A derived gate shares those three things with the original.
+    secrets (`keep_secret`) change. A `Session` derives a gate of its own, which shares those three
+    things with the original: `with_hooks` lets its extensions veto, shape and follow each call,
+    and `with_handler` sends the questions to its clients.
     """
 
     def __init__(
@@ -125,7 +125,6 @@ class Gate:
         secrets: Iterable[str] | Redactor = (),
         secret_guard: SecretGuard | None = None,
         denials: ScopeDenials | None = None,
-        hooks: CallHooks | None = None,
     ) -> None:
         self._handler: PermissionHandler = AlwaysDeny() if handler is None else handler
         self._policy = _CurrentPolicy(_checked(policy))
@@ -134,7 +133,7 @@ class Gate:
         self._redactor = secrets if isinstance(secrets, Redactor) else Redactor(secrets)
         self._secret_guard = secret_guard or SecretGuard()
         self._permissions = Permissions(denials)
-        self._hooks = hooks or CallHooks()
+        self._hooks = CallHooks()
         self._is_users_own = False
         self._one_question_at_a_time = asyncio.Lock()
 
@@ -198,8 +197,8 @@ class Gate:
             policy="yolo",
             secrets=self._redactor,
             secret_guard=self._secret_guard,
-            hooks=_ConversationOnly(self._hooks),
         )
+        gate._hooks = _ConversationOnly(self._hooks)
         gate._is_users_own = True
         return gate
 

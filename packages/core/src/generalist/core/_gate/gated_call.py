@@ -331,7 +331,7 @@ def gated_call_of(context: ToolContext) -> GatedCall | None:
 
 
 class Grant:
-    """Proof that the gate allowed one very call, for storage that must not take a tool's word.
+    """Proof that the gate allowed this exact call, for storage that does not trust the tool.
 
     It is made from the context of a `sensitive` tool's call, and is good once, until that ends.
     """

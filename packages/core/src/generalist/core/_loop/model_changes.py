@@ -86,7 +86,7 @@ class CallFormat:
         """The model's reply was empty, or its call was unreadable, misnamed or written as text."""
         self._failures += 1
 
-    def move_if_due(self) -> bool:
+    def change_format_if_needed(self) -> bool:
         """Returns whether the agent's model was replaced."""
         is_small = self._agent.model.is_small
         allowed = _FAILURES_BEFORE_MOVING_SMALL if is_small else _FAILURES_BEFORE_MOVING

@@ -67,7 +67,7 @@ class Requester:
         self._emit = emit
         self._window_filled = False
         self._fallbacks = Fallbacks(agent, emit)
-        self.refit()
+        self.reload_model()
 
     async def prepare(self) -> Compactor:
         """Learn what is not yet known about the model."""
@@ -77,14 +77,14 @@ class Requester:
             before = agent.system, agent.context
             agent.use(await discover(self._emit, self.compactor.tokens > agent.context.soft_cap))
             if before != (agent.system, agent.context):
-                self.refit()
+                self.reload_model()
         return self.compactor
 
     async def reply(self, *, with_tools: bool = True) -> AssistantMessage:
         """The next reply, from the agent's model or else from one that takes its place."""
         tools = self._tools if with_tools else ()
         if tools:
-            self.move_if_due()
+            self.change_format_if_needed()
         while True:
             try:
                 reply = await self._reply(tools)
@@ -94,15 +94,15 @@ class Requester:
                     return AssistantMessage((ToolCall("", tools[0].name, {}, reason),))
                 if not await self._change_model(error):
                     raise
-                self.refit()
+                self.reload_model()
             else:
                 self._window_filled = reply.stop_detail == "model_context_window_exceeded"
                 return reply
 
-    def move_if_due(self) -> None:
+    def change_format_if_needed(self) -> None:
         """Go over to the fenced format, if the model has failed often enough at native calls."""
-        if self._tools and self.call_format.move_if_due():
-            self.refit()
+        if self._tools and self.call_format.change_format_if_needed():
+            self.reload_model()
 
     async def aclose(self) -> None:
         """Give the agent back its own model, as the turn has ended."""
@@ -179,7 +179,7 @@ class Requester:
         request = Request(system, messages, tools, cap, agent.limits, agent.effort)
         return await fetch_reply(agent.provider, request, agent.retry, emit)
 
-    def refit(self) -> None:
+    def reload_model(self) -> None:
         """Take up the agent's model and system text as they now are."""
         agent = self._agent
         self._system = agent.gate.redactor().mask(self._system_of(agent))

@@ -30,7 +30,7 @@ from generalist.core._messages import AssistantMessage, ToolCall, Usage, UserMes
 if TYPE_CHECKING:
     from generalist.core._loop.agent import Agent
 
-_MOST_CUTS = 4
+_MOST_CUT_OFF = 4
 # When the budget is spent and no summary comes, the turn may run over by a few rounds.
 _MOST_OVERRUNS = 2
 _ROUNDS_PER_OVERRUN = 3
@@ -51,7 +51,7 @@ _GO_ON = UserMessage(
     "host",
 )
 _REMINDER_LABEL = "The model is reminded to check its work"
-_NOT_HEALED = (
+_CORRECTIONS_FAILED = (
     "The model keeps giving empty replies, or calls that cannot run ([agent] "
     "max_healing_attempts). Try another model."
 )
@@ -94,7 +94,7 @@ class Turn:
     async def run(self, prompts: Sequence[UserMessage]) -> TurnEnded:
         self._log.add_prompts(prompts)
         self._log.add_prompts(await self._guidance.notes())
-        self.requester.refit()
+        self.requester.reload_model()
         while not (spent := self._spending.limit_reached):
             if end := await self._round():
                 return end
@@ -115,7 +115,7 @@ class Turn:
         self._cut_answer = ""
         is_cut = reply.stop == "length"
         self._cuts = self._cuts + 1 if is_cut else 0
-        if self._cuts == _MOST_CUTS or (is_cut and not reply.calls and not reply.text.strip()):
+        if self._cuts == _MOST_CUT_OFF or (is_cut and not reply.calls and not reply.text.strip()):
             self._log.skip_open_calls("Not run: the reply hit the output limit.")
             return TurnEnded("out_of_budget", "" if reply.calls else answer, _NO_ROOM)
         if reply.calls or reply.stop == "pause":
@@ -149,7 +149,7 @@ class Turn:
             self._log.skip_open_calls("Interrupted before it ran.")
             raise
         if self._corrector.is_out_of_attempts:
-            return TurnEnded("failed", reason=_NOT_HEALED)
+            return TurnEnded("failed", reason=_CORRECTIONS_FAILED)
         if was_warned and self._log.repeats.is_stuck:
             summary = ""
             if self._may_wrap_up():
@@ -159,8 +159,8 @@ class Turn:
 
     def _ask_again(self, mistake: Mistake) -> TurnEnded | None:
         if self._corrector.is_out_of_attempts:
-            return TurnEnded("failed", reason=_NOT_HEALED)
-        self.requester.move_if_due()
+            return TurnEnded("failed", reason=_CORRECTIONS_FAILED)
+        self.requester.change_format_if_needed()
         self._log.add_prompts([self._corrector.correction_for(mistake)])
         return None
 

@@ -138,7 +138,7 @@ class SessionState:
         self._follow_session(event)
 
     def copy(self) -> Self:
-        """A state that can go its own way. Messages and events never change, so they are shared."""
+        """An independent copy. Messages and events never change, so they are shared."""
         other = copy.copy(self)
         other.messages = list(self.messages)
         other.reasoning_parts = list(self.reasoning_parts)

@@ -1,10 +1,11 @@
-"""The session's door: clients attach, get a snapshot and then events, and send intents."""
+"""A session's clients: they attach, get a snapshot and then events, and send intents."""
 
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from generalist.core._errors import StorageError
 from generalist.core._events import (
@@ -82,6 +83,17 @@ class Connection:
         self._listener(numbered)
 
 
+# Tasks inherit this, so the work that an intent starts still knows which client it is for.
+_sender: ContextVar[Connection | None] = ContextVar("sender", default=None)
+
+
+class Outgoing(NamedTuple):
+    """An event on its way out, and the client whose intent led to it."""
+
+    event: Event
+    sender: Connection | None
+
+
 class Clients:
     """Sends a session's events to all who listen, and keeps the state that new clients get.
 
@@ -89,15 +101,21 @@ class Clients:
     """
 
     def __init__(
-        self, handler: IntentHandler, state: SessionState, read_status: Callable[[], Status]
+        self,
+        handler: IntentHandler,
+        state: SessionState,
+        read_status: Callable[[], Status],
+        emit: EventListener,
     ) -> None:
+        """`emit` sends an event of our own by the session's usual way, which waits for the disk."""
         self._handler = handler
         self._state = state
         self._read_status = read_status
-        self._subscribers: list[Callable[[Event], None]] = []
+        self._emit = emit
+        self._subscribers: list[EventListener] = []
         self._connections: list[Connection] = []
-        """The one that sent an intent most recently is last."""
-        self._undelivered: deque[Event] = deque()
+        self._undelivered: deque[Outgoing] = deque()
+        self._is_delivering = False
         self._unclaimed_drafts: list[DraftRestored] = []
         self._status_timer: asyncio.TimerHandle | None = None
 
@@ -106,9 +124,10 @@ class Clients:
 
     def attach(self, listener: Callable[[NumberedEvent], None]) -> Connection:
         snapshot = self._state.copy()
-        snapshot.status = self._current_status()
+        # Events may be waiting for the disk, and `busy` must not run ahead of `BusyChanged`.
+        snapshot.status = replace(self._read_status(), busy=snapshot.busy)
         connection = Connection(self, snapshot, listener)
-        self._connections.insert(0, connection)
+        self._connections.append(connection)
         if self._unclaimed_drafts:
             # The listener may need the connection, which its caller does not have yet.
             asyncio.get_running_loop().call_soon(self._hand_over_drafts)
@@ -121,26 +140,30 @@ class Clients:
 
     def perform(self, connection: Connection, intent: Intent) -> None:
         self._require_attached(connection)
-        self._connections.remove(connection)
-        self._connections.append(connection)
-        self._handler.perform(intent, connection)
+        token = _sender.set(connection)
+        try:
+            self._handler.perform(intent, connection)
+        finally:
+            _sender.reset(token)
 
     async def reply_to(self, connection: Connection, query: Query[Any]) -> object:
         self._require_attached(connection)
         return await self._handler.reply_to(query)
 
-    def deliver(self, event: Event) -> None:
+    def deliver(self, outgoing: Outgoing) -> None:
         """Send this event, after any that are still on their way."""
-        self._undelivered.append(event)
-        if len(self._undelivered) > 1:
+        self._undelivered.append(outgoing)
+        if self._is_delivering:
             return  # A listener caused it, and the loop below is running further up the stack.
-        while self._undelivered:
-            try:
-                self._send(self._undelivered[0])
-            finally:
-                self._undelivered.popleft()
+        self._is_delivering = True
+        try:
+            while self._undelivered:
+                self._send(*self._undelivered.popleft())
+        finally:
+            self._is_delivering = False
 
     def close(self) -> None:
+        """Nothing more will happen, so nothing more needs reporting."""
         if self._status_timer:
             self._status_timer.cancel()
 
@@ -148,13 +171,13 @@ class Clients:
         if connection not in self._connections:
             raise RuntimeError("This connection has been detached. Attach again.")
 
-    def _send(self, event: Event) -> None:
+    def _send(self, event: Event, sender: Connection | None) -> None:
         self._state.apply(NumberedEvent(self._state.number + 1, event))
-        connections = self._connections[:]
-        if isinstance(event, _FOR_ONE_CLIENT):
-            connections = connections[-1:]
-            if isinstance(event, DraftRestored) and not connections:
-                self._unclaimed_drafts.append(event)
+        connections = self._recipients(event, sender)
+        # An owner that acts with no connection gets its text back as a subscriber.
+        is_claimed = bool(connections) or (sender is None and bool(self._subscribers))
+        if isinstance(event, DraftRestored) and not is_claimed:
+            self._unclaimed_drafts.append(event)
         if not isinstance(event, StatusReported):
             for subscriber in self._subscribers[:]:
                 _call_listener(subscriber, event)
@@ -163,6 +186,16 @@ class Clients:
                 _call_listener(connection.receive, event)
         if connections and not isinstance(event, _DELTAS):
             self._keep_status_fresh(event)
+
+    def _recipients(self, event: Event, sender: Connection | None) -> list[Connection]:
+        if not isinstance(event, _FOR_ONE_CLIENT):
+            return self._connections[:]
+        if sender in self._connections:
+            return [sender]
+        # Text must not be lost, so if its client has left, it goes to the newest one.
+        if sender is None or isinstance(event, DraftRestored):
+            return self._connections[-1:]
+        return []
 
     def _hand_over_drafts(self) -> None:
         """Text that was given back while nobody was attached must not be lost."""
@@ -180,17 +213,9 @@ class Clients:
         if self._status_timer:
             self._status_timer.cancel()
             self._status_timer = None
-        status = self._current_status()
+        status = self._read_status()
         if any(connection.state.status != status for connection in self._connections):
-            self.deliver(StatusReported(status))
-
-    def _current_status(self) -> Status:
-        """Events can wait for the disk, and `busy` must not run ahead of `BusyChanged`."""
-        busy = self._state.busy
-        for event in self._undelivered:
-            if isinstance(event, BusyChanged):
-                busy = event.busy
-        return replace(self._read_status(), busy=busy)
+            self._emit(StatusReported(status))
 
 
 def _call_listener(listener: Callable[[Event], None], event: Event) -> None:
@@ -205,20 +230,23 @@ def _call_listener(listener: Callable[[Event], None], event: Event) -> None:
 class Outbox:
     """Holds events back until what they tell of is on disk, so nothing is shown and then lost."""
 
-    def __init__(self, conversation: Callable[[], Conversation], deliver: EventListener) -> None:
+    def __init__(
+        self, conversation: Callable[[], Conversation], deliver: Callable[[Outgoing], None]
+    ) -> None:
         self._deliver = deliver
         self._conversation = conversation
-        self._held: deque[Event] = deque()
+        self._held: deque[Outgoing] = deque()
         self._releasing: asyncio.Task[None] | None = None
         self._failing = False
 
     def emit(self, event: Event) -> None:
+        outgoing = Outgoing(event, _sender.get())
         journal = self._conversation().journal
         if self._releasing or (journal and journal.behind):
-            self._held.append(event)
+            self._held.append(outgoing)
             self._releasing = self._releasing or asyncio.create_task(self._release())
         else:
-            self._deliver(event)
+            self._deliver(outgoing)
 
     async def drain(self) -> None:
         while self._releasing:
@@ -239,9 +267,10 @@ class Outbox:
             await self._conversation().saved()
         except StorageError as error:
             if not self._failing:
-                self._deliver(Notice(f"What follows is not saved yet. {error}", "error"))
+                notice = Notice(f"What follows is not saved yet. {error}", "error")
+                self._deliver(Outgoing(notice, None))
             self._failing = True
         else:
             if self._failing:
-                self._deliver(Notice("Everything has now been saved."))
+                self._deliver(Outgoing(Notice("Everything has now been saved."), None))
             self._failing = False

@@ -13,7 +13,7 @@ from generalist.core._log.storage import Archive
 from generalist.core._loop.agent import Agent
 from generalist.core._loop.model import Model
 from generalist.core._session.checkpoints import CheckpointRecorder
-from generalist.core._session.clients import Outbox
+from generalist.core._session.clients import Outbox, Outgoing
 from generalist.core._session.conversations import ConversationSwitcher
 from generalist.core._session.extensions import ExtensionHost
 from generalist.core._session.file_search import FileSearch
@@ -62,7 +62,7 @@ class SessionParts:
         toolset: Toolset,
         checkpoints: Checkpoints | None,
         wake: Callable[[], None],
-        deliver: Callable[[Event], None],
+        deliver: Callable[[Outgoing], None],
     ) -> None:
         """`wake` is called when queued input may run, and `deliver` with each event for clients."""
         emit = self.emit

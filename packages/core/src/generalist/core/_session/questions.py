@@ -1,4 +1,4 @@
-"""QuestionAsker for the user, put one at a time."""
+"""Questions for the user, put one at a time."""
 
 import asyncio
 import itertools

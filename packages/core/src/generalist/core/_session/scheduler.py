@@ -125,7 +125,7 @@ class Scheduler:
     def _begin_next(self) -> None:
         if self._state.phase is Phase.CLOSED:
             return
-        # Steers that outlived their turn go first, and so still enter together.
+        # Steers that their turn ended too soon to take go first, so that they enter together.
         waiting = sorted(self._queue.ready, key=lambda item: item.mode != "steer")
         if waiting:
             self._begin_item(waiting[0])
@@ -189,7 +189,7 @@ class Scheduler:
 
     async def _take_turn(self, message: UserMessage) -> None:
         with suppress(GeneralistError):  # `TurnEnded` has told the user of it.
-            await self._turns.take(message)
+            await self._turns.run_turn(message)
 
     async def _run_queued_command(self, item: QueueItem) -> None:
         if not self._still_wanted(item):
@@ -229,6 +229,6 @@ class Scheduler:
             asyncio.get_running_loop().call_exception_handler(problem)
         else:
             return
-        # A prompt may count on the policy or the conversation that this was to bring about.
+        # Queued prompts may depend on the command that failed, such as a stricter /policy.
         if pauses_queue and any(kind_of(item.text) != "command" for item in self._queue.unpaused):
             self._queue.pause()

@@ -77,7 +77,7 @@ class Session:
             toolset=self._toolset,
             checkpoints=checkpoints,
             wake=lambda: self._scheduler.wake(),
-            deliver=lambda event: self._clients.deliver(event),
+            deliver=lambda outgoing: self._clients.deliver(outgoing),
         )
         self._parts = parts
         self._emit = parts.emit
@@ -101,7 +101,9 @@ class Session:
             paused=frozenset(item.id for item in self.queue.paused),
         )
         handler = _SessionIntents(self, self._emit)
-        self._clients: Clients = Clients(handler, first_state, lambda: self.status)
+        self._clients: Clients = Clients(
+            handler, first_state, lambda: self.status, parts.outbox.emit
+        )
 
     @property
     def queue(self) -> Queue:
@@ -277,7 +279,7 @@ class Session:
             await self._start_up()
             message = await self._parts.turns.compose(prompt)
             message = replace(message, text="\n\n".join(filter(None, [prompt, piped])))
-            return await self._parts.turns.take(message, steerable=False)
+            return await self._parts.turns.run_turn(message, steerable=False)
         finally:
             await self._parts.outbox.drain()
 
@@ -334,7 +336,6 @@ class Session:
         """Interrupt any work. The queue and goal stay in the journal for the next start."""
         self._scheduler.close()
         async with AsyncExitStack() as closing:
-            closing.callback(self._clients.close)
             for tool in self._user_tools.values():
                 if isinstance(tool, StatefulTool):
                     closing.push_async_callback(tool.aclose)
@@ -342,6 +343,7 @@ class Session:
             closing.push_async_callback(self._toolset.aclose)
             closing.push_async_callback(self._agent.aclose)
             closing.push_async_callback(self._parts.conversations.aclose)
+            closing.callback(self._clients.close)
             await self.settled()
 
     @property
@@ -366,7 +368,7 @@ class Session:
 
 
 class _SessionIntents:
-    """TurnRunner each intent and query of a client into a call on the session."""
+    """Turns each intent and query of a client into a call on the session."""
 
     def __init__(self, session: Session, emit: EventListener) -> None:
         self._session = session

@@ -96,7 +96,7 @@ class TurnRunner:
             self._emit(Notice(warning, "warning"))
         return replace(message, attachments=files, images=images)
 
-    async def take(self, prompt: UserMessage | None, *, steerable: bool = True) -> TurnEnded:
+    async def run_turn(self, prompt: UserMessage | None, *, steerable: bool = True) -> TurnEnded:
         """Run a turn. With no `prompt`, it carries on from where the last one stopped."""
         self.note_model()
         self._add_host_notes()

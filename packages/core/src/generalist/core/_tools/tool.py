@@ -50,7 +50,7 @@ class ToolSpec:
     cuts_output: bool = False
     """It returns what a program printed, cut to the limit that `with_limit` tells the model."""
     runs_code: bool = False
-    """One input says nothing about the next, so "always allow" covers only that exact input."""
+    """It can run any code, so "always allow" covers only that exact input."""
 
     def __post_init__(self) -> None:
         if self.name in NAMES_THAT_RUN_CODE:

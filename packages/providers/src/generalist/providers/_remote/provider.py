@@ -220,7 +220,7 @@ def _tables(settings: Mapping[str, ProviderSettings]) -> dict[str, ProviderSetti
 def _choose(environment: Mapping[str, str], tables: Mapping[str, ProviderSettings]) -> str:
     for name, (_, variable) in KEYED_VENDORS.items():
         # A vendor that stands for any compatible server needs no key once it is redirected.
-        redirected = VENDORS[name].elsewhere and base_url_variable(name) in environment
+        redirected = VENDORS[name].for_other_hosts and base_url_variable(name) in environment
         if redirected or (tables[name].api_key_env or variable) in environment:
             return name
     raise MissingKey(

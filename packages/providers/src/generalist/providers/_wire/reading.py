@@ -177,9 +177,9 @@ class BodyParser:
         try:
             events = self._splitter.finish()
         except MalformedReply:
-            if self.complete:
-                return  # The connection broke inside a character, after the stop reason.
-            raise
+            if self._splitter.is_json:
+                raise
+            return  # The connection broke inside a character.
         for name, data in events:
             self.begun = True
             event = parse(data)

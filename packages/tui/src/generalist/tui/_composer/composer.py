@@ -66,7 +66,7 @@ CaretTarget = Callable[[Draft], int]
 """Gives the offset that the caret moves or cuts to, as `Draft.word_left` does."""
 
 
-_INVITATION = "Ask anything. / lists commands, @ attaches a file, ! runs a command"
+_PLACEHOLDER = "Ask anything. / lists commands, @ attaches a file, ! runs a command"
 _INDENT = "    "
 _GROUP = "completion"
 
@@ -120,7 +120,7 @@ class Composer(Panel):
         self._cut_text = self.draft.cut(target(self.draft)) or self._cut_text
         self._edited()
 
-    def put_back(self) -> None:
+    def paste_cut(self) -> None:
         self.paste(self._cut_text)
 
     def clear(self) -> None:
@@ -199,7 +199,7 @@ class Composer(Panel):
                 margin = Segment("↑ " if row == top else "↓ ", theme.muted)
             lines.append([margin, *layout.line(row, theme.accent)])
         if not self.draft.text:
-            lines[0].append(Segment(_INVITATION, theme.muted))
+            lines[0].append(Segment(_PLACEHOLDER, theme.muted))
         if self.screen.is_active:  # an input method opens its window at the terminal's cursor
             caret = Offset(len(POINTER) + layout.caret_column, layout.caret_row - top)
             self.app.cursor_position = self.content_region.offset + caret

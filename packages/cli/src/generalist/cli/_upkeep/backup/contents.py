@@ -31,7 +31,7 @@ _LEFT_OUT = re.compile(
     re.S | re.I | re.X,
 )
 _DATABASE_HEADER = b"SQLite format 3\0"
-_LOCK_PATIENCE = 10
+_LOCK_TIMEOUT_SECONDS = 10
 _SIDECARS = ("-wal", "-shm", "-journal")
 
 
@@ -85,8 +85,8 @@ def copy_database(source: Path, target: Path) -> None:
             )
 
     with (
-        closing(sqlite3.connect(source, timeout=_LOCK_PATIENCE)) as origin,
-        closing(sqlite3.connect(target, timeout=_LOCK_PATIENCE)) as copy,
+        closing(sqlite3.connect(source, timeout=_LOCK_TIMEOUT_SECONDS)) as origin,
+        closing(sqlite3.connect(target, timeout=_LOCK_TIMEOUT_SECONDS)) as copy,
     ):
         origin.backup(copy, progress=give_up_if_locked)
 

@@ -102,7 +102,7 @@ def _adopted(command: SlashCommand) -> Command:
             return answer
         parts.goal.resume()
         with suppress(GeneralistError):  # `TurnEnded` has told the user of it.
-            await parts.turns.take(answer)
+            await parts.turns.run_turn(answer)
         return None
 
     return Command(

@@ -16,7 +16,7 @@ from generalist.core._session.parts import SessionParts
 from generalist.core._text.display import one_line
 from generalist.core._text.model_text import clip
 
-_PATIENCE = 2.0
+_SECONDS_BEFORE_NOTICE = 2.0
 _MOST_ROWS = 100
 _LONGEST_SHOWN = 64 * 1024
 
@@ -105,7 +105,7 @@ async def _list(parts: SessionParts, _: str) -> CommandResult:
 async def _search(parts: SessionParts, query: str) -> CommandResult:
     await parts.outbox.drain()
     slow = Notice("Indexing this scope's conversations. Later searches are quick.")
-    reminder = asyncio.get_running_loop().call_later(_PATIENCE, parts.emit, slow)
+    reminder = asyncio.get_running_loop().call_later(_SECONDS_BEFORE_NOTICE, parts.emit, slow)
     try:
         matches = await parts.conversations.archive.search(query)
     finally:

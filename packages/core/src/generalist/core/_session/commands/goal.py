@@ -55,7 +55,7 @@ async def _retry(parts: SessionParts, _: str) -> CommandResult:
         parts.conversation.add(Retraction())
     parts.goal.resume()
     with suppress(GeneralistError):  # `TurnEnded` has told the user of it.
-        await parts.turns.take(None)
+        await parts.turns.run_turn(None)
     return None
 
 

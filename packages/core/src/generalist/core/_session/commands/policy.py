@@ -69,7 +69,7 @@ async def _plan(parts: SessionParts, task: str) -> CommandResult:
         await policies.change(after)
         policies.before_plan = None
         with suppress(GeneralistError):
-            await parts.turns.take(_APPROVED)
+            await parts.turns.run_turn(_APPROVED)
     return None
 
 
@@ -82,7 +82,7 @@ async def _agree_on_plan(parts: SessionParts, request: str, after: Policy) -> bo
     while request:
         parts.checkpoints.tell_model()
         parts.conversation.add(_PLAN)
-        end = await parts.turns.take(await parts.turns.compose(request))
+        end = await parts.turns.run_turn(await parts.turns.compose(request))
         if end.outcome != "done":
             return False
         answer = await parts.questions.choose("The plan", options)

@@ -131,8 +131,8 @@ async def _rewind_to(parts: SessionParts, turn: int, what: str, agreed: Sequence
 async def _redo(parts: SessionParts, _: str) -> CommandResult:
     timeline = parts.conversation.timeline
     store = parts.checkpoints.store
-    standing = _covered(timeline.changes())
-    if store and standing and (id := await store.unfinished(standing[-1])):
+    in_effect = _covered(timeline.changes())
+    if store and in_effect and (id := await store.unfinished(in_effect[-1])):
         cut_short = [Checkpoint(0, id, id)]
         agreed = await _settle_doubts(parts, cut_short)
         report = (await _to_the_end(_revert(parts, cut_short, agreed)))[1]
