@@ -72,7 +72,7 @@ def test_no_output_is_lost_when_this_process_stalls(tmp_path, monkeypatch):
 
     monkeypatch.setattr(selectors.PollSelector, "select", stalling)
     result = run_git(tmp_path, program=stand_in(tmp_path, "echo listed; echo warned >&2"))
-    assert result == (0, b"listed\n", "warned\n")
+    assert (result.status, result.output, result.errors) == (0, b"listed\n", "warned\n")
 
 
 def test_what_git_leaves_running_is_not_waited_for(tmp_path):

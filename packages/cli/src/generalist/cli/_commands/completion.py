@@ -8,7 +8,7 @@ from generalist.cli._config.options import Options, UsageError
 
 # The line that has the script's one function complete the second program too.
 _FOR_LINE_MODE = {
-    "bash": "complete -o nosort -F {function} generalist-repl",
+    "bash": "complete -o default -F {function} generalist-repl",
     "zsh": "compdef {function} generalist-repl",
     "fish": 'complete --no-files --command generalist-repl --arguments "({function})"',
 }
@@ -31,4 +31,6 @@ def cli(options: Options, shell: str | None) -> None:
     script = completion.source().replace(
         "#compdef generalist", "#compdef generalist generalist-repl"
     )
+    # In bash, sort what is offered, and offer file names where nothing else fits.
+    script = script.replace("complete -o nosort", "complete -o default")
     print(script + _FOR_LINE_MODE[shell].format(function=completion.func_name))
