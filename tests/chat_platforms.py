@@ -40,7 +40,6 @@ class Platform:
         self.sent = []
         self.throttle = 0
         self.socket = None
-        self.port = free_port()
         self.ids = itertools.count(1)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever)
@@ -56,6 +55,8 @@ class Platform:
 
         self._thread.start()
         self.run(start())
+        # The gateway listens here. Chosen any earlier, it could be the port that we then took.
+        self.port = free_port()
         return self
 
     def __exit__(self, *details):

@@ -1,5 +1,7 @@
 """A secret is never shown, stored in the history or sent to the model."""
 
+import select
+
 import pytest
 
 from generalist.core import Extension, ListInputs, SlashCommand
@@ -56,6 +58,9 @@ async def test_leaving_in_the_middle(new_session, at_terminal, term):
         async with at_terminal(session, term=term) as user:
             await user.say("/key", "Your key")
             user.type("sk-half")
-            if term != "dumb":
+            if term == "dumb":
+                # The kernel takes keys in later, when echo may be on again. A poll makes it now.
+                select.select([user.child_side], [], [], 0)
+            else:
                 await user.see_draft("•" * len("sk-half"))
         await assert_it_went_nowhere(session, user)

@@ -13,8 +13,7 @@ from generalist.core import StatefulTool, ToolError
 
 PROGRAM = """
 import asyncio, pathlib, sys
-from generalist.tools import Browser, Surroundings
-from generalist.tools._internal import FetchSettings
+from generalist.tools import Browser, FetchSettings, Surroundings
 
 async def main(folder, host):
     fetch = FetchSettings(allow_hosts=[host])

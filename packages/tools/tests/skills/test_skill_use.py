@@ -135,8 +135,8 @@ def test_a_projects_links_fetch_nothing_private(surroundings, project, tmp_path,
     (folder / "round").symlink_to(tmp_path / "back")
     (project / ".agents").mkdir()
     (project / ".agents/skills").symlink_to(folder)
-    fenced = replace(surroundings, sandbox=Sandbox(project, hide=["secret"]))
-    skills = Skills(fenced, project, SkillSettings())
+    confined = replace(surroundings, sandbox=Sandbox(project, hide=["secret"]))
+    skills = Skills(confined, project, SkillSettings())
     assert skills.set_trust(True).endswith("Its skills: good.")
     assert len(skills.catalogue().problems) == 5
     assert "swordfish" not in skills.instructions(LARGE)
