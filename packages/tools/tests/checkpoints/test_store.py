@@ -427,7 +427,7 @@ async def test_in_a_home_directory_only_the_file_tools_are_covered(project, monk
     project.write({"a": b"1", "b": b"1"})
     await project.store.revert([await project.turn("echo 2 | tee a b", writes=["a"])])
     assert project.texts() == {"a": "1", "b": "2\n"}
-    assert str(project.root) in project.store.not_covered
+    assert str(project.root)[:60] in project.store.not_covered  # A long path is cut.
 
 
 IN_ANOTHER_PROCESS = """
