@@ -36,6 +36,10 @@ class Trial:
         tools = json.dumps(body["tools"], ensure_ascii=False, separators=(",", ":"))
         return len("".join([*system, tools]).encode())
 
+    def printed(self, index: int) -> str:
+        """The first line of the result that a request ends with. The rest is the agent's notes."""
+        return str(self.requests[index].body["messages"][-1]["content"]).partition("\n")[0]
+
     def expect_result(self, index: int, text: str) -> None:
         """Check that a request ends with a tool's result that holds `text`."""
         result = str(self.requests[index].body["messages"][-1]["content"])

@@ -26,6 +26,6 @@ def measure(peers: Sequence[Agent]) -> Iterator[Figure]:
     with rig(GENERALIST) as fresh:
         trial = fresh.run(Reply(calls=[Call("python", {"code": SCRIPT})]))
     trial.expect_result(1, "microseconds ")
-    _, median, mean = trial.requests[1].body["messages"][-1]["content"].split()
+    _, median, mean = trial.printed(1).split()
     yield Figure("bridged call, median", float(median), "µs", BUDGET_MICROSECONDS)
     yield Figure("bridged call, mean", float(mean), "µs", BUDGET_MICROSECONDS)

@@ -107,7 +107,7 @@ def _model(request: Request) -> Reply:
     """It runs each prompt as a script, and answers with what that printed."""
     last = request.body["messages"][-1]
     if last["role"] == "tool":
-        return Reply(last["content"])
+        return Reply(last["content"].partition("\n")[0])  # The rest is the agent's notes.
     return Reply(calls=[Call("python", {"code": request.prompts[-1]})])
 
 

@@ -38,4 +38,4 @@ def _median_ms(policy: str) -> float:
         subprocess.run(["git", "init", "-q"], cwd=fresh.folder / "project", check=True)
         trial = fresh.run(Reply(calls=[Call("python", {"code": SCRIPT})]))
     trial.expect_result(1, "milliseconds ")
-    return float(trial.requests[1].body["messages"][-1]["content"].split()[-1])
+    return float(trial.printed(1).split()[-1])
