@@ -125,8 +125,11 @@ class LayoutPlanner:
     def _code_folders(self) -> set[Path]:
         """The folders that our own Python loads code from."""
         imported = (Path(entry) for entry in sys.path if Path(entry).is_absolute())
-        folders = {*self.programs, *imported, *map(Path, generalist.__path__)}
-        return {path for path in folders if path.exists() and real(path) != self.project}
+        candidates = {*self.programs, *imported}
+        folders = {path for path in candidates if path.exists() and real(path) != self.project}
+        # Each folder is a mount that slows every command, so ours are added only if not covered.
+        ours = {path for path in map(Path, generalist.__path__) if path.parent not in folders}
+        return folders | {path for path in ours if path.exists()}
 
     def _protected(self, repositories: list[Path], code: set[Path]) -> Iterator[Path]:
         # A .tmp is the temporary file of a write that is under way.
