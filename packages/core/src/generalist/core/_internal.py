@@ -6,7 +6,7 @@ from generalist.core._gate.gated_call import conversation_of, denied_paths
 from generalist.core._gate.handlers import DECISION_KEYS
 from generalist.core._gate.hooks import Report, SecretGuard
 from generalist.core._gate.permissions import PermissionHandler, Policy
-from generalist.core._log.checkpoints import Doubt, Reverted, RevertPlan
+from generalist.core._log.checkpoints import DoubtfulFile, Reverted, RevertPlan
 from generalist.core._log.entries import (
     Checkpoint,
     Compaction,
@@ -61,7 +61,7 @@ __all__ = [
     "AgentSettings",
     "Checkpoint",
     "Compaction",
-    "Doubt",
+    "DoubtfulFile",
     "Effort",
     "Encoding",
     "Entry",

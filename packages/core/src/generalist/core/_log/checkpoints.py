@@ -14,7 +14,7 @@ _MOST_NAMES_IN_QUESTION = 200
 
 
 @dataclass(frozen=True, slots=True)
-class Doubt:
+class DoubtfulFile:
     """A file that goes back only if the user says so."""
 
     path: str
@@ -28,7 +28,7 @@ class RevertPlan:
     """What a revert would put back."""
 
     certain: tuple[str, ...] = ()
-    doubts: tuple[Doubt, ...] = ()
+    doubts: tuple[DoubtfulFile, ...] = ()
 
     def describe_doubts(self) -> str:
         """A line for each reason, with its files."""
@@ -117,7 +117,7 @@ class Checkpoints(Protocol):
     async def plan(self, changes: Sequence[Checkpoint]) -> RevertPlan: ...
 
     async def revert(
-        self, changes: Sequence[Checkpoint], agreed: Collection[Doubt] = ()
+        self, changes: Sequence[Checkpoint], agreed: Collection[DoubtfulFile] = ()
     ) -> Reverted:
         """Keep a copy of what will be replaced, then put back what is certain or `agreed` to."""
         ...

@@ -108,7 +108,7 @@ class TurnRecording:
             if self._is_recording and not self._is_logged:
                 self._is_logged = True
                 self._agent.conversation.add(Checkpoint(self._turn, self._id))
-                with suppress(StorageError):  # The outbox tells of it.
+                with suppress(StorageError):  # The event buffer tells of it.
                     await self._agent.conversation.saved()
 
     async def _stop(self) -> None:

@@ -227,7 +227,7 @@ def _call_listener(listener: Callable[[Event], None], event: Event) -> None:
         asyncio.get_running_loop().call_exception_handler(problem)
 
 
-class Outbox:
+class EventBuffer:
     """Holds events back until what they tell of is on disk, so nothing is shown and then lost."""
 
     def __init__(

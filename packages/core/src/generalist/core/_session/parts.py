@@ -13,7 +13,7 @@ from generalist.core._log.storage import Archive
 from generalist.core._loop.agent import Agent
 from generalist.core._loop.model import Model
 from generalist.core._session.checkpoints import CheckpointRecorder
-from generalist.core._session.clients import Outbox, Outgoing
+from generalist.core._session.clients import EventBuffer, Outgoing
 from generalist.core._session.conversations import ConversationSwitcher
 from generalist.core._session.extensions import ExtensionHost
 from generalist.core._session.file_search import FileSearch
@@ -72,7 +72,7 @@ class SessionParts:
         self.toolset = toolset
         self.state = RunState()
         self.usage = UsageTotals()
-        self.outbox = Outbox(lambda: agent.conversation, deliver)
+        self.event_buffer = EventBuffer(lambda: agent.conversation, deliver)
         self.goal = Goal(lambda: agent.conversation, emit)
         self.queue = Queue(lambda: agent.conversation, self.clean, emit, wake)
         self.checkpoints = CheckpointRecorder(agent, checkpoints, emit)
@@ -113,15 +113,15 @@ class SessionParts:
         self.checkpoints.observe(event)
         if isinstance(event, PermissionDecided) and event.source == "handler":
             self.conversations.save_permissions()
-        self.outbox.emit(event)
+        self.event_buffer.emit(event)
         match event:
             case PermissionDecided(tool=name, allowed=False, source="remembered"):
                 undo = f"You chose to always deny {name}. /permissions reset {name} undoes that."
-                self.outbox.emit(Notice(undo, "warning"))
+                self.event_buffer.emit(Notice(undo, "warning"))
             case PermissionDecided(tool=name, allowed=False, source="rule"):
                 why = f"That call to {name} is ruled out by a deny rule in config.toml"
                 if self.agent.gate.policy == "lockdown":
                     why += ", or by lockdown"
-                self.outbox.emit(Notice(f"{why}.", "warning"))
+                self.event_buffer.emit(Notice(f"{why}.", "warning"))
             case PromptCommitted(message) if message.queue_id:
                 self.queue.announce()

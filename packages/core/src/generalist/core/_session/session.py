@@ -102,7 +102,7 @@ class Session:
         )
         handler = _SessionIntents(self, self._emit)
         self._clients: Clients = Clients(
-            handler, first_state, lambda: self.status, parts.outbox.emit
+            handler, first_state, lambda: self.status, parts.event_buffer.emit
         )
 
     @property
@@ -281,7 +281,7 @@ class Session:
             message = replace(message, text="\n\n".join(filter(None, [prompt, piped])))
             return await self._parts.turns.run_turn(message, steerable=False)
         finally:
-            await self._parts.outbox.drain()
+            await self._parts.event_buffer.drain()
 
     async def tools(self) -> Sequence[ToolSpec]:
         """All that `call` can run: what the model is offered, and what its scripts can call."""
@@ -296,7 +296,7 @@ class Session:
         try:
             return await self._parts.turns.call(await self._callable(), name, arguments, id)
         finally:
-            await self._parts.outbox.drain()
+            await self._parts.event_buffer.drain()
 
     def interrupt(self) -> None:
         """Stop the running turn or command, and pause the goal and the queue."""
@@ -330,7 +330,7 @@ class Session:
     async def settled(self) -> None:
         """Wait until nothing is running, and nothing more will run without the user."""
         await self._scheduler.settled()
-        await self._parts.outbox.drain()
+        await self._parts.event_buffer.drain()
 
     async def aclose(self) -> None:
         """Interrupt any work. The queue and goal stay in the journal for the next start."""

@@ -13,7 +13,7 @@ from generalist.host.sandbox.credentials import credential_paths
 from generalist.host.sandbox.layout import Layout
 from generalist.host.sandbox.placeholders import Placeholders
 from generalist.host.sandbox.repositories import Guarded, paths_to_guard
-from generalist.host.sandbox.survey import Survey
+from generalist.host.sandbox.scan import ProjectScanner
 
 _OURS = (".generalist", ".generalist.env")
 _MOST_LINKS = 40
@@ -37,7 +37,9 @@ class LayoutPlanner:
         self._readable = readable
         anchored = [each for each in hide if each.startswith(("/", "~"))]
         self._globs = [os.path.expanduser(each) for each in anchored]  # noqa: PTH111
-        self._survey = Survey(self.project, [each for each in hide if each not in anchored])
+        self._scanner = ProjectScanner(
+            self.project, [each for each in hide if each not in anchored]
+        )
         self._hides_in_project = len(anchored) < len(hide)
         home = Path.home()
         config = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config")
@@ -46,7 +48,7 @@ class LayoutPlanner:
 
     def layout(self, temporary: Path, shared: Path, *, writable: bool) -> Layout:
         """The rules for a program that starts now. This makes the placeholders that they need."""
-        found = self._survey.take()
+        found = self._scanner.scan()
         code = self._code_folders()
         secret = {real(path) for path in (*self._credentials, *found.hidden)}
         secret.update(map(real, self._glob_matches()))
@@ -88,13 +90,13 @@ class LayoutPlanner:
         # A path that is hidden may be a link, and then so is the file that it leads to.
         links = [str(path) for path in found if os.path.islink(path)]  # noqa: PTH114
         places = sorted({str(real(path)) for path in (*links, *self._globs, *self._glob_matches())})
-        patterns = self._survey.patterns() + [f"{re.escape(place)}(?:/|$)" for place in places]
+        patterns = self._scanner.patterns() + [f"{re.escape(place)}(?:/|$)" for place in places]
         flags = "i" if sys.platform == "darwin" else ""
         return f"(?{flags}:{'|'.join(patterns)})" if patterns else ""
 
     def repositories(self) -> set[Path]:
         """Each `.git` below the project's own."""
-        return set(self._survey.take().repositories) - {self.project / ".git"}
+        return set(self._scanner.scan().repositories) - {self.project / ".git"}
 
     def adopt_leftovers(self) -> None:
         """Take over the placeholders of a session that was killed."""
@@ -107,7 +109,7 @@ class LayoutPlanner:
                 self.placeholders.ensure(place, content)
 
     def _hidden_in_project(self) -> list[Path]:
-        return self._survey.take().hidden if self._hides_in_project else []
+        return self._scanner.scan().hidden if self._hides_in_project else []
 
     def _glob_matches(self) -> Iterator[str]:
         """What the `hide` globs that begin with `/` or `~` match."""

@@ -26,7 +26,7 @@ from generalist.host.sandbox.new_repositories import NewRepositoryGuard
 from generalist.host.sandbox.planner import LayoutPlanner
 
 _TRIAL_TIMEOUT = 20
-_SECONDS_A_SURVEY_LASTS = 1  # Surveying a large project costs far more than reading a file.
+_SECONDS_A_SCAN_LASTS = 1  # Scanning a large project costs far more than reading a file.
 _PLACEHOLDERS = (
     "it keeps empty, read-only placeholders in the project's root (.git, .generalist and "
     ".generalist.env), so `git init` and `git clone URL .` cannot work there"
@@ -105,7 +105,7 @@ class Sandbox(Extension):
         with self._lock:
             if time.monotonic() > self._hide_pattern_expires:
                 self._hide_pattern = self._planner.hide_pattern()
-                self._hide_pattern_expires = time.monotonic() + _SECONDS_A_SURVEY_LASTS
+                self._hide_pattern_expires = time.monotonic() + _SECONDS_A_SCAN_LASTS
             return self._hide_pattern
 
     def protect(self, folder: Path) -> None:

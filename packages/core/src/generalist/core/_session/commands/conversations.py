@@ -103,7 +103,7 @@ async def _list(parts: SessionParts, _: str) -> CommandResult:
 
 
 async def _search(parts: SessionParts, query: str) -> CommandResult:
-    await parts.outbox.drain()
+    await parts.event_buffer.drain()
     slow = Notice("Indexing this scope's conversations. Later searches are quick.")
     reminder = asyncio.get_running_loop().call_later(_SECONDS_BEFORE_NOTICE, parts.emit, slow)
     try:

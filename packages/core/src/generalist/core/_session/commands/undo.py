@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from generalist.core._errors import CommandError, NotStored, StorageError
 from generalist.core._events import Notice
-from generalist.core._log.checkpoints import Checkpoints, Doubt, names
+from generalist.core._log.checkpoints import Checkpoints, DoubtfulFile, names
 from generalist.core._log.entries import Checkpoint, Redo, Rewind
 from generalist.core._messages import Message, UserMessage
 from generalist.core._protocol.events import DraftRestored, Option, TextShown
@@ -108,7 +108,9 @@ async def _go_back(parts: SessionParts, turn: int, what: str) -> str:
     return await _to_the_end(_rewind_to(parts, turn, what, agreed))
 
 
-async def _rewind_to(parts: SessionParts, turn: int, what: str, agreed: Sequence[Doubt]) -> str:
+async def _rewind_to(
+    parts: SessionParts, turn: int, what: str, agreed: Sequence[DoubtfulFile]
+) -> str:
     conversation = parts.conversation
     prompt = conversation.messages[turn]
     changes = conversation.timeline.changes(turn)
@@ -149,7 +151,7 @@ async def _redo(parts: SessionParts, _: str) -> CommandResult:
 
 
 async def _go_forward(
-    parts: SessionParts, changes: Sequence[Checkpoint], agreed: Sequence[Doubt]
+    parts: SessionParts, changes: Sequence[Checkpoint], agreed: Sequence[DoubtfulFile]
 ) -> str:
     report = (await _revert(parts, changes, agreed))[1] if changes else ""
     parts.conversation.add(Redo())
@@ -157,7 +159,9 @@ async def _go_forward(
     return f"Redone.\n{report}".strip()
 
 
-async def _settle_doubts(parts: SessionParts, changes: Sequence[Checkpoint]) -> Sequence[Doubt]:
+async def _settle_doubts(
+    parts: SessionParts, changes: Sequence[Checkpoint]
+) -> Sequence[DoubtfulFile]:
     """Show the files that may hold somebody else's work, and return those that may go back."""
     store = parts.checkpoints.store
     if not (store and _covered(changes)):
@@ -185,7 +189,7 @@ async def _settle_doubts(parts: SessionParts, changes: Sequence[Checkpoint]) -> 
 
 
 async def _revert(
-    parts: SessionParts, changes: Sequence[Checkpoint], agreed: Sequence[Doubt]
+    parts: SessionParts, changes: Sequence[Checkpoint], agreed: Sequence[DoubtfulFile]
 ) -> tuple[str, str]:
     """Returns the id of the restore, if there was one, and what to tell the user."""
     store = parts.checkpoints.store

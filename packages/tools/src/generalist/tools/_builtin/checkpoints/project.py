@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from generalist.core import NotStored, ToolCall, ToolError
-from generalist.core._internal import Checkpoint, Doubt, Reverted, RevertPlan, byte_size
+from generalist.core._internal import Checkpoint, DoubtfulFile, Reverted, RevertPlan, byte_size
 from generalist.host.locks import locked
 from generalist.tools._builtin.checkpoints import diffing, planning, version_one
 from generalist.tools._builtin.checkpoints.database import (
@@ -111,7 +111,10 @@ class ProjectStore:
         return RevertPlan(tuple(path for path in certain if not path.endswith("/")), doubts)
 
     def revert(
-        self, checkpoints: Sequence[Checkpoint], agreed: Collection[Doubt], only: Collection[str]
+        self,
+        checkpoints: Sequence[Checkpoint],
+        agreed: Collection[DoubtfulFile],
+        only: Collection[str],
     ) -> Reverted:
         """Take back the changes that are certain, and those whose doubts were `agreed` to.
 
@@ -247,13 +250,13 @@ class ProjectStore:
             yield FileChange(step.path, step.now, target, evidence=Evidence.FILE_TOOL)
 
 
-def _doubt_of(step: RestoreStep) -> Doubt:
+def _doubt_of(step: RestoreStep) -> DoubtfulFile:
     """It names the file's present state, so that the user's yes does not cover a later save."""
     state = (step.now.identity, step.now.copy) if step.now else None
-    return Doubt(step.path, step.doubt, repr(state))
+    return DoubtfulFile(step.path, step.doubt, repr(state))
 
 
-def _allowed(steps: Sequence[RestoreStep], agreed: Collection[Doubt]) -> list[RestoreStep]:
+def _allowed(steps: Sequence[RestoreStep], agreed: Collection[DoubtfulFile]) -> list[RestoreStep]:
     """The steps that may be taken.
 
     A folder holds no bytes, so one that is in doubt goes back whenever the user agrees to any file.

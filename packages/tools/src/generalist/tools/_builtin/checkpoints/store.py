@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
 from generalist.core import NotStored, StorageError, ToolCall
-from generalist.core._internal import Checkpoint, Doubt, Reverted, RevertPlan, one_line
+from generalist.core._internal import Checkpoint, DoubtfulFile, Reverted, RevertPlan, one_line
 
 if TYPE_CHECKING:
     from generalist.tools._builtin.checkpoints.project import ProjectStore
@@ -82,7 +82,7 @@ class GitCheckpoints:
     async def revert(
         self,
         changes: Sequence[Checkpoint],
-        agreed: Collection[Doubt] = (),
+        agreed: Collection[DoubtfulFile] = (),
         only: Collection[str] = (),
     ) -> Reverted:
         return await self._run(lambda store: store.revert(changes, agreed, only))

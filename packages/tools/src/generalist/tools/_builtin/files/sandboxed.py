@@ -38,7 +38,7 @@ _Answer: TypeAlias = tuple[object, list[str]]
 _Supervise: TypeAlias = Callable[[Operation], _Answer]
 _LONGEST_REPLY = 6 * MOST_TEXT + 100_000  # JSON spells a control character in six bytes.
 _SECONDS_BETWEEN_CHECKS = 0.05
-_SECONDS_A_LAYOUT_LASTS = 1  # Surveying a large project costs far more than reading a file.
+_SECONDS_A_LAYOUT_LASTS = 1  # Scanning a large project costs far more than reading a file.
 _layout_lock = threading.Lock()
 _TMP = Path("/tmp")
 

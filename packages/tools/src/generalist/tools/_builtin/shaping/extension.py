@@ -54,7 +54,7 @@ _RECALLS_REMEMBERED = 16
 _PROBE = 200
 
 
-class FamilySettings(Settings):
+class OutputKindSettings(Settings):
     """A table such as `[compression.data]`."""
 
     enabled: bool | None = Field(default=None, description="Outranks `[compression] enabled`.")
@@ -78,19 +78,19 @@ class CompressionSettings(Settings):
     store_megabytes: PositiveInt = Field(
         default=64, description="How much of the originals is kept for `evidence_recall`."
     )
-    search: FamilySettings | None = Field(default=None, description="Switches for grep lines.")
-    data: FamilySettings | None = Field(default=None, description="Switches for JSON.")
-    html: FamilySettings | None = Field(default=None, description="Switches for fetched HTML.")
-    diff: FamilySettings | None = Field(default=None, description="Switches for git diffs.")
-    tests: FamilySettings | None = Field(default=None, description="Switches for test runs.")
-    log: FamilySettings | None = Field(default=None, description="Switches for logs.")
-    source: FamilySettings | None = Field(default=None, description="Switches for source code.")
+    search: OutputKindSettings | None = Field(default=None, description="Switches for grep lines.")
+    data: OutputKindSettings | None = Field(default=None, description="Switches for JSON.")
+    html: OutputKindSettings | None = Field(default=None, description="Switches for fetched HTML.")
+    diff: OutputKindSettings | None = Field(default=None, description="Switches for git diffs.")
+    tests: OutputKindSettings | None = Field(default=None, description="Switches for test runs.")
+    log: OutputKindSettings | None = Field(default=None, description="Switches for logs.")
+    source: OutputKindSettings | None = Field(default=None, description="Switches for source code.")
 
     @field_validator(*_METHODS)
     @classmethod
     def _has_known_methods(
-        cls, family: FamilySettings | None, info: ValidationInfo
-    ) -> FamilySettings | None:
+        cls, family: OutputKindSettings | None, info: ValidationInfo
+    ) -> OutputKindSettings | None:
         known = _METHODS[str(info.field_name)]
         unknown = family.methods.keys() - known if family else set()
         if unknown:
@@ -103,7 +103,7 @@ def _methods_on(settings: CompressionSettings) -> dict[str, list[str]]:
     chosen = {}
     for name, defaults in _METHODS.items():
         # The constructor would build a validator, which start-up would wait for.
-        family = getattr(settings, name) or FamilySettings.model_construct()
+        family = getattr(settings, name) or OutputKindSettings.model_construct()
         enabled = settings.enabled if family.enabled is None else family.enabled
         chosen[name] = [
             method for method, is_on in (defaults | family.methods).items() if is_on and enabled

@@ -13,8 +13,8 @@ _CLOCK_TICK_NS = 50_000_000
 
 
 @dataclass
-class SurveyResult:
-    """What a survey found in one folder, or in the whole project."""
+class ScanResult:
+    """What a scan found in one folder, or in the whole project."""
 
     repositories: list[Path] = field(default_factory=list)
     """Each `.git`."""
@@ -23,7 +23,7 @@ class SurveyResult:
     """Those that are still to be entered."""
 
 
-class Survey:
+class ProjectScanner:
     """Walks the project for `.git` entries, and for paths that match the user's `hide` globs.
 
     It remembers each folder's listing, and lists again only those that have changed.
@@ -35,7 +35,7 @@ class Survey:
         patterns = [fnmatch.translate(form) for glob in globs for form in _forms(glob)]
         self._hides = re.compile("|".join(patterns) or "(?!)").match
         self._globs = globs
-        self._known: dict[str, tuple[tuple[int, int], SurveyResult]] = {}
+        self._known: dict[str, tuple[tuple[int, int], ScanResult]] = {}
 
     def patterns(self) -> list[str]:
         """Regular expressions for each absolute path that is hidden, whether or not it exists."""
@@ -47,14 +47,14 @@ class Survey:
             for inside in ("", "/*")
         ]
 
-    def take(self) -> SurveyResult:
-        found = SurveyResult(folders=[self._project])
+    def scan(self) -> ScanResult:
+        found = ScanResult(folders=[self._project])
         while found.folders:
             folder = found.folders.pop()
             try:
                 here = self._look(folder)
             except PermissionError:
-                # Otherwise a script could keep a folder from being surveyed with chmod.
+                # Otherwise a script could keep a folder from being scanned with chmod.
                 found.hidden.append(Path(folder))
             except (FileNotFoundError, NotADirectoryError):
                 continue
@@ -64,7 +64,7 @@ class Survey:
                 found.folders += here.folders
         return found
 
-    def _look(self, folder: str) -> SurveyResult:
+    def _look(self, folder: str) -> ScanResult:
         status = os.lstat(f"{folder}/.")
         stamp = status.st_ino, status.st_ctime_ns
         known = self._known.get(folder)
@@ -77,8 +77,8 @@ class Survey:
             self._known[folder] = stamp, here
         return here
 
-    def _list(self, folder: str) -> SurveyResult:
-        here = SurveyResult()
+    def _list(self, folder: str) -> ScanResult:
+        here = ScanResult()
         with os.scandir(folder) as entries:
             for entry in entries:
                 if self._hides(entry.path[len(self._project) :]):
