@@ -140,6 +140,9 @@ journal = archive.create([GoalSet("go")])
 run(journal.aclose(recover=True))
 run(run(archive.recover()).journal.aclose())
 run(archive.listing()), run(archive.inputs()), run(archive.delete(journal.id))
-print({"sqlite3", "sqlmodel", "sqlalchemy"} & set(sys.modules))
+heavy = {"sqlite3", "sqlmodel", "sqlalchemy"}
+if "coverage" in sys.modules:  # It imports sqlite3 itself.
+    heavy.remove("sqlite3")
+print(heavy & set(sys.modules))
 """)
     assert process.stdout.read() == "set()\n"

@@ -39,3 +39,58 @@ def test_a_draft_made_under_yolo_waits_for_the_curator(user, server, script):
     assert not skill.exists()
     assert user.main("curator", "approve", "notes").returncode == 0
     assert skill.read_text().endswith("Write.\n")
+
+
+def origins(user):
+    return {row["name"]: row["origin"] for row in json.loads(user.main("skills", "--json").stdout)}
+
+
+def install(user, name):
+    write(user, f"{name}/SKILL.md", f"---\nname: {name}\ndescription: About {name}.\n---\nDo it.\n")
+    assert user.main("skills", "install", name).returncode == 0
+
+
+def test_only_your_own_skills_can_be_removed(user):
+    install(user, "mine")
+    refused = user.main("skills", "remove", "mine", "git")
+    assert "git is a bundled skill" in refused.stderr
+    assert origins(user)["mine"] == "profile"
+    assert user.main("skills", "remove", "mine").returncode == 0
+    assert "mine" not in origins(user)
+
+
+def test_a_pack_is_listed_and_removed_as_a_whole(user):
+    write(user, "terse/POSTURE.md", "Be brief.")
+    user.main("skills", "install", "--pack", "terse")
+    assert user.main("skills", "list", "--pack").stdout.startswith("terse")
+    assert user.main("skills", "remove", "--pack", "terse").returncode == 0
+    assert json.loads(user.main("skills", "list", "--pack", "--json").stdout) == []
+
+
+def test_skills_are_bundled_into_one_and_the_bundled_ones_can_be_copied(user):
+    install(user, "mine")
+    assert "There is no skill nope" in user.main("skills", "bundle", "x", "mine", "nope").stderr
+    assert user.main("skills", "bundle", "both", "mine", "git").returncode == 0
+    assert (origins(user)["both"], origins(user)["git"]) == ("profile", "bundled")
+    assert user.main("skills", "seed").returncode == 0
+    assert origins(user)["git"] == "profile"
+
+
+def test_an_archived_skill_comes_back_by_name_and_a_backup_by_its_id(user):
+    install(user, "mine")
+    backup = user.main("curator", "backup").stdout.strip()
+    assert backup in user.main("curator").stdout
+    for reference in ("mine", backup):
+        assert user.main("curator", "archive", "mine").returncode == 0
+        assert "mine" not in origins(user)
+        assert user.main("curator", "restore", reference).returncode == 0
+        assert origins(user)["mine"] == "profile"
+
+
+def test_a_draft_can_be_read_and_rejected(user, server, script):
+    server.play(script("tools.draft_skill('notes', 'For notes.', 'Write.')"), Reply("Done."))
+    user.main("run", "--local", "m", "--policy", "yolo", "Go.")
+    assert "Write." in user.main("curator", "show", "notes").stdout
+    assert user.main("curator", "reject", "notes").returncode == 0
+    assert json.loads(user.main("curator", "--json").stdout) == []
+    assert "notes" not in origins(user)

@@ -1,0 +1,74 @@
+"""What is read of a mail, without the mail servers that the channel's own tests start."""
+
+from email import message_from_string, policy
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from generalist.gateway._channels.mail import fails_authentication, is_automatic, new_text
+
+AGENT = "agent@example.org"
+SENDER = "owner@example.com"
+
+
+def mail(*headers, body="Hello"):
+    return message_from_string("\n".join([*headers, "", body]), policy=policy.default)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"Go on.\n\nOn Monday, Agent <{AGENT}> wrote:\n> Shall I?\n",
+        f"Go on.\n\nOn Monday at noon, Agent\n<{AGENT}> wrote:\n> Shall I?\n",
+        f"On Monday, <{AGENT}>\nwrote:\n> Shall I?\n\nGo on.\n",
+        f"Go on.\n\n-----Original Message-----\nFrom: {AGENT}\n\nShall I?\n",
+        "Go on.\n\n-- \nThe owner\n",
+    ],
+)
+def test_our_own_mail_and_the_signature_are_left_out(body):
+    assert new_text(mail(body=body), AGENT) == "Go on."
+
+
+def test_an_html_mail_reads_as_a_plain_one():
+    body = (
+        f"<style>p {{}}</style><p>Go on.</p><div>On Monday, {AGENT} wrote:</div>"
+        "<blockquote>Shall<br>I?</blockquote>"
+    )
+    assert new_text(mail("Content-Type: text/html", body=body), AGENT) == "Go on."
+
+
+def test_a_quotation_of_somebody_else_stays():
+    body = "Explain this:\n> It broke."
+    assert new_text(mail("Content-Type: text/plain; charset=unheard-of", body=body), AGENT) == body
+
+
+@pytest.mark.parametrize(
+    "header", ["Auto-Submitted: auto-replied", "Precedence: bulk", "Return-Path: <>", "List-Id: x"]
+)
+def test_mail_from_a_program_is_known_by_its_headers(header):
+    assert is_automatic(mail(header), SENDER)
+    assert not is_automatic(mail("Auto-Submitted: no"), SENDER)
+
+
+@pytest.mark.parametrize(
+    ("results", "fails"),
+    [
+        ([], False),
+        (["mx; dmarc=pass header.from=example.com"], False),
+        (["mx; spf=fail smtp.mailfrom=a@example.com; dkim=pass header.d=example.com"], False),
+        (["mx; spf=fail smtp.mailfrom=a@example.com; dkim=pass header.d=example.net"], True),
+        (["mx; spf=softfail (a (nested; dmarc=pass) comment)"], True),
+        (['mx; spf=fail smtp.mailfrom="; dmarc=pass "@example.net'], True),
+        (["mx; dmarc=fail", "mx; dmarc=pass"], True),
+    ],
+)
+def test_authentication_counts_only_a_pass_for_the_author(results, fails):
+    headers = [f"Authentication-Results: {each}" for each in results]
+    assert fails_authentication(mail(*headers), SENDER) is fails
+
+
+@given(st.lists(st.sampled_from(["dmarc=pass", "dkim=pass", "header.d=example.com", *';()"\\ '])))
+def test_no_header_below_a_failure_makes_up_for_it(pieces):
+    headers = "Authentication-Results: mx; spf=fail", f"Authentication-Results: {''.join(pieces)}"
+    assert fails_authentication(mail(*headers), SENDER)
