@@ -37,8 +37,8 @@ _Reply = TypeVar("_Reply")
 # These act on one user's terminal, so other clients must not get them.
 _FOR_ONE_CLIENT = (CopyRequested, DraftRestored, ExitRequested, ViewRequested)
 _DELTAS = (TextDelta, ReasoningDelta, ToolOutput)
-_REPORT_STATUS_AT_ONCE = (BusyChanged, ConversationOpened, StatusChanged, TurnEnded)
-# Counting tokens takes time, so after other events it is done about as often as a screen is drawn.
+_REPORT_STATUS_AT_ONCE = (BusyChanged, ConversationOpened, TurnEnded)
+# After other events, the status is reported about as often as a screen is drawn.
 _STATUS_SECONDS = 0.05
 
 
@@ -105,12 +105,14 @@ class Clients:
         handler: IntentHandler,
         state: SessionState,
         read_status: Callable[[], Status],
+        read_quick_status: Callable[[], Status],
         emit: EventListener,
     ) -> None:
         """`emit` sends an event of our own by the session's usual way, which waits for the disk."""
         self._handler = handler
         self._state = state
         self._read_status = read_status
+        self._read_quick_status = read_quick_status
         self._emit = emit
         self._subscribers: list[EventListener] = []
         self._connections: list[Connection] = []
@@ -203,17 +205,22 @@ class Clients:
             _call_listener(self._connections[-1].receive, self._unclaimed_drafts.pop(0))
 
     def _keep_status_fresh(self, event: Event) -> None:
-        if isinstance(event, _REPORT_STATUS_AT_ONCE):
-            self._report_status()
+        # Measuring the system text asks every extension, so it is not done within a turn.
+        if isinstance(event, StatusChanged) or event == BusyChanged(False):
+            self._report_status(self._read_status)
+        elif isinstance(event, _REPORT_STATUS_AT_ONCE):
+            self._report_status(self._read_quick_status)
         elif not isinstance(event, StatusReported) and self._status_timer is None:
             loop = asyncio.get_running_loop()
-            self._status_timer = loop.call_later(_STATUS_SECONDS, self._report_status)
+            self._status_timer = loop.call_later(
+                _STATUS_SECONDS, self._report_status, self._read_quick_status
+            )
 
-    def _report_status(self) -> None:
+    def _report_status(self, read: Callable[[], Status]) -> None:
         if self._status_timer:
             self._status_timer.cancel()
             self._status_timer = None
-        status = self._read_status()
+        status = read()
         if any(connection.state.status != status for connection in self._connections):
             self._emit(StatusReported(status))
 

@@ -67,6 +67,7 @@ class Session:
         self._user_tools = {tool.spec.name: tool for tool in user_tools}
         self._toolset = toolset or Toolset()
         self._early_warnings: list[str] = []
+        self._overhead = 0
         self._starting_up = asyncio.Lock()
         parts = SessionParts(
             agent,
@@ -102,7 +103,7 @@ class Session:
         )
         handler = _SessionIntents(self, self._emit)
         self._clients: Clients = Clients(
-            handler, first_state, lambda: self.status, parts.event_buffer.emit
+            handler, first_state, lambda: self.status, self._quick_status, parts.event_buffer.emit
         )
 
     @property
@@ -129,7 +130,12 @@ class Session:
         agent = self._agent
         system = Guidance(sections=self._instructions).system(agent)
         specs = [tool.spec for tool in agent.tools]
-        return self._status_with(context_tokens=agent.conversation.tokens(overhead(system, specs)))
+        self._overhead = overhead(system, specs)
+        return self._quick_status()
+
+    def _quick_status(self) -> Status:
+        """As `status`, with the size of the system text and tools as it was last measured."""
+        return self._status_with(context_tokens=self._agent.conversation.tokens(self._overhead))
 
     def _instructions(self, window: int) -> list[str]:
         """A turn warns of an extension that fails here. Reading the status must cause no event."""
