@@ -120,6 +120,16 @@ class Conversation:
         """The messages for the next request. Within an epoch, each view extends the last."""
         return tuple(self._view.messages)
 
+    @property
+    def journal_id(self) -> str:
+        """A journal has its id before anything is stored, as when a `!command` comes first."""
+        return self.journal.id if self.journal else ""
+
+    @property
+    def stored_id(self) -> str:
+        """The same id, but empty until there is something on disk to go with it."""
+        return self.journal.id if self.journal and self.journal.stored else ""
+
     def tokens(self, overhead: int = 0) -> int:
         """About how large the next request is, given `overhead` tokens of system text and tools."""
         return self._view.tokens(overhead)

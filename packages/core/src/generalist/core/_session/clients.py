@@ -176,10 +176,11 @@ class Clients:
     def _send(self, event: Event, sender: Connection | None) -> None:
         self._state.apply(NumberedEvent(self._state.number + 1, event))
         connections = self._recipients(event, sender)
-        # An owner that acts with no connection gets its text back as a subscriber.
-        is_claimed = bool(connections) or (sender is None and bool(self._subscribers))
-        if isinstance(event, DraftRestored) and not is_claimed:
-            self._unclaimed_drafts.append(event)
+        if isinstance(event, DraftRestored) and not connections:
+            # An owner that acts with no connection gets its text back as a subscriber.
+            owner_gets_it = sender is None and bool(self._subscribers)
+            if not owner_gets_it:
+                self._unclaimed_drafts.append(event)
         if not isinstance(event, StatusReported):
             for subscriber in self._subscribers[:]:
                 _call_listener(subscriber, event)

@@ -45,8 +45,7 @@ class ConversationSwitcher:
     @property
     def id(self) -> str:
         """The conversation's id, once it has been stored."""
-        journal = self._agent.conversation.journal
-        return journal.id if journal and journal.stored else ""
+        return self._agent.conversation.stored_id
 
     def new(self, entries: Sequence[Entry]) -> Conversation:
         return Conversation(entries, self._archive.create(entries) if self._archive else None)

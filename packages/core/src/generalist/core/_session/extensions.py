@@ -34,8 +34,7 @@ class ExtensionHost:
 
     @property
     def conversation_id(self) -> str:
-        journal = self._agent.conversation.journal
-        return journal.id if journal and journal.stored else ""
+        return self._agent.conversation.stored_id
 
     def startup(self) -> Awaitable[object] | None:
         """What must come before the first turn. It is given out once."""
@@ -86,9 +85,7 @@ class SessionHooks(CallHooks):
         self._checkpoints = checkpoints
 
     def conversation_id(self) -> str:
-        # A journal has its id before anything is stored, as when a `!command` comes first.
-        journal = self._agent.conversation.journal
-        return journal.id if journal else ""
+        return self._agent.conversation.journal_id
 
     async def before_tool(self, call: ToolCall) -> str:
         return await self._lifecycle.before_tool(call)

@@ -180,8 +180,7 @@ class Session:
     @property
     def journal_id(self) -> str:
         """The conversation's id, even before anything is stored. `/clear` and others change it."""
-        journal = self._agent.conversation.journal
-        return journal.id if journal else ""
+        return self._agent.conversation.journal_id
 
     @property
     def messages(self) -> tuple[Message, ...]:
