@@ -1,22 +1,33 @@
-"""Frozen dataclasses that are quick to define. Every start defines over a hundred of them."""
+"""Frozen dataclasses that are quick to define. Every start defines hundreds, and uses few."""
 
-from dataclasses import dataclass, field, fields
+from copy import copy
+from dataclasses import (
+    FrozenInstanceError,
+    dataclass,
+    field,
+    fields,
+    is_dataclass,
+    make_dataclass,
+)
 from operator import attrgetter
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, NoReturn, TypeVar, dataclass_transform
 
 _Class = TypeVar("_Class")
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def record(cls: type[_Class]) -> type[_Class]:
-    """The same as `@dataclass(frozen=True, slots=True)`, in half the time.
+    """The same as `@dataclass(frozen=True, slots=True)`, in a tenth of the time.
 
-    `dataclass` writes and compiles the source of each method for each class. Here, three of those
-    methods are plain functions.
+    `dataclass` writes and compiles the source of six methods for each class. Here, five are plain
+    functions, and `__init__` is compiled when it is first needed.
     """
-    made: Any = dataclass(frozen=True, slots=True, eq=False, repr=False)(cls)
+    cls.__doc__ = cls.__doc__ or cls.__name__  # It takes `dataclass` long to write one.
+    # A class that inherits from a frozen dataclass must be declared frozen.
+    define = dataclass(init=False, eq=False, repr=False, slots=True, frozen=is_dataclass(cls))
+    made: Any = define(cls)
+    made.__dataclass_params__.frozen = True
     compared = attrgetter("__class__", *(each.name for each in fields(made) if each.compare))
-    shown = [each.name for each in fields(made) if each.repr]
 
     def equals(self: object, other: object) -> object:
         if type(other) is not type(self):
@@ -26,11 +37,61 @@ def record(cls: type[_Class]) -> type[_Class]:
     def hash_of(self: object) -> int:
         return hash(compared(self))
 
-    def describe(self: object) -> str:
-        values = ", ".join(f"{name}={getattr(self, name)!r}" for name in shown)
-        return f"{type(self).__qualname__}({values})"
-
-    for name, method in (("__eq__", equals), ("__hash__", hash_of), ("__repr__", describe)):
+    methods = {
+        "__init__": _InitOnFirstUse(made),
+        "__eq__": equals,
+        "__hash__": hash_of,
+        "__repr__": _describe,
+        "__setattr__": _refuse_change,
+        "__delattr__": _refuse_change,
+        "__getstate__": _get_state,
+        "__setstate__": _set_state,
+    }
+    for name, method in methods.items():
         if name not in vars(cls):
             setattr(made, name, method)
     return made  # type: ignore[no-any-return]
+
+
+class _InitOnFirstUse:
+    """Stands in for a record's `__init__`, and replaces itself with one that `dataclass` wrote."""
+
+    def __init__(self, kind: Any) -> None:
+        self._kind = kind
+
+    def __get__(self, instance: object, owner: type) -> object:
+        kind = self._kind
+        namespace = {"__doc__": kind.__doc__}
+        if hasattr(kind, "__post_init__"):
+            namespace["__post_init__"] = kind.__post_init__
+        same_fields = [(each.name, each.type, copy(each)) for each in fields(kind)]
+        twin = make_dataclass(
+            kind.__name__,
+            same_fields,
+            namespace=namespace,
+            frozen=True,
+            slots=True,
+            eq=False,
+            repr=False,
+        )
+        kind.__init__ = vars(twin)["__init__"]
+        return kind.__init__.__get__(instance, owner)
+
+
+def _describe(self: Any) -> str:
+    shown = (f"{each.name}={getattr(self, each.name)!r}" for each in fields(self) if each.repr)
+    return f"{type(self).__qualname__}({', '.join(shown)})"
+
+
+def _refuse_change(self: object, name: str, value: object = None) -> NoReturn:
+    raise FrozenInstanceError(f"cannot change {name!r} of a {type(self).__name__}")
+
+
+def _get_state(self: Any) -> dict[str, object]:
+    return {each.name: getattr(self, each.name) for each in fields(self)}
+
+
+def _set_state(self: object, state: dict[str, object]) -> None:
+    """`copy` and `pickle` would otherwise assign to the fields, which is refused."""
+    for name, value in state.items():
+        object.__setattr__(self, name, value)
