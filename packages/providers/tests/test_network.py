@@ -122,19 +122,19 @@ async def test_a_broken_proxy_is_blamed(connect, ask, monkeypatch, scheme):
     assert "hunter2" not in str(caught.value)
 
 
-def test_httpx_is_imported_late_and_without_its_command_line(server):
+def test_the_http_library_is_imported_only_with_the_first_request(server):
     server.play("Hello.")
     script = f"""
 import asyncio, sys
 from generalist.core import Agent
 from generalist.providers import ChatCompletions
 provider = ChatCompletions("m", base_url="{server.openai_url}")
-assert "httpx" not in sys.modules
+assert "httpcore" not in sys.modules
 async def main():
     async with Agent(provider) as agent:
         await agent.run("Hi")
 asyncio.run(main())
-print(sorted({{"httpx", "rich", "click"}} & set(sys.modules)))
+print(sorted({{"httpcore", "httpx", "rich", "click"}} & set(sys.modules)))
 """
     done = subprocess.run([sys.executable, "-Werror", "-c", script], capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("['httpx']\n", "")
+    assert (done.stdout, done.stderr) == ("['httpcore']\n", "")

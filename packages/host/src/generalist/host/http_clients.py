@@ -95,7 +95,7 @@ def _problem(chain: list[BaseException]) -> str:
 def connection_pool(
     scheme: str, proxy: Proxy | None, backend: "httpcore.AsyncNetworkBackend"
 ) -> "httpcore.AsyncConnectionPool":
-    """For a caller that needs its own network backend, which httpx cannot be given.
+    """For a caller that does without httpx, and has its own network backend.
 
     It blocks to load certificates. Send each request inside `connecting`. Raises `NetworkError`.
     """
@@ -118,9 +118,9 @@ def connection_pool(
 
 
 @asynccontextmanager
-async def connecting(request: Any, proxy: Proxy | None) -> AsyncIterator[None]:
-    """Watch an httpx request that is sent in this block, and raise `NetworkError` if a proxy or a
-    certificate keeps it from its server.
+async def connecting(request: Any, host: str, proxy: Proxy | None) -> AsyncIterator[None]:
+    """Watch a request of httpx or httpcore that is sent in this block, and raise `NetworkError` if
+    a proxy or a certificate keeps it from its server.
 
     httpcore would wait for ever for a SOCKS greeting, as from a port that really speaks HTTP.
     """
@@ -136,7 +136,7 @@ async def connecting(request: Any, proxy: Proxy | None) -> AsyncIterator[None]:
             await progress.socks_stream.aclose()
 
     request.extensions = {**request.extensions, "trace": trace}
-    with progress.explaining(request.extensions.get("sni_hostname", request.url.host), proxy):
+    with progress.explaining(request.extensions.get("sni_hostname", host), proxy):
         async with asyncio.timeout(None) as deadline:
             yield
 
@@ -216,7 +216,7 @@ class AsyncTransport:
     async def send(self, request: Any, proxy: Proxy | None) -> Any:
         """Send it by a way that the caller has chosen. Raises `NetworkError` and the library's."""
         transport = await asyncio.to_thread(self._routes.transport, request.url.scheme, proxy)
-        async with connecting(request, proxy):
+        async with connecting(request, request.url.host, proxy):
             response = await transport.handle_async_request(request)
         if proxy and response.status_code == _LOGIN_NEEDED:
             await response.aclose()

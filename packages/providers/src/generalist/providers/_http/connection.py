@@ -1,28 +1,32 @@
-"""The only use of httpx. This module is imported with the first request, off the event loop."""
+"""The only use of httpcore. This module is imported with the first request, off the event loop.
+
+httpx is built on httpcore, and would add 35 ms of imports to every start.
+"""
 
 import asyncio
 import errno
 import socket
 import ssl
+import zlib
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 
 import httpcore
-import httpx
 
 from generalist.core import ProviderError, StreamStalled
 from generalist.core._internal import record
 from generalist.host.errors import NetworkError
 from generalist.host.http_clients import causes, check_login, connecting, connection_pool
-from generalist.host.proxies import Proxy, proxy_for
+from generalist.host.proxies import proxy_for
 from generalist.providers._http.address import Address
 from generalist.providers._http.failures import FailureExplainer
 from generalist.providers._http.joining import JoiningBackend
 
 _LONGEST_SHORT_BODY = 64 * 1024
 _CONNECT_SECONDS = 10.0
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _CANNOT_CONNECT = (httpcore.ConnectError, httpcore.ConnectTimeout)
-_BROKEN = (httpcore.NetworkError, httpcore.ProtocolError, httpx.HTTPError, OSError)
+_BROKEN = (httpcore.NetworkError, httpcore.ProtocolError, zlib.error, OSError)
 
 
 @record
@@ -31,6 +35,7 @@ class HttpResponse:
 
     status: int
     headers: Mapping[str, str]
+    """The names are in lower case."""
     chunks: AsyncIterator[bytes]
 
     async def read_short(self, seconds: float) -> bytes:
@@ -45,52 +50,10 @@ class HttpResponse:
         return bytes(body[:_LONGEST_SHORT_BODY])
 
 
-class _Transport(httpx.AsyncBaseTransport):
-    """Does the job of httpx's own transport, which cannot be given a network backend.
-
-    Errors of the network are raised as httpcore's, and are not translated to httpx's.
-    """
-
-    def __init__(self, scheme: str, proxy: Proxy | None) -> None:
-        self._pool = connection_pool(scheme, proxy, JoiningBackend())
-
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        response = await self._pool.handle_async_request(
-            httpcore.Request(
-                request.method,
-                _for_httpcore(request.url),
-                headers=request.headers.raw,
-                content=request.content,
-                extensions=request.extensions,
-            )
-        )
-        return httpx.Response(response.status, headers=response.headers, stream=_Body(response))
-
-    async def aclose(self) -> None:
-        await self._pool.aclose()
-
-
-class _Body(httpx.AsyncByteStream):
-    def __init__(self, response: httpcore.Response) -> None:
-        self._response = response
-
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return self._response.aiter_stream()
-
-    async def aclose(self) -> None:
-        await self._response.aclose()
-
-
-def _for_httpcore(url: httpx.URL) -> httpcore.URL:
-    return httpcore.URL(
-        scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path
-    )
-
-
 class ConnectionPool:
     """Kept-alive connections to one server. Making one blocks while it loads certificates.
 
-    It is a bare transport and not a client, so no redirect is followed and no cookie is kept.
+    No redirect is followed and no cookie is kept.
     """
 
     def __init__(self, address: Address, failures: FailureExplainer) -> None:
@@ -99,7 +62,7 @@ class ConnectionPool:
         self.reached = False
         try:
             self._proxy = proxy_for(address.parts.scheme, address.host, address.parts.port)
-            self._transport = _Transport(address.parts.scheme, self._proxy)
+            self._pool = connection_pool(address.parts.scheme, self._proxy, JoiningBackend())
         except NetworkError as error:
             raise ProviderError(str(error)) from None
 
@@ -108,32 +71,54 @@ class ConnectionPool:
         self, route: str, headers: Mapping[str, str], body: bytes | None, silence: float
     ) -> AsyncIterator[HttpResponse]:
         """POST a body, or GET with none. Any failure of the network is a `ProviderError`."""
-        timeout = httpx.Timeout(silence, connect=_CONNECT_SECONDS)
         with self._explained(silence):
-            request = httpx.Request(
-                "GET" if body is None else "POST",
-                self._address.url(route),
-                headers=headers,
-                content=body,
-                extensions={"timeout": timeout.as_dict()},
-            )
-            async with connecting(request, self._proxy):
-                response = await self._transport.handle_async_request(request)
-        async with aclosing(response), aclosing(self._chunks(response, silence)) as chunks:
+            request = self._request(route, headers, body, silence)
+            async with connecting(request, self._address.host, self._proxy):
+                response = await self._pool.handle_async_request(request)
+        received = {
+            name.decode().lower(): value.decode(errors="replace")
+            for name, value in response.headers
+        }
+        body_chunks = self._chunks(response, received.get("content-encoding", ""), silence)
+        async with aclosing(response), aclosing(body_chunks) as chunks:
             with self._explained(silence):
-                check_login(response.status_code, self._proxy)
+                check_login(response.status, self._proxy)
             self.reached = True
-            yield HttpResponse(response.status_code, response.headers, chunks)
+            yield HttpResponse(response.status, received, chunks)
 
     async def aclose(self) -> None:
-        await self._transport.aclose()
+        await self._pool.aclose()
+
+    def _request(
+        self, route: str, headers: Mapping[str, str], body: bytes | None, silence: float
+    ) -> httpcore.Request:
+        parts = self._address.parts
+        host = (parts.hostname or "").encode("idna")
+        name = b"[%b]" % host if b":" in host else host
+        sent = [(b"host", b"%b:%d" % (name, parts.port) if parts.port else name)]
+        sent += [(key.encode(), value.encode()) for key, value in headers.items()]
+        if body is not None:
+            sent.append((b"content-length", b"%d" % len(body)))
+        target = self._address.target(route)
+        return httpcore.Request(
+            "GET" if body is None else "POST",
+            httpcore.URL(scheme=parts.scheme, host=host, port=parts.port, target=target),
+            headers=sent,
+            content=body,
+            extensions={
+                "timeout": {"connect": _CONNECT_SECONDS, "read": silence, "write": silence}
+            },
+        )
 
     async def _chunks(
-        self, response: httpx.Response, silence: float
+        self, response: httpcore.Response, encoding: str, silence: float
     ) -> AsyncGenerator[bytes, None]:
+        # We do not ask for compression, but some gateways add it all the same.
+        is_compressed = encoding.lower() in ("gzip", "deflate")
+        decompressor = zlib.decompressobj(_GZIP_OR_ZLIB)
         with self._explained(silence):
-            async for chunk in response.aiter_bytes():
-                yield chunk
+            async for chunk in response.aiter_stream():
+                yield decompressor.decompress(chunk) if is_compressed else chunk
 
     @contextmanager
     def _explained(self, silence: float) -> Iterator[None]:
@@ -150,8 +135,6 @@ class ConnectionPool:
                 "If the model needs longer, raise the provider's silence_timeout.",
                 retryable=True,
             ) from error
-        except httpx.InvalidURL as error:
-            raise ProviderError(f"{self._address} is not a valid URL. Correct it.") from error
         except _BROKEN as error:
             raise self._failures.cut(str(error)) from None
 

@@ -1,9 +1,7 @@
 """One model on one server: a request goes in, and deltas and a reply come out."""
 
 import asyncio
-import importlib
 import re
-import sys
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import aclosing, asynccontextmanager
@@ -248,22 +246,6 @@ def _blames_key(status: int, error: ProviderError) -> bool:
 
 
 def _connect(failures: FailureExplainer) -> "ConnectionPool":
-    if "httpx" not in sys.modules:
-        _import_httpx_alone()
     from generalist.providers._http.connection import ConnectionPool
 
     return ConnectionPool(failures.address, failures)
-
-
-def _import_httpx_alone() -> None:
-    """Import httpx without its command line, which it loads whenever rich and click are installed.
-
-    That would more than double the import time (60 ms to 145 ms), which the first request waits
-    for. httpx has no public way to skip it, so this names a private module, and pyproject.toml pins
-    httpx to one minor version.
-    """
-    sys.modules["httpx._main"] = None  # type: ignore[assignment]
-    try:
-        importlib.import_module("httpx")
-    finally:
-        sys.modules.pop("httpx._main", None)
