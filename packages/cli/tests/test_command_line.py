@@ -81,7 +81,7 @@ def test_only_the_noun_in_use_is_imported(words, nouns):
     prefix = "generalist.cli._commands."
     imported = {name.removeprefix(prefix) for name in modules if name.startswith(prefix)}
     assert imported - {"chat", "declaring", "root", "routing"} == nouns
-    assert ("pydantic" in modules) == bool(nouns)
+    assert ("generalist.core" in modules) == bool(nouns)
 
 
 def test_main_leaves_its_process_as_it_found_it(user, server, monkeypatch, capfd):

@@ -29,7 +29,7 @@ def test_every_setting_is_documented():
     undescribed = [
         f"[{section}] {name}"
         for section, model in sections.items()
-        for name, field in model.model_fields.items()
+        for name, field in model.declared.items()
         if not field.description
     ]
     assert not undescribed, "`config reference` needs a Field(description=...) for each setting."

@@ -34,13 +34,13 @@ sys.addaudithook(on_event)
 atexit.register(record, "exit")
 """
 
-PYDANTIC = "annotated_types pydantic pydantic_core typing_extensions typing_inspection"
-HTTP = "anyio certifi h11 httpcore httpx idna sniffio socksio"
+PYDANTIC = "pydantic_core typing_extensions generalist.core._validators"
+HTTP = "anyio certifi h11 httpcore sniffio socksio typing_extensions"
 SLOW_IN_STDLIB = {"multiprocessing", "pydoc", "sqlite3", "tarfile", "unittest"}
 
 # These are the libraries and the parts of ours, each with all the modules in it.
 SESSION = f"""
-    {PYDANTIC} {HTTP}
+    {HTTP}
     generalist.archive generalist.core generalist.host generalist.providers generalist.tools
     generalist.cli._config generalist.cli._console generalist.cli._frontends generalist.cli._wiring
     generalist.gateway._channels.channel generalist.gateway._channels.kinds
@@ -62,7 +62,7 @@ CLIENT = f"""
 """
 EVERY_PROCESS = """
     generalist.cli._main generalist.cli._notebook generalist.cli._version
-    generalist.core._lazy generalist.core._records
+    generalist.core._lazy generalist.core._limits generalist.core._records generalist.core._settings
 """
 
 
@@ -101,8 +101,6 @@ def test_run(user, server, recorder):
     assert done.stdout == "Hi.\n"
     allowed = f"{SESSION} click generalist.cli._commands"
     check(recorder / "generalist.exit", allowed, most_of_ours=500)
-    # pydantic loads this with its first validator. The schemas of our own tools need none.
-    assert "pydantic.plugin._loader" not in (recorder / "generalist.exit").read_text()
 
 
 @pytest.mark.parametrize(
@@ -123,7 +121,7 @@ def test_a_terminal_and_its_session_process(user, recorder, program, front_end):
         terminal.exit_status()
         terminal.until(session.exists)
     check(recorder / f"{program}.exit", f"{CLIENT} {front_end}", most_of_ours=170)
-    check(session, f"{SESSION} generalist.gateway._remote", most_of_ours=500)
+    check(session, f"{SESSION} {PYDANTIC} generalist.gateway._remote", most_of_ours=500)
     # The session process is the slower of the two, so nothing slow may come before its launch.
     before_launch = json.loads((recorder / f"{program}.launch").read_text())
     assert not {"asyncio", "pydantic"} & set(before_launch)

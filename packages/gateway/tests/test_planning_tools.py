@@ -94,4 +94,4 @@ async def test_cards_are_added_moved_run_and_removed(jobs, session_with):
 
 def test_each_setting_that_a_session_overrides_is_one_of_the_agent_section():
     rights = {"policy", "allow", "deny", "hide", "folders", "hosts", "disabled", "environment"}
-    assert SessionSettings.model_fields.keys() - rights <= AgentSettings.model_fields.keys()
+    assert SessionSettings.declared.keys() - rights <= AgentSettings.declared.keys()

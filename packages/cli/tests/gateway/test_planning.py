@@ -135,7 +135,7 @@ def test_a_job_has_the_folders_of_its_session_and_none_granted_later(operator, s
     operator.configure(f'[agent]\nprovider = "local"\nmodel = "m"\n[policy]\nfolders = ["{later}"]')
     with closing(Jobs(operator.home / ".generalist/jobs")) as jobs:
         [schedule] = Schedules(jobs).list()
-        settings = schedule.request.settings.model_copy(update={"policy": "standard"})
+        settings = schedule.request.settings.changed(policy="standard")
         job = jobs.submit(JobRequest("Work", operator.project, settings))
     assert operator.main("jobs", "show", job.id, "--wait").returncode == 0
     sent = json.dumps(operator.sent)

@@ -11,13 +11,14 @@ from dataclasses import fields, is_dataclass, replace
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, get_args
-
-from pydantic import Field, TypeAdapter, ValidationError
+from typing import TYPE_CHECKING, Any, cast, get_args
 
 from generalist.archive._scope import Scope
 from generalist.core import AssistantMessage, Block, Conversation, Reasoning, StorageError, ToolCall
 from generalist.core._internal import Entry, record
+
+if TYPE_CHECKING:
+    from pydantic_core import SchemaValidator
 
 FORMAT = "generalist-conversation"
 VERSION = 1
@@ -144,12 +145,14 @@ def check_header(line: bytes, scope: Scope) -> None:
 
 
 def decode(line: bytes) -> Entry:
+    from pydantic_core import ValidationError  # Only a conversation that is resumed needs it.
+
     # The slower way below also takes lone surrogates, and can say what is wrong.
     with suppress(ValidationError):
-        return _entries().validate_json(line)
+        return cast(Entry, _entries().validate_json(line))
     found = _load(line)
     try:
-        return _entries().validate_python(found)
+        return cast(Entry, _entries().validate_python(found))
     except ValidationError as error:
         first = error.errors()[0]
         if first["type"] == "union_tag_invalid" or _has_unknown_block(found):
@@ -177,8 +180,10 @@ def _load(line: bytes) -> dict[str, Any]:
 
 
 @cache
-def _entries() -> TypeAdapter[Entry]:
-    return TypeAdapter(Annotated[Entry, Field(discriminator="type")])
+def _entries() -> "SchemaValidator":
+    from generalist.core._internal import Schemas, validator
+
+    return validator(Schemas().of(Entry), "Entry")
 
 
 def _entry_line(entry: Entry) -> bytes:

@@ -20,6 +20,14 @@ if TYPE_CHECKING:
     from generalist.core._gate.hooks import CallHooks, Report, SecretGuard
     from generalist.core._gate.permissions import REGISTRIES, PermissionHandler
     from generalist.core._gate.policies import POLICIES, Policy, PolicyTraits
+    from generalist.core._limits import (
+        After,
+        Before,
+        Limits,
+        NonNegativeInt,
+        PositiveFloat,
+        PositiveInt,
+    )
     from generalist.core._log.checkpoints import ChangeCounts, DoubtfulFile, Reverted, RevertPlan
     from generalist.core._log.conversation import subject_of
     from generalist.core._log.entries import (
@@ -48,7 +56,6 @@ if TYPE_CHECKING:
     from generalist.core._loop.settings import (
         AgentSettings,
         PolicySettings,
-        Settings,
         ToolsSettings,
     )
     from generalist.core._messages import Effort, JsonObject, StopReason
@@ -69,6 +76,7 @@ if TYPE_CHECKING:
     )
     from generalist.core._session.presence import Departure, Presence
     from generalist.core._session.switcher import SessionSwitcher
+    from generalist.core._settings import Setting, Settings, setting
     from generalist.core._text.decoding import Encoding, decode, detect_encoding
     from generalist.core._text.display import byte_size, one_line, reveal
     from generalist.core._text.model_text import TextExcerpt, clip, in_fence, well_formed
@@ -89,6 +97,7 @@ if TYPE_CHECKING:
     from generalist.core._tools.function import as_tool
     from generalist.core._tools.preview import summarise_call
     from generalist.core._tools.tool import NO_FILE_CHANGED
+    from generalist.core._validators import Schemas, validator
 else:
     __getattr__, __dir__ = lazy_exports(__name__)
 
@@ -99,9 +108,11 @@ __all__ = [
     "POLICIES",
     "REGISTRIES",
     "Adviser",
+    "After",
     "AgentSettings",
     "AnswerFormat",
     "Attachable",
+    "Before",
     "CallHooks",
     "ChangeCounts",
     "ChangeKind",
@@ -122,15 +133,19 @@ __all__ = [
     "JsonObject",
     "KeepDraft",
     "Lifecycle",
+    "Limits",
     "ListSessions",
     "Match",
     "ModelChosen",
     "Named",
+    "NonNegativeInt",
     "PermissionHandler",
     "PermissionsSet",
     "Policy",
     "PolicySettings",
     "PolicyTraits",
+    "PositiveFloat",
+    "PositiveInt",
     "Presence",
     "ProgressLines",
     "Question",
@@ -142,10 +157,12 @@ __all__ = [
     "RevertPlan",
     "Reverted",
     "Rewind",
+    "Schemas",
     "Secret",
     "SecretGuard",
     "SessionSwitcher",
     "SessionsShown",
+    "Setting",
     "Settings",
     "Spending",
     "Spent",
@@ -195,9 +212,11 @@ __all__ = [
     "release_policy",
     "reveal",
     "secrets_in",
+    "setting",
     "subject_of",
     "summarise_call",
     "to_json_text",
+    "validator",
     "well_formed",
     "without_secrets",
 ]

@@ -2,13 +2,11 @@
 
 from typing import Any, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
-
-from generalist.core._internal import Effort, Policy, Settings
+from generalist.core._internal import Effort, Policy, PositiveFloat, PositiveInt, Settings, setting
 
 
-def _replacing(setting: str) -> Any:
-    return Field(default=None, description=f"In place of `[agent] {setting}`.")
+def _replacing(name: str) -> Any:
+    return setting(default=None, description=f"In place of `[agent] {name}`.")
 
 
 class AgentOverrides(Settings):
@@ -58,14 +56,14 @@ DEFAULT_JOB_TIMEOUT = 3600.0
 class JobSettings(Settings):
     """The `[jobs]` section."""
 
-    url: str | None = Field(
+    url: str | None = setting(
         default=None,
         description="A PostgreSQL database that workers share, in place of SQLite in the profile.",
     )
-    concurrency: int = Field(
+    concurrency: int = setting(
         default=4, gt=0, le=64, description="How many jobs a worker runs at once."
     )
-    timeout: float = Field(
+    timeout: float = setting(
         default=DEFAULT_JOB_TIMEOUT,
         gt=0,
         lt=1e9,

@@ -1,13 +1,11 @@
 """The `[repl]` section of the configuration."""
 
-from pydantic import Field
-
-from generalist.core._internal import Settings
+from generalist.core._internal import Settings, setting
 
 
 class ReplSettings(Settings):
     """The `[repl]` section."""
 
-    vi_keys: bool = Field(
+    vi_keys: bool = setting(
         default=False, description="Edit the prompt with vi's keys. Ctrl+C then interrupts."
     )

@@ -8,55 +8,45 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    NonNegativeInt,
-    PositiveInt,
-    ValidationInfo,
-    field_validator,
-)
-
-from generalist.core._internal import Settings
+from generalist.core._internal import After, Before, NonNegativeInt, PositiveInt, Settings, setting
 
 _HOST_PATTERN = r"(\*\.)?[\w-]+(\.[\w-]+)*\.?(:\d+|/\d+)?|\[[\w:.%]+\](:\d+)?|[\da-fA-F:.]+(/\d+)?"
+
+
+def _are_hosts(hosts: list[str]) -> list[str]:
+    for text in hosts:
+        if not re.fullmatch(_HOST_PATTERN, text.strip()):
+            raise ValueError(
+                f'{text!r} is not a host. Write it like "localhost:3000", "*.corp.example" '
+                'or "10.0.0.0/8", with no scheme or path'
+            )
+    return hosts
 
 
 class FetchSettings(Settings):
     """`[tools.http_fetch]`"""
 
-    allow_hosts: list[str] = Field(
+    allow_hosts: Annotated[list[str], After(_are_hosts)] = setting(
         default=[],
         description='Private hosts that the web tools and the browser may reach: "localhost", '
         '"localhost:3000", "*.corp.example", "10.0.0.0/8".',
     )
 
-    @field_validator("allow_hosts")
-    @classmethod
-    def _are_hosts(cls, hosts: list[str]) -> list[str]:
-        for text in hosts:
-            if not re.fullmatch(_HOST_PATTERN, text.strip()):
-                raise ValueError(
-                    f'{text!r} is not a host. Write it like "localhost:3000", "*.corp.example" '
-                    'or "10.0.0.0/8", with no scheme or path'
-                )
-        return hosts
-
 
 class KernelSettings(Settings):
     """The `[kernel]` section."""
 
-    persistent: bool = Field(
+    persistent: bool = setting(
         default=True,
         description="Keep variables between scripts. When false, each gets a fresh process.",
     )
-    python: str = Field(
+    python: str = setting(
         default="",
         pattern=r"^[^\x00]*$",
         description="The Python (3.11 or newer) that runs scripts: a path from the project folder, "
         "such as .venv/bin/python, or a name on PATH. By default, generalist's own.",
     )
-    timeout: float = Field(
+    timeout: float = setting(
         default=600,
         gt=0,
         allow_inf_nan=False,
@@ -68,8 +58,8 @@ class KernelSettings(Settings):
 class SubagentSettings(Settings):
     """The `[tools.subagent]` section."""
 
-    max_depth: int = Field(default=2, ge=1, le=5, description="How deep subagents may nest.")
-    max_concurrent: int = Field(
+    max_depth: int = setting(default=2, ge=1, le=5, description="How deep subagents may nest.")
+    max_concurrent: int = setting(
         default=4, ge=1, le=64, description="How many run at once at each depth. The rest wait."
     )
 
@@ -84,7 +74,7 @@ def _has_both_parts(check: str) -> str:
 class CheckSettings(Settings):
     """The `[checks]` section."""
 
-    commands: tuple[Annotated[str, AfterValidator(_has_both_parts)], ...] = Field(
+    commands: tuple[Annotated[str, After(_has_both_parts)], ...] = setting(
         default=(),
         description="Checks for files that a call changed, as in `*.js: node --check`. "
         "The file's path is added to the command.",
@@ -102,54 +92,68 @@ DEFAULT_METHODS = {
 }
 
 
+def _list_means_off(methods: object) -> object:
+    if isinstance(methods, list) and all(isinstance(name, str) for name in methods):
+        return dict.fromkeys(methods, False)
+    return methods
+
+
 class OutputKindSettings(Settings):
     """A table such as `[compression.data]`."""
 
-    enabled: bool | None = Field(default=None, description="Outranks `[compression] enabled`.")
-    methods: dict[str, bool] = Field(default={}, description="Methods switched on or off.")
+    enabled: bool | None = setting(default=None, description="Outranks `[compression] enabled`.")
+    methods: Annotated[dict[str, bool], Before(_list_means_off)] = setting(
+        default={}, description="Methods switched on or off."
+    )
 
-    @field_validator("methods", mode="before")
-    @classmethod
-    def _list_means_off(cls, methods: object) -> object:
-        if isinstance(methods, list) and all(isinstance(name, str) for name in methods):
-            return dict.fromkeys(methods, False)
-        return methods
+
+def _known_methods(kind: str) -> After:
+    def check(family: OutputKindSettings) -> OutputKindSettings:
+        known = DEFAULT_METHODS[kind]
+        if unknown := family.methods.keys() - known:
+            raise ValueError(f"there is no method {min(unknown)}; use {', '.join(known)}")
+        return family
+
+    return After(check)
 
 
 class CompressionSettings(Settings):
     """The `[compression]` section."""
 
-    enabled: bool = Field(default=False, description="Shorten tool results by their shape.")
-    min_size: NonNegativeInt = Field(
+    enabled: bool = setting(default=False, description="Shorten tool results by their shape.")
+    min_size: NonNegativeInt = setting(
         default=512, description="A result of fewer bytes than this is left alone."
     )
-    store_megabytes: PositiveInt = Field(
+    store_megabytes: PositiveInt = setting(
         default=64, description="How much of the originals is kept for `evidence_recall`."
     )
-    search: OutputKindSettings | None = Field(default=None, description="Switches for grep lines.")
-    data: OutputKindSettings | None = Field(default=None, description="Switches for JSON.")
-    html: OutputKindSettings | None = Field(default=None, description="Switches for fetched HTML.")
-    diff: OutputKindSettings | None = Field(default=None, description="Switches for git diffs.")
-    tests: OutputKindSettings | None = Field(default=None, description="Switches for test runs.")
-    log: OutputKindSettings | None = Field(default=None, description="Switches for logs.")
-    source: OutputKindSettings | None = Field(default=None, description="Switches for source code.")
-
-    @field_validator(*DEFAULT_METHODS)
-    @classmethod
-    def _has_known_methods(
-        cls, family: OutputKindSettings | None, info: ValidationInfo
-    ) -> OutputKindSettings | None:
-        known = DEFAULT_METHODS[str(info.field_name)]
-        unknown = family.methods.keys() - known if family else set()
-        if unknown:
-            raise ValueError(f"there is no method {min(unknown)}; use {', '.join(known)}")
-        return family
+    search: Annotated[OutputKindSettings, _known_methods("search")] | None = setting(
+        default=None, description="Switches for grep lines."
+    )
+    data: Annotated[OutputKindSettings, _known_methods("data")] | None = setting(
+        default=None, description="Switches for JSON."
+    )
+    html: Annotated[OutputKindSettings, _known_methods("html")] | None = setting(
+        default=None, description="Switches for fetched HTML."
+    )
+    diff: Annotated[OutputKindSettings, _known_methods("diff")] | None = setting(
+        default=None, description="Switches for git diffs."
+    )
+    tests: Annotated[OutputKindSettings, _known_methods("tests")] | None = setting(
+        default=None, description="Switches for test runs."
+    )
+    log: Annotated[OutputKindSettings, _known_methods("log")] | None = setting(
+        default=None, description="Switches for logs."
+    )
+    source: Annotated[OutputKindSettings, _known_methods("source")] | None = setting(
+        default=None, description="Switches for source code."
+    )
 
 
 class SearchSettings(Settings):
     """`[tools.web_search]`"""
 
-    searxng_url: str | None = Field(
+    searxng_url: str | None = setting(
         default=None,
         pattern=r"^(?i:https?)://\S+$",
         description="A SearXNG server to search with, in place of ddgs.",
@@ -159,16 +163,16 @@ class SearchSettings(Settings):
 class BrowserSettings(Settings):
     """The `[tools.browser]` section."""
 
-    executable: str | None = Field(
+    executable: str | None = setting(
         default=None,
         description="Chromium or Chrome, by name or path. Unset, it is looked for.",
     )
-    cdp_url: str | None = Field(
+    cdp_url: str | None = setting(
         default=None,
         description="Attach to the browser that is running here, such as `http://127.0.0.1:9222`.",
     )
-    headless: bool = Field(default=True, description="Whether the browser has no window.")
-    timeout: float = Field(
+    headless: bool = setting(default=True, description="Whether the browser has no window.")
+    timeout: float = setting(
         default=30, gt=0, allow_inf_nan=False, description="Seconds that a page gets to load."
     )
 
@@ -176,10 +180,10 @@ class BrowserSettings(Settings):
 class LessonSettings(Settings):
     """The `[lessons]` section."""
 
-    enabled: bool = Field(
+    enabled: bool = setting(
         default=False, description="Let the agent propose lessons, and apply those that are kept."
     )
-    max_chars: int = Field(
+    max_chars: int = setting(
         default=4_000,
         ge=200,
         le=100_000,
@@ -190,12 +194,12 @@ class LessonSettings(Settings):
 class SkillSettings(Settings):
     """The `[skills]` section."""
 
-    root_dir: str = Field(
+    root_dir: str = setting(
         default="skills",
         pattern=r"^[^\x00]*$",
         description="The folder of your own skills. A relative path starts from the profile.",
     )
-    autoload: bool = Field(
+    autoload: bool = setting(
         default=True,
         description="List the skills in the system prompt. When false, `/skill NAME` still works.",
     )
@@ -208,25 +212,25 @@ class SkillSettings(Settings):
 class PostureSettings(Settings):
     """The `[posture]` section."""
 
-    name: str = Field(
+    name: str = setting(
         default="", description="The pack whose posture is on, until `/posture` chooses otherwise."
     )
-    level: str = Field(default="", description="Its level, if it has several.")
+    level: str = setting(default="", description="Its level, if it has several.")
 
 
 class PluginSettings(Settings):
     """The `[plugins]` section."""
 
-    disabled: tuple[str, ...] = Field(
+    disabled: tuple[str, ...] = setting(
         default=(), description="Names or globs of WASM plugins and Python extensions not to load."
     )
-    timeout: float = Field(
+    timeout: float = setting(
         default=30, gt=0, le=3_600, description="The seconds that one call of a WASM tool may take."
     )
-    memory_mb: int = Field(
+    memory_mb: int = setting(
         default=256, gt=0, le=4_096, description="The memory of a WASM tool, in MiB."
     )
-    output_kb: int = Field(
+    output_kb: int = setting(
         default=1_000, gt=0, le=64_000, description="The most that a WASM tool may print, in kB."
     )
 

@@ -50,7 +50,7 @@ def cli(
         location, _, config = read_setup(options, complain)
         # Only the copy is rolled back, so no folder is granted that was not named for this run.
         folders = config.folders_named_by(options)
-        settings = config.unattended_settings.model_copy(update={"folders": folders})
+        settings = config.unattended_settings.changed(folders=folders)
         if POLICIES[settings.policy].is_read_only:
             raise UsageError("Under lockdown no file can be changed. Give --policy scoped.")
         copy = f"{location.root.name[:40]}-{location.scope.id[-12:]}"

@@ -173,7 +173,7 @@ def print_next_steps(name: str, written: _Changes) -> None:
 
 
 def _ask_setting(channel: str, key: str) -> object:
-    say(CHANNELS[channel].settings.model_fields[key].description or "")
+    say(CHANNELS[channel].settings.declared[key].description)
     while True:
         try:
             if answer := ask(key):

@@ -69,7 +69,7 @@ async def _settings_by_channel(options: Options, setup: Setup) -> dict[str, Sess
             own = read_setup(own_options, ignore_warning)
             # `[policy] folders` is for the owner. A chat gets only those that were named for it.
             folders = own.config.folders_named_by(own_options)
-            settings = own.config.unattended_settings.model_copy(update={"folders": folders})
+            settings = own.config.unattended_settings.changed(folders=folders)
             await check_can_start(own, settings)
             by_channel[name] = settings
         except ConfigError as error:

@@ -11,12 +11,17 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from pydantic import Field, ValidationError
-
 from generalist.archive import MemorySettings
 from generalist.cli._config.profile import read_user_file
 from generalist.core import ConfigError
-from generalist.core._internal import AgentSettings, Policy, PolicySettings, Settings, ToolsSettings
+from generalist.core._internal import (
+    AgentSettings,
+    Policy,
+    PolicySettings,
+    Settings,
+    ToolsSettings,
+    setting,
+)
 from generalist.gateway import CHANNELS, GatewaySettings
 from generalist.gateway._internal import AgentOverrides, JobSettings
 from generalist.inference_mlx import EngineSettings
@@ -40,12 +45,12 @@ from generalist.tools._internal import (
 from generalist.tui import TuiSettings
 
 
-def _added_to(setting: str) -> Any:
-    return Field(default=(), description=f"Added to `{setting}`.")
+def _added_to(name: str) -> Any:
+    return setting(default=(), description=f"Added to `{name}`.")
 
 
 class _PolicyOverrides(Settings):
-    policy: Policy | None = Field(default=None, description="In place of `[policy] mode`.")
+    policy: Policy | None = setting(default=None, description="In place of `[policy] mode`.")
     allow: tuple[str, ...] = _added_to("[policy] allow")
     deny: tuple[str, ...] = _added_to("[policy] deny")
     hide: tuple[str, ...] = _added_to("[policy] hide")
@@ -138,7 +143,7 @@ def _add_setting(
 ) -> None:
     where = f"{path}: [{section}] {key}" if section else f"{path}: {key}"
     model = settings_class_of(section)
-    if model is None or key not in model.model_fields:
+    if model is None or key not in model.declared:
         if model is SeatSettings:  # To ignore it could give the seat more than was meant.
             raise ConfigError(f"{where} is not a setting.{_nearest(section, key)}")
         warn(f"{where} is not a setting, and is ignored.{_nearest(section, key)}")
@@ -192,7 +197,7 @@ def _nearest(section: str, key: str) -> str:
     named = None if section in SECTIONS else settings_class_of(section)
     models = {section: named} if named else SECTIONS
     known = {
-        f"[{name}] {field}": field for name, model in models.items() for field in model.model_fields
+        f"[{name}] {field}": field for name, model in models.items() for field in model.declared
     }
     misplaced = [name for name, field in known.items() if field == key]
     near = misplaced or difflib.get_close_matches(f"[{section or key}] {key}", known, 1, 0.55)
@@ -201,20 +206,20 @@ def _nearest(section: str, key: str) -> str:
 
 def checked(section: str, key: str, value: object, where: str) -> object:
     """The value as the setting takes it. Raises a `ConfigError` that begins with `where`."""
+    from pydantic_core import ValidationError  # A start may have nothing to check.
+
     model = settings_class_of(section)
     assert model
-    annotation = model.model_fields[key].annotation
+    annotation: object = model.declared[key].kind
     if isinstance(value, bool) and annotation is not bool:
-        raise ConfigError(
-            f"{where} cannot be true or false. {model.model_fields[key].description or ''}"
-        )
+        raise ConfigError(f"{where} cannot be true or false. {model.declared[key].description}")
     if isinstance(value, str):
         is_choice = Literal in map(get_origin, (annotation, *get_args(annotation)))
         value = value.strip().lower() if is_choice else value.strip()
         if get_origin(annotation) in (tuple, list):
             value = (value,)
     try:
-        return getattr(model.model_validate({key: value}), key)
+        return getattr(model(**{key: value}), key)
     except ValidationError as error:
         first = error.errors()[0]
         may_be_secret = (

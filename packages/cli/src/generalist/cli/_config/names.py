@@ -44,7 +44,7 @@ def read_name(dotted: str) -> SettingName:
         section = ".".join(words[:size])
         rest = words[size:]
         model = settings_class_of(section)
-        if model and all(words) and rest and rest[0] in model.model_fields:
+        if model and all(words) and rest and rest[0] in model.declared:
             return SettingName(section, rest[0], tuple(parts[size + 1 :]))
     raise ConfigError(f"{one_line(dotted, 80)} is not a setting. {_nearest(words)}")
 
@@ -83,7 +83,7 @@ def _nearest(words: list[str]) -> str:
         return remedy
     own = words[1] if words[0] in NAMED and words[2:] else "NAME"
     models = SECTIONS | {f"{kind}.{own}": model for kind, model in NAMED.items()}
-    known = [f"{section}.{key}" for section, model in models.items() for key in model.model_fields]
+    known = [f"{section}.{key}" for section, model in models.items() for key in model.declared]
     typed = ".".join(words)[:200]
     if inside := [name for name in known if name.startswith(f"{typed}.")]:
         return f"It is a section, with settings such as {inside[0]}."

@@ -108,7 +108,7 @@ class Config:
                 value = list(values)[-1]
             else:
                 continue
-            sections[SECTIONS[section]] = settings.model_copy(update={key: value})
+            sections[SECTIONS[section]] = settings.changed(**{key: value})
             origins[section, key] = SettingOrigin("project", files)
         return replace(
             own, sections=sections, origins=origins, project=project, without_project=own
@@ -139,17 +139,16 @@ class Config:
         """
         own = self.without_project or self
         rights = {"allow": own[PolicySettings].allow, "hosts": own[PolicySettings].hosts}
-        policy = self[PolicySettings].model_copy(update=rights)
+        policy = self[PolicySettings].changed(**rights)
         if own[PolicySettings].mode == "lockdown":
-            policy = policy.model_copy(update={"mode": "lockdown"})
-        kept = SessionSettings.model_fields.keys() & own.agent.model_fields_set
+            policy = policy.changed(mode="lockdown")
+        kept = SessionSettings.declared.keys() & own.agent.given
         if not self.model_is_overridden:
             kept -= {"provider", "model"}
         choices = {name: getattr(own.agent, name) for name in kept}
         for name in kept & _LIMITS:
             choices[name] = min(choices[name], getattr(self.agent, name))
-        # The values have been checked, and pydantic's first check of all takes 25 ms.
-        return SessionSettings.model_construct(
+        return SessionSettings.unchecked(
             policy=policy.mode,
             disabled=self[ToolsSettings].disabled,
             **{name: getattr(policy, name) for name in _RULES},
@@ -163,7 +162,7 @@ class Config:
         is_explicit = self.origin("policy", "mode").kind in ("flag", "seat")
         if is_explicit or POLICIES[settings.policy].is_sandboxed:
             return settings
-        return settings.model_copy(update={"policy": "scoped"})
+        return settings.changed(policy="scoped")
 
     def folders_named_by(self, options: Options) -> tuple[str, ...]:
         """Those of this command's seat and flags, without those of `[policy] folders`."""
@@ -251,7 +250,7 @@ def _merge(layers: Iterable[tuple[SettingOrigin, Layer]], profile: Profile) -> C
     for origin, layer in layers:
         origins |= dict.fromkeys(_overlay(merged, layer), origin)
     config = Config(
-        {model: model.model_construct(**merged[name]) for name, model in SECTIONS.items()},
+        {model: model.unchecked(**merged[name]) for name, model in SECTIONS.items()},
         _named(merged, "providers.", ProviderSettings),
         _named(merged, "seats.", SeatSettings),
         {(name, key): origins[name, key] for name, values in merged.items() for key in values},
@@ -266,7 +265,7 @@ def _merge(layers: Iterable[tuple[SettingOrigin, Layer]], profile: Profile) -> C
 
 def _named(merged: Layer, prefix: str, model: type[_Section]) -> dict[str, _Section]:
     return {
-        name.removeprefix(prefix): model.model_construct(**values)
+        name.removeprefix(prefix): model.unchecked(**values)
         for name, values in merged.items()
         if name.startswith(prefix)
     }
@@ -297,14 +296,16 @@ def _from_seat(written: Layer, name: str | None, profile: Profile) -> Layer:
         raise ConfigError(f"{profile.config_file} has no seat {name[:60]!r}. {remedy}.")
     general = written.get("policy", {})
     rules = {key: (*general.get(key, ()), *values[key]) for key in _RULES if key in values}
-    agent = {key: value for key, value in values.items() if key in AgentSettings.model_fields}
+    agent = {key: value for key, value in values.items() if key in AgentSettings.declared}
     return {"agent": agent, "policy": {"mode": values.get("policy"), **rules}}
 
 
 def _from_given(given: SessionSettings, own: SessionSettings) -> Layer:
     """They cannot lift a denial of this profile's `own`, nor gain anything that it allows."""
     return {
-        "agent": given.model_dump(include=set(AgentSettings.model_fields)),
+        "agent": {
+            key: value for key, value in given.to_json().items() if key in AgentSettings.declared
+        },
         "policy": {
             "mode": given.policy,
             "allow": given.allow,

@@ -7,15 +7,13 @@ from collections.abc import Iterator
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pydantic.fields import FieldInfo
-
 from generalist.cli._config.file import NAMED, SECTIONS, plain
 from generalist.cli._config.keys import is_variable
 from generalist.cli._config.names import SettingName
 from generalist.cli._config.profile import Environment
 from generalist.cli._config.settings import Config, SettingOrigin
 from generalist.core import Redactor
-from generalist.core._internal import Settings, is_secret_name
+from generalist.core._internal import Setting, Settings, is_secret_name
 from generalist.providers import PROVIDER_NAMES
 from generalist.providers._internal import base_url_variables
 
@@ -57,7 +55,7 @@ def _settings(config: Config) -> Iterator[_Row]:
     sections |= {f"providers.{name}": each for name, each in config.providers.items()}
     sections |= {f"seats.{name}": each for name, each in config.seats.items()}
     for section, settings in sections.items():
-        for key, value in settings.model_dump(mode="json", warnings=False).items():
+        for key, value in settings.to_json().items():
             yield _row(f"{section}.{key}", value, config.origin(section, key))
 
 
@@ -109,21 +107,20 @@ def annotated_example() -> str:
 
 
 def _example_lines(model: type[Settings]) -> Iterator[str]:
-    for key, field in model.model_fields.items():
+    for key, field in model.declared.items():
         yield from _comment(" ".join(_notes(field)))
-        default = field.get_default(call_default_factory=True)
-        [example] = field.examples or [_example(key, _kind(field.annotation))]
-        value = example if default is None else default
+        example = field.example or _example(key, _kind(field.annotation))
+        value = example if field.default is None else field.default
         yield f"# {key} = {json.dumps(value, default=str)}\n"
 
 
-def _notes(field: FieldInfo) -> Iterator[str]:
-    yield field.description or ""
+def _notes(field: Setting) -> Iterator[str]:
+    yield field.description
     kind = _kind(field.annotation)
     if get_origin(kind) is Literal:
         yield f"One of: {', '.join(map(str, get_args(kind)))}."
     elif isinstance(kind, type) and issubclass(kind, Settings):
-        yield f"A table with: {', '.join(kind.model_fields)}."
+        yield f"A table with: {', '.join(kind.declared)}."
     if field.default is None:
         yield "Not set by default."
 

@@ -31,7 +31,7 @@ def settings_for_job(
         return settings
     variables = without_secrets(setup.environment.for_children)
     kept = {name: value for name, value in variables.items() if not redactor.spans(value)}
-    return settings.model_copy(update={"environment": kept})
+    return settings.changed(environment=kept)
 
 
 def _start_worker(profile: Profile, lock: int) -> None:

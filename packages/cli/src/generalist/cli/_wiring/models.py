@@ -70,7 +70,7 @@ class ModelOpener:
     def may_choose_format(self) -> bool:
         """Whether a model may move to the fenced format, which the user has then not ruled on."""
         settings = self._config.agent
-        return settings.code_mode and "tool_format" not in settings.model_fields_set
+        return settings.code_mode and "tool_format" not in settings.given
 
     def providers(self) -> Sequence[str]:
         return sorted({*PROVIDER_NAMES, *self._config.providers, EmbeddedProvider.name})
@@ -140,7 +140,7 @@ class ModelOpener:
 
     def _settings(self, fenced: bool) -> AgentSettings:
         settings = self._config.agent
-        return settings.model_copy(update={"tool_format": "fenced"}) if fenced else settings
+        return settings.changed(tool_format="fenced") if fenced else settings
 
     def _embedded(
         self, engine: EmbeddedProvider, settings: AgentSettings, window: int = 0
@@ -214,15 +214,15 @@ class ModelOpener:
         """Choose the format, limits and prompt. `window` is 0 until the model's own is known."""
         if self.may_choose_format and provider in self._fenced_models:
             settings = self._settings(fenced=True)
-        elif settings.tool_format == "native" and "tool_format" in settings.model_fields_set:
+        elif settings.tool_format == "native" and "tool_format" in settings.given:
             self._fenced_models.discard(provider)
         is_local = provider.name in ("local", "ollama", "embedded")
         if is_local and Path(provider.model).name.lower().startswith("qwen3.8"):
-            unset = _LOCAL_QWEN.keys() - settings.model_fields_set
-            settings = settings.model_copy(update={name: _LOCAL_QWEN[name] for name in unset})
+            unset = _LOCAL_QWEN.keys() - settings.given
+            settings = settings.changed(**{name: _LOCAL_QWEN[name] for name in unset})
         if window:
             window = min(window, settings.context_window or window)
-            settings = settings.model_copy(update={"context_window": window})
+            settings = settings.changed(context_window=window)
         small = is_small(settings, parameters or parameters_in_name(provider.model))
         if settings.tool_format == "fenced":
             provider = FencedProvider(provider, window=settings.context_window, is_small=small)

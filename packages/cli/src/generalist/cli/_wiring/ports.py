@@ -48,7 +48,7 @@ def ports_in_settings(setup: Setup, provider: str, mcp_addresses: Sequence[str])
 
 def _addresses_of(channel: ChannelSettings) -> Iterator[str | None]:
     """Where the gateway listens for a channel, and the servers that it calls for it."""
-    for name, value in channel:
+    for name, value in channel.to_json().items():
         if name == "port":
             yield f"localhost:{value}"
         elif name.endswith("_url"):

@@ -230,7 +230,7 @@ def _kernel_settings(setup: Setup) -> tools.KernelSettings:
     if "/" not in settings.python:
         return settings
     python = setup.location.cwd / Path(settings.python).expanduser()
-    return settings.model_copy(update={"python": str(python)})
+    return settings.changed(python=str(python))
 
 
 def _working_in(cwd: Path, model: Model) -> Model:

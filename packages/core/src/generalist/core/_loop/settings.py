@@ -2,83 +2,68 @@
 
 from typing import Annotated, Literal
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    field_validator,
-)
-
 from generalist.core._budget import Budget
 from generalist.core._gate.policies import Policy
+from generalist.core._limits import After, Limits, NonNegativeInt, PositiveFloat, PositiveInt
 from generalist.core._loop.model import ContextPolicy
 from generalist.core._messages import Effort
+from generalist.core._settings import Settings, setting
 
-_Share = Annotated[float, Field(ge=0, le=100), AfterValidator(lambda n: n / 100 if n > 1 else n)]
-
-
-class Settings(BaseModel):
-    """The base of every configuration section."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+_Share = Annotated[float, Limits(ge=0, le=100), After(lambda n: n / 100 if n > 1 else n)]
 
 
 class AgentSettings(Settings):
     """The `[agent]` section."""
 
-    provider: str | None = Field(default=None, description="Where the model runs.")
-    model: str | None = Field(default=None, description="The provider's id for the model.")
-    max_tokens: PositiveInt | None = Field(
+    provider: str | None = setting(default=None, description="Where the model runs.")
+    model: str | None = setting(default=None, description="The provider's id for the model.")
+    max_tokens: PositiveInt | None = setting(
         default=None, description="A ceiling on the tokens of one reply."
     )
-    effort: Effort | None = Field(
+    effort: Effort | None = setting(
         default=None, description="How hard the model reasons. Unset, its server decides."
     )
-    fallback_models: tuple[str, ...] = Field(
+    fallback_models: tuple[str, ...] = setting(
         default=(), description="Tried in order when the model fails: `MODEL` or `PROVIDER MODEL`."
     )
-    max_healing_attempts: NonNegativeInt = Field(
+    max_healing_attempts: NonNegativeInt = setting(
         default=3, description="How often in a row the model may repair a call that could not run."
     )
-    max_iterations: PositiveInt = Field(
+    max_iterations: PositiveInt = setting(
         default=200, description="The most replies that one turn may take."
     )
-    max_turn_seconds: PositiveFloat | None = Field(
+    max_turn_seconds: PositiveFloat | None = setting(
         default=None, description="The most time that one turn may take, checked between rounds."
     )
-    max_turn_tokens: PositiveInt | None = Field(
+    max_turn_tokens: PositiveInt | None = setting(
         default=None, description="The most input and output tokens that one turn may use."
     )
-    max_turn_cost: PositiveFloat | None = Field(
+    max_turn_cost: PositiveFloat | None = setting(
         default=None, description="The most that one turn may cost, in estimated US dollars."
     )
-    context_window: PositiveInt | None = Field(
+    context_window: PositiveInt | None = setting(
         default=None,
         description="A cap on the window in tokens. One that cannot be discovered is 128,000.",
     )
-    context_soft_cap_tokens: NonNegativeInt = Field(
+    context_soft_cap_tokens: NonNegativeInt = setting(
         default=150_000, description="Summarise older messages past this many tokens. 0 is off."
     )
-    context_soft_cap_percent: _Share = Field(
+    context_soft_cap_percent: _Share = setting(
         default=0.8, description="Or past this share of the window, as 0.8 or 80. 0 is off."
     )
-    context_hard_cap_tokens: NonNegativeInt = Field(
+    context_hard_cap_tokens: NonNegativeInt = setting(
         default=0, description="Never send a request of more tokens than this. 0 is off."
     )
-    context_hard_cap_percent: _Share = Field(
+    context_hard_cap_percent: _Share = setting(
         default=0.95, description="Or of more than this share of the window. 0 is off."
     )
-    context_keep_tokens: NonNegativeInt = Field(
+    context_keep_tokens: NonNegativeInt = setting(
         default=20_000, description="How much stays word for word: a third of the soft cap at most."
     )
-    code_mode: bool = Field(
+    code_mode: bool = setting(
         default=True, description="Offer `python` alone. When false, offer each tool directly."
     )
-    tool_format: Literal["native", "fenced"] = Field(
+    tool_format: Literal["native", "fenced"] = setting(
         default="native", description="`fenced` takes a fenced Python block as the call."
     )
 
@@ -108,30 +93,31 @@ class AgentSettings(Settings):
 class PolicySettings(Settings):
     """The `[policy]` section."""
 
-    mode: Policy = Field(default="standard", description="When to ask before a call runs.")
-    allow: tuple[str, ...] = Field(
+    mode: Policy = setting(default="standard", description="When to ask before a call runs.")
+    allow: tuple[str, ...] = setting(
         default=(), description="Calls that run unasked, as in `bash: git status*`."
     )
-    deny: tuple[str, ...] = Field(default=(), description="Calls that never run, under any policy.")
-    hide: tuple[str, ...] = Field(
+    deny: tuple[str, ...] = setting(
+        default=(), description="Calls that never run, under any policy."
+    )
+    hide: tuple[str, ...] = setting(
         default=(), description="Globs that the file tools and the sandbox cannot read."
     )
-    folders: tuple[str, ...] = Field(
+    folders: tuple[str, ...] = setting(
         default=(), description="More folders in which the agent works as in the project."
     )
-    hosts: tuple[str, ...] = Field(
+    hosts: tuple[str, ...] = setting(
         default=(), description="Hosts that the sandbox reaches unasked."
     )
+
+
+def _one_name_each(listed: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(filter(None, (name.strip() for each in listed for name in each.split(","))))
 
 
 class ToolsSettings(Settings):
     """The `[tools]` section."""
 
-    disabled: tuple[str, ...] = Field(
+    disabled: Annotated[tuple[str, ...], After(_one_name_each)] = setting(
         default=(), description="Tools or families not to offer, by name or glob."
     )
-
-    @field_validator("disabled")
-    @classmethod
-    def _one_name_each(cls, listed: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(filter(None, (name.strip() for each in listed for name in each.split(","))))

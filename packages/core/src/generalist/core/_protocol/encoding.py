@@ -7,17 +7,18 @@ import dataclasses
 import json
 from enum import Enum
 from functools import cache, partial
-from pathlib import Path, PurePath
-from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
-
-from pydantic_core import CoreSchema, SchemaValidator, core_schema
+from pathlib import PurePath
+from types import UnionType
+from typing import TYPE_CHECKING, Any, TypeVar, Union, cast, get_args, get_origin
 
 from generalist.core import _events as turn_events
 from generalist.core._events import Event, type_name
 from generalist.core._protocol import events as session_events
 from generalist.core._protocol import intents
 from generalist.core._protocol.intents import Intent, Query
+
+if TYPE_CHECKING:
+    from pydantic_core import CoreSchema, SchemaValidator
 
 _Value = TypeVar("_Value")
 
@@ -76,87 +77,25 @@ def _subclasses(base: type) -> dict[str, type]:
 
 
 @cache
-def _reader(kind: Any) -> SchemaValidator:
-    """Pydantic's validator, with a schema that is made here.
+def _reader(kind: Any) -> "SchemaValidator":
+    from generalist.core._validators import Schemas, validator  # `run` only writes events.
 
-    A `TypeAdapter` takes tens of milliseconds to work one out, which every start would pay.
-    An error never quotes the data, which may be a secret that the user typed.
-    """
-    return SchemaValidator(_schema(kind), {"hide_input_in_errors": True})
+    return validator(Schemas(_schema_by_type).of(kind), getattr(kind, "__name__", "reply"))
 
 
-def _schema(kind: Any) -> CoreSchema:
-    origin = get_origin(kind)
-    arguments = get_args(kind)
-    if origin in (Union, UnionType):
-        return _union_schema(arguments)
-    if origin is Literal:
-        return core_schema.literal_schema(list(arguments))
-    if origin is tuple:
-        items = [_schema(item) for item in arguments if item is not ...]
-        return core_schema.tuple_schema(items, variadic_item_index=0 if ... in arguments else None)
-    if origin is list:
-        return core_schema.list_schema(_schema(arguments[0]))
-    if origin is frozenset:
-        return core_schema.frozenset_schema(_schema(arguments[0]))
-    if origin is dict:
-        return core_schema.dict_schema(*map(_schema, arguments))
-    return _class_schema(kind)
+def _schema_by_type(kind: Any) -> "CoreSchema | None":
+    """For the kinds whose data says, in its `type`, which class it is."""
+    from pydantic_core import core_schema
 
-
-def _class_schema(kind: Any) -> CoreSchema:
-    if kind in _SIMPLE_SCHEMAS:
-        return _SIMPLE_SCHEMAS[kind]
-    if dataclasses.is_dataclass(kind):
-        return _dataclass_schema(cast(type, kind))
+    if get_origin(kind) in (Union, UnionType) and all(map(_is_event, get_args(kind))):
+        kind = Event
     if kind in (Event, Intent, Query):
         return core_schema.no_info_plain_validator_function(partial(from_json, kind))
-    if isinstance(kind, type) and issubclass(kind, Enum):
-        return core_schema.enum_schema(kind, list(kind))
-    raise TypeError(f"{kind!r} is not part of the session protocol.")
+    return None
 
 
-def _union_schema(members: tuple[Any, ...]) -> CoreSchema:
-    if NoneType in members:
-        others = tuple(member for member in members if member is not NoneType)
-        return core_schema.nullable_schema(_union_schema(others))
-    if len(members) == 1:
-        return _schema(members[0])
-    # Different kinds can have the same fields, so they are told apart by their `type`.
-    if all(isinstance(member, type) and issubclass(member, Event) for member in members):
-        return _schema(Event)
-    if all("type" in getattr(member, "__dataclass_fields__", ()) for member in members):
-        by_type = {each.__dataclass_fields__["type"].default: _schema(each) for each in members}
-        return core_schema.tagged_union_schema(by_type, "type")
-    return core_schema.union_schema([_schema(member) for member in members])
-
-
-def _dataclass_schema(kind: type) -> CoreSchema:
-    fields = []
-    for field in dataclasses.fields(kind):
-        schema = _schema(field.type)
-        if field.default is not dataclasses.MISSING:
-            schema = core_schema.with_default_schema(schema, default=field.default)
-        elif field.default_factory is not dataclasses.MISSING:
-            schema = core_schema.with_default_schema(schema, default_factory=field.default_factory)
-        fields.append(core_schema.dataclass_field(field.name, schema))
-    return core_schema.dataclass_schema(
-        kind,
-        core_schema.dataclass_args_schema(kind.__name__, fields),
-        [field["name"] for field in fields],
-        slots=hasattr(kind, "__slots__"),
-    )
-
-
-_SIMPLE_SCHEMAS: dict[Any, CoreSchema] = {
-    str: core_schema.str_schema(),
-    int: core_schema.int_schema(),
-    float: core_schema.float_schema(),
-    bool: core_schema.bool_schema(),
-    None: core_schema.none_schema(),
-    Any: core_schema.any_schema(),
-    Path: core_schema.no_info_after_validator_function(Path, core_schema.str_schema()),
-}
+def _is_event(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Event)
 
 
 def to_json_text(value: object) -> str:

@@ -5,10 +5,8 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
-
 from generalist.core import ConfigError
-from generalist.core._internal import Settings, record
+from generalist.core._internal import Before, Settings, record, setting
 from generalist.gateway._channels.channel import Channel, Credentials
 from generalist.gateway._extras import how_to_install
 
@@ -21,28 +19,28 @@ def _as_list(value: object) -> object:
     return [value] if type(value) is int else value
 
 
-_Id = Annotated[str, BeforeValidator(_digits_as_text)]
+_Id = Annotated[str, Before(_digits_as_text)]
 
 
 def _unset(description: str, **more: Any) -> Any:
-    return Field(default=None, description=description, **more)
+    return setting(default=None, description=description, **more)
 
 
 def _api(default: str) -> Any:
-    return Field(default=default, pattern=r"^https?://", description="Where its API is.")
+    return setting(default=default, pattern=r"^https?://", description="Where its API is.")
 
 
 def _port(default: int) -> Any:
-    return Field(default=default, gt=0, lt=65_536, description="The port to listen on.")
+    return setting(default=default, gt=0, lt=65_536, description="The port to listen on.")
 
 
 class GatewaySettings(Settings):
     """The `[gateway]` section."""
 
-    answer_seconds: float = Field(
+    answer_seconds: float = setting(
         default=300, gt=0, lt=1e9, description="How long a question waits before it counts as no."
     )
-    idle_seconds: float = Field(
+    idle_seconds: float = setting(
         default=600, ge=0, lt=1e9, description="How long a quiet chat keeps its Python kernel."
     )
 
@@ -54,13 +52,13 @@ class ChannelSettings(Settings):
 
 
 class _WithAllowList(ChannelSettings):
-    allow: Annotated[tuple[_Id, ...], BeforeValidator(_as_list)] = Field(
+    allow: Annotated[tuple[_Id, ...], Before(_as_list)] = setting(
         default=(), description="The senders who need no pairing."
     )
 
 
 class _Listening(Settings):
-    host: str = Field(default="127.0.0.1", description="The address to listen on.")
+    host: str = setting(default="127.0.0.1", description="The address to listen on.")
 
 
 class TelegramSettings(_WithAllowList):
@@ -95,12 +93,12 @@ class EmailSettings(_WithAllowList):
     imap_url: str | None = _unset(
         "As imaps://HOST, or imap://HOST:PORT.",
         pattern=r"^imaps?://",
-        examples=["imaps://example.com"],
+        example="imaps://example.com",
     )
     smtp_url: str | None = _unset(
         "As smtps://HOST, or smtp://HOST:PORT.",
         pattern=r"^smtps?://",
-        examples=["smtps://example.com"],
+        example="smtps://example.com",
     )
 
 

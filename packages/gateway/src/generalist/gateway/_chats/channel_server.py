@@ -67,9 +67,7 @@ class ChannelServer:
         self._channel = channel
         self._context = context
         self._log = log
-        self._settings = settings.model_copy(
-            update={"disabled": (*settings.disabled, *DISABLED_TOOLS)}
-        )
+        self._settings = settings.changed(disabled=(*settings.disabled, *DISABLED_TOOLS))
         self._store = context.store
         self._senders = senders
         self.outbox = ChatOutbox(name, channel, self._store, senders, log)

@@ -222,6 +222,4 @@ def private_settings(settings: SessionSettings, hidden: Iterable[Path]) -> Sessi
     hide = (*settings.hide, *(glob.escape(str(path.absolute())) for path in hidden))
     # The owner's loopback ports are as private as the owner's folders.
     hosts = tuple(entry for entry in settings.hosts if not HostList([entry]).on_loopback())
-    return settings.model_copy(
-        update={"policy": policy, "hide": hide, "folders": (), "hosts": hosts}
-    )
+    return settings.changed(policy=policy, hide=hide, folders=(), hosts=hosts)

@@ -52,7 +52,8 @@ class JobRequest:
 
     def to_json(self) -> str:
         """The stored form. It is ASCII, so that any database takes any text or file name."""
-        seat = self.settings.model_dump(exclude_none=True, exclude=_SINCE_VERSION_3)
+        values = {key: value for key, value in self.settings.to_json().items() if value is not None}
+        seat = {key: value for key, value in values.items() if key not in _SINCE_VERSION_3}
         fields: dict[str, object] = {
             "version": 1,
             "prompt": self.prompt,
@@ -66,7 +67,13 @@ class JobRequest:
         # version 1 unless it needs a field that a later version added.
         if self.sender:
             fields |= {"version": 2, "sender": self.sender}
-        if added := self.settings.model_dump(include=_SINCE_VERSION_3, exclude_defaults=True):
+        defaults = SessionSettings().to_json()
+        added = {
+            key: value
+            for key, value in values.items()
+            if key not in seat and value != defaults[key]
+        }
+        if added:
             fields |= {"version": 3, "seat": {**seat, **added}}
         if self.worktree is not None:
             fields |= {"version": 4, "worktree": self.worktree}

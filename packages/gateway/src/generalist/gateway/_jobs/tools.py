@@ -138,7 +138,7 @@ class Planning(Extension):
         # Naming the native format would stop the job's model from moving out of it.
         if in_force.tool_format == "fenced":
             changes["tool_format"] = "fenced"
-        settings = self._settings.model_copy(update=changes)
+        settings = self._settings.changed(**changes)
         prompt = context.redactor().mask(prompt)
         return JobRequest(
             prompt,

@@ -45,7 +45,10 @@ class TokenDecoder:
         self._chunk = settings.prefill_chunk
         self._stop_ids = target.stop_ids
         self._context = ModelContext(network, target.identity)
-        wishes = settings.model_dump(include={"temperature", "top_k", "top_p"}, exclude_none=True)
+        values = settings.to_json()
+        wishes = {
+            key: values[key] for key in ("temperature", "top_k", "top_p") if values[key] is not None
+        }
         if "temperature" in wishes:
             wishes["temperature_when_stuck"] = 0.0
         self._sampling = replace(target.sampling, **wishes)

@@ -72,9 +72,9 @@ def measure_model(
     draft = None
     if settings.draft_model and speculation in ("auto", "draft"):
         draft = _load_if_present(settings.draft_model, models, environment, send)
-    greedy = settings.model_copy(update={"temperature": 0.0, "speculation": "off"})
+    greedy = settings.changed(temperature=0.0, speculation="off")
     plain = TokenDecoder(target, None, greedy, None)
-    guessing = greedy.model_copy(update={"speculation": speculation})
+    guessing = greedy.changed(speculation=speculation)
     speculative = TokenDecoder(target, draft, guessing, None)
 
     if name == PREFERRED_PACK:

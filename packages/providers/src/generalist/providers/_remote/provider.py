@@ -240,7 +240,7 @@ def _without_blanks(environment: Mapping[str, str]) -> dict[str, str]:
 
 def _tables(settings: Mapping[str, ProviderSettings]) -> dict[str, ProviderSettings]:
     # Unlike the constructor, this does not build the validator, which start-up would wait for.
-    built_in = dict.fromkeys(VENDORS, ProviderSettings.model_construct())
+    built_in = dict.fromkeys(VENDORS, ProviderSettings())
     return built_in | {one_line(name, 60).lower(): table for name, table in settings.items()}
 
 

@@ -11,10 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field
-
 from generalist.core import ToolContext, ToolError, tool
-from generalist.core._internal import JsonObject
+from generalist.core._internal import JsonObject, Limits
 from generalist.host.environment import child_environment
 from generalist.host.output import OutputCapture
 from generalist.host.processes.group import ProcessGroup, describe_exit
@@ -97,7 +95,7 @@ class Bash:
         self,
         context: ToolContext,
         command: str,
-        timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 120,
+        timeout: Annotated[float, Limits(gt=0, allow_inf_nan=False)] = 120,
         outside: bool = False,
         cwd: str = ".",
         env: Variables | None = None,

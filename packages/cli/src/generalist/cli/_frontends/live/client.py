@@ -168,8 +168,8 @@ class _Client:
                 return await _status_of_failed_start(launched)
             launched.let_go()
         # The session process has checked these, and to do so again would delay the first frame.
-        tui = TuiSettings.model_construct(**reply.tui)
-        repl = ReplSettings.model_construct(**reply.repl)
+        tui = TuiSettings.unchecked(**reply.tui)
+        repl = ReplSettings.unchecked(**reply.repl)
         front_end = FrontEnd(self._program, tui, repl)
         try:
             return await self._show(live, remote, front_end, options)

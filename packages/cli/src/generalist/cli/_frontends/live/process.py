@@ -195,8 +195,8 @@ class _ServedSession:
             "ready",
             id=self._claim.id,
             conversation=self._session.journal_id,
-            tui=config[TuiSettings].model_dump(),
-            repl=config[ReplSettings].model_dump(),
+            tui=config[TuiSettings].to_json(),
+            repl=config[ReplSettings].to_json(),
         )
         await channel.send(ready)
         watching = asyncio.create_task(self._end_if_abandoned(channel))

@@ -9,8 +9,6 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import Field
-
 from generalist.core import (
     CommandError,
     Extension,
@@ -22,7 +20,7 @@ from generalist.core import (
     ToolError,
     tool,
 )
-from generalist.core._internal import one_line
+from generalist.core._internal import Limits, one_line
 from generalist.host.environment import child_environment
 from generalist.host.sandbox.localhost import has_own_localhost
 from generalist.host.sandbox.optional import confinement, explain, find_program
@@ -45,7 +43,7 @@ _NOT_PUBLISHED = (
     "Your own commands and tools still reach the server."
 )
 
-_Ports = Annotated[list[Annotated[int, Field(ge=1, le=65535)]], Field(max_length=8)]
+_Ports = Annotated[list[Annotated[int, Limits(ge=1, le=65535)]], Limits(max_length=8)]
 
 
 class Processes(Extension):
@@ -188,7 +186,7 @@ class Processes(Extension):
         context: ToolContext,
         id: int,
         wait_for: str = "",
-        timeout: Annotated[float, Field(ge=0, le=3600)] = 30,
+        timeout: Annotated[float, Limits(ge=0, le=3600)] = 30,
     ) -> dict[str, Any]:
         """Read a background process's new output: {output, running, exit_code, matched}.
 

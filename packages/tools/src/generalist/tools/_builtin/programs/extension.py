@@ -9,10 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field
-
 from generalist.core import Extension, Tool, ToolError, tool
-from generalist.core._internal import clip
+from generalist.core._internal import Limits, clip
 from generalist.host.processes.group import describe_exit
 from generalist.host.sandbox.optional import confinement, shared_folder
 from generalist.tools._builtin.files.text import without_mark
@@ -50,9 +48,9 @@ class _Solver:
 
     async def z3(
         self,
-        smtlib: Annotated[str, Field(max_length=10_000_000)],
-        timeout: Annotated[float, Field(gt=0, le=3_600)] = 30,
-        memory_mb: Annotated[int, Field(ge=32, le=16_384)] = 1_024,
+        smtlib: Annotated[str, Limits(max_length=10_000_000)],
+        timeout: Annotated[float, Limits(gt=0, le=3_600)] = 30,
+        memory_mb: Annotated[int, Limits(ge=32, le=16_384)] = 1_024,
     ) -> str:
         """Solve constraints (SAT, SMT, optimisation) written in SMT-LIB 2, with Z3.
 
@@ -104,7 +102,7 @@ class _Speech:
     def tools(self) -> list[Tool]:
         return [tool(self.speak, family="speech")]
 
-    async def speak(self, text: Annotated[str, Field(max_length=4_000)]) -> str:
+    async def speak(self, text: Annotated[str, Limits(max_length=4_000)]) -> str:
         """Say a text aloud on the user's machine, and wait until it has been said."""
         if not text.strip():
             raise ToolError("There is nothing to say. Give some text.")

@@ -7,10 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Annotated
 
-from pydantic import Field
-
 from generalist.core import Tool, ToolContext, ToolError, ToolSpec, tool
-from generalist.core._internal import clip, denied_paths
+from generalist.core._internal import Limits, clip, denied_paths
 from generalist.host.git import INSTALL_COMMAND, git_command
 from generalist.host.sandbox.optional import confinement, hide_pattern
 from generalist.tools._builtin.files.paths import PathFilter
@@ -85,7 +83,7 @@ class GitTools:
         self,
         revision: str = "",
         path: str = "",
-        limit: Annotated[int, Field(ge=1, le=5_000)] = 20,
+        limit: Annotated[int, Limits(ge=1, le=5_000)] = 20,
         folder: str = ".",
     ) -> str:
         """List git commits, newest first, one a line: hash, date, author and subject.

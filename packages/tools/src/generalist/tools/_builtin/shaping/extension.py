@@ -48,7 +48,7 @@ def _methods_on(settings: CompressionSettings) -> dict[str, list[str]]:
     chosen = {}
     for name, defaults in DEFAULT_METHODS.items():
         # The constructor would build a validator, which start-up would wait for.
-        family = getattr(settings, name) or OutputKindSettings.model_construct()
+        family = getattr(settings, name) or OutputKindSettings()
         enabled = settings.enabled if family.enabled is None else family.enabled
         chosen[name] = [
             method for method, is_on in (defaults | family.methods).items() if is_on and enabled
@@ -120,7 +120,7 @@ class Shaping(Extension):
     def __init__(
         self, surroundings: Surroundings, settings: CompressionSettings | None = None
     ) -> None:
-        self._settings = settings or CompressionSettings.model_construct()
+        self._settings = settings or CompressionSettings()
         self._methods = _methods_on(self._settings)
         self._originals = _Originals(
             surroundings.scope / "evidence", self._settings.store_megabytes * 1_000_000

@@ -8,8 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field
-
 from generalist.core import (
     CommandError,
     Event,
@@ -21,7 +19,7 @@ from generalist.core import (
     UserMessage,
     tool,
 )
-from generalist.core._internal import one_line
+from generalist.core._internal import Limits, one_line
 from generalist.tools._custom.instruction_files import list_folder, no_such, split_first_word
 from generalist.tools._custom.packs import installed_packs
 from generalist.tools._custom.skills.catalogue import (
@@ -165,7 +163,7 @@ class Skills(StandingText[ListedSkill]):
         file: str = "",
         query: str = "",
         arguments: str = "",
-        offset: Annotated[int, Field(ge=0)] = 0,
+        offset: Annotated[int, Limits(ge=0)] = 0,
     ) -> str | dict[str, str]:
         """Read a skill's instructions, or a `file` in its folder. `arguments` fill its $ARGUMENTS.
 

@@ -4,9 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
-from pydantic import Field
-
 from generalist.core import Image, Tool, tool
+from generalist.core._internal import Limits
 from generalist.host.sandbox.optional import during_call
 from generalist.host.sandbox.sandbox import Sandbox
 
@@ -54,7 +53,7 @@ class BrowserWindow:
         self._on_navigate(self)
         return await self._act(lambda tabs: tabs.navigate(url))
 
-    async def _read(self, part: Annotated[int, Field(ge=1)] = 1) -> str:
+    async def _read(self, part: Annotated[int, Limits(ge=1)] = 1) -> str:
         """Read the browser's page as it is now: an accessibility outline with references.
 
         A long outline comes in parts, and says how many it has.

@@ -6,9 +6,8 @@ from collections import deque
 from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import Field
-
 from generalist.core import ToolError
+from generalist.core._internal import Limits
 from generalist.host.files import NotText, user_text
 from generalist.tools._remote.web.client import WebClient
 from generalist.tools._remote.web.labels import labelled_data, labelled_text
@@ -19,8 +18,8 @@ if TYPE_CHECKING:
     from protego import Protego
 
 _MOST_PAGE_CHARACTERS = 100_000
-PageCount = Annotated[int, Field(ge=1, le=100)]
-Depth = Annotated[int, Field(ge=0, le=10)]
+PageCount = Annotated[int, Limits(ge=1, le=100)]
+Depth = Annotated[int, Limits(ge=0, le=10)]
 
 _MOST_LINKS = 10_000
 _MOST_SKIPPED = 100

@@ -6,16 +6,15 @@ from contextlib import suppress
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from pydantic import Field
-
 from generalist.core import ToolError
+from generalist.core._internal import Limits
 from generalist.tools._remote.web.client import JsonService, WebClient
 from generalist.tools._remote.web.crawling import Depth, PageCount, crawled_page
 from generalist.tools._remote.web.labels import labelled_data, labelled_text, quoted
 from generalist.tools._remote.web.reading import Seconds
 from generalist.tools._remote.web.searching import HitCount, hits
 
-ShortQuery = Annotated[str, Field(pattern=r"\S", max_length=500)]
+ShortQuery = Annotated[str, Limits(pattern=r"\S", max_length=500)]
 _REMEDIES = {
     401: "The user should check FIRECRAWL_API_KEY.",
     402: "The account lacks credits. Ask for fewer pages, or use the web_ tools.",
@@ -68,7 +67,7 @@ class Firecrawl:
         self,
         url: str,
         search: str | None = None,
-        limit: Annotated[int, Field(ge=1, le=5_000)] = 100,
+        limit: Annotated[int, Limits(ge=1, le=5_000)] = 100,
     ) -> dict[str, Any]:
         """List a site's URLs with Firecrawl. Returns {results: [{title, url, snippet}]}.
 

@@ -5,16 +5,14 @@ import base64
 import json
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
-
 from generalist.core import ToolError
-from generalist.core._internal import record
+from generalist.core._internal import Limits, record
 from generalist.tools._remote.web.client import WebClient
 from generalist.tools._remote.web.labels import labelled_data, labelled_text, quoted
 from generalist.tools._remote.web.messages import WebRequest, WebResponse
 from generalist.tools._remote.web.parsers import ParserPool
 
-Seconds = Annotated[float, Field(gt=0, le=600)]
+Seconds = Annotated[float, Limits(gt=0, le=600)]
 
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 

@@ -5,15 +5,14 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
-from pydantic import Field
-
 from generalist.core import ToolError
+from generalist.core._internal import Limits
 from generalist.host.proxies import proxy_for
 from generalist.tools._remote.web.client import JsonService
 from generalist.tools._remote.web.labels import labelled_data, quoted
 
-Query = Annotated[str, Field(pattern=r"\S", max_length=2_000)]
-HitCount = Annotated[int, Field(ge=1, le=50)]
+Query = Annotated[str, Limits(pattern=r"\S", max_length=2_000)]
+HitCount = Annotated[int, Limits(ge=1, le=50)]
 
 _SECONDS = 30
 _NOTHING = {"note": "Nothing matched, or the engines turned the query away. Reword it, or wait."}

@@ -3,9 +3,8 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
-
 from generalist.core import ToolError
+from generalist.core._internal import Limits
 from generalist.tools._remote.web.client import JsonService
 from generalist.tools._remote.web.labels import labelled_data, quoted
 from generalist.tools._remote.web.searching import Query
@@ -52,7 +51,7 @@ class Weather:
     async def weather(
         self,
         place: Query,
-        days: Annotated[int, Field(ge=1, le=16)] = 3,
+        days: Annotated[int, Limits(ge=1, le=16)] = 3,
         units: Literal["metric", "imperial"] = "metric",
     ) -> dict[str, Any]:
         """Get the weather now, and the forecast. Returns {place, units, current, daily, credit}.

@@ -4,9 +4,8 @@ import asyncio
 import re
 from typing import Annotated, Any
 
-from pydantic import Field
-
 from generalist.core import ToolError
+from generalist.core._internal import Limits
 from generalist.tools._remote.web.client import JsonService
 from generalist.tools._remote.web.labels import labelled_text, quoted
 from generalist.tools._remote.web.messages import ROBOT, USER_AGENT
@@ -35,9 +34,9 @@ class Wikipedia:
 
     async def wikipedia(
         self,
-        query: Annotated[str, Field(pattern=r"\S", max_length=300)],
+        query: Annotated[str, Limits(pattern=r"\S", max_length=300)],
         full: bool = False,
-        language: Annotated[str, Field(pattern=r"^[a-z]{2,12}(-[a-z]{1,12}){0,2}$")] = "en",
+        language: Annotated[str, Limits(pattern=r"^[a-z]{2,12}(-[a-z]{1,12}){0,2}$")] = "en",
     ) -> str:
         """Read the Wikipedia article that best matches a title or some words.
 
