@@ -30,6 +30,12 @@ def on_event(event, details):
     if event == "subprocess.Popen" and "generalist_session" in str(details[1]):
         record("launch")
 
+def write(descriptor, data, write=os.write):
+    if descriptor == 1 and b"Starting" in data:
+        record("prompt")
+    return write(descriptor, data)
+
+os.write = write
 sys.addaudithook(on_event)
 atexit.register(record, "exit")
 """
@@ -59,6 +65,18 @@ CLIENT = f"""
     generalist.core._text generalist.core._tools
     generalist.gateway._remote generalist.host generalist.render
     generalist.repl._settings generalist.tui._settings
+"""
+EARLY_PROMPT = """
+    click rich._unicode_data rich.cells rich.color rich.color_triplet rich.errors rich.palette
+    rich._extension rich._palettes rich.repr rich.segment rich.style rich.terminal_theme
+    generalist.cli._commands generalist.cli._config.options generalist.cli._config.profile
+    generalist.cli._console.directory generalist.cli._console.exit_status
+    generalist.cli._console.process generalist.cli._frontends.early_prompt
+    generalist.cli._frontends.live.launch generalist.cli._frontends.worktrees.starting
+    generalist.core._errors generalist.core._text generalist.host
+    generalist.render._early_prompt generalist.render._keys generalist.render._lines
+    generalist.repl._early_look generalist.repl._terminal
+    generalist.tui._colours generalist.tui._early_look
 """
 EVERY_PROCESS = """
     generalist.cli._main generalist.cli._notebook generalist.cli._version
@@ -122,6 +140,8 @@ def test_a_terminal_and_its_session_process(user, recorder, program, front_end):
         terminal.until(session.exists)
     check(recorder / f"{program}.exit", f"{CLIENT} {front_end}", most_of_ours=170)
     check(session, f"{SESSION} {PYDANTIC} generalist.gateway._remote", most_of_ours=500)
+    check(recorder / f"{program}.prompt", EARLY_PROMPT, most_of_ours=50)
+    assert "asyncio" not in json.loads((recorder / f"{program}.prompt").read_text())
     # The session process is the slower of the two, so nothing slow may come before its launch.
     before_launch = json.loads((recorder / f"{program}.launch").read_text())
     assert not {"asyncio", "pydantic"} & set(before_launch)

@@ -11,7 +11,7 @@ import pytest
 
 from generalist.conformance import Call, Reply
 
-READY = "Ask anything"
+READY = "% context"
 
 
 def test_a_script_is_allowed_and_the_answer_copied(launch):

@@ -8,9 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from generalist.core._internal import as_mention, lazy_regex, look_alike_paths
 from generalist.render._draft import mark_pasted
-
-ATTACHED_SUFFIX = r"\.(?i:png|jpe?g|gif|webp|heic|tiff?|bmp|avif|pdf)"
-"""Models do not take all of these, but a warning says so, which plain text would not."""
+from generalist.render._keys import ATTACHED_SUFFIX
 
 _LONGEST_DROP = 20_000
 _WINDOWS_PATH = lazy_regex(r"[A-Za-z]:[\\/]|\\\\wsl")

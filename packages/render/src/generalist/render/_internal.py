@@ -19,6 +19,13 @@ if TYPE_CHECKING:
         unmarked,
     )
     from generalist.render._dropped import placed_after, text_to_paste
+    from generalist.render._early_prompt import (
+        EarlyDraft,
+        EarlyLook,
+        EarlyPrompt,
+        enter_raw_mode,
+        terminal_size,
+    )
     from generalist.render._following import (
         Activity,
         CallEvent,
@@ -28,7 +35,15 @@ if TYPE_CHECKING:
         describe_decisions,
     )
     from generalist.render._graphics import PictureWriter
-    from generalist.render._keys import BURST_SECONDS, Key, KeyDecoder, Mouse, Paste, TerminalEvent
+    from generalist.render._keys import (
+        BURST_SECONDS,
+        LOST_PASTE_SECONDS,
+        Key,
+        KeyDecoder,
+        Mouse,
+        Paste,
+        TerminalEvent,
+    )
     from generalist.render._lines import BOLD, POINTER
     from generalist.render._permission import FEEDBACK_LABEL
     from generalist.render._review import Review, draw_review
@@ -41,6 +56,7 @@ __all__ = [
     "BOLD",
     "BURST_SECONDS",
     "FEEDBACK_LABEL",
+    "LOST_PASTE_SECONDS",
     "POINTER",
     "RESTORE_TITLE",
     "SAVE_TITLE",
@@ -48,6 +64,9 @@ __all__ = [
     "TITLE_EVENTS",
     "Activity",
     "CallEvent",
+    "EarlyDraft",
+    "EarlyLook",
+    "EarlyPrompt",
     "EventFeed",
     "Key",
     "KeyDecoder",
@@ -67,11 +86,13 @@ __all__ = [
     "describe_decisions",
     "draw_review",
     "edit_line",
+    "enter_raw_mode",
     "line_of",
     "mark_pasted",
     "outcome_mark",
     "paste_label",
     "placed_after",
+    "terminal_size",
     "text_columns",
     "text_to_paste",
     "title_sequence",

@@ -11,10 +11,15 @@ from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from generalist.core._internal import lazy_regex, record
-from generalist.render._dropped import ATTACHED_SUFFIX
 
 BURST_SECONDS = 0.02
 """Characters that come closer together than this were not typed one by one."""
+
+LOST_PASTE_SECONDS = 2.0
+"""After this much silence, the end of a marked paste is not waited for."""
+
+ATTACHED_SUFFIX = r"\.(?i:png|jpe?g|gif|webp|heic|tiff?|bmp|avif|pdf)"
+"""Models do not take all of these, but a warning says so, which plain text would not."""
 
 
 @record

@@ -1,13 +1,14 @@
 """For the other packages of generalist. It can change in any release."""
 
-import importlib
+from typing import TYPE_CHECKING
 
-from generalist.repl._terminal import can_redraw
+from generalist.core._internal import lazy_exports
 
-__all__ = ["load_line_mode"]
+if TYPE_CHECKING:
+    from generalist.repl._early_look import LineLook
+    from generalist.repl._run import load_line_mode, run_line_mode
+    from generalist.repl._terminal import can_redraw
+else:
+    __getattr__, __dir__ = lazy_exports(__name__)
 
-
-def load_line_mode() -> None:
-    """Do the slow imports of `run_repl` ahead of it, while there is something else to wait for."""
-    name = "_live.app" if can_redraw() else "_plain.terminal"
-    importlib.import_module(f"generalist.repl.{name}")
+__all__ = ["LineLook", "can_redraw", "load_line_mode", "run_line_mode"]

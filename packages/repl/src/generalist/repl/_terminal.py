@@ -1,12 +1,17 @@
-"""The terminal that line mode runs in: what it can draw, how large it is, and its SIGINT."""
+"""The terminal that line mode runs in: what it can draw, its modes, and its SIGINT."""
 
-import asyncio
 import os
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from generalist.render import ANSI, MONO, Theme
+
+# Bracketed paste, and xterm's modifyOtherKeys, which tells Shift+Enter from Enter.
+MODES_ON = "\x1b[?2004h\x1b[>4;1m\x1b[0m"
+MODES_OFF = "\x1b[?2004l\x1b[>4m\x1b[0m"
+# With a plain erase from the top left corner, tmux would first copy the screen into its scrollback.
+ERASE_DOWN = "\r\x1b[K\x1b[C\x1b[J\r"
 
 _REWRAPPING = ("tmux", "screen", "alacritty", "foot", "wezterm", "xterm-kitty", "xterm-ghostty")
 
@@ -26,16 +31,11 @@ def theme() -> Theme:
     return MONO if os.environ.get("NO_COLOR") else ANSI
 
 
-def size() -> os.terminal_size:
-    with suppress(OSError):
-        if all(found := os.get_terminal_size(1)):  # a serial line reports zeros
-            return found
-    return os.terminal_size((80, 24))
-
-
 @contextmanager
 def on_sigint(handle: Callable[[], object]) -> Iterator[None]:
     """Call `handle` on the event loop for each SIGINT, and put the old handler back afterwards."""
+    import asyncio  # The early prompt imports this module, and must not wait for asyncio.
+
     loop = asyncio.get_running_loop()
     before = signal.getsignal(signal.SIGINT)
     if before is signal.SIG_IGN:  # a background job of a script

@@ -6,7 +6,7 @@ from dataclasses import replace
 from generalist import core, render
 from generalist.core import Event, Message, Notice, SessionState
 from generalist.render import Block, ColourSystem, Line, MarkdownStream, to_ansi
-from generalist.render._internal import CallEvent, RunningBlocks
+from generalist.render._internal import CallEvent, RunningBlocks, terminal_size
 from generalist.repl import _terminal as _terminal
 
 
@@ -25,7 +25,7 @@ class Scrollback:
         self._mid_line = False
 
     def show(self, block: Block, source: object = None) -> None:
-        self.add(block.lines(_terminal.size().columns, self.theme), source or block)
+        self.add(block.lines(terminal_size().columns, self.theme), source or block)
 
     def add(self, lines: Sequence[Line], source: object) -> None:
         colours: ColourSystem | None = "standard" if self.styled else None
@@ -147,7 +147,7 @@ class ScrollbackTranscript:
         if lines and not self.scrollback.continues(self._answer):
             lines = [[], *lines]
         for call in self._calls.blocks.values():
-            lines += [[], *call.lines(_terminal.size().columns, self.scrollback.theme)]
+            lines += [[], *call.lines(terminal_size().columns, self.scrollback.theme)]
         return lines
 
     def close(self) -> None:
@@ -189,7 +189,7 @@ class ScrollbackTranscript:
 
     def _stream(self, text: str) -> None:
         if self._answer is None:
-            self._answer = MarkdownStream(_terminal.size().columns, self.scrollback.theme)
+            self._answer = MarkdownStream(terminal_size().columns, self.scrollback.theme)
         if self.scrollback.styled:
             self._answer.feed(text)
         else:
@@ -197,7 +197,7 @@ class ScrollbackTranscript:
 
     def _add_final_lines(self) -> None:
         if self._answer:
-            self._answer.resize(_terminal.size().columns)
+            self._answer.resize(terminal_size().columns)
             self.scrollback.add(self._answer.take(), self._answer)
 
     def _finish_answer(self) -> None:
@@ -221,7 +221,7 @@ class ScrollbackTranscript:
             block = blocks.pop()
             if type(block) is render.CallBlock:
                 block.unfold_key = self._unfold_key
-            lines[:0] = [[], *block.lines(_terminal.size().columns, self.scrollback.theme)]
+            lines[:0] = [[], *block.lines(terminal_size().columns, self.scrollback.theme)]
         if blocks or len(messages) > _RESUMED_MESSAGES or len(lines) > _RESUMED_LINES:
             self.notify(Notice(f"The end of {len(messages):,} messages. /export writes them all."))
         self.scrollback.add(lines[-_RESUMED_LINES:], object())

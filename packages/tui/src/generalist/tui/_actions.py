@@ -65,6 +65,7 @@ class Actions:
         self.composer: Composer = main_screen.composer
         self.last_key_at = -math.inf
         """When the user last typed on the main screen, for the type-ahead guard."""
+        self.holds_questions = False
         self._app = app
         self._main_screen = main_screen
         self._transcript = main_screen.transcript
@@ -132,7 +133,7 @@ class Actions:
         if question is None or question.id in self._question_dialogs:
             return
         is_covered = self._review_dialog or self._shows_sessions or self._takes_late_secret
-        if self._main_screen.selecting or self._in_editor or is_covered:
+        if self._main_screen.selecting or self._in_editor or is_covered or self.holds_questions:
             return
         from generalist.tui._dialogs.questions import question_dialog
 

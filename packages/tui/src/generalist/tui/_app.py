@@ -53,6 +53,8 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
         register_themes(self, settings)
 
     async def run_on_terminal(self) -> None:
+        if self.early_prompt:  # Up may be among its keys.
+            await self._load_history()
         try:
             await super().run_on_terminal()
         finally:
@@ -68,14 +70,22 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
         # Textual makes tasks start eagerly where Python can, and the loop is not its own.
         asyncio.get_running_loop().set_task_factory(self._task_factory)
 
-    def on_mount(self) -> None:
+    async def on_mount(self) -> None:
         context = contextvars.copy_context()  # Textual finds the app in it
         self.main_screen.transcript.set_thinking(self._settings.thinking_display)
+        # A question must not take the keys that were typed before it could be seen.
+        self.actions.holds_questions = True
         self._feed.begin(lambda event: context.copy().run(self._on_session_event, event))
         self._connection.send(core.Submit(self._prompt))
         self.main_screen.composer.history.add(self._prompt)
-        self._load_history()
         self._show_title()
+        if not self.early_prompt:
+            self._load_history_soon()
+        # This comes before the first frame, so that the draft never leaves the screen.
+        for event in self.early_input:
+            await self.on_event(event.set_sender(self))
+        self.actions.holds_questions = False
+        self.actions.show_question()
 
     def on_ready(self) -> None:
         if self.terminal:
@@ -161,6 +171,9 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
         self.actions.last_key_at = -math.inf if key.key == "enter" else time.monotonic()
 
     @work
+    async def _load_history_soon(self) -> None:
+        await self._load_history()
+
     async def _load_history(self) -> None:
         self.main_screen.composer.history.load(await self._connection.ask(core.ListInputs()))
 

@@ -1,10 +1,13 @@
 """For the other packages of generalist. It can change in any release."""
 
-import importlib
+from typing import TYPE_CHECKING
 
-__all__ = ["load_dashboard"]
+from generalist.core._internal import lazy_exports
 
+if TYPE_CHECKING:
+    from generalist.tui._early_look import DashboardLook
+    from generalist.tui._run import load_dashboard, run_dashboard
+else:
+    __getattr__, __dir__ = lazy_exports(__name__)
 
-def load_dashboard() -> None:
-    """Do the slow imports of `run_tui` ahead of it, while there is something else to wait for."""
-    importlib.import_module("generalist.tui._app")
+__all__ = ["DashboardLook", "load_dashboard", "run_dashboard"]

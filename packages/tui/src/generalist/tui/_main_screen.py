@@ -13,6 +13,7 @@ from textual.timer import Timer
 from generalist import core
 from generalist.core import Connection, Event
 from generalist.tui._composer.composer import Composer
+from generalist.tui._early_look import BARS_HEIGHT
 from generalist.tui._function_keys import advertised
 from generalist.tui._panels import bars, overview
 from generalist.tui._panels.bars import StatusLine, git_branch
@@ -21,8 +22,6 @@ from generalist.tui._themes import render_theme
 from generalist.tui._transcript import TranscriptView
 
 _FRAME = 1 / 20
-# The least height for the header and footer.
-_BARS_HEIGHT = 8
 
 
 class MainScreen(Screen[None], inherit_bindings=False):
@@ -119,7 +118,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def draw(self) -> None:
         header = bars.header(self._state.status, self._header.full_width, render_theme(self.app))
-        self._header.show(header if self.app.size.height >= _BARS_HEIGHT else [])
+        self._header.show(header if self.app.size.height >= BARS_HEIGHT else [])
         above_dock = max(self.app.size.height - self._header.rows - self._dock_rows, 0)
         self._body.styles.height = above_dock if self._dock_rows else "1fr"
         self._draw_prompt()
@@ -151,7 +150,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
             line = [Segment("Copy mode: select with the mouse. F3 or Esc resumes.", theme.warning)]
         self._status_panel.show([line] if rows > 2 else [])
         footer = bars.footer(self._state.status, self._branch, self._hints(), width, theme)
-        self._footer.show(footer if rows >= _BARS_HEIGHT else [])
+        self._footer.show(footer if rows >= BARS_HEIGHT else [])
 
     def _hints(self) -> Sequence[tuple[str, str]]:
         draft = self.composer.draft

@@ -1,10 +1,15 @@
-"""The two public entry points. Each imports Textual only when it is called."""
+"""The entry points. Each imports Textual only when it is called."""
 
+import importlib
 import os
+from typing import TYPE_CHECKING
 
 from generalist.core import ChoiceAsked, ConfigError, TextAsked
 from generalist.core._internal import Attachable
 from generalist.tui._settings import TuiSettings
+
+if TYPE_CHECKING:
+    from generalist.render._internal import EarlyPrompt
 
 
 async def run_tui(
@@ -16,6 +21,13 @@ async def run_tui(
     `ConfigError` unless stdin and stdout are a terminal. That is restored however this ends: by
     leaving, by cancellation or by an error, which is raised again. You close the session.
     """
+    await run_dashboard(session, settings or TuiSettings(), prompt)
+
+
+async def run_dashboard(
+    session: Attachable, settings: TuiSettings, prompt: str, early: "EarlyPrompt | None" = None
+) -> None:
+    """As `run_tui`. It takes the terminal, and what was typed, from the `early` prompt."""
     if not (os.isatty(0) and os.isatty(1)):
         raise ConfigError("The dashboard needs a terminal. Use line mode with pipes and files.")
     from generalist.render._internal import EventFeed
@@ -23,9 +35,16 @@ async def run_tui(
 
     feed = EventFeed(session)
     try:
-        await Dashboard(feed, settings or TuiSettings(), prompt).run_on_terminal()
+        dashboard = Dashboard(feed, settings, prompt)
+        dashboard.early_prompt = early
+        await dashboard.run_on_terminal()
     finally:
         feed.connection.detach()
+
+
+def load_dashboard() -> None:
+    """Do the slow imports of `run_tui` ahead of it, while there is something else to wait for."""
+    importlib.import_module("generalist.tui._app")
 
 
 async def ask_at_start(

@@ -7,9 +7,8 @@ import re
 import select
 import signal
 import termios
-import tty
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
@@ -22,15 +21,19 @@ from textual.worker import WorkerFailed
 
 from generalist.render._internal import (
     BURST_SECONDS,
+    LOST_PASTE_SECONDS,
     RESTORE_TITLE,
     SAVE_TITLE,
+    EarlyPrompt,
     Key,
     KeyDecoder,
     Mouse,
     Paste,
     PictureWriter,
     TerminalEvent,
+    enter_raw_mode,
 )
+from generalist.tui._early_look import ENTER, LEAVE, MOUSE_OFF, MOUSE_ON
 
 _MOMENT = 0.01
 _MOST_UNSENT = 262_144
@@ -78,12 +81,6 @@ class TerminalWriter:
 _IN = 0
 _OUT = 1
 _CHUNK = 65_536
-_LOST_PASTE_SECONDS = 2.0
-_MOUSE_ON = "\x1b[?1000h\x1b[?1002h\x1b[?1006h"
-_MOUSE_OFF = "\x1b[?1006l\x1b[?1002l\x1b[?1000l"
-# The other screen, no cursor, no wrapping, marked pastes, and Kitty's unambiguous keys.
-_ENTER = f"\x1b[?1049h\x1b[?25l\x1b[?7l\x1b[?2004h\x1b[>1u{_MOUSE_ON}"
-_LEAVE = f"{_MOUSE_OFF}\x1b[<u\x1b[?2004l\x1b[?7h\x1b[0m\x1b[?1049l\x1b[?25h"
 
 
 class TerminalDriver(Driver):
@@ -114,7 +111,7 @@ class TerminalDriver(Driver):
         self._handle_signal(signal.SIGTSTP, lambda: self._stop(os.getpid()))
         self._handle_signal(signal.SIGINT, self._on_sigint)
         self._pictures.start()
-        self._enter()
+        self._enter(self._take_over_early_prompt())
 
     def stop_application_mode(self) -> None:
         self._closed = True
@@ -132,7 +129,7 @@ class TerminalDriver(Driver):
             self._output.write(self._pictures.paint(data) + self._pictures.questions())
 
     def capture_mouse(self, capture: bool) -> None:
-        self.write(_MOUSE_ON if capture else _MOUSE_OFF)
+        self.write(MOUSE_ON if capture else MOUSE_OFF)
 
     def set_title(self, sequence: str) -> None:
         """The terminal's own title comes back whenever the terminal is given up."""
@@ -161,21 +158,25 @@ class TerminalDriver(Driver):
             os.kill(process, signal.SIGTSTP)
             signal.signal(signal.SIGTSTP, handler)
 
-    def _enter(self) -> None:
+    def _take_over_early_prompt(self) -> list[Any] | None:
+        """If it is still on the screen, this returns the terminal's modes from before it."""
+        app = self._owner
+        if not (isinstance(app, TerminalApp) and app.early_prompt):
+            return None
+        early = app.early_prompt
+        app.early_input = [_for_textual(event) for event in early.hand_over()]
+        return early.modes
+
+    def _enter(self, early_modes: list[Any] | None = None) -> None:
         try:
-            self._modes = termios.tcgetattr(_IN)
-            raw = termios.tcgetattr(_IN)
-            raw[tty.IFLAG] &= ~(termios.IXON | termios.ICRNL | termios.INLCR | termios.IGNCR)
-            raw[tty.LFLAG] &= ~(termios.ECHO | termios.ICANON | termios.IEXTEN | termios.ISIG)
-            raw[tty.CC][termios.VMIN] = 1
-            raw[tty.CC][termios.VTIME] = 0
-            termios.tcsetattr(_IN, termios.TCSANOW, raw)
+            self._modes = early_modes or enter_raw_mode()
         except termios.error:
             self._owner.exit()
             return
-        self._read(typed_ahead=True)
         self._pictures.forget_sent()
-        self.write(_ENTER)
+        if not early_modes:  # To enter the other screen again would clear it.
+            self._read(typed_ahead=True)
+            self.write(ENTER)
         if self._title:
             self.write(SAVE_TITLE + self._title)
         self._report_size()
@@ -185,7 +186,7 @@ class TerminalDriver(Driver):
         self.disable_input()
         if self._title:
             self.write(RESTORE_TITLE)
-        self.write(_LEAVE)
+        self.write(LEAVE)
         self._output.drain()
         if self._modes:
             with suppress(termios.error):
@@ -239,7 +240,7 @@ class TerminalDriver(Driver):
             return
         self._post_input(release())
         if self._decoder.is_in_paste:
-            self._after_silence(_LOST_PASTE_SECONDS, self._decoder.end_paste)
+            self._after_silence(LOST_PASTE_SECONDS, self._decoder.end_paste)
 
     def _post_input(self, decoded: list[TerminalEvent]) -> None:
         for event in decoded:
@@ -295,6 +296,10 @@ class TerminalApp(App[Result], inherit_bindings=False):
     crash: Exception | None = None
     terminal: TerminalDriver | None = None
     """The driver sets this. There is none under Textual's pilot."""
+    early_prompt: EarlyPrompt | None = None
+    """What has the terminal until the driver starts."""
+    early_input: Sequence[events.Event] = ()
+    """The keys and pastes that the driver has taken over from it."""
 
     @property
     def is_exiting(self) -> bool:

@@ -4,7 +4,7 @@ Every command line imports this module, so it leaves the front ends until they a
 """
 
 import os
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 
 from generalist.cli._commands.declaring import Subcommand, command, phrase, switch, worktree_option
@@ -84,8 +84,15 @@ def _converse_here(options: Options, prompt: str, program: str, in_background: b
     from generalist.cli._frontends.live.launch import Launched
 
     # The session process does its imports while this one does its own.
-    with closing(Launched()) as launched:
+    with closing(Launched(relay_stderr=not in_background)) as launched, ExitStack() as stack:
         with without_collecting():
+            from generalist.cli._frontends.early_prompt import early_prompt
+
+            early = None
+            if not in_background:
+                early = stack.enter_context(early_prompt(options, program, launched))
             from generalist.cli._frontends.live import client
 
-        return client.converse(options, prompt, program, launched, in_background=in_background)
+        return client.converse(
+            options, prompt, program, launched, early, in_background=in_background
+        )

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from generalist.cli._config.options import Options
 from generalist.cli._console import exit_status
@@ -18,6 +19,9 @@ from generalist.core import Event, MissingKey, Notice, StorageError
 from generalist.repl import ReplSettings
 from generalist.tui import TuiSettings
 
+if TYPE_CHECKING:
+    from generalist.render._internal import EarlyPrompt
+
 
 def converse(options: Options, prompt: str, program: str) -> int:
     """`program` is `generalist` or `generalist-repl`. Returns the exit status."""
@@ -25,7 +29,11 @@ def converse(options: Options, prompt: str, program: str) -> int:
 
 
 async def converse_here(
-    options: Options, prompt: str, program: str, early_warnings: Sequence[str] = ()
+    options: Options,
+    prompt: str,
+    program: str,
+    early_warnings: Sequence[str] = (),
+    early: "EarlyPrompt | None" = None,
 ) -> int:
     cancel_on_signals()
     warnings = Warnings(early_warnings)
@@ -49,7 +57,7 @@ async def converse_here(
         async with session:
             if at_terminal:
                 await policy_question.prepare(wired)
-            outcome = await front_end.show(session, prompt)
+            outcome = await front_end.show(session, prompt, early)
             session.subscribe(_say_last_warning)
     except StorageError as error:
         raise StorageError(f"{NOT_SAVED} {error}") from None

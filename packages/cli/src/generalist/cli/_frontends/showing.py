@@ -1,12 +1,12 @@
 """Choosing between the dashboard and line mode, and what is said once either has gone."""
 
-import os
 import shlex
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from generalist.cli._config.options import Options
+from generalist.cli._frontends.early_prompt import may_use_dashboard
 from generalist.core import sanitise
 from generalist.repl import ReplSettings
 from generalist.tui import TuiSettings
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from generalist.core import Session
     from generalist.core._internal import TurnOutcome
     from generalist.gateway._internal import RemoteSession
+    from generalist.render._internal import EarlyPrompt
 
 
 class FrontEnd(NamedTuple):
@@ -41,20 +42,28 @@ class FrontEnd(NamedTuple):
         is_wanted = may_use_dashboard(self.program) and not self.tui.terminal_scroll_mode
         return self.tui if is_wanted else None
 
-    async def show(self, session: "Session | RemoteSession", prompt: str) -> "TurnOutcome":
+    async def show(
+        self, session: "Session | RemoteSession", prompt: str, early: "EarlyPrompt | None" = None
+    ) -> "TurnOutcome":
+        """The front end takes over from the `early` prompt, which is closed by the end."""
+        if early is None:
+            return await self._run(session, prompt, None)
+        if early.look.fills_screen != bool(self.dashboard):
+            early.close()  # It was chosen before the settings were checked.
+        with closing(early):
+            return await self._run(session, prompt, early)
+
+    async def _run(
+        self, session: "Session | RemoteSession", prompt: str, early: "EarlyPrompt | None"
+    ) -> "TurnOutcome":
         if not self.dashboard:
-            from generalist.repl import run_repl
+            from generalist.repl._internal import run_line_mode
 
-            return await run_repl(session, settings=self.repl, prompt=prompt)
-        from generalist.tui import run_tui
+            return await run_line_mode(session, self.repl, prompt, early)
+        from generalist.tui._internal import run_dashboard
 
-        await run_tui(session, settings=self.tui, prompt=prompt)
+        await run_dashboard(session, self.tui, prompt, early)
         return "done"
-
-
-def may_use_dashboard(program: str) -> bool:
-    capable = os.environ.get("TERM", "") not in ("", "dumb") and all(map(os.isatty, (0, 1, 2)))
-    return capable and program == "generalist"
 
 
 def say_how_to_resume(options: Options, program: str, conversation_id: str) -> None:

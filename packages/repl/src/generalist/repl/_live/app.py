@@ -23,6 +23,7 @@ from generalist.render import Line, TodoBlock, fit
 from generalist.render._internal import (
     BURST_SECONDS,
     SECRET_TOO_LATE,
+    EarlyPrompt,
     EventFeed,
     PictureWriter,
     before_comments,
@@ -30,9 +31,11 @@ from generalist.render._internal import (
     copy_on_desktop,
     edit_line,
     placed_after,
+    terminal_size,
     title_sequence,
 )
 from generalist.repl import _terminal as _terminal
+from generalist.repl._early_look import LineLook
 from generalist.repl._live import rows
 from generalist.repl._live.devices import (
     ALT_ENTER,
@@ -81,6 +84,8 @@ class LivePrompt:
         self._region = LiveRegion(self.editor.buffer, self._theme)
         self._printed_question = ""
         self._keeps_draft = False
+        self._erasing = _terminal.ERASE_DOWN
+        """What the first frame removes: the early prompt, or the echo of what was typed ahead."""
         self._frame: asyncio.TimerHandle | None = None
         self._delay = _FRAME
         self._tasks: set[asyncio.Task[None]] = set()
@@ -106,16 +111,17 @@ class LivePrompt:
         keys.before_key_press += lambda _: self.editor.before_key()
         keys.after_key_press += lambda _: self.editor.after_key()
 
-    async def run(self, prompt: str) -> None:
+    async def run(self, prompt: str, early: EarlyPrompt | None = None) -> None:
         with self._input.raw_mode(), on_sigint(self._on_sigint):
-            typed = self._input.typed_ahead()
+            self.editor.recall(await self._connection.ask(core.ListInputs()))
+            typed = self._input.take_over(early)
             if typed:  # A question that is already open must not take these keys.
                 self.questions.note_typing()
-            self.editor.recall(await self._connection.ask(core.ListInputs()))
+            if early and isinstance(early.look, LineLook):
+                self._erasing = early.look.erase()
             self._pictures.start()
             self._feed.begin(self._on_event)
             self._connection.send(core.Submit(prompt))
-            self._output.erase_down()  # the echo of what was typed ahead
             running = asyncio.create_task(
                 self._app.run_async(
                     lambda: self._app.key_processor.feed_multiple(typed),
@@ -330,7 +336,7 @@ class LivePrompt:
 
     def _title_for(self, question: str) -> str:
         """Print a long question, since the rows that are redrawn cannot scroll. Returns a title."""
-        if "\n" not in question and len(question) <= 2 * _terminal.size().columns:
+        if "\n" not in question and len(question) <= 2 * terminal_size().columns:
             return question
         if question != self._printed_question:  # it comes again after "Something else"
             self._transcript.feed(core.TextShown("Question", question))
@@ -361,8 +367,10 @@ class LivePrompt:
             self._frame.cancel()
         self._frame = None
         self._output.begin_frame()
+        self._output.write_raw(self._erasing)
+        self._erasing = ""
         self._output.title = title_sequence(self._state)
-        width, height = _terminal.size()
+        width, height = terminal_size()
         wrapped_rows = self._region.resize(width)
         if wrapped_rows:
             self._app.renderer.erase()

@@ -23,10 +23,12 @@ from generalist.render import Line, to_ansi
 from generalist.render._internal import (
     RESTORE_TITLE,
     SAVE_TITLE,
+    EarlyPrompt,
     Key,
     KeyDecoder,
     Paste,
     TerminalEvent,
+    terminal_size,
 )
 from generalist.repl import _terminal as _terminal
 
@@ -56,10 +58,18 @@ class TerminalInput(Vt100Input):
         self._decoder = KeyDecoder(on_report)
         self._escape = Keys.Escape if vi else ESC
 
-    def typed_ahead(self) -> list[KeyPress]:
+    def _typed_ahead(self) -> list[KeyPress]:
         """Keys from before raw mode, when the driver turned each Enter into a line feed."""
         text = self.stdin_reader.read(_CHUNK).replace("\n", "\r")
         return self._presses(self._decoder.feed(text) + self._decoder.flush())
+
+    def take_over(self, early: EarlyPrompt | None) -> list[KeyPress]:
+        """All that was typed before the live prompt, at the `early` one or with none."""
+        if early is None:
+            return self._typed_ahead()
+        was_raw = early.is_shown
+        typed = self._presses(early.hand_over())
+        return typed if was_raw else typed + self._typed_ahead()
 
     def read_keys(self) -> list[KeyPress]:
         return self._presses(self._decoder.feed(self.stdin_reader.read(_CHUNK)))
@@ -108,9 +118,6 @@ def _character_of(key: Key) -> str:
     return key.name
 
 
-# Bracketed paste, and xterm's modifyOtherKeys, which tells Shift+Enter from Enter.
-_MODES_ON = "\x1b[?2004h\x1b[>4;1m\x1b[0m"
-_MODES_OFF = "\x1b[?2004l\x1b[>4m\x1b[0m"
 _FRAME_START = "\x1b[?2026h"
 _FRAME_END = "\x1b[?2026l"
 
@@ -124,7 +131,7 @@ class TerminalOutput(Vt100_Output):
     def __init__(self) -> None:
         super().__init__(
             sys.stdout,
-            lambda: Size(_terminal.size().lines, _terminal.size().columns),
+            lambda: Size(terminal_size().lines, terminal_size().columns),
             default_color_depth=ColorDepth.DEPTH_4_BIT,
             enable_bell=False,
             enable_cpr=False,
@@ -169,7 +176,7 @@ class TerminalOutput(Vt100_Output):
             return
         if self._modes_on != self._modes_wanted:
             self._modes_on = self._modes_wanted
-            self.write_raw(_MODES_ON if self._modes_on else _MODES_OFF)
+            self.write_raw(_terminal.MODES_ON if self._modes_on else _terminal.MODES_OFF)
         self._update_title()
         with suppress(OSError):  # the terminal has hung up, and its input is about to say so
             super().flush()
@@ -189,8 +196,7 @@ class TerminalOutput(Vt100_Output):
         self._modes_wanted = False
 
     def erase_down(self) -> None:
-        # From the top left corner, tmux would first copy the screen into its scrollback.
-        self.write_raw("\r\x1b[K\x1b[C\x1b[J\r")
+        self.write_raw(_terminal.ERASE_DOWN)
 
 
 def fragments(lines: Iterable[Line]) -> StyleAndTextTuples:

@@ -24,7 +24,7 @@ from prompt_toolkit.widgets import SearchToolbar
 from rich.segment import Segment
 
 from generalist.render import Line, Theme
-from generalist.render._internal import BOLD, POINTER, unmarked
+from generalist.render._internal import BOLD, POINTER, terminal_size, unmarked
 from generalist.repl import _terminal as _terminal
 from generalist.repl._live.devices import fragments, style_name
 
@@ -65,7 +65,7 @@ class LiveRegion:
         )
         self._prompt = Window(
             control,
-            height=lambda: Dimension(min=1, max=max(_terminal.size().lines // 3, 1)),
+            height=lambda: Dimension(min=1, max=max(terminal_size().lines // 3, 1)),
             dont_extend_height=True,
             wrap_lines=True,
             get_line_prefix=self._prefix,
@@ -89,7 +89,7 @@ class LiveRegion:
 
     def room(self) -> int:
         """How many rows are left for `above`. A row that scrolled away could not be redrawn."""
-        width, height = _terminal.size()
+        width, height = terminal_size()
         prompt = self._prompt.preferred_height(width, height).preferred
         search = 1 if self.layout.is_searching else 0
         return max(height - prompt - search - len(self.below), 0)

@@ -10,7 +10,14 @@ from generalist import core
 from generalist.core import Event, SessionState, Status
 from generalist.core._internal import one_line
 from generalist.render import Line, MarkdownStream, Theme, fit
-from generalist.render._internal import BOLD, POINTER, Activity, describe_cost, describe_decisions
+from generalist.render._internal import (
+    BOLD,
+    POINTER,
+    Activity,
+    describe_cost,
+    describe_decisions,
+    terminal_size,
+)
 from generalist.repl import _terminal as _terminal
 
 _QUEUE_ROWS = 3
@@ -106,7 +113,7 @@ class ActivityRows:
         self._activity.feed(event)
         if isinstance(event, core.ReasoningDelta):
             if self._reasoning is None:
-                width = _terminal.size().columns
+                width = terminal_size().columns
                 self._reasoning = MarkdownStream(width, self._theme, reasoning=True)
             self._reasoning.feed(event.text)
         elif self._reasoning and not self._is_reasoning():

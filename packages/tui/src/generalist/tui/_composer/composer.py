@@ -15,6 +15,7 @@ from generalist.core import Complete, Completion, Connection, RememberInput, Sub
 from generalist.core._internal import kind_of, one_line
 from generalist.render._internal import BOLD, POINTER, placed_after, text_to_paste, unmarked
 from generalist.tui._composer.draft import Draft, DraftRows, PromptHistory
+from generalist.tui._early_look import PLACEHOLDER
 from generalist.tui._panels.panel import Panel, spread
 
 if TYPE_CHECKING:
@@ -71,7 +72,6 @@ CaretTarget = Callable[[Draft], int]
 """Gives the offset that the caret moves or cuts to, as `Draft.word_left` does."""
 
 
-_PLACEHOLDER = "Ask anything. / lists commands, @ attaches a file, ! runs a command"
 _INDENT = "    "
 _GROUP = "completion"
 
@@ -254,7 +254,7 @@ class Composer(Panel):
                 margin = Segment("↑ " if row == top else "↓ ", theme.muted)
             lines.append([margin, *layout.line(row, theme.accent)])
         if not self.draft.text:
-            lines[0].append(Segment(_PLACEHOLDER, theme.muted))
+            lines[0].append(Segment(PLACEHOLDER, theme.muted))
         # An input method opens its window at the terminal's cursor.
         if self.is_attached and self.screen.is_active:
             caret = Offset(len(POINTER) + layout.caret_column, layout.caret_row - top)

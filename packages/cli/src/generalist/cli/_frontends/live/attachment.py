@@ -19,6 +19,7 @@ from generalist.core import GeneralistError, Submit
 from generalist.core._internal import Departure
 from generalist.gateway._internal import RemoteSession, SessionUnreachable, VersionMismatch
 from generalist.host.live_sessions import LiveSession
+from generalist.render._internal import EarlyPrompt
 
 _SECONDS_TO_ANSWER = 60
 _SECONDS_TO_EXIT = 5
@@ -57,6 +58,7 @@ async def show_until_left(
     options: Options,
     prompt: str,
     warnings: Warnings,
+    early: EarlyPrompt | None,
 ) -> tuple[int, LiveSession]:
     """Show this session, and any that the user switches to.
 
@@ -65,7 +67,7 @@ async def show_until_left(
     while True:
         attachment = _Attachment(live, remote, front_end, options)
         warnings.show_in(remote)
-        status = await attachment.run(prompt)
+        status = await attachment.run(prompt, early)
         if not attachment.next_id:
             return status, live
         other = live_sessions().get(attachment.next_id)
@@ -76,6 +78,7 @@ async def show_until_left(
         live = other
         remote = connected
         prompt = ""
+        early = None
 
 
 class _Attachment:
@@ -94,12 +97,12 @@ class _Attachment:
         request = self._remote.exit_request
         return request.switch_to if request else ""
 
-    async def run(self, prompt: str) -> int:
+    async def run(self, prompt: str, early: EarlyPrompt | None) -> int:
         self._note_signals()
         # A fault in this terminal's own code is no reason to end the session's work.
         departure: Departure = "lost"
         try:
-            await self._front_end.show(self._remote, prompt)
+            await self._front_end.show(self._remote, prompt, early)
             departure = self._departure()
         except asyncio.CancelledError:
             departure = self._departure()

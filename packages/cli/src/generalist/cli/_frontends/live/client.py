@@ -2,13 +2,15 @@
 
 import asyncio
 import os
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from generalist.cli._config.options import Options
 from generalist.cli._console import exit_status
 from generalist.cli._console.process import cancel_on_signals, without_collecting
 from generalist.cli._frontends.before_session import with_conversation, with_provider
+from generalist.cli._frontends.early_prompt import may_use_dashboard
 from generalist.cli._frontends.live.attachment import connect, hand_over_task, show_until_left
 from generalist.cli._frontends.live.finding import (
     LATEST,
@@ -20,12 +22,13 @@ from generalist.cli._frontends.live.finding import (
 from generalist.cli._frontends.live.flags import check_flags, flags_of
 from generalist.cli._frontends.live.handover import Channel, Reply, Request
 from generalist.cli._frontends.live.launch import Launched
-from generalist.cli._frontends.showing import FrontEnd, may_use_dashboard, say_last
+from generalist.cli._frontends.showing import FrontEnd, say_last
 from generalist.cli._frontends.warnings import Warnings
 from generalist.core import ConfigError, GeneralistError, MissingKey, StorageError
 from generalist.gateway._internal import RemoteSession
 from generalist.host.git_folders import common_folder, git_folder
 from generalist.host.live_sessions import LiveSession
+from generalist.render._internal import EarlyPrompt
 from generalist.repl import ReplSettings
 from generalist.tui import TuiSettings
 
@@ -33,12 +36,18 @@ _REPORTED = (exit_status.FAILED, exit_status.BAD_USAGE, exit_status.INTERRUPTED)
 
 
 def converse(
-    options: Options, prompt: str, program: str, launched: Launched, *, in_background: bool
+    options: Options,
+    prompt: str,
+    program: str,
+    launched: Launched,
+    early: EarlyPrompt | None,
+    *,
+    in_background: bool,
 ) -> int:
     """`program` is `generalist` or `generalist-repl`. Returns the exit status."""
 
     async def run() -> tuple[int, LiveSession | None]:
-        client = _Client(program, prompt, in_background)
+        client = _Client(program, prompt, in_background, early)
         return await client.converse(options, launched), client.last_shown
 
     return _finish(*asyncio.run(run()), program)
@@ -74,7 +83,14 @@ def _offer_subagents_work(root: Path, program: str) -> None:
 class _Client:
     """With `in_background`, the prompt is handed to the session, and nothing is shown."""
 
-    def __init__(self, program: str, prompt: str = "", in_background: bool = False) -> None:
+    def __init__(
+        self,
+        program: str,
+        prompt: str = "",
+        in_background: bool = False,
+        early: EarlyPrompt | None = None,
+    ) -> None:
+        self._early = early
         self._program = program
         self._prompt = prompt
         self._in_background = in_background
@@ -84,7 +100,7 @@ class _Client:
 
     async def converse(self, options: Options, launched: Launched) -> int:
         """Open a session in the `launched` process, unless the options mean a detached one."""
-        with self._warnings.printed_on_failure():
+        with self._warnings.printed_on_failure(), self._closing_early_prompt():
             chosen = await with_conversation(options, self._program, self._warnings.add)
             if chosen is None:
                 return exit_status.INTERRUPTED
@@ -109,6 +125,18 @@ class _Client:
             with closing(Launched()) as launched:
                 return await self._start(resuming(options, reference), launched, was_live=True)
 
+    @contextmanager
+    def _closing_early_prompt(self) -> Iterator[None]:
+        """What is printed next must not land on the early prompt's screen, and go with it."""
+        try:
+            yield
+        finally:
+            self._close_early_prompt()
+
+    def _close_early_prompt(self) -> None:
+        if self._early:
+            self._early.close()
+
     async def _join(
         self, live: LiveSession, options: Options, spare: Launched | None = None
     ) -> int | None:
@@ -116,7 +144,7 @@ class _Client:
         check_flags(options, live, self._program)
         front_end = self._front_end(options)
         if not self._in_background:
-            _import_front_end(self._program)
+            self._import_front_end()
         remote = await connect(live)
         if remote is None:
             return None
@@ -131,7 +159,7 @@ class _Client:
         self, live: LiveSession, remote: RemoteSession, front_end: FrontEnd, options: Options
     ) -> int:
         status, self.last_shown = await show_until_left(
-            live, remote, front_end, options, self._prompt, self._warnings
+            live, remote, front_end, options, self._prompt, self._warnings, self._early
         )
         return status
 
@@ -181,7 +209,7 @@ class _Client:
         task = self._prompt if self._in_background else ""
         await channel.send(Request(options, task, self._warnings.take_early(), was_live))
         if not self._in_background:
-            _import_front_end(self._program)
+            self._import_front_end()
         return await channel.read_reply()
 
     async def _offer_providers(self, options: Options, reply: Reply) -> Options | None:
@@ -189,6 +217,7 @@ class _Client:
         missing = MissingKey(reply.problem)
         if self._in_background:
             raise missing
+        self._close_early_prompt()
         return await with_provider(options, self._program, self._warnings.add, missing)
 
     def _keep_warnings(self, reply: Reply) -> None:
@@ -201,26 +230,28 @@ class _Client:
             raise StorageError(problem)
         from generalist.cli._frontends.interactive import converse_here
 
+        self._close_early_prompt()
         warning = f"This session ends with its terminal. {problem}"
-        return await converse_here(options, self._prompt, self._program, [warning])
+        return await converse_here(options, self._prompt, self._program, [warning], self._early)
+
+    def _import_front_end(self) -> None:
+        """Load what draws. A new session process meanwhile assembles its session."""
+        early = self._early
+        is_dashboard = early.look.fills_screen if early else may_use_dashboard(self._program)
+        with without_collecting():
+            if is_dashboard:
+                from generalist.tui._internal import load_dashboard
+
+                load_dashboard()
+            else:
+                from generalist.repl._internal import load_line_mode
+
+                load_line_mode()
 
     def _print_id(self, id: str) -> int:
         print(id, flush=True)
         say_last(f"It works in the background. To look in: {self._program} attach {id}")
         return exit_status.DONE
-
-
-def _import_front_end(program: str) -> None:
-    """Load what draws. A new session process meanwhile assembles its session, on another core."""
-    with without_collecting():
-        if may_use_dashboard(program):
-            from generalist.tui._internal import load_dashboard
-
-            load_dashboard()
-        else:
-            from generalist.repl._internal import load_line_mode
-
-            load_line_mode()
 
 
 async def _status_of_failed_start(launched: Launched) -> int:
