@@ -111,7 +111,7 @@ def test_ctrl_z_and_fg(launch, command):
 def test_a_signal_restores_the_terminal_and_keeps_the_draft(launch, number):
     terminal = launch()
     terminal.type("unsent")
-    terminal.see("› unsent")
+    terminal.see("› unsent", READY)
     terminal.process.send_signal(number)
     terminal.exit_status()
     assert terminal.restored
