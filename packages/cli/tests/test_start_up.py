@@ -71,12 +71,12 @@ EARLY_PROMPT = """
     rich._extension rich._palettes rich.repr rich.segment rich.style rich.terminal_theme
     generalist.cli._commands generalist.cli._config.options generalist.cli._config.profile
     generalist.cli._console.directory generalist.cli._console.exit_status
-    generalist.cli._console.process generalist.cli._frontends.early_prompt
+    generalist.cli._console.process generalist.cli._frontends.live.early_prompt
     generalist.cli._frontends.live.launch generalist.cli._frontends.worktrees.starting
-    generalist.core._errors generalist.core._text generalist.host
+    generalist.cli._frontends.showing generalist.core._errors generalist.core._text generalist.host
     generalist.render._early_prompt generalist.render._keys generalist.render._lines
-    generalist.repl._early_look generalist.repl._terminal
-    generalist.tui._colours generalist.tui._early_look
+    generalist.repl._early_look generalist.repl._settings generalist.repl._terminal
+    generalist.tui._colours generalist.tui._early_look generalist.tui._settings
 """
 EVERY_PROCESS = """
     generalist.cli._main generalist.cli._notebook generalist.cli._version

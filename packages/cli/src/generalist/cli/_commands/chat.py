@@ -86,7 +86,7 @@ def _converse_here(options: Options, prompt: str, program: str, in_background: b
     # The session process does its imports while this one does its own.
     with closing(Launched(relay_stderr=not in_background)) as launched, ExitStack() as stack:
         with without_collecting():
-            from generalist.cli._frontends.early_prompt import early_prompt
+            from generalist.cli._frontends.live.early_prompt import early_prompt
 
             early = None
             if not in_background:

@@ -1,12 +1,12 @@
 """Choosing between the dashboard and line mode, and what is said once either has gone."""
 
+import os
 import shlex
 import sys
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from generalist.cli._config.options import Options
-from generalist.cli._frontends.early_prompt import may_use_dashboard
 from generalist.core import sanitise
 from generalist.repl import ReplSettings
 from generalist.tui import TuiSettings
@@ -64,6 +64,11 @@ class FrontEnd(NamedTuple):
 
         await run_dashboard(session, self.tui, prompt, early)
         return "done"
+
+
+def may_use_dashboard(program: str) -> bool:
+    capable = os.environ.get("TERM", "") not in ("", "dumb") and all(map(os.isatty, (0, 1, 2)))
+    return capable and program == "generalist"
 
 
 def say_how_to_resume(options: Options, program: str, conversation_id: str) -> None:

@@ -10,7 +10,6 @@ from generalist.cli._config.options import Options
 from generalist.cli._console import exit_status
 from generalist.cli._console.process import cancel_on_signals, without_collecting
 from generalist.cli._frontends.before_session import with_conversation, with_provider
-from generalist.cli._frontends.early_prompt import may_use_dashboard
 from generalist.cli._frontends.live.attachment import connect, hand_over_task, show_until_left
 from generalist.cli._frontends.live.finding import (
     LATEST,
@@ -22,7 +21,7 @@ from generalist.cli._frontends.live.finding import (
 from generalist.cli._frontends.live.flags import check_flags, flags_of
 from generalist.cli._frontends.live.handover import Channel, Reply, Request
 from generalist.cli._frontends.live.launch import Launched
-from generalist.cli._frontends.showing import FrontEnd, say_last
+from generalist.cli._frontends.showing import FrontEnd, may_use_dashboard, say_last
 from generalist.cli._frontends.warnings import Warnings
 from generalist.core import ConfigError, GeneralistError, MissingKey, StorageError
 from generalist.gateway._internal import RemoteSession

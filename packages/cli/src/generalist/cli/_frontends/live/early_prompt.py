@@ -1,6 +1,5 @@
 """Showing a prompt before anything slow is imported, in the look of the front end to come."""
 
-import os
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,21 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 from generalist.cli._config.options import Options
 from generalist.cli._config.profile import Profile, read_user_file
+from generalist.cli._frontends.live.launch import Launched
+from generalist.cli._frontends.showing import may_use_dashboard, say_last
 from generalist.core import ConfigError
 
 if TYPE_CHECKING:
-    from generalist.cli._frontends.live.launch import Launched
     from generalist.render._internal import EarlyLook, EarlyPrompt
-
-
-def may_use_dashboard(program: str) -> bool:
-    capable = os.environ.get("TERM", "") not in ("", "dumb") and all(map(os.isatty, (0, 1, 2)))
-    return capable and program == "generalist"
 
 
 @contextmanager
 def early_prompt(
-    options: Options, program: str, launched: "Launched"
+    options: Options, program: str, launched: Launched
 ) -> Iterator["EarlyPrompt | None"]:
     """There is none on a terminal that cannot redraw, or if a list of conversations comes first."""
     look = None if options.resume == "" else _look(program)
@@ -44,8 +39,6 @@ def early_prompt(
     finally:
         prompt.close()
         if unsent := "\n".join([*prompt.draft.entered, prompt.draft.text]).strip():
-            from generalist.cli._frontends.showing import say_last
-
             launched.close()  # Its error comes first.
             say_last(f"You had typed this, and it was not sent:\n{unsent}")
 
