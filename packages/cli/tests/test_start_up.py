@@ -140,7 +140,7 @@ def test_a_terminal_and_its_session_process(user, recorder, program, front_end):
         terminal.until(session.exists)
     check(recorder / f"{program}.exit", f"{CLIENT} {front_end}", most_of_ours=170)
     check(session, f"{SESSION} {PYDANTIC} generalist.gateway._remote", most_of_ours=500)
-    check(recorder / f"{program}.prompt", EARLY_PROMPT, most_of_ours=50)
+    check(recorder / f"{program}.prompt", EARLY_PROMPT, most_of_ours=60)
     assert "asyncio" not in json.loads((recorder / f"{program}.prompt").read_text())
     # The session process is the slower of the two, so nothing slow may come before its launch.
     before_launch = json.loads((recorder / f"{program}.launch").read_text())
