@@ -1,14 +1,6 @@
 """Frozen dataclasses that are quick to define. Every start defines hundreds, and uses few."""
 
-from copy import copy
-from dataclasses import (
-    FrozenInstanceError,
-    dataclass,
-    field,
-    fields,
-    is_dataclass,
-    make_dataclass,
-)
+from dataclasses import MISSING, FrozenInstanceError, dataclass, field, fields, is_dataclass
 from operator import attrgetter
 from typing import Any, NoReturn, TypeVar, dataclass_transform
 
@@ -54,28 +46,43 @@ def record(cls: type[_Class]) -> type[_Class]:
 
 
 class _InitOnFirstUse:
-    """Stands in for a record's `__init__`, and replaces itself with one that `dataclass` wrote."""
+    """Stands in for a record's `__init__`, and replaces itself with the real one."""
 
     def __init__(self, kind: Any) -> None:
         self._kind = kind
 
     def __get__(self, instance: object, owner: type) -> object:
-        kind = self._kind
-        namespace = {"__doc__": kind.__doc__}
-        if hasattr(kind, "__post_init__"):
-            namespace["__post_init__"] = kind.__post_init__
-        same_fields = [(each.name, each.type, copy(each)) for each in fields(kind)]
-        twin = make_dataclass(
-            kind.__name__,
-            same_fields,
-            namespace=namespace,
-            frozen=True,
-            slots=True,
-            eq=False,
-            repr=False,
-        )
-        kind.__init__ = vars(twin)["__init__"]
-        return kind.__init__.__get__(instance, owner)
+        self._kind.__init__ = _write_init(self._kind)
+        return self._kind.__init__.__get__(instance, owner)
+
+
+def _write_init(kind: Any) -> object:
+    names: dict[str, Any] = {"_set": object.__setattr__, "_MISSING": MISSING}
+    parameters = ["self"]
+    keywords = []
+    lines = []
+    for each in fields(kind):
+        name = each.name
+        value = name if each.init else f"_default_{name}"
+        names[f"_default_{name}"] = each.default
+        if each.default_factory is not MISSING:
+            names[f"_factory_{name}"] = each.default_factory
+            value = f"_factory_{name}() if {value} is _MISSING else {value}"
+        has_default = each.default is not MISSING or each.default_factory is not MISSING
+        if each.init:
+            parameter = f"{name}=_default_{name}" if has_default else name
+            (keywords if each.kw_only else parameters).append(parameter)
+        if each.init or has_default:
+            lines.append(f"_set(self, {name!r}, {value})")
+    if keywords:
+        parameters += ["*", *keywords]
+    if hasattr(kind, "__post_init__"):
+        lines.append("self.__post_init__()")
+    exec(f"def __init__({', '.join(parameters)}): {'; '.join(lines) or 'pass'}", names)
+    init = names["__init__"]
+    init.__qualname__ = f"{kind.__qualname__}.__init__"
+    init.__annotations__ = {each.name: each.type for each in fields(kind) if each.init}
+    return init
 
 
 def _describe(self: Any) -> str:
