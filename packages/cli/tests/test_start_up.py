@@ -41,12 +41,11 @@ atexit.register(record, "exit")
 """
 
 PYDANTIC = "pydantic_core typing_extensions generalist.core._validators"
-HTTP = "anyio certifi h11 httpcore sniffio socksio typing_extensions"
 SLOW_IN_STDLIB = {"multiprocessing", "pydoc", "sqlite3", "tarfile", "unittest"}
 
 # These are the libraries and the parts of ours, each with all the modules in it.
-SESSION = f"""
-    {HTTP}
+SESSION = """
+    h11
     generalist.archive generalist.core generalist.host generalist.providers generalist.tools
     generalist.cli._config generalist.cli._console generalist.cli._frontends generalist.cli._wiring
     generalist.gateway._channels.channel generalist.gateway._channels.kinds

@@ -1,6 +1,7 @@
-"""The only use of httpcore. This module is imported with the first request, off the event loop.
+"""The connections to one server. This module is imported with the first request, in a thread.
 
-httpx is built on httpcore, and would add 35 ms of imports to every start.
+They use h11 directly. httpx is built on h11 too, but takes 80 ms more to import, which every start
+would pay, and several times as long over each request.
 """
 
 import asyncio
@@ -11,22 +12,18 @@ import zlib
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 
-import httpcore
+import h11
 
 from generalist.core import ProviderError, StreamStalled
 from generalist.core._internal import record
-from generalist.host.errors import NetworkError
-from generalist.host.http_clients import causes, check_login, connecting, connection_pool
-from generalist.host.proxies import proxy_for
+from generalist.host.errors import NetworkError, causes
+from generalist.host.http_route import CONNECT_SECONDS, HttpRoute
 from generalist.providers._http.address import Address
+from generalist.providers._http.exchange import Connection, Silence
 from generalist.providers._http.failures import FailureExplainer
-from generalist.providers._http.joining import JoiningBackend
 
 _LONGEST_SHORT_BODY = 64 * 1024
-_CONNECT_SECONDS = 10.0
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
-_CANNOT_CONNECT = (httpcore.ConnectError, httpcore.ConnectTimeout)
-_BROKEN = (httpcore.NetworkError, httpcore.ProtocolError, zlib.error, OSError)
 
 
 @record
@@ -60,9 +57,10 @@ class ConnectionPool:
         self._address = address
         self._failures = failures
         self.reached = False
+        self._idle: list[Connection] = []
+        self._all: set[Connection] = set()
         try:
-            self._proxy = proxy_for(address.parts.scheme, address.host, address.parts.port)
-            self._pool = connection_pool(address.parts.scheme, self._proxy, JoiningBackend())
+            self._route = HttpRoute(address.parts)
         except NetworkError as error:
             raise ProviderError(str(error)) from None
 
@@ -71,54 +69,71 @@ class ConnectionPool:
         self, route: str, headers: Mapping[str, str], body: bytes | None, silence: float
     ) -> AsyncIterator[HttpResponse]:
         """POST a body, or GET with none. Any failure of the network is a `ProviderError`."""
-        with self._explained(silence):
-            request = self._request(route, headers, body, silence)
-            async with connecting(request, self._address.host, self._proxy):
-                response = await self._pool.handle_async_request(request)
-        received = {
-            name.decode().lower(): value.decode(errors="replace")
-            for name, value in response.headers
-        }
-        body_chunks = self._chunks(response, received.get("content-encoding", ""), silence)
-        async with aclosing(response), aclosing(body_chunks) as chunks:
+        connection = await self._take()
+        try:
             with self._explained(silence):
-                check_login(response.status, self._proxy)
+                request = self._request(route, headers, body)
+                response = await connection.ask(request, body or b"", silence)
+                self._route.check_login(response.status_code)
             self.reached = True
-            yield HttpResponse(response.status, received, chunks)
+            received = {
+                name.decode(): value.decode(errors="replace") for name, value in response.headers
+            }
+            encoding = received.get("content-encoding", "")
+            async with aclosing(self._chunks(connection, encoding, silence)) as chunks:
+                yield HttpResponse(response.status_code, received, chunks)
+        finally:
+            if connection.is_reusable:
+                self._idle.append(connection)
+            else:
+                self._close(connection)
 
     async def aclose(self) -> None:
-        await self._pool.aclose()
+        self._idle.clear()
+        for connection in list(self._all):
+            self._close(connection)
+        await asyncio.sleep(0)  # The sockets are closed in the event loop's next pass.
 
-    def _request(
-        self, route: str, headers: Mapping[str, str], body: bytes | None, silence: float
-    ) -> httpcore.Request:
-        parts = self._address.parts
-        host = (parts.hostname or "").encode("idna")
-        name = b"[%b]" % host if b":" in host else host
-        sent = [(b"host", b"%b:%d" % (name, parts.port) if parts.port else name)]
-        sent += [(key.encode(), value.encode()) for key, value in headers.items()]
+    async def _take(self) -> Connection:
+        while self._idle:
+            connection = self._idle.pop()
+            if connection.is_reusable:
+                return connection
+            self._close(connection)
+        try:
+            connection = Connection(await self._route.connect())
+        except NetworkError as error:
+            raise ProviderError(str(error), retryable=self._may_pass(error)) from error
+        except OSError as error:
+            raise self._unreachable(error) from error
+        self._all.add(connection)
+        return connection
+
+    def _close(self, connection: Connection) -> None:
+        self._all.discard(connection)
+        connection.close()
+
+    def _request(self, route: str, headers: Mapping[str, str], body: bytes | None) -> h11.Request:
+        sent = self._route.headers()
+        sent += [(name.encode(), value.encode()) for name, value in headers.items()]
         if body is not None:
-            sent.append((b"content-length", b"%d" % len(body)))
-        target = self._address.target(route)
-        return httpcore.Request(
-            "GET" if body is None else "POST",
-            httpcore.URL(scheme=parts.scheme, host=host, port=parts.port, target=target),
+            sent.append((b"Content-Length", b"%d" % len(body)))
+        return h11.Request(
+            method="GET" if body is None else "POST",
+            target=self._route.target(self._address.target(route)),
             headers=sent,
-            content=body,
-            extensions={
-                "timeout": {"connect": _CONNECT_SECONDS, "read": silence, "write": silence}
-            },
         )
 
     async def _chunks(
-        self, response: httpcore.Response, encoding: str, silence: float
+        self, connection: Connection, encoding: str, silence: float
     ) -> AsyncGenerator[bytes, None]:
         # We do not ask for compression, but some gateways add it all the same.
         is_compressed = encoding.lower() in ("gzip", "deflate")
         decompressor = zlib.decompressobj(_GZIP_OR_ZLIB)
         with self._explained(silence):
-            async for chunk in response.aiter_stream():
-                yield decompressor.decompress(chunk) if is_compressed else chunk
+            async with aclosing(connection.body(silence)) as chunks:
+                async for chunk in chunks:
+                    yield decompressor.decompress(chunk) if is_compressed else chunk
 
     @contextmanager
     def _explained(self, silence: float) -> Iterator[None]:
@@ -126,16 +141,14 @@ class ConnectionPool:
             yield
         except NetworkError as error:
             raise ProviderError(str(error), retryable=self._may_pass(error)) from error
-        except _CANNOT_CONNECT as error:
-            raise self._unreachable(error) from error
-        except httpcore.TimeoutException as error:
+        except Silence as error:
             raise StreamStalled(
                 f"{self._address} sent nothing for {silence:g} s. "
                 "Check that the server is working. "
                 "If the model needs longer, raise the provider's silence_timeout.",
                 retryable=True,
             ) from error
-        except _BROKEN as error:
+        except (OSError, h11.ProtocolError, zlib.error) as error:
             raise self._failures.cut(str(error)) from None
 
     def _unreachable(self, error: Exception) -> ProviderError:
@@ -150,7 +163,7 @@ class ConnectionPool:
         chain = list(causes(error))
         if any(isinstance(cause, ssl.SSLCertVerificationError) for cause in chain):
             return False
-        return self.reached or any(isinstance(cause, httpcore.ConnectTimeout) for cause in chain)
+        return self.reached or any(isinstance(cause, TimeoutError) for cause in chain)
 
 
 def _diagnosis(chain: list[BaseException]) -> tuple[str, str]:
@@ -165,6 +178,6 @@ def _diagnosis(chain: list[BaseException]) -> tuple[str, str]:
                 "connection refused",
                 "Start the server (for Ollama, `ollama serve`), or correct the base URL.",
             )
-        if isinstance(cause, httpcore.ConnectTimeout):
-            return f"no answer in {_CONNECT_SECONDS:g} s", "Check the URL and your network."
+        if isinstance(cause, TimeoutError):
+            return f"no answer in {CONNECT_SECONDS:g} s", "Check the URL and your network."
     return str(chain[0]) or "the connection failed", "Check the URL and your network."
