@@ -1,4 +1,5 @@
-import anyio
+import asyncio
+
 import pytest
 
 from generalist.conformance import Failure
@@ -47,11 +48,12 @@ async def test_redirecting(server, closing, ask, name, ending):
 
 
 async def test_the_default_local_server_never_gets_the_openai_key(
-    server, closing, ask, monkeypatch
+    server, closing, ask, hosts, monkeypatch
 ):
     port = int(server.anthropic_url.rpartition(":")[2])
-    connect_tcp = anyio.connect_tcp
-    monkeypatch.setattr(anyio, "connect_tcp", lambda **_: connect_tcp("127.0.0.1", port))
+    hosts.add("localhost")
+    connect = asyncio.open_connection
+    monkeypatch.setattr(asyncio, "open_connection", lambda *_, **__: connect("127.0.0.1", port))
     server.play("Hello.")
     await ask(closing(open_provider("local", None, KEYS)))
     (request,) = server.requests

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -28,12 +28,12 @@ from generalist.archive._scope import Scope
 from generalist.archive._search.search import ConversationSearch
 from generalist.archive._summary import summarise
 from generalist.core import NotStored, Resumed, StorageError, ToolResult
-from generalist.core._internal import Entry, Journal, Match, Stored
+from generalist.core._internal import Entry, Journal, Match, Stored, record
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class _Claimed:
     """A journal that this process now owns, and can go on with."""
 
@@ -43,7 +43,7 @@ class _Claimed:
     left_partial: ToolResult | None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class _Copied:
     """A save, or a journal that another process owns. It goes on as a new conversation."""
 

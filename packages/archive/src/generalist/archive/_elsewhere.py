@@ -1,11 +1,10 @@
 """Finding a conversation in another scope, and bringing over one whose folder is gone."""
 
 import os
-import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -24,6 +23,8 @@ from generalist.core._internal import (
     PermissionsSet,
     Rewind,
     TakeBack,
+    lazy_regex,
+    record,
     reveal,
 )
 from generalist.host.files import sync_folder
@@ -37,7 +38,7 @@ It runs on a thread. It comes first, so that a move which is cut short loses non
 """
 
 # A shorter start could be a slip of the hand that happens to match.
-_START_OF_ID = re.compile(r"[a-z0-9]{4,8}")
+_START_OF_ID = lazy_regex(r"[a-z0-9]{4,8}")
 _NOTE = (
     "This conversation has moved. It took place in {old}, and the working folder is now {new}. "
     "Paths above may no longer exist, and the files here may differ, so look before you rely on "
@@ -45,7 +46,7 @@ _NOTE = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Elsewhere:
     """A conversation of another scope. Every method blocks."""
 

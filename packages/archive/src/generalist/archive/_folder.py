@@ -5,13 +5,12 @@ import secrets
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from generalist.archive import _disk, _format
 from generalist.archive._scope import Scope
 from generalist.core import NameTaken, NotStored, StorageError
-from generalist.core._internal import Entry, as_title, one_line
+from generalist.core._internal import Entry, as_title, one_line, record
 from generalist.host.files import open_private, sync_folder
 
 AUTOSAVE = "autosave"
@@ -31,7 +30,7 @@ _ID_LETTERS = "23456789abcdefghjkmnpqrstuvwxyz"
 _NAME_BYTES = 200
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class StoredFile:
     """The file of a conversation or a save."""
 

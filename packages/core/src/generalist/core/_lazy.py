@@ -7,6 +7,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import AnyStr, Generic, cast
 
+# To parse the modules with `ast` would add 6 ms to a start.
+_INDENTED_IMPORT = r"\n    from ([\w.]+) import (\([^)]*\)|[\w, ]+)"
+
 
 def lazy_exports(module_name: str) -> tuple[Callable[[str], object], Callable[[], list[str]]]:
     """The `__getattr__` and `__dir__` of a module that only hands on the names of others.
@@ -38,17 +41,12 @@ def lazy_exports(module_name: str) -> tuple[Callable[[str], object], Callable[[]
 @cache
 def _origins(module_name: str) -> dict[str, str]:
     """For each name that the module imports under an `if`, the module that it comes from."""
-    import ast  # Child programs import single modules of a package, and never come here.
-
     module = sys.modules[module_name]
     source = module.__loader__.get_source(module_name)  # type: ignore[union-attr]
     return {
-        imported.name: statement.module
-        for block in ast.parse(source).body
-        if isinstance(block, ast.If)
-        for statement in block.body
-        if isinstance(statement, ast.ImportFrom) and statement.module
-        for imported in statement.names
+        name: origin
+        for origin, names in re.findall(_INDENTED_IMPORT, source)
+        for name in re.findall(r"\w+", names)
     }
 
 

@@ -59,7 +59,7 @@ class _InitOnFirstUse:
 def _write_init(kind: Any) -> object:
     names: dict[str, Any] = {"_set": object.__setattr__, "_MISSING": MISSING}
     parameters = ["self"]
-    keywords = []
+    keywords: list[str] = []
     lines = []
     for each in fields(kind):
         name = each.name

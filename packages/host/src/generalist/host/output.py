@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Self
 
 from generalist.core import ToolContext
-from generalist.core._internal import TerminalText, TextExcerpt, conversation_of
+from generalist.core._internal import TerminalText, TextExcerpt, conversation_of, lazy_regex
 from generalist.host.files import output_decoder
 from generalist.host.processes.pipe import Pipe
 
@@ -28,7 +28,7 @@ _SHOWN_PER_INTERVAL = 1_000
 _CHARACTERS_PER_WRITE = 1_000_000
 
 _PREFIX = "generalist-output-"
-_NAMED_IN_RESULT = re.compile(
+_NAMED_IN_RESULT = lazy_regex(
     rf"(?:All of it is|\) are) in (/[^\n]{{0,1000}}?/{_PREFIX}[\w-]+\.txt)"
 )
 _LARGEST_FILE = 2 << 30

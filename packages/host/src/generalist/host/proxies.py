@@ -3,11 +3,12 @@
 import os
 import re
 import sys
-from dataclasses import dataclass, field
+from dataclasses import field
 from fnmatch import fnmatchcase
 from ipaddress import ip_address, ip_network
 from urllib.parse import quote, unquote_to_bytes
 
+from generalist.core._internal import record
 from generalist.host.addresses import authority
 from generalist.host.errors import NetworkError
 from generalist.host.net import is_loopback
@@ -33,7 +34,7 @@ _HOST_AND_PORT = r"(?P<host>\[.*\]|[^:]*):(?P<port>[0-9]{1,5})"
 _SYSTEM_SETTINGS = "the system's network settings"
 
 
-@dataclass(frozen=True)
+@record
 class Proxy:
     """One of the user's proxies. As text it is named for an error message, without its login."""
 

@@ -5,12 +5,13 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from generalist.core import ConfigError, ToolError
+from generalist.core._internal import record
 from generalist.host.ledger import Ledger
 from generalist.host.locks import locked
 from generalist.host.repository import repository_of
 
 
-@dataclass(frozen=True)
+@record
 class _Trusted:
     uri: str
     """Unlike a path, this can be stored whatever bytes the folder's name has."""
@@ -51,7 +52,7 @@ class Trust:
         return _Trusted(repository_of(self._root).as_uri())
 
 
-@dataclass(frozen=True)
+@record
 class TrustAnswers:
     """What the user last said about one project's settings."""
 

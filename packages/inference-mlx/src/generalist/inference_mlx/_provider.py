@@ -2,7 +2,6 @@
 
 import asyncio
 import atexit
-import ctypes
 import gc
 import os
 import signal
@@ -252,6 +251,8 @@ class InferenceThread:
     def _serve(self) -> None:
         if sys.platform == "darwin":
             # Otherwise macOS may move this thread to an efficiency core.
+            import ctypes  # Every start imports this module.
+
             ctypes.CDLL(None).pthread_set_qos_class_self_np(_QOS_CLASS_USER_INITIATED, 0)
         try:
             while action := self._actions.get():

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import get_args
 
 from generalist.core import Notice, Request
-from generalist.core._internal import Effort, StreamItem
+from generalist.core._internal import Effort, StreamItem, lazy_regex
 from generalist.providers._http.failures import EffortRefused
 
 _LEVELS: tuple[Effort, ...] = get_args(Effort)
@@ -25,7 +25,7 @@ _KNOWN = {
     r"deepseek-flash": "none low high max",
     r"kimi-k3[\w.-]*$": "low high max",
 }
-_LIST_OF_LEVELS = re.compile(
+_LIST_OF_LEVELS = lazy_regex(
     r"(?:(?:supported|allowed|valid) (?:values|types|levels)|must be|should be)(.*)", re.DOTALL
 )
 

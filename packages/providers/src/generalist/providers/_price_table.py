@@ -9,12 +9,13 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from generalist.core import Usage
+from generalist.core._internal import lazy_regex
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
 
-_THIS_MACHINE = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])([:/]|$)")
-_SNAPSHOT = re.compile(r"-(20\d\d-?\d\d-?\d\d|latest)$")
+_THIS_MACHINE = lazy_regex(r"https?://(localhost|127\.0\.0\.1|\[::1\])([:/]|$)")
+_SNAPSHOT = lazy_regex(r"-(20\d\d-?\d\d-?\d\d|latest)$")
 
 
 def listed_cost(price_id: str, model: str, usage: Usage) -> float | None:

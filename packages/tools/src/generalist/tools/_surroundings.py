@@ -1,14 +1,15 @@
 """Where the built-in extensions work."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from generalist.core import ToolError
+from generalist.core._internal import record
 from generalist.host.sandbox.sandbox import Sandbox
 
 
-@dataclass(frozen=True)
+@record
 class Surroundings:
     """The folders, variables and sandbox that a built-in extension is given to work with.
 

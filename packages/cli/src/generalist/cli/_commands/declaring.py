@@ -30,7 +30,7 @@ HELP_FLAGS = ("-h", "--help")
 _NEGATIVE_NUMBER = re.compile(r"-\d*\.?\d+(/\d+)?")  # A Telegram topic is written -100123/7.
 # It has several words, is a question or a command, or is in a language that needs no spaces.
 _SCHEDULE = re.compile(r"@(hourly|daily|weekly|monthly|yearly)|[\d*]\S*( \S+){4}")
-_LOOKS_LIKE_A_PROMPT = re.compile(r"\s|\?$|^[@!]|^/[\w-]+$|[\u0e00-\u0eff\u3000-\u9fff]")
+_LOOKS_LIKE_A_PROMPT = r"\s|\?$|^[@!]|^/[\w-]+$|[\u0e00-\u0eff\u3000-\u9fff]"
 _EXIT_STATUSES = (
     "Exit status: 0 done, 1 failed, 2 bad usage or configuration, "
     "3 denied, refused or out of budget, 130 interrupted."
@@ -386,7 +386,7 @@ def is_worktree_name(following: Sequence[str]) -> bool:
     if not following or following[0] == "-":
         return False
     first = following[0]
-    if _LOOKS_LIKE_A_PROMPT.search(first):
+    if re.search(_LOOKS_LIKE_A_PROMPT, first):
         # `--worktree "two words" "the task"` gives a name, though it is a bad one.
         return len(following) == 2 and " " in following[1]
     is_plain_word = first.replace("'", "").rstrip(",:").isalpha()

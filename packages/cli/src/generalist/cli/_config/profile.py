@@ -13,6 +13,7 @@ from generalist.core import ConfigError
 from generalist.core._internal import (
     Secret,
     known_key_variables,
+    lazy_regex,
     record,
     secrets_in,
 )
@@ -28,7 +29,7 @@ from generalist.host.files import (
 )
 
 DEFAULT_NAME = "default"
-_NETWORK_NAME = re.compile(
+_NETWORK_NAME = lazy_regex(
     r"(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS|HF_\w+"
 )
 _QUOTES_FROM_WORD_PROCESSORS = "\u2018\u2019\u201c\u201d"

@@ -6,12 +6,13 @@ import sys
 import threading
 from functools import partial
 
+from generalist import gateway
 from generalist.cli._config.profile import Profile
 from generalist.cli._config.settings import Config
 from generalist.cli._wiring.setup import Setup
 from generalist.core import Redactor
 from generalist.core._internal import without_secrets
-from generalist.gateway import Jobs, SessionSettings
+from generalist.gateway import SessionSettings
 from generalist.gateway._internal import JobSettings
 
 # The worker outlives this command, and each job that it runs carries its own choices.
@@ -19,8 +20,10 @@ _CHOICES = ("GENERALIST_PROVIDER", "GENERALIST_MODEL", "GENERALIST_POLICY")
 _LONGEST_LOG = 5_000_000
 
 
-def open_jobs(profile: Profile, config: Config) -> Jobs:
-    return Jobs(profile.folder / "jobs", config[JobSettings].url, partial(_start_worker, profile))
+def open_jobs(profile: Profile, config: Config) -> "gateway.Jobs":
+    return gateway.Jobs(
+        profile.folder / "jobs", config[JobSettings].url, partial(_start_worker, profile)
+    )
 
 
 def settings_for_job(

@@ -11,7 +11,6 @@ from generalist.cli._config.keys import (
 )
 from generalist.cli._config.profile import Environment, Profile
 from generalist.cli._config.sign_ins import CHATGPT
-from generalist.cli._wiring.connecting import Connector
 from generalist.cli._wiring.models import ModelOpener
 from generalist.cli._wiring.setup import Setup
 from generalist.core import (
@@ -25,7 +24,6 @@ from generalist.core import (
     SlashCommand,
     UserMessage,
 )
-from generalist.providers._internal import SignInCancelled
 
 
 class KeyRefresher(Extension):
@@ -87,6 +85,9 @@ class Connect(Extension):
         ]
 
     async def _connect(self, argument: str) -> str:
+        from generalist.cli._wiring.connecting import Connector  # Most sessions never sign in.
+        from generalist.providers._internal import SignInCancelled
+
         assert self.host
         if len(argument.split()) > 1:
             raise CommandError(

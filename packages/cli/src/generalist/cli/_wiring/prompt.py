@@ -7,11 +7,11 @@ import platform
 import re
 from pathlib import Path
 
-from generalist.core._internal import AgentSettings
+from generalist.core._internal import AgentSettings, lazy_regex
 
 _SMALL_WINDOW = 16_384
 _SMALL_PARAMETERS = 10_000_000_000
-_SIZE_IN_NAME = re.compile(r"(?<![a-z\d.])(\d{1,4}(?:\.\d)?)([bm])(?![a-z\d])", re.IGNORECASE)
+_SIZE_IN_NAME = lazy_regex(r"(?<![a-z\d.])(\d{1,4}(?:\.\d)?)([bm])(?![a-z\d])", re.IGNORECASE)
 _WORKING_DIRECTORY = "\n\nWorking directory: "
 
 _ROLE = """\

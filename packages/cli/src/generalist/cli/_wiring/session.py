@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -33,7 +33,7 @@ from generalist.core import (
     Session,
     Toolset,
 )
-from generalist.core._internal import Effort, ModelChosen, PolicySettings
+from generalist.core._internal import Effort, ModelChosen, PolicySettings, record
 from generalist.gateway import Planning
 from generalist.host.denials import Denials
 from generalist.host.originals import originals_of
@@ -44,7 +44,7 @@ from generalist.tools import Sandbox
 from generalist.tools._internal import Instructions, grant_configured, pdf_text, user_tools
 
 
-@dataclass(frozen=True)
+@record
 class WiredSession:
     """A session that has not been started, and what its owner may need beside it."""
 

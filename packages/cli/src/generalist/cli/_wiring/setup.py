@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from generalist.cli._config.settings import Config, Warn, load_config
 from generalist.cli._wiring.migration import desk_of, move_to_repository
 from generalist.cli._wiring.secrets import SessionSecrets
 from generalist.core import ConfigError, Redactor
-from generalist.core._internal import POLICIES, PolicySettings
+from generalist.core._internal import POLICIES, PolicySettings, record
 from generalist.gateway import SessionSettings
 from generalist.host.denials import Denials
 from generalist.host.git_folders import find_worktree
@@ -27,7 +27,7 @@ from generalist.tools import GitCheckpoints, Sandbox, Surroundings
 from generalist.tools._internal import Instructions, Skills, SkillSettings, find_configured
 
 
-@dataclass(frozen=True)
+@record
 class ProjectLocation:
     """Whose profile, which project and which scope a command works in.
 

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -30,7 +29,7 @@ from generalist.core import (
     ToolSpec,
     UserMessage,
 )
-from generalist.core._internal import JsonObject, PermissionHandler, ToolsSettings
+from generalist.core._internal import JsonObject, PermissionHandler, ToolsSettings, record
 from generalist.gateway import Planning, SessionSettings
 from generalist.gateway._internal import JobSettings
 from generalist.host.trust import Trust
@@ -69,7 +68,7 @@ from generalist.tools._internal import (
 _READ_FILE = ToolSpec("read_file", "", {})
 
 
-@dataclass(frozen=True)
+@record
 class Additions:
     """What a front end brings to one session, beyond the settings."""
 
@@ -96,7 +95,7 @@ class Additions:
     """Python starts while the model thinks. For a single answer, it is not worth the memory."""
 
 
-@dataclass(frozen=True)
+@record
 class ExtensionContext:
     """The parts of a session that its extensions work with."""
 

@@ -1,11 +1,11 @@
 """Noticing that a reply is neither a usable call nor an answer, and what to say about that."""
 
-import re
 from dataclasses import replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from generalist.core._events import EventListener, ReplyDiscarded, TextDelta
+from generalist.core._lazy import lazy_regex
 from generalist.core._loop.model_changes import CallFormat
 from generalist.core._loop.toolbox import Toolbox
 from generalist.core._messages import AssistantMessage, UserMessage
@@ -34,7 +34,7 @@ _NOT_A_BLOCK = replace(
 _GUESSED = "Nothing has run yet, so that is only a guess. Use Python for this task: {task}"
 _GUESSED_LABEL = "The model answered without running anything, so it is asked again"
 # A server with the wrong template lets a model's special tokens through as text.
-_NO_WORDS = re.compile(r"(\s|<\|[\w.-]+\|>|</?(s|think|end_of_turn)>)*+")
+_NO_WORDS = lazy_regex(r"(\s|<\|[\w.-]+\|>|</?(s|think|end_of_turn)>)*+")
 
 
 class Mistake(Enum):

@@ -1,7 +1,6 @@
 """The tools offered to a model, and the answer to each call that it makes."""
 
 import ast
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,10 +10,11 @@ from generalist.core._events import EventListener, ToolFinished
 from generalist.core._gate.gate import Approval, Gate
 from generalist.core._gate.gated_call import GatedCall, Record, Watch, unrecorded
 from generalist.core._gate.partial_result import SavePartial
+from generalist.core._lazy import lazy_regex
 from generalist.core._messages import JsonObject, StopReason, ToolCall, ToolResult
 from generalist.core._tools.tool import StatefulTool, Tool, ToolSpec
 
-_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_NAME = lazy_regex(r"[A-Za-z0-9_-]{1,64}")
 
 
 def check_names(tools: Iterable[Tool]) -> None:

@@ -1,6 +1,5 @@
 """Adding a turn's messages to the conversation, and then telling of them."""
 
-import re
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from generalist.core._events import (
 )
 from generalist.core._gate.gate import Gate
 from generalist.core._gate.permissions import digest
+from generalist.core._lazy import lazy_regex
 from generalist.core._log.conversation import Conversation
 from generalist.core._loop.requests import masked_prompt
 from generalist.core._messages import AssistantMessage, ToolCall, ToolResult, UserMessage
@@ -25,7 +25,7 @@ _STOP_AT = 5
 # A call that takes this long is usually waiting for something, such as a quiet build.
 _WAITING_SECONDS = 30
 # A traceback numbers its script, so the same failure never has the same text twice.
-_SCRIPT_NUMBER = re.compile(r"<script \d+>")
+_SCRIPT_NUMBER = lazy_regex(r"<script \d+>")
 
 
 class TurnLog:

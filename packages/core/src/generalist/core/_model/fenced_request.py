@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from generalist.core._lazy import lazy_regex
 from generalist.core._messages import (
     AssistantMessage,
     Message,
@@ -21,7 +22,7 @@ from generalist.core._text.model_text import in_fence
 from generalist.core._tools.tool import NO_FILE_CHANGED, PRINTED_NOTHING, ToolSpec
 
 # A script can end well although its command failed, or it broke a file.
-_FAILURE_INSIDE = re.compile(r"^\[(exit code [1-9]|Syntax error in )", re.MULTILINE)
+_FAILURE_INSIDE = lazy_regex(r"^\[(exit code [1-9]|Syntax error in )", re.MULTILINE)
 _NOTHING_HAPPENED = f"{PRINTED_NOTHING}\n[{NO_FILE_CHANGED}]"
 
 

@@ -1,11 +1,12 @@
 """What a submitted line is: a prompt, a slash command or a shell command."""
 
-import re
 from typing import Literal
 
+from generalist.core._lazy import lazy_regex
+
 # A path such as /etc/hosts is not a command, because a second slash follows the first word.
-_COMMAND = re.compile(r"\s*/([A-Za-z?][\w-]*(:[\w-]+)*)?(\s|$)")
-_SHELL = re.compile(r"\s*!(?![\[!])\s*\S")
+_COMMAND = lazy_regex(r"\s*/([A-Za-z?][\w-]*(:[\w-]+)*)?(\s|$)")
+_SHELL = lazy_regex(r"\s*!(?![\[!])\s*\S")
 
 
 def kind_of(line: str) -> Literal["prompt", "command", "shell"]:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from generalist.core._errors import CommandError, ToolError
 from generalist.core._gate.gated_call import GatedCall
+from generalist.core._lazy import lazy_regex
 from generalist.core._loop.agent import Agent
 from generalist.core._messages import JsonObject, ToolCall
 from generalist.core._protocol.intents import FileMatch
@@ -17,7 +18,7 @@ from generalist.core._tools.tool import Tool
 _MOST = 100
 _LONGEST_QUERY = 200
 _FRESH_SECONDS = 10
-_HIT = re.compile(r"^(.+?):(\d+):(.*)$", re.MULTILINE)
+_HIT = lazy_regex(r"^(.+?):(\d+):(.*)$", re.MULTILINE)
 
 
 class FileSearch:

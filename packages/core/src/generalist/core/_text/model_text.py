@@ -7,6 +7,8 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
+from generalist.core._lazy import lazy_regex
+
 T = TypeVar("T")
 
 
@@ -121,9 +123,9 @@ def today() -> str:
 
 # A Jupyter notebook is given as its cells and their output, with no encoded images.
 _LONGEST_OUTPUT = 2_000
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_COLOUR = lazy_regex(r"\x1b\[[0-9;]*[A-Za-z]")
 # The look-behind keeps a run that is too short from being tried again at each of its characters.
-_BASE64 = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{1000,}={0,2}")
+_BASE64 = lazy_regex(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{1000,}={0,2}")
 
 
 def notebook_text(text: str, mask: Callable[[str], str]) -> str:

@@ -1,12 +1,13 @@
 """File names that look the same to a reader, and are different to the file system."""
 
 import os
-import re
 import unicodedata
 from itertools import islice
 from pathlib import Path
 
-_INVISIBLE = re.compile(r"[\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]")
+from generalist.core._lazy import lazy_regex
+
+_INVISIBLE = lazy_regex(r"[\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]")
 _PUNCTUATION = str.maketrans(
     dict.fromkeys("\u02bc\u2018\u2019\u201a\u201b\u2032", "'")
     | dict.fromkeys("\u201c\u201d\u201e\u201f", '"')

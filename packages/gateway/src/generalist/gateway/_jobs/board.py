@@ -3,12 +3,12 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from generalist.core import ConfigError, NotStored, StorageError
-from generalist.core._internal import one_line
+from generalist.core._internal import one_line, record
 from generalist.gateway._jobs.client import Jobs
 from generalist.gateway._jobs.job import Job, JobRequest
 
@@ -17,7 +17,7 @@ _MOST_CARDS = 1_000
 _LONGEST_TEXT = 100_000
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Card:
     """A card, as it stood when it was read."""
 

@@ -1,12 +1,12 @@
 """What a job asks for, what has become of it, and the `[jobs]` settings."""
 
 import json
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
 from generalist.core import StorageError, TurnEnded
+from generalist.core._internal import record
 from generalist.gateway._settings import DEFAULT_JOB_TIMEOUT, SessionSettings
 
 _VERSION = 4
@@ -32,7 +32,7 @@ JobState = Literal[
 """Once a job has run to its end, its state is the outcome of its turn."""
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class JobRequest:
     """A task, where to do it, and with what rights."""
 
@@ -93,7 +93,7 @@ class JobRequest:
             raise StorageError("This job's stored request is damaged. Submit it again.") from None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Job:
     """A job, as it stood when it was read."""
 

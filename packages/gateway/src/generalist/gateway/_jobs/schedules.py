@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 from generalist.core import ConfigError, NotStored, StorageError
-from generalist.core._internal import one_line
+from generalist.core._internal import one_line, record
 from generalist.gateway._jobs.client import SCHEDULE_WORKFLOW, Jobs
 from generalist.gateway._jobs.job import Job, JobRequest
 
@@ -24,7 +24,7 @@ _VERSION = 1
 _UPCOMING = 3
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Schedule:
     """A schedule, as it stood when it was read."""
 

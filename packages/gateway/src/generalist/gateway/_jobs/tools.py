@@ -5,16 +5,18 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from generalist.core import Extension, GeneralistError, Tool, ToolContext, ToolError, tool
 from generalist.core._internal import POLICIES, Policy
 from generalist.gateway._extras import how_to_install
-from generalist.gateway._jobs.board import Board
-from generalist.gateway._jobs.client import Jobs
-from generalist.gateway._jobs.job import JobRequest
-from generalist.gateway._jobs.schedules import Schedules
 from generalist.gateway._settings import SessionSettings
+
+if TYPE_CHECKING:  # Every session offers these tools, and few call them.
+    from generalist.gateway._jobs.board import Board
+    from generalist.gateway._jobs.client import Jobs
+    from generalist.gateway._jobs.job import JobRequest
+    from generalist.gateway._jobs.schedules import Schedules
 
 _T = TypeVar("_T")
 _CRON = ("cron_add", "cron_list", "cron_pause", "cron_remove")
@@ -23,7 +25,7 @@ _MAKE_JOBS = ("cron_add", "kanban_run")
 _IN_THE_SANDBOX = "Yes, inside the sandbox"
 
 
-def is_made_by_a_tool(request: JobRequest) -> bool:
+def is_made_by_a_tool(request: "JobRequest") -> bool:
     """Such a job is known by the tools that it lacks: unlike the owner's, it cannot make jobs."""
     return set(_MAKE_JOBS) <= set(request.settings.disabled)
 
@@ -38,7 +40,7 @@ class Planning(Extension):
 
     def __init__(
         self,
-        open_jobs: Callable[[], Jobs],
+        open_jobs: Callable[[], "Jobs"],
         project: Path,
         cwd: Path,
         *,
@@ -124,7 +126,7 @@ class Planning(Extension):
         request = await self._request(context, card.text)
         return await self._board(lambda board: board.hand(card, request).to_json())
 
-    async def _request(self, context: ToolContext, prompt: str) -> JobRequest:
+    async def _request(self, context: ToolContext, prompt: str) -> "JobRequest":
         in_force = self._in_force()
         changes: dict[str, object] = {
             "policy": await self._policy(context),
@@ -140,6 +142,8 @@ class Planning(Extension):
             changes["tool_format"] = "fenced"
         settings = self._settings.changed(**changes)
         prompt = context.redactor().mask(prompt)
+        from generalist.gateway._jobs.job import JobRequest
+
         return JobRequest(
             prompt,
             self._cwd,
@@ -163,15 +167,19 @@ class Planning(Extension):
             return "scoped" if answer == _IN_THE_SANDBOX else policy
         return "scoped" if asks_about == "nothing" else policy
 
-    async def _schedules(self, action: Callable[[Schedules], _T]) -> _T:
+    async def _schedules(self, action: Callable[["Schedules"], _T]) -> _T:
+        from generalist.gateway._jobs.schedules import Schedules
+
         return await self._with_jobs(
             lambda jobs: action(Schedules(jobs, self._project, self._deliver))
         )
 
-    async def _board(self, action: Callable[[Board], _T]) -> _T:
+    async def _board(self, action: Callable[["Board"], _T]) -> _T:
+        from generalist.gateway._jobs.board import Board
+
         return await self._with_jobs(lambda jobs: action(Board(jobs, self._project)))
 
-    async def _with_jobs(self, action: Callable[[Jobs], _T]) -> _T:
+    async def _with_jobs(self, action: Callable[["Jobs"], _T]) -> _T:
         def act() -> _T:
             with closing(self._open_jobs()) as jobs:
                 return action(jobs)

@@ -18,8 +18,7 @@ _QUOTING = re.compile(r'\\(.)|"', re.DOTALL)
 _ESCAPES = {"n": "\n", "t": "\t", "b": "\b", "\n": "", None: ""}
 
 # None of these names a program, or a file that Git would read settings from or write to.
-_HARMLESS = re.compile(
-    r"""
+_HARMLESS = r"""(?x)
       core\.( repositoryformatversion | filemode | bare | logallrefupdates | ignorecase | symlinks
             | precomposeunicode | autocrlf | eol | safecrlf | quotepath | longpaths | abbrev
             | sparsecheckout(cone)? | untrackedcache | preloadindex | commitgraph | compression
@@ -36,13 +35,11 @@ _HARMLESS = re.compile(
     | gc\.( auto | autodetach ) | maintenance\.auto | receive\.denycurrentbranch
     | uploadpack\.allow\w+ | lfs\.( repositoryformatversion | .+\.access ) | (advice|color)\..+
     | commit\.template | blame\.ignorerevsfile | http\.postbuffer | gitflow\.(branch|prefix)\..+
-    """,
-    re.VERBOSE,
-)
+"""
 _ADDRESS = re.compile(r"remote\..+\.(push)?url|submodule\..+\.url|branch\..+\.(push)?remote")
 # An address such as `ext::command` names a program to connect through.
 _NAMES_A_PROGRAM = re.compile(r"\s*(-|[\w+.-]+::)")
-_HARMLESS_WITH_VALUE = re.compile(
+_HARMLESS_WITH_VALUE = (
     r"core\.fsmonitor\0false|extensions\.refstorage\0(files|reftable)"
     r"|submodule\..+\.update\0(checkout|rebase|merge|none)"
 )
@@ -93,9 +90,9 @@ def is_harmless(setting: Setting) -> bool:
     """Whether it is known that the setting cannot make Git run a program."""
     if _ADDRESS.fullmatch(setting.name):
         return not _NAMES_A_PROGRAM.match(setting.value)
-    if _HARMLESS.fullmatch(setting.name):
+    if re.fullmatch(_HARMLESS, setting.name):
         return True
-    return bool(_HARMLESS_WITH_VALUE.fullmatch(f"{setting.name}\0{setting.value}"))
+    return bool(re.fullmatch(_HARMLESS_WITH_VALUE, f"{setting.name}\0{setting.value}"))
 
 
 def _quoted(text: str) -> str:

@@ -14,7 +14,6 @@ from generalist.host.git_folders import common_folder, find_worktree, git_folder
 from generalist.host.originals import originals_of
 from generalist.host.paths import links_on_the_way, real
 from generalist.host.sandbox import repositories
-from generalist.host.sandbox.credentials import credential_paths
 from generalist.host.sandbox.layout import Access, Layout, why_too_wide
 from generalist.host.sandbox.other_checkouts import OtherCheckouts, find_other_checkouts
 from generalist.host.sandbox.repositories import Guard
@@ -116,6 +115,8 @@ class LayoutPlanner:
 
     @cached_property
     def _credentials(self) -> frozenset[Path]:
+        from generalist.host.sandbox.credentials import credential_paths  # It is slow to import.
+
         return frozenset(map(real, credential_paths(self._home, self._config)))
 
     @cached_property

@@ -3,12 +3,14 @@
 import re
 import time
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from generalist.core._internal import record
 
 _MOST_KEPT = 500
 
 
-@dataclass(frozen=True)
+@record
 class Refusal:
     """One thing that a sandboxed program was not allowed to do."""
 

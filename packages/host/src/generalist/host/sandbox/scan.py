@@ -7,18 +7,19 @@ import sys
 import time
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from pathlib import Path
 
+from generalist.core._internal import lazy_regex, record
 from generalist.host.folder_events import FolderEvents
 
 _NOT_ENTERED = {".git", "node_modules", "site-packages", "__pycache__"}
 _CLOCK_TICK_NS = 50_000_000
-_WILDCARD = re.compile(r"[*?\[]")
+_WILDCARD = lazy_regex(r"[*?\[]")
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class _Listing:
     """What a folder held when it was last read."""
 

@@ -17,7 +17,7 @@ from generalist.core import (
     ToolSpec,
     UserMessage,
 )
-from generalist.core._internal import JsonObject
+from generalist.core._internal import JsonObject, lazy_regex
 from generalist.providers._chat.reasoning import Origin, ReasoningEcho
 from generalist.providers._vendors import MISTRAL_CALL_ID, Dialect
 from generalist.providers._wire.caching import CACHE_MARK, cache_key
@@ -31,8 +31,8 @@ from generalist.providers._wire.history import (
 from generalist.providers._wire.images import data_url
 from generalist.providers._wire.names import is_hosted_by_openai
 
-_MARKS_REFUSED = re.compile(r"cache_control|content.? must be a string")
-_WANTS_SHORT_IDS = re.compile(r"call ids?\b.{0,120}length (of )?9\b", re.IGNORECASE)
+_MARKS_REFUSED = lazy_regex(r"cache_control|content.? must be a string")
+_WANTS_SHORT_IDS = lazy_regex(r"call ids?\b.{0,120}length (of )?9\b", re.IGNORECASE)
 
 
 class ChatWriter:

@@ -7,11 +7,11 @@ from typing import Self
 from urllib.parse import SplitResult, quote, urlsplit
 
 from generalist.core import ConfigError
-from generalist.core._internal import record
+from generalist.core._internal import lazy_regex, record
 from generalist.host import net
 
 WHERE_KEYS_GO = "in the environment or in .generalist.env"
-_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_HEADER_NAME = lazy_regex(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _SAFE_IN_TARGET = "%/?:@!$&'()*+,;=[]"
 _HEADERS_SET_BY_HTTP = {"host", "content-length", "transfer-encoding", "connection", "upgrade"}
 _PUBLIC_HEADERS = {

@@ -1,10 +1,9 @@
 """Recognising the three clouds, which serve other vendors' APIs with differences of their own."""
 
-import re
-
+from generalist.core._internal import lazy_regex
 from generalist.providers._http.address import Address
 
-_VERTEX_PATH = re.compile(r"/projects/[^/]+/locations/[^/]+/(endpoints/openapi|publishers/)")
+_VERTEX_PATH = lazy_regex(r"/projects/[^/]+/locations/[^/]+/(endpoints/openapi|publishers/)")
 
 
 def is_azure(address: Address) -> bool:

@@ -9,7 +9,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from generalist.core import AuthFailed, Notice, ProviderError, ReplyLimits, ReplyTooLarge
-from generalist.core._internal import JsonObject, StreamItem, declare_secret, declared_secrets
+from generalist.core._internal import (
+    JsonObject,
+    StreamItem,
+    declare_secret,
+    declared_secrets,
+    lazy_regex,
+)
 from generalist.providers._http.address import checked_headers, secret_values
 from generalist.providers._http.credentials import Credential, KeyHeaders, as_bearer
 from generalist.providers._http.failures import FailureExplainer
@@ -27,9 +33,9 @@ _SHARE_BEFORE_NOTICE = 0.1
 _LOOKUP_SECONDS = 5.0
 _DRAIN_SECONDS = 0.25
 _LONGEST_DOCUMENT = 32 * 1024 * 1024
-_IMAGE = re.compile(rb'"data:image/|"type":"base64"')
+_IMAGE = lazy_regex(rb'"data:image/|"type":"base64"')
 # Bedrock refuses a key with HTTP 403, and Gemini with HTTP 400.
-_STALE_KEY = re.compile(r"expired|authentication failed|security token", re.IGNORECASE)
+_STALE_KEY = lazy_regex(r"expired|authentication failed|security token", re.IGNORECASE)
 _HEADERS = {"content-type": "application/json", "user-agent": "generalist"}
 
 
@@ -72,15 +78,26 @@ class Endpoint:
         async with self._send(route, None, min(self._silence, _LOOKUP_SECONDS)) as response:
             return parse_bytes(await response.read_short(_LOOKUP_SECONDS))
 
-    async def fetch(self, route: str, seconds: float, body: JsonObject | None = None) -> object:
-        """A JSON document of any likely size, within `seconds` in all. Raises `ProviderError`."""
+    async def fetch(
+        self,
+        route: str,
+        seconds: float,
+        body: JsonObject | None = None,
+        *,
+        may_be_absent: bool = False,
+    ) -> object:
+        """A JSON document of any likely size, within `seconds` in all. Raises `ProviderError`.
+
+        If it `may_be_absent`, a 404 gives `None`, which saves the time that explaining it takes.
+        """
         document = bytearray()
+        data = None if body is None else to_json(body)
         await self._open()
         await self._current_key()  # The time that a key takes to come is not the server's.
         try:
             async with (
                 asyncio.timeout(seconds),
-                self._send(route, None if body is None else to_json(body), seconds) as response,
+                self._send(route, data, seconds, may_be_absent=may_be_absent) as response,
             ):
                 async for chunk in response.chunks:
                     document += chunk
@@ -88,6 +105,8 @@ class Endpoint:
                         raise self._failures.unreadable("it is over 32 MiB")
         except TimeoutError:
             raise self._failures.slow(seconds) from None
+        if response.status == 404:
+            return None
         value = await asyncio.to_thread(parse_bytes, document)
         if value is None:
             raise self._failures.not_an_api(response.headers.get("content-type", ""))
@@ -181,6 +200,8 @@ class Endpoint:
         body: bytes | None,
         silence: float,
         request_headers: Mapping[str, str] | None = None,
+        *,
+        may_be_absent: bool = False,
     ) -> AsyncIterator["HttpResponse"]:
         """A successful response. If the key is refused, a `Credential` may replace it once."""
         connection = await self._open()
@@ -190,7 +211,7 @@ class Endpoint:
             headers = (self._key_headers(key) if key else {}) | self._headers
             headers = {**(request_headers or {}), **headers}
             async with connection.send(route, headers, body, silence) as response:
-                if 200 <= response.status < 300:
+                if 200 <= response.status < 300 or (may_be_absent and response.status == 404):
                     yield response
                     return
                 error = await self._refusal(response, body, silence)

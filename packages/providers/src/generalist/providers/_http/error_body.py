@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from typing import Self
 
-from generalist.core._internal import record
+from generalist.core._internal import lazy_regex, record
 from generalist.providers._http.waits import wait_in_error
 from generalist.providers._wire.fields import find, find_text, parse
 
@@ -28,7 +28,7 @@ _STATUS_OF_LABEL = {
     "RESOURCE_EXHAUSTED": 429,
 }
 # Responses has many codes for a fault in the request, and gives no status with them.
-_FAULT_IN_REQUEST = re.compile(r"^(invalid|unsupported)_|image|policy|content_filter")
+_FAULT_IN_REQUEST = lazy_regex(r"^(invalid|unsupported)_|image|policy|content_filter")
 
 
 @record

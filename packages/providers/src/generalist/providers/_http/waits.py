@@ -6,12 +6,13 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
+from generalist.core._internal import lazy_regex
 from generalist.providers._wire.fields import find, find_text
 
 _UNIT = r"ms|milliseconds?|s|secs?|seconds?|m|mins?|minutes?|h|hours?|d|days?"
 _PART = rf"(\d{{1,9}}(?:\.\d{{1,12}})?) ?({_UNIT})(?![a-z])"
 _DURATION = rf"(?:{_PART},? ?(?:and )?){{1,4}}"
-_WAIT_IN_WORDS = re.compile(
+_WAIT_IN_WORDS = lazy_regex(
     rf"(?:(?:try again|retry|resets?) (?:in|after):?|wait(?: for)?) (?:about |~)?({_DURATION})",
     re.IGNORECASE,
 )

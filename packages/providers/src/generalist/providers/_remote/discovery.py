@@ -4,9 +4,9 @@ import asyncio
 import math
 import time
 from dataclasses import replace
+from typing import TYPE_CHECKING, cast
 
 from generalist.core import Provider, ProviderError
-from generalist.providers._anthropic.provider import AnthropicMessages
 from generalist.providers._http.address import Address
 from generalist.providers._http.clouds import is_cloud
 from generalist.providers._price_table import listed_window, price_id_at
@@ -23,6 +23,9 @@ from generalist.providers._remote.server import (
 from generalist.providers._vendors import Vendor
 from generalist.providers._wire.fields import find, find_count, find_text
 from generalist.providers._wire.names import is_hosted_by_openai
+
+if TYPE_CHECKING:
+    from generalist.providers._anthropic.provider import AnthropicMessages
 
 # A local server may be restarted with another window, and a failed lookup may work later.
 _RETRY_SECONDS = 60.0
@@ -113,8 +116,8 @@ class Discovery:
     async def _ask(self, wire: Provider) -> ModelFacts:
         if self._vendor.lookup == "none":
             return ModelFacts()
-        if isinstance(wire, AnthropicMessages):
-            tokens = await wire.read_window()
+        if self._vendor.format == "messages":
+            tokens = await cast("AnthropicMessages", wire).read_window()
             return ModelFacts(Window(tokens) if tokens else None)
         if self._vendor.lookup == "probe":
             return await probe(self._server, wire.model)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing, suppress
 from types import MappingProxyType
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol, cast
 
 from generalist.core import (
     AssistantMessage,
@@ -16,24 +16,19 @@ from generalist.core import (
     Request,
 )
 from generalist.core._internal import StreamItem, one_line
-from generalist.providers._anthropic.provider import AnthropicMessages
-from generalist.providers._chat.provider import ChatCompletions
 from generalist.providers._http.address import WHERE_KEYS_GO
 from generalist.providers._http.credentials import Credential
 from generalist.providers._remote.discovery import Discovery
 from generalist.providers._remote.pacing import RateLimiter
 from generalist.providers._remote.server import ServerQueries, Window
 from generalist.providers._remote.target import ResolvedVendor, resolve
-from generalist.providers._responses.provider import Responses
 from generalist.providers._settings import ProviderSettings
 from generalist.providers._vendors import KEYED_VENDORS, VENDORS, Format, base_url_variable
 from generalist.providers._wire.images import without_images
 
-_FORMAT_CLASSES: dict[Format, Callable[..., Provider]] = {
-    "chat": ChatCompletions,
-    "responses": Responses,
-    "messages": AnthropicMessages,
-}
+if TYPE_CHECKING:
+    from generalist.providers._anthropic.provider import AnthropicMessages
+
 _WHICHEVER_IS_LOADED = "auto"
 _NO_SETTINGS: Mapping[str, ProviderSettings] = MappingProxyType({})
 _NO_CREDENTIALS: Mapping[str, Credential] = MappingProxyType({})
@@ -102,8 +97,8 @@ class VendorProvider:
         return self._target.vendor.lists_models
 
     async def list_models(self) -> list[str]:
-        if isinstance(self._wire, AnthropicMessages):
-            return await self._wire.list_models()
+        if self._target.vendor.format == "messages":
+            return await cast("AnthropicMessages", self._wire).list_models()
         return list(await self._server.models())
 
     async def window(self, *, wait: bool = False) -> Window | None:
@@ -145,7 +140,7 @@ class VendorProvider:
 
     def _open_wire(self) -> Provider:
         target = self._target
-        return _FORMAT_CLASSES[target.vendor.format](
+        return _class_that_speaks(target.vendor.format)(
             self.model,
             base_url=target.address.url(""),
             api_key=target.key,
@@ -270,3 +265,18 @@ def _choose(
         f"{WHERE_KEYS_GO}, sign in with `generalist auth login`, use a local server with --local, "
         "or run a model here with --embedded."
     )
+
+
+def _class_that_speaks(api: Format) -> Callable[..., Provider]:
+    """Only the one that is used is imported."""
+    if api == "messages":
+        from generalist.providers._anthropic.provider import AnthropicMessages
+
+        return AnthropicMessages
+    if api == "responses":
+        from generalist.providers._responses.provider import Responses
+
+        return Responses
+    from generalist.providers._chat.provider import ChatCompletions
+
+    return ChatCompletions

@@ -4,7 +4,6 @@ from urllib.parse import quote
 
 from generalist.core import ProviderError
 from generalist.core._internal import JsonObject, record
-from generalist.providers._anthropic.provider import messages_key_headers
 from generalist.providers._http.address import Address
 from generalist.providers._http.credentials import KeyHeaders, as_bearer
 from generalist.providers._http.endpoint import Endpoint
@@ -88,6 +87,8 @@ class ServerQueries:
         headers = dict(target.headers)
         key_headers: KeyHeaders = as_bearer
         if target.vendor.format == "messages":
+            from generalist.providers._anthropic.provider import messages_key_headers
+
             api = api.without("/messages").ending_in("/v1")
             headers = {"anthropic-version": "2023-06-01"} | headers
             key_headers = messages_key_headers(api, target.key)
@@ -129,7 +130,7 @@ class ServerQueries:
     ) -> object:
         """The answer at a route beside `/v1`, or `None` if this is not that kind of server."""
         try:
-            return await self._root.fetch(route, seconds, body)
+            return await self._root.fetch(route, seconds, body, may_be_absent=True)
         except ProviderError:
             return None
 

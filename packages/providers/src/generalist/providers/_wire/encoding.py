@@ -2,16 +2,15 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, TypeVar
 
 from generalist.core import Message
-from generalist.core._internal import JsonObject
+from generalist.core._internal import JsonObject, lazy_regex
 
 _T = TypeVar("_T")
-_UNSAFE = re.compile(r"[^a-zA-Z0-9_-]")
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_UNSAFE = lazy_regex(r"[^a-zA-Z0-9_-]")
+_SURROGATE = lazy_regex(r"[\ud800-\udfff]")
 
 
 def to_json(value: object) -> bytes:

@@ -20,14 +20,15 @@ from generalist.core import (
     ToolResult,
     UserMessage,
 )
+from generalist.core._internal import lazy_regex
 from generalist.providers._wire.encoding import EncodedHistory
 
 _Role: TypeAlias = Literal["user", "assistant", "paused", "tool", "empty"]
 
 _CONTINUE = UserMessage("Continue.")
 _AFTER_RESULTS = AssistantMessage((Text("I have the results."),))
-_MISTRAL = re.compile(r"stral|mixtral", re.IGNORECASE)
-_UNCOUNTED_ROLES = re.compile(
+_MISTRAL = lazy_regex(r"stral|mixtral", re.IGNORECASE)
+_UNCOUNTED_ROLES = lazy_regex(
     r"claude|gpt|gemini|deepseek|kimi|glm|grok|qwen|smollm|granite|llama-?[34]", re.IGNORECASE
 )
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Annotated
 
 from generalist.core import ToolContext, ToolError, tool
-from generalist.core._internal import JsonObject, Limits
+from generalist.core._internal import JsonObject, Limits, lazy_regex
 from generalist.host.environment import child_environment
 from generalist.host.output import OutputCapture
 from generalist.host.processes.group import ProcessGroup, describe_exit
@@ -30,7 +30,7 @@ from generalist.tools._code.guest.command_output import CommandOutput, with_note
 
 _TIMED_OUT = 124  # As timeout(1) reports it.
 LONGEST_ARGUMENT = 100_000  # Linux refuses one of 128 KiB.
-_WANTED_TERMINAL = re.compile(
+_WANTED_TERMINAL = lazy_regex(
     r"not (to |from )?a (tty|terminal)|no tty|/dev/tty|terminal is required|must be a terminal"
     r"|terminal prompts disabled|inappropriate ioctl|error opening terminal|failed tty",
     re.IGNORECASE,

@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import json
-import re
 import socket
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from generalist.core import Image, PermissionDenied, Step, Tool, ToolContext, ToolError, ToolSpec
-from generalist.core._internal import note_step, one_line
+from generalist.core._internal import lazy_regex, note_step, one_line
 from generalist.host import frames
 from generalist.tools._code.guest import protocol
 from generalist.tools._code.guest.command_output import CommandOutput
@@ -20,7 +19,7 @@ from generalist.tools._result_parts import ResultParts, collecting_parts
 from generalist.tools._visits import note_command, note_paths
 
 _MOST_CONNECTIONS = 512
-_MISSING_MODULE = re.compile(r"No module named '?([\w.]+)")
+_MISSING_MODULE = lazy_regex(r"No module named '?([\w.]+)")
 _SEARCHED_ENDING = 4_000
 # The start of every call is on the script's clock, so that an endless loop of calls times out.
 _SECONDS_COUNTED = 0.1

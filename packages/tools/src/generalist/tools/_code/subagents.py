@@ -30,6 +30,7 @@ from generalist.core._internal import (
     Adviser,
     JsonObject,
     Report,
+    lazy_regex,
     one_line,
     release_policy,
 )
@@ -41,7 +42,7 @@ from generalist.tools._visits import separate_visits
 _NOT_FOR_CHILDREN = ("subagent", "ask_user", "todo", "remember", "propose_lesson")
 _REPAIRS = 2
 _MOST_SUGGESTED = 8
-_FENCED = re.compile(r"```(?:json)?\s*\n(.*?)```", re.DOTALL)
+_FENCED = lazy_regex(r"```(?:json)?\s*\n(.*?)```", re.DOTALL)
 
 
 class Role(NamedTuple):

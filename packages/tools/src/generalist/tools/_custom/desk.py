@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
@@ -21,7 +21,7 @@ from generalist.core import (
     ToolError,
     tool,
 )
-from generalist.core._internal import one_line
+from generalist.core._internal import one_line, record
 from generalist.host.ledger import Ledger
 from generalist.tools._custom.notes.extension import Notes
 
@@ -36,7 +36,7 @@ _MOST_CHOICES = 20
 _LONGEST_CHOICE = 200
 
 
-@dataclass(frozen=True)
+@record
 class _Task:
     id: int
     text: str

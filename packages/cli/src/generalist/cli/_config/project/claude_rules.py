@@ -3,7 +3,9 @@
 import re
 from typing import NamedTuple
 
-_RULE = re.compile(r"([\w*-]+)(?:\((.*)\))?", re.DOTALL)
+from generalist.core._internal import lazy_regex
+
+_RULE = lazy_regex(r"([\w*-]+)(?:\((.*)\))?", re.DOTALL)
 _WHOLE_TOOLS = {
     "Bash": ("bash",),
     "Read": ("read_file", "grep", "view_image"),
@@ -14,7 +16,7 @@ _WHOLE_TOOLS = {
     "WebSearch": ("web_search",),
 }
 # People deny these to save tokens. To hide them from programs too would break the build.
-_BUILD_FOLDERS = re.compile(
+_BUILD_FOLDERS = lazy_regex(
     r"(^|/)(node_modules|dist|build|out|target|vendor|coverage|__pycache__|\.venv|venv|\.next"
     r"|\.git)(/|$)|(\.lock|-lock\.\w+)$"
 )

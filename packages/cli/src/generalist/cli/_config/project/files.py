@@ -1,7 +1,6 @@
 """Reading a project's files of settings. Nothing here decides what is trusted."""
 
 import os
-import re
 import sys
 import tomllib
 from collections.abc import Callable, Collection
@@ -15,7 +14,7 @@ from generalist.cli._config.profile import read_user_file
 from generalist.cli._config.project.claude_rules import translate
 from generalist.cli._config.project.grants import Grant, NamedScripts
 from generalist.core import ConfigError, Rules
-from generalist.core._internal import one_line
+from generalist.core._internal import lazy_regex, one_line
 from generalist.host.originals import originals_of
 from generalist.host.paths import real
 from generalist.host.sandbox.network.hosts import HostList
@@ -37,7 +36,7 @@ _NEED_TRUST = {
     "agent.max_turn_cost": "Set [agent] max_turn_cost",
 }
 _LISTS = ("deny", "hide", "disabled", "allow", "hosts", "commands")
-_RESTRICTING_WORD = re.compile(r"\b(?:deny|hide|disabled)\b")
+_RESTRICTING_WORD = lazy_regex(r"\b(?:deny|hide|disabled)\b")
 _LONGEST_GRANT = 8_000
 _MOST_GRANTS = 500
 

@@ -12,6 +12,7 @@ from typing import TypeAlias
 
 from generalist.core._errors import GeneralistError
 from generalist.core._events import Event
+from generalist.core._lazy import lazy_regex
 from generalist.core._protocol.intents import Completion, as_mention
 from generalist.core._records import record
 from generalist.core._session.mentions import AT_SIGNS, may_precede_mention
@@ -53,7 +54,7 @@ class Command:
         return self.usage.removeprefix(self.name).strip()
 
 
-_TYPED_PATH = re.compile(r""""([^"\n]*)|'([^'\n]*)|((?:\\.|[^\s"\\])*)""")
+_TYPED_PATH = lazy_regex(r""""([^"\n]*)|'([^'\n]*)|((?:\\.|[^\s"\\])*)""")
 _MOST = 200
 _LONGEST_PATH = 4_096
 

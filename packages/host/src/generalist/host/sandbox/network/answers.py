@@ -1,13 +1,13 @@
 """The hosts that the user always allows or denies in a project."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from generalist.core import StorageError, ToolError
+from generalist.core._internal import record
 from generalist.host.ledger import Ledger
 
 
-@dataclass(frozen=True)
+@record
 class _Answer:
     host: str
     answer: str

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from ipaddress import IPv6Address
 
 from generalist.core import ConfigError, ToolError
-from generalist.core._internal import REGISTRIES, record
+from generalist.core._internal import REGISTRIES, lazy_regex, record
 from generalist.host.addresses import Address, authority, literal_address, plain_name
 
 WEB_PORTS = (80, 443)
 
-_NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
-_ENTRY = re.compile(r"(?P<star>\*\.)?(?P<host>\[[^\]]+\]|[^:\[\]]+)(:(?P<port>[0-9]{1,5}))?")
+_NAME = lazy_regex(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
+_ENTRY = lazy_regex(r"(?P<star>\*\.)?(?P<host>\[[^\]]+\]|[^:\[\]]+)(:(?P<port>[0-9]{1,5}))?")
 _LONGEST_NAME = 253
 _FORMS = (
     'Write it like "pypi.org", "*.example.com", "example.com:8443", "127.0.0.1:5432", '

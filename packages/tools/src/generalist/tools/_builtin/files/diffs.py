@@ -1,13 +1,13 @@
 """Reading a unified diff the way that models write one."""
 
-import re
 from collections.abc import Container
 from dataclasses import dataclass, field
 
 from generalist.core import ToolError
+from generalist.core._internal import lazy_regex
 from generalist.tools._builtin.files.text import split_lines, without_end, without_mark
 
-_RANGES = re.compile(r"@@+ *(?:-(\d{1,12})(?:,(\d+))?)? *(?:\+\d+(?:,\d+)?)? *(?:@@+)?(.*)")
+_RANGES = lazy_regex(r"@@+ *(?:-(\d{1,12})(?:,(\d+))?)? *(?:\+\d+(?:,\d+)?)? *(?:@@+)?(.*)")
 _FENCES = ("```", "~~~")
 _GIT_HEADER = "diff --git "
 _WRAPPER_HEADERS = ("*** Update File:", "*** Add File:")

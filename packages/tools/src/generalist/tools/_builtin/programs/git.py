@@ -2,19 +2,18 @@
 
 import asyncio
 import os
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Annotated
 
 from generalist.core import Tool, ToolContext, ToolError, ToolSpec, tool
-from generalist.core._internal import Limits, clip, denied_paths
+from generalist.core._internal import Limits, clip, denied_paths, lazy_regex
 from generalist.host.git import INSTALL_COMMAND, git_command
 from generalist.host.sandbox.optional import confinement, hide_pattern
 from generalist.tools._builtin.files.paths import PathFilter
 from generalist.tools._builtin.programs.runner import ProgramResult, ProgramRunner
 
-_CANNOT_READ = re.compile(rb"\A(?:[^\n]*: Permission denied\n)+")
+_CANNOT_READ = lazy_regex(rb"\A(?:[^\n]*: Permission denied\n)+")
 _TIMEOUT = 60
 # To look inside a submodule is to run git there, under that repository's own configuration.
 _NOT_IN_SUBMODULES = "--ignore-submodules=dirty"

@@ -17,14 +17,14 @@ from generalist.core import (
     ToolSpec,
     UserMessage,
 )
-from generalist.core._internal import one_line, record
+from generalist.core._internal import lazy_regex, one_line, record
 from generalist.tools._builtin.programs.git import GitTools
 from generalist.tools._builtin.programs.runner import ProgramRunner
 from generalist.tools._surroundings import Surroundings
 
 _CHANGE_NOTHING = "Change nothing."
-_A_REVIEW = re.compile(rf"Review [^\n]*\. {re.escape(_CHANGE_NOTHING)}(\n|$)")
-_MEANT_AS_A_REVISION = re.compile(r"[0-9a-f]{7,64}|HEAD[~^@]\S*|\S+\.\.\S*\w")
+_A_REVIEW = lazy_regex(rf"Review [^\n]*\. {re.escape(_CHANGE_NOTHING)}(\n|$)")
+_MEANT_AS_A_REVISION = lazy_regex(r"[0-9a-f]{7,64}|HEAD[~^@]\S*|\S+\.\.\S*\w")
 _WRITING_TOOLS = ("write_file", "edit_file", "patch_file")
 _MOST_CHARACTERS = 200_000
 _MOST_NEW_FILES = 20

@@ -8,11 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from generalist.core import Redactor
-from generalist.core._internal import is_secret_name, record
+from generalist.core._internal import is_secret_name, lazy_regex, record
 from generalist.host.files import NotText, output_text, read_start, user_text
 
 _LARGEST = 1 << 20
-_LAST_WORD = re.compile(r"(\w+)\W*\Z")
+_LAST_WORD = lazy_regex(r"(\w+)\W*\Z")
 _LONGEST_LABEL = 120
 
 

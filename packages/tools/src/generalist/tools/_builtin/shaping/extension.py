@@ -22,6 +22,7 @@ from generalist.core import (
     ToolError,
     tool,
 )
+from generalist.core._internal import lazy_regex
 from generalist.host.files import (
     remove_abandoned_folders,
     write_atomically,
@@ -35,7 +36,7 @@ _KEY_LENGTH = 12
 # A small file takes a whole block, and counting that also bounds the number of files.
 _BLOCK = 4096
 _RECALL = "evidence_recall"
-_KEY_IN_FOOTER = re.compile(rf'Original: {_RECALL}\("([0-9a-f]+)"\)')
+_KEY_IN_FOOTER = lazy_regex(rf'Original: {_RECALL}\("([0-9a-f]+)"\)')
 _LARGEST = 200_000
 # A smaller saving does not pay for the chance that the model has to ask for the original.
 _LEAST_SAVING = 0.05

@@ -14,7 +14,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from generalist.core import ToolError
-from generalist.core._internal import clip, one_line
+from generalist.core._internal import clip, lazy_regex, one_line
 from generalist.host.files import NotText, read_start, user_text
 from generalist.host.sandbox.optional import shared_folder
 from generalist.tools._builtin.programs.git import GitTools
@@ -32,7 +32,7 @@ _LONGEST_OUTPUT = 800
 _SUFFIXES = (".py", ".pyi", ".json", ".toml")
 _NAME_FOR_COMPILER = "<changed file>"
 # The programs that read these allow comments in them.
-_JSON_WITH_COMMENTS = re.compile(
+_JSON_WITH_COMMENTS = lazy_regex(
     r"([jt]sconfig[^/]*|\.vscode/[^/]*|devcontainer|\.eslintrc|deno|biome)\.json$"
 )
 

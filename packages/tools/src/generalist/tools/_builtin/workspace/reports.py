@@ -5,19 +5,23 @@ Previews are for small models, which would otherwise guess at text that they hav
 
 import difflib
 import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from generalist.core._internal import NO_FILE_CHANGED, is_secret_file_name, may_hold_secret
+from generalist.core._internal import (
+    NO_FILE_CHANGED,
+    is_secret_file_name,
+    lazy_regex,
+    may_hold_secret,
+)
 from generalist.host.files import NotText, read_start, user_text
 from generalist.tools._builtin.files.ignoring import is_ignored, rules_above, rules_in
 from generalist.tools._builtin.watching.index import IndexChange
 
-_PLAIN = re.compile(r"[\w./@+=~()\[\] -]+")
+_PLAIN = lazy_regex(r"[\w./@+=~()\[\] -]+")
 _MOST_NAMED = 10
 _MOST_UNWATCHED = 3
-_WORD = re.compile(r"""[`"']([^`"'\n]{1,200})[`"']|(@?[\w./+-]{1,200})""")
+_WORD = lazy_regex(r"""[`"']([^`"'\n]{1,200})[`"']|(@?[\w./+-]{1,200})""")
 _MOST_WORDS = 400
 _MOST_LINES = 30
 _MOST_CHARACTERS = 1_000

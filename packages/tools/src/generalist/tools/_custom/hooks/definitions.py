@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from generalist.core import ConfigError
-from generalist.core._internal import JsonObject, one_line, record
+from generalist.core._internal import JsonObject, lazy_regex, one_line, record
 from generalist.host.files import make_private_folder
 from generalist.host.locks import locked_folder
 from generalist.tools._custom.toml_files import (
@@ -27,7 +27,7 @@ from generalist.tools._settings import plain_key
 EVENTS = ("agent_start", "agent_end", "turn_start", "turn_end", "before_tool", "after_tool")
 DEFAULT_TIMEOUT = 10.0
 _MOST_SECONDS = 3_600
-_REFERENCE = re.compile(r"\w+(\.\w+)*:\w+")
+_REFERENCE = lazy_regex(r"\w+(\.\w+)*:\w+")
 
 HookFunction = Callable[[JsonObject], object]
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from types import ModuleType
 
 from generalist.core import ConfigError
-from generalist.core._internal import one_line
+from generalist.core._internal import lazy_regex, one_line
 from generalist.host.environment import child_environment
 from generalist.host.files import output_text
 from generalist.host.processes.group import describe_exit
@@ -32,8 +32,8 @@ _MOST_BYTES = 16_000
 _LONGEST_REASON = 1_000
 _CANNOT_RUN = (126, 127)  # A shell's exit statuses for a program that it could not start.
 
-_SIMPLE_COMMAND = re.compile(r"\s*([\w/][\w./-]*)(?:[ \t][^|&;()\n]*)?")
-_SHELL_BUILT_IN = re.compile(
+_SIMPLE_COMMAND = lazy_regex(r"\s*([\w/][\w./-]*)(?:[ \t][^|&;()\n]*)?")
+_SHELL_BUILT_IN = lazy_regex(
     "alias|cd|command|echo|eval|exec|exit|export|false|hash|kill|printf|pwd|read|set|source|test"
     "|time|times|trap|true|type|ulimit|umask|unset|wait"
 )

@@ -2,7 +2,6 @@
 
 import asyncio
 import heapq
-import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -23,7 +22,7 @@ from generalist.core import (
     ToolError,
     tool,
 )
-from generalist.core._internal import one_line
+from generalist.core._internal import lazy_regex, one_line
 from generalist.tools._code.subagents import Role
 from generalist.tools._custom.lessons.store import Lesson, LessonKind, LessonStore, LessonVersion
 from generalist.tools._custom.notes.notebook import Notebook
@@ -32,7 +31,7 @@ from generalist.tools._settings import LessonSettings
 from generalist.tools._surroundings import Surroundings
 
 _OFF = "Lessons are off. To turn them on: generalist config set lessons.enabled true"
-_VERSION = re.compile(r"([LG])([0-9]{1,9})")
+_VERSION = lazy_regex(r"([LG])([0-9]{1,9})")
 
 _INVITATION = (
     "When the user corrects you, or you learn something that later conversations will need, "

@@ -1,6 +1,5 @@
 """Lessons as they are stored, with the history of each change to them."""
 
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -9,13 +8,13 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from generalist.core import NotStored, ToolError
-from generalist.core._internal import one_line
+from generalist.core._internal import lazy_regex, one_line, record
 from generalist.host.ledger import Ledger
 from generalist.tools._custom.notes.store import Note, NoteEdit, numbered_names
 
 LessonKind: TypeAlias = Literal["note", "subagent"]
 
-_NAME = re.compile(r"\w[\w-]{0,39}")
+_NAME = lazy_regex(r"\w[\w-]{0,39}")
 _LONGEST_NAME = 40
 _COMMANDS = ("history", "rollback", "remove")
 _LONGEST_TEXT = {"note": 1_000, "subagent": 4_000}
@@ -27,7 +26,7 @@ _MOST_VERSIONS = 100
 _MOST_HISTORY_CHARS = 2_000_000
 
 
-@dataclass(frozen=True)
+@record
 class Lesson:
     """A note for the system prompt, or a subagent's role. An invalid one raises `ValueError`."""
 

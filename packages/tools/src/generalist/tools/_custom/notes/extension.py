@@ -20,7 +20,7 @@ from generalist.core import (
     UserMessage,
     tool,
 )
-from generalist.core._internal import one_line
+from generalist.core._internal import lazy_regex, one_line
 from generalist.tools._custom.notes.notebook import PREVIEW_CHARS, Notebook
 from generalist.tools._custom.notes.prompt import StoredNote, fitting, section
 from generalist.tools._custom.standing_text import Found, Place, StandingText
@@ -30,9 +30,9 @@ _INVITATION = (
     'When asked to remember something, call {call}("topic", "fact"), with everywhere=True if it '
     "is for all projects. If a note's fact changes, reuse its name to replace it."
 )
-_ASKS_TO_REMEMBER = re.compile(r"\b(remember|forget|keep in mind|from now on)\b", re.IGNORECASE)
+_ASKS_TO_REMEMBER = lazy_regex(r"\b(remember|forget|keep in mind|from now on)\b", re.IGNORECASE)
 # It counts only at the start, since a note can end with a command such as `git push --all`.
-_FOR_ALL = re.compile(r"\A--(?:all|global)(?:\s+|\Z)")
+_FOR_ALL = lazy_regex(r"\A--(?:all|global)(?:\s+|\Z)")
 
 
 class Notes(StandingText[StoredNote]):

@@ -1,12 +1,12 @@
 """Notes as they are stored."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Protocol, TypeAlias
 
 from generalist.core import ToolError
+from generalist.core._internal import record
 from generalist.host.ledger import Ledger
 
 LONGEST_NAME = 80
@@ -14,7 +14,7 @@ _MOST_NOTES = 200
 _MOST_BYTES = 8_000_000
 
 
-@dataclass(frozen=True)
+@record
 class Note:
     name: str
     text: str

@@ -2,19 +2,18 @@
 
 import json
 import keyword
-import re
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from generalist.core import ConfigError
-from generalist.core._internal import JsonObject, known_key_variables, record
+from generalist.core._internal import JsonObject, known_key_variables, lazy_regex, record
 from generalist.tools._custom.toml_files import checked_table, parse_lenient_json, read_text
 
-_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
+_NAME = lazy_regex(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _RESERVED = ("python", "update_goal", "ToolError")
 
-_HOST = re.compile(r"([a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:]+\])(:[0-9]{1,5})?")
+_HOST = lazy_regex(r"([a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:]+\])(:[0-9]{1,5})?")
 
 MANIFEST = "plugin.toml"
 

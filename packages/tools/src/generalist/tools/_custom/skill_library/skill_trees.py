@@ -10,6 +10,7 @@ from pathlib import Path
 from textwrap import dedent
 
 from generalist.core import ConfigError
+from generalist.core._internal import lazy_regex
 from generalist.host.files import user_text
 from generalist.tools._custom.instruction_files import FrontMatter, slug
 from generalist.tools._custom.skill_library.tree import (
@@ -23,7 +24,7 @@ from generalist.tools._custom.skills.placeholders import FOLDER_PLACEHOLDER
 from generalist.tools._custom.skills.reading import read_skill
 
 _MOST_SKILLS = 1000
-_FRONT_MATTER = re.compile(r"(?sm)\s*---+[ \t]*\n(.*?)^(?:---+|\.\.\.)[ \t]*$\n?")
+_FRONT_MATTER = lazy_regex(r"(?sm)\s*---+[ \t]*\n(.*?)^(?:---+|\.\.\.)[ \t]*$\n?")
 
 _LONGEST_DESCRIPTION = 1024
 

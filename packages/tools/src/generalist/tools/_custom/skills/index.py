@@ -1,12 +1,11 @@
 """How the model finds a skill: the index in the system prompt, and a search by words."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from generalist.core._internal import one_line
+from generalist.core._internal import lazy_regex, one_line
 from generalist.tools._custom.skills.reading import Skill
 
 _LEAST_BYTES = 600
@@ -18,7 +17,7 @@ _HEADING = "Skills. If one fits the task, first read it with the tool skill(name
 _MOST_LISTED = 100
 _MOST_SUGGESTED = 3
 _PREVIEW_CHARS = 160
-_WORD = re.compile(r"[^\W_]+")
+_WORD = lazy_regex(r"[^\W_]+")
 _COMMON_WORDS = """
     a about all an and any are as at be by can do does for from go has have how i if in into is it
     me my no not now of on or our please should so that the then this to up us use we what when

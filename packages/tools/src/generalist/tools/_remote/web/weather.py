@@ -1,15 +1,14 @@
 """The `weather` tool."""
 
-import re
 from typing import Annotated, Any, Literal
 
 from generalist.core import ToolError
-from generalist.core._internal import Limits
+from generalist.core._internal import Limits, lazy_regex
 from generalist.tools._remote.web.client import JsonService
 from generalist.tools._remote.web.labels import labelled_data, quoted
 from generalist.tools._remote.web.searching import Query
 
-_COORDINATES = re.compile(r"(-?\d+(?:\.\d+)?) *, *(-?\d+(?:\.\d+)?)")
+_COORDINATES = lazy_regex(r"(-?\d+(?:\.\d+)?) *, *(-?\d+(?:\.\d+)?)")
 _REGIONS = ("admin2", "admin1", "country", "country_code")
 _ALIASES = {"uk": "gb", "usa": "us"}
 _CURRENT = {

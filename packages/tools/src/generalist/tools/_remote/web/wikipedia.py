@@ -1,11 +1,10 @@
 """The `wikipedia` tool."""
 
 import asyncio
-import re
 from typing import Annotated, Any
 
 from generalist.core import ToolError
-from generalist.core._internal import Limits
+from generalist.core._internal import Limits, lazy_regex
 from generalist.tools._remote.web.client import JsonService
 from generalist.tools._remote.web.labels import labelled_text, quoted
 from generalist.tools._remote.web.messages import ROBOT, USER_AGENT
@@ -14,7 +13,7 @@ _CONTACT = (
     "Wikipedia allows few requests a minute to a client that names no contact. "
     "The user can set WIKIPEDIA_CONTACT to an email or a URL."
 )
-_BUSY = re.compile(r"ratelimited|busy|backend-error|internal_api_error")
+_BUSY = lazy_regex(r"ratelimited|busy|backend-error|internal_api_error")
 _PAGE_DETAILS = {
     "prop": "extracts|info|pageprops",
     "inprop": "url",
