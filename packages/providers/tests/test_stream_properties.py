@@ -139,3 +139,45 @@ async def test_changed_values_give_a_typed_error_or_a_reply_that_can_go_back(
         results = [ToolResult(call.id, "ok") for call in reply.calls]
         history = [UserMessage("Hi"), reply, *results, UserMessage("And?")]
         assert (await ask(provider, *history)).text == "Fine."
+
+
+def piece_event(provider, kind, text):
+    if provider.name == "openai":
+        key = "content" if kind == "text" else "reasoning_content"
+        return {"choices": [{"delta": {"role": "assistant", key: text}}]}
+    delta = {"type": f"{kind}_delta", kind: text}
+    return {"type": "content_block_delta", "index": int(kind == "text"), "delta": delta}
+
+
+def stream_of(provider, pieces):
+    """Blocks for reasoning and text, these events in them, and the end of the reply."""
+    if provider.name == "openai":
+        return [*pieces, {"choices": [{"delta": {}, "finish_reason": "stop"}]}]
+    start, thinking, _, text, *_ = EVENTS["anthropic"]
+    stop = {"type": "message_delta", "delta": {"stop_reason": "end_turn"}}
+    return [start, thinking, text, *pieces, stop, {"type": "message_stop"}]
+
+
+AWKWARD = st.sampled_from(["", "a", "é😀", '"', "\\", "\n\n", '"}}]}', '"content":"', "data: {"])
+
+
+@one_server
+@given(pieces=st.lists(st.tuples(st.sampled_from(["thinking", "text"]), AWKWARD), max_size=12))
+async def test_a_burst_of_deltas_loses_and_repeats_nothing(provider, ask, server, sse, pieces):
+    events = [piece_event(provider, kind, text) for kind, text in [("text", "A"), *pieces]]
+    server.play(sse(*stream_of(provider, events)))
+    reply = await ask(provider)
+    assert reply.text == "A" + "".join(text for kind, text in pieces if kind == "text")
+    assert reply.reasoning == "".join(text for kind, text in pieces if kind == "thinking")
+
+
+async def test_what_differs_within_a_burst_is_not_passed_over(provider, ask, server, sse):
+    usual = piece_event(provider, "text", "a")
+    failing = usual | {"error": {"message": "it broke"}}
+    server.play(sse(*stream_of(provider, [usual, usual, usual, failing, usual])))
+    with pytest.raises(ProviderError, match="it broke"):
+        await ask(provider)
+    bad_escape = json.dumps(usual).replace('"a"', '"\\q"')
+    server.play(sse(*stream_of(provider, [usual, usual, usual, bad_escape, usual])))
+    with pytest.raises(ProviderError, match="malformed"):
+        await ask(provider)

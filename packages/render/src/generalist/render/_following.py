@@ -1,5 +1,7 @@
 """Following a running session: what both front ends do with its events before they draw them."""
 
+import asyncio
+import gc
 import math
 import time
 from collections.abc import Callable
@@ -7,8 +9,10 @@ from collections.abc import Callable
 from generalist import core
 from generalist.core import Event, NumberedEvent, SessionState, Status
 from generalist.core._internal import Attachable, one_line
+from generalist.render._blocks import MarkdownBlock
 from generalist.render._calls.block import CallBlock
 from generalist.render._calls.words import format_minutes
+from generalist.render._lines import DARK
 
 _LONGEST_NAME = 30
 
@@ -40,6 +44,12 @@ class EventFeed:
             self._draw(numbered.event)
         else:
             self._kept.append(numbered.event)
+
+
+async def warm_up() -> None:
+    """Head off the two long pauses of a first answer: making a lexer, and a full collection."""
+    await asyncio.to_thread(MarkdownBlock("```python\npass\n```").lines, 80, DARK)
+    gc.freeze()
 
 
 class Activity:

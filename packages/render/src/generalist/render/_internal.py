@@ -33,6 +33,7 @@ if TYPE_CHECKING:
         RunningBlocks,
         describe_cost,
         describe_decisions,
+        warm_up,
     )
     from generalist.render._graphics import PictureWriter
     from generalist.render._keys import (
@@ -97,4 +98,5 @@ __all__ = [
     "text_to_paste",
     "title_sequence",
     "unmarked",
+    "warm_up",
 ]

@@ -192,6 +192,8 @@ class ScrollbackTranscript:
             self._answer = MarkdownStream(terminal_size().columns, self.scrollback.theme)
         if self.scrollback.styled:
             self._answer.feed(text)
+            # If all were left for the next frame, a fast answer would hold up the keys there.
+            self._add_final_lines()
         else:
             self.scrollback.write(core.sanitise(text.replace("\r", "")), self._answer)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import gc
 import math
 import os
 import time
@@ -14,8 +13,7 @@ from textual import events, work
 from generalist import core
 from generalist.core import Event
 from generalist.core._internal import KeepDraft, Question, SessionsShown
-from generalist.render import DARK, MarkdownBlock
-from generalist.render._internal import TITLE_EVENTS, EventFeed, title_sequence
+from generalist.render._internal import TITLE_EVENTS, EventFeed, title_sequence, warm_up
 from generalist.tui._actions import KEY_ACTIONS, KEYS, Actions
 from generalist.tui._main_screen import MainScreen
 from generalist.tui._settings import ThinkingDisplay, TuiSettings
@@ -179,9 +177,7 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
 
     @work
     async def _warm_up(self) -> None:
-        """Head off the two long pauses of a first answer: making a lexer, and a full collection."""
-        await asyncio.to_thread(MarkdownBlock("```python\npass\n```").lines, 80, DARK)
-        gc.freeze()
+        await warm_up()
 
     def _on_session_event(self, event: Event) -> None:
         if self.is_exiting or not self.is_running:

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import socket
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields, replace
@@ -21,6 +22,7 @@ from generalist.core._internal import Departure, events_between
 from generalist.gateway._remote.protocol import VERSION, MessageSocket, SessionEnd, is_same_user
 
 _LEAVE_SECONDS = 5
+_SECONDS_AT_A_TIME = 0.002
 
 
 class SessionUnreachable(GeneralistError):
@@ -164,6 +166,7 @@ class RemoteSession:
                     reply.set_exception(SessionUnreachable(_ENDED))
 
     async def _read_until_end(self) -> SessionEnd | None:
+        pause_at = 0.0
         try:
             while True:
                 message = await self._peer.read()
@@ -177,6 +180,10 @@ class RemoteSession:
                     self._is_ending = True
                 elif not self._is_leaving:
                     self._take(message)
+                if time.monotonic() > pause_at:
+                    # One read can hold many events, and keys must not wait until all are drawn.
+                    await asyncio.sleep(0)
+                    pause_at = time.monotonic() + _SECONDS_AT_A_TIME
         except ValueError:
             return SessionEnd(_UNREADABLE, failed=True)
 

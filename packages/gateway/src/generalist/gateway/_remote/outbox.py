@@ -15,6 +15,8 @@ _MOST_MISSED_EVENTS = 100
 _MESSAGES_AT_A_TIME = 100
 # Deltas that come within this time of each other go as one. A frame takes longer.
 _JOIN_SECONDS = 0.004
+# Line mode lays out each delta of an answer before it reads the next key.
+_MOST_ANSWER_CHARACTERS = 500
 _SHOWN_ONCE = (core.Notice, core.CommandStarted, core.TableShown, core.TextShown)
 _ASKED_FOR = (core.DraftRestored, core.ExitRequested, core.CopyRequested, core.ViewRequested)
 
@@ -169,9 +171,16 @@ class Outbox:
             self._join_timer = loop.call_later(_JOIN_SECONDS, self._send_deltas_and_wait)
 
     def _send_deltas(self) -> None:
-        if self._deltas:
-            self._send(replace(self._deltas[0], text="".join(each.text for each in self._deltas)))
-            self._deltas = []
+        if not self._deltas:
+            return
+        first = self._deltas[0]
+        text = "".join(each.text for each in self._deltas)
+        self._deltas = []
+        if not isinstance(first, core.TextDelta):
+            self._send(replace(first, text=text))
+            return
+        for start in range(0, len(text) or 1, _MOST_ANSWER_CHARACTERS):
+            self._send(replace(first, text=text[start : start + _MOST_ANSWER_CHARACTERS]))
 
 
 def _continues(first: Delta, later: Delta) -> bool:

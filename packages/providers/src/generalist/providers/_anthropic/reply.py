@@ -24,6 +24,7 @@ from generalist.providers._wire.fields import (
     find_text,
     objects,
 )
+from generalist.providers._wire.reading import Piece
 from generalist.providers._wire.tracker import PartialCall, ReplyTracker, join
 
 _KEPT_FIELDS = {
@@ -36,7 +37,12 @@ _SHOWN: dict[str, type[TextDelta | ReasoningDelta]] = {
     "text": TextDelta,
     "thinking": ReasoningDelta,
 }
-_DELTAS = ("text_delta", "thinking_delta", "signature_delta", "input_json_delta")
+_FIELD_BY_DELTA = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "signature_delta": "signature",
+    "input_json_delta": "partial_json",
+}
 _COUNTS = (
     "input_tokens",
     "output_tokens",
@@ -106,6 +112,12 @@ class MessagesReader:
     def is_end(self, data: str, event: object) -> bool:
         return find(event, "type") == "message_stop"
 
+    def piece_in(self, event: JsonObject) -> Piece | None:
+        delta = event["delta"]
+        if event["type"] != "content_block_delta" or len(delta) != 2:
+            return None
+        return delta, _FIELD_BY_DELTA[delta["type"]]
+
     def take(self, event: JsonObject) -> None:
         match field(event, "type", str):
             case "message_start":
@@ -140,7 +152,7 @@ class MessagesReader:
     def _extend(self, index: int, delta: JsonObject) -> None:
         if index not in self._at_index:
             raise MalformedReply("a delta belongs to no block")
-        if field(delta, "type", str) in _DELTAS:
+        if field(delta, "type", str) in _FIELD_BY_DELTA:
             self._at_index[index].extend(delta)
 
     def _take_stop(self, source: JsonObject) -> None:

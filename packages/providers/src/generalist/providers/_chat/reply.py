@@ -25,10 +25,11 @@ from generalist.providers._chat.reasoning import (
 from generalist.providers._chat.usage import read_usage
 from generalist.providers._wire.endings import raise_if_failed, read_stop, truer_reason
 from generalist.providers._wire.fields import field, find, find_text, objects
-from generalist.providers._wire.reading import ReportedError
+from generalist.providers._wire.reading import Piece, ReportedError
 from generalist.providers._wire.tracker import ReplyTracker, join
 
 _CLOSING_LINE = re.compile(r"^</think>[ \t]*(?:[\r\n]+|\Z)", re.MULTILINE)
+_TEXT_FIELDS = ("content", *REASONING_FIELDS)
 _NO_ROOM = {"code": "context_length_exceeded", "message": "the prompt left no room for a reply"}
 
 
@@ -58,6 +59,12 @@ class ChatReader:
 
     def is_end(self, data: str, event: object) -> bool:
         return data.strip() == "[DONE]"
+
+    def piece_in(self, event: JsonObject) -> Piece | None:
+        delta = event["choices"][0]["delta"]
+        # Some servers repeat the role in each delta, and list the fields that they do not use.
+        keys = [key for key, value in delta.items() if value and key != "role"]
+        return (delta, keys[0]) if len(keys) == 1 and keys[0] in _TEXT_FIELDS else None
 
     def take(self, event: JsonObject) -> None:
         if not self.stop_reason and (text := _text_alone(event)):

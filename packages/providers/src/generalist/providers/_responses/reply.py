@@ -25,7 +25,7 @@ from generalist.providers._wire.fields import (
     find_text,
     objects,
 )
-from generalist.providers._wire.reading import ReportedError
+from generalist.providers._wire.reading import Piece, ReportedError
 from generalist.providers._wire.tracker import PartialCall, ReplyTracker, join
 
 _ENDS = ("response.completed", "response.incomplete", "response.failed")
@@ -53,6 +53,10 @@ class ResponsesReader:
 
     def is_end(self, data: str, event: object) -> bool:
         return find(event, "type") in _ENDS
+
+    def piece_in(self, event: JsonObject) -> Piece | None:
+        is_delta = event["type"].removeprefix("response.") in self._text_by_event
+        return (event, "delta") if is_delta else None
 
     def take(self, event: JsonObject) -> None:
         output = self._output

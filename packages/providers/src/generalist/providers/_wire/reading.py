@@ -2,9 +2,10 @@
 
 import codecs
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from typing import Protocol, TypeAlias
+from json.decoder import scanstring  # type: ignore[attr-defined]
+from typing import Any, Protocol, TypeAlias
 
 from generalist.core import AssistantMessage, ReplyLimits, ReplyTooLarge, Usage
 from generalist.core._internal import JsonObject
@@ -14,8 +15,9 @@ from generalist.providers._wire.tracker import ReplyTracker
 ServerEvent: TypeAlias = tuple[str, str]
 """An event's name and its data."""
 
-# What a fast stream nearly always is, which can be cut up without looking at each line.
-_WHOLE_DATA_EVENTS = re.compile(rb"(?:data: \{[^\r\n]*+\n\n)++")
+Piece: TypeAlias = tuple[JsonObject, str]
+"""Where an event has a bit of streamed text: the object that holds it, and its key there."""
+
 _KEEP_ALIVES = (
     *("ping", "keepalive", "keep-alive", "keep_alive", "heartbeat"),
     *("response.queued", "response.in_progress"),
@@ -52,10 +54,10 @@ class EventSplitter:
             return []
         first, blank, rest = chunk.partition(b"\n\n")
         events = self._by_line(first + blank)
-        if blank and (plain := _WHOLE_DATA_EVENTS.match(rest)):
-            texts = _as_text(plain[0]).split("\n\n")[:-1]
-            events += (("", text.removeprefix("data: ")) for text in texts)
-            rest = rest[plain.end() :]
+        whole, _, unfinished = rest.rpartition(b"\n\n")
+        if texts := _plain_data(whole):
+            events += [("", text) for text in texts]
+            rest = unfinished
         return events + self._by_line(rest)
 
     def finish(self) -> list[ServerEvent]:
@@ -104,6 +106,18 @@ class EventSplitter:
         return None
 
 
+def _plain_data(events: bytes) -> list[str]:
+    """The data of these events, if each is one `data` line with an object in it.
+
+    A fast stream is nearly always so, and can then be cut up without looking at each line.
+    """
+    if not events.startswith(b"data: {") or b"\r" in events:
+        return []
+    if events.count(b"\n") != 2 * events.count(b"\n\ndata: {"):
+        return []
+    return _as_text(events).removeprefix("data: ").split("\n\ndata: ")
+
+
 def _as_text(data: bytes | bytearray) -> str:
     try:
         return data.decode()
@@ -139,6 +153,13 @@ class ReplyReader(Protocol):
         """Whether this is the end marker, given as it came and as parsed."""
         ...
 
+    def piece_in(self, event: JsonObject) -> Piece | None:
+        """The text in this event, if taking the event twice would do no more than add it twice.
+
+        It may raise `LookupError`, `TypeError` or `AttributeError` for an event of another shape.
+        """
+        ...
+
     def take(self, event: JsonObject) -> None: ...
 
     def reply(self) -> AssistantMessage: ...
@@ -169,9 +190,8 @@ class BodyParser:
         size = self._reader.tracker.size
         events = self._splitter.feed(chunk)
         has_content = self._splitter.is_json and not chunk.isspace()
-        for name, data in events:
+        for name, data, event in self._joined(events):
             if not self.ended:
-                event = parse(data)
                 self._take(name, data, event)
                 has_content = has_content or _shows_work(name, event)
         if self._reader.tracker.size == size:
@@ -200,6 +220,32 @@ class BodyParser:
             if event is not None or self._reader.is_end(data, event):
                 self._take(name, data, event)
 
+    def _joined(self, events: list[ServerEvent]) -> Iterator[tuple[str, str, object]]:
+        """The events, parsed. Of a run that differs only in its piece, the first gets all pieces.
+
+        One read of a fast stream has hundreds of such events, and only one need be parsed.
+        """
+        at = 0
+        has_runs = True
+        while at < len(events):
+            name, data = events[at]
+            event = parse(data)
+            at += 1
+            if has_runs and at < len(events) and (piece := self._piece_in(event)):
+                holder, key = piece
+                later = _pieces_of_run(events, at - 1, key)
+                holder[key] += "".join(later)
+                at += len(later)
+                has_runs = bool(later)  # Some servers number or pad each event.
+            yield name, data, event
+
+    def _piece_in(self, event: Any) -> Piece | None:
+        try:
+            piece = self._reader.piece_in(event)
+        except (LookupError, TypeError, AttributeError):
+            return None
+        return piece if piece and isinstance(piece[0].get(piece[1]), str) else None
+
     def _take(self, name: str, data: str, event: object) -> None:
         self.begun = True
         first = event[0] if isinstance(event, list) and event else event
@@ -217,6 +263,32 @@ class BodyParser:
                 raise MalformedReply("an event is nested too deeply") from None
         elif not self.ended and (not name or name in self._reader.event_names):
             raise MalformedReply("an event is not a JSON object")
+
+
+def _pieces_of_run(events: list[ServerEvent], first: int, key: str) -> list[str]:
+    """The strings at `key` in the events after `first`, for as long as nothing else differs."""
+    name, data = events[first]
+    opening = re.search(rf'[{{,] ?"{key}": ?"', data)
+    # If the key came twice, or any were spelt with escapes, this might be the wrong place.
+    if opening is None or data.count(f'"{key}"') != 1:
+        return []
+    start = opening.end()
+    _, end = scanstring(data, start, False)
+    before = data[:start]
+    after = data[end:]
+    if "\\" in before + after:
+        return []
+    pieces = []
+    with suppress(ValueError):  # The event that is not JSON is left to be reported.
+        for at in range(first + 1, len(events)):
+            later_name, later = events[at]
+            if later_name != name or not later.startswith(before):
+                break
+            found, end = scanstring(later, start, False)
+            if later[end:] != after:
+                break
+            pieces.append(found)
+    return pieces
 
 
 def _shows_work(name: str, event: object) -> bool:

@@ -33,6 +33,7 @@ from generalist.render._internal import (
     placed_after,
     terminal_size,
     title_sequence,
+    warm_up,
 )
 from generalist.repl import _terminal as _terminal
 from generalist.repl._early_look import LineLook
@@ -130,6 +131,7 @@ class LivePrompt:
                 )
             )
             running.add_done_callback(lambda _: self.leave())
+            self._start(warm_up())
             try:
                 await self._left.wait()
             finally:

@@ -13,7 +13,7 @@ from textual.strip import Strip
 from textual.timer import Timer
 from textual.widget import Widget
 
-from generalist.core import ConversationOpened, Event, SessionState
+from generalist.core import ConversationOpened, Event, SessionState, TurnEnded
 from generalist.render import Line, Theme
 from generalist.tui._transcript import search
 from generalist.tui._transcript.layout import Anchor, RowLayout, RowPosition, Viewport
@@ -107,7 +107,9 @@ class TranscriptView(Widget, can_focus=False):
             self._row_layout.opened = None
         elif not self._transcript_log.feed(event):
             return
-        if not (self._frame_due or self._paused) and self.is_running:
+        if isinstance(event, TurnEnded):
+            self.call_later(self._draw)  # No more text is coming, so there is nothing to wait for.
+        elif not (self._frame_due or self._paused) and self.is_running:
             self._frame_due = True
             wait = self._drawn_at + _FRAME_SECONDS - time.monotonic()
             if wait > 0:
