@@ -68,6 +68,17 @@ def test_endless_output_is_counted(show):
     assert show(block)[-1001:-999] == ["  │ … 5,000 earlier lines", "  │ 5000"]
 
 
+@pytest.mark.parametrize("call", [SCRIPT, ToolCall("c", "bash", {"command": "seq 3000"})])
+@pytest.mark.parametrize("outcome", ["ok", "error"])
+def test_unfolding_shows_every_line_of_a_result(show, call, outcome):
+    lines = [f"line {number}" for number in range(3000)]
+    block = CallBlock(call, ToolResult("c", "\n".join(lines), outcome))
+    assert len(show(block)) < 20
+    block.unfolded = True
+    assert [row for row in show(block) if "line" in row] == [f"  │ {line}" for line in lines]
+    assert "line 0\n" in block.text
+
+
 def test_ten_thousand_calls_are_counted(show):
     block = CallBlock(SCRIPT)
     for number in range(10_000):

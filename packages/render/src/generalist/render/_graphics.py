@@ -5,20 +5,22 @@ scrolls, and is cut and covered, as any text is. `PictureWriter.paint` replaces 
 """
 
 import asyncio
+import contextvars
 import fcntl
 import os
 import re
 import struct
 import termios
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar
 
 from generalist.core import Image
 from generalist.core._internal import lazy_regex
 
 if TYPE_CHECKING:
-    from generalist.render._pixels import Placement
+    from generalist.render._pixels import Drawing, Method, Placement
 
 # These ask for the size of a cell, the terminal's version, and last its features.
 _QUESTIONS = "\x1b[16t\x1b[>c\x1b[c"
@@ -51,19 +53,24 @@ class PictureWriter:
     The terminal is asked nothing until there is a picture, and nothing here reads from it: the
     front end's key decoder gives the answers to `take_report`. Until they come, pictures are made
     of block characters. `redraw` is called when they have come, or are not expected any longer.
+
+    Pixels are decoded in a thread. A picture's cells are blank until then, and `redraw` follows.
     """
 
     current: ClassVar["PictureWriter | None"] = None
 
     def __init__(self, redraw: Callable[[], object]) -> None:
         self._redraw = redraw
-        self._method: Literal["blocks", "kitty", "sixel"] = "blocks"
+        self._method: Method = "blocks"
         self._should_ask = False
         self._patience: asyncio.TimerHandle | None = None
         self._reported_cell: tuple[int, int] | None = None
         self._placements: list[Placement] = []
         self._numbers: dict[tuple[Image, int, int], int] = {}
-        self._sent: set[int] = set()
+        self._drawings: dict[tuple[int, Method, tuple[int, int]], Future[Drawing]] = {}
+        self._thread = ThreadPoolExecutor(1, "pictures")
+        self._sent: set[Drawing] = set()
+        self._has_stopped = False
 
     def start(self) -> None:
         name = os.environ.get("TERM", "")
@@ -80,14 +87,20 @@ class PictureWriter:
             self._should_ask = True
 
     def stop(self) -> None:
-        """Lay out no more pictures. Those that are laid out can still be painted."""
+        """Lay out no more pictures. `paint` can still be used, and waits for the pixels."""
         PictureWriter.current = None
+        self._has_stopped = True
         self._should_ask = False
         self._stop_waiting()
 
-    @property
-    def is_waiting(self) -> bool:
-        return self._patience is not None
+    def is_ready_for(self, text: str) -> bool:
+        """Whether `paint` would give this text its last look. If not, `redraw` will be called."""
+        if self._patience:
+            return False
+        if not self._placements:
+            return True
+        numbers = {ord(found[1]) - _FIRST_NUMBER for found in _STAND_INS.finditer(text)}
+        return all(self._drawing(number) for number in numbers if number < len(self._placements))
 
     def reserve(self, image: Image, width: int) -> list[str]:
         """The rows of stand-ins for an image. There are none if it cannot be drawn."""
@@ -150,14 +163,40 @@ class PictureWriter:
         placement = self._placements[number]
         if row >= placement.rows or columns.stop > placement.columns:
             return found[0]
-        if self._method == "sixel":
-            return placement.as_sixels(row, columns, self._cell() or _USUAL_CELL)
-        if self._method == "blocks":
-            has_all_colours = os.environ.get("COLORTERM") in ("truecolor", "24bit")
-            return placement.as_blocks(row, columns, "truecolor" if has_all_colours else "256")
-        upload = "" if number in self._sent else placement.kitty_upload()
-        self._sent.add(number)
-        return upload + placement.as_kitty_placeholders(row, columns)
+        drawing = self._drawing(number)
+        if drawing is None:
+            return " " * len(columns)
+        upload = "" if drawing in self._sent else drawing.upload
+        self._sent.add(drawing)
+        return upload + drawing.cells(row, columns)
+
+    def _drawing(self, number: int) -> "Drawing | None":
+        """It is begun in a thread when first asked for, and is `None` until that has made it."""
+        from generalist.render._pixels import draw
+
+        cell = self._cell() or _USUAL_CELL
+        key = (number, self._method, cell)
+        if key not in self._drawings:
+            made = self._thread.submit(draw, self._placements[number], self._method, cell)
+            self._drawings[key] = made
+            if not self._has_stopped:
+                self._redraw_after(made)
+        made = self._drawings[key]
+        return made.result() if made.done() or self._has_stopped else None
+
+    def _redraw_after(self, made: "Future[Drawing]") -> None:
+        loop = asyncio.get_running_loop()
+        context = contextvars.copy_context()  # Textual finds its app in this.
+
+        def redraw() -> None:
+            if not self._has_stopped:
+                self._redraw()
+
+        def wake_loop(_: object) -> None:
+            with suppress(RuntimeError):  # The front end has ended, and its loop with it.
+                loop.call_soon_threadsafe(redraw, context=context)
+
+        made.add_done_callback(wake_loop)
 
     def _cell(self) -> tuple[int, int] | None:
         return self._reported_cell or _measure_terminal()[1]

@@ -10,7 +10,7 @@ from generalist.core._internal import one_line, summarise_call
 from generalist.render._calls.changes import diff_rows
 from generalist.render._calls.finished import script_entries, tool_entries
 from generalist.render._calls.nested import NestedCalls, latest_output, with_last_line
-from generalist.render._calls.output import Output, OutputTail, kept_text
+from generalist.render._calls.output import Output, OutputTail
 from generalist.render._calls.words import INDENT, Entry, View, format_minutes, outcome_mark
 from generalist.render._diff import DiffBlock
 from generalist.render._lines import BOLD, Block, Line, Theme
@@ -29,7 +29,7 @@ class CallBlock(Block):
     """A call that the model made. `feed` it events, or give it the `result` that was stored.
 
     While it runs it shows what it is doing, and afterwards what it did. `unfolded` adds its source
-    and the last 1,000 lines of its output. `unfold_key` is named wherever lines are left out.
+    and its output. `unfold_key` is named wherever lines are left out.
     With `names_tools`, the tool behind each step of a script is named at the right edge.
     """
 
@@ -110,7 +110,7 @@ class CallBlock(Block):
             for file in effects.files:
                 parts += [file.path, *(line[1:] for hunk in file.hunks for line in hunk.lines)]
         parts += [preview.details, preview.body, *self._nested.texts()]
-        parts += [kept_text(self.result.text)] if self.result else self._output.last()[1]
+        parts += [self.result.text] if self.result else self._output.last()[1]
         return "\n".join(parts + self._image_notes)
 
     @property
@@ -208,7 +208,7 @@ class CallBlock(Block):
         entries = [Entry(INDENT[0], title, source.lines(view.width, view.theme))]
         # The entry for a command or a failure already has all of its output.
         if self._is_script or (self.call.name != "bash" and result.outcome == "ok"):
-            rows = Output.of(result.text).rows((), view)
+            rows = Output.of(result.text, whole=True).rows((), view)
             entries.append(Entry(INDENT[0], [Segment("Output", muted)], rows))
         return entries
 

@@ -32,7 +32,7 @@ _TRACEBACK = "Traceback (most recent call last):"
 def script_entries(code: str, about: Line, result: ToolResult, view: View) -> list[Entry]:
     """What the script did, and then what it had to say for itself. `about` tells it from others."""
     effects = result.effects or Effects()
-    steps = tuple(_with_whole_output(step, result.text) for step in effects.steps)
+    steps = tuple(_with_whole_output(step, result.text, view) for step in effects.steps)
     effects = replace(effects, steps=steps)
     entries = _effect_entries(effects, view)
     theme = view.theme
@@ -95,7 +95,7 @@ def _guessed_step(call: ToolCall, result: ToolResult) -> Step:
     return Step("other", call.name, summarise_call(call, 200), result.outcome)
 
 
-def _with_whole_output(step: Step, printed: str) -> Step:
+def _with_whole_output(step: Step, printed: str, view: View) -> Step:
     """A step keeps only both ends of a long output. The script may have printed the middle."""
     note = NOT_KEPT.search(step.output)
     if not note:
@@ -107,7 +107,8 @@ def _with_whole_output(step: Step, printed: str) -> Step:
     # With another count, the text is that of other commands, or was itself cut.
     is_whole = found and f"{lines:,}" == note[1]
     whole = start + middle + end
-    return replace(step, output=whole) if is_whole and whole.count("\n") < MOST_LINES else step
+    fits = view.unfolded or whole.count("\n") < MOST_LINES
+    return replace(step, output=whole) if is_whole and fits else step
 
 
 def _raised_by_a_step(lines: Sequence[str], steps: Sequence[Step]) -> bool:

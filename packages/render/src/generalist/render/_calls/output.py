@@ -52,13 +52,6 @@ class OutputTail:
         return self._dropped + len(lines) - len(shown), list(map(_as_seen, shown))
 
 
-def kept_text(text: str) -> str:
-    """The lines of `text` that an `OutputTail` would keep."""
-    if text.count("\n") < MOST_LINES:
-        return text
-    return "\n".join(text.rstrip().rsplit("\n", MOST_LINES)[-MOST_LINES:])
-
-
 def _lines_in(line: str) -> int:
     note = NOT_KEPT.fullmatch(line)
     return int(note[1].replace(",", "")) if note else 1
@@ -82,7 +75,13 @@ class Output:
     earlier: int = 0
 
     @classmethod
-    def of(cls, text: str) -> "Output":
+    def of(cls, text: str, *, whole: bool = False) -> "Output":
+        """The end of the text, which is enough to choose a few lines from, or the `whole`."""
+        if whole:
+            lines = [_as_seen(line) for line in text.lstrip("\r\n").split("\n")]
+            while lines and not lines[-1]:
+                lines.pop()
+            return cls(lines)
         tail = OutputTail()
         tail.feed(text.lstrip("\r\n"))
         earlier, lines = tail.last()

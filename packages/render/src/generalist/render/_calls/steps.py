@@ -22,9 +22,9 @@ _EXIT_NOTE = lazy_regex(r"(?:\A|\n)(?:\[exit code \d+\]|\(no output\))\s*\Z")
 _VERBS = {"read": "read", "search": "search", "command": "run", "edit": "edit", "other": "call"}
 
 
-def output_of(step: Step) -> Output:
+def output_of(step: Step, *, whole: bool = False) -> Output:
     """What a step printed, without the note of its exit status, which the headline gives."""
-    return Output.of(_EXIT_NOTE.sub("", step.output))
+    return Output.of(_EXIT_NOTE.sub("", step.output), whole=whole)
 
 
 def step_entry(steps: Sequence[Step], view: View) -> Entry:
@@ -88,7 +88,7 @@ def _command(step: Step, view: View) -> Entry:
     title = [Segment("Ran ", BOLD), Segment(one_line(command, _LONGEST_SUBJECT), theme.accent)]
     if rest:
         title.append(Segment(f" and {counted(len(rest), 'more line')}", theme.muted))
-    output = output_of(step)
+    output = output_of(step, whole=view.unfolded)
     mark = outcome_mark(step.outcome, theme)
     failed = step.outcome == "error"
     if step.outcome == "interrupted":
@@ -127,7 +127,7 @@ def _failure(step: Step, view: View) -> Entry:
         title += _listed([_subject(step)], theme)
     if step.outcome != "error":
         title.append(Segment(f": {step.outcome}", theme.warning))
-    output = Output.of(without_stop_notes(step.output))
+    output = Output.of(without_stop_notes(step.output), whole=view.unfolded)
     chosen = key_lines.both_ends(output.lines, _SUCCESS_LINES)
     return Entry(outcome_mark(step.outcome, theme), title, output.rows(chosen, view, muted=False))
 

@@ -83,6 +83,7 @@ class LivePrompt:
         )
         self.review = ReviewPane(self._connection, self._draw_soon, self._after_review)
         self._region = LiveRegion(self.editor.buffer, self._theme)
+        self._unwritten = ""
         self._printed_question = ""
         self._keeps_draft = False
         self._erasing = _terminal.ERASE_DOWN
@@ -387,13 +388,16 @@ class LivePrompt:
             self._draw_soon(TICK)
 
     def _take_final(self) -> str:
-        """The scrollback cannot be redrawn, so it waits to hear how the terminal draws pictures."""
+        """The scrollback cannot be redrawn, so it waits until its pictures can be painted."""
         if not self._output.lent:
             self._output.write_raw(self._pictures.questions())
-        if self._pictures.is_waiting:
+        self._unwritten += self._transcript.take()
+        if not self._pictures.is_ready_for(self._unwritten):
             return ""
+        final = self._unwritten
+        self._unwritten = ""
         self._pictures.forget_sent()
-        return self._pictures.paint(self._transcript.take())
+        return self._pictures.paint(final)
 
     def _above(self, width: int, room: int) -> list[Line]:
         if self.review.is_open:
