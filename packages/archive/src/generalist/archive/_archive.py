@@ -27,7 +27,7 @@ from generalist.archive._projects import stored_projects
 from generalist.archive._scope import Scope
 from generalist.archive._search.search import ConversationSearch
 from generalist.archive._summary import summarise
-from generalist.core import NotStored, Resumed, StorageError, ToolResult
+from generalist.core import Conversation, NotStored, Resumed, StorageError, ToolResult
 from generalist.core._internal import Entry, Journal, Match, Stored, record
 
 T = TypeVar("T")
@@ -39,6 +39,7 @@ class _Claimed:
 
     file: JournalWriter
     entries: Sequence[Entry]
+    conversation: Conversation
     has_work: bool
     left_partial: ToolResult | None
 
@@ -208,7 +209,8 @@ class FileArchive:
     def _resumed(self, opened: _Claimed | _Copied) -> Resumed:
         if isinstance(opened, _Copied):
             return Resumed(self.create(opened.entries), opened.entries, opened.original)
-        return Resumed(self._adopt(opened.file, opened.left_partial), opened.entries)
+        journal = self._adopt(opened.file, opened.left_partial)
+        return Resumed(journal, opened.entries, replayed=opened.conversation)
 
     # The methods below run on the archive's thread.
 
@@ -267,6 +269,7 @@ class FileArchive:
         return _Claimed(
             JournalWriter(item.path, scope, file, contents.end, unattended=self._unattended),
             contents.entries,
+            contents.conversation,
             has_work,
             read_partial(item.path, contents.entries),
         )

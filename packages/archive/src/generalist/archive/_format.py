@@ -3,10 +3,10 @@
 packages/archive/docs/journal.md describes the format.
 """
 
+import io
 import json
 from codecs import BOM_UTF8
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
 from datetime import UTC, datetime
 from functools import cache
@@ -58,11 +58,15 @@ def header(scope: Scope) -> bytes:
     return json_line(line | {"project": scope.label} if scope.root else line)
 
 
+def first_line(head: bytes) -> bytes:
+    """The header of a journal that begins with these bytes."""
+    return head[start_of_text(head) :].lstrip().partition(b"\n")[0]
+
+
 def project_in(head: bytes, scope_id: str) -> Path | None:
     """The folder that the header of a journal with this start names, if it is this scope's."""
-    line = head[start_of_text(head) :].lstrip().partition(b"\n")[0]
     try:
-        label = _load(line).get("project")
+        label = _load(first_line(head)).get("project")
     except UnreadableLine:
         return None
     return Scope(scope_id, label).root if isinstance(label, str) else None
@@ -86,8 +90,8 @@ def parse(data: bytes, path: Path, scope: Scope) -> ParsedJournal:
 
     def read() -> Iterable[Entry]:
         nonlocal number
-        lines = data[start:end].split(b"\n")
-        filled = ((at, line) for at, line in enumerate(lines, 1) if line.strip())
+        lines = io.BytesIO(data[start:end])
+        filled = ((at, line) for at, line in enumerate(lines, 1) if not line.isspace())
         number, line = next(filled, (1, b""))
         check_header(line, scope)
         for number, line in filled:  # noqa: B007
@@ -145,11 +149,17 @@ def check_header(line: bytes, scope: Scope) -> None:
 
 
 def decode(line: bytes) -> Entry:
+    try:
+        entry: Entry = _entries().validate_json(line)
+    except ValueError:
+        return _decode_slowly(line)
+    return entry
+
+
+def _decode_slowly(line: bytes) -> Entry:
+    """This way also takes lone surrogates, and can say what is wrong."""
     from pydantic_core import ValidationError  # Only a conversation that is resumed needs it.
 
-    # The slower way below also takes lone surrogates, and can say what is wrong.
-    with suppress(ValidationError):
-        return cast(Entry, _entries().validate_json(line))
     found = _load(line)
     try:
         return cast(Entry, _entries().validate_python(found))

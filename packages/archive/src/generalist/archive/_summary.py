@@ -75,7 +75,7 @@ def _fallback_title(entry: Entry) -> str:
 
 def _ends_mid_turn(file: FileIO, item: StoredFile) -> bool:
     try:
-        for line in islice(_last_lines(file), _MOST_LINES):
+        for line in islice(last_lines(file), _MOST_LINES):
             match _format.decode(line):
                 case AssistantMessage() as reply:
                     return bool(reply.calls)
@@ -92,7 +92,7 @@ def _ends_mid_turn(file: FileIO, item: StoredFile) -> bool:
     return False
 
 
-def _last_lines(file: FileIO) -> Iterator[bytes]:
+def last_lines(file: FileIO) -> Iterator[bytes]:
     """The whole lines after the header, from the last one backwards."""
     size = os.fstat(file.fileno()).st_size
     first = _start_of_text(file)

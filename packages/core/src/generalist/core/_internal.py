@@ -49,8 +49,9 @@ if TYPE_CHECKING:
         TurnClosed,
         Unqueued,
     )
+    from generalist.core._log.journal import Journal, as_title
     from generalist.core._log.notebook import ASK_FIRST
-    from generalist.core._log.storage import Journal, Match, Stored, as_title
+    from generalist.core._log.storage import Match, Stored
     from generalist.core._log.transcript import as_document
     from generalist.core._loop.guidance import Adviser, AnswerFormat
     from generalist.core._loop.settings import (

@@ -28,7 +28,7 @@ from generalist.core._log.entries import (
     Unqueued,
     ViewChange,
 )
-from generalist.core._log.storage import Journal, as_title
+from generalist.core._log.journal import Journal, as_title
 from generalist.core._log.timeline import Timeline
 from generalist.core._messages import (
     AssistantMessage,
@@ -74,6 +74,10 @@ class Conversation:
         for entry in entries:
             self._apply(entry)
         self.settle()
+
+    @property
+    def entry_count(self) -> int:
+        return len(self._entries)
 
     @property
     def messages(self) -> Sequence[Message]:
@@ -237,7 +241,7 @@ class Conversation:
             await self.journal.flush()
 
     def _apply(self, entry: Entry) -> None:
-        if isinstance(entry, UserMessage | AssistantMessage | ToolResult):
+        if isinstance(entry, Message):
             self._take_message(entry)
         elif isinstance(entry, ViewChange):
             self._require_no_open_calls()

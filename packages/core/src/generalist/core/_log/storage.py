@@ -1,57 +1,13 @@
 """What a session needs from storage. Every failure is a `StorageError`."""
 
 from collections.abc import Sequence
+from dataclasses import field
 from typing import Protocol
 
+from generalist.core._log.conversation import Conversation
 from generalist.core._log.entries import Entry
-from generalist.core._messages import ToolResult
+from generalist.core._log.journal import Journal
 from generalist.core._records import record
-from generalist.core._text.display import one_line
-
-TITLE_WIDTH = 72
-
-
-def as_title(prompt: str) -> str:
-    """What a conversation that begins with this prompt is called, until the user names it."""
-    return one_line(prompt, TITLE_WIDTH)
-
-
-class Journal(Protocol):
-    """The stored log of one conversation, which only this process may write."""
-
-    @property
-    def id(self) -> str: ...
-
-    @property
-    def stored(self) -> bool:
-        """Whether it exists, or is about to. A conversation with nothing in it leaves no trace."""
-        ...
-
-    @property
-    def behind(self) -> bool:
-        """Whether `flush` has anything to wait for."""
-        ...
-
-    def append(self, entry: Entry) -> None:
-        """Start to write an entry. This never blocks and never raises."""
-        ...
-
-    @property
-    def left_partial(self) -> ToolResult | None:
-        """The last partial result of the call that was running at a crash."""
-        ...
-
-    def save_partial(self, result: ToolResult) -> None:
-        """Keep what a running call's result would be after a crash. It is as `append`, unsynced."""
-        ...
-
-    async def flush(self) -> None:
-        """Wait until all that was appended is on disk. After a failure, it can be tried again."""
-        ...
-
-    async def aclose(self, *, recover: bool = False) -> None:
-        """Flush and let go. With `recover`, `Archive.recover` will offer this conversation."""
-        ...
 
 
 @record
@@ -97,6 +53,17 @@ class Resumed:
     copy_of: Stored | None = None
     has_moved: bool = False
     """It has just been brought here from another folder."""
+    replayed: Conversation | None = field(default=None, compare=False, repr=False)
+    """What the archive made of the entries when it checked them, so that this is done once."""
+
+    def conversation(self) -> Conversation:
+        """The conversation that goes on in the journal."""
+        replayed = self.replayed
+        # One that has more entries has settled an open call, which the journal must be told of.
+        if replayed is None or replayed.journal or replayed.entry_count != len(self.entries):
+            return Conversation(self.entries, self.journal)
+        replayed.journal = self.journal
+        return replayed
 
 
 class Archive(Protocol):

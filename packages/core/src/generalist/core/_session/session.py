@@ -13,7 +13,6 @@ from generalist.core._extensions.toolset import Toolset
 from generalist.core._gate.permissions import Decision
 from generalist.core._gate.policies import Policy
 from generalist.core._log.checkpoints import Checkpoints
-from generalist.core._log.conversation import Conversation
 from generalist.core._log.storage import Archive, Resumed
 from generalist.core._loop.agent import Agent
 from generalist.core._loop.guidance import AnswerFormat, Guidance
@@ -108,7 +107,7 @@ class Session:
         hooks = SessionHooks(agent, self._toolset, parts.lifecycle, parts.checkpoints)
         agent.gate = agent.gate.with_hooks(hooks)
         if resumed:
-            agent.conversation = Conversation(resumed.entries, resumed.journal)
+            agent.conversation = resumed.conversation()
             parts.conversations.adopt(resumed)
         elif archive:
             agent.conversation = parts.conversations.new(agent.conversation.snapshot())

@@ -10,7 +10,8 @@ from generalist.core._events import Notice
 from generalist.core._extensions.lifecycle import delete_conversation
 from generalist.core._log.conversation import Conversation
 from generalist.core._log.entries import Named
-from generalist.core._log.storage import TITLE_WIDTH, Stored
+from generalist.core._log.journal import TITLE_WIDTH
+from generalist.core._log.storage import Stored
 from generalist.core._log.transcript import as_document
 from generalist.core._protocol.events import Option, StatusChanged, TableShown, TextShown
 from generalist.core._session.commands.command import Command, CommandResult
@@ -101,7 +102,7 @@ async def _open(parts: SessionParts, reference: str | None) -> CommandResult:
     if stored.id == parts.conversations.id:
         return "That is this conversation."
     resumed = await archive.resume(stored.id)
-    await parts.conversations.move_to(Conversation(resumed.entries, resumed.journal), resumed)
+    await parts.conversations.move_to(resumed.conversation(), resumed)
     return f"Opened {stored.id}."
 
 
