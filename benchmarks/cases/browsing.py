@@ -19,7 +19,13 @@ MANY = 10_000
 RUNS = 5
 KEYS = 6
 ANSWER_LINES = 50
-BUDGETS = {"resume": 1.25, "key echo": 1.25, "page up": 1.25, "focus change": 1.25}
+BUDGETS = {
+    "end drawn": 1.25,
+    "resume": 1.25,
+    "key echo": 1.25,
+    "page up": 1.25,
+    "focus change": 1.25,
+}
 GAP_SECONDS = 0.08
 FIRST_KEY = 0x4E00
 MARK = "◆"
@@ -56,11 +62,13 @@ def _browse(rig: Rig) -> dict[str, list[float]]:
     command = (*rig.agent.interactive, "--continue")
     with ScriptedServer() as server, on_terminal(rig, command, server.openai_url) as terminal:
         terminal.watch(MARK)
-        resume = max(terminal.usable(), (terminal.wait_for(MARK) - terminal.started) * 1000)
+        usable = terminal.usable()
+        drawn = (terminal.wait_for(MARK) - terminal.started) * 1000
         terminal.pause(1)  # let start-up finish
         keys = [chr(FIRST_KEY + n) for n in range(2 * KEYS)]
         return {
-            "resume": [resume],
+            "end drawn": [drawn],
+            "resume": [max(usable, drawn)],
             "key echo": [_time(terminal, key, key) for key in keys[:KEYS]],
             "page up": [_time(terminal, PAGE_UP, MARK) for _ in range(KEYS)],
             "focus change": [_time(terminal, FOCUS_OUT_AND_IN + key, key) for key in keys[KEYS:]],

@@ -1,11 +1,15 @@
 """The prompt that takes typing before the front end and the session have loaded."""
 
+import asyncio
 import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 
+from generalist.archive import FileArchive, Scope
+from generalist.core import AssistantMessage, Text, UserMessage
+from generalist.core._internal import Rewind
 from pseudo_terminal import PseudoTerminal
 
 # With this, the session process does nothing until there is a file named `go`.
@@ -18,6 +22,7 @@ if sys.orig_argv[-1].endswith("generalist_session.py"):
 READY = "% context"
 LEFT = "\x1b[D"
 DOWN = "\x1b[B"
+SHIFT_HOME = "\x1b[1;2H"
 both = pytest.mark.parametrize("program", ["generalist", "generalist-repl"])
 
 
@@ -155,3 +160,66 @@ def test_leaving_restores_the_terminal(user, start, program, how):
     assert terminal.restored
     assert "Starting" not in terminal.last_words
     assert b"Traceback" not in terminal.raw
+
+
+def store_long(user, *last):
+    """Returns the journal of a conversation that is too long to be read in a moment."""
+    entries = []
+    for turn in range(300):
+        answer = AssistantMessage((Text(f"{'filler ' * 300}\n\nAnswer **{turn}**."),))
+        entries += [UserMessage(f"Question {turn}?"), answer]
+
+    async def store():
+        archive = FileArchive(user.home / ".generalist/history", Scope.project(user.project))
+        archive.create([*entries, *last])
+        await archive.aclose()
+
+    asyncio.run(store())
+    (journal,) = user.home.glob(".generalist/history/scopes/*/*.jsonl")
+    return journal
+
+
+@both
+def test_the_end_of_a_long_conversation_is_drawn_before_it_is_read(user, start, program):
+    store_long(user)
+    terminal = start(program, "--local=m", "--continue")
+    terminal.see("Answer 299.")
+    terminal.type("next")
+    terminal.see("› next")
+    terminal.raw = b""
+    terminal.let_go()
+    terminal.see(READY, "Answer 299.")
+    assert b"What shall we work on" not in terminal.raw
+    assert terminal.text.count("Answer 299.") == 1
+    if program == "generalist":
+        terminal.type(SHIFT_HOME)
+        terminal.see("Question 0?")
+
+
+@both
+def test_damage_far_from_the_end_still_stops_a_resume(user, start, program):
+    journal = store_long(user)
+    damaged = journal.read_bytes().replace(b'"Question 1?"', b'"Question 1?')
+    journal.write_bytes(damaged)
+    terminal = start(program, "--local=m", "--continue")
+    terminal.see("Answer 299.")
+    terminal.type("next\r")
+    terminal.see("then sending: next")
+    terminal.let_go()
+    assert terminal.exit_status() == 1
+    assert "(line 4) is damaged" in terminal.last_words
+    assert "it was not sent:\r\nnext" in terminal.last_words
+    assert journal.read_bytes() == damaged
+    assert not user.server.requests
+
+
+def test_a_turn_that_was_undone_is_not_drawn_early(user, start):
+    store_long(
+        user,
+        Rewind(598, conversation=True, files=False),
+        UserMessage("Instead?"),
+        AssistantMessage((Text("This."),)),
+    )
+    terminal = start("generalist", "--local=m", "--continue")
+    terminal.see("Instead?", "This.")
+    assert b"299" not in terminal.raw

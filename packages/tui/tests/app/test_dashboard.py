@@ -16,7 +16,7 @@ from generalist.core import (
     ToolCall,
 )
 from generalist.tui import run_tui
-from generalist.tui._actions import KEYS
+from generalist.tui._key_table import KEYS
 
 LINES = "\n".join(f"row {number:03}" for number in range(200))
 SHOUT = ToolCall("1", "shout", {"text": "hi"})

@@ -8,7 +8,7 @@ from generalist.tui._dialogs.queue import QueueDialog
 from generalist.tui._dialogs.reasoning import ReasoningDialog
 from generalist.tui._dialogs.search import FilesDialog, FindDialog, HistoryDialog
 from generalist.tui._reasoning_log import ReasoningLog
-from generalist.tui._transcript import TranscriptView
+from generalist.tui._transcript.view import TranscriptView
 
 BAD = "[/b][@click=app.quit]\x1b]0;x\x07\x9b界\t\u2028\r\nend"
 OPTIONS = (core.Option("no", "Cancel"), core.Option("yes", BAD))

@@ -5,7 +5,7 @@ import pytest
 from generalist.core import Agent, Notice, Session, tool
 from generalist.tui._dialogs import search
 from generalist.tui._dialogs.search import FilesDialog, FindDialog, HistoryDialog
-from generalist.tui._transcript import TranscriptView
+from generalist.tui._transcript.view import TranscriptView
 
 
 async def test_find_jumps_to_the_chosen_match(show):

@@ -5,7 +5,7 @@ import pytest
 from textual.app import App
 
 from generalist import core
-from generalist.tui._transcript import TranscriptView
+from generalist.tui._transcript.view import TranscriptView
 
 
 class Host(App):

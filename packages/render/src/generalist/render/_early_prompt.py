@@ -12,8 +12,9 @@ import sys
 import termios
 import threading
 import tty
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from rich.cells import chop_cells
 
@@ -26,6 +27,9 @@ from generalist.render._keys import (
     Paste,
     TerminalEvent,
 )
+
+if TYPE_CHECKING:
+    from generalist.core import Message, TurnSummary
 
 _IN = 0
 _OUT = 1
@@ -112,6 +116,10 @@ class EarlyLook(Protocol):
 
     def draw(self, draft: EarlyDraft) -> str: ...
 
+    def lay_out(self, messages: "Sequence[Message]", summaries: "Sequence[TurnSummary]") -> None:
+        """Have `draw` show as much of the end of this conversation as fits."""
+        ...
+
     def leave(self) -> str: ...
 
 
@@ -131,6 +139,8 @@ class EarlyPrompt:
         self._characters = codecs.getincrementaldecoder(look.encoding)("replace")
         self.is_shown = False
         self._lock = threading.RLock()
+        # The reader cannot take the other lock, whose holder may be waiting for it to end.
+        self._drawing = threading.Lock()
         self._reader = threading.Thread(target=self._read_until_stopped, daemon=True)
         self._switch_seconds = sys.getswitchinterval()
 
@@ -144,9 +154,18 @@ class EarlyPrompt:
         self._write(self.look.enter())
         if _input_waits(0):
             self._read(was_cooked=True)
-        self._write(self.look.draw(self.draft))
+        self._draw()
         sys.setswitchinterval(_SWITCH_SECONDS)
         self._reader.start()
+
+    def show_conversation(
+        self, messages: "Sequence[Message]", summaries: "Sequence[TurnSummary]"
+    ) -> None:
+        """Draw the end of the conversation that is being resumed, above the prompt."""
+        self.look.lay_out(messages, summaries)
+        with self._lock:
+            if self.is_shown:
+                self._draw()
 
     def hand_over(self) -> list[TerminalEvent]:
         """Stop reading, and return all that was typed. The screen and the modes stay as they are.
@@ -198,14 +217,14 @@ class EarlyPrompt:
                 return
             else:
                 is_open = self._read()
-            self._write(self.look.draw(self.draft))
+            self._draw()
 
     def _read_the_rest(self, is_in_character: bool) -> bool:
         if _input_waits(BURST_SECONDS):
             return self._read()
         self._take(self._keys.flush())
         if self._keys.is_in_paste or is_in_character:
-            self._write(self.look.draw(self.draft))
+            self._draw()
             if _input_waits(LOST_PASTE_SECONDS):
                 return self._read()
             self._take(self._keys.feed(self._characters.decode(b"", final=True)))
@@ -232,6 +251,10 @@ class EarlyPrompt:
             elif not isinstance(event, Mouse):  # There was nothing to click on.
                 self._events.append(event)
                 self.draft.take(event)
+
+    def _draw(self) -> None:
+        with self._drawing:
+            self._write(self.look.draw(self.draft))
 
     def _write(self, text: str) -> None:
         data = text.encode(self.look.encoding, "replace")

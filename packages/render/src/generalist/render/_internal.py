@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from generalist.render._permission import FEEDBACK_LABEL
     from generalist.render._review import Review, draw_review
     from generalist.render._title import RESTORE_TITLE, SAVE_TITLE, TITLE_EVENTS, title_sequence
+    from generalist.render._transcript import last_messages
     from generalist.render._type_ahead import SECRET_TOO_LATE, TypeAheadGuard
 else:
     __getattr__, __dir__ = lazy_exports(__name__)
@@ -88,6 +89,7 @@ __all__ = [
     "draw_review",
     "edit_line",
     "enter_raw_mode",
+    "last_messages",
     "line_of",
     "mark_pasted",
     "outcome_mark",

@@ -46,6 +46,15 @@ def transcript(
     return blocks
 
 
+def last_messages(
+    messages: Sequence[Message], summaries: Sequence[TurnSummary], count: int
+) -> tuple[Sequence[Message], list[TurnSummary]]:
+    """At most `count` messages, and their summaries, counted from the first of them."""
+    skipped = max(len(messages) - count, 0)
+    later = (summary for summary in summaries if summary.after > skipped)
+    return messages[skipped:], [replace(each, after=each.after - skipped) for each in later]
+
+
 def event_block(event: core.Event) -> Block | None:
     """The block for an event that is whole in itself. Deltas and tool events have none.
 

@@ -1,12 +1,11 @@
 """A session's events, as lines that are final and lines that may still change."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from generalist import core, render
 from generalist.core import Event, Message, Notice, SessionState
 from generalist.render import Block, ColourSystem, Line, MarkdownStream, to_ansi
-from generalist.render._internal import CallEvent, RunningBlocks, terminal_size
+from generalist.render._internal import CallEvent, RunningBlocks, last_messages, terminal_size
 from generalist.repl import _terminal as _terminal
 
 
@@ -215,9 +214,8 @@ class ScrollbackTranscript:
 
     def _reopen(self, messages: Sequence[Message], summaries: Sequence[core.TurnSummary]) -> None:
         self._turns_unfolded = 0
-        skipped = max(len(messages) - _RESUMED_MESSAGES, 0)
-        summaries = [replace(summary, after=summary.after - skipped) for summary in summaries]
-        blocks = render.transcript(messages[skipped:], summaries=summaries)
+        last, summaries = last_messages(messages, summaries, _RESUMED_MESSAGES)
+        blocks = render.transcript(last, summaries=summaries)
         lines: list[Line] = []
         while blocks and len(lines) < _RESUMED_LINES:
             block = blocks.pop()

@@ -14,7 +14,8 @@ from generalist import core
 from generalist.core import Event
 from generalist.core._internal import KeepDraft, Question, SessionsShown
 from generalist.render._internal import TITLE_EVENTS, EventFeed, title_sequence, warm_up
-from generalist.tui._actions import KEY_ACTIONS, KEYS, Actions
+from generalist.tui._actions import Actions
+from generalist.tui._key_table import KEY_ACTIONS, KEYS
 from generalist.tui._main_screen import MainScreen
 from generalist.tui._settings import ThinkingDisplay, TuiSettings
 from generalist.tui._terminal import TerminalApp, TerminalDriver

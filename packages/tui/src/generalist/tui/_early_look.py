@@ -1,6 +1,9 @@
 """The dashboard as it looks before Textual has loaded. A test compares it with the real one."""
 
 import os
+from collections.abc import Sequence
+from itertools import islice
+from typing import TYPE_CHECKING
 
 from rich.color import Color, blend_rgb
 from rich.segment import Segment
@@ -9,6 +12,9 @@ from rich.style import Style
 from generalist.render import MONO, ColourSystem, Line, fit, to_ansi
 from generalist.render._internal import BOLD, POINTER, EarlyDraft, terminal_size
 from generalist.tui._colours import colours_for
+
+if TYPE_CHECKING:
+    from generalist.core import Message, TurnSummary
 
 PLACEHOLDER = "Ask anything. / lists commands, @ attaches a file, ! runs a command"
 BARS_HEIGHT = 8
@@ -42,6 +48,7 @@ class DashboardLook:
             self._page = Style(color=colours.text, bgcolor=colours.background)
             self._header = Style(color=colours.text, bgcolor=colours.surface)
             self._rule = _dimmed(str(colours.lines.muted), colours.background)
+        self._conversation: list[Line] = []
         self._drawn: list[Line] = []
 
     def enter(self) -> str:
@@ -61,6 +68,19 @@ class DashboardLook:
         self._drawn = rows
         return "".join(parts)
 
+    def lay_out(self, messages: "Sequence[Message]", summaries: "Sequence[TurnSummary]") -> None:
+        from generalist.tui._transcript.layout import RowLayout
+        from generalist.tui._transcript.log import TranscriptLog
+
+        width, height = terminal_size()
+        log = TranscriptLog()
+        log.thinking = "off"  # The setting has not been read yet.
+        log.reopen(messages, summaries)
+        layout = RowLayout(log)
+        layout.width = max(width - 3, 1)
+        layout.theme = self._theme
+        self._conversation = [line for _, line in islice(layout.backwards(), height)][::-1]
+
     def _rows(self, draft: EarlyDraft, width: int, height: int) -> list[Line]:
         header = [[Segment(draft.status, self._theme.muted)]]
         rule = [Segment("─" * width, self._rule)]
@@ -70,7 +90,9 @@ class DashboardLook:
             bottom = bottom[:-2]
         gap = height - len(header) - len(bottom)
         rows = [_padded(line, width, self._header) for line in header]
-        rows += [_padded([], width, self._page)] * gap
+        shown = self._conversation[-gap:] if gap > 0 else []
+        rows += [_padded(line, width, self._page) for line in shown]
+        rows += [_padded([], width, self._page)] * (gap - len(shown))
         rows += [_padded(line, width, self._page) for line in bottom]
         return rows[-height:]
 

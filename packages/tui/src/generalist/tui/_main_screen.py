@@ -19,7 +19,7 @@ from generalist.tui._panels import bars, overview
 from generalist.tui._panels.bars import StatusLine, git_branch
 from generalist.tui._panels.panel import Panel
 from generalist.tui._themes import render_theme
-from generalist.tui._transcript import TranscriptView
+from generalist.tui._transcript.view import TranscriptView
 
 _FRAME = 1 / 20
 

@@ -89,7 +89,8 @@ class SearchDialog(Dialog[Result], Generic[Item, Result]):
 
 
 if TYPE_CHECKING:
-    from generalist.tui._transcript import Hit, TranscriptView
+    from generalist.tui._transcript.search import Hit
+    from generalist.tui._transcript.view import TranscriptView
 
 _KIND_WIDTH = 11
 

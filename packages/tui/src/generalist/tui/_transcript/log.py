@@ -10,7 +10,7 @@ from rich.style import Style
 from generalist import core, render
 from generalist.core import Event, Notice
 from generalist.render import Block, Line, Theme
-from generalist.render._internal import CallEvent, RunningBlocks
+from generalist.render._internal import CallEvent, RunningBlocks, last_messages
 from generalist.tui._function_keys import advertised
 
 _TITLE = "What shall we work on?"
@@ -168,6 +168,7 @@ def _text_of(block: Block) -> str:
 
 Thinking: TypeAlias = Literal["full", "current", "off"]
 
+_FIRST_FRAME_MESSAGES = 100
 _COMPACTING = render.NoticeBlock(core.Notice("Summarising older messages…"))
 
 
@@ -180,7 +181,11 @@ class TranscriptLog:
     def __init__(self, state: core.SessionState | None = None) -> None:
         self._state = state
         self.thinking: Thinking = "current"
-        self.reopen(())
+        if state and not state.started:
+            # A frame may come before the session announces its conversation. It shows the end too.
+            self.reopen(*last_messages(state.messages, state.summaries, _FIRST_FRAME_MESSAGES))
+        else:
+            self.reopen(())
 
     def reopen(
         self, messages: Sequence[core.Message], summaries: Sequence[core.TurnSummary] = ()

@@ -17,6 +17,7 @@ from generalist.cli._frontends.live.finding import (
     resuming,
     session_to_attach,
     session_with,
+    stored_ending,
 )
 from generalist.cli._frontends.live.flags import check_flags, flags_of
 from generalist.cli._frontends.live.handover import Channel, Reply, Request
@@ -208,8 +209,16 @@ class _Client:
         task = self._prompt if self._in_background else ""
         await channel.send(Request(options, task, self._warnings.take_early(), was_live))
         if not self._in_background:
+            self._show_stored_ending(options)
             self._import_front_end()
         return await channel.read_reply()
+
+    def _show_stored_ending(self, options: Options) -> None:
+        """The session process meanwhile checks the whole journal, and alone writes to it."""
+        if self._early and self._early.is_shown and options.resumes:
+            with without_collecting():
+                if ending := stored_ending(options):
+                    self._early.show_conversation(*ending)
 
     async def _offer_providers(self, options: Options, reply: Reply) -> Options | None:
         self._keep_warnings(reply)

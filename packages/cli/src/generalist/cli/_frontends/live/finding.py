@@ -3,12 +3,16 @@
 from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from generalist.cli._config.options import Options
 from generalist.cli._config.profile import Profile
 from generalist.core import NotStored
 from generalist.host.git_folders import find_worktree
 from generalist.host.live_sessions import LiveSession, LiveSessions
+
+if TYPE_CHECKING:
+    from generalist.archive._internal import Ending
 
 LATEST = "autosave"
 
@@ -58,6 +62,21 @@ async def session_with(options: Options, reference: str) -> LiveSession | None:
         except NotStored:
             return None
     return by_conversation.get(stored.id)
+
+
+def stored_ending(options: Options) -> "Ending | None":
+    """The last messages of the long conversation that these options resume. It blocks."""
+    from generalist.archive import Scope
+    from generalist.archive._internal import ending_of
+
+    profile = Profile.find()
+    root = _project_root()
+    # A chat sender's folder, which is inside the profile, finds its project by another rule.
+    if root is None or Path.cwd().is_relative_to(profile.folder.resolve()):
+        return None
+    history = profile.folder / "history"
+    scope = Scope.shared() if options.shared_scope else Scope.project(root, history)
+    return ending_of(history, scope, options.resume or LATEST)
 
 
 def resuming(options: Options, reference: str) -> Options:
