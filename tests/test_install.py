@@ -31,16 +31,22 @@ def run(*command, cwd, **variables):
     return done.stdout
 
 
+def commit_all(folder):
+    author = "-c", "user.name=test", "-c", "user.email=test@example.com"
+    run("git", "add", ".", cwd=folder)
+    run("git", *author, "commit", "--no-gpg-sign", "-m", "All", cwd=folder)
+
+
 @pytest.fixture(scope="module")
 def clone(tmp_path_factory):
     """A repository of the files as they are now, committed or not."""
     folder = tmp_path_factory.mktemp("clone")
     shutil.copytree(ROOT / "packages", folder / "packages", ignore=shutil.ignore_patterns("__py*"))
+    shutil.copytree(ROOT / "examples", folder / "examples")
     for name in ("pyproject.toml", "uv.lock", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, folder)
-    author = "-c", "user.name=test", "-c", "user.email=test@example.com"
-    for words in (["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "All"]):
-        run("git", *words, cwd=folder)
+    run("git", "init", cwd=folder)
+    commit_all(folder)
     return folder
 
 
@@ -78,22 +84,64 @@ def do_the_main_job(programs, folder):
         cwd=project,
         OPENAI_BASE_URL=server.openai_url,
     )
-    listed = json.loads(run(programs / "generalist", "tools", "list", "--json", cwd=project))
+    return list_tools(programs, project)
+
+
+def list_tools(programs, folder):
+    listed = json.loads(run(programs / "generalist", "tools", "list", "--json", cwd=folder))
     return {tool["name"]: tool for tool in listed}
 
 
+def follow_advice(unavailable_tool, folder, **variables):
+    [command] = re.findall("`(.*)`", unavailable_tool["detail"])
+    run("sh", "-c", command, cwd=folder, **variables)
+
+
+@pytest.fixture
+def folders(tmp_path):
+    """The variables that have `uv tool` install into the test's folder."""
+    return {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
+
+
 def test_the_wheels_do_the_main_job(install, tmp_path):
-    tools = do_the_main_job(install("generalist-agent"), tmp_path)
-    assert ".[jobs]" in tools["cron_add"]["detail"]
+    programs = install("generalist-agent")
+    tools = do_the_main_job(programs, tmp_path)
+    follow_advice(tools["cron_add"], tmp_path)
+    assert list_tools(programs, tmp_path)["cron_add"]["ready"]
+    # A command that named the package would get whatever a public index has under that name.
+    assert run(programs / "generalist", "update", cwd=tmp_path) == ""
 
 
-@pytest.mark.parametrize("extras", ["", "[acp,jobs,telegram,webhook]"])
-def test_a_tool_install_from_git_does_the_main_job(clone, tmp_path, extras):
-    folders = {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
-    source = f"git+{clone.as_uri()}"
-    wanted = f"generalist-agent{extras} @ {source}" if extras else source
-    run("uv", "tool", "install", wanted, cwd=tmp_path, **folders)
-    assert do_the_main_job(tmp_path / "bin", tmp_path)["cron_add"]["ready"] == bool(extras)
+def test_a_tool_from_git_does_the_main_job_and_adds_an_extra_to_what_it_has(
+    clone, tmp_path, folders
+):
+    wanted = f"generalist-agent[acp,telegram,webhook] @ git+{clone.as_uri()}"
+    extension = clone / "examples/word-count"
+    run("uv", "tool", "install", wanted, "--with", extension, cwd=tmp_path, **folders)
+    tools = do_the_main_job(tmp_path / "bin", tmp_path)
+
+    follow_advice(tools["cron_add"], tmp_path, **folders)
+
+    tools = list_tools(tmp_path / "bin", tmp_path)
+    assert tools["cron_add"]["ready"]
+    assert tools["count_words"]["ready"]
+    python = tmp_path / "tools/generalist-agent/bin/python"
+    run(python, "-c", "import acp, telegram, standardwebhooks", cwd=tmp_path)
+
+
+def test_installing_again_after_a_pull_gives_the_new_code(clone, tmp_path, folders):
+    run("git", "clone", clone, "mine", cwd=tmp_path)
+    mine = tmp_path / "mine"
+    run("uv", "tool", "install", ".", cwd=mine, **folders)
+    for package in mine.glob("packages/*/src/generalist/*"):
+        (package / "pulled.txt").touch()
+    commit_all(mine)
+
+    run("uv", "tool", "install", ".", cwd=mine, **folders)
+
+    installed = list(tmp_path.glob("tools/*/lib/*/site-packages/generalist/*"))
+    assert installed
+    assert [each.name for each in installed if not (each / "pulled.txt").exists()] == []
 
 
 @pytest.mark.parametrize("member", MEMBERS)

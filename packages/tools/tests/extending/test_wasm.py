@@ -211,5 +211,5 @@ async def test_a_bad_manifest_is_refused_or_skipped(place, talk, build, manifest
 
 async def test_a_missing_extra_gives_the_command(place, build, monkeypatch):
     monkeypatch.setitem(sys.modules, "wasmtime", None)
-    with pytest.raises(ConfigError, match="uv sync --extra wasm"):
+    with pytest.raises(ConfigError, match=r"Run `uv .*wasm"):
         await Plugins(place).install(build())

@@ -3,16 +3,14 @@
 from importlib.util import find_spec
 
 from generalist.core import ConfigError
+from generalist.host.installation import add_extra_command
 
 
 def how_to_install(module: str, extra: str) -> str:
     """What to do if the top-level `module` is not installed. It is empty if that is."""
     if find_spec(module):
         return ""
-    return (
-        f"This needs the {extra} extra. In a clone, run `uv sync --extra {extra}`, "
-        f'or `uv tool install ".[{extra}]"`.'
-    )
+    return f"This needs the {extra} extra. Run `{add_extra_command(extra, 'generalist-gateway')}`."
 
 
 def require(module: str, extra: str) -> None:

@@ -16,20 +16,25 @@ from typing import TYPE_CHECKING, TypeVar
 
 from generalist.core import ConfigError, FencedProvider, Notice, Progress, ProviderError, Request
 from generalist.core._internal import EventListener, StreamItem, byte_size, one_line
+from generalist.host.installation import add_extra_command
 from generalist.inference_mlx._settings import EngineSettings
 
 if TYPE_CHECKING:
     from generalist.inference_mlx._engine import Engine
     from generalist.inference_mlx._loading.sources import ModelLocation
 
-_NOT_INSTALLED = (
-    "The embedded engine is not installed. In a clone of generalist, run `uv sync --extra mlx`, or "
-    '`uv tool install ".[mlx]"`. It needs Apple Silicon and macOS 14, or Linux with glibc 2.35.'
-)
 _Item = TypeVar("_Item")
 _QOS_CLASS_USER_INITIATED = 0x19
 _EXIT_SECONDS = 10.0
 _FINISHED = object()
+
+
+def _not_installed() -> str:
+    command = add_extra_command("mlx", "generalist-inference-mlx", "cpu")
+    return (
+        f"The embedded engine is not installed. Run `{command}`. "
+        "It needs Apple Silicon and macOS 14, or Linux with glibc 2.35."
+    )
 
 
 class EmbeddedProvider:
@@ -54,7 +59,7 @@ class EmbeddedProvider:
         environment: Mapping[str, str] = os.environ,
     ) -> None:
         if not (find_spec("mlx") and find_spec("mlx_lm")):
-            raise ConfigError(_NOT_INSTALLED)
+            raise ConfigError(_not_installed())
         from generalist.inference_mlx._loading.defaults import default_model, faster_form
         from generalist.inference_mlx._loading.sources import find_source
 
@@ -141,7 +146,7 @@ class EmbeddedProvider:
         try:
             import_mlx_lm()
         except ImportError as error:
-            raise ConfigError(f"MLX cannot start: {error}. {_NOT_INSTALLED}") from None
+            raise ConfigError(f"MLX cannot start: {error}. {_not_installed()}") from None
         from generalist.inference_mlx._engine import Engine
         from generalist.inference_mlx._loading.load import load
 

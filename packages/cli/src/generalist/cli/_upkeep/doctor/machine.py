@@ -12,6 +12,7 @@ from generalist.cli._wiring.setup import Setup
 from generalist.core import ToolError
 from generalist.core._internal import POLICIES, JsonObject, PolicySettings
 from generalist.host.git import INSTALL_COMMAND, run_git
+from generalist.host.installation import add_extra_command, managed_python_command
 from generalist.tools import CodeMode, KernelSettings
 
 _TIMEOUT_SECONDS = 60
@@ -77,8 +78,7 @@ def check_sqlite() -> Iterator[Finding]:
             database.execute("CREATE VIRTUAL TABLE trial USING fts5(text, tokenize=trigram)")
     except sqlite3.Error as error:
         detail = f"{name} cannot index text ({error}), so search and memory cannot work."
-        fix = "In a clone of generalist: uv tool install --reinstall --managed-python ."
-        yield Finding("sqlite", "problem", detail, fix)
+        yield Finding("sqlite", "problem", detail, managed_python_command())
     else:
         yield Finding("sqlite", "ok", f"{name}, with FTS5")
 
@@ -89,6 +89,5 @@ def check_extras() -> Iterator[Finding]:
         yield Finding("extras", "ok", ", ".join(present))
     for extra, (_, purpose) in _EXTRAS.items():
         if extra not in present:
-            wanted = ",".join([*present, extra])  # An install drops the extras that it leaves out.
-            fix = f'In a clone of generalist: uv tool install ".[{wanted}]"'
+            fix = add_extra_command(extra)
             yield Finding("extras", "note", f"{extra} is not installed. It is for {purpose}.", fix)

@@ -11,6 +11,7 @@ from typing import Annotated
 
 from generalist.core import Extension, Tool, ToolError, tool
 from generalist.core._internal import Limits, clip
+from generalist.host.installation import add_extra_command
 from generalist.host.processes.group import describe_exit
 from generalist.host.sandbox.optional import confinement, shared_folder
 from generalist.tools._builtin.files.text import without_mark
@@ -33,15 +34,16 @@ class _Solver:
     """The `z3` tool, which runs the solver in a process of its own, with no access to files."""
 
     NAMES = ("z3",)
-    REMEDY = (
-        "It needs z3 on the PATH, or the z3 extra. In a clone of generalist, run "
-        '`uv sync --extra z3`, or `uv tool install ".[z3]"`.'
-    )
 
     def __init__(self, runner: ProgramRunner) -> None:
         # The z3-solver package puts the program beside our interpreter.
         self.program = runner.find(str(Path(sys.executable).with_name("z3")), "z3")
         self._runner = runner
+
+    @property
+    def remedy(self) -> str:
+        command = add_extra_command("z3", "generalist-tools")
+        return f"It needs z3 on the PATH, or the z3 extra. Run `{command}`."
 
     def tools(self) -> list[Tool]:
         return [tool(self.z3, family="solver", confined=confinement(self._runner.sandbox))]
@@ -92,7 +94,7 @@ class _Speech:
     """The `speak` tool, which runs the system's speech program, one text at a time."""
 
     NAMES = ("speak",)
-    REMEDY = "It needs say, espeak-ng, espeak or spd-say on the PATH: `apt install espeak-ng`."
+    remedy = "It needs say, espeak-ng, espeak or spd-say on the PATH: `apt install espeak-ng`."
 
     def __init__(self, runner: ProgramRunner) -> None:
         self.program = runner.find(*_PROGRAMS)
@@ -135,7 +137,7 @@ class Programs(Extension):
 
     def unavailable(self) -> Mapping[str, str]:
         missing = (each for each in self._programs if not each.program)
-        return {name: each.REMEDY for each in missing for name in each.NAMES}
+        return {name: each.remedy for each in missing for name in each.NAMES}
 
     async def aclose(self) -> None:
         await self._runner.aclose()

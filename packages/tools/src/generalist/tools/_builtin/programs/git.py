@@ -33,7 +33,7 @@ class GitTools:
     """
 
     NAMES = ("git_status", "git_diff", "git_log")
-    REMEDY = f"It needs git on the PATH: `{INSTALL_COMMAND}`."
+    remedy = f"It needs git on the PATH: `{INSTALL_COMMAND}`."
 
     def __init__(self, runner: ProgramRunner) -> None:
         self.program = runner.find("git")

@@ -9,6 +9,7 @@ from pathlib import Path
 from generalist.core import ConfigError, ToolContext, ToolError, ToolSpec
 from generalist.core._internal import JsonObject, one_line
 from generalist.host.files import output_text
+from generalist.host.installation import add_extra_command
 from generalist.host.processes.group import PYTHON, describe_exit
 from generalist.host.processes.trusted import TrustedRunner
 from generalist.tools._custom.plugins.manifest import Grants
@@ -24,10 +25,7 @@ def missing_extra() -> str:
     """How to install wasmtime, or "" if it is installed."""
     if importlib.util.find_spec("wasmtime"):
         return ""
-    return (
-        "WASM plugins need wasmtime. In a clone of generalist, run "
-        '`uv sync --extra wasm`, or `uv tool install ".[wasm]"`.'
-    )
+    return f"WASM plugins need wasmtime. Run `{add_extra_command('wasm', 'generalist-tools')}`."
 
 
 class WasmRuntime:

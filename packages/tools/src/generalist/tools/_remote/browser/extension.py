@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from generalist.core import Extension, Tool, ToolContext, ToolError
 from generalist.core._internal import JsonObject
+from generalist.host.installation import add_extra_command
 from generalist.host.sandbox.localhost import has_own_localhost
 from generalist.host.sandbox.sandbox import Sandbox
 from generalist.tools._remote.browser.programs import sandbox_can_change, without_sandbox_folders
@@ -130,10 +131,8 @@ class Browser(Extension):
     def _what_is_missing(self) -> str:
         """Why the tools cannot be offered and the remedy, or "" if they can."""
         if not find_spec("playwright"):
-            return (
-                "It needs the browser extra. In a clone of generalist, run "
-                '`uv sync --extra browser`, or `uv tool install ".[browser]"`.'
-            )
+            command = add_extra_command("browser", "generalist-tools")
+            return f"It needs the browser extra. Run `{command}`."
         if self._settings.cdp_url or self._executable:
             return ""
         if self._settings.executable:

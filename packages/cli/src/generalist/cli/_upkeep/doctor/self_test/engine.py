@@ -8,6 +8,7 @@ from generalist.cli._upkeep.doctor.finding import Finding
 from generalist.cli._wiring.setup import Setup
 from generalist.core import Notice, Progress
 from generalist.core._internal import byte_size
+from generalist.host.installation import add_extra_command
 from generalist.inference_mlx import EmbeddedProvider, EngineSettings
 from generalist.inference_mlx._internal import (
     Absent,
@@ -25,7 +26,7 @@ async def check_engine(setup: Setup) -> AsyncGenerator[Finding | Progress, None]
     agent = setup.config.agent
     is_chosen = (agent.provider or "").strip().lower() == EmbeddedProvider.name
     if not (find_spec("mlx") and find_spec("mlx_lm")):
-        fix = 'In a clone of generalist: uv tool install ".[mlx]"'
+        fix = add_extra_command("mlx")
         yield Finding("engine", "problem" if is_chosen else "note", "It is not installed", fix)
         return
     name = agent.model if is_chosen else None
