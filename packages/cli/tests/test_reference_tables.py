@@ -6,7 +6,7 @@ from pathlib import Path
 
 from generalist.cli._config.file import NAMED, SECTIONS
 from generalist.core._internal import command_table
-from generalist.repl._live.app import KEYS as LINE_MODE_KEYS
+from generalist.repl._live.keys import KEYS as LINE_MODE_KEYS
 from generalist.tui._key_table import KEYS as DASHBOARD_KEYS
 
 DOCS = Path(__file__).parents[3] / "docs"

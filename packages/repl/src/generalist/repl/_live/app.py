@@ -1,28 +1,21 @@
-"""Line mode on a terminal that can be redrawn: the prompt, its frames and its keys."""
+"""Line mode on a terminal that can be redrawn: the prompt and its frames."""
 
 import asyncio
 from collections.abc import Coroutine
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from prompt_toolkit.application import Application, in_terminal
 from prompt_toolkit.enums import EditingMode
-from prompt_toolkit.filters import Condition, is_searching, vi_mode, vi_navigation_mode
-from prompt_toolkit.key_binding import KeyBindings, KeyBindingsBase, merge_key_bindings
-from prompt_toolkit.key_binding import KeyPressEvent as Press
-from prompt_toolkit.key_binding.bindings.search import abort_search
 from prompt_toolkit.key_binding.vi_state import InputMode
-from prompt_toolkit.keys import Keys
 from rich.segment import Segment
 
 from generalist import core
-from generalist.core import ChoiceAsked, CommandError, Event, Notice, TableShown, TextAsked
-from generalist.core._internal import KeepDraft, Question, SessionsShown, one_line
+from generalist.core import CommandError, Event, Notice
+from generalist.core._internal import KeepDraft, SessionsShown, one_line
 from generalist.render import Line, TodoBlock, fit
 from generalist.render._internal import (
     BURST_SECONDS,
-    SECRET_TOO_LATE,
     EarlyPrompt,
     EventFeed,
     PictureWriter,
@@ -39,13 +32,12 @@ from generalist.repl import _terminal as _terminal
 from generalist.repl._early_look import LineLook
 from generalist.repl._live import rows
 from generalist.repl._live.devices import (
-    ALT_ENTER,
-    ALT_UP,
-    ESC,
     TerminalInput,
     TerminalOutput,
 )
 from generalist.repl._live.editor import DraftEditor
+from generalist.repl._live.keys import KEYS, bindings
+from generalist.repl._live.question_flow import QuestionFlow
 from generalist.repl._live.questions import QuestionPrompt
 from generalist.repl._live.region import STYLE, LiveRegion
 from generalist.repl._live.review import ReviewPane
@@ -82,9 +74,11 @@ class LivePrompt:
             self._connection, self.editor, self._transcript.notify, self._draw_soon
         )
         self.review = ReviewPane(self._connection, self._draw_soon, self._after_review)
+        self._flow = QuestionFlow(
+            self._connection, self.questions, self.review, self._transcript, self._give_back
+        )
         self._region = LiveRegion(self.editor.buffer, self._theme)
         self._unwritten = ""
-        self._printed_question = ""
         self._keeps_draft = False
         self._erasing = _terminal.ERASE_DOWN
         """What the first frame removes: the early prompt, or the echo of what was typed ahead."""
@@ -250,7 +244,7 @@ class LivePrompt:
             return
         self.review.feed(event)
         # The review would push a question's text out of view, so that is printed afterwards.
-        must_wait = self._is_covered and isinstance(event, core.PermissionAsked)
+        must_wait = self._flow.is_covered and isinstance(event, core.PermissionAsked)
         if not (must_wait or isinstance(event, core.ChangesShown | SessionsShown)):
             self._transcript.feed(event)
         self._activity.feed(event)
@@ -258,21 +252,16 @@ class LivePrompt:
             self._act_on(event)
         self._draw_soon()
 
-    @property
-    def _is_covered(self) -> bool:
-        """Whether a screen of this terminal's own has the place of the session's questions."""
-        return self.review.is_open or self.questions.is_own
-
     def _act_on(self, event: Event) -> None:
         match event:
             case core.ChoiceAsked() | core.TextAsked() | core.PermissionAsked():
-                self._open_question(event)
+                self._flow.open(event)
             case SessionsShown():
-                self._offer_sessions(event)
+                self._flow.offer_sessions(event)
             case core.QuestionClosed() if not self.questions.is_own:
-                self._close_question()
+                self._flow.close()
             case core.ToolFinished():
-                self._printed_question = ""
+                self._flow.forget_printed()
             case core.DraftRestored(text):
                 self._give_back(text)
             case core.CopyRequested(text, what):
@@ -283,28 +272,6 @@ class LivePrompt:
             case core.ExitRequested():
                 self._keeps_draft = event.keep_running
                 self.leave()
-
-    def _open_question(self, question: Question) -> None:
-        if self._is_covered:
-            return
-        if not isinstance(question, core.PermissionAsked):
-            question = replace(question, title=self._title_for(question.title))
-        self.questions.open(question)
-
-    def _close_question(self) -> None:
-        """Another terminal may have answered while the user was still typing."""
-        if self.questions.secret:
-            rest = TextAsked(0, SECRET_TOO_LATE, secret=True)
-            self.questions.offer(rest, self._drop_secret)
-            return
-        unsent = self.questions.unsent_text
-        self.questions.close()
-        if unsent.strip():
-            self._give_back(unsent)
-
-    def _drop_secret(self, _: str | None) -> None:
-        self._transcript.notify(Notice("What you typed was dropped."))
-        self._uncover_question()
 
     async def _copy_on_desktop(self, text: str, what: str) -> None:
         said = f"Asked the terminal to copy {what}. If it does not, select it by mouse."
@@ -320,31 +287,7 @@ class LivePrompt:
         elif comments:
             buffer.cursor_position = len(buffer.text)
             self.editor.paste(f"{gap}{comments}")
-        self._uncover_question()
-
-    def _offer_sessions(self, sessions: SessionsShown) -> None:
-        def chosen(id: str | None) -> None:
-            if id and id != sessions.current:
-                self._connection.send(core.Submit(f"/sessions {id}"))
-            self._uncover_question()
-
-        self.questions.offer(core.ChoiceAsked(0, sessions.title, sessions.options), chosen)
-
-    def _uncover_question(self) -> None:
-        question = self._state.question
-        if question and not self.questions.question:
-            if isinstance(question, core.PermissionAsked):
-                self._transcript.feed(question)
-            self._act_on(question)
-
-    def _title_for(self, question: str) -> str:
-        """Print a long question, since the rows that are redrawn cannot scroll. Returns a title."""
-        if "\n" not in question and len(question) <= 2 * terminal_size().columns:
-            return question
-        if question != self._printed_question:  # it comes again after "Something else"
-            self._transcript.feed(core.TextShown("Question", question))
-        self._printed_question = question
-        return "Your answer"
+        self._flow.uncover()
 
     def _give_back(self, text: str) -> None:
         if self.editor.buffer.text or self._output.lent:
@@ -427,153 +370,3 @@ class LivePrompt:
             return [fit([Segment(f"  {hint}", theme.muted)], width)]
         is_normal = self._vi and self._app.vi_state.input_mode == InputMode.NAVIGATION
         return [rows.status_row(self._state.status, "NORMAL" if is_normal else "", width, theme)]
-
-
-KEYS = TableShown(
-    "Keys",
-    ("Key", "What it does"),
-    (
-        ("Enter", "Send. During a turn, steer it"),
-        ("Alt+Enter", "Send as a follow-up, which waits for the turn to end"),
-        ("Tab", "Complete a /command or @path, or else send as a follow-up"),
-        ("Shift+Tab", "Go to the next policy: standard, scoped, lockdown"),
-        ("Ctrl+J, Shift+Enter", "Start a new line"),
-        ("Alt+Up", "Take the latest queued item back into an empty prompt"),
-        ("F5", "Take a prompt that failed back into an empty prompt"),
-        ("Esc", "Interrupt. When idle, clear the draft"),
-        ("Ctrl+C", "Interrupt. When idle, clear the draft, or else exit"),
-        ("Ctrl+D", "Exit, from an empty prompt"),
-        ("Up, Down, Ctrl+R", "Browse and search what you sent before"),
-        ("Ctrl+G, Ctrl+X Ctrl+E", "Edit the draft in $VISUAL or $EDITOR"),
-        ("Ctrl+V", "Attach the image on the clipboard"),
-        (
-            "Ctrl+O",
-            "Print the source and whole output of the latest turn's calls. Again, the turn before",
-        ),
-        ("Ctrl+L", "Clear the screen"),
-        ("Ctrl+Z", "Suspend"),
-    ),
-)
-
-_STEPS: dict[str, int] = {
-    Keys.Up: -1,
-    Keys.Down: 1,
-    Keys.BackTab: -1,
-    Keys.Tab: 1,
-    Keys.PageUp: -8,
-    Keys.PageDown: 8,
-}
-
-
-def bindings(live: LivePrompt) -> KeyBindingsBase:
-    """Where two of these bind one key, the later wins."""
-    questions = live.questions
-    groups = [
-        _prompt(live),
-        _menu(live.editor),
-        _permission(questions),
-        _question(questions),
-        _secret(questions),
-        live.review.bindings(),
-    ]
-    return merge_key_bindings(groups)
-
-
-def _prompt(live: LivePrompt) -> KeyBindings:
-    keys = KeyBindings()
-    editor = live.editor
-    editing = ~is_searching
-    empty = Condition(lambda: not editor.buffer.text)
-    keys.add("enter", filter=editing)(lambda _: live.send(follow_up=False))
-    keys.add(ALT_ENTER, filter=editing)(lambda _: live.send(follow_up=True))
-    keys.add("tab", filter=editing)(lambda _: live.complete_or_follow_up())
-    keys.add("s-tab", filter=editing)(lambda _: live.next_policy())
-    keys.add("c-j", filter=editing)(lambda _: editor.buffer.insert_text("\n"))
-    keys.add(Keys.BracketedPaste, filter=editing)(lambda press: editor.paste(press.data))
-    keys.add(ALT_UP, filter=editing & empty)(lambda _: live.restore_latest())
-    keys.add("f5", filter=editing & empty)(lambda _: live.restore_failed())
-    keys.add(ESC, filter=editing)(lambda _: live.interrupt_or_clear(may_exit=False))
-    keys.add(ESC, filter=is_searching)(abort_search)
-    keys.add("c-c", filter=editing)(lambda _: live.interrupt_or_clear(may_exit=True))
-    keys.add("c-d", filter=editing & empty)(lambda _: live.leave())
-    keys.add("c-g", filter=editing)(lambda _: live.open_editor())
-    keys.add("c-x", "c-e", filter=editing)(lambda _: live.open_editor())
-    keys.add("c-v", filter=editing & ~vi_navigation_mode)(lambda _: live.attach_clipboard())
-    keys.add("c-o", filter=editing)(lambda _: live.unfold())
-    keys.add("c-z")(lambda press: press.app.suspend_to_background())
-    return keys
-
-
-def _menu(editor: DraftEditor) -> KeyBindings:
-    keys = KeyBindings()
-    shown = Condition(lambda: bool(editor.menu))
-    chosen = Condition(lambda: editor.chosen is not None)
-    keys.add("down", filter=shown)(lambda _: editor.move(1))
-    keys.add("up", filter=shown)(lambda _: editor.move(-1))
-    keys.add("s-tab", filter=shown)(lambda _: editor.move(-1))
-    keys.add("enter", filter=chosen)(lambda _: editor.accept(editor.menu[editor.chosen or 0]))
-    keys.add(ESC, filter=shown)(lambda _: editor.close_menu())
-    return keys
-
-
-def _permission(questions: QuestionPrompt) -> KeyBindings:
-    keys = KeyBindings()
-    asked = Condition(lambda: bool(questions.decisions)) & ~is_searching
-    pressed = Condition(lambda: bool(questions.letter))
-    for code in range(ord(" "), ord("~") + 1):
-        keys.add(chr(code), filter=asked, eager=True)(lambda press: questions.press(press.data))
-
-    offered = asked & Condition(lambda: questions.offers_feedback)
-    keys.add("tab", filter=offered, eager=True)(lambda _: questions.begin_feedback())
-
-    @keys.add(Keys.Any, filter=pressed, eager=True)
-    def _take_back(press: Press) -> None:
-        questions.retract()
-        press.key_processor.feed_multiple(press.key_sequence, first=True)
-
-    keys.add("enter", filter=pressed, eager=True)(lambda _: questions.confirm())
-    return keys
-
-
-def _question(questions: QuestionPrompt) -> KeyBindings:
-    keys = KeyBindings()
-    ready = Condition(lambda: questions.ready is not None) & ~is_searching
-    choosing = ready & Condition(lambda: isinstance(questions.ready, ChoiceAsked))
-    writing = ready & Condition(
-        lambda: isinstance(questions.ready, TextAsked) or questions.is_giving_feedback
-    )
-    for key in _STEPS:
-        keys.add(key, filter=choosing)(
-            lambda press: questions.move(_STEPS[press.key_sequence[0].key])
-        )
-    for digit in "0123456789":
-        keys.add(digit, filter=choosing, eager=True)(lambda press: questions.number(press.data))
-    keys.add("enter", filter=choosing | writing)(lambda _: questions.confirm())
-    keys.add(ALT_ENTER, filter=writing)(lambda _: questions.confirm())
-    keys.add("tab", filter=writing)(lambda _: None)
-    keys.add(ESC, filter=ready, eager=True)(lambda _: questions.decline())
-    keys.add("escape", filter=ready & ~writing & vi_mode, eager=True)(lambda _: questions.decline())
-    keys.add("c-c", filter=choosing | writing)(lambda _: questions.decline())
-    return keys
-
-
-def _secret(questions: QuestionPrompt) -> KeyBindings:
-    keys = KeyBindings()
-
-    @keys.add(Keys.Any, filter=Condition(lambda: questions.is_secret), eager=True)
-    def _take(press: Press) -> None:
-        match press.key_sequence[0].key:
-            case Keys.Enter | Keys.ControlJ:
-                questions.confirm()
-            case Keys.ControlC | Keys.ControlD:
-                questions.decline()
-            case Keys.Backspace:
-                questions.set_secret(questions.secret[:-1])
-            case Keys.ControlU | Keys.ControlW:
-                questions.set_secret("")
-            case Keys.BracketedPaste:
-                questions.set_secret(questions.secret + press.data.strip())
-            case key if len(key) == 1 and key.isprintable():
-                questions.set_secret(questions.secret + key)
-
-    return keys
