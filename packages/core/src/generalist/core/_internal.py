@@ -64,7 +64,7 @@ if TYPE_CHECKING:
     from generalist.core._model.provider import ReplyMeter, StreamItem
     from generalist.core._model.thinking import ThinkSplitter
     from generalist.core._protocol.catch_up import events_between
-    from generalist.core._protocol.encoding import to_json_text
+    from generalist.core._protocol.encoding import prepare_to_read, to_json_text
     from generalist.core._protocol.events import Question, SessionsShown
     from generalist.core._protocol.intents import FileMatch, KeepDraft, ListSessions, as_mention
     from generalist.core._protocol.lines import kind_of
@@ -209,6 +209,7 @@ __all__ = [
     "may_quote_dotenv",
     "note_step",
     "one_line",
+    "prepare_to_read",
     "record",
     "release_policy",
     "reveal",

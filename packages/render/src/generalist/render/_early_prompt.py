@@ -67,7 +67,8 @@ class EarlyDraft:
         self.text = ""
         self.entered: list[str] = []
         """The lines that Enter has ended."""
-        self._is_known = True
+        self.is_known = True
+        """False once a key has come that only the real editor knows."""
 
     @property
     def status(self) -> str:
@@ -76,8 +77,8 @@ class EarlyDraft:
         return f"Starting, then sending: {_printable(self.entered[0][:_MOST_SHOWN])}"
 
     def take(self, event: Key | Paste) -> None:
-        """After a key that only the real editor knows, it stays as it is, rather than be wrong."""
-        if not self._is_known:
+        """What is no longer known stays as it is, rather than be wrong."""
+        if not self.is_known:
             return
         if isinstance(event, Paste):
             self.text += event.text
@@ -92,7 +93,7 @@ class EarlyDraft:
         elif len(event.name) == 1 and not (event.ctrl or event.alt):
             self.text += event.name
         else:
-            self._is_known = False
+            self.is_known = False
 
     def rows(self, width: int, most: int) -> list[str]:
         """The last rows of the text, with no control character in them."""

@@ -49,10 +49,11 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
         self._task_factory = asyncio.get_running_loop().get_task_factory()
         self._worth_a_bell = False
         self._keeps_draft = False
+        self._has_history = False
         register_themes(self, settings)
 
     async def run_on_terminal(self) -> None:
-        if self.early_prompt:  # Up may be among its keys.
+        if self.early_prompt and not self.early_prompt.draft.is_known:  # Up may be among its keys.
             await self._load_history()
         try:
             await super().run_on_terminal()
@@ -78,7 +79,7 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
         self._connection.send(core.Submit(self._prompt))
         self.main_screen.composer.history.add(self._prompt)
         self._show_title()
-        if not self.early_prompt:
+        if not self._has_history:
             self._load_history_soon()
         # This comes before the first frame, so that the draft never leaves the screen.
         for event in self.early_input:
@@ -175,6 +176,7 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
 
     async def _load_history(self) -> None:
         self.main_screen.composer.history.load(await self._connection.ask(core.ListInputs()))
+        self._has_history = True
 
     @work
     async def _warm_up(self) -> None:

@@ -59,6 +59,12 @@ def from_json(kind: type[_Value], data: object) -> _Value:
     return cast(_Value, _reader(cast(Any, kind)).validate_python(data))
 
 
+def prepare_to_read(*kinds: Any) -> None:
+    """Do the slow part of the first `from_json` of each kind, while there is time to spare."""
+    for kind in kinds:
+        _reader(kind)
+
+
 def _fields(value: Any) -> dict[str, Any]:
     if not dataclasses.is_dataclass(value):
         return {}

@@ -24,7 +24,17 @@ from generalist.cli._frontends.live.handover import Channel, Reply, Request
 from generalist.cli._frontends.live.launch import Launched
 from generalist.cli._frontends.showing import FrontEnd, may_use_dashboard, say_last
 from generalist.cli._frontends.warnings import Warnings
-from generalist.core import ConfigError, GeneralistError, MissingKey, StorageError
+from generalist.core import (
+    ConfigError,
+    ConversationOpened,
+    GeneralistError,
+    Message,
+    MissingKey,
+    SessionState,
+    StatusChanged,
+    StorageError,
+)
+from generalist.core._internal import prepare_to_read
 from generalist.gateway._internal import RemoteSession
 from generalist.host.git_folders import common_folder, git_folder
 from generalist.host.live_sessions import LiveSession
@@ -243,7 +253,7 @@ class _Client:
         return await converse_here(options, self._prompt, self._program, [warning], self._early)
 
     def _import_front_end(self) -> None:
-        """Load what draws. A new session process meanwhile assembles its session."""
+        """Load what draws and reads. A new session process meanwhile assembles its session."""
         early = self._early
         is_dashboard = early.look.fills_screen if early else may_use_dashboard(self._program)
         with without_collecting():
@@ -255,6 +265,7 @@ class _Client:
                 from generalist.repl._internal import load_line_mode
 
                 load_line_mode()
+            prepare_to_read(SessionState, list[Message], ConversationOpened, StatusChanged)
 
     def _print_id(self, id: str) -> int:
         print(id, flush=True)
