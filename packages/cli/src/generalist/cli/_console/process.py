@@ -100,6 +100,20 @@ def drop_unwritable_output() -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
+@contextmanager
+def holding_signals() -> Iterator[None]:
+    """Keep SIGINT, SIGTERM and SIGHUP waiting until `cancel_on_signals`, or else until the end.
+
+    Two of them would end the process with no tidying up. A `KeyboardInterrupt` in the middle of
+    an import can be lost, or come out as another error.
+    """
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def cancel_on_signals() -> Callable[[], object]:
     """Have SIGINT, SIGTERM and SIGHUP cancel the current task. Returns what they call."""
     import asyncio  # `--version` imports this module, and needs no event loop.
@@ -109,6 +123,7 @@ def cancel_on_signals() -> Callable[[], object]:
     for number in _ENDING_SIGNALS:
         if signal.getsignal(number) is not signal.SIG_IGN:  # `nohup` has us ignore SIGHUP.
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDING_SIGNALS)
     return task.cancel
 
 

@@ -1,12 +1,12 @@
 """Showing a prompt before anything slow is imported, in the look of the front end to come."""
 
-import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from generalist.cli._config.options import Options
 from generalist.cli._config.profile import Profile, read_user_file
+from generalist.cli._console.process import holding_signals
 from generalist.cli._frontends.live.launch import Launched
 from generalist.cli._frontends.showing import may_use_dashboard, say_last
 from generalist.core import ConfigError
@@ -27,20 +27,17 @@ def early_prompt(
         return
     from generalist.render._internal import EarlyPrompt
 
-    # Until the event loop handles these, they would end the process with the terminal raw.
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is signal.SIG_DFL:
-            signal.signal(number, signal.default_int_handler)
     prompt = EarlyPrompt(look)
-    try:
-        prompt.show()
-        launched.relay(prompt.step_aside)
-        yield prompt
-    finally:
-        prompt.close()
-        if unsent := "\n".join([*prompt.draft.entered, prompt.draft.text]).strip():
-            launched.close()  # Its error comes first.
-            say_last(f"You had typed this, and it was not sent:\n{unsent}")
+    with holding_signals():
+        try:
+            prompt.show()
+            launched.relay(prompt.step_aside)
+            yield prompt
+        finally:
+            prompt.close()
+            if unsent := "\n".join([*prompt.draft.entered, prompt.draft.text]).strip():
+                launched.close()  # Its error comes first.
+                say_last(f"You had typed this, and it was not sent:\n{unsent}")
 
 
 def _look(program: str) -> "EarlyLook | None":
