@@ -27,7 +27,9 @@ def main() -> int:
     if not options.peers or options.isolated or "tasks" in options.names:
         return measure(options)
     install_peers()
-    # The registry cannot be reached from the namespace, so it is asked from here.
+    # No registry can be reached from the namespace, so they are asked from here.
+    if "grep" in options.names or not options.names:
+        CASES["grep"].DJANGO.fetch()
     notes = pin_notes()
     if wrapper := isolation.loopback_only():
         status = subprocess.call([*wrapper, *sys.orig_argv, "--isolated"])

@@ -146,6 +146,24 @@ def test_grep_finds_text_late_in_a_file_of_any_encoding(project, codec):
     assert project.grep("café") == "f:20001:un café au lait"
 
 
+@pytest.mark.parametrize("codec", ["utf-16", "utf-32", "cp1252", "euc_jp"])
+def test_grep_finds_ascii_in_a_file_of_any_encoding(project, codec):
+    other = "これは日本語のテキストです" if codec == "euc_jp" else "un café au lait"
+    project.put("f", f"{other}\nneedle\n".encode(codec))
+    assert project.grep("needle") == "f:2:needle"
+
+
+WORDS = st.lists(st.sampled_from(["ab", "cd", "ef", " ", "é", "\n", "\r\n"]), max_size=30)
+
+
+@given(WORDS.map("".join), st.sampled_from(["ab.*cd", "cd.*ab.*ef", "ab.cd|ef$", "^ab", "(?i)AB"]))
+def test_grep_finds_each_line_that_has_all_of_its_words(shared_project, text, pattern):
+    shared_project.put("one/f", text)
+    lines = enumerate(text.replace("\r\n", "\n").split("\n"), 1)
+    found = [f"one/f:{number}:{line}" for number, line in lines if re.search(pattern, line)]
+    assert shared_project.grep(pattern, "one") == "\n".join(found)
+
+
 @pytest.mark.integration
 @settings(max_examples=40)
 @given(

@@ -33,7 +33,6 @@ _MOST_SECONDS = 60
 _MOST_PATHS = 50_000
 _MOST_LOOK_ALIKES = 3
 _LONGEST_PATTERN = 4_096
-_GIT_NAMES = (".git", ".gitignore")
 _WILDCARD = re.compile(r"[*?\[{\\]")
 
 
@@ -47,6 +46,8 @@ class _FolderFilter:
     """The folder is ignored, and was entered only for what Git tracks in it."""
 
     def ignores(self, entry: DirEntry) -> bool:
+        if not self.rules:
+            return self.only_tracked
         is_folder = entry.is_dir(follow_symlinks=False)
         return self.only_tracked or is_ignored(self.rules, entry.path, is_folder)
 
@@ -105,23 +106,26 @@ class FolderWalk:
         return f"./{name}" if name.startswith("~") else name
 
     def __iter__(self) -> Iterator[DirEntry]:
+        allows_all = self._screen.allows_all
         stack = [self._start()]
-        while stack and not self.out_of_time:
+        while stack:
             entries, outer = stack[-1]
-            entry = next(entries, None)
-            if entry is None:
+            for entry in entries:
+                if self.out_of_time:
+                    return
+                if not (allows_all or self._screen.allows(entry.path)):
+                    continue
+                yield entry
+                if entry.is_dir(follow_symlinks=False) and len(stack) < self._depth:
+                    stack.append(self._enter(entry, outer))
+                    break
+            else:
                 stack.pop()
-                continue
-            if not self._screen.allows(entry.path):
-                continue
-            yield entry
-            if entry.is_dir(follow_symlinks=False) and len(stack) < self._depth:
-                stack.append(self._enter(entry, outer))
 
     def _start(self) -> tuple[Iterator[DirEntry], _FolderFilter]:
         rules = rules_in(self._root, rules_above(self._root, self._cwd))
         inner = _FolderFilter(rules, self._tracked_under(self._root))
-        entries = _without_git(_entries(self._root))
+        entries = _without_git(_entries(self._root)[0])
         # `build/*`, or `*` in a virtualenv's own file, hides a folder that was asked for by name.
         if all(map(inner.ignores, entries)):
             inner = replace(inner, rules=())
@@ -131,13 +135,12 @@ class FolderWalk:
         self, entry: DirEntry, outer: _FolderFilter
     ) -> tuple[Iterator[DirEntry], _FolderFilter]:
         try:
-            entries = _entries(entry.path)
+            entries, may_have_rules = _entries(entry.path)
         except OSError:
             return iter(()), outer
-        inner = outer
-        # Few folders have rules of their own. A disk that ignores case may spell these otherwise.
-        if any(each.name.lower() in _GIT_NAMES for each in entries) or outer.ignores(entry):
-            inner = self._filter_in(entry, outer)
+        if not (may_have_rules or outer.ignores(entry)):
+            return outer.kept(entries), outer
+        inner = self._filter_in(entry, outer)
         return inner.kept(_without_git(entries)), inner
 
     def _filter_in(self, entry: DirEntry, outer: _FolderFilter) -> _FolderFilter:
@@ -152,10 +155,16 @@ class FolderWalk:
         return self._repositories[-1]
 
 
-def _entries(folder: str | Path) -> list[DirEntry]:
+def _entries(folder: str | Path) -> tuple[list[DirEntry], bool]:
+    """What is in a folder, in order, and whether that may include `.git` or `.gitignore`."""
+    by_name = {}
     with os.scandir(folder) as listing:
-        # With the slash, the walk's order is that of the sorted paths.
-        return sorted(listing, key=lambda entry: entry.name + _slash(entry))
+        for entry in listing:
+            # With the slash, the walk's order is that of the sorted paths.
+            by_name[entry.name + "/" if entry.is_dir(follow_symlinks=False) else entry.name] = entry
+    names = sorted(by_name)
+    # A disk that ignores case may spell these otherwise.
+    return list(map(by_name.__getitem__, names)), ".git" in "".join(names).lower()
 
 
 def _without_git(entries: list[DirEntry]) -> list[DirEntry]:

@@ -32,6 +32,7 @@ class PathFilter:
         self._hidden = re.compile(hidden or _NOTHING)
         self._denied = re.compile(denied or _NOTHING)
         self._has_left_out = False
+        self.allows_all = not (hidden or denied)
 
     @property
     def remarks(self) -> list[str]:

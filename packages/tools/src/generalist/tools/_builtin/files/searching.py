@@ -5,7 +5,6 @@ import math
 import re
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +16,7 @@ from generalist.tools._builtin.files.text import (
     MOST_TEXT,
     TextFile,
     as_seen,
-    cannot_hold,
+    read_if_wanted,
     without_mark,
 )
 from generalist.tools._builtin.files.wildcards import compile_choices, expand_braces, subject
@@ -67,7 +66,7 @@ def search(
     searcher = _Searcher(compiled, RequiredText(pattern, ignore_case), walk, report)
     try:
         if not target.is_dir():
-            searcher.search_file(target, shown(cwd, target))
+            searcher.search_file(TextFile.read(target), shown(cwd, target))
         elif not searcher.search_files(_files(cwd, walk, glob)) and glob:
             remarks.append(f"grep searched nothing, because no file matches glob={glob!r}.")
     except _Full:
@@ -175,25 +174,25 @@ class _Searcher:
     def search_files(self, files: Iterator[DirEntry]) -> int:
         """Search each file, and return how many there were."""
         required = self._required
+        is_wanted = required.is_in
         count = 0
         for entry in files:
             count += 1
-            # A file that is binary, unreadable or gone does not spoil the search.
-            with suppress(OSError, UnicodeError, ToolError):
-                if not (required.is_known and cannot_hold(entry.path, required.is_in)):
-                    self.search_file(entry.path, self._walk.shown(entry))
+            try:
+                if source := read_if_wanted(entry.path, is_wanted, is_ascii=required.is_ascii):
+                    self.search_file(source, self._walk.shown(entry))
+            except (OSError, UnicodeError, ToolError):
+                continue  # A file that is binary, unreadable or gone does not spoil the search.
         return count
 
-    def search_file(self, path: str | Path, name: str) -> None:
+    def search_file(self, source: TextFile, name: str) -> None:
         self._report.start_file()
-        source = TextFile.read(path)
         matches_before = self._report.matches
         try:
-            with source.open() as file:
-                for first, block in _blocks(file):
-                    self._search_block(name, first, block)
-                    if self._walk.out_of_time:
-                        return
+            if self._required.is_rare and source.is_plain and not self._report.context:
+                self._search_likely_lines(name, source.data)
+            else:
+                self._search_blocks(name, source)
         except TimeoutError:
             raise _TooSlow(name) from None
         finally:
@@ -201,17 +200,30 @@ class _Searcher:
                 index = 0 if self._report.matches > matches_before else len(self.assumed)
                 self.assumed.insert(index, f"{name} as {source.encoding.name}")
 
+    def _search_likely_lines(self, name: str, data: bytes) -> None:
+        """Only the lines that have the required text are decoded."""
+        for index, raw in self._required.lines_to_try(data):
+            line = as_seen(raw.decode(errors="surrogateescape")).removesuffix("\n")
+            if index == 0:
+                line = without_mark(line)
+            if match := self._search(line):
+                self._report.add_match(name, index + 1, line, match.start())
+            if self._walk.out_of_time:
+                return
+
+    def _search_blocks(self, name: str, source: TextFile) -> None:
+        with source.open() as file:
+            for first, block in _blocks(file):
+                self._search_block(name, first, block)
+                if self._walk.out_of_time:
+                    return
+
     def _search_block(self, name: str, first: int, block: str) -> None:
         report = self._report
         may_match = self._may_match(block)
         if not (may_match or report.context):
             return
-        texts = block.removesuffix("\n").split("\n")
-        if self._required.is_known and not report.context:
-            indexes = self._required.lines_to_try(block.encode(errors="replace"))
-            lines = [(first + index, texts[index]) for index in indexes]
-        else:
-            lines = list(enumerate(texts, first))
+        lines = list(enumerate(block.removesuffix("\n").split("\n"), first))
         if not may_match:
             # Only the ends of this block can be near a match.
             del lines[report.context : -report.context]

@@ -7,6 +7,7 @@ module knows what the mark is.
 Reading takes bounded memory, and never waits on a pipe or a device.
 """
 
+import codecs
 import hashlib
 import io
 import os
@@ -27,6 +28,9 @@ _SAMPLE = 8_000
 _BLOCK = 2**20
 _SMALL_BLOCK = 2**16
 _UTF8 = Encoding()
+# The other mark of UTF-32 begins with one of these.
+_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+_OPEN_IN_WALK = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW
 
 
 def split_mark(text: str) -> tuple[str, str]:
@@ -77,8 +81,15 @@ def shared_length(first: str, second: str) -> int:
 
 def as_seen(text: str) -> str:
     """Text as a model sees and quotes it: LF line ends, and U+FFFD for a byte that is not text."""
-    text = text.replace("\r\n", "\n")
-    return text if text.isascii() else _STRAY_BYTE.sub("\ufffd", text)
+    if "\r" in text:
+        text = text.replace("\r\n", "\n")
+    if text.isascii():
+        return text
+    try:
+        text.encode()  # This finds out about stray bytes many times sooner than a search.
+    except UnicodeEncodeError:
+        return _STRAY_BYTE.sub("\ufffd", text)
+    return text
 
 
 def require_regular(path: str | Path, status: os.stat_result) -> None:
@@ -144,6 +155,11 @@ class TextFile:
         return len(self.data) <= MOST_TEXT
 
     @property
+    def is_plain(self) -> bool:
+        """Whether `data` is all of it, in UTF-8, with a line feed after each line."""
+        return self.is_whole and self.encoding == _UTF8 and not self.has_cr_ends
+
+    @property
     def version(self) -> str:
         return version_of(self.data) if self.is_whole else current_version(Path(self.path))
 
@@ -180,25 +196,35 @@ def _read_start(file: io.BufferedReader) -> bytes:
     return data + file.read(MOST_TEXT + 1 - _BLOCK)
 
 
-def cannot_hold(path: str, is_wanted: Callable[[bytes], bool]) -> bool:
-    """Whether a file is binary, or is UTF-8 whose bytes are not wanted.
+def read_if_wanted(
+    path: str, is_wanted: Callable[[bytes], bool], *, is_ascii: bool
+) -> TextFile | None:
+    """A file that a walk has found, unless it is binary or lacks the text that a search needs.
 
-    This is several times quicker than `TextFile.read`, for a walk that has seen a regular file.
+    `is_wanted` looks for that text as UTF-8. If it `is_ascii`, it has the same bytes in any legacy
+    encoding. This is several times quicker than `TextFile.read`.
     """
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+    descriptor = os.open(path, _OPEN_IN_WALK)
     try:
         data = os.read(descriptor, _SMALL_BLOCK)
-        if b"\0" in data[:_SAMPLE]:
-            return not detect_encoding(data[:_SAMPLE])
-        blocks = [data]
-        while block := os.read(descriptor, _SMALL_BLOCK):
-            blocks.append(block)
-            if len(blocks) * _SMALL_BLOCK > MOST_TEXT:
-                return False
+        if data.find(0, 0, _SAMPLE) >= 0 and not data.startswith(_WIDE_MARKS):
+            return None
+        if more := os.read(descriptor, _SMALL_BLOCK):
+            blocks = [data, more]
+            while more := os.read(descriptor, _SMALL_BLOCK):
+                blocks.append(more)
+                if len(blocks) * _SMALL_BLOCK >= MOST_TEXT:
+                    return TextFile.read(path)
+            data = b"".join(blocks)
     finally:
         os.close(descriptor)
-    data = b"".join(blocks)
-    return not is_wanted(data) and detect_encoding(data) == _UTF8
+    may_match = is_wanted(data)
+    if is_ascii and not may_match and not data.startswith(_WIDE_MARKS):
+        return None
+    encoding = detect_encoding(data)
+    if not encoding or (encoding == _UTF8 and not may_match):
+        return None
+    return TextFile(path, data, encoding)
 
 
 def _remedy(start: bytes) -> str:
