@@ -1,7 +1,6 @@
 """Finding a repository's folders, without running Git."""
 
 import os
-from contextlib import suppress
 from pathlib import Path
 
 from generalist.host.files import MEBIBYTE, output_text, read_start
@@ -9,12 +8,16 @@ from generalist.host.files import MEBIBYTE, output_text, read_start
 
 def find_worktree(folder: Path) -> Path | None:
     """The top of the Git worktree that `folder` is in, if it is in one."""
-    for candidate in (folder, *folder.parents):
-        marker = candidate / ".git"
-        with suppress(OSError):
-            if marker.is_file() or (marker / "HEAD").is_file():
-                return candidate
-    return None
+    # This comes several times in each tool round, and text is much quicker than `Path`.
+    candidate = str(folder)
+    while True:
+        marker = os.path.join(candidate, ".git")  # noqa: PTH118
+        if os.path.isfile(marker) or os.path.isfile(f"{marker}/HEAD"):  # noqa: PTH113
+            return Path(candidate)
+        parent = os.path.dirname(candidate)  # noqa: PTH120
+        if parent == candidate:
+            return None
+        candidate = parent
 
 
 def git_folder(worktree: Path) -> Path:

@@ -4,6 +4,7 @@ import os
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import accumulate
 from pathlib import Path
 
 MOST_LINKS = 40
@@ -43,9 +44,12 @@ def _folded(name: str) -> str:
 def links_on_the_way(path: Path) -> Iterator[Path]:
     """Each link that is followed on the way to an absolute path, by its own real path."""
     for _ in range(MOST_LINKS):
-        step = next(filter(os.path.islink, (*reversed(path.parents), path)), None)
-        if not step:
+        # Text is much quicker than `Path.parents`, and this comes before each sandboxed command.
+        steps = accumulate(path.parts, os.path.join)
+        first_link = next(filter(os.path.islink, steps), None)
+        if not first_link:
             return
+        step = Path(first_link)
         yield real(step.parent) / step.name
         try:
             path = step.parent / step.readlink() / path.relative_to(step)

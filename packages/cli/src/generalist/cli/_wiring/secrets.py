@@ -1,6 +1,7 @@
 """The secrets that a session masks, and that can change on the disk while it runs."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from generalist.cli._config.sign_ins import mask_stored_tokens
 from generalist.core import Redactor, ToolCall, ToolSpec
 from generalist.host.sandbox.sandbox import Sandbox
 from generalist.tools import ProjectSecrets
+
+_COARSEST_CLOCK_SECONDS = 2
 
 
 class SessionSecrets(ProjectSecrets):
@@ -19,6 +22,8 @@ class SessionSecrets(ProjectSecrets):
     ) -> None:
         super().__init__(root, cwd, redactor, sandbox)
         self._profile = profile
+        self._tokens_read: tuple[int, ...] | None = None
+        """What the file of tokens was like before it was last read."""
 
     def read_nearby(self) -> None:
         mask_stored_tokens(self._profile)
@@ -46,4 +51,21 @@ class SessionSecrets(ProjectSecrets):
                 await self._read_tokens()
 
     async def _read_tokens(self) -> None:
-        await asyncio.to_thread(mask_stored_tokens, self._profile)
+        # This comes around every call, and a look at the file is far quicker than a thread.
+        stamp = _stamp(self._profile.chatgpt_file)
+        if stamp is None or stamp != self._tokens_read:
+            await asyncio.to_thread(mask_stored_tokens, self._profile)
+            self._tokens_read = stamp
+
+
+def _stamp(file: Path) -> tuple[int, ...] | None:
+    """What changes when a file is written. `None` means that a change might not show."""
+    try:
+        status = file.stat()
+    except FileNotFoundError:
+        return ()
+    except OSError:
+        return None
+    if time.time() - status.st_ctime < _COARSEST_CLOCK_SECONDS:
+        return None
+    return status.st_ino, status.st_size, status.st_ctime_ns

@@ -121,6 +121,8 @@ class Redactor:
 
     def feed(self, text: str) -> str:
         """Mask the next piece, holding back an ending that could be the start of a secret."""
+        if not text:
+            return ""
         text = self._held + text
         spans = self.spans(text)
         cut = min(self._possible_starts(text), default=len(text))

@@ -193,10 +193,11 @@ class Instance:
         """A mount is lost when its file is replaced from outside, as editors do when they save."""
         missing: dict[Path, bubblewrap.Mount] = {}
         for path, access in self._wanted.items():
-            outside = _identity(path)
+            name = str(path)
+            outside = _identity(name)
             if not outside:
                 continue
-            is_shown = outside == _identity(str(path)[1:], self._root)
+            is_shown = outside == _identity(name[1:], self._root)
             is_right = self._mounted.get(path) == access and is_shown == (
                 access in ("read", "write")
             )
@@ -276,7 +277,7 @@ def _pid_of(process: int) -> int:
     return int(details.partition("\nPid:")[2].split()[0])
 
 
-def _identity(path: Path | str, within: int | None = None) -> tuple[int, int] | None:
+def _identity(path: str, within: int | None = None) -> tuple[int, int] | None:
     try:
         status = os.lstat(path, dir_fd=within)
     except OSError:

@@ -79,6 +79,11 @@ class LayoutPlanner:
             self._latest = inputs, layout
         return self._latest[1]
 
+    @property
+    def latest(self) -> Layout | None:
+        """What `layout` last returned."""
+        return self._latest[1] if self._latest else None
+
     def grant(self, folder: Path) -> None:
         """Add a folder. The `hide` globs that match at any depth of the project do so there too."""
         if folder not in self.folders:

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from generalist.host.git_folders import common_folder, find_worktree, git_folder, read_git_file
 from generalist.host.paths import links_on_the_way, real
-from generalist.host.sandbox.git_config import parse_settings
+from generalist.host.sandbox.git_config import Setting, parse_settings
 
 _MAY_NAME_A_SCRIPT = ("core.", "filter.", "diff.", "merge.", "credential.", "gpg.")
 
@@ -88,10 +89,11 @@ def _has_own_hooks(folder: Path) -> bool:
 
 
 def _of_config(file: Path, tree: Path, seen: set[Path]) -> Iterator[Guard]:
-    if real(file) in seen:
+    text = read_git_file(file)
+    if not text or (real_file := real(file)) in seen:
         return
-    seen.add(real(file))
-    for name, value in parse_settings(read_git_file(file)) or ():
+    seen.add(real_file)
+    for name, value in _settings_in(text):
         path = os.path.expanduser(value)  # noqa: PTH111 (Path's raises for an unknown user.)
         if not path:
             continue
@@ -105,6 +107,12 @@ def _of_config(file: Path, tree: Path, seen: set[Path]) -> Iterator[Guard]:
         elif name.startswith(_MAY_NAME_A_SCRIPT):
             words = (word for word in path.lstrip("!").split() if "/" in word)
             yield from (Guard(word, False) for word in words if os.path.isfile(tree / word))  # noqa: PTH113
+
+
+@lru_cache(maxsize=16)
+def _settings_in(text: str) -> tuple[Setting, ...]:
+    """The same few files are read before every command."""
+    return tuple(parse_settings(text) or ())
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -353,7 +353,8 @@ class Sandbox(Extension):
     def _collect_hints(self, output: str, since: float, cwd: Path) -> tuple[list[str], list[str]]:
         from generalist.host.sandbox import hints
 
-        layout = self.layout()
+        # These are the rules that the call ran under, and working them out again takes longer.
+        layout = self._planner.latest or self.layout()
         instance = self._instance
         warnings = []
         with suppress(OSError):  # It may have been closed meanwhile.

@@ -15,6 +15,7 @@ import resource
 import select
 import signal
 import socket
+import subprocess
 import threading
 import time
 from collections.abc import Sequence
@@ -154,13 +155,8 @@ class Server:
         """Start a program that has each descriptor under its number. A second frame has its end."""
         self._supervisor.settle(before_command=True)
         os.chdir(cwd)
-        has_started, closed_by_exec = os.pipe()
-        with open(has_started, "rb") as pipe:
-            with open(closed_by_exec, "wb"):
-                pid = os.fork()
-                if not pid:
-                    _become(command, environment, dict(zip(numbers, descriptors, strict=True)))
-            pipe.read()
+        given = dict(zip(numbers, descriptors, strict=True))
+        pid = _start_quickly(command, environment, given) or _fork(command, environment, given)
         self._channels_by_pid[pid] = channel.dup()
         _reply(channel, {}, system_call("pidfd_open", pid, 0))
         # It must not be reaped before the other end has looked up the id that it has outside.
@@ -203,6 +199,39 @@ def _reply(channel: socket.socket, fields: dict[str, Any], *descriptors: int) ->
     finally:
         for descriptor in descriptors:
             os.close(descriptor)
+
+
+def _start_quickly(command: list[str], environment: dict[str, str], given: dict[int, int]) -> int:
+    """Start a program without copying this process, which is most of what a fork costs.
+
+    It returns 0 if the program needs more than the three streams, or cannot be run.
+    """
+    if given.keys() != {0, 1, 2}:
+        return 0
+    try:
+        process = subprocess.Popen(
+            command,
+            env=environment,
+            stdin=given[0],
+            stdout=given[1],
+            stderr=given[2],
+            start_new_session=True,
+        )
+    except (OSError, ValueError):
+        return 0
+    process.returncode = 0  # Otherwise `subprocess` would collect it, which is for `_reap` to do.
+    return process.pid
+
+
+def _fork(command: list[str], environment: dict[str, str], given: dict[int, int]) -> int:
+    has_started, closed_by_exec = os.pipe()
+    with open(has_started, "rb") as pipe:
+        with open(closed_by_exec, "wb"):
+            pid = os.fork()
+            if not pid:
+                _become(command, environment, given)
+        pipe.read()
+    return pid
 
 
 def _become(command: list[str], environment: dict[str, str], given: dict[int, int]) -> NoReturn:
