@@ -9,8 +9,10 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+import threading
 import time
 import uuid
+import zlib
 from contextlib import closing
 from pathlib import Path
 
@@ -136,6 +138,31 @@ async def test_files_in_nested_repositories_go_back(project):
     project.sh("git init -q lib; git init -q lib/deep; git init -q empty")
     state = project.state()
     await project.store.revert([await project.turn("rm lib/a; echo 3 > lib/deep/b; :> empty/c")])
+    assert project.state() == state
+
+
+async def test_closing_drops_an_unfinished_first_copy_and_undo_still_works(project, monkeypatch):
+    project.write({f"f{number}": b"%d" % number for number in range(20)})
+    state = project.state()
+    has_begun = threading.Event()
+    may_go_on = threading.Event()
+    copied = []
+
+    def compress(data, level, real=zlib.compress):
+        copied.append(data)
+        has_begun.set()
+        may_go_on.wait(60)
+        return real(data, level)
+
+    monkeypatch.setattr(zlib, "compress", compress)
+    preparing = asyncio.create_task(project.store.prepare())
+    await asyncio.to_thread(has_begun.wait, 60)
+    asyncio.get_running_loop().call_soon(may_go_on.set)
+    await project.store.aclose()
+    await preparing
+    assert len(copied) == 1
+
+    await project.store.revert([await project.turn("rm f*")])
     assert project.state() == state
 
 

@@ -7,6 +7,7 @@ import hashlib
 import os
 import sqlite3
 import stat
+import threading
 import time
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -45,6 +46,10 @@ _SEVERAL_BRANCHES = "several"
 KEPT_DAYS = 30
 
 
+class Stopped(Exception):
+    """The work that a query belongs to is no longer wanted."""
+
+
 class CheckpointDatabase:
     """The connection, which is opened on first use and again if the file is replaced.
 
@@ -58,6 +63,16 @@ class CheckpointDatabase:
         self._path = folder / _FILE_NAME
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
+        self._unwanted: threading.Event | None = None
+
+    @contextmanager
+    def stopping_at(self, unwanted: threading.Event) -> Iterator[None]:
+        """In here, each query raises `Stopped` once `unwanted` is set."""
+        self._unwanted = unwanted
+        try:
+            yield
+        finally:
+            self._unwanted = None
 
     @contextmanager
     def transaction(self, *, durable: bool = False) -> Iterator[None]:
@@ -74,6 +89,8 @@ class CheckpointDatabase:
                 connection.execute("PRAGMA synchronous = NORMAL")
 
     def rows(self, query: str, *values: object) -> list[Any]:
+        if self._unwanted and self._unwanted.is_set():
+            raise Stopped
         return (self._connection or self._connect()).execute(query, values).fetchall()
 
     def run_many(self, query: str, rows: Iterable[tuple[object, ...]]) -> None:
@@ -163,7 +180,11 @@ class FileCopies:
             descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
             try:
                 if status.st_size < _PART_BYTES:
-                    return self.of_bytes(os.read(descriptor, _PART_BYTES))
+                    # Asking for far more than there is would allocate all of that.
+                    data = os.read(descriptor, status.st_size + 1)
+                    if len(data) > status.st_size:
+                        data += os.read(descriptor, _PART_BYTES - len(data))
+                    return self.of_bytes(data)
                 return self._store(status.st_size, lambda: _parts_of(descriptor, status.st_size))
             finally:
                 os.close(descriptor)
@@ -171,7 +192,12 @@ class FileCopies:
             return None
 
     def of_bytes(self, data: bytes) -> str | None:
-        return self._store(len(data), lambda: [data])
+        digest = _digest(len(data))
+        digest.update(data)
+        copy = digest.hexdigest()
+        if not self._has(copy):
+            self._add_part(copy, 0, data)
+        return copy
 
     def parts(self, copy: str, size: int) -> Iterator[bytes]:
         """The content. It is checked as it goes, so use none of it until it has ended."""
@@ -205,20 +231,26 @@ class FileCopies:
         for part in read():
             expected.update(part)
         copy = expected.hexdigest()
-        if self._database.rows("SELECT 1 FROM copies WHERE hash = ? LIMIT 1", copy):
+        if self._has(copy):
             return copy
         stored = _digest(size)
         length = 0
         for number, part in enumerate(read()):
             stored.update(part)
             length += len(part)
-            data = zlib.compress(part, 1)
-            self._database.rows("INSERT INTO copies VALUES (?, ?, ?)", copy, number, data)
+            self._add_part(copy, number, part)
         if stored.hexdigest() == copy and length == size:
             return copy
         # The file changed while it was being read.
         self._database.rows("DELETE FROM copies WHERE hash = ?", copy)
         return None
+
+    def _has(self, copy: str) -> bool:
+        return bool(self._database.rows("SELECT 1 FROM copies WHERE hash = ? LIMIT 1", copy))
+
+    def _add_part(self, copy: str, number: int, part: bytes) -> None:
+        data = zlib.compress(part, 1)
+        self._database.rows("INSERT INTO copies VALUES (?, ?, ?)", copy, number, data)
 
 
 def _digest(size: int) -> "hashlib._Hash":

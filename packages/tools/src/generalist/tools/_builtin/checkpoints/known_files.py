@@ -4,7 +4,6 @@ import os
 import stat
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import cache
 
 from generalist.tools._builtin.checkpoints.database import (
     ChangeRecords,
@@ -79,15 +78,15 @@ class KnownFiles:
         self, paths: Iterable[str], wanted: Collection[str], needed: Collection[str] = ()
     ) -> tuple[list[FileChange], dict[str, FileVersion | None]]:
         """As `look`, for these paths only."""
-        is_real = cache(lambda folder: os.path.realpath(folder) == folder)
+        real_folders = {"": True}
         known: dict[str, FileVersion | None] = {}
         found: dict[str, FileVersion | None] = {}
         to_copy: dict[str, os.stat_result] = {}
         for path in paths:
             absolute = self._watcher.absolute(path).rstrip("/")
             # A path that now leads through a link is another file's.
-            folder = absolute.rpartition("/")[0] or "/"
-            status = _status(absolute, path) if is_real(folder) else None
+            is_real = _is_real(absolute.rpartition("/")[0], real_folders)
+            status = _status(absolute, path) if is_real else None
             known[path] = self.version(path)
             version = self._describe(path, status, known[path])
             found[path] = version
@@ -100,7 +99,7 @@ class KnownFiles:
             found[path] = FileVersion.of(to_copy.pop(path))
         for path, copied in self._copy(to_copy, needed).items():
             is_ignored = path not in wanted and self._watcher.is_ignored(path)
-            found[path] = copied._replace(is_ignored=is_ignored)
+            found[path] = copied._replace(is_ignored=True) if is_ignored else copied
         self._unsettled -= found.keys()
         for path, version in found.items():
             self._unwatched_folders.pop(path, None)
@@ -113,11 +112,18 @@ class KnownFiles:
         return [FileChange(path, known[path], updates[path]) for path in changed], updates
 
     def save(self, versions: dict[str, FileVersion | None]) -> None:
-        for path, version in versions.items():
-            self._database.rows("DELETE FROM files WHERE path = ?", os.fsencode(path))
-            if version:
-                query = "INSERT INTO files (path, version, copy) VALUES (?, ?, ?)"
-                self._database.rows(query, os.fsencode(path), to_text(version), version.copy)
+        if not versions:
+            return
+        gone = ((os.fsencode(path),) for path, version in versions.items() if not version)
+        self._database.run_many("DELETE FROM files WHERE path = ?", gone)
+        # A row that is replaced gets a new serial number, which tells other sessions of it.
+        query = "INSERT OR REPLACE INTO files (path, version, copy) VALUES (?, ?, ?)"
+        rows = (
+            (os.fsencode(path), to_text(version), version.copy)
+            for path, version in sorted(versions.items())
+            if version
+        )
+        self._database.run_many(query, rows)
 
     def skip_to_end(self) -> None:
         """Note that this session has seen every row that is saved so far."""
@@ -264,6 +270,19 @@ class KnownFiles:
                 version = version._replace(copy=copy)
             versions[path] = version
         return versions
+
+
+def _is_real(folder: str, answers: dict[str, bool]) -> bool:
+    """Whether no link is on the way to a folder. Its parents' answers are kept for other calls."""
+    unknown = []
+    while folder not in answers:
+        unknown.append(folder)
+        folder = folder.rpartition("/")[0]
+    is_real = answers[folder]
+    for step in reversed(unknown):
+        is_real = is_real and not os.path.islink(step)  # noqa: PTH114 (`Path` is much slower)
+        answers[step] = is_real
+    return is_real
 
 
 def _smallest_first(files: Mapping[str, os.stat_result]) -> list[str]:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import threading
 import time
 import uuid
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -31,6 +32,7 @@ from generalist.tools._builtin.checkpoints.database import (
     ChangeRecords,
     CheckpointDatabase,
     FileCopies,
+    Stopped,
 )
 from generalist.tools._builtin.checkpoints.known_files import KnownFiles
 from generalist.tools._builtin.checkpoints.planning import LastCopyFinder, RestorePlan, RestoreStep
@@ -82,6 +84,11 @@ class ProjectStore:
         with self._transaction():
             self.watcher.follow(map(as_folder, folders))
             self._recorder.update()
+
+    def prepare_unless(self, unwanted: threading.Event, folders: Sequence[Path]) -> None:
+        """As `prepare`, but it stops and stores nothing once `unwanted` is set."""
+        with suppress(Stopped), self.database.stopping_at(unwanted):
+            self.prepare(folders)
 
     def begin(self, record: str, folders: Sequence[Path]) -> None:
         with self._transaction():

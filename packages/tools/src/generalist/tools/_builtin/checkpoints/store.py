@@ -61,6 +61,8 @@ class GitCheckpoints:
         self.folder = store.resolve()
         self._most_bytes = most_bytes
         self._opened: ProjectStore | None = None
+        self._closing: threading.Event | None = None
+        """It stops a `prepare`, which nobody should have to wait for in order to quit."""
         self._lock = threading.Lock()
         # One thread keeps the work in order, even if whoever asked for it is interrupted.
         self._thread = ThreadPoolExecutor(1, "generalist-checkpoints")
@@ -78,7 +80,9 @@ class GitCheckpoints:
 
     async def prepare(self) -> None:
         folders = self._granted()
-        await self._run(lambda store: store.prepare(folders))
+        closing = self._closing or threading.Event()
+        self._closing = closing
+        await self._run(lambda store: store.prepare_unless(closing, folders))
 
     async def begin(self, id: str) -> None:
         folders = self._granted()
@@ -141,7 +145,11 @@ class GitCheckpoints:
         return await self._run(lambda store: store.unfinished(change))
 
     async def aclose(self) -> None:
-        if self._opened:
+        closing = self._closing
+        self._closing = None
+        if closing:
+            closing.set()
+        if closing or self._opened:
             await self._run(lambda store: store.close())
 
     def listing(self) -> list[ListedCheckpoint]:

@@ -114,6 +114,8 @@ class ProjectWatcher:
     def _watcher_of(self, path: str) -> "_FolderWatcher | None":
         """The innermost one that watches a path."""
         absolute = self.absolute(path)
+        if len(self._watchers) == 1:
+            return self._project if self._project.watches(absolute) else None
         watching = (each for each in self._watchers.values() if each.watches(absolute))
         return max(watching, key=lambda each: len(each.prefix), default=None)
 
@@ -197,16 +199,23 @@ class _FolderWatcher:
     def _rules_for(self, folder: str) -> IgnoreRules | None:
         """The rules for what is in a folder under the root, or `None` if it is ignored whole."""
         if folder not in self._rules:
-            absolute = self.root / folder
+            absolute = (self.prefix + folder).removesuffix("/")
             if folder:
                 outer = self._rules_for(folder.rpartition("/")[0])
             else:
                 outer = rules_above(self.root, self.root)
-            if outer is None or is_ignored(outer, str(absolute), is_folder=True):
+            if outer is None or is_ignored(outer, absolute, is_folder=True):
                 self._rules[folder] = None
+            elif _may_have_rules(absolute):
+                self._rules[folder] = rules_in(self.root / folder, outer)
             else:
-                self._rules[folder] = rules_in(absolute, outer)
+                self._rules[folder] = outer
         return self._rules[folder]
+
+
+def _may_have_rules(folder: str) -> bool:
+    """Few folders have, and this is much quicker than trying to read them."""
+    return os.access(f"{folder}/.gitignore", os.F_OK) or os.access(f"{folder}/.git", os.F_OK)
 
 
 def _stamp(path: Path) -> tuple[int, int]:
