@@ -146,6 +146,8 @@ def test_a_project_with_notes_of_its_own_gets_no_others(user, old, journal):
 
 
 def test_deleting_a_moved_one_leaves_nothing_in_its_old_scope(user, server, old):
+    # Undo's copy of the project is no part of a conversation, and would have the file's name.
+    user.configure("[kernel]\nstart_early = false")
     (old / "damson.txt").write_text("x")
     user.main("memory", "resume", cwd=old)
     server.play("Noted.")

@@ -5,7 +5,9 @@ import select
 import signal
 import socket
 import time
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from generalist.conformance import Call, Failure, Reply, ScriptedServer
@@ -298,7 +300,28 @@ def test_version_help_and_licences_need_no_provider(user):
     assert "Encode OSS" in user.main("--licenses").stdout
 
 
+def test_python_and_undo_get_ready_while_the_model_thinks(user, server):
+    (user.project / "kept.txt").write_text("kept")
+    code = "import os; print('pid', os.getpid())"
+    server.play(Reply("", [Call("python", {"code": code})], stall_after=0), "Done.")
+    process = user.start(*YOLO, "go")
+
+    def kernels():
+        with suppress(psutil.Error):
+            children = psutil.Process(process.pid).children()
+            return [each.pid for each in children if "guest/__main__" in " ".join(each.cmdline())]
+
+    deadline = time.monotonic() + 60
+    while not ((early := kernels()) and any(user.home.rglob("checkpoints.sqlite3"))):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    server.release()
+    process.communicate(timeout=60)
+    assert f"pid {early[0]}" in user.sent["messages"][-1]["content"]
+
+
 def test_nothing_heavy_is_imported_for_a_plain_answer(user, server):
+    user.configure("[kernel]\nstart_early = false")  # On a busy machine, any answer is slow.
     server.play("Hi.")
     imported = user.run(*LOCAL, "hi", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.split()
     assert "generalist.core" in imported

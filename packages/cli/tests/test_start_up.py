@@ -27,6 +27,9 @@ def record(moment):
         os.replace(path + ".new", path)
 
 def on_event(event, details):
+    # On a busy machine, any start would last long enough to get ready for a script.
+    if event == "import" and (module := sys.modules.get("generalist.cli._wiring.head_start")):
+        module.SECONDS_FOR_MODEL = module.SECONDS_FOR_TERMINAL = 3_600
     if event == "subprocess.Popen" and "generalist_session" in str(details[1]):
         record("launch")
 

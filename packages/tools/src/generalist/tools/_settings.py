@@ -46,6 +46,11 @@ class KernelSettings(Settings):
         description="The Python (3.11 or newer) that runs scripts: a path from the project folder, "
         "such as .venv/bin/python, or a name on PATH. By default, generalist's own.",
     )
+    start_early: bool = setting(
+        default=True,
+        description="Get ready for the first script while the model thinks. When false, a "
+        "conversation with no script takes less memory, and the first script takes longer.",
+    )
     timeout: float = setting(
         default=600,
         gt=0,

@@ -44,7 +44,7 @@ async def converse_here(
         asks_without_sandbox=at_terminal,
         asks_for_trust=at_terminal,
         is_piped=not at_terminal,
-        starts_python_early=at_terminal,
+        at_terminal=at_terminal,
     )
     with warnings.printed_on_failure():
         wired = await _open(options, program, warnings, additions)

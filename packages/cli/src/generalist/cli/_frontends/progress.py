@@ -43,6 +43,12 @@ _THINKING = "thinking…"
 _CALLING = "writing a call…"
 
 
+def load_for_calls() -> None:
+    """Import all that showing a call needs. It is slow, so call it in a thread."""
+    from generalist.render import ANSI, to_ansi  # noqa: F401
+    from generalist.render._internal import RunningBlocks  # noqa: F401
+
+
 class OutputThread:
     """Writes to stdout and stderr from a thread, so that a slow reader cannot stall the event loop.
 

@@ -13,7 +13,7 @@ from generalist.cli._console.process import cancel_on_signals
 from generalist.cli._console.task import TaskText
 from generalist.cli._frontends import terminal
 from generalist.cli._frontends.answer_file import AnswerFile
-from generalist.cli._frontends.progress import OutputThread, ProgressPrinter
+from generalist.cli._frontends.progress import OutputThread, ProgressPrinter, load_for_calls
 from generalist.cli._frontends.trajectory import TrajectoryWriter, event_line
 from generalist.cli._wiring.session import open_from_options
 from generalist.cli._wiring.toolset import Additions
@@ -82,7 +82,11 @@ class TaskRunner:
         async with AsyncExitStack() as stack:
             output = stack.enter_context(closing(OutputThread(on_failure=cancel_on_signals())))
             progress = ProgressPrinter(output)
-            additions = Additions(handler=self._handler(output, progress), strict_limits=True)
+            additions = Additions(
+                handler=self._handler(output, progress),
+                strict_limits=True,
+                load_for_calls=None if self._as_json else load_for_calls,
+            )
             wired = await open_from_options(self._options, complain, additions, recover=False)
             deadline = asyncio.timeout(self._timeout)
             printer = partial(_write_json, output) if self._as_json else progress

@@ -13,6 +13,7 @@ import generalist
 from generalist.cli._config.options import Options, UsageError
 from generalist.cli._config.settings import Config, Warn
 from generalist.cli._console.process import without_collecting
+from generalist.cli._wiring.head_start import HeadStart
 from generalist.cli._wiring.keys import KeyRefresher
 from generalist.cli._wiring.models import ModelOpener, absent_model
 from generalist.cli._wiring.moved_project import bring_along
@@ -40,7 +41,7 @@ from generalist.host.originals import originals_of
 from generalist.host.writable import way_into_writable
 from generalist.providers import estimate_cost
 from generalist.providers._internal import may_have_cost
-from generalist.tools import Sandbox
+from generalist.tools import GitCheckpoints, KernelSettings, Sandbox
 from generalist.tools._internal import Instructions, grant_configured, pdf_text, user_tools
 
 
@@ -168,6 +169,8 @@ async def _wire(
     own_tools = user_tools(location.cwd, environment.for_children, environment.key_variables)
     environment.export_network_settings()
 
+    checkpoints = location.checkpoints(sandbox)
+    toolset.extensions += _head_start(config, agent, toolset, checkpoints, additions)
     session = Session(
         agent,
         archive=location.archive,
@@ -178,7 +181,7 @@ async def _wire(
         cwd=location.cwd,
         toolset=toolset,
         hosts=location.host_answers(),
-        checkpoints=location.checkpoints(sandbox),
+        checkpoints=checkpoints,
     )
     try:
         await toolset.change_policy(policy.mode)
@@ -197,6 +200,25 @@ async def _wire(
     return WiredSession(
         session, config, sandbox, planning, system.rstrip(), agent, toolset, location
     )
+
+
+def _head_start(
+    config: Config,
+    agent: Agent,
+    toolset: Toolset,
+    checkpoints: GitCheckpoints,
+    additions: Additions,
+) -> list[HeadStart]:
+    if not config[KernelSettings].start_early:
+        return []
+    head_start = HeadStart(
+        agent,
+        toolset,
+        checkpoints,
+        at_terminal=additions.at_terminal,
+        load_for_calls=additions.load_for_calls,
+    )
+    return [head_start]
 
 
 def _import_nothing_from_the_project() -> None:

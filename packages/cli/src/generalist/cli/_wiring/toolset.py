@@ -91,8 +91,10 @@ class Additions:
     """Its prompts come from a pipe or a file, and nobody sees what came before them."""
     has_user_here: bool = True
     """Whether its notices reach somebody at this machine, who would see a port being published."""
-    starts_python_early: bool = False
-    """Python starts while the model thinks. For a single answer, it is not worth the memory."""
+    at_terminal: bool = False
+    """Somebody is typing the first prompt, which leaves time to get ready."""
+    load_for_calls: Callable[[], None] | None = None
+    """Imports what the front end needs to show a call, so that the first one need not wait."""
 
 
 @record
@@ -157,10 +159,6 @@ def build_toolset(
         if all(tool.spec.name != "remember" for tool in toolset.enabled()):
             return ""
         return "tools.remember" if code_mode else "remember"
-
-    def may_start_python() -> bool:
-        # What started during a change of policy could outlast it, under the old policy.
-        return additions.starts_python_early and not agent.gate.current_policy.is_changing
 
     roles = Roles(
         surroundings,
@@ -232,7 +230,7 @@ def build_toolset(
         Connect(setup),
         *additions.extensions,
         hooks,
-        KernelExtension(code_mode, surroundings, may_start_python) if code_mode else None,
+        KernelExtension(code_mode, surroundings) if code_mode else None,
         tools.Subagents(
             lambda: agent,
             toolset.enabled,

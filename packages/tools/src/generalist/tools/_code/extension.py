@@ -1,19 +1,10 @@
 """The extension that offers the `/kernel` commands and the `install` tool."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
-from generalist.core import (
-    Extension,
-    Message,
-    SlashCommand,
-    TableShown,
-    Tool,
-    ToolError,
-    TurnEnded,
-    UserMessage,
-)
+from generalist.core import Extension, SlashCommand, TableShown, Tool, ToolError
 from generalist.core._internal import one_line
 from generalist.host.processes.group import Child
 from generalist.tools._code.installer import Installer
@@ -22,27 +13,15 @@ from generalist.tools._surroundings import Surroundings
 
 _MOST_RECALLED = 40
 _LONGEST_RECALLED = 60
-# Starting Python takes the processor, which the request needs first.
-_SECONDS_FOR_REQUEST = 0.5
 
 
 class KernelExtension(Extension):
     """Lets the user inspect and restart the Python of `code_mode`, and scripts add libraries.
 
     After a compaction, it also reminds the model of the variables that Python still has.
-
-    If `may_start_early` says so, Python starts while a turn waits for the model. Otherwise it
-    starts when the model begins to write a script.
     """
 
-    def __init__(
-        self,
-        code_mode: CodeMode,
-        surroundings: Surroundings,
-        may_start_early: Callable[[], bool] = lambda: False,
-    ) -> None:
-        self._may_start_early = may_start_early
-        self._early_start: asyncio.TimerHandle | None = None
+    def __init__(self, code_mode: CodeMode, surroundings: Surroundings) -> None:
         self._supervisor = code_mode.supervisor
         self._supervisor.overlays = surroundings.profile.absolute() / "overlays"
 
@@ -63,17 +42,6 @@ class KernelExtension(Extension):
                 "/kernel restart", "Start Python afresh, with no variables", self._restart
             ),
         )
-
-    async def turn_started(self, prompt: UserMessage | None) -> None:
-        self._cancel_early_start()
-        loop = asyncio.get_running_loop()
-        self._early_start = loop.call_later(_SECONDS_FOR_REQUEST, self._start_early)
-
-    async def turn_ended(self, end: TurnEnded, messages: Sequence[Message]) -> None:
-        self._cancel_early_start()
-
-    async def aclose(self) -> None:
-        self._cancel_early_start()
 
     async def after_compaction(self) -> str:
         supervisor = self._supervisor
@@ -97,14 +65,6 @@ class KernelExtension(Extension):
     @cached_property
     def _installer(self) -> Installer:
         return Installer(self._supervisor)
-
-    def _start_early(self) -> None:
-        if self._may_start_early():
-            self._supervisor.warm_up()
-
-    def _cancel_early_start(self) -> None:
-        if self._early_start:
-            self._early_start.cancel()
 
     async def _status(self, _: str) -> TableShown:
         supervisor = self._supervisor

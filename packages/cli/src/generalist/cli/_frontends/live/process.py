@@ -103,7 +103,7 @@ async def _open(
     # Work in the background is to begin at once, so its start asks nothing, as that of `run`.
     asks = not request.background_task
     additions = Additions(
-        extensions, asks_without_sandbox=asks, asks_for_trust=asks, starts_python_early=True
+        extensions, asks_without_sandbox=asks, asks_for_trust=asks, at_terminal=True
     )
     for message in request.warnings:
         warnings.add(message)

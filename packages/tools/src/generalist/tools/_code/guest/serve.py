@@ -1,5 +1,6 @@
 """Taking scripts from the agent, through the kernel or else through the control socket."""
 
+import gc
 import os
 import socket
 import sys
@@ -22,6 +23,8 @@ def serve(descriptor: int) -> None:
         requests = start_kernel(setup["connection"])
     importer = ProjectImporter(setup["cwd"], setup["overlays"], own_python=setup["own_python"])
     interpreter = Interpreter(setup["cwd"], importer)
+    gc.freeze()  # Later collections need not look at all that has been imported.
+    gc.enable()
     control.sendall(protocol.READY + bytes(sys.version_info[:3]))
     try:
         while True:
