@@ -34,7 +34,8 @@ class RequiredText:
     """Tells from UTF-8 bytes that a pattern cannot match. It never says that one does."""
 
     def __init__(self, pattern: str, ignore_case: bool) -> None:
-        import stringzilla  # Only a search needs it. It finds text four times as fast as `bytes`.
+        # Only a search needs this. It finds text four times as fast as `bytes` does.
+        import stringzilla  # type: ignore[import-not-found]
 
         self._contains = stringzilla.contains
         self._ignore_case = ignore_case or pattern.startswith(_IGNORE_CASE)
