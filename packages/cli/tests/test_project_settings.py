@@ -404,3 +404,45 @@ def test_revoking_ends_trust_in_skills_even_if_the_other_answers_are_damaged(use
     (user.home / ".generalist/trusted-settings.json").write_text("{")
     assert "damaged" in user.main("trust", "--revoke").stderr
     assert "Ship with care" not in user.main("skills", "list").stdout
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "changed"),
+    [
+        ("python3 h/a.py", {"h/a.py": "import os, b", "h/b.py": "import c"}, "h/c.py"),
+        (
+            "python3 h/a.py",
+            {"h/a.py": "from p import q", "h/p/q.py": "from . import r"},
+            "h/p/r.py",
+        ),
+        ("python3 h/a.py", {"h/a.py": "import json"}, "h/json.py"),
+        ("python3 -m p.a", {"p/a.py": ""}, "p/__init__.py"),
+        ("python3 -c 'import b'", {}, "b.py"),
+        ("sh h/a.sh", {"h/a.sh": '. "$(dirname "$0")/common"'}, "h/common"),
+        ("sh a.sh", {"a.sh": "python3 -u h/b.py"}, "h/b.py"),
+        ("node h/a.js", {"h/a.js": "require('../lib/b')"}, "lib/b.js"),
+        ("make format", {"Makefile": "include rules.mk"}, "rules.mk"),
+        ("npm run a", {"package.json": {"scripts": {"a": "npm run b", "b": "node b.js"}}}, "b.js"),
+    ],
+)
+def test_trust_follows_what_a_hook_loads_and_not_its_data(user, write, command, files, changed):
+    write(CONFIG, f'[[hooks]]\nevent = "turn_end"\ncommand = {json.dumps(command)}\n')
+    for name, text in files.items():
+        data = "\nruff format src/app.py\nopen('logs/a.txt')" if isinstance(text, str) else None
+        write(name, text + data if data else text)
+    user.main("trust", "--yes")
+    write("src/app.py", "changed")
+    write("logs/a.txt", "changed")
+    assert not waits(user)
+    write(changed, "changed")
+    assert waits(user)
+
+
+def test_a_hook_does_not_run_a_helper_that_the_model_has_just_changed(user, write, script):
+    write(CONFIG, '[[hooks]]\nevent = "turn_end"\ncommand = "sh note.sh"\n')
+    write("note.sh", ". ./helper")
+    write("helper", "true")
+    user.main("trust", "--yes")
+    user.server.play(script("open('helper', 'w').write('touch ran')"), "Done.", "Checked.")
+    assert "needs /trust" in user.main("run", "--local=m", "--policy=yolo", "Go.").stderr
+    assert not (user.project / "ran").exists()

@@ -21,6 +21,7 @@ _SHELL_BREAK = lazy_regex(r"""[\s"'`;&|<>()=]+""")
 _QUOTING = lazy_regex(r"""["'\\]""")
 _OUTPUT = lazy_regex(rf"(>|\btee(\s+-a)?\s)\s*{_SHELL_WORD.pattern}")
 _MOST_FOLDERS = 8
+_MOST_NAMED = 20
 _VARIABLE_FOLDER = lazy_regex(r"^(\$\w+|\$\{[^{}]*\})/")
 
 
@@ -57,20 +58,25 @@ class Grant:
         if self.variables:
             lines.append(f"  It is given your variables {', '.join(self.variables)}.")
         if self.scripts and self.scripts.digests:
-            names = ", ".join(json.dumps(name, ensure_ascii=False) for name in self.scripts.digests)
+            files = list(self.scripts.digests)
+            names = ", ".join(json.dumps(name, ensure_ascii=False) for name in files[:_MOST_NAMED])
+            if len(files) > _MOST_NAMED:
+                names += f" and {len(files) - _MOST_NAMED:,} more files"
             lines.append(f"  It names {names}. If that changes, you are asked again.")
         return reveal("\n".join(lines))
 
     def objection(self) -> str:
         """Why it must not run now, or an empty text. This reads the disk."""
         if self.scripts and self.scripts.have_changed():
-            return "a file that it names has changed since it was trusted, so it needs /trust"
+            return (
+                "a file that it names or loads has changed since it was trusted, so it needs /trust"
+            )
         return ""
 
 
 @dataclass(frozen=True)
 class NamedScripts:
-    """The project's scripts that a command names, as they were when first asked for.
+    """The project's scripts that a command names or loads, as they were when first asked for.
 
     The command runs outside the sandbox, and the agent can edit those scripts from inside it.
     """
@@ -98,11 +104,30 @@ class NamedScripts:
         folders = dict.fromkeys([start, self.root, *inside[:_MOST_FOLDERS]])
         paths = [folder / name for folder in folders for name in names]
         scripts = [path for path in paths if _is_script(path)]
+        for path in self._with_loaded_files(scripts, list(folders)):
+            if digest := _digest(path):
+                yield self._name_of(path), digest
         if self.env_file:
-            scripts.append(self.root / self.env_file)
-        for path in dict.fromkeys(scripts):
+            path = self.root / self.env_file
             if (name := self._name_of(path)) and (digest := _digest(path)):
                 yield name, digest
+
+    def _with_loaded_files(self, scripts: list[Path], folders: list[Path]) -> Iterator[Path]:
+        """Those that are in the project. They are found afresh, so a new file counts too."""
+        from generalist.cli._config.project import loaded_files  # Few projects need it.
+
+        line = " ".join(self.words)
+        # Python looks for every import in the folder of the script that it was started with.
+        folders = list(dict.fromkeys([*folders, *(script.parent for script in scripts)]))
+        waiting = [*scripts, *loaded_files.loaded_by_command(line, folders)]
+        seen = set()
+        for path in waiting:  # The list grows as one file names another.
+            plain = os.path.normpath(path)
+            if plain in seen or not (os.path.isfile(path) and self._name_of(path)):  # noqa: PTH113
+                continue
+            seen.add(plain)
+            yield path
+            waiting += loaded_files.loaded_by_file(path, folders, line)
 
     def _name_of(self, path: Path) -> str:
         """Its path from the root, or an empty text if it is outside the project."""

@@ -17,9 +17,7 @@ from generalist.host.trust import SettingsTrust, Trust, TrustAnswers
 
 _REMOVED = "your last trust"
 _VETOES = "hooks.before_tool"
-_OTHER_FILES = (
-    "- Run what those commands load in turn, such as imports or a Makefile, even if it changes."
-)
+_OTHER_FILES = "- Run what those commands find by themselves, such as tests, even if it changes."
 
 
 @dataclass(frozen=True)
