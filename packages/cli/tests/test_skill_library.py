@@ -1,5 +1,9 @@
 import json
 import shlex
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
 
 from generalist.conformance import Reply
 
@@ -94,3 +98,51 @@ def test_a_draft_can_be_read_and_rejected(user, server, script):
     assert user.main("curator", "reject", "notes").returncode == 0
     assert json.loads(user.main("curator", "--json").stdout) == []
     assert "notes" not in origins(user)
+
+
+@pytest.fixture
+def private_url():
+    """The address of a posture, which is served only with the token in it."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200 if self.path.endswith("?key=t0ken") else 403)
+            self.end_headers()
+            self.wfile.write(b"Be brief.")
+
+        def log_message(self, *details):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield f"http://me:t0ken@127.0.0.1:{server.server_port}/terse/POSTURE.md?key=t0ken"
+        server.shutdown()
+
+
+def test_a_packs_token_is_kept_only_with_the_sign_ins(user, private_url):
+    profile = user.home / ".generalist"
+
+    def holders():
+        files = filter(lambda path: path.is_file(), profile.rglob("*"))
+        return [str(path.relative_to(profile)) for path in files if b"t0ken" in path.read_bytes()]
+
+    def run(*words, status=0):
+        done = user.main(*words)
+        assert (done.returncode, "t0ken" in done.stdout + done.stderr) == (status, False)
+
+    run("skills", "install", "--pack", private_url)
+    run("update", "--integrations")
+    assert holders() == ["sign-ins/pack-terse.json"]
+    assert (profile / holders()[0]).stat().st_mode & 0o077 == 0
+
+    # An earlier release kept the whole URL in the pack.
+    (profile / holders()[0]).unlink()
+    record = profile / "integrations/terse/pack.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"source": private_url}))
+    run("update", "--integrations")
+    assert holders() == ["sign-ins/pack-terse.json"]
+
+    run("skills", "install", f"{private_url}-wrong", status=1)
+    run("skills", "install", private_url.replace("me:t0ken", "me:a/t0ken"), status=1)
+    run("skills", "remove", "--pack", "terse")
+    assert holders() == []

@@ -45,8 +45,10 @@ def export(url: str, ref: str, label: str, environment: Mapping[str, str] | None
         variables = {**_with_our_network(url, inherited, folder), **_NO_PROMPTS}
         for arguments in steps:
             if problem := _run(arguments, folder, variables):
+                # Git may quote the address in a form of its own, with the token in its query.
+                problem = re.sub(r"\w+://[^\s']+", lambda _: label, problem.replace(url, label))
                 raise GeneralistError(
-                    f"Git cannot fetch {label}: {one_line(problem.replace(url, label), 300)} "
+                    f"Git cannot fetch {label}: {one_line(problem, 300)} "
                     "Check the address, the ref, and that Git can reach it without a prompt."
                 )
         return (folder / "tree.tar").read_bytes()

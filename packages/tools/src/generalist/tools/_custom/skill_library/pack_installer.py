@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from generalist.core import ConfigError, GeneralistError, PermissionDenied
+from generalist.host.files import write_atomically
 from generalist.tools._custom.instruction_files import slug
 from generalist.tools._custom.packs import packs_folder
 from generalist.tools._custom.skill_library.collection import read_collection
@@ -32,6 +33,36 @@ _POSTURE = r"(?i)posture\.md|postures/[^/]+\.md"
 _LICENCE = r"(?i)(licen[cs]e|copying|notice)[^/]*"
 
 
+class PrivateAddresses:
+    """The packs' URLs that may hold a token, which an update needs.
+
+    They are kept with the sign-ins, since the sandbox can read a pack, and backups include it.
+    """
+
+    def __init__(self, profile: Path) -> None:
+        self._folder = profile / "sign-ins"
+
+    def keep(self, pack: str, source: SkillSource) -> None:
+        if source.location == source.label:
+            self.forget(pack)
+            return
+        text = json.dumps({"format": 1, "source": source.location})
+        write_atomically(self._file(pack), text.encode())
+
+    def whole(self, pack: str, label: str) -> str:
+        with suppress(OSError, ValueError):
+            match json.loads(self._file(pack).read_bytes()):
+                case {"format": 1, "source": str(url)} if SkillSource(url).label == label:
+                    return url
+        return label
+
+    def forget(self, pack: str) -> None:
+        self._file(pack).unlink(missing_ok=True)
+
+    def _file(self, pack: str) -> Path:
+        return self._folder / f"pack-{pack}.json"
+
+
 class PackInstaller:
     """Installs, updates and removes a profile's packs. `say` is told of each finding and change.
 
@@ -43,6 +74,7 @@ class PackInstaller:
         self, profile: Path, environment: Mapping[str, str] | None, say: Callable[[str], None]
     ) -> None:
         self._folder = packs_folder(profile)
+        self._addresses = PrivateAddresses(profile)
         self._backups = Backups(profile / "curator" / "pack-backups")
         self._environment = environment
         self._say = say
@@ -72,25 +104,28 @@ class PackInstaller:
         name = checked_name(name or slug(source.name)).lower()
         tree = self._content(source)
         version = _version(source, tree)
+        shown = source._replace(location=source.label)
         with staging(self._folder) as stage:
             target = self._folder / name
             is_edited = _has_edits(target)
-            before = source
+            before = shown
             current = ""
             if _is_installed(target):
                 before, current = _read_record(target)
-            if before == source and current == version and not (force and is_edited):
+                before = before._replace(location=before.label)
+            if before == shown and current == version and not (force and is_edited):
+                self._record(target, source, version)  # The token may be a new one.
                 self._say(f"The pack {name} is up to date, at {version}.")
                 return
             report_findings(scan(tree), self._say, allow_unsafe=allow_unsafe)
-            if before.location != source.location and not force:
+            if before.location != shown.location and not force:
                 raise PermissionDenied(
                     f"The pack {name} came from {before.label}. Give this one another --name, "
                     "or replace that one with --force."
                 )
             self._keep_edits(target, force=force)
             write_tree(with_install_record(tree, source.label), stage / name / version)
-            _write_record(stage / name, source, version)
+            self._record(stage / name, source, version)
             swap_in(stage / name, target)
         replaced = f", over {current}" if current else ""
         self._say(f"Installed the pack {name} {version}{replaced}.")
@@ -100,7 +135,9 @@ class PackInstaller:
         failed = []
         for name, folder in self.folders().items():
             try:
-                self.install(_read_record(folder)[0], name, force=force, allow_unsafe=allow_unsafe)
+                source = _read_record(folder)[0]
+                source = source._replace(location=self._addresses.whole(name, source.location))
+                self.install(source, name, force=force, allow_unsafe=allow_unsafe)
             except (GeneralistError, OSError) as error:
                 self._say(f"The pack {name} is as it was. {error}")
                 failed.append(name)
@@ -114,7 +151,14 @@ class PackInstaller:
                 raise ConfigError(f"There is no pack {name}. There are: {there}.")
             self._keep_edits(folder, force=force)
             folder.rename(stage / folder.name)
+            self._addresses.forget(folder.name)
         self._say(f"Removed the pack {folder.name}.")
+
+    def _record(self, folder: Path, source: SkillSource, version: str) -> None:
+        self._addresses.keep(folder.name, source)
+        record = {"format": 1, "source": source.label, "version": version}
+        text = json.dumps(record | {"ref": source.ref, "path": source.path})
+        write_atomically(folder / _RECORD, text.encode())
 
     def _content(self, source: SkillSource) -> Tree:
         """The source's skills, postures and licence. The agent would never read its other files."""
@@ -169,9 +213,3 @@ def _read_record(folder: Path) -> tuple[SkillSource, str]:
                 path = str(rest.get("path", ""))
                 return SkillSource(location, ref, path), version
     raise ConfigError(f"{folder / _RECORD} is damaged or from a later release. Install it again.")
-
-
-def _write_record(folder: Path, source: SkillSource, version: str) -> None:
-    record = {"format": 1, "source": source.location, "version": version}
-    (folder / _RECORD).touch(0o600)  # The URL may hold a token.
-    (folder / _RECORD).write_text(json.dumps(record | {"ref": source.ref, "path": source.path}))

@@ -25,6 +25,8 @@ _GIT = (
     r"|https?://[^?]*\.git/?$|https://(github\.com|gitlab\.com|codeberg\.org)/[^/]+/[^/?]+/?$"
 )
 _GITHUB_PAGE = r"(https://github\.com/[^/]+/[^/]+)/(?:tree|blob)/([^/?]+)/?([^?]*)"
+# A password that was not escaped may hold a slash, but so may what follows a port.
+_LOGIN = r"[^/:@\[]*:(?!\d+/)[^/@]*/[^@]*@|[^/]*@"
 _SUFFIX = r"(?i)(\.tar)?\.(git|zip|skill|tar|t?gz|t?bz2|t?xz|md)$"
 
 
@@ -60,7 +62,7 @@ class SkillSource(NamedTuple):
     @property
     def label(self) -> str:
         """The location to show, without the password or token that a URL may hold."""
-        plain = re.sub(r"(?<=://)[^/]*@|\?.*", "", self.location)
+        plain = re.sub(rf"(?<=://)({_LOGIN})|\?.*", "", self.location)
         return plain if "://" in self.location else self.location
 
     @property
