@@ -292,3 +292,16 @@ async def test_a_store_that_is_newer_or_damaged_is_named(tmp_path):
     (tmp_path / "gateway.sqlite").write_text("not a database" * 100)
     with pytest.raises(StorageError, match="move it away"):
         await pair()
+
+
+async def test_a_code_cannot_be_found_by_guessing(chat, server, project, serving):
+    server.play(Reply(calls=[Call("write_file", {"path": "x", "content": ""})]))
+    async with serving("standard"):
+        code = re.search(r"yes (\d+)", await chat.ask("Write it"))[1]
+        assert "still waits" in await chat.ask("yes 0001")
+        assert "still waits" in await chat.ask("yes 0002")
+        await chat.say("yes 0003")
+        await chat.say(f"yes {code}")
+        await chat.wait(6)
+    assert any("Too many codes were wrong" in sent.text for sent in chat.hook.sent)
+    assert not (project / "x").exists()

@@ -437,3 +437,20 @@ async def test_a_list_with_no_folder_has_every_project(connect, user, folders):
         assert (await editor.agent.list_sessions(archived="only")).sessions == []
         with pytest.raises(acp.RequestError, match="cursor"):
             await editor.agent.list_sessions(cursor="invented")
+
+
+async def test_stop_keeps_the_prompts_that_were_queued(connect, user, script):
+    user.server.play(script("print(1)"), "Done later.")
+    async with connect() as editor:
+        await editor.open()
+        first = asyncio.create_task(editor.say("One"))
+        await editor.asked.wait()
+        second = asyncio.create_task(editor.say("Two"))
+        journals = user.home / ".generalist/history"
+        while not any('"Two"' in file.read_text() for file in journals.rglob("*.jsonl")):
+            await asyncio.sleep(0.01)
+        await editor.agent.cancel(session_id=editor.id)
+        assert (await first, await second) == ("cancelled", "cancelled")
+        assert ("/queue resume" in editor.text(), len(user.server.requests)) == (True, 1)
+        await editor.say("/queue resume")
+        assert user.prompts[-1] == "Two"

@@ -214,3 +214,15 @@ def test_a_failure_that_is_reported_later_is_logged_and_made_up_for(operator, ga
             assert platform.ask("/stop") == "Nothing is running."
     assert "131047" in gateway.log()
     assert "30003" in gateway.log()
+
+
+@on(Sms)
+def test_a_yes_by_sms_needs_a_long_code_that_only_the_real_phone_gets(operator, gateway, platform):
+    gateway(platform, each=f'allow = ["{platform.owner}"]', flags=("--policy", "standard"))
+    operator.server.play(Reply(calls=[Call("python", {"code": "print(1)"})]), "Ran.")
+    platform.say("run it")
+    code = re.search(r"yes (\d{8}):", platform.wait(1))[1]
+    platform.say(f"yes {code[:4]}")
+    assert "still waits" in platform.wait(2)
+    platform.say(f"yes {code}")
+    assert platform.wait(3) == "Ran."

@@ -175,11 +175,7 @@ class EditorThread:
             raise CommandError(f"The {option} is still {now}.")
 
     def cancel(self) -> None:
-        """Stop the turn, and drop what was queued, which an editor has no way to show."""
-        # The state's queue may be waiting for the disk, and lack the latest item.
-        for item in self._session.queue.items:
-            if not item.text.startswith("/policy "):
-                self._connection.send(core.DeleteQueued(item.id))
+        """Stop the turn. What was queued is paused, and the session says how to go on with it."""
         self._end = core.TurnEnded("interrupted")
         self._connection.send(core.Interrupt())
 

@@ -106,6 +106,8 @@ class Channel(ABC):
     """The most that `size` may be, for one message."""
     rate = (60, 60)
     """How many messages one chat may send, in how many seconds."""
+    code_digits: Literal[4, 8] = 4
+    """The length of the code that a yes must quote. It is longer where a sender can be forged."""
 
     @abstractmethod
     async def listen(self, inbox: Inbox, ready: Callable[[str], None]) -> None:

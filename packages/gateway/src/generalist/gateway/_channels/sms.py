@@ -39,6 +39,7 @@ logging.getLogger("twilio").setLevel(logging.CRITICAL)
 class Sms(Channel):
     limit = 1600
     rate = (60, 3600)  # A phone that answers by itself must not run up a bill.
+    code_digits = 8
 
     def __init__(self, settings: SmsSettings, credentials: Credentials) -> None:
         token = credentials.keys["TWILIO_AUTH_TOKEN"]

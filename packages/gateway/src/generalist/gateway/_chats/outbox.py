@@ -42,6 +42,7 @@ class ChatOutbox:
         self._store = store
         self._log = log
         self.senders = senders
+        self.code_digits = channel.code_digits
         self._undelivered = Undelivered(store, name)
         self._tasks = ChatTasks(self._deliver, log)
 

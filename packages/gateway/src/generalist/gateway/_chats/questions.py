@@ -9,8 +9,9 @@ from generalist.core import ChoiceAsked, Decision, PermissionAsked, Preview, Tex
 from generalist.core._internal import Question, kind_of
 
 # Only the first line counts, since phones and mail programs add their own.
-_YES = re.compile(r"\s*y(?:es)?[ ,]*(\d{4})[.!]?[^\S\n]*(\n|$)", re.IGNORECASE)
+_YES = re.compile(r"\s*y(?:es)?[ ,]*(\d{4}|\d{8})[.!]?[^\S\n]*(\n|$)", re.IGNORECASE)
 _VERDICT = re.compile(r"\s*(?:y(?:es)?|(?P<no>no?))(?![\w'-])", re.IGNORECASE)
+_MOST_GUESSES = 3
 # Whoever is asked can say yes. So what runs outside the sandbox and could reach a file, such as
 # an MCP server or the browser, is left to the owner's allow rules.
 _SAFE_TO_ASK = (
@@ -24,10 +25,13 @@ class OpenQuestion:
     """A question that waits for one person's answer. `str` gives the message that asks it.
 
     Each way to say yes has a random code that the answer must quote. So a yes that comes late, or
-    is delivered twice, cannot allow something else.
+    is delivered twice, cannot allow something else. Nor can one from somebody who forges the
+    person's address, since the question does not reach them, and they have only a few guesses.
     """
 
-    def __init__(self, question: Question, person: str, seconds: float) -> None:
+    def __init__(self, question: Question, person: str, seconds: float, digits: int) -> None:
+        self.guesses_left = _MOST_GUESSES
+        self._digits = digits
         self.id = question.id
         self.person = person
         self.deadline = time.monotonic() + seconds
@@ -82,7 +86,8 @@ class OpenQuestion:
         return next((o.value for o in self._question.options if o.label.casefold() == typed), None)
 
     def _offer(self, labels: dict[str, str]) -> None:
-        codes = secrets.SystemRandom().sample(range(1000, 10_000), min(len(labels), 9000))
+        numbers = range(10 ** (self._digits - 1), 10**self._digits)
+        codes = secrets.SystemRandom().sample(numbers, min(len(labels), len(numbers)))
         self.codes = dict(zip(map(str, codes), labels, strict=False))
         lines = [f"yes {code}: {labels[value]}" for code, value in self.codes.items()]
         refusal = f"no: refuse, as does {self._seconds:g} s of silence"

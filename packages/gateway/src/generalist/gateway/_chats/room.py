@@ -165,7 +165,13 @@ class Room:
         try:
             answer = question.answer_in(text)
         except LookupError:
-            await self._say(question.hint)
+            code = code_in(text)
+            if code and code not in self._past_codes:
+                question.guesses_left -= 1
+            if question.guesses_left:
+                await self._say(question.hint)
+            else:
+                await self._answer(None, "Too many codes were wrong, which counts as no.")
         else:
             await self._answer(answer)
 
@@ -243,7 +249,9 @@ class Room:
             await self._say(self._after_held_text(_NOT_THEIRS_TO_ALLOW))
             self._connection.send(core.Answer(question.id, None))
             return
-        self._question = OpenQuestion(question, self._speakers.current, self._limits.answer_seconds)
+        self._question = OpenQuestion(
+            question, self._speakers.current, self._limits.answer_seconds, self._outbox.code_digits
+        )
         self._past_codes.extend(self._question.codes)
         # They are two messages, so that the model's words cannot pass for part of the question.
         await self._say(self._after_held_text(""))
