@@ -228,3 +228,33 @@ async def test_a_run_for_which_dbos_wakes_no_worker_is_made_up(
             [job] = await until(jobs.list)
             assert (await ended(job)).answer == "Good morning."
     assert job.id == f"{schedule.id}-9905010930"
+
+
+async def test_jobs_that_can_change_one_project_take_turns(
+    jobs, server, request_for, working, ended, until
+):
+    server.play(STALLED, "Read.", "Next.")
+    async with working(jobs):
+        first = jobs.submit(request_for("stall"))
+        await until(lambda: server.requests)
+        dropped = jobs.submit(request_for("dropped"))
+        second = jobs.submit(request_for("next"))
+        assert (await ended(jobs.submit(request_for("read", "lockdown")))).answer == "Read."
+        await until(lambda: jobs.get(second.id).state == "queued")
+        jobs.cancel(dropped.id)
+        jobs.cancel(first.id)
+        assert (await ended(second)).answer == "Next."
+    assert len(server.requests) == 3
+
+
+async def test_a_job_that_waited_for_its_project_outlasts_the_worker(
+    jobs, server, request_for, working, ended, until
+):
+    server.play(STALLED, "Next.")
+    async with working(jobs):
+        jobs.submit(request_for("stall"))
+        await until(lambda: server.requests)
+        second = jobs.submit(request_for("next"))
+        await until(lambda: jobs.dbos.list_workflows(workflow_ids=[second.id])[0].attributes)
+    async with working(jobs):
+        assert (await ended(second)).answer == "Next."

@@ -34,7 +34,9 @@ def test_no_job_is_lost_or_doubled_when_one_of_two_workers_is_killed(user, postg
     user.server.play(*[model] * (2 * JOBS))
     with closing(Jobs(user.home, postgresql.url)) as jobs, (user.home / "log").open("w") as log:
         for number in range(JOBS):
-            jobs.submit(JobRequest(str(number), user.project, SessionSettings(policy="yolo")))
+            folder = user.project / str(number)  # Jobs in one folder would take turns.
+            folder.mkdir()
+            jobs.submit(JobRequest(str(number), folder, SessionSettings(policy="yolo")))
         env = {"GENERALIST_JOBS_URL": postgresql.url}
         killed, spared = (user.start("jobs", "worker", env=env, stderr=log) for _ in range(2))
         until(lambda: done().keys() >= set(map(str, range(50, 58))), 200)

@@ -6,6 +6,7 @@ from generalist.core._internal import lazy_exports
 
 if TYPE_CHECKING:
     from generalist.gateway._channels.kinds import ChannelSettings
+    from generalist.gateway._jobs.client import WorkerLock
     from generalist.gateway._remote.client import (
         RemoteSession,
         SessionUnreachable,
@@ -26,4 +27,5 @@ __all__ = [
     "SessionServer",
     "SessionUnreachable",
     "VersionMismatch",
+    "WorkerLock",
 ]

@@ -56,7 +56,7 @@ def add(
     times = ", ".join(map(_minute, added["next"]))
     print(f"Schedule {added['id']} runs next at {times} ({added['timezone']}).")
     if not jobs.is_shared:
-        complain("After a reboot, schedules wait until `generalist cron` starts their worker.")
+        complain("After a reboot, schedules go on when you next start generalist.")
 
 
 @cli.command("list", most_words=0, is_default=True)

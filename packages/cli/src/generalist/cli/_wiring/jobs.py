@@ -37,6 +37,22 @@ def settings_for_job(
     return settings.changed(environment=kept)
 
 
+def revive_worker(profile: Profile, config: Config) -> bool:
+    """Start a worker if the last was ended from outside, as by a reboot. Says whether it did.
+
+    The store is slow to open, so the worker itself finds out whether there is anything to do.
+    """
+    from generalist.gateway._internal import WorkerLock
+
+    if config[JobSettings].url:
+        return False
+    with WorkerLock(profile.folder / "jobs" / "worker.lock") as lock:
+        has_died = bool(lock.holder) and lock.take()
+        if has_died:
+            _start_worker(profile, lock.descriptor)
+    return has_died
+
+
 def _start_worker(profile: Profile, lock: int) -> None:
     """`lock` is the descriptor of the worker's lock, which we hold and the worker inherits."""
     log = profile.private_folder("logs") / "worker.log"

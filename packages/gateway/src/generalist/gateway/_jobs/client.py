@@ -53,8 +53,12 @@ class WorkerLock:
     def take(self) -> bool:
         if not try_lock(self.descriptor):
             return False
-        os.ftruncate(self.descriptor, 0)
+        self.forget_holder()
         return True
+
+    def forget_holder(self) -> None:
+        """A holder that stays recorded in a free lock was ended from outside, as by a reboot."""
+        os.ftruncate(self.descriptor, 0)
 
     def record_holder(self) -> None:
         os.pwrite(self.descriptor, b"%d" % os.getpid(), 0)
@@ -232,9 +236,12 @@ class Jobs:
 def _job(row: "WorkflowStatus") -> Job:
     end = row.output if isinstance(row.output, dict) else {}
     attributes = row.attributes or {}
+    state = _STATES.get(row.status) or end.get("outcome", "failed")
+    if state == "running" and "waits_for_project" in attributes and "worker" not in attributes:
+        state = "queued"
     return Job(
         id=row.workflow_id,
-        state=_STATES.get(row.status) or end.get("outcome", "failed"),
+        state=state,
         request=_request(row),
         created=_time(row.created_at or 0),
         finished=_time(row.completed_at) if row.completed_at else None,

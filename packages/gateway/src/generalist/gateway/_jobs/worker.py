@@ -7,13 +7,15 @@ import time
 from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from generalist.core import ConfigError, Event, GeneralistError, Notice, StorageError, TurnEnded
-from generalist.core._internal import Policy
+from generalist.core._internal import POLICIES, Policy
 from generalist.gateway._jobs.client import Jobs, WorkerLock
 from generalist.gateway._jobs.job import INTERRUPTED, JobRequest
 from generalist.gateway._jobs.schedules import Schedules
 from generalist.gateway._sessions import Sessions, take_turn
+from generalist.host.git_folders import find_worktree
 from generalist.host.worktrees.delegated import DelegatedWorktree
 
 _WATCH_SECONDS = 0.5
@@ -49,13 +51,17 @@ async def work(
     """
     name = f"{socket.gethostname()}:{os.getpid()}"
     with ExitStack() as held:
+        lock = None
         if not jobs.is_shared:
-            _take(held.enter_context(WorkerLock(jobs.lock_file, inherited_lock)))
+            lock = held.enter_context(WorkerLock(jobs.lock_file, inherited_lock))
+            _take(lock)
         worker = _Worker(jobs, _JobRunner(jobs, sessions, name, ceiling, log), name, log)
         try:
             await worker.start(concurrency)
             log(f"Worker {name} is ready.")
             await worker.watch(None if inherited_lock is None else idle_seconds)
+            if lock:
+                lock.forget_holder()
         finally:
             await worker.aclose()
     # A job that was submitted while this worker was ending found the lock taken, and started none.
@@ -89,11 +95,42 @@ class _JobRunner:
         self._log = log
         self._turns: dict[str, asyncio.Task[TurnEnded]] = {}
         self._stopped: set[str] = set()
+        self._projects: dict[str, Path] = {}
+        """The project that each job changes, or waits to change, in their order of arrival."""
+        self._project_left = asyncio.Event()
         self.is_closing = False
 
     @property
     def running(self) -> set[str]:
-        return set(self._turns)
+        return {*self._turns, *self._projects}
+
+    async def wait_for_project(self, id: str, stored_request: str) -> None:
+        """Wait until no earlier job can change the same files, or until this one is stopped."""
+        try:
+            request = JobRequest.from_json(stored_request)
+        except StorageError:
+            return  # `run` says why.
+        policy = request.settings.policy
+        if request.worktree is not None or (policy and POLICIES[policy].is_read_only):
+            return
+        self._projects[id] = find_worktree(request.folder) or request.folder
+        if not self._is_behind_another(id):
+            return
+        self._log(f"Job {id} waits for another in {self._projects[id]}.")
+        with suppress(StorageError):
+            await asyncio.to_thread(self._record_where, id, {"waits_for_project": "yes"})
+        while self._is_behind_another(id) and not self.is_closing:
+            self._project_left.clear()
+            await self._project_left.wait()
+
+    def leave_project(self, id: str) -> None:
+        self._projects.pop(id, None)
+        self._project_left.set()
+
+    def _is_behind_another(self, id: str) -> bool:
+        project = self._projects.get(id)
+        sharing = (other for other, path in self._projects.items() if path == project)
+        return next(sharing, id) != id
 
     async def run(self, id: str, stored_request: str) -> TurnEnded:
         self._log(f"Job {id} started.")
@@ -109,6 +146,8 @@ class _JobRunner:
         return end
 
     def stop(self, ids: Collection[str]) -> None:
+        for id in set(ids) - self._turns.keys():
+            self.leave_project(id)
         # Each is cancelled only once, since a second cancellation would cut its cleaning up short.
         for id in (self._turns.keys() & ids) - self._stopped:
             self._stopped.add(id)

@@ -40,6 +40,10 @@ class RunsJobs(Protocol):
 
     def run(self, id: str, stored_request: str) -> Coroutine[Any, Any, TurnEnded]: ...
 
+    def wait_for_project(self, id: str, stored_request: str) -> Coroutine[Any, Any, None]: ...
+
+    def leave_project(self, id: str) -> None: ...
+
 
 class _LeftPending(BaseException):
     """DBOS records no outcome for this, so the job goes to the next worker."""
@@ -80,6 +84,16 @@ def shut_down() -> None:
 
 def _job(runner: RunsJobs, loop: asyncio.AbstractEventLoop) -> Callable[[str], dict[str, str]]:
     def job(stored: str) -> dict[str, str]:
+        id = str(DBOS.workflow_id)
+        try:
+            # This comes before the job begins, so that one which only waited outlasts its worker.
+            waiting = runner.wait_for_project(id, stored)
+            Context().run(asyncio.run_coroutine_threadsafe, waiting, loop).result()
+            return run_once(id, stored)
+        finally:
+            loop.call_soon_threadsafe(runner.leave_project, id)
+
+    def run_once(id: str, stored: str) -> dict[str, str]:
         if runner.is_closing:
             raise _LeftPending
         # After a worker's death DBOS runs the workflow again, and a job must not run twice. The
@@ -87,7 +101,7 @@ def _job(runner: RunsJobs, loop: asyncio.AbstractEventLoop) -> Callable[[str], d
         mine = os.urandom(8).hex()
         if DBOS.run_step({"name": "begin"}, lambda: mine) != mine:
             return _stored(INTERRUPTED)
-        turn = runner.run(str(DBOS.workflow_id), stored)
+        turn = runner.run(id, stored)
         # In this thread's context, DBOS would take the session's calls for steps of the workflow.
         future = Context().run(asyncio.run_coroutine_threadsafe, turn, loop)
         return _stored(future.result())

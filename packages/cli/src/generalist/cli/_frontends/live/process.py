@@ -109,6 +109,12 @@ async def _open(
         warnings.add(message)
     instead = await why_not_attached(request.options) if request.was_live else ""
     wired = await open_from_options(request.options, warnings.add, additions, recover=asks)
+    if (wired.location.profile.folder / "jobs" / "worker.lock").exists():
+        from generalist.cli._wiring.jobs import revive_worker  # Most people have no jobs.
+
+        with suppress(OSError):  # `generalist jobs` says what is wrong with the store.
+            if await asyncio.to_thread(revive_worker, wired.location.profile, wired.config):
+                warnings.add("The worker for jobs and schedules had stopped, and now runs again.")
     last_words = take_last_words(wired.location.profile, wired.session.journal_id)
     for message in filter(None, [instead, last_words]):
         warnings.add(message)
@@ -179,7 +185,7 @@ class _ServedSession:
     async def _start(self, policy_question: FirstPolicyQuestion) -> None:
         """The first terminal starts the session, unless it is to work in the background."""
         if self._request.was_live:
-            # The journal does not say whether the goal was paused, and the user only came to look.
+            # The user only came to look.
             self._session.pause_goal_at_start()
         if task := self._request.background_task:
             await self._wired.agent.gate.secret_guard.catch_up(task)
