@@ -34,6 +34,8 @@ def repository(user):
         (["run", "--worktree", "fix the bug"], "task-", "fix the bug"),
         (["run", "--worktree", "fix", "the", "bug"], "task-", "fix the bug"),
         (["run", "--worktree", "fix", "tests"], "task-", "fix tests"),
+        (["run", "--worktree", "fix", "the tests"], "task-", "fix the tests"),
+        (["run", "--worktree", "fix", "Mend the tests"], "fix", "Mend the tests"),
         (["run", "--worktree", "why?"], "task-", "why?"),
         (["run", "--worktree", "auth", "fix the bug"], "auth", "fix the bug"),
         (["run", "--worktree", "bug-7", "fix", "the", "bug"], "bug-7", "fix the bug"),

@@ -9,6 +9,12 @@ from generalist.render._internal import Key, KeyDecoder, Mouse, Paste
 ENTER = Key("enter")
 
 
+@pytest.fixture(autouse=True)
+def terminal_that_marks_pastes(monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("TMUX", raising=False)
+
+
 def decode(*reads, pausing=False):
     decoder = KeyDecoder()
     events = []
@@ -122,3 +128,12 @@ def test_any_input_is_decoded_and_no_key_types_a_control_character(reads):
         if isinstance(event, Key):
             assert event.name >= " "
             event.name.encode()
+
+
+@pytest.mark.parametrize("term", ["linux", "vt100", "screen", ""])
+@pytest.mark.parametrize("line", ["!ls", "  !ls", "!" + "x" * 100])
+def test_where_pastes_are_not_marked_a_shell_command_must_be_typed(monkeypatch, term, line):
+    monkeypatch.setenv("TERM", term)
+    assert decode(line) == [Paste(line)]
+    assert decode(f"{line}\r") == [Paste(line), ENTER]
+    assert decode("!", "ls\r", pausing=True) == [Key("!"), Key("l"), Key("s"), ENTER]

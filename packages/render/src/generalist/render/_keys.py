@@ -4,6 +4,7 @@ Most terminals mark the start and the end of a paste. Where one does not, a past
 typing by its speed, so that the Enter after a pasted line does not send half of the text.
 """
 
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -55,6 +56,8 @@ class Mouse:
 TerminalEvent: TypeAlias = Key | Paste | Mouse
 
 _LONGEST_TYPED = 64
+# These terminals mark pastes, so what comes unmarked and at once was typed ahead, or by a program.
+_MARKS_PASTES = lazy_regex(r"xterm|tmux|rxvt-unicode|alacritty|foot|wezterm|st-|vte|gnome|konsole")
 _PASTE_END = "\x1b[201~"
 _CTRL_C = "\x03"
 _TEXT = lazy_regex(r"[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f]+")
@@ -81,6 +84,8 @@ class KeyDecoder:
 
     def __init__(self, on_report: Callable[[str], None] | None = None) -> None:
         self._on_report = on_report
+        is_known = _MARKS_PASTES.match(os.environ.get("TERM", ""))
+        self._marks_pastes = bool(is_known or os.environ.get("TMUX"))
         self._held: list[str] = []
         self._held_kind: str | None = None
 
@@ -128,7 +133,7 @@ class KeyDecoder:
             elif token["paste"] is not None:
                 events.append(_paste(token["paste"]))
             elif token["text"]:
-                events += _burst(token["text"])
+                events += _burst(token["text"], marks_pastes=self._marks_pastes)
             elif token["open_sequence"]:
                 events += _unfinished_sequence(token[0])
             elif self._on_report and _REPORT.fullmatch(token[0]):
@@ -145,7 +150,7 @@ def _may_go_on(token: re.Match[str]) -> bool:
     return token.lastgroup in ("open_paste", "open_sequence")
 
 
-def _burst(text: str) -> list[TerminalEvent]:
+def _burst(text: str, *, marks_pastes: bool) -> list[TerminalEvent]:
     """Text that came all at once. An Enter or Tab is a key only if no more text follows it."""
     body = text.rstrip("\r\n\t")
     if "\r" in body:
@@ -153,6 +158,8 @@ def _burst(text: str) -> list[TerminalEvent]:
     ending = _typed(text[len(body) :].replace("\r\n", "\r"))
     if "\t" in body or "\n" in body or _DROPPED_PATH.fullmatch(body):
         return [_paste(body), *ending]
+    if not marks_pastes and len(body) > 1 and body.lstrip().startswith("!"):
+        return [_paste(body), *ending]  # Taken as typed, it would run in the user's shell.
     if len(body) <= _LONGEST_TYPED:
         return _typed(body) + ending
     # One line with its Enter is what `tmux send-keys` writes, so it may begin a command.

@@ -31,6 +31,11 @@ _NEGATIVE_NUMBER = re.compile(r"-\d*\.?\d+(/\d+)?")  # A Telegram topic is writt
 # It has several words, is a question or a command, or is in a language that needs no spaces.
 _SCHEDULE = re.compile(r"@(hourly|daily|weekly|monthly|yearly)|[\d*]\S*( \S+){4}")
 _LOOKS_LIKE_A_PROMPT = r"\s|\?$|^[@!]|^/[\w-]+$|[\u0e00-\u0eff\u3000-\u9fff]"
+_BEGINS_AN_ORDER = (
+    r"(?i:add|build|change|check|clean|debug|delete|document|explain|find|finish|fix|implement"
+    r"|improve|make|move|port|refactor|remove|rename|review|rewrite|run|test|update|upgrade|write)"
+    r" (a|all|an|each|every|my|our|some|that|the|these|this|those) "
+)
 _EXIT_STATUSES = (
     "Exit status: 0 done, 1 failed, 2 bad usage or configuration, "
     "3 denied, refused or out of budget, 130 interrupted."
@@ -394,6 +399,8 @@ def is_worktree_name(following: Sequence[str]) -> bool:
         return True
     # A name that is invented does less harm than a prompt that has lost its first word.
     second = following[1]
+    if re.match(_BEGINS_AN_ORDER, f"{first} {second}"):
+        return False
     if len(following) == 2:
         return " " in second or second.isdigit() or second.startswith(("/", "-"))
     return len(following) == 3 and bool(_SCHEDULE.fullmatch(second))
