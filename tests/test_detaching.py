@@ -198,7 +198,8 @@ def test_a_question_waits_and_only_the_last_terminal_ends_the_session(user):
     assert user.sessions.all() == []
 
 
-def test_a_goal_pauses_when_the_terminal_is_lost(user):
+@pytest.mark.parametrize("way_back", ["attach", "--continue"])
+def test_a_goal_pauses_when_the_terminal_is_lost(user, way_back):
     user.serve(script(WAITS), "One step is done.")
     first = user.open(LINES, YOLO, "/goal finish")
     user.wait_for_script(first)
@@ -213,8 +214,30 @@ def test_a_goal_pauses_when_the_terminal_is_lost(user):
     id = user.live.shown_id
     user.process.kill()
     second.exit_status()
-    user.open(LINES, "attach", id).see("The goal is paused")
+    user.open(LINES, *(["attach", id] if way_back == "attach" else [way_back])).see(
+        "The goal is paused"
+    )
     assert len(user.server.requests) == 2
+
+
+def test_a_start_brings_back_a_worker_that_died(user):
+    user.serve()
+    lock = user.folder / "jobs/worker.lock"
+
+    def worker():
+        wait_until(lambda: lock.read_text().isdigit())
+        return psutil.Process(int(lock.read_text()))
+
+    try:
+        assert user.run("cron", "add", "0 0 29 2 *", "Leap.").returncode == 0
+        first = worker()
+        first.kill()
+        wait_until(lambda: has_ended(first))
+        user.open(LINES).see("now runs again")
+        assert worker() != first
+    finally:
+        assert user.run("jobs", "worker", "--stop").returncode == 0
+    assert lock.read_text() == ""
 
 
 def test_detach_leaves_the_goal_running_and_continue_attaches(user):

@@ -87,3 +87,25 @@ def test_reasoning_goes_back_and_the_effort_is_fitted(user, vendor, model):
         done = user.main("run", *flags, "Go", env=env)
     assert (done.stdout, done.stderr.count("cannot take effort xhigh")) == ("Done.\n", 1)
     assert b"My plan." in server.requests[-1].raw
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ("[agent]\nmax_goal_turns = 2", "taken 2 turns"),
+        ("[providers.local.prices]\nm = { input = 0, output = 15 }", "cost an estimated $30.00"),
+    ],
+)
+def test_a_goal_pauses_at_its_limit_and_a_restart_does_not_lift_that(user, server, settings, said):
+    def type_in(line, *flags):
+        done = user.main("--local=m", *flags, program="generalist-repl", piped=line)
+        return done.stdout + done.stderr
+
+    user.configure(settings)
+    server.play(*(Reply(f"Step {number}.", output_tokens=1_000_000) for number in range(9)))
+    assert said in type_in(b"/goal never finish\n")
+    assert len(server.requests) == 2
+    assert "paused" in type_in(b"/goal show\n", "--continue")
+    assert len(server.requests) == 2
+    type_in(b"Go on\n", "--continue")
+    assert len(server.requests) > 3

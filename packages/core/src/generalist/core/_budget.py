@@ -21,6 +21,10 @@ class Budget:
     """How often in a row the model may try again after a reply in which no call was fit to run."""
     wrap_up: bool = True
     """Once the budget is spent, ask for a summary of the work so far."""
+    goal_turns: int = 100
+    """How many turns a session takes for a goal before it waits for the user."""
+    goal_dollars: float = 20
+    """It also waits once those turns have cost this much, where their price is known."""
 
 
 class Spending:

@@ -41,6 +41,12 @@ class AgentSettings(Settings):
     max_turn_cost: PositiveFloat | None = setting(
         default=None, description="The most that one turn may cost, in estimated US dollars."
     )
+    max_goal_turns: PositiveInt = setting(
+        default=100, description="A goal pauses after this many turns without a prompt from you."
+    )
+    max_goal_cost: PositiveFloat = setting(
+        default=20, description="Or once those turns have cost this many estimated US dollars."
+    )
     context_window: PositiveInt | None = setting(
         default=None,
         description="A cap on the window in tokens. One that cannot be discovered is 128,000.",
@@ -76,6 +82,8 @@ class AgentSettings(Settings):
             self.max_turn_cost,
             healing_attempts=self.max_healing_attempts,
             wrap_up=self.max_turn_cost is None,
+            goal_turns=self.max_goal_turns,
+            goal_dollars=self.max_goal_cost,
         )
 
     @property

@@ -9,7 +9,7 @@ from generalist.core._log.entries import Entry, GoalSet, PermissionsSet, Unqueue
 from generalist.core._log.storage import Archive, Resumed, Stored
 from generalist.core._loop.agent import Agent
 from generalist.core._protocol.events import ConversationOpened, StatusChanged
-from generalist.core._session.goal import PAUSED, Goal
+from generalist.core._session.goal import PAUSED, WAITS_FOR_USER, Goal
 from generalist.core._session.hosts import only_hosts, only_tools
 from generalist.core._session.queue import Queue
 from generalist.core._session.run_state import RunState
@@ -72,10 +72,11 @@ class ConversationSwitcher:
         self._agent.gate.permissions.replace(only_tools(conversation.permissions))
         self._state.tools_were_reset = True
         # A goal goes on by itself, but not in a copy or another folder, after /clear or /undo, or
-        # after a denial.
+        # after a denial, a spent budget or a lost terminal.
         is_elsewhere = resumed.copy_of is not None or resumed.has_moved
         was_cleared = not conversation.messages or bool(conversation.timeline.rewinds)
-        self._goal.open_as(paused=is_elsewhere or was_cleared or conversation.ends_in_denial)
+        was_stopped = conversation.ends_in_denial or WAITS_FOR_USER in conversation.messages[-1:]
+        self._goal.open_as(paused=is_elsewhere or was_cleared or was_stopped)
 
     async def move_to(self, new: Conversation, resumed: Resumed | None = None) -> None:
         """Leave this conversation, and its variables, for another."""

@@ -1,14 +1,16 @@
 """An objective that the agent keeps working at, turn after turn."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from typing import Literal
 
+from generalist.core._budget import Budget
 from generalist.core._errors import ToolError
-from generalist.core._events import EventListener, Notice
+from generalist.core._events import Event, EventListener, Notice, UsageReported
 from generalist.core._log.conversation import Conversation
 from generalist.core._log.entries import GoalSet
 from generalist.core._loop.toolbox import runs_scripts
-from generalist.core._messages import UserMessage
+from generalist.core._messages import Usage, UserMessage
 from generalist.core._protocol.events import StatusChanged
 from generalist.core._tools.function import tool
 from generalist.core._tools.tool import Tool
@@ -19,6 +21,7 @@ CONTINUE = UserMessage(
     label="Continuing the goal",
 )
 PAUSED = "The goal is paused. A prompt resumes it, and /goal clear drops it."
+WAITS_FOR_USER = UserMessage("Work on the goal stops here, until the user's next prompt.", "host")
 _OPENING = "The user has set a goal, in place of any earlier one."
 _NOTE = """\
 {opening} After each of your answers you will be asked to go on with it. Once the whole goal is \
@@ -36,13 +39,17 @@ class Goal:
     """The objective that the scheduler keeps starting turns for, until the model calls it complete.
 
     The objective is stored in the conversation. Whether it is paused is not stored: a session
-    works that out when it opens the conversation.
+    works that out from the last messages when it opens the conversation.
     """
 
     def __init__(self, conversation: Callable[[], Conversation], emit: EventListener) -> None:
         self._conversation = conversation
         self._emit = emit
         self._paused = False
+        self._turns = 0
+        """Those that were taken for the goal since the user last set it or sent a prompt."""
+        self._dollars = 0.0
+        self._unpriced: list[UsageReported] = []
 
     @property
     def paused(self) -> bool:
@@ -96,6 +103,7 @@ class Goal:
     def set(self, objective: str) -> None:
         if objective != self.objective:
             self._conversation().add(GoalSet(objective))
+        self._count_afresh()
         self._paused = False
         self._emit(StatusChanged())
 
@@ -109,7 +117,49 @@ class Goal:
             self._emit(Notice(PAUSED))
             self._emit(StatusChanged())
 
+    def pause_for_good(self) -> None:
+        """Pause between turns, in a way that a restart does not undo."""
+        if not self.objective:
+            return
+        self.pause()
+        conversation = self._conversation()
+        if WAITS_FOR_USER not in conversation.messages[-1:]:
+            conversation.add(WAITS_FOR_USER)
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, UsageReported) and self.objective:
+            self._unpriced.append(event)
+
+    def count_turn(self) -> None:
+        self._turns += 1
+
+    async def pause_if_spent(
+        self, budget: Budget, price: Callable[[str, str, Usage], float | None]
+    ) -> None:
+        reports = self._unpriced
+        self._unpriced = []
+        if reports:
+            prices = (price(each.provider, each.model, each.usage) or 0 for each in reports)
+            dollars = await asyncio.to_thread(lambda: sum(prices))
+            self._dollars += dollars
+        if not self.active:
+            return
+        if self._dollars >= budget.goal_dollars:
+            spent = f"cost an estimated ${self._dollars:.2f} ([agent] max_goal_cost)"
+        elif self._turns >= budget.goal_turns:
+            spent = f"taken {self._turns:,} turns ([agent] max_goal_turns)"
+        else:
+            return
+        self._emit(Notice(f"The goal has {spent}.", "warning"))
+        self.pause_for_good()
+
+    def _count_afresh(self) -> None:
+        self._turns = 0
+        self._dollars = 0.0
+        self._unpriced = []
+
     def resume(self) -> None:
+        self._count_afresh()
         if self.paused:
             self._paused = False
             self._emit(StatusChanged())

@@ -187,7 +187,7 @@ class Scheduler:
             self._goal.resume()  # Any prompt does that.
             self._queue_feedback()
         if self._state.pauses_goal_after_work:
-            self._goal.pause()
+            self._goal.pause_for_good()
         self._task = None
         self._begin_next()
         if not self.busy:
@@ -230,7 +230,9 @@ class Scheduler:
 
     async def _continue_goal(self) -> None:
         if self._goal.active:  # It may have been cleared or paused since it was picked.
+            self._goal.count_turn()
             await self._take_turn(CONTINUE)
+            await self._turns.pause_goal_if_spent()
 
     async def _take_turn(self, message: UserMessage) -> None:
         with suppress(GeneralistError):  # `TurnEnded` has told the user of it.

@@ -155,6 +155,9 @@ class TurnRunner:
                 messages = self._agent.conversation.messages[first_message:]
                 await self._lifecycle.turn_ended(end, messages)
 
+    async def pause_goal_if_spent(self) -> None:
+        await self._goal.pause_if_spent(self._agent.budget, self._agent.price)
+
     async def compact(self, instructions: str) -> bool:
         """Summarise older messages now. Returns false if there was nothing to do."""
         was_done = await self._agent.compact(
@@ -197,6 +200,7 @@ class TurnRunner:
 
     def _emit_and_tell_queue(self, event: Event) -> None:
         """The queue must pause as the turn ends. Any later, it would pause what is typed next."""
+        self._goal.observe(event)
         self._emit(event)
         if not isinstance(event, TurnEnded):
             return
