@@ -94,3 +94,25 @@ def test_a_command_file_keeps_the_name_and_no_repository_is_explained(user, revi
     (commands / "review.md").write_text("My own review of $ARGUMENTS.")
     assert "My own review of main." in review("main")
     assert "no Git repository" in user.main(*RUN, "/review-changes").stderr
+
+
+@pytest.mark.parametrize("policy", ["yolo", "scoped"])
+def test_scripts_commands_and_subagents_write_nothing_and_variables_last(
+    user, git, server, script, policy
+):
+    (user.project / "a.py").write_text("mine\n")
+    writes = (
+        "print(open('a.py').read())\n"
+        "tools.bash('touch by-command')\n"
+        "tools.subagent('Write.')\n"
+        "open('by-script', 'w')"
+    )
+    server.play(script("kept = 'still here'"), "Set.")
+    server.play(script(writes), script("open('by-subagent', 'w')"), "Could not.", "Reviewed.")
+    server.play(script("open('after', 'w').write(kept)"), "Written.", "Checked.")
+    lines = b"Set it\n/review\nWrite it\n"
+    user.main("--local=m", f"--policy={policy}", program="generalist-repl", piped=lines)
+    assert {file.name for file in user.project.glob("[!.]*")} == {"a.py", "after"}
+    assert (user.project / "after").read_text() == "still here"
+    assert "mine" in server.requests[5].body["messages"][-1]["content"]
+    assert server.requests[5].body["tools"] == server.requests[0].body["tools"]

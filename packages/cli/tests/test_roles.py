@@ -150,3 +150,33 @@ def test_installed_agents_are_roles_until_they_are_removed(user):
     text = system_text(user)
     assert "- b-critic: " in text
     assert "a-critic" not in text
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize(
+    ("keys", "may_write"),
+    [
+        ("tools: Read, Grep", False),
+        ("tools: Read, Bash(git diff:*)", False),
+        ("permissionMode: plan", False),
+        ("tools: Read, Bash", True),
+    ],
+)
+def test_a_role_that_only_reads_cannot_write_in_python_or_the_shell(
+    user, server, script, keys, may_write
+):
+    write(user.home / ".generalist/agents/critic.md", agent(keys))
+    write(user.project / "notes", "the text")
+    writes = (
+        "import os\n"
+        "print(open('notes').read())\n"
+        "os.system('touch by-shell')\n"
+        "open('by-python', 'w')"
+    )
+    parent = "tools.subagent('Look.', role='critic'); open('by-parent', 'w')"
+    outside = script("tools.bash('touch by-outside', outside=True)")
+    server.play(script(parent), script(writes), outside, "Seen.", "Done.", "Checked.")
+    assert user.main("run", "--local=m", "--policy=yolo", "Go.").returncode == 0
+    assert "the text" in server.requests[2].body["messages"][-1]["content"]
+    written = {file.name for file in user.project.glob("by-*")}
+    assert written == {"by-parent", *(("by-shell", "by-python", "by-outside") * may_write)}

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from generalist import tools
 from generalist.cli._wiring.prompt import with_working_directory
+from generalist.cli._wiring.read_only import read_only_place
 from generalist.cli._wiring.secrets import SessionSecrets
 from generalist.cli._wiring.setup import Setup
 from generalist.core import (
@@ -163,6 +164,7 @@ class SubagentWorktrees:
             _INSTRUCTIONS.format(branch=worktree.branch, checkout=old.root),
             partial(_working_in, cwd),
             nested.open,
+            partial(read_only_place, setup, sandbox, _kernel_settings(self.setup)),
         )
 
     def _own_extensions(

@@ -179,6 +179,20 @@ def build_toolset(
     )
     parts = ConfiguredParts(agent, toolset, sandbox, workspace, hooks, mcp)
     worktrees = _Worktrees(setup, context, toolset)
+
+    def open_read_only(place: Workplace) -> AbstractAsyncContextManager[Workplace]:
+        from generalist.cli._wiring.read_only import read_only_place  # Rarely needed.
+
+        assert sandbox
+        return read_only_place(setup, sandbox, kernel, place)
+
+    def confine_review() -> AbstractAsyncContextManager[None]:
+        from generalist.cli._wiring.read_only import read_only_tools  # Rarely needed.
+
+        assert sandbox
+        return read_only_tools(setup, sandbox, toolset, Workplace(code_mode, agent.adviser))
+
+    review = Review(surroundings, lambda spec: agent.gate.rules.denied_paths(spec), confine_review)
     extensions: list[Extension | None] = [
         # This comes first, so that trust which was revoked elsewhere ends before any hook runs.
         ProjectSettings(setup, parts, may_ask=additions.asks_for_trust),
@@ -240,6 +254,8 @@ def build_toolset(
             settings=config[SubagentSettings],
             roles=roles.subagents,
             open_worktree=worktrees.open if sandbox else None,
+            open_read_only=open_read_only if sandbox else None,
+            only_reads=lambda: review.is_reviewing,
         ),
         worktrees,
         UnreadFiles(location.root, lambda: toolset.extensions),
@@ -248,7 +264,7 @@ def build_toolset(
         *installed_extensions(surroundings, config[PluginSettings], warn),
         mcp,
         # This is the exception, so that anybody's own /review keeps its name.
-        Review(surroundings, lambda spec: agent.gate.rules.denied_paths(spec)),
+        review,
     ]
     toolset.extensions += [each for each in extensions if each is not None]
     return toolset

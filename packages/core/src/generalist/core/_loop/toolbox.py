@@ -55,6 +55,11 @@ class Toolbox:
             tool.spec for name, tool in self._tools.items() if name not in self._undeclared
         )
 
+    def take_replacements(self, tools: Iterable[Tool]) -> None:
+        """Use these in place of those with their names. An extension swaps some for a review."""
+        replaceable = self._tools.keys() - self._controls
+        self._tools |= {tool.spec.name: tool for tool in tools if tool.spec.name in replaceable}
+
     def prepare(self, name: str) -> None:
         if isinstance(tool := self._tools.get(name), StatefulTool):
             tool.prepare()

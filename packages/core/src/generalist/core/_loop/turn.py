@@ -113,6 +113,7 @@ class Turn:
     async def run(self, prompts: Sequence[UserMessage]) -> TurnEnded:
         self._log.add_prompts(prompts)
         self._log.add_prompts(await self._guidance.notes())
+        self._toolbox.take_replacements(self._agent.tools)
         if answer_format := self._guidance.answer_format:
             self._log.add_prompts([UserMessage(answer_format.instructions, "host")])
         self.requester.reload_model()

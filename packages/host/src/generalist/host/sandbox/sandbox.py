@@ -182,6 +182,28 @@ class Sandbox(Extension):
                 self._copies = [each for each in self._copies if each is not copy]
             await copy.aclose()
 
+    async def read_only_copy(self) -> "Sandbox":
+        """A sandbox for the same files that is under `lockdown`, whatever this one is under.
+
+        The caller closes it. Raises `ConfigError` if it cannot start.
+        """
+        copy = Sandbox(
+            self.project,
+            private=self._private,
+            readable=self._readable,
+            hide=self._hide,
+            cache=self._cache,
+        )
+        copy.host = self.host
+        try:
+            for folder in filter(Path.is_dir, self.folders):
+                await copy.add_folder(folder)
+            await copy.change_policy("lockdown")
+        except BaseException:
+            await copy.aclose()
+            raise
+        return copy
+
     async def add_folder(self, folder: Path) -> None:
         """Grant one more folder, from the next call on. Raises `ConfigError`."""
         await asyncio.to_thread(self._grant, folder)

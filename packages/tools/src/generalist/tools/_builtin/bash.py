@@ -109,6 +109,8 @@ class Bash:
         Start a server or watcher with process_start if it is offered, or `command >log 2>&1 &`.
         In a sandbox, `outside` asks the user to let this one command run without it.
         """
+        if outside and self._sandbox and self._sandbox.is_read_only:
+            raise ToolError("This work only reads, so no command can leave the sandbox.")
         shell = shell_launcher(self._shell, self._cwd, cwd, env)
         started = time.monotonic()
         async with (

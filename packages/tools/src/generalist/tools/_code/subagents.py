@@ -56,6 +56,8 @@ class Role(NamedTuple):
     """Narrows the tools by name and family. Unlike `tools`, it asks for none that must be there."""
     preferred_model: str = ""
     """Used only if the parent's provider serves it, and it is of the same make as the parent's."""
+    only_reads: bool = False
+    """Its scripts and commands run in a read-only sandbox, under any policy."""
 
 
 @dataclass
@@ -72,12 +74,20 @@ class Workplace:
     adapt_model: Callable[[Model], Model] = lambda model: model
     open_worktree: "OpenWorktree | None" = None
     """Makes a worktree from this place, for a subagent of the one that works here."""
+    open_read_only: "OpenReadOnly | None" = None
+    """Makes a place with the same files, in which none of them can be changed."""
     outcome: dict[str, object] = field(default_factory=dict)
     """What became of the worktree, once it is closed."""
+
+    def own(self, tools: Sequence[Tool]) -> list[Tool]:
+        """The parent's `tools`, as they are here."""
+        return [own for each in tools if (own := self.tools.get(each.spec.name, each))]
 
 
 OpenWorktree: TypeAlias = Callable[[ToolContext, str], AbstractAsyncContextManager[Workplace]]
 """Gets the call and its task. On leaving, it tells the model and the user what has been kept."""
+
+OpenReadOnly: TypeAlias = Callable[[Workplace], AbstractAsyncContextManager[Workplace]]
 
 
 class Subagents(Extension):
@@ -90,6 +100,7 @@ class Subagents(Extension):
     say that the parent's provider serves it.
     `roles` returns those that can be asked for by name, such as `Lessons.subagents`.
     `open_worktree` makes the place for one that is to work in a Git worktree.
+    `open_read_only` makes it for a role that only reads, and for any while `only_reads` says so.
     """
 
     def __init__(
@@ -103,8 +114,12 @@ class Subagents(Extension):
         settings: SubagentSettings | None = None,
         roles: Callable[[], Mapping[str, Role]] = dict,
         open_worktree: OpenWorktree | None = None,
+        open_read_only: OpenReadOnly | None = None,
+        only_reads: Callable[[], bool] = lambda: False,
     ) -> None:
         self._open_worktree = open_worktree
+        self._open_read_only = open_read_only
+        self._only_reads = only_reads
         self._parent = parent
         self._code_mode = code_mode
         self._open_model = open_model
@@ -122,8 +137,12 @@ class Subagents(Extension):
         return [self._tool]
 
     def _main_place(self) -> Workplace:
-        adviser = self._parent().adviser
-        return Workplace(self._code_mode, adviser, open_worktree=self._open_worktree)
+        return Workplace(
+            self._code_mode,
+            self._parent().adviser,
+            open_worktree=self._open_worktree,
+            open_read_only=self._open_read_only,
+        )
 
     def _tool_at(
         self, depth: int, available: Callable[[], Sequence[Tool]], where: Callable[[], Workplace]
@@ -165,8 +184,13 @@ class Subagents(Extension):
             async with self._slots[depth], AsyncExitStack() as stack:
                 place = where()
                 if worktree:
+                    if self._only_reads():
+                        raise ToolError("This work only reads. Leave out `worktree`.")
                     place = await stack.enter_async_context(_in_worktree(place, context, task))
-                    chosen = [own for t in chosen if (own := place.tools.get(t.spec.name, t))]
+                    chosen = place.own(chosen)
+                if (wanted_role.only_reads or self._only_reads()) and place.open_read_only:
+                    place = await stack.enter_async_context(place.open_read_only(place))
+                    chosen = place.own(chosen)
                 if depth < self._settings.max_depth and may_nest:
                     chosen = [*chosen, self._tool_at(depth + 1, chosen.copy, lambda: place)]
                 try:

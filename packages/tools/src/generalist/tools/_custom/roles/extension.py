@@ -130,10 +130,18 @@ def _add_all(found: Found[AgentFile], paths: list[Path], place: Place) -> None:
 def _role(agent: AgentFile) -> Role:
     may_have = partial(allows, agent.rules)
     instructions = agent.instructions
-    if not (may_have("write_file", "") or may_have("edit_file", "")):
+    has_no_writing_tool = not (may_have("write_file", "") or may_have("edit_file", ""))
+    if has_no_writing_tool:
         instructions += f"\n\n{_NO_CHANGES}"
+    # A role that is given the shell may need to build or to commit, unless it forbids edits.
+    bans = [rule for rule in agent.rules if not rule.allows and rule.name != "*"]
+    forbids_edits = not allows(bans, "edit_file", "")
     return Role(
-        instructions, description=agent.description, may_have=may_have, preferred_model=agent.model
+        instructions,
+        description=agent.description,
+        may_have=may_have,
+        preferred_model=agent.model,
+        only_reads=has_no_writing_tool and (forbids_edits or not may_have("bash", "")),
     )
 
 

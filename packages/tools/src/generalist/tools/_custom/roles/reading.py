@@ -12,6 +12,9 @@ from generalist.tools._custom.roles.tool_names import ToolRule
 
 _LONGEST_DESCRIPTION = 1_024
 _READ_ONLY = (ToolRule("edit", False), ToolRule("write", False))
+_READING_COMMAND = re.compile(
+    r"\((git (blame|diff|grep|log|show|status)|cat|find|grep|head|ls|rg|tail|wc)\b"
+)
 _GRANTS = ("hooks", "mcpServers", "mcp_servers", "permissionMode", "approval_policy")
 
 
@@ -109,7 +112,11 @@ def _tool_rules(matter: FrontMatter) -> list[ToolRule]:
         return [ToolRule(name, str(value).lower() == "true") for name, value in switches.items()]
     if not matter.word("tools") and not _names(source):
         return []
-    return [ToolRule("*", False), *(ToolRule(name, True) for name in _names(source))]
+    listed = [ToolRule(name, True) for name in _names(source)]
+    # A tool cannot be narrowed to some commands, but one that may only read can be held to that.
+    shells = re.findall(r"(?i)\bbash\b(\([^)]*)?", source)
+    shell_only_reads = shells and all(map(_READING_COMMAND.match, shells))
+    return [ToolRule("*", False), *(_READ_ONLY if shell_only_reads else ()), *listed]
 
 
 def _permission_rules(matter: FrontMatter) -> list[ToolRule]:
