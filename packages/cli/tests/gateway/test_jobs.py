@@ -126,10 +126,12 @@ def test_a_job_has_its_makers_variables_and_no_secret_is_stored(operator, script
     operator.env |= {"ONLY_FIRST": "1", "STAGE": "live"}
     hanging(operator, script, until)
     del operator.env["ONLY_FIRST"]
+    elsewhere = operator.project / "other"  # In the same folder, it would wait for the first job.
+    elsewhere.mkdir()
     code = "import os; print(os.getenv('STAGE'), os.getenv('ONLY_FIRST'))"
     with ScriptedServer(script(code), lambda sent: sent.body["messages"][-1]["content"]) as other:
         env = {"STAGE": "test", "OPENAI_BASE_URL": other.openai_url, "MY_TOKEN": "hunter2"}
-        job = operator.json("jobs", "submit", "go", "--wait", *YOLO, env=env)
+        job = operator.json("jobs", "submit", "go", "--wait", *YOLO, env=env, cwd=elsewhere)
     assert " ".join(job["answer"].split()) == "test None [No project file changed.]"
     assert b"hunter2" not in b"".join(
         map(Path.read_bytes, operator.home.glob(".generalist/jobs/*"))
