@@ -32,10 +32,10 @@ def transcript(
             case UserMessage() if message.author == "user" or message.label or message.attachments:
                 blocks.append(_prompt(message))
             case AssistantMessage():
-                if reasoning and message.reasoning.strip():
-                    blocks.append(ReasoningBlock(message.reasoning))
-                if message.text.strip():
-                    blocks.append(MarkdownBlock(message.text))
+                if reasoning and (thought := message.reasoning).strip():
+                    blocks.append(ReasoningBlock(thought))
+                if (text := message.text).strip():
+                    blocks.append(MarkdownBlock(text))
                 for call in message.calls:
                     waiting[call.id] = CallBlock(call)
                     blocks.append(waiting[call.id])

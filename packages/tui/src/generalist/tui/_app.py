@@ -42,6 +42,7 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
         self.main_screen = MainScreen(feed.connection)
         self.main_screen.shows_strip = settings.activity
         self.actions = Actions(self, self.main_screen, feed.connection)
+        self._questions = self.actions.questions
         if settings.vi_keys:
             self.main_screen.composer.use_vi_keys()
         self._settings = settings
@@ -74,7 +75,7 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
         context = contextvars.copy_context()  # Textual finds the app in it
         self.main_screen.transcript.set_thinking(self._settings.thinking_display)
         # A question must not take the keys that were typed before it could be seen.
-        self.actions.holds_questions = True
+        self._questions.hold("start")
         self._feed.begin(lambda event: context.copy().run(self._on_session_event, event))
         self._connection.send(core.Submit(self._prompt))
         self.main_screen.composer.history.add(self._prompt)
@@ -84,8 +85,7 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
         # This comes before the first frame, so that the draft never leaves the screen.
         for event in self.early_input:
             await self.on_event(event.set_sender(self))
-        self.actions.holds_questions = False
-        self.actions.show_question()
+        self._questions.let_go("start")
 
     def on_ready(self) -> None:
         if self.terminal:
@@ -98,7 +98,7 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
         key = event.key if isinstance(event, events.Key) else ""
         if key == "ctrl+z" and not self.main_screen.selecting:
             self.actions.suspend()
-        elif key == "shift+tab" and self.screen is self.actions.permission_dialog:
+        elif key == "shift+tab" and self.screen is self._questions.permission_dialog:
             self.actions.next_policy()
         elif self._is_above_question(event):
             await self._take_above_question(event)
@@ -107,11 +107,11 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
         elif not self.is_exiting:
             await self._take(event)
             if not self.main_screen.selecting:
-                self.actions.echo()
+                self.write_now(self.main_screen.echo())
 
     def _is_above_question(self, event: events.Event) -> bool:
         """Whether this is for the conversation, which can be read while a question is open."""
-        dock = self.actions.question_dialog
+        dock = self._questions.dialog
         if dock is None or dock is not self.screen:
             return False
         if isinstance(event, events.MouseScrollUp | events.MouseScrollDown):
@@ -123,7 +123,9 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
         if isinstance(event, events.MouseEvent):
             # A selection that ends over an answer must not click it.
             return self.main_screen.transcript.is_dragging
-        return isinstance(event, events.Key) and self.actions.is_for_conversation(event.key, dock)
+        return isinstance(event, events.Key) and self._questions.is_for_conversation(
+            event.key, dock
+        )
 
     async def _take_above_question(
         self, event: events.Key | events.Paste | events.MouseEvent
@@ -145,13 +147,13 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
     async def _take(self, event: events.Key | events.Paste | events.MouseEvent) -> None:
         if self.main_screen.selecting:
             if isinstance(event, events.Key) and event.key in ("f3", "escape"):
-                self.actions.end_selecting()
+                self.actions.browsing.end_selecting()
         elif isinstance(event, events.MouseScrollUp | events.MouseScrollDown):
-            self.actions.scroll(-3 if isinstance(event, events.MouseScrollUp) else 3)
+            self.actions.browsing.scroll(-3 if isinstance(event, events.MouseScrollUp) else 3)
         elif isinstance(event, events.MouseEvent):
-            self.actions.use_mouse(event)
+            self.actions.browsing.use_mouse(event)
         elif isinstance(event, events.Paste):
-            self.actions.last_key_at = time.monotonic()
+            self._questions.last_key_at = time.monotonic()
             self.main_screen.composer.take_paste(event.text)
         elif isinstance(event, events.Key):
             await self._press(event)
@@ -168,7 +170,7 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
         elif key.character and key.character >= " ":
             self.main_screen.composer.insert(key.character)
         # Sending a prompt is the end of typing, so a question need not wait for more.
-        self.actions.last_key_at = -math.inf if key.key == "enter" else time.monotonic()
+        self._questions.last_key_at = -math.inf if key.key == "enter" else time.monotonic()
 
     @work
     async def _load_history_soon(self) -> None:
@@ -187,13 +189,14 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
             return
         try:
             if isinstance(event, core.ChangesShown):
-                self.actions.open_review(event)
+                self.actions.dialogs.open_review(event)
                 return
             if isinstance(event, SessionsShown):
-                self.actions.show_sessions(event)
+                self.actions.dialogs.show_sessions(event)
                 return
             self.main_screen.feed(event)
-            self.actions.feed(event)
+            self.actions.dialogs.feed(event)
+            self._questions.feed(event)
             if not isinstance(event, core.TextDelta):
                 self._act_on(event)
                 self._ring_for(event)
@@ -205,19 +208,19 @@ class Dashboard(TerminalApp[None], inherit_bindings=False):
     def _act_on(self, event: Event) -> None:
         match event:
             case core.PermissionAsked() | core.ChoiceAsked() | core.TextAsked():
-                self.actions.show_question()
+                self._questions.show()
             case core.QuestionClosed(question_id):
-                self.actions.close_question(question_id)
+                self._questions.close(question_id)
             case core.DraftRestored(text):
                 self.actions.give_back(text)
             case core.CopyRequested():
-                self.actions.copy(event)
+                self.actions.browsing.copy(event)
             case core.ViewRequested("selection"):
-                self.call_later(self.actions.begin_selecting)
+                self.call_later(self.actions.browsing.begin_selecting)
             case core.ViewRequested("keys"):
                 self.main_screen.transcript.feed(KEYS)
             case core.ViewRequested("files"):
-                self.actions.open_files()
+                self.actions.dialogs.open_files()
             case core.ViewRequested("thinking", mode):
                 self._show_thinking(mode)
             case core.ExitRequested():

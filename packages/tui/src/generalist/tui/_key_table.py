@@ -102,11 +102,21 @@ _KEY_GROUPS = (
         {"ctrl+x": lambda do: do.composer.draft.expand()},
     ),
     KeyGroup("Ctrl+G", "Edit the draft in $VISUAL or $EDITOR", {"ctrl+g": Actions.open_editor}),
-    KeyGroup("Ctrl+R", "Search earlier prompts and commands", {"ctrl+r": Actions.open_history}),
-    KeyGroup("Ctrl+P", "Search the project's files, to attach one", {"ctrl+p": Actions.open_files}),
+    KeyGroup(
+        "Ctrl+R",
+        "Search earlier prompts and commands",
+        {"ctrl+r": lambda do: do.dialogs.open_history()},
+    ),
+    KeyGroup(
+        "Ctrl+P",
+        "Search the project's files, to attach one",
+        {"ctrl+p": lambda do: do.dialogs.open_files()},
+    ),
     KeyGroup("Ctrl+V", "Attach the image on the clipboard", {"ctrl+v": Actions.attach_clipboard}),
-    KeyGroup("Ctrl+F", "Search the conversation", {"ctrl+f": Actions.open_find}),
-    KeyGroup("Ctrl+O", "Unfold or fold tool calls", {"ctrl+o": Actions.toggle_folded}),
+    KeyGroup("Ctrl+F", "Search the conversation", {"ctrl+f": lambda do: do.dialogs.open_find()}),
+    KeyGroup(
+        "Ctrl+O", "Unfold or fold tool calls", {"ctrl+o": lambda do: do.browsing.toggle_folded()}
+    ),
     KeyGroup(
         "Ctrl+T",
         "Hide or show activity, the to-do list and the queue",
@@ -115,39 +125,52 @@ _KEY_GROUPS = (
     KeyGroup(
         "PgUp, PgDn",
         "Scroll by a page",
-        {"pageup": lambda do: do.scroll(pages=-1), "pagedown": lambda do: do.scroll(pages=1)},
+        {
+            "pageup": lambda do: do.browsing.scroll(pages=-1),
+            "pagedown": lambda do: do.browsing.scroll(pages=1),
+        },
     ),
     KeyGroup(
         "Ctrl+Up, Ctrl+Down",
         "Scroll by 3 rows, as the wheel does",
-        {"ctrl+up": lambda do: do.scroll(-3), "ctrl+down": lambda do: do.scroll(3)},
+        {
+            "ctrl+up": lambda do: do.browsing.scroll(-3),
+            "ctrl+down": lambda do: do.browsing.scroll(3),
+        },
     ),
     KeyGroup(
         "Alt+Up, Alt+Down",
         "Scroll by 20 rows. With no draft, Alt+Up takes back the latest queued item",
-        {"alt+up": Actions.restore_queued_or_scroll, "alt+down": lambda do: do.scroll(20)},
+        {"alt+up": Actions.restore_queued_or_scroll, "alt+down": lambda do: do.browsing.scroll(20)},
     ),
     KeyGroup(
         "Shift+Home, Shift+End",
         "Jump to the top, or to the latest text and follow it",
-        {"shift+home": Actions.jump_to_top, "shift+end": Actions.jump_to_latest},
+        {
+            "shift+home": lambda do: do.browsing.jump_to_top(),
+            "shift+end": lambda do: do.browsing.jump_to_latest(),
+        },
     ),
-    KeyGroup("Alt+G", "Set a bookmark, or go back to it", {"alt+g": Actions.toggle_bookmark}),
+    KeyGroup(
+        "Alt+G",
+        "Set a bookmark, or go back to it",
+        {"alt+g": lambda do: do.browsing.toggle_bookmark()},
+    ),
     KeyGroup(
         "F1",
         "Show the keys and commands, as /hotkeys and /help do",
-        {"f1": lambda do: do.open_help(KEYS)},
+        {"f1": lambda do: do.dialogs.open_help(KEYS)},
     ),
-    KeyGroup("F2", "Manage the queue, as /queue does", {"f2": Actions.open_queue}),
+    KeyGroup("F2", "Manage the queue, as /queue does", {"f2": lambda do: do.dialogs.open_queue()}),
     KeyGroup(
         "F3",
         "Pause the screen, for the terminal's own selection, as /copy select does",
-        {"f3": Actions.begin_selecting},
+        {"f3": lambda do: do.browsing.begin_selecting()},
     ),
     KeyGroup(
         "F4",
         "Inspect the model's reasoning. /reasoning shows the last",
-        {"f4": Actions.open_reasoning},
+        {"f4": lambda do: do.dialogs.open_reasoning()},
     ),
     KeyGroup(
         "F5, Alt+R", "Bring back the prompt that failed", {"f5 alt+r": Actions.restore_failed}
@@ -155,7 +178,7 @@ _KEY_GROUPS = (
     KeyGroup(
         "F6, Alt+S",
         "Switch to another live session, as /sessions does",
-        {"f6 alt+s": Actions.open_sessions},
+        {"f6 alt+s": lambda do: do.dialogs.open_sessions()},
     ),
     KeyGroup("Ctrl+L", "Draw the screen again", {"ctrl+l": Actions.redraw}),
     KeyGroup("Ctrl+Z", "Suspend", {"ctrl+z": Actions.suspend}),

@@ -107,6 +107,13 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self._dock_rows = rows
         self.draw()
 
+    def put(self, text: str | None) -> None:
+        """Add what a dialog has given to the draft."""
+        if text:
+            self.composer.paste(text)
+            self.composer.close_menu()
+            self.draw()
+
     def echo(self) -> str:
         """Draw what a key has changed, and return what shows it on the terminal at once."""
         self._draw_prompt()

@@ -305,6 +305,11 @@ class TerminalApp(App[Result], inherit_bindings=False):
     def is_exiting(self) -> bool:
         return self.return_code is not None
 
+    def write_now(self, text: str) -> None:
+        """Show what a key has changed, without waiting for Textual's next frame."""
+        if text and self.terminal:
+            self.terminal.write(text)
+
     async def run_on_terminal(self) -> None:
         # Textual would take a cancellation for an ordinary exit.
         running = asyncio.create_task(self.run_async())
