@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
@@ -81,7 +81,7 @@ class _TodoList:
             return _marked(_extended([] if clear else tasks, texts), marks, _ids(remove))
 
         changes = clear or texts or _ids(remove) or any(marks.values())
-        return [dict(vars(task)) for task in await self._load(edit if changes else None)]
+        return [asdict(task) for task in await self._load(edit if changes else None)]
 
     def announce(self) -> None:
         """Show what an earlier run left. The file is small, and reading it waits for no lock."""
