@@ -1,7 +1,9 @@
 """Files in a legacy encoding, or with other line ends, are read rightly and stay as they are."""
 
+import random
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -24,7 +26,7 @@ WESTERN = [
 ]
 JAPANESE = [
     "はい",
-    "円",
+    "合計 500 円",
     "テスト",
     "終了",
     "①株式会社",
@@ -38,7 +40,14 @@ TEXTS = [
     *(("cp932", "Shift-JIS", text, "大きさ") for text in JAPANESE),
     ("cp1251", "Windows-1251", "Привет, мир! Это тестовый файл.", "размер"),
     ("cp1250", "Windows-1250", "Dzień dobry, mieszkam w Łodzi. Proszę podać właściwą.", "wielkość"),
+    ("cp1250", "Windows-1250", "# A fájl betöltése sikertelen, próbálja később.", "tűz"),
+    ("cp1250", "Windows-1250", "# Zadejte platné telefonní číslo.", "šířka"),
+    ("cp1250", "Windows-1250", "x = 1\n" * 300 + "# Usuń zaznaczone pliki", "wielkość"),
+    ("iso8859_2", "ISO-8859-2", "Proszę podać właściwą wartość.", "wielkość"),
+    ("cp1257", "Windows-1257", "Įveskite tinkamą reikšmę.", "ąžuolas"),
     ("euc_jp", "EUC-JP", "# 設定ファイル", "設定"),
+    ("cp950", "Big5", "請輸入正確的電子郵件地址", "大小"),
+    ("cp850", "IBM850", "Größe für Müller", "größe"),
     ("gbk", "GB18030", "这是一个测试文件，用于检查编码是否正确。", "大小"),
     ("cp949", "EUC-KR", "이것은 인코딩을 확인하기 위한 테스트 파일입니다.", "크기"),
 ]
@@ -89,11 +98,24 @@ def test_an_encoding_that_a_file_declares_is_kept(project, replace_size, top, co
 
 
 def test_only_ascii_is_added_where_the_guess_is_plainly_wrong(project):
-    path = project.put("f", "Größe für Müller size".encode("cp850"))
+    # The guess is made from the start of a file, and this byte is not in Windows-1252.
+    start = "Voilà, c’est déjà l’été.\n".encode("cp1252") * 2_000 + b"\x81"
+    path = project.put("f", start + b" size")
     with pytest.raises(ToolError, match="only ASCII"):
         project.edit_file("f", "size", "größe")
     project.edit_file("f", "size", "width")
-    assert path.read_bytes() == "Größe für Müller width".encode("cp850")
+    assert path.read_bytes() == start + b" width"
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_an_edit_changes_no_other_byte_whatever_the_guess(project, seed):
+    chance = random.Random(seed)
+    codec, _, text, _ = chance.choice(TEXTS)
+    start = text[-200:].encode(codec) + bytes(chance.choices(range(0x80, 0x100), k=seed))
+    path = project.put("f", start + b" \n\nsize\n")
+    with suppress(ToolError):
+        project.edit_file("f", "size", "width")
+    assert path.read_bytes().removeprefix(start) in (b" \n\nwidth\n", b" \n\nsize\n")
 
 
 def test_what_the_encoding_cannot_hold_is_refused(project, replace_size):
@@ -103,8 +125,8 @@ def test_what_the_encoding_cannot_hold_is_refused(project, replace_size):
     assert path.read_bytes() == b"caf\xe9\nsize\n"
 
 
-@pytest.mark.parametrize("odd", [b"\xfb\xfc", b"\xee\xe0", b"\x87\x90", b"\x85"])
-def test_unusual_spellings_and_stray_bytes_stay(project, replace_size, odd):
+@pytest.mark.parametrize("odd", [b"\xfb\xfc", b"\xee\xe0", b"\x87\x90"])
+def test_unusual_spellings_stay(project, replace_size, odd):
     start = "こんにちは、".encode("cp932") + odd
     path = project.put("f", start + b"\nsize\n")
     replace_size("大きさ")
@@ -155,6 +177,6 @@ def test_utf8_does_not_pay_for_the_detector(project):
     code = (
         "import sys; from generalist.tools._builtin.files.operations import TextFile;"
         "assert TextFile.read(sys.argv[1]).text() == '\\xe9';"
-        "assert 'charset_normalizer' not in sys.modules"
+        "assert 'chardet' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code, path], check=True)

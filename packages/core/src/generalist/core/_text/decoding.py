@@ -21,6 +21,7 @@ _LATIN = {
     "cp1254": "Windows-1254",
     "iso8859_2": "ISO-8859-2",
     "cp1257": "Windows-1257",
+    "cp850": "IBM850",
 }
 _OTHER_SCRIPTS = {
     "cp932": "Shift-JIS",
@@ -37,27 +38,16 @@ _OTHER_SCRIPTS = {
     "cp874": "Windows-874",
 }
 _LEGACY = _LATIN | _OTHER_SCRIPTS
-# Accents and quotes stand alone or in pairs among ASCII, while other scripts come in longer runs.
-# Shift-JIS mixes ASCII into its runs, but starts its pairs with bytes that Latin text hardly has.
-_OTHER_SCRIPT = lazy_regex(
-    rb"(?![\xc4\xd6\xdc\xdf\xe4\xf6\xfc]{3})[\x80-\xff]{3,}|(?:[\x88-\x9f][\x40-\xff]){2,}"
-    rb"|[\x81-\x83\x86-\x89\x8b\x8d\x8f\x90\x98][\x40-\xff][\x80-\xff]*|\x94[A-Za-z]"
-)
-# As Windows-1252, these are a sign inside a word, or a letter where Western words seldom have it.
-_NOT_WESTERN = lazy_regex(
-    rb"[a-z][\xa3\xa5\xaf\xb1\xb6\xbe\xbf][a-z]|[a-z]{2}[\xb3\xb9]|[\xb3\xb9\xec][a-z]|\xf5[^e]"
-    rb"|[\x8a\x8e\x9a\x9d-\x9f\xf0\xfd\xfe]|\x9c[^iu]"
-)
-# A ruled line and an ellipsis before a closing quote are the runs that Western text does have.
-_WESTERN_RUN = lazy_regex(rb"([\x80-\xff])\1{2,}|\x85[\x92\x94]")
+# A few characters say little, so the commonest encodings win unless another is clearly better.
+_HEAD_START = {"cp1252": 0.02, "cp932": 0.02}
+# The library gives these under other names, some of which stand for supersets.
+_CODECS = {"iso8859-2": "iso8859_2", "euc_jis_2004": "euc_jp", "big5hkscs": "cp950"}
 _DECLARATION = lazy_regex(
     rb"(?:<\?xml [^>\n]{0,100}?en|(?:#[^\n]{0,200}\n)?#[^\n]{0,200}?)"
     rb"coding[:=] ?[\"']?([\w-]{1,30})"
 )
 _ESCAPED_BYTE = lazy_regex("[\udc80-\udcff]")
-_KANA = lazy_regex("[\u3041-\u30f6]")
 _ASCII = bytes(range(0x80))
-_SHIFT_JIS_STARTS = bytes(range(0x81, 0xA0))
 _BYTES_TO_TELL_BINARY = 8_000
 _SAMPLE_BYTES = 2**15
 
@@ -176,28 +166,11 @@ def _sample(data: bytes) -> bytes:
 
 def _guess(sample: bytes) -> str:
     # The import takes a tenth of a second, which UTF-8 files must not pay.
-    from charset_normalizer import from_bytes
+    from chardet import detect_all
 
-    candidates = _candidates(sample)
-    matches = from_bytes(sample, cp_isolation=candidates, preemptive_behaviour=False)
-    scores = {
-        codec: match.coherence / 2 - match.chaos
-        for match in matches
-        for codec in match.could_be_from_charset
-    }
-    best = max(candidates, key=lambda codec: scores.get(codec, -1))
-    # GB18030 has kana at the same bytes as EUC-JP, but Chinese text has no use for them.
-    is_japanese = best == "gb18030" and _KANA.search(sample.decode(best, "replace"))
-    return "euc_jp" if is_japanese else best
-
-
-def _candidates(sample: bytes) -> list[str]:
-    """Given every encoding, the library takes `it's` with a curly quote for Japanese."""
-    sample = _WESTERN_RUN.sub(b" ", sample)
-    high = sample.translate(None, _ASCII)
-    in_runs = b"".join(_OTHER_SCRIPT.findall(sample)).translate(None, _ASCII)
-    if len(in_runs) * 2 <= len(high):
-        return list(_LATIN) if _NOT_WESTERN.search(sample) else ["cp1252"]
-    if len(high.translate(None, _SHIFT_JIS_STARTS)) * 2 <= len(high):
-        return ["cp932", "cp1252", "cp866"]
-    return list(_OTHER_SCRIPTS | _LATIN)
+    matches = detect_all(
+        sample, ignore_threshold=True, include_encodings=_LEGACY, compat_names=False
+    )
+    found = ((str(match["encoding"]), match["confidence"]) for match in matches)
+    scores = {_CODECS.get(name, name): confidence for name, confidence in found}
+    return max(_LEGACY, key=lambda codec: scores.get(codec, -1) + _HEAD_START.get(codec, 0))
