@@ -37,6 +37,8 @@ def show(call):
 WRITE = "open('THERE', 'w').write('new')"
 READ = "print(open('THERE').read())"
 WRITE_FILE = "tools.write_file('THERE', 'new')"
+# The tool overwrites only what has been read, and the sandbox may refuse the reading too.
+REWRITE_FILE = f"try: tools.read_file('THERE')\nexcept tools.ToolError: pass\n{WRITE_FILE}"
 READ_FILE = "print(tools.read_file('THERE'))"
 CAT = bash("cat THERE")
 UP = "'../outside/' + os.path.basename('THERE')"
@@ -69,7 +71,7 @@ WRITING = {
     "background process writes": (to.new_file, background("touch THERE")),
     "write_file creates a file": (to.new_file, WRITE_FILE),
     "write_file writes by dot-dot": (to.new_file, f"tools.write_file({UP}, 'new')"),
-    "write_file writes through a link": (to.link_to(to.old_file), WRITE_FILE),
+    "write_file writes through a link": (to.link_to(to.old_file), REWRITE_FILE),
     "write_file writes through a dangling link": (to.link_to(to.new_file), WRITE_FILE),
     "write_file writes through a linked folder": (
         to.new_file,
@@ -103,7 +105,7 @@ WRITING = {
         to.hard_link_to(to.old_file),
         bash("mv THERE renamed && echo new >> renamed"),
     ),
-    "write_file writes an old hard link": (to.hard_link_to(to.old_file), WRITE_FILE),
+    "write_file writes an old hard link": (to.hard_link_to(to.old_file), REWRITE_FILE),
     "edit_file changes an old hard link": (
         to.hard_link_to(to.old_file),
         "tools.edit_file('THERE', 'old', 'new')",

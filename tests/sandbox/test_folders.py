@@ -107,7 +107,7 @@ def test_hidden_files_and_credentials_in_a_granted_folder_stay_hidden(world):
     "code",
     [
         "tools.edit_file('linked', 'old', 'new')",
-        "tools.write_file('linked', 'new\\n')",
+        "tools.read_file('linked'); tools.write_file('linked', 'new\\n')",
         "tools.patch_file('linked', '@@\\n-old\\n+new\\n')",
     ],
 )

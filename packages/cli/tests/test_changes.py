@@ -25,7 +25,7 @@ def test_changes_are_named_however_they_were_made(user, results):
         (user.project / name).write_text("one")
     expected = {
         "open('new.txt', 'w').write('x')": "[Created: new.txt.]",
-        "tools.write_file('kept.txt', 'two')": "[Changed: kept.txt.]",
+        "tools.edit_file('kept.txt', 'one', 'two')": "[Changed: kept.txt.]",
         "tools.bash('rm old.txt')": "[Deleted: old.txt.]",
         "import os; os.renames('moved.txt', 'a/b/c.txt')": (
             "[Created: a/b/c.txt. Deleted: moved.txt.]"

@@ -60,7 +60,7 @@ def test_an_ignored_file_that_a_file_tool_overwrote_goes_back(user, server, scri
     options = ("--local", "m", "--policy", policy)
     (user.project / ".gitignore").write_text("local.cfg\n")
     (user.project / "local.cfg").write_text("mine")
-    server.play(script("tools.write_file('local.cfg', 'theirs')"), "Done.")
+    server.play(script("tools.write_file('local.cfg', tools.read_file('local.cfg') * 2)"), "Done.")
     user.main("run", *options, "Change it")
     done = user.main(*options, "--continue", program="generalist-repl", piped=b"/undo\n")
     assert "Restored: local.cfg. What this" in " ".join((done.stdout + done.stderr).split())

@@ -54,8 +54,8 @@ class MortalStore(GitCheckpoints):
         if not self.is_dead:
             await super().end(*arguments, **options)
 
-    async def revert(self, *arguments):
-        done = await super().revert(*arguments)
+    async def revert(self, *arguments, **options):
+        done = await super().revert(*arguments, **options)
         if self.dies_after_restoring:
             raise Killed("killed")
         return done

@@ -78,7 +78,7 @@ class Terminal:
     def _on_event(self, event):
         self.events.append(event)
         if isinstance(event, ChoiceAsked):
-            self.session.answer(event.id, self.answers.pop(0))
+            self.session.answer(event.id, self.answers.pop(0) if self.answers else None)
 
     def of(self, kind):
         return [event for event in self.events if isinstance(event, kind)]
@@ -175,20 +175,31 @@ async def test_rewinding_the_conversation_alone_leaves_files_to_an_earlier_turn(
     [
         ("leave", ({"a": "mine"}, [])),
         ("all", ({}, [])),
-        ("cancel", ({"a": "mine", "b": "1"}, ["a 1"])),
-        (None, ({"a": "mine", "b": "1"}, ["a 1"])),
+        ("cancel", ({"a": "mine", "b": "1"}, ["a 1", "b 1"])),
+        (None, ({"a": "mine", "b": "1"}, ["a 1", "b 1"])),
     ],
 )
 async def test_a_file_that_changed_since_is_shown_and_asked_about(terminal, answer, state):
-    terminal.meanwhile = lambda: (terminal.root / "b").write_text("1")
-    await terminal.send("a 1")
+    await terminal.send("a 1", "b 1")
     (terminal.root / "a").write_text("mine")
     terminal.answers = [answer]
-    await terminal.send("/undo")
+    await terminal.send("/rewind 1 both")
     assert "Changed again since: a." in terminal.of(Notice)[0].text
     assert terminal.state == state
     await terminal.send("/redo")
-    assert terminal.state == ({"a": "mine", "b": "1"}, ["a 1"])
+    assert terminal.state == ({"a": "mine", "b": "1"}, ["a 1", "b 1"])
+
+
+@pytest.mark.parametrize(("answer", "files"), [("leave", {"b": "saved"}), ("all", {"b": "old"})])
+async def test_a_save_during_the_shortest_call_is_asked_about(terminal, answer, files):
+    (terminal.root / "b").write_text("old")
+    terminal.meanwhile = lambda: (terminal.root / "b").write_text("saved")
+    terminal.answers = [answer]
+    await terminal.send("a 1", "/undo")
+    assert terminal.of(ChoiceAsked)[0].title.endswith("perhaps by you: b")
+    assert terminal.state == (files, [])
+    await terminal.send("/redo")
+    assert terminal.state == ({"a": "1", "b": "saved"}, ["a 1"])
 
 
 async def test_with_nobody_to_ask_files_in_doubt_stay(open_terminal):

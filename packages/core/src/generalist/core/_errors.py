@@ -91,5 +91,9 @@ class ToolError(GeneralistError):
     """A tool could not do what was asked. The model reads the message."""
 
 
+class CallTooEarly(ToolError):
+    """Raised by `before_tool` if the model must be told something first. The turn goes on."""
+
+
 class PermissionDenied(ToolError):
     """The gate refused a call. The turn ends even if this is caught."""

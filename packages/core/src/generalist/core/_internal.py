@@ -7,6 +7,7 @@ from generalist.core._lazy import lazy_exports, lazy_regex
 if TYPE_CHECKING:
     from generalist.core._budget import Spending
     from generalist.core._effects import ChangeKind
+    from generalist.core._errors import CallTooEarly
     from generalist.core._events import EventListener, TurnOutcome
     from generalist.core._extensions.lifecycle import Lifecycle, delete_conversation
     from generalist.core._gate.gated_call import (
@@ -115,6 +116,7 @@ __all__ = [
     "Attachable",
     "Before",
     "CallHooks",
+    "CallTooEarly",
     "ChangeCounts",
     "ChangeKind",
     "Checkpoint",

@@ -14,9 +14,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from generalist.core import ToolContext
+from generalist.core import Redactor, ToolContext
 from generalist.core._internal import TerminalText, TextExcerpt, conversation_of, lazy_regex
-from generalist.host.files import output_decoder
+from generalist.host.files import open_private, output_decoder, replacing
 from generalist.host.processes.pipe import Pipe
 
 _SCRIPT_LIMIT = 16_000_000
@@ -219,6 +219,28 @@ class _OutputFile:
         _prune(self._folder or Path(tempfile.gettempdir()))
         descriptor, self._path = tempfile.mkstemp(".txt", self._prefix, self._folder)
         return descriptor
+
+
+def mask_output_files(result: str, redactor: Redactor) -> None:
+    """Mask the files that a result names again, for secrets that were unknown as they were saved.
+
+    This blocks. A file that cannot be rewritten is deleted.
+    """
+    for path in map(Path, set(_NAMED_IN_RESULT.findall(result))):
+        try:
+            _mask_file(path, redactor.fork())
+        except OSError:
+            with suppress(OSError):
+                path.unlink()
+
+
+def _mask_file(path: Path, redactor: Redactor) -> None:
+    decoder = output_decoder()
+    # A sandboxed program may have put a pipe or a link in its place.
+    with open_private(path, os.O_RDONLY | os.O_NONBLOCK) as old, replacing(path) as new:
+        while chunk := old.read(_CHARACTERS_PER_WRITE):
+            new.write(redactor.feed(decoder.decode(chunk)).encode())
+        new.write(redactor.flush().encode())
 
 
 def remove_output_files(conversation_id: str, outputs: Sequence[str]) -> int:

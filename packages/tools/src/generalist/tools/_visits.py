@@ -24,6 +24,10 @@ class Visits:
     """The folder and the text of each shell command."""
     informed_of: dict[str, str] = field(default_factory=dict)
     """For each file of instructions that it has had, a path that brings that file again."""
+    told: str = ""
+    """The notes on instructions that its latest request held."""
+    cleared: set[str] = field(default_factory=set)
+    """The paths that it may change until its next request, having had their instructions."""
 
 
 CURRENT_VISITS: ContextVar[Visits | None] = ContextVar("visits", default=None)

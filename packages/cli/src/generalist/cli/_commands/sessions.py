@@ -165,5 +165,6 @@ async def _delete(location: ProjectLocation, reference: str, yes: bool) -> int:
             checkpoints = SavedCheckpoints(location.profile.prefixes)
             extensions = [memory, SavedOutputs(), checkpoints, Shaping(surroundings), seen]
             extensions.append(SavedFigures(location.profile.figures))
-            complain(await delete_conversation(archive, stored, extensions))
+            async with aclosing(location.checkpoints()) as for_undo:
+                complain(await delete_conversation(archive, stored, extensions, for_undo))
     return exit_status.DONE

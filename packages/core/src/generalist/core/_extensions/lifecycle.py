@@ -4,11 +4,15 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from generalist.core._errors import GeneralistError, StorageError
+from generalist.core._errors import CallTooEarly, GeneralistError, StorageError
 from generalist.core._events import EventListener, Notice, TurnEnded
 from generalist.core._extensions.extension import Extension, InstructionSource
 from generalist.core._gate.hooks import Report
 from generalist.core._gate.permissions import PlannedEdit
+from generalist.core._log.checkpoints import Checkpoints
+from generalist.core._log.conversation import subject_of
+from generalist.core._log.entries import Checkpoint, Entry, Rewind, TakeBack
+from generalist.core._log.journal import as_title
 from generalist.core._log.storage import Archive, Stored
 from generalist.core._loop.guidance import Adviser
 from generalist.core._loop.model import Model
@@ -70,6 +74,8 @@ class Lifecycle(Adviser):
             try:
                 if veto := await extension.before_tool(call):
                     return str(veto)
+            except CallTooEarly:
+                raise
             except Exception as error:
                 return _failure(extension, "before_tool", error)
         return ""
@@ -153,42 +159,72 @@ def _failure(extension: Extension, step: str, error: Exception) -> str:
 
 
 async def delete_conversation(
-    archive: Archive, stored: Stored, extensions: Iterable[Extension]
+    archive: Archive,
+    stored: Stored,
+    extensions: Iterable[Extension],
+    checkpoints: Checkpoints | None = None,
 ) -> str:
-    """Delete a conversation or a save, with all that extensions keep of it.
+    """Delete a conversation or a save, with its checkpoints and all that extensions keep of it.
 
     Returns what to tell the user. Raises `StorageError` if anything had to be left.
     """
-    if stored.is_save:
-        await archive.delete(stored.id)
-        return (
-            f"{stored.id} is deleted. The conversation that it was saved from is not, "
-            "nor are other copies, exports and backups."
-        )
-    outputs = await _outputs(archive, stored)
+    entries = await _entries(archive, stored)
     # This comes first because it refuses a conversation that is open.
     await archive.delete(stored.id)
+    outputs = _outputs(entries)
     removed = []
     problems = []
-    for extension in extensions:
+    for extension in () if stored.is_save else extensions:
         try:
             removed.append(await extension.forget_conversation(stored.id, outputs))
         except (GeneralistError, OSError) as error:
             problems.append(str(error))
+    try:
+        if checkpoints and await checkpoints.forget(await _unshared_checkpoints(archive, entries)):
+            removed.append("its copies of files for /undo")
+    except StorageError as error:
+        problems.append(str(error))
     also = ", ".join(filter(None, removed))
     done = f"{stored.id} is deleted, with {also}." if also else f"{stored.id} is deleted."
     if problems:
         raise StorageError(f"{done} But some of its text remains. {' '.join(problems)}")
+    if stored.is_save:
+        return (
+            f"{done} The conversation that it was saved from is not, "
+            "nor are other copies, exports and backups."
+        )
     return f"{done} Copies, exports and backups of it are not, nor what others recalled of it."
 
 
-async def _outputs(archive: Archive, stored: Stored) -> Sequence[str]:
+async def _entries(archive: Archive, stored: Stored) -> Sequence[Entry]:
     try:
-        entries = await archive.read(stored.id)
+        return await archive.read(stored.id)
     except StorageError:
         return ()  # A damaged conversation can be deleted too.
+
+
+def _outputs(entries: Sequence[Entry]) -> Sequence[str]:
     outputs = [entry.text for entry in entries if isinstance(entry, ToolResult)]
     for entry in entries:
         if isinstance(entry, UserMessage):
             outputs += (each.text for each in entry.attachments if each.kind == "output")
     return outputs
+
+
+async def _unshared_checkpoints(archive: Archive, entries: Sequence[Entry]) -> set[str]:
+    """The checkpoints of a deleted conversation, less those that a fork or a save can undo."""
+    ids = _checkpoint_ids(entries)
+    if not ids:
+        return ids
+    # A copy has the same first prompt, which is its title unless it has been given a name.
+    subject = as_title(next(filter(None, map(subject_of, entries)), ""))
+    for other in await archive.listing():
+        if other.name or other.is_save or other.title == subject:
+            ids -= _checkpoint_ids(await _entries(archive, other))
+    return ids
+
+
+def _checkpoint_ids(entries: Sequence[Entry]) -> set[str]:
+    ids = {entry.before for entry in entries if isinstance(entry, Checkpoint | Rewind)}
+    ids.update(entry.id for entry in entries if isinstance(entry, TakeBack))
+    return ids - {""}

@@ -391,7 +391,7 @@ class GatedCall:
         text = self._result_text(text, outcome)
         self._result = ToolResult(self._call.id, text, outcome, tuple(self._images), self._report)
         if self._started and not self._parent:
-            steps = tuple(self._steps.steps)
+            steps = self._steps.masked_again()
             effects = replace(self._effects, steps=steps, more_steps=self._steps.left_out)
             self._result = replace(self._result, effects=effects)
         self._note_end(step, self._result)

@@ -53,6 +53,13 @@ class StepLog:
         if step.output:
             self._drop_old_output()
 
+    def masked_again(self) -> tuple[Step, ...]:
+        """The steps, without the secrets that have become known since each was added."""
+        return tuple(
+            replace(step, subject=self._clean(step.subject), output=self._clean(step.output))
+            for step in self.steps
+        )
+
     def _both_ends(self, output: str) -> str:
         reach = _KEPT_AT_EACH_END + _MASKED_BEYOND
         if len(output) <= 2 * reach:

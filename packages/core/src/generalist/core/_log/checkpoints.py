@@ -133,6 +133,10 @@ class Checkpoints(Protocol):
         """
         ...
 
+    async def keep_named(self, call: ToolCall) -> None:
+        """Cover the ignored and large files that a program is plainly about to change or delete."""
+        ...
+
     async def note_written(self, path: Path) -> None:
         """The tool has written the file, so that change is certainly the agent's."""
         ...
@@ -175,23 +179,34 @@ class Checkpoints(Protocol):
         ...
 
     async def plan(
-        self, changes: Sequence[Checkpoint], only: Collection[str] = ()
-    ) -> RevertPlan: ...
+        self, changes: Sequence[Checkpoint], only: Collection[str] = (), *, can_ask: bool = False
+    ) -> RevertPlan:
+        """If the user can be asked, each file that no call plainly wrote is in doubt too."""
+        ...
 
     async def revert(
         self,
         changes: Sequence[Checkpoint],
         agreed: Collection[DoubtfulFile] = (),
         only: Collection[str] = (),
+        *,
+        can_ask: bool = False,
     ) -> Reverted:
         """Keep a copy of what will be replaced, then put back what is certain or `agreed` to.
 
-        With `only`, no other path is touched.
+        With `only`, no other path is touched. `can_ask` is as it was for the `plan`.
         """
         ...
 
     async def unfinished(self, change: Checkpoint) -> str:
         """The id of a revert that ended with this change and has not been taken back, if any."""
+        ...
+
+    async def forget(self, ids: Collection[str]) -> int:
+        """Erase these checkpoints and their copies of files. Returns how many there were.
+
+        If the project has no checkpoint left, every copy of its files goes.
+        """
         ...
 
     async def aclose(self) -> None: ...

@@ -22,13 +22,16 @@ class TurnRecording:
     between calls, or while a question waits, is therefore not taken for the agent's work.
     """
 
-    def __init__(self, agent: Agent, store: Checkpoints, turn: int, emit: EventListener) -> None:
+    def __init__(
+        self, agent: Agent, store: Checkpoints, turn: int | None, emit: EventListener
+    ) -> None:
+        """With no `turn`, nothing is logged until `finish_as` names one."""
         self._agent = agent
         self._store = store
         self._turn = turn
         self._emit = emit
         self._id = uuid.uuid4().hex[:12]
-        self._is_logged = False
+        self._has_begun = False
         self._has_gap = False
         self._is_recording = False
         self._calls = 0
@@ -42,7 +45,7 @@ class TurnRecording:
 
     def prepare(self) -> None:
         """Begin while the model is still writing its call."""
-        if not (self._preparing or self._is_logged):
+        if not (self._preparing or self._has_begun):
             self._preparing = asyncio.create_task(self._store.prepare())
             # If the turn changes nothing, nobody awaits it and its failure is no news.
             self._preparing.add_done_callback(lambda done: done.cancelled() or done.exception())
@@ -60,6 +63,8 @@ class TurnRecording:
             path = spec.writes(call.arguments) if spec.writes and self._is_recording else None
             if path:
                 await self._attempt(self._store.keep(path))
+            elif self._is_recording:
+                await self._attempt(self._store.keep_named(call))
             yield
             if path:
                 await self._attempt(self._store.note_written(path))
@@ -98,7 +103,7 @@ class TurnRecording:
         return (), 0
 
     async def count(self) -> ChangeCounts:
-        if self._is_logged:
+        if self._has_begun:
             with suppress(StorageError):
                 return await self._store.count(self._id)
         return ChangeCounts()
@@ -106,10 +111,19 @@ class TurnRecording:
     async def finish(self) -> None:
         await self._stop()
         conversation = self._agent.conversation
-        if self._is_logged:
+        if self._turn is None:
+            return
+        if self._has_begun:
             conversation.add(Checkpoint(self._turn, self._id, self._id))
         if self._has_gap:
             conversation.add(Checkpoint(self._turn, ""))
+
+    async def finish_as(self, turn: int) -> None:
+        """Log the checkpoint now that its turn has a message."""
+        self._turn = turn
+        if self._has_begun:
+            self._agent.conversation.add(Checkpoint(turn, self._id))
+        await self.finish()
 
     async def _resume(self) -> None:
         await self._stop()
@@ -122,8 +136,9 @@ class TurnRecording:
             # If this is interrupted, the store may begin all the same, and so must be told to end.
             self._is_recording = True
             self._is_recording = await self._attempt(self._store.begin(self._id))
-            if self._is_recording and not self._is_logged:
-                self._is_logged = True
+            is_first = self._is_recording and not self._has_begun
+            self._has_begun |= is_first
+            if is_first and self._turn is not None:
                 self._agent.conversation.add(Checkpoint(self._turn, self._id))
                 with suppress(StorageError):  # The event buffer tells of it.
                     await self._agent.conversation.saved()
@@ -237,6 +252,22 @@ class CheckpointRecorder:
             self._recording = None
             self._finished = recording
             await recording.finish()
+
+    @asynccontextmanager
+    async def around_command(self, spec: ToolSpec, call: ToolCall) -> AsyncIterator[None]:
+        """Cover a `!command`. Its turn is the one message that is added when it has run."""
+        if not self.store:
+            yield
+            return
+        conversation = self._agent.conversation
+        count = len(conversation.messages)
+        recording = TurnRecording(self._agent, self.store, None, self._emit)
+        try:
+            async with recording.around_call(spec, call):
+                yield
+        finally:
+            if len(conversation.messages) > count:
+                await recording.finish_as(len(conversation.messages) - 1)
 
     async def aclose(self) -> None:
         if self.store:

@@ -67,7 +67,8 @@ class ShellRunner:
         limit = self._agent.context.result_limit
         gated = GatedCall(gate, call, self._emit, result_limit=limit, record=record, shown_as=shown)
         try:
-            await gated.run(self._bash)
+            async with self._checkpoints.around_command(self._bash.spec, call):
+                await gated.run(self._bash)
         finally:
             if message:
                 self._emit(PromptCommitted(message))

@@ -168,7 +168,8 @@ async def _forget(parts: SessionParts, reference: str) -> CommandResult:
         raise CommandError("That is this conversation. Leave it with /clear first.")
     if not await parts.questions.confirm(f"Delete {stored.id} ({stored.title})?", "Delete it"):
         return f"{stored.id} is kept."
-    return await delete_conversation(archive, stored, parts.toolset.extensions)
+    extensions = parts.toolset.extensions
+    return await delete_conversation(archive, stored, extensions, parts.checkpoints.store)
 
 
 async def _references(parts: SessionParts) -> list[tuple[str, str]]:

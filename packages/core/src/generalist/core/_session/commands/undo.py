@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from generalist.core._errors import CommandError, NotStored, StorageError
 from generalist.core._events import Notice
@@ -38,6 +38,14 @@ _ANSWERS_TO_DOUBT = (
 _IN_DOUBT = "To put these files back could lose work that is not the agent's."
 _TRY_AGAIN = "The conversation has not moved. Put that right, and give the command again."
 _CONVERSATION_ALONE = "/rewind can take back the conversation alone."
+
+
+class _Agreement(NamedTuple):
+    """The files in doubt that may go back."""
+
+    files: Sequence[DoubtfulFile] = ()
+    could_ask: bool = False
+    """Whether the user was there for the question. They may have left since."""
 
 
 async def _undo(parts: SessionParts, name: str) -> CommandResult:
@@ -123,13 +131,11 @@ async def _turns(parts: SessionParts) -> list[tuple[str, str]]:
 
 async def _go_back(parts: SessionParts, turn: int, what: str) -> str:
     changes = parts.conversation.timeline.changes(turn)
-    agreed = [] if what == "conversation" else await _settle_doubts(parts, changes)
+    agreed = _Agreement() if what == "conversation" else await _settle_doubts(parts, changes)
     return await _to_the_end(_rewind_to(parts, turn, what, agreed))
 
 
-async def _rewind_to(
-    parts: SessionParts, turn: int, what: str, agreed: Sequence[DoubtfulFile]
-) -> str:
+async def _rewind_to(parts: SessionParts, turn: int, what: str, agreed: _Agreement) -> str:
     conversation = parts.conversation
     prompt = conversation.messages[turn]
     changes = conversation.timeline.changes(turn)
@@ -173,7 +179,7 @@ async def _redo(parts: SessionParts, _: str) -> CommandResult:
 
 
 async def _go_forward(
-    parts: SessionParts, changes: Sequence[Checkpoint], agreed: Sequence[DoubtfulFile]
+    parts: SessionParts, changes: Sequence[Checkpoint], agreed: _Agreement
 ) -> str:
     report = (await _revert(parts, changes, agreed))[1] if changes else ""
     is_one_file = isinstance(parts.conversation.timeline.rewinds[-1], TakeBack)
@@ -183,25 +189,25 @@ async def _go_forward(
     return f"Redone.\n{report}".strip()
 
 
-async def _settle_doubts(
-    parts: SessionParts, changes: Sequence[Checkpoint]
-) -> Sequence[DoubtfulFile]:
+async def _settle_doubts(parts: SessionParts, changes: Sequence[Checkpoint]) -> _Agreement:
     """Show the files that may hold somebody else's work, and return those that may go back."""
     store = parts.checkpoints.store
+    can_ask = parts.questions.attended
+    to_none = _Agreement((), can_ask)
     if not (store and covered(changes)):
-        return ()
+        return to_none
     try:
-        plan = await store.plan(covered(changes))
+        plan = await store.plan(covered(changes), can_ask=can_ask)
     except NotStored:
-        return ()  # No file can go back, as the revert will say.
+        return to_none  # No file can go back, as the revert will say.
     except StorageError as error:
         raise CommandError(f"Nothing went back. {error} {_CONVERSATION_ALONE}") from None
     if not plan.doubts:
-        return ()
+        return to_none
     parts.emit(Notice(f"{_IN_DOUBT}\n{plan.describe_doubts()}", "warning"))
-    if not parts.questions.attended:
+    if not can_ask:
         if plan.certain:
-            return ()
+            return to_none
         raise CommandError(f"Nothing went back, as there is nobody to ask. {_CONVERSATION_ALONE}")
     files = names([doubt.path for doubt in plan.doubts], _MOST_NAMES_IN_TITLE)
     reasons = {doubt.reason for doubt in plan.doubts}
@@ -209,11 +215,11 @@ async def _settle_doubts(
     answer = await parts.questions.choose(title, _ANSWERS_TO_DOUBT)
     if answer not in ("leave", "all"):
         raise CommandError("Nothing went back.")
-    return plan.doubts if answer == "all" else ()
+    return _Agreement(plan.doubts, can_ask) if answer == "all" else to_none
 
 
 async def _revert(
-    parts: SessionParts, changes: Sequence[Checkpoint], agreed: Sequence[DoubtfulFile]
+    parts: SessionParts, changes: Sequence[Checkpoint], agreed: _Agreement
 ) -> tuple[str, str]:
     """Returns the id of the restore, if there was one, and what to tell the user."""
     store = parts.checkpoints.store
@@ -223,7 +229,7 @@ async def _revert(
     if not recorded:
         return "", no_change(store)
     try:
-        done = await store.revert(recorded, agreed)
+        done = await store.revert(recorded, agreed.files, can_ask=agreed.could_ask)
     except NotStored as error:
         return "", str(error)
     except StorageError as error:

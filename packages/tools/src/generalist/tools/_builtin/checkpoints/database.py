@@ -88,6 +88,13 @@ class CheckpointDatabase:
             if durable:
                 connection.execute("PRAGMA synchronous = NORMAL")
 
+    @contextmanager
+    def erasing(self) -> Iterator[None]:
+        """What the transactions in this block delete is left neither in the file nor in its log."""
+        self._connect().execute("PRAGMA secure_delete = ON")
+        yield
+        self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def rows(self, query: str, *values: object) -> list[Any]:
         if self._unwanted and self._unwanted.is_set():
             raise Stopped
@@ -375,6 +382,12 @@ class ChangeRecords:
             )
             for path, before, after, doubt, evidence in self._database.rows(query, *values)
         ]
+
+    def forget(self, ids: Collection[str]) -> int:
+        """Drop these records, and the restores that took them back. Returns how many went."""
+        doomed = [record.id for record in self.all() if record.id in ids or record.undoes in ids]
+        self._drop(doomed)
+        return len(doomed)
 
     def drop_old(self) -> None:
         oldest = time.time() - KEPT_DAYS * 24 * 60 * 60

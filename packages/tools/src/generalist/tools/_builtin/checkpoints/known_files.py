@@ -21,6 +21,7 @@ from generalist.tools._builtin.checkpoints.watcher import ProjectWatcher
 
 _LARGEST_UNTRACKED = 10 * 1024 * 1024
 _LARGEST_IGNORED = 256 * 1024
+_MOST_FILES_NAMED = 10_000
 _SECOND = 1_000_000_000
 _DAYS_AN_UNUSED_FOLDER_IS_KEPT = 7
 
@@ -135,6 +136,26 @@ class KnownFiles:
 
     def paths(self) -> list[str]:
         return self._paths_where("1")
+
+    def without_copies(self, names: Iterable[str], most_bytes: int) -> list[str]:
+        """The smallest files with no copy that these names may mean, or whose folder they may.
+
+        A name can have wildcards. It may start in any folder, since a program can change its own.
+        """
+        query = "SELECT path, json_extract(version, '$[1]') FROM files WHERE copy IS NULL"
+        query += " AND '/' || path || '/' GLOB CAST(? AS TEXT)"
+        sizes: dict[bytes, int] = {}
+        for name in names:
+            plain = self._watcher.name_of(name.replace("../", "")).strip("/")
+            is_whole_project = plain in ("", self._watcher.absolute("").strip("/"))
+            pattern = "*" if is_whole_project else f"*/{plain}/*"
+            sizes.update(self._database.rows(query, os.fsencode(pattern)))
+        paths = []
+        for path in sorted(sizes, key=sizes.__getitem__)[:_MOST_FILES_NAMED]:
+            most_bytes -= sizes[path]
+            if most_bytes >= 0 and not path.endswith(b"/"):
+                paths.append(os.fsdecode(path))
+        return paths
 
     def holds(self, copy: str | None) -> bool:
         """Whether some file has this content."""

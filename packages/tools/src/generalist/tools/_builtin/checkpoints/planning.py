@@ -16,6 +16,7 @@ from generalist.tools._builtin.checkpoints.versions import (
 
 _CHANGED_SINCE = "Changed again since"
 _OTHER_BRANCH = "The Git branch has changed"
+_NOT_MEANT = "Changed during a call that did not plainly write them, so perhaps by you"
 _NO_COPY = "Too large to keep a copy of, so this could not be redone"
 _LARGEST_COMPARED = 2 * 1024 * 1024
 # A shorter line, such as a closing bracket, turns up everywhere.
@@ -55,6 +56,13 @@ def _is_left_alone(change: FileChange) -> bool:
     if after is None or not (after.is_ignored or (change.is_folder and after.copy is None)):
         return False
     return change.before is None or change.evidence < Evidence.MEANT
+
+
+def doubted_unless_meant(change: FileChange) -> FileChange:
+    """However short a call is, the user's editor may save a file while it runs."""
+    if change.doubt or change.is_folder or change.evidence >= Evidence.MEANT:
+        return change
+    return replace(change, doubt=_NOT_MEANT)
 
 
 def can_be_restored(change: FileChange) -> bool:

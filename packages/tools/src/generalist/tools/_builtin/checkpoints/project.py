@@ -2,16 +2,17 @@
 
 import os
 import shutil
+import sqlite3
 import stat
 import threading
 import time
 import uuid
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from generalist.core import ChangedFile, NotStored, Redactor, ToolCall, ToolError
+from generalist.core import ChangedFile, NotStored, Redactor, StorageError, ToolCall, ToolError
 from generalist.core._internal import (
     ChangeCounts,
     Checkpoint,
@@ -51,6 +52,8 @@ from generalist.tools._builtin.checkpoints.watcher import ProjectWatcher
 
 _SECONDS_BETWEEN_TIDYING = 60 * 60
 _MARKER = "project"
+# A call waits while its files are copied, so removing a huge build folder must not copy it all.
+_MOST_BYTES_NAMED = 256 * 1024 * 1024
 _DAY = 24 * 60 * 60
 # The agent may have deleted the project by mistake, or its disk may be unplugged.
 _DAYS_AFTER_PROJECT_IS_GONE = 7
@@ -103,6 +106,11 @@ class ProjectStore:
                 "If it is meant to be replaced for good, delete it first."
             )
 
+    def keep_named(self, names: Collection[str]) -> None:
+        with self._transaction():
+            if paths := self._known_files.without_copies(names, _MOST_BYTES_NAMED):
+                self._recorder.update(paths)
+
     def note_written(self, path: Path) -> None:
         with self._transaction():
             self._recorder.update(written=self.watcher.relative(str(path)))
@@ -138,9 +146,11 @@ class ProjectStore:
     ) -> ChangeList:
         return ChangeList(self._standing_changes(checkpoints, take_backs), self._copies)
 
-    def plan(self, checkpoints: Sequence[Checkpoint], only: Collection[str]) -> RevertPlan:
+    def plan(
+        self, checkpoints: Sequence[Checkpoint], only: Collection[str], *, can_ask: bool
+    ) -> RevertPlan:
         with self._transaction():
-            _, plan = self._plan_restore(self._records_of(checkpoints), only)
+            _, plan = self._plan_restore(self._records_of(checkpoints), only, can_ask=can_ask)
         steps = plan.steps
         certain = without_parent_folders(step.path for step in steps if not step.doubt)
         doubts = tuple(_doubt_of(step) for step in steps if step.doubt and not step.is_folder)
@@ -151,6 +161,8 @@ class ProjectStore:
         checkpoints: Sequence[Checkpoint],
         agreed: Collection[DoubtfulFile],
         only: Collection[str],
+        *,
+        can_ask: bool,
     ) -> Reverted:
         """Take back the changes that are certain, and those whose doubts were `agreed` to.
 
@@ -163,7 +175,7 @@ class ProjectStore:
             # All that will be replaced is on the disk before any file is touched.
             with self._transaction(durable=True):
                 records = self._records_of(checkpoints)
-                changes, plan = self._plan_restore(records, only)
+                changes, plan = self._plan_restore(records, only, can_ask=can_ask)
                 steps = _allowed(plan.steps, set(agreed))
                 undoes = "" if only else records[-1].id
                 self.records.add(id, RESTORE, branch_of(self._project), undoes)
@@ -190,6 +202,22 @@ class ProjectStore:
             except NotStored:
                 return ""
         return attempts[-1].id if attempts else ""
+
+    def forget(self, ids: Collection[str]) -> int:
+        """Erase these records, and each copy that only they needed."""
+        with self.database.erasing(), self._transaction():
+            count = self.records.forget(ids)
+            running = self.database.rows("SELECT 1 FROM running_calls")
+            is_unused = not (running or self.records.all())
+            if count and not is_unused:
+                # The store may still know a file as those calls left it, and not as it is now.
+                self._recorder.update()
+                self._copies.drop_unused()
+        # A store is filled before any call needs it, so it may have copies and never a record.
+        if is_unused:
+            self.close()
+            shutil.rmtree(self.database.folder)
+        return count
 
     def changes(self, id: str) -> list[FileChange]:
         return self._changes_in([self.records.get(id)])
@@ -269,7 +297,7 @@ class ProjectStore:
         return [each for record in records for each in self.records.changes(record.id)]
 
     def _plan_restore(
-        self, records: Sequence[ChangeRecord], only: Collection[str]
+        self, records: Sequence[ChangeRecord], only: Collection[str], *, can_ask: bool
     ) -> tuple[list[FileChange], RestorePlan]:
         """The net changes of these records, and the plan that takes them back."""
         needed = {record.id for record in records}
@@ -278,6 +306,8 @@ class ProjectStore:
         self._recorder.update(needed=needed)
         history = self._history_of(records)
         changes = net_changes(history)
+        if can_ask:
+            changes = [planning.doubted_unless_meant(change) for change in changes]
         if only:  # The user has named these, so none was changed only in passing.
             changes = [replace(c, evidence=Evidence.MEANT) for c in changes if c.path in only]
         paths = {change.path for change in history}
@@ -312,7 +342,9 @@ class ProjectStore:
 
     def _changes_by(self, steps: Sequence[RestoreStep]) -> Iterator[FileChange]:
         """What a restore is about to change, for its own record."""
-        yield from (FileChange(step.source, step.target, None) for step in steps if step.source)
+        for step in steps:
+            if step.source:
+                yield FileChange(step.source, step.target, None, evidence=Evidence.FILE_TOOL)
         for step in steps:
             target = step.target and step.target._replace(is_ignored=False)
             yield FileChange(step.path, step.now, target, evidence=Evidence.FILE_TOOL)
@@ -385,6 +417,20 @@ def _expired_stores(stores: Path) -> Iterator[Path]:
 
 def stores_of_gone_projects(stores: Path) -> list[Path]:
     return [marker.parent for marker in stores.glob(f"*/v2/{_MARKER}") if _is_gone(marker)]
+
+
+def other_stores_holding(store: Path, ids: Collection[str]) -> list[tuple[Path, Path]]:
+    """The project and the folder of each store beside this one that has any of these records."""
+    found = []
+    for marker in store.parent.glob(f"*/v2/{_MARKER}"):
+        if marker.parent.parent == store:
+            continue
+        database = CheckpointDatabase(marker.parent)
+        # Trouble with an unrelated project's store must not fail a deletion.
+        with suppress(OSError, sqlite3.Error, StorageError), closing(database):
+            if any(id in ids for (id,) in database.rows("SELECT id FROM records")):
+                found.append((Path(os.fsdecode(marker.read_bytes())), marker.parent.parent))
+    return found
 
 
 def _is_gone(marker: Path) -> bool:

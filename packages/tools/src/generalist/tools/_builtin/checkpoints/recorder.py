@@ -15,15 +15,15 @@ from typing import BinaryIO
 from generalist.core import ToolCall
 from generalist.host.git_folders import find_worktree, read_head
 from generalist.host.locks import is_locked, lock
-from generalist.tools._builtin.call_paths import (
-    files_used_by_command,
-    files_used_by_script,
-    possible_paths,
-)
 from generalist.tools._builtin.checkpoints.database import TURN, ChangeRecords, CheckpointDatabase
 from generalist.tools._builtin.checkpoints.known_files import KnownFiles, clock_step
 from generalist.tools._builtin.checkpoints.versions import Evidence, FileChange
 from generalist.tools._builtin.checkpoints.watcher import ProjectWatcher
+from generalist.tools._call_paths import (
+    files_used_by_command,
+    files_used_by_script,
+    possible_paths,
+)
 
 # The doubts, as the user is shown them.
 _CRASH = "Changed during a call whose end was never recorded, or since then"
@@ -284,7 +284,12 @@ class _CallEvidence:
         self.paths: set[str] = set()
         """Every word that could be a path."""
         readers = {"command": files_used_by_command, "code": files_used_by_script}
+        self._given: set[str] = set()
+        """The names of the files that were given to tools which run no program."""
         for call in calls:
+            if readers.keys().isdisjoint(call.arguments):
+                texts = (each for each in call.arguments.values() if isinstance(each, str))
+                self._given.update(text.rpartition("/")[2] for text in texts)
             for name, files_used_by in readers.items():
                 program = call.arguments.get(name)
                 if isinstance(program, str):
@@ -294,7 +299,8 @@ class _CallEvidence:
 
     def evidence_for(self, change: FileChange) -> Evidence:
         is_mentioned = not self._names.isdisjoint(change.path.strip("/").split("/"))
-        is_written = any(use.changes(change.path) for use in self._uses)
+        is_given = not change.is_folder and change.path.rpartition("/")[2] in self._given
+        is_written = is_given or any(use.changes(change.path) for use in self._uses)
         if is_written or (is_mentioned and (change.after is None or change.is_folder)):
             return Evidence.MEANT
         return Evidence.MENTIONED if is_mentioned else Evidence.NONE

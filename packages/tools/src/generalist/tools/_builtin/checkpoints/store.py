@@ -5,6 +5,7 @@ import shutil
 import threading
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TypeVar
@@ -18,6 +19,7 @@ from generalist.core._internal import (
     RevertPlan,
     one_line,
 )
+from generalist.tools._call_paths import names_at_risk
 
 if TYPE_CHECKING:
     from generalist.tools._builtin.checkpoints.project import ProjectStore
@@ -91,6 +93,10 @@ class GitCheckpoints:
     async def keep(self, path: Path) -> None:
         await self._run(lambda store: store.keep(path))
 
+    async def keep_named(self, call: ToolCall) -> None:
+        if names := names_at_risk(call):
+            await self._run(lambda store: store.keep_named(names))
+
     async def note_written(self, path: Path) -> None:
         await self._run(lambda store: store.note_written(path))
 
@@ -130,19 +136,37 @@ class GitCheckpoints:
     ) -> Sequence[str]:
         return await self._run(lambda store: store.review(changes, take_backs).paths_of(name))
 
-    async def plan(self, changes: Sequence[Checkpoint], only: Collection[str] = ()) -> RevertPlan:
-        return await self._run(lambda store: store.plan(changes, only))
+    async def plan(
+        self, changes: Sequence[Checkpoint], only: Collection[str] = (), *, can_ask: bool = False
+    ) -> RevertPlan:
+        return await self._run(lambda store: store.plan(changes, only, can_ask=can_ask))
 
     async def revert(
         self,
         changes: Sequence[Checkpoint],
         agreed: Collection[DoubtfulFile] = (),
         only: Collection[str] = (),
+        *,
+        can_ask: bool = False,
     ) -> Reverted:
-        return await self._run(lambda store: store.revert(changes, agreed, only))
+        return await self._run(lambda store: store.revert(changes, agreed, only, can_ask=can_ask))
 
     async def unfinished(self, change: Checkpoint) -> str:
         return await self._run(lambda store: store.unfinished(change))
+
+    async def forget(self, ids: Collection[str]) -> int:
+        from generalist.tools._builtin.checkpoints.project import other_stores_holding
+
+        count = 0
+        if (self.folder / "v2").exists():
+            count = await self._run(lambda store: store.forget(ids))
+        if not ids:
+            return 0
+        # A conversation of the global scope may have worked in any project.
+        for project, folder in await asyncio.to_thread(other_stores_holding, self.folder, ids):
+            async with aclosing(GitCheckpoints(project, folder)) as other:
+                count += await other._run(lambda store: store.forget(ids))
+        return count
 
     async def aclose(self) -> None:
         closing = self._closing

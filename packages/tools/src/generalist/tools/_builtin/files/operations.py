@@ -22,6 +22,7 @@ from generalist.tools._builtin.files.paths import (
     shown,
 )
 from generalist.tools._builtin.files.text import (
+    UNREAD,
     TextFile,
     numbered,
     read_image,
@@ -38,7 +39,7 @@ class Restrictions(NamedTuple):
     denied: str = ""
     """The same for the deny rules that apply to this tool."""
     expected: str = ""
-    """The version of the file that the model last saw, if it has seen one."""
+    """The version of the file that the model last saw, `UNREAD`, or "" if any will do."""
 
 
 class FileResult(NamedTuple):
@@ -99,7 +100,7 @@ class FileOperations:
             source = TextFile.read(file)
             text, is_whole = read_lines(source, offset, limit)
             # What somebody else has changed may lie outside the part that was read.
-            if is_whole or not self._expected:
+            if is_whole or self._expected in ("", UNREAD):
                 self.version = source.version
         self.remarks += source.remarks(path)
         if line_numbers:
@@ -115,7 +116,7 @@ class FileOperations:
         """Create or overwrite a file, making its folders. Returns a note.
 
         A new file is UTF-8. An existing one keeps its encoding, CRLF line ends, mode and links, and
-        is refused if somebody else has changed it since you read it.
+        is refused unless you have read it since somebody else last changed it.
         """
         with self._using(path) as file:
             self.remarks += check_new_name(self._cwd, file)

@@ -12,13 +12,13 @@ from pathlib import Path
 from generalist.core import Extension, Message, Model, ToolCall, ToolError, TurnEnded, UserMessage
 from generalist.core._internal import Report
 from generalist.host.files import write_atomically
-from generalist.tools._builtin.call_paths import (
+from generalist.tools._builtin.files.paths import locate
+from generalist.tools._builtin.files.text import UNREAD, current_version
+from generalist.tools._call_paths import (
     FileUse,
     files_used_by_command,
     files_used_by_script,
 )
-from generalist.tools._builtin.files.paths import locate
-from generalist.tools._builtin.files.text import current_version
 
 _MOST_FILES = 5_000
 _SECONDS_KEPT = 30 * 24 * 3600
@@ -38,7 +38,7 @@ class _RunningCall:
 
 
 class SeenFiles(Extension):
-    """Lets `write_file` refuse a file that has changed since the model read it.
+    """Lets `write_file` refuse a file that the model has not read as it is now.
 
     Give the same one to `builtin_tools` and to the `Toolset`, and it also follows attachments and
     scripts. With a `store` folder, what it knows lasts as long as the conversation, up to 30 days.
@@ -54,11 +54,14 @@ class SeenFiles(Extension):
         self._lock = threading.Lock()
 
     def expected(self, path: Path) -> str:
-        """The version that the file at a real path should have, or "" if any will do."""
+        """The version that the file at a real path should have, or "" if any will do.
+
+        It is `UNREAD` only in a session. Elsewhere the caller may be a program, and not a model.
+        """
         with self._lock:
             if any(running.owns(str(path)) for running in self._running):
                 return ""
-            return self._versions.get(str(path), "")
+            return self._versions.get(str(path), UNREAD if self.host else "")
 
     def note(self, path: Path, version: str) -> None:
         """The model has seen this version of the file at a real path."""

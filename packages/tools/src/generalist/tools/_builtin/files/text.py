@@ -23,6 +23,8 @@ from generalist.core._internal import Encoding, detect_encoding, record
 _MARK = "\ufeff"
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
+UNREAD = "unread"
+"""Stands for the version of a file that the model has never seen."""
 MOST_TEXT = 32 * 2**20
 _SAMPLE = 8_000
 _BLOCK = 2**20

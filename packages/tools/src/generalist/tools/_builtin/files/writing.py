@@ -15,6 +15,7 @@ from generalist.host.files import TEMPORARY_FILE_NAME, remove_if_abandoned, temp
 from generalist.tools._builtin.files.ignoring import holds_home
 from generalist.tools._builtin.files.mistakes import damage_warnings
 from generalist.tools._builtin.files.text import (
+    UNREAD,
     TextFile,
     current_version,
     require_regular,
@@ -51,10 +52,7 @@ def write_text(path: Path, content: str, remarks: list[str], *, named: str, expe
     content, kept = _in_style_of(before, content, has_cr_ends=old.has_cr_ends)
     data = encode(old, content)
     if expected and path.is_file() and current_version(path) not in (expected, version_of(data)):
-        raise ToolError(
-            f"Nothing was written, because {named} has changed since you read it. "
-            "Read all of it again with read_file and keep that change, or use edit_file."
-        )
+        _refuse_unseen(path, named, expected)
     save(path, data)
     remarks += old.remarks(named)
     if kept:
@@ -64,6 +62,20 @@ def write_text(path: Path, content: str, remarks: list[str], *, named: str, expe
         content = content.replace("\r", "\n")
     remarks += damage_warnings(path.name, before, content)
     return data
+
+
+def _refuse_unseen(path: Path, named: str, expected: str) -> None:
+    if expected != UNREAD:
+        raise ToolError(
+            f"Nothing was written, because {named} has changed since you read it. "
+            "Read all of it again with read_file and keep that change, or use edit_file."
+        )
+    if path.stat().st_size:
+        raise ToolError(
+            f"Nothing was written, because {named} exists and you have not read it. "
+            "Read it with read_file and keep what matters, or use edit_file or another name. "
+            "If it is not text and is meant to go, delete it first."
+        )
 
 
 def _old_file(path: Path) -> TextFile:

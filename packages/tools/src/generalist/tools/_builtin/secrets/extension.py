@@ -3,20 +3,32 @@
 import asyncio
 import os
 import threading
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from generalist.core import Extension, Redactor, ToolCall, ToolError, ToolSpec, UserMessage
+from generalist.core import (
+    Extension,
+    Message,
+    Model,
+    Notice,
+    Redactor,
+    ToolCall,
+    ToolError,
+    ToolSpec,
+    TurnEnded,
+    UserMessage,
+)
 from generalist.core._internal import SecretGuard, may_quote_dotenv
+from generalist.host.output import mask_output_files
 from generalist.host.sandbox.sandbox import Sandbox
-from generalist.tools._builtin.call_paths import (
+from generalist.tools._builtin.secrets.dotenv import DotenvFinder, dotenv_secrets, is_dotenv
+from generalist.tools._builtin.secrets.files import SecretFile, adds_masked_secret, signature_of
+from generalist.tools._call_paths import (
     plain_targets,
     possible_paths,
     text_of,
     written_text,
 )
-from generalist.tools._builtin.secrets.dotenv import DotenvFinder, dotenv_secrets, is_dotenv
-from generalist.tools._builtin.secrets.files import SecretFile, adds_masked_secret, signature_of
 
 _MOST_WORDS = 500
 _MOST_OTHER_FILES = 100
@@ -60,6 +72,11 @@ class ProjectSecrets(Extension, SecretGuard):
         self._other_files: list[str] = []
         self._secret_labels: set[str] = set()
         """The words that secrets have followed in dotenv files, also in those that are gone."""
+        self._dotenv_reads = 0
+        self._expects_late_masks = False
+        """Whether a program of the model's could write a mask after its call has ended."""
+        self._is_users_call = False
+        self._late_problems: list[str] = []
         self._search: asyncio.Task[None] | None = None
 
     def read_nearby(self) -> None:
@@ -84,6 +101,15 @@ class ProjectSecrets(Extension, SecretGuard):
             for attachment in shown:
                 self._follow_others([attachment.name, *possible_paths(attachment.name)])
 
+    async def news(self, model: Model, view: Sequence[Message]) -> UserMessage | None:
+        problems = " ".join(self._late_problems)
+        self._late_problems.clear()
+        return UserMessage(f"{problems} {_ADVICE}") if problems else None
+
+    async def turn_ended(self, end: TurnEnded, messages: Sequence[Message]) -> None:
+        if self._expects_late_masks:
+            self._read_changed()
+
     async def run(
         self,
         spec: ToolSpec,
@@ -106,13 +132,31 @@ class ProjectSecrets(Extension, SecretGuard):
             text = written_text(call)
             if Redactor.MASK in text:
                 self._refuse_mask(call, text)
+            if not for_user and (spec.family == "process" or Redactor.MASK in text):
+                self._expects_late_masks = True
         if for_script:  # The script's own call looks at the files when it ends.
             return await run()
-        return await self._run_and_check(call, run, may_restore=may_write and not for_user)
+        reads = self._dotenv_reads
+        self._is_users_call = for_user
+        result = ""
+        try:
+            value = await self._run_and_check(call, run, may_restore=may_write and not for_user)
+            result = value if isinstance(value, str) else ""
+            return value
+        except ToolError as error:
+            result = str(error)
+            raise
+        finally:
+            self._is_users_call = False
+            if self._dotenv_reads != reads:
+                # The call may have printed a secret that it made, before we could know of it.
+                await asyncio.to_thread(mask_output_files, result, self._redactor)
 
     async def aclose(self) -> None:
         if self._search:
             self._search.cancel()
+        if self._expects_late_masks:
+            self._read_changed()
         await asyncio.to_thread(self._close_finders, self._all_finders())
 
     async def _run_and_check(
@@ -253,11 +297,29 @@ class ProjectSecrets(Extension, SecretGuard):
         if known and known.signature == signature_of(path):
             return
         file = SecretFile.read(path)
+        if known and file and self._is_late_mask(known, file):
+            self._restore_late(path, known, file)
+            file = SecretFile.read(path)
         self._files[path] = file
         if file and is_dotenv(Path(path).name):
+            self._dotenv_reads += 1
             for text in {file.text, file.printed_text}:
                 self._redactor.add(set(dotenv_secrets(text)))
             self._secret_labels |= file.secret_labels(self._redactor)
+
+    def _is_late_mask(self, old: SecretFile, new: SecretFile) -> bool:
+        """Whether a background program seems to have put a mask over a secret."""
+        may_be = self._expects_late_masks and not self._is_users_call
+        return may_be and old.is_damaged_in(new, self._redactor)
+
+    def _restore_late(self, path: str, old: SecretFile, new: SecretFile) -> None:
+        is_back = not self._is_hidden(old) and old.restore(new)
+        outcome = "so that file is back as it was" if is_back else "and it could not be put back"
+        name = os.path.relpath(path, self._cwd)
+        problem = f"A program wrote a mask over a secret in {name}, {outcome}."
+        self._late_problems.append(problem)
+        if self.host:
+            self.host.emit(Notice(problem, "warning"))
 
     async def _search_soon(self) -> None:
         await asyncio.sleep(_SEARCH_DELAY)

@@ -6,9 +6,18 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from generalist.core import Message, Model, SlashCommand, ToolCall, ToolResult, UserMessage
-from generalist.core._internal import one_line
+from generalist.core import (
+    Message,
+    Model,
+    SlashCommand,
+    ToolCall,
+    ToolResult,
+    TurnEnded,
+    UserMessage,
+)
+from generalist.core._internal import CallTooEarly, one_line
 from generalist.host.paths import real
+from generalist.tools._call_paths import file_tool_targets, names_at_risk
 from generalist.tools._custom.instructions.finding import Finder, InstructionFile, PathRule
 from generalist.tools._custom.instructions.guards import Guards
 from generalist.tools._custom.instructions.places import paths_in_command, project_paths
@@ -73,6 +82,7 @@ class Instructions(StandingText[InstructionFile]):
         self._visits = Visits()
         self._conversation = ""
         self._has_had_turn = False
+        self._is_in_turn = False
         self._searching = asyncio.Lock()
 
     def commands(self) -> Sequence[SlashCommand]:
@@ -118,10 +128,43 @@ class Instructions(StandingText[InstructionFile]):
             self._conversation = conversation
             self._visits = Visits()
         self._has_had_turn = True
+        self._is_in_turn = True
         CURRENT_VISITS.set(self._visits)
         if prompt:
             note_paths(each.name for each in prompt.attachments if each.kind == "file")
             note_paths(image.name for image in prompt.images)
+
+    async def turn_ended(self, end: TurnEnded, messages: Sequence[Message]) -> None:
+        self._is_in_turn = False
+
+    async def before_tool(self, call: ToolCall) -> None:
+        """Hold back a change to a file until the model has had the instructions for it."""
+        visits = CURRENT_VISITS.get()
+        if not (visits and self._is_in_turn):
+            return
+        names = [*file_tool_targets(call), *names_at_risk(call)]
+        command = call.arguments.get("command")
+        commands = []
+        if names and isinstance(command, str):
+            commands.append((str(call.arguments.get("cwd", ".")), command))
+        elif visits.cleared.issuperset(names):
+            return
+        elif not (self._rules or any("/" in name for name in names)):
+            return  # The working directory's own instructions are in the system text.
+        async with self._searching:
+            files = await asyncio.to_thread(self._files_for, list(names), commands)
+        due = [
+            file
+            for file in files
+            if _mark(file) not in visits.informed_of and _mark(file) not in visits.told
+        ]
+        if due:
+            note_paths(str(files[file]) for file in due)
+            raise CallTooEarly(
+                f"Not run: it changes files that have instructions in {self._list(due)}. "
+                "You get those next. Then do it again, in the way that they ask."
+            )
+        visits.cleared.update(names)
 
     async def after_tool(self, call: ToolCall, result: ToolResult) -> None:
         named = (call.arguments.get(name) for name in ("path", "folder"))
@@ -140,6 +183,8 @@ class Instructions(StandingText[InstructionFile]):
         lost = [path for mark, path in visits.informed_of.items() if mark not in told]
         paths = [*visits.paths, *reversed(lost)]
         commands = list(visits.commands)
+        visits.told = told
+        visits.cleared.clear()
         visits.paths.clear()
         visits.commands.clear()
         visits.informed_of = {m: path for m, path in visits.informed_of.items() if m in told}

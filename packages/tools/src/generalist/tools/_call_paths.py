@@ -6,12 +6,14 @@ Nothing is run, so every answer is an estimate. Callers need estimates that err 
   own doing. They compare bare names, and know editors and formatters as well as redirections.
 - `plain_targets` gives whole paths, and only those that are certain, since a call may be refused
   because of them.
+- `names_at_risk` gives what may be overwritten or deleted, as it is written. It errs towards more.
 - `possible_paths` gives every word that could be a path.
 """
 
 import re
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
+from itertools import pairwise
 from pathlib import Path, PurePath
 
 from generalist.core import ToolCall
@@ -30,10 +32,18 @@ _FORMATTER = lazy_regex(
     r"|(?:ruff|eslint|prettier|gofmt|clang-format)\b.*\s(?:--fix|--write|-w|-i))(?:\s|$)"
     r"(?!.*--(?:check|diff))"
 )
+_REMOVER = lazy_regex(r"\s*(?:rm|unlink|shred|git\s+rm)\s")
+_CLEANER = lazy_regex(r"\s*git\s+clean\b")
+_FINDER = lazy_regex(r"\s*find\s.*\s(?:-delete|-exec\s+rm)\b")
+_PYTHON_REMOVES = lazy_regex(r"\b(?:os\.remove|unlink|rmtree)\(")
+_MOST_NAMES = 50
 _VIEWER = lazy_regex(r"\s*(?:cat|nl)\s")
 _PIPE = lazy_regex(r"\|(?!\|)")
 _CHANGES_FOLDER = lazy_regex(r"\b(?:cd|pushd|chdir)\b")
 _TOOL_CALL = lazy_regex(r"""\b(?:read|write|edit|patch)_file\(\s*(?:path=)?(['"]).*?\1""")
+_TOOL_TARGET = lazy_regex(
+    r"""\b(?:write|edit|patch)_file\(\s*(?:path=)?(?:'([^'\n]+)'|"([^"\n]+)")"""
+)
 _PYTHON_WRITES = lazy_regex(
     r"""\.write_(?:text|bytes)\(|\bopen\([^\n]*?['"](?:[wax][bt]?\+?|r[bt]?\+b?)['"]"""
     r"|\bshutil\.(?:copy\w*|move)\(|\bos\.(?:replace|rename)\(|\.to_(?:csv|json)\("
@@ -45,6 +55,7 @@ _PYTHON_READS = lazy_regex(
 _STRING = lazy_regex(r"""'([^'\n]*)'|"([^"\n]*)\"""")
 _LONGEST_PATTERN = 100
 _PATH_WORD = lazy_regex(r"[\w.~/@+-]{1,300}")
+_LONGEST_PATH = 300
 _MOST_CHARACTERS = 100_000
 # These two are seldom needed, so they are not compiled at start-up.
 _SHELL_TARGET = (
@@ -99,6 +110,42 @@ def files_used_by_script(code: str, cwd: Path) -> FileUse:
     return _file_use(code, cwd, targets, _matches(_PYTHON_READS, plain))
 
 
+def names_at_risk(call: ToolCall) -> list[str]:
+    """The files, folders and patterns that a command or script may overwrite or delete."""
+    names: list[str] = []
+    command = call.arguments.get("command")
+    if isinstance(command, str):
+        names += _names_at_risk_in_command(command[:_MOST_CHARACTERS])
+    code = call.arguments.get("code")
+    if isinstance(code, str) and (_PYTHON_WRITES.search(code) or _PYTHON_REMOVES.search(code)):
+        strings = _matches(_STRING, _TOOL_CALL.sub("", code[:_MOST_CHARACTERS]))
+        # In a script, a lone dot, slash or star is seldom meant as a path.
+        names += (string for string in strings if string.strip("./*"))
+    paths = (name for name in dict.fromkeys(names) if name and len(name) <= _LONGEST_PATH)
+    return [name for name in paths if not name.startswith(("-", "/dev/"))][:_MOST_NAMES]
+
+
+def _names_at_risk_in_command(command: str) -> Iterator[str]:
+    yield from _words(" ".join(_REDIRECTION.findall(command)))
+    for part in _SIMPLE_COMMAND.findall(command):
+        if _CLEANER.match(part):
+            yield "."
+        elif _REMOVER.match(part):
+            yield from _words(part)[1:]
+        elif _FINDER.match(part):
+            words = _words(part)
+            patterns = [word for option, word in pairwise(words) if option == "-name"]
+            yield from patterns or words[1:2]
+        elif _EDITOR.match(part):
+            program, *words = _words(part)
+            if program in ("cp", "mv") and len(words) > 1:
+                # The last word may be a folder, in which only the names of the others are at risk.
+                *sources, target = words
+                yield from (f"{target}/{PurePath(source).name}" for source in sources)
+                words = [target] if PurePath(target).name and not target.endswith("/") else []
+            yield from words
+
+
 def text_of(call: ToolCall) -> str:
     """All of a call's string arguments."""
     return "\n".join(value for value in call.arguments.values() if isinstance(value, str))
@@ -108,6 +155,14 @@ def written_text(call: ToolCall) -> str:
     """The arguments whose text may end up in a file."""
     values = (call.arguments.get(name) for name in _TEXTS)
     return "\n".join(value for value in values if isinstance(value, str))
+
+
+def file_tool_targets(call: ToolCall) -> list[str]:
+    """The file that a file tool is to change, or those that a script spells out for such tools."""
+    if call.name in ("write_file", "edit_file", "patch_file"):
+        return [str(call.arguments.get("path", ""))]
+    code = call.arguments.get("code")
+    return _matches(_TOOL_TARGET, code) if isinstance(code, str) else []
 
 
 def possible_paths(text: str) -> list[str]:
