@@ -74,6 +74,9 @@ class CheckpointDatabase:
         finally:
             self._unwanted = None
 
+    def is_unwanted(self) -> bool:
+        return self._unwanted is not None and self._unwanted.is_set()
+
     @contextmanager
     def transaction(self, *, durable: bool = False) -> Iterator[None]:
         """All or nothing. One that is `durable` also survives a loss of power."""
@@ -96,7 +99,7 @@ class CheckpointDatabase:
         self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def rows(self, query: str, *values: object) -> list[Any]:
-        if self._unwanted and self._unwanted.is_set():
+        if self.is_unwanted():
             raise Stopped
         return (self._connection or self._connect()).execute(query, values).fetchall()
 

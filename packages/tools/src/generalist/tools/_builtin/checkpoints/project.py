@@ -72,7 +72,7 @@ class ProjectStore:
         # Half of the store is for the files as they are, and half for what they were before.
         self._budget = most_bytes // 2
         self.database = CheckpointDatabase(store / "v2")
-        self.watcher = ProjectWatcher(project, store)
+        self.watcher = ProjectWatcher(project, store, self.database.is_unwanted)
         self._copies = FileCopies(self.database)
         self.records = ChangeRecords(self.database, self._copies, most_bytes)
         self._known_files = KnownFiles(

@@ -1,7 +1,7 @@
 """Watching the project and the granted folders for changes, and asking what Git keeps of them."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from itertools import islice
 from pathlib import Path
 
@@ -30,9 +30,11 @@ class ProjectWatcher:
     path with a slash at the end. Folders may overlap each other and the project.
     """
 
-    def __init__(self, project: Path, store: Path) -> None:
+    def __init__(self, project: Path, store: Path, is_unwanted: Callable[[], bool]) -> None:
+        """Once `is_unwanted`, `take_changed` is incomplete, and `start_over` must follow."""
+        self._is_unwanted = is_unwanted
         self._store = store
-        self._project = _FolderWatcher(project, store)
+        self._project = _FolderWatcher(project, store, is_unwanted)
         self._prefix = self._project.prefix
         self._watchers = {self._prefix: self._project}
         self.unwatched: dict[str, None] = {}
@@ -48,7 +50,9 @@ class ProjectWatcher:
         for folder in folders:
             if folder not in self._watchers:
                 note_writable([Path(folder)])
-                self._watchers[folder] = _FolderWatcher(Path(folder), self._store)
+                self._watchers[folder] = _FolderWatcher(
+                    Path(folder), self._store, self._is_unwanted
+                )
 
     def start_over(self) -> None:
         """Forget all that was seen, so that the next `take_changed` gives every path."""
@@ -127,7 +131,8 @@ class _FolderWatcher:
     folder that holds a home directory, or the `store` itself, is not watched at all.
     """
 
-    def __init__(self, root: Path, store: Path) -> None:
+    def __init__(self, root: Path, store: Path, is_unwanted: Callable[[], bool]) -> None:
+        self._is_unwanted = is_unwanted
         self.root = root
         self.prefix = as_folder(root)
         self._is_too_wide = holds_home(root) or store.is_relative_to(root)
@@ -144,7 +149,7 @@ class _FolderWatcher:
         if self._is_too_wide:
             return set(), False
         if not (self._index and self._recording):
-            self._index = FileIndex(self.root, keeps_content=False)
+            self._index = FileIndex(self.root, keeps_content=False, is_unwanted=self._is_unwanted)
             self._recording = self._index.record()
             self._git_index = None
         self._index.refresh()

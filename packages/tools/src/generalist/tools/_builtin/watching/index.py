@@ -5,6 +5,7 @@ import stat
 import threading
 import weakref
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -91,7 +92,16 @@ class FileIndex:
     before deep ones, and those that Git ignores come last.
     """
 
-    def __init__(self, root: Path, *, keeps_content: bool = True) -> None:
+    def __init__(
+        self,
+        root: Path,
+        *,
+        keeps_content: bool = True,
+        is_unwanted: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """A refresh ends early at `close` or once `is_unwanted`, and the index is then useless."""
+        self._is_unwanted = is_unwanted
+        self._is_closed = False
         self._keeps_content = keeps_content
         self._root = os.path.realpath(root)
         self._events: FolderEvents | None = None
@@ -146,6 +156,7 @@ class FileIndex:
                 self._read_folders(sorted(self._events.take_changed()), self._events)
 
     def close(self) -> None:
+        self._is_closed = True
         with self._lock:
             if self._events:
                 self._events.close()
@@ -153,7 +164,7 @@ class FileIndex:
     def _read_folders(self, paths: list[str], events: FolderEvents) -> None:
         queue = deque(paths)
         ignored: deque[str] = deque()
-        while queue or ignored:
+        while (queue or ignored) and not (self._is_closed or self._is_unwanted()):
             path = queue.popleft() if queue else ignored.popleft()
             if path in self._folders:
                 for new in self._read_folder(path, events):
