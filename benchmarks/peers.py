@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-PINS = {"@earendil-works/pi-coding-agent": "1.11.0", "@openai/codex": "0.177.3"}
+PINS = {"@earendil-works/pi-coding-agent": "1.11.0", "@openai/codex": "0.177.4"}
 OLDEST_NODE = (22, 19)
 REGISTRY_SECONDS = 20
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
