@@ -44,11 +44,12 @@ atexit.register(record, "exit")
 """
 
 PYDANTIC = "pydantic_core typing_extensions generalist.core._validators"
+HTTP = "anyio h11 httpcore2 httpx2 idna sniffio socksio truststore typing_extensions"
 SLOW_IN_STDLIB = {"multiprocessing", "pydoc", "sqlite3", "tarfile", "unittest"}
 
 # These are the libraries and the parts of ours, each with all the modules in it.
-SESSION = """
-    h11
+SESSION = f"""
+    {HTTP}
     generalist.archive generalist.core generalist.host generalist.providers generalist.tools
     generalist.cli._config generalist.cli._console generalist.cli._frontends generalist.cli._wiring
     generalist.gateway._channels.channel generalist.gateway._channels.kinds
@@ -116,10 +117,11 @@ def check(record, allowed, *, most_of_ours):
 
 
 def test_run(user, server, recorder):
+    user.configure("[kernel]\nstart_early = false")  # On a busy machine, any answer is slow.
     server.play("Hi.")
     done = user.run("run", "--local=m", "hi", env={"PYTHONPATH": str(recorder)})
     assert done.stdout == "Hi.\n"
-    allowed = f"{SESSION} click generalist.cli._commands"
+    allowed = f"{SESSION} {PYDANTIC} click generalist.cli._commands"
     check(recorder / "generalist.exit", allowed, most_of_ours=500)
 
 

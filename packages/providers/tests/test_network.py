@@ -129,12 +129,12 @@ import asyncio, sys
 from generalist.core import Agent
 from generalist.providers import ChatCompletions
 provider = ChatCompletions("m", base_url="{server.openai_url}")
-assert "h11" not in sys.modules
+assert "httpx2" not in sys.modules
 async def main():
     async with Agent(provider) as agent:
         await agent.run("Hi")
 asyncio.run(main())
-print(sorted({{"h11", "httpx", "rich", "click"}} & set(sys.modules)))
+print(sorted({{"httpx2", "httpx", "rich", "click"}} & set(sys.modules)))
 """
     done = subprocess.run([sys.executable, "-Werror", "-c", script], capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("['h11']\n", "")
+    assert (done.stdout, done.stderr) == ("['httpx2']\n", "")

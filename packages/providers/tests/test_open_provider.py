@@ -1,5 +1,4 @@
-import asyncio
-
+import anyio
 import pytest
 
 from generalist.conformance import Failure
@@ -48,12 +47,11 @@ async def test_redirecting(server, closing, ask, name, ending):
 
 
 async def test_the_default_local_server_never_gets_the_openai_key(
-    server, closing, ask, hosts, monkeypatch
+    server, closing, ask, monkeypatch
 ):
     port = int(server.anthropic_url.rpartition(":")[2])
-    hosts.add("localhost")
-    connect = asyncio.open_connection
-    monkeypatch.setattr(asyncio, "open_connection", lambda *_, **__: connect("127.0.0.1", port))
+    connect_tcp = anyio.connect_tcp
+    monkeypatch.setattr(anyio, "connect_tcp", lambda **_: connect_tcp("127.0.0.1", port))
     server.play("Hello.")
     await ask(closing(open_provider("local", None, KEYS)))
     (request,) = server.requests

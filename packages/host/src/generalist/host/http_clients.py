@@ -1,4 +1,4 @@
-"""The one place where httpx clients are built, so that all have the same proxies and certificates.
+"""The one place where HTTP clients are built, so that all have the same proxies and certificates.
 
 There are two libraries, httpx and its fork httpx2, which MCP and Hugging Face need. They have the
 same interface and unrelated classes, so this module imports neither and uses the caller's.
@@ -10,11 +10,14 @@ import ssl
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
 from generalist.host.certificates import http_tls_context, untrusted
-from generalist.host.errors import NetworkError, causes
+from generalist.host.errors import NetworkError
 from generalist.host.proxies import Proxy, proxy_for
+
+if TYPE_CHECKING:
+    import httpcore2
 
 Options = ParamSpec("Options")
 Client = TypeVar("Client")
@@ -47,6 +50,18 @@ def network_error(error: BaseException) -> NetworkError | None:
     return next((cause for cause in causes(error) if isinstance(cause, NetworkError)), None)
 
 
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and those that led to it."""
+    seen = set()
+    while error and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        if isinstance(error, BaseExceptionGroup):
+            for member in error.exceptions:
+                yield from causes(member)
+        error = error.__cause__ or error.__context__
+
+
 def explain(error: BaseException, host: str, proxy: Proxy | None) -> NetworkError | None:
     """Explain a failure to connect, if a certificate or the proxy is to blame."""
     chain = list(causes(error))
@@ -77,8 +92,33 @@ def _problem(chain: list[BaseException]) -> str:
     return said[:200].rstrip(".") or "the connection was closed"
 
 
+def connection_pool(
+    scheme: str, proxy: Proxy | None, backend: "httpcore2.AsyncNetworkBackend"
+) -> "httpcore2.AsyncConnectionPool":
+    """For a caller that needs its own network backend, which httpx cannot be given.
+
+    It blocks to load certificates. Send each request inside `connecting`. Raises `NetworkError`.
+    """
+    import httpcore2
+
+    through = None
+    if proxy:
+        through = httpcore2.Proxy(
+            httpcore2.URL(scheme=proxy.scheme, host=proxy.host, port=proxy.port, target="/"),
+            auth=(proxy.user.encode(), proxy.password.encode()) if proxy.login else None,
+            ssl_context=_tls("https") if proxy.scheme == "https" else None,
+        )
+    return httpcore2.AsyncConnectionPool(
+        ssl_context=_tls(scheme),
+        proxy=through,
+        max_connections=None,
+        keepalive_expiry=60,
+        network_backend=backend,
+    )
+
+
 @asynccontextmanager
-async def _connecting(request: Any, proxy: Proxy | None) -> AsyncIterator[None]:
+async def connecting(request: Any, proxy: Proxy | None) -> AsyncIterator[None]:
     """Watch an httpx request that is sent in this block, and raise `NetworkError` if a proxy or a
     certificate keeps it from its server.
 
@@ -99,6 +139,12 @@ async def _connecting(request: Any, proxy: Proxy | None) -> AsyncIterator[None]:
     with progress.explaining(request.extensions.get("sni_hostname", request.url.host), proxy):
         async with asyncio.timeout(None) as deadline:
             yield
+
+
+def check_login(status: int, proxy: Proxy | None) -> None:
+    """Raise `NetworkError` if this response to a plain HTTP request is the proxy's refusal."""
+    if proxy and status == _LOGIN_NEEDED:
+        raise proxy.login_failure()
 
 
 class _Progress:
@@ -170,7 +216,7 @@ class AsyncTransport:
     async def send(self, request: Any, proxy: Proxy | None) -> Any:
         """Send it by a way that the caller has chosen. Raises `NetworkError` and the library's."""
         transport = await asyncio.to_thread(self._routes.transport, request.url.scheme, proxy)
-        async with _connecting(request, proxy):
+        async with connecting(request, proxy):
             response = await transport.handle_async_request(request)
         if proxy and response.status_code == _LOGIN_NEEDED:
             await response.aclose()

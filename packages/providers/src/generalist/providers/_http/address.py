@@ -4,7 +4,7 @@ import ipaddress
 import re
 from collections.abc import Mapping
 from typing import Self
-from urllib.parse import SplitResult, quote, urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from generalist.core import ConfigError
 from generalist.core._internal import lazy_regex, record
@@ -12,7 +12,6 @@ from generalist.host import net
 
 WHERE_KEYS_GO = "in the environment or in .generalist.env"
 _HEADER_NAME = lazy_regex(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_SAFE_IN_TARGET = "%/?:@!$&'()*+,;=[]"
 _HEADERS_SET_BY_HTTP = {"host", "content-length", "transfer-encoding", "connection", "upgrade"}
 _PUBLIC_HEADERS = {
     "content-type",
@@ -82,12 +81,6 @@ class Address:
         path, _, query = route.partition("?")
         query = "&".join(filter(None, [self.parts.query, query]))
         return self.parts._replace(path=self.parts.path + path, query=query).geturl()
-
-    def target(self, route: str) -> str:
-        """The path and the query of `url`, as the first line of a request has them."""
-        parts = urlsplit(self.url(route))
-        path = parts.path or "/"
-        return quote(f"{path}?{parts.query}" if parts.query else path, safe=_SAFE_IN_TARGET)
 
 
 def checked_key(key: str | None, source: str) -> str:

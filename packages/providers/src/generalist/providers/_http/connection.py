@@ -1,29 +1,31 @@
 """The connections to one server. This module is imported with the first request, in a thread.
 
-They use h11 directly. httpx is built on h11 too, but takes 80 ms more to import, which every start
-would pay, and several times as long over each request.
+It uses httpx2, which continues httpx, since httpx imports its command line and rich with it.
 """
 
 import asyncio
 import errno
 import socket
 import ssl
-import zlib
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 
-import h11
+import httpcore2
+import httpx2
 
 from generalist.core import ProviderError, StreamStalled
 from generalist.core._internal import record
-from generalist.host.errors import NetworkError, causes
-from generalist.host.http_route import CONNECT_SECONDS, HttpRoute
+from generalist.host.errors import NetworkError
+from generalist.host.http_clients import causes, check_login, connecting, connection_pool
+from generalist.host.proxies import Proxy, proxy_for
 from generalist.providers._http.address import Address
-from generalist.providers._http.exchange import Connection, Silence
 from generalist.providers._http.failures import FailureExplainer
+from generalist.providers._http.joining import JoiningBackend
 
 _LONGEST_SHORT_BODY = 64 * 1024
-_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+_CONNECT_SECONDS = 10.0
+_CANNOT_CONNECT = (httpcore2.ConnectError, httpcore2.ConnectTimeout)
+_BROKEN = (httpcore2.NetworkError, httpcore2.ProtocolError, httpx2.HTTPError, OSError)
 
 
 @record
@@ -32,7 +34,6 @@ class HttpResponse:
 
     status: int
     headers: Mapping[str, str]
-    """The names are in lower case."""
     chunks: AsyncIterator[bytes]
 
     async def read_short(self, seconds: float) -> bytes:
@@ -47,20 +48,61 @@ class HttpResponse:
         return bytes(body[:_LONGEST_SHORT_BODY])
 
 
+class _Transport(httpx2.AsyncBaseTransport):
+    """Does the job of httpx's own transport, which cannot be given a network backend.
+
+    Errors of the network are raised as httpcore's, and are not translated to httpx's.
+    """
+
+    def __init__(self, scheme: str, proxy: Proxy | None) -> None:
+        self._pool = connection_pool(scheme, proxy, JoiningBackend())
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        response = await self._pool.handle_async_request(
+            httpcore2.Request(
+                request.method,
+                _for_httpcore(request.url),
+                headers=request.headers.raw,
+                content=request.content,
+                extensions=request.extensions,
+            )
+        )
+        return httpx2.Response(response.status, headers=response.headers, stream=_Body(response))
+
+    async def aclose(self) -> None:
+        await self._pool.aclose()
+
+
+class _Body(httpx2.AsyncByteStream):
+    def __init__(self, response: httpcore2.Response) -> None:
+        self._response = response
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._response.aiter_stream()
+
+    async def aclose(self) -> None:
+        await self._response.aclose()
+
+
+def _for_httpcore(url: httpx2.URL) -> httpcore2.URL:
+    return httpcore2.URL(
+        scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path
+    )
+
+
 class ConnectionPool:
     """Kept-alive connections to one server. Making one blocks while it loads certificates.
 
-    No redirect is followed and no cookie is kept.
+    It is a bare transport and not a client, so no redirect is followed and no cookie is kept.
     """
 
     def __init__(self, address: Address, failures: FailureExplainer) -> None:
         self._address = address
         self._failures = failures
         self.reached = False
-        self._idle: list[Connection] = []
-        self._all: set[Connection] = set()
         try:
-            self._route = HttpRoute(address.parts)
+            self._proxy = proxy_for(address.parts.scheme, address.host, address.parts.port)
+            self._transport = _Transport(address.parts.scheme, self._proxy)
         except NetworkError as error:
             raise ProviderError(str(error)) from None
 
@@ -69,71 +111,32 @@ class ConnectionPool:
         self, route: str, headers: Mapping[str, str], body: bytes | None, silence: float
     ) -> AsyncIterator[HttpResponse]:
         """POST a body, or GET with none. Any failure of the network is a `ProviderError`."""
-        connection = await self._take()
-        try:
+        timeout = httpx2.Timeout(silence, connect=_CONNECT_SECONDS)
+        with self._explained(silence):
+            request = httpx2.Request(
+                "GET" if body is None else "POST",
+                self._address.url(route),
+                headers=headers,
+                content=body,
+                extensions={"timeout": timeout.as_dict()},
+            )
+            async with connecting(request, self._proxy):
+                response = await self._transport.handle_async_request(request)
+        async with aclosing(response), aclosing(self._chunks(response, silence)) as chunks:
             with self._explained(silence):
-                request = self._request(route, headers, body)
-                response = await connection.ask(request, body or b"", silence)
-                self._route.check_login(response.status_code)
+                check_login(response.status_code, self._proxy)
             self.reached = True
-            received = {
-                name.decode(): value.decode(errors="replace") for name, value in response.headers
-            }
-            encoding = received.get("content-encoding", "")
-            async with aclosing(self._chunks(connection, encoding, silence)) as chunks:
-                yield HttpResponse(response.status_code, received, chunks)
-        finally:
-            if connection.is_reusable:
-                self._idle.append(connection)
-            else:
-                self._close(connection)
+            yield HttpResponse(response.status_code, response.headers, chunks)
 
     async def aclose(self) -> None:
-        self._idle.clear()
-        for connection in list(self._all):
-            self._close(connection)
-        await asyncio.sleep(0)  # The sockets are closed in the event loop's next pass.
-
-    async def _take(self) -> Connection:
-        while self._idle:
-            connection = self._idle.pop()
-            if connection.is_reusable:
-                return connection
-            self._close(connection)
-        try:
-            connection = Connection(await self._route.connect())
-        except NetworkError as error:
-            raise ProviderError(str(error), retryable=self._may_pass(error)) from error
-        except OSError as error:
-            raise self._unreachable(error) from error
-        self._all.add(connection)
-        return connection
-
-    def _close(self, connection: Connection) -> None:
-        self._all.discard(connection)
-        connection.close()
-
-    def _request(self, route: str, headers: Mapping[str, str], body: bytes | None) -> h11.Request:
-        sent = self._route.headers()
-        sent += [(name.encode(), value.encode()) for name, value in headers.items()]
-        if body is not None:
-            sent.append((b"Content-Length", b"%d" % len(body)))
-        return h11.Request(
-            method="GET" if body is None else "POST",
-            target=self._route.target(self._address.target(route)),
-            headers=sent,
-        )
+        await self._transport.aclose()
 
     async def _chunks(
-        self, connection: Connection, encoding: str, silence: float
+        self, response: httpx2.Response, silence: float
     ) -> AsyncGenerator[bytes, None]:
-        # We do not ask for compression, but some gateways add it all the same.
-        is_compressed = encoding.lower() in ("gzip", "deflate")
-        decompressor = zlib.decompressobj(_GZIP_OR_ZLIB)
         with self._explained(silence):
-            async with aclosing(connection.body(silence)) as chunks:
-                async for chunk in chunks:
-                    yield decompressor.decompress(chunk) if is_compressed else chunk
+            async for chunk in response.aiter_bytes():
+                yield chunk
 
     @contextmanager
     def _explained(self, silence: float) -> Iterator[None]:
@@ -141,14 +144,18 @@ class ConnectionPool:
             yield
         except NetworkError as error:
             raise ProviderError(str(error), retryable=self._may_pass(error)) from error
-        except Silence as error:
+        except _CANNOT_CONNECT as error:
+            raise self._unreachable(error) from error
+        except httpcore2.TimeoutException as error:
             raise StreamStalled(
                 f"{self._address} sent nothing for {silence:g} s. "
                 "Check that the server is working. "
                 "If the model needs longer, raise the provider's silence_timeout.",
                 retryable=True,
             ) from error
-        except (OSError, h11.ProtocolError, zlib.error) as error:
+        except httpx2.InvalidURL as error:
+            raise ProviderError(f"{self._address} is not a valid URL. Correct it.") from error
+        except _BROKEN as error:
             raise self._failures.cut(str(error)) from None
 
     def _unreachable(self, error: Exception) -> ProviderError:
@@ -163,7 +170,7 @@ class ConnectionPool:
         chain = list(causes(error))
         if any(isinstance(cause, ssl.SSLCertVerificationError) for cause in chain):
             return False
-        return self.reached or any(isinstance(cause, TimeoutError) for cause in chain)
+        return self.reached or any(isinstance(cause, httpcore2.ConnectTimeout) for cause in chain)
 
 
 def _diagnosis(chain: list[BaseException]) -> tuple[str, str]:
@@ -178,6 +185,6 @@ def _diagnosis(chain: list[BaseException]) -> tuple[str, str]:
                 "connection refused",
                 "Start the server (for Ollama, `ollama serve`), or correct the base URL.",
             )
-        if isinstance(cause, TimeoutError):
-            return f"no answer in {CONNECT_SECONDS:g} s", "Check the URL and your network."
+        if isinstance(cause, httpcore2.ConnectTimeout):
+            return f"no answer in {_CONNECT_SECONDS:g} s", "Check the URL and your network."
     return str(chain[0]) or "the connection failed", "Check the URL and your network."

@@ -7,6 +7,10 @@ result is still parsed and checked as HTTP, and anything unusual passes through 
 """
 
 import re
+import ssl
+from typing import Any
+
+import httpcore2
 
 from generalist.core._internal import lazy_regex
 
@@ -68,3 +72,40 @@ class ChunkJoiner:
         joined = b"".join(payloads)
         chunk = b"%x\r\n%b\r\n" % (len(joined), joined) if joined else b""
         return end_of_earlier_chunk + chunk + rest
+
+
+class _JoiningStream(httpcore2.AsyncNetworkStream):
+    def __init__(self, stream: httpcore2.AsyncNetworkStream) -> None:
+        self._stream = stream
+        self._joiner = ChunkJoiner()
+
+    async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        while data := await self._stream.read(max_bytes, timeout):
+            if joined := self._joiner.feed(data):
+                return joined
+        return b""
+
+    async def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        self._joiner = ChunkJoiner()  # what is read next begins a response
+        await self._stream.write(buffer, timeout)
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+    async def start_tls(
+        self,
+        ssl_context: ssl.SSLContext,
+        server_hostname: str | None = None,
+        timeout: float | None = None,
+    ) -> httpcore2.AsyncNetworkStream:
+        return _JoiningStream(await self._stream.start_tls(ssl_context, server_hostname, timeout))
+
+    def get_extra_info(self, info: str) -> Any:
+        return self._stream.get_extra_info(info)
+
+
+class JoiningBackend(httpcore2.AsyncNetworkBackend):
+    """A network backend for httpcore, whose connections join the chunks that they read."""
+
+    async def connect_tcp(self, *arguments: Any, **options: Any) -> httpcore2.AsyncNetworkStream:
+        return _JoiningStream(await httpcore2.AnyIOBackend().connect_tcp(*arguments, **options))

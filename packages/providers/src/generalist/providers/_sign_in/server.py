@@ -47,8 +47,8 @@ async def send(
 ) -> Answer:
     """POST a body, or GET with none. Raises `ProviderError` if no answer comes."""
     # It takes too long to import on the event loop, or at every start.
-    await asyncio.to_thread(importlib.import_module, "httpx")
-    import httpx
+    await asyncio.to_thread(importlib.import_module, "httpx2")
+    import httpx2
 
     from generalist.host.http_clients import network_error, new_client
 
@@ -58,13 +58,13 @@ async def send(
     method = "GET" if body is None else "POST"
     try:
         async with (
-            new_client(httpx.AsyncClient, timeout=_SECONDS) as client,
+            new_client(httpx2.AsyncClient, timeout=_SECONDS) as client,
             asyncio.timeout(_SECONDS),
         ):
             response = await client.request(
                 method, address.url(route), headers=headers, content=body
             )
-    except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
         cause = one_line(str(error), 200).rstrip(".") or "no answer"
         problem = network_error(error) or f"{cause}. Check your network, and try again."
         raise ProviderError(f"Cannot reach {address}: {problem}", retryable=True) from None
