@@ -166,6 +166,17 @@ async def test_closing_drops_an_unfinished_first_copy_and_undo_still_works(proje
     assert project.state() == state
 
 
+async def test_only_a_small_project_is_copied_before_there_is_a_call(project):
+    project.write({"a": b"a", "data": b""})
+    os.truncate(project.root / "data", 100 << 20)
+    await project.store.prepare_if_small()
+    assert not project.store.folder.exists()
+
+    project.write({".gitignore": b"data"})
+    await project.store.prepare_if_small()
+    assert project.store.size()
+
+
 async def test_private_and_empty_folders_stay_as_they_were(project):
     project.sh("mkdir empty; mkdir keys; echo k > keys/k; chmod 600 keys/k")
     await project.store.prepare()

@@ -16,8 +16,8 @@ SECONDS_FOR_TERMINAL = 1.0
 class HeadStart(Extension):
     """Does in the background what a conversation's first call would otherwise wait for.
 
-    That is starting Python, loading what calls need, and undo's first copy of the project. It
-    begins once the model has been thinking for a moment. At a terminal, the copy begins sooner,
+    That is starting Python, loading what calls need, and undo's first copy of a small project.
+    It begins once the model has been thinking for a moment. At a terminal, the copy begins sooner,
     while the first prompt is typed. Nothing of the project's is run.
 
     `load_for_calls` imports what the front end needs to show a call. It runs in a thread.
@@ -89,7 +89,7 @@ class HeadStart(Extension):
         is_read_only = POLICIES[self._agent.gate.policy].is_read_only
         if not (self._has_copied or is_read_only):
             self._has_copied = True
-            self._in_background(self._checkpoints.prepare())
+            self._in_background(self._checkpoints.prepare_if_small())
 
     def _load(self) -> None:
         # The first check of any tool's arguments loads all that the others need too.

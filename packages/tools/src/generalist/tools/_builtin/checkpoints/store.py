@@ -5,7 +5,7 @@ import shutil
 import threading
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TypeVar
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 _MOST_DIFF_CHARACTERS = 64 * 1024
 _MOST_FOLDERS_NAMED = 5
+_MOST_SMALL_ENTRIES = 15_000
+_MOST_SMALL_BYTES = 64 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +83,14 @@ class GitCheckpoints:
         return f"what scripts and commands do in {where} or outside {covered}"
 
     async def prepare(self) -> None:
-        folders = self._granted()
+        await self._prepare(self._granted())
+
+    async def prepare_if_small(self) -> None:
+        """As `prepare`, for when no call may come. It copies the project alone, if it is small."""
+        if await asyncio.to_thread(_is_small, self._project):
+            await self._prepare(())
+
+    async def _prepare(self, folders: Sequence[Path]) -> None:
         closing = self._closing or threading.Event()
         self._closing = closing
         await self._run(lambda store: store.prepare_unless(closing, folders))
@@ -259,3 +268,19 @@ class GitCheckpoints:
                     f"The checkpoints in {self.folder} failed: {error}. "
                     "They work again by themselves once that is put right."
                 ) from None
+
+
+def _is_small(project: Path) -> bool:
+    from generalist.tools._builtin.files.ignoring import holds_home
+    from generalist.tools._builtin.files.listing import FolderWalk
+    from generalist.tools._builtin.files.paths import PathFilter
+
+    if holds_home(project):
+        return False
+    size = 0
+    for count, entry in enumerate(FolderWalk(project, project, PathFilter())):
+        with suppress(OSError):  # It may have gone since its folder was read.
+            size += entry.stat(follow_symlinks=False).st_size
+        if count > _MOST_SMALL_ENTRIES or size > _MOST_SMALL_BYTES:
+            return False
+    return True
