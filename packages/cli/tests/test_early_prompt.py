@@ -133,12 +133,24 @@ def test_nothing_that_was_typed_answers_the_question_of_trust(user, start, progr
     assert not user.server.requests
 
 
+def test_what_was_typed_outlasts_the_choice_of_a_model(user, start):
+    user.server.play("Answered.")
+    terminal = start("generalist", "--provider=anthropic", OLLAMA_HOST=user.server.anthropic_url)
+    terminal.type("my words\r")
+    terminal.see("then sending: my words")
+    terminal.let_go()
+    terminal.see("Which model", "scripted, on 127.0.0.1")
+    terminal.type("\r")
+    terminal.see("Answered.")
+    assert user.prompts == ["my words"]
+
+
 @both
 def test_an_error_is_readable_and_the_text_is_given_back(user, start, program):
     user.configure("[tui")
     terminal = start(program)
-    terminal.type("my words")
-    terminal.see("› my words")
+    terminal.type(f"my {LEFT}words")
+    terminal.see("› my")
     terminal.let_go()
     assert terminal.exit_status() == 2
     assert terminal.restored

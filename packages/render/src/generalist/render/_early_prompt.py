@@ -5,12 +5,14 @@ start waits for this module, so it may import nothing slow, not even asyncio.
 """
 
 import codecs
+import math
 import os
 import select
 import signal
 import sys
 import termios
 import threading
+import time
 import tty
 from collections.abc import Sequence
 from contextlib import suppress
@@ -69,6 +71,13 @@ class EarlyDraft:
         """The lines that Enter has ended."""
         self.is_known = True
         """False once a key has come that only the real editor knows."""
+        self._later = ""
+        """The text that has come since then."""
+
+    @property
+    def all_typed(self) -> str:
+        """To give back if no editor ever takes it. It may have too much, but never too little."""
+        return "\n".join([*self.entered, self.text + self._later]).strip()
 
     @property
     def status(self) -> str:
@@ -79,19 +88,15 @@ class EarlyDraft:
     def take(self, event: Key | Paste) -> None:
         """What is no longer known stays as it is, rather than be wrong."""
         if not self.is_known:
-            return
-        if isinstance(event, Paste):
-            self.text += event.text
-        elif event in _NEW_LINE:
-            self.text += "\n"
+            self._later += _text_of(event)
         elif event == Key("backspace"):
             self.text = self.text[:-1]
         elif event == Key("enter"):
             if self.text.strip():
                 self.entered.append(self.text)
             self.text = ""
-        elif len(event.name) == 1 and not (event.ctrl or event.alt):
-            self.text += event.name
+        elif isinstance(event, Paste) or _text_of(event):
+            self.text += _text_of(event)
         else:
             self.is_known = False
 
@@ -101,6 +106,14 @@ class EarlyDraft:
         for line in self.text[-_MOST_SHOWN:].split("\n"):
             rows += chop_cells(_printable(line), max(width, 2)) or [""]
         return rows[-max(most, 1) :]
+
+
+def _text_of(event: Key | Paste) -> str:
+    if isinstance(event, Paste):
+        return event.text
+    if event in _NEW_LINE or event == Key("enter"):
+        return "\n"
+    return event.name if len(event.name) == 1 and not (event.ctrl or event.alt) else ""
 
 
 def _printable(text: str) -> str:
@@ -139,6 +152,7 @@ class EarlyPrompt:
         self._keys = KeyDecoder()
         self._characters = codecs.getincrementaldecoder(look.encoding)("replace")
         self.is_shown = False
+        self.last_key_at = -math.inf
         self._lock = threading.RLock()
         # The reader cannot take the other lock, whose holder may be waiting for it to end.
         self._drawing = threading.Lock()
@@ -250,6 +264,7 @@ class EarlyPrompt:
                 self._events.clear()
                 self.draft = EarlyDraft()
             elif not isinstance(event, Mouse):  # There was nothing to click on.
+                self.last_key_at = time.monotonic()
                 self._events.append(event)
                 self.draft.take(event)
 

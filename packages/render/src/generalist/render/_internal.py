@@ -50,7 +50,7 @@ if TYPE_CHECKING:
     from generalist.render._review import Review, draw_review
     from generalist.render._title import RESTORE_TITLE, SAVE_TITLE, TITLE_EVENTS, title_sequence
     from generalist.render._transcript import last_messages
-    from generalist.render._type_ahead import SECRET_TOO_LATE, TypeAheadGuard
+    from generalist.render._type_ahead import RESTING_SECONDS, SECRET_TOO_LATE, TypeAheadGuard
 else:
     __getattr__, __dir__ = lazy_exports(__name__)
 
@@ -60,6 +60,7 @@ __all__ = [
     "FEEDBACK_LABEL",
     "LOST_PASTE_SECONDS",
     "POINTER",
+    "RESTING_SECONDS",
     "RESTORE_TITLE",
     "SAVE_TITLE",
     "SECRET_TOO_LATE",

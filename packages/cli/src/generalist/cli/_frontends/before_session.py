@@ -1,6 +1,7 @@
 """The questions that can come before a session is opened. `None` means that the user left."""
 
 import os
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -23,7 +24,11 @@ async def with_conversation(options: Options, program: str, warn: "Warn") -> Opt
 
 
 async def with_provider(
-    options: Options, program: str, warn: "Warn", missing: MissingKey
+    options: Options,
+    program: str,
+    warn: "Warn",
+    missing: MissingKey,
+    make_way: Callable[[], Awaitable[None]] | None = None,
 ) -> Options | None:
     """No provider is ready, so some are offered. With nobody to ask, it raises `missing`."""
     dashboard = FrontEnd.read(options, program, warn).dashboard
@@ -31,4 +36,4 @@ async def with_provider(
         raise missing
     from generalist.cli._frontends.first_start import offer_providers
 
-    return await offer_providers(options, dashboard, warn)
+    return await offer_providers(options, dashboard, warn, make_way)

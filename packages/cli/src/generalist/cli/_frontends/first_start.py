@@ -1,6 +1,6 @@
 """The first start: with no provider ready, offering those that are really there."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Literal, NamedTuple, Protocol
@@ -41,12 +41,15 @@ class _Ask(Protocol):
 
 
 async def offer_providers(
-    options: Options, dashboard: TuiSettings | None, warn: Warn
+    options: Options,
+    dashboard: TuiSettings | None,
+    warn: Warn,
+    make_way: Callable[[], Awaitable[None]] | None = None,
 ) -> Options | None:
     """Have the user choose. Returns `options` with the choice, or `None` if they leave.
 
     With no settings for the `dashboard`, the questions are plain lines. What is given to `warn`
-    is shown once the session has started.
+    is shown once the session has started. `make_way` frees the terminal, just before a question.
     """
     ask: _Ask = partial(ask_at_start, settings=dashboard) if dashboard else _ask_in_lines
     profile = Profile.find()
@@ -63,6 +66,8 @@ async def offer_providers(
         offers += (offer for offer in others if offer.provider not in with_command)
         choices = tuple(Option(str(index), offer.label) for index, offer in enumerate(offers))
         question = ChoiceAsked(0, "Which model would you like to use?", choices)
+        if make_way:
+            await make_way()
         answer = await ask(question, note=problem or note)
         if answer is None:
             return None

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -38,7 +39,7 @@ from generalist.core._internal import prepare_to_read
 from generalist.gateway._internal import RemoteSession
 from generalist.host.git_folders import common_folder, git_folder
 from generalist.host.live_sessions import LiveSession
-from generalist.render._internal import EarlyPrompt
+from generalist.render._internal import RESTING_SECONDS, EarlyPrompt
 from generalist.repl import ReplSettings
 from generalist.tui import TuiSettings
 
@@ -235,8 +236,17 @@ class _Client:
         missing = MissingKey(reply.problem)
         if self._in_background:
             raise missing
+        warn = self._warnings.add
+        return await with_provider(options, self._program, warn, missing, self._make_way)
+
+    async def _make_way(self) -> None:
+        """Close the early prompt once typing pauses, or the rest would answer the question."""
+        while self._early and self._early.is_shown:
+            left = self._early.last_key_at + RESTING_SECONDS - time.monotonic()
+            if left <= 0:
+                break
+            await asyncio.sleep(left)
         self._close_early_prompt()
-        return await with_provider(options, self._program, self._warnings.add, missing)
 
     def _keep_warnings(self, reply: Reply) -> None:
         for message in reply.warnings:

@@ -35,7 +35,7 @@ def early_prompt(
             yield prompt
         finally:
             prompt.close()
-            if unsent := "\n".join([*prompt.draft.entered, prompt.draft.text]).strip():
+            if unsent := prompt.draft.all_typed:
                 launched.close()  # Its error comes first.
                 say_last(f"You had typed this, and it was not sent:\n{unsent}")
 
