@@ -14,6 +14,12 @@ WESTERN = [
     "café",
     "£5",
     "25°C",
+    "name,price\n½,3",
+    "unit\nm³,3",
+    "Total: §4",
+    "Questo account non è attivo.",
+    "om et\xa0minut",
+    "# The value is naïve in this case",
     "it’s",
     "ÉTÉ",
     "São Paulo não",
@@ -39,6 +45,8 @@ TEXTS = [
     *(("cp1252", "Windows-1252", text, "größe") for text in WESTERN),
     *(("cp932", "Shift-JIS", text, "大きさ") for text in JAPANESE),
     ("cp1251", "Windows-1251", "Привет, мир! Это тестовый файл.", "размер"),
+    ("koi8_r", "KOI8-R", "Привет, мир! Это тестовый файл.", "размер"),
+    ("cp866", "IBM866", "Привет, мир! Это тестовый файл.", "размер"),
     ("cp1250", "Windows-1250", "Dzień dobry, mieszkam w Łodzi. Proszę podać właściwą.", "wielkość"),
     ("cp1250", "Windows-1250", "# A fájl betöltése sikertelen, próbálja később.", "tűz"),
     ("cp1250", "Windows-1250", "# Zadejte platné telefonní číslo.", "šířka"),
@@ -125,8 +133,8 @@ def test_what_the_encoding_cannot_hold_is_refused(project, replace_size):
     assert path.read_bytes() == b"caf\xe9\nsize\n"
 
 
-@pytest.mark.parametrize("odd", [b"\xfb\xfc", b"\xee\xe0", b"\x87\x90"])
-def test_unusual_spellings_stay(project, replace_size, odd):
+@pytest.mark.parametrize("odd", [b"\xfb\xfc", b"\xee\xe0", b"\x87\x90", b"\x85"])
+def test_unusual_spellings_and_stray_bytes_stay(project, replace_size, odd):
     start = "こんにちは、".encode("cp932") + odd
     path = project.put("f", start + b"\nsize\n")
     replace_size("大きさ")

@@ -39,9 +39,17 @@ _OTHER_SCRIPTS = {
 }
 _LEGACY = _LATIN | _OTHER_SCRIPTS
 # A few characters say little, so the commonest encodings win unless another is clearly better.
-_HEAD_START = {"cp1252": 0.02, "cp932": 0.02}
+_HEAD_START = 0.02
+# A single sign or accent, as in `£5`, says next to nothing, and is most often Western.
+_HEAD_START_ON_ONE_BYTE = 0.05
 # The library gives these under other names, some of which stand for supersets.
-_CODECS = {"iso8859-2": "iso8859_2", "euc_jis_2004": "euc_jp", "big5hkscs": "cp950"}
+_CODECS = {
+    "iso8859-2": "iso8859_2",
+    "koi8-r": "koi8_r",
+    "euc_jis_2004": "euc_jp",
+    "big5hkscs": "cp950",
+}
+_SHIFT_JIS_KANA = lazy_regex(rb"(?:\x82[\x9f-\xf1]|\x83[\x40-\x96]){3}")
 _DECLARATION = lazy_regex(
     rb"(?:<\?xml [^>\n]{0,100}?en|(?:#[^\n]{0,200}\n)?#[^\n]{0,200}?)"
     rb"coding[:=] ?[\"']?([\w-]{1,30})"
@@ -173,4 +181,15 @@ def _guess(sample: bytes) -> str:
     )
     found = ((str(match["encoding"]), match["confidence"]) for match in matches)
     scores = {_CODECS.get(name, name): confidence for name, confidence in found}
-    return max(_LEGACY, key=lambda codec: scores.get(codec, -1) + _HEAD_START.get(codec, 0))
+    # The library rules an encoding out for one stray byte, such as half of a cut character.
+    if "cp932" not in scores and _SHIFT_JIS_KANA.search(sample):
+        return "cp932"
+    # It also leaves out an encoding in which it finds no words, although the bytes fit.
+    if "\ufffd" not in sample.decode("cp1252", "replace"):
+        scores.setdefault("cp1252", 0)
+    is_one_byte = len(sample.translate(None, _ASCII)) == 1
+    bonus = {
+        "cp1252": _HEAD_START_ON_ONE_BYTE if is_one_byte else _HEAD_START,
+        "cp932": _HEAD_START,
+    }
+    return max(_LEGACY, key=lambda codec: scores.get(codec, -1) + bonus.get(codec, 0))
