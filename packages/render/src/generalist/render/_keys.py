@@ -56,6 +56,8 @@ class Mouse:
 TerminalEvent: TypeAlias = Key | Paste | Mouse
 
 _LONGEST_TYPED = 64
+# A slow connection delivers a few fast keys together, as in `!ls`.
+_MOST_KEYS_TOGETHER = 4
 # These terminals mark pastes, so what comes unmarked and at once was typed ahead, or by a program.
 _MARKS_PASTES = lazy_regex(r"xterm|tmux|rxvt-unicode|alacritty|foot|wezterm|st-|vte|gnome|konsole")
 _PASTE_END = "\x1b[201~"
@@ -158,7 +160,7 @@ def _burst(text: str, *, marks_pastes: bool) -> list[TerminalEvent]:
     ending = _typed(text[len(body) :].replace("\r\n", "\r"))
     if "\t" in body or "\n" in body or _DROPPED_PATH.fullmatch(body):
         return [_paste(body), *ending]
-    if not marks_pastes and len(body) > 1 and body.lstrip().startswith("!"):
+    if not marks_pastes and len(body) > _MOST_KEYS_TOGETHER and body.lstrip().startswith("!"):
         return [_paste(body), *ending]  # Taken as typed, it would run in the user's shell.
     if len(body) <= _LONGEST_TYPED:
         return _typed(body) + ending
