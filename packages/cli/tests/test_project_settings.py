@@ -422,6 +422,11 @@ def test_revoking_ends_trust_in_skills_even_if_the_other_answers_are_damaged(use
         ("sh a.sh", {"a.sh": "python3 -u h/b.py"}, "h/b.py"),
         ("node h/a.js", {"h/a.js": "require('../lib/b')"}, "lib/b.js"),
         ("make format", {"Makefile": "include rules.mk"}, "rules.mk"),
+        (
+            "make a",
+            {"Makefile": ".PHONY: a up\nup:\n\tpython src/app.py\na: b\nb:\n\n\tsh b.sh"},
+            "b.sh",
+        ),
         ("npm run a", {"package.json": {"scripts": {"a": "npm run b", "b": "node b.js"}}}, "b.js"),
     ],
 )

@@ -20,6 +20,8 @@ _TASK_FILES = {
     "pre-commit": (".pre-commit-config.yaml",),
     **dict.fromkeys(("npm", "pnpm", "yarn", "bun"), ("package.json",)),
 }
+_MAKE_GOALS = re.compile(r"\bg?make\s([^;&|\n]*)")
+_MAKE_RULE = re.compile(r"^([\w/-][\w./ -]*):(?!:?=).*(?:\n+\t.*)*", re.MULTILINE)
 _SUFFIXES = ("", ".js", ".mjs", ".cjs", ".ts", ".tsx", ".rb", "/index.js", "/index.ts")
 _IMPORT = re.compile(r"(?:^|[;:])[ \t]*import[ \t]+([\w., \t]+)", re.MULTILINE)
 _FROM_IMPORT = re.compile(r"\bfrom[ \t]+([\w.]+)[ \t]+import[ \t]*(\([^)]*|.*)")
@@ -52,6 +54,8 @@ def loaded_by_file(path: Path, folders: Sequence[Path], line: str) -> Iterator[P
         return
     if path.name == "package.json":
         text = _package_scripts(text, line)
+    elif path.name in _MAKEFILES:
+        text = _make_rules(text, line)
     for name in _names_in_script(text):
         yield from (folder / name for folder in dict.fromkeys([path.parent, *folders]))
 
@@ -116,3 +120,19 @@ def _package_scripts(text: str, line: str) -> str:
             names = (word, f"pre{word}", f"post{word}")
             commands += [str(scripts.pop(name)) for name in names if name in scripts]
     return "\n".join(commands[1:])
+
+
+def _make_rules(text: str, line: str) -> str:
+    """A Makefile without the rules that `line` does not lead to, which may run the whole app."""
+    rules = {rule[0]: set(rule[1].split()) for rule in _MAKE_RULE.finditer(text)}
+    targets = set().union(*rules.values())
+    goals = [set(_WORD.findall(words)) for words in _MAKE_GOALS.findall(f"{line} ")]
+    if not goals or any(targets.isdisjoint(each) for each in goals):
+        return text  # There is no telling which rules it runs.
+    parts = [re.sub(r"(?m)^\.PHONY.*", "", _MAKE_RULE.sub("", text)), line]
+    for part in parts:  # The list grows as one rule names another.
+        words = set(_WORD.findall(part))
+        for rule in [rule for rule, names in rules.items() if names & words]:
+            del rules[rule]
+            parts.append(rule)
+    return "\n".join(parts)
