@@ -68,6 +68,42 @@ def test_a_file_that_the_model_has_not_read_is_not_overwritten(user, run):
     assert "1\ntwo\n\nWrote 4 bytes" in read
 
 
+def test_a_file_that_the_model_has_made_or_read_in_its_own_way_is_written(user, run):
+    write(user.project, {f"src/{name}": name for name in "abcd"})
+    *_, told = run(
+        "for n in (1, 2): open(f'src/made{n}', 'w').write('x')",
+        "from pathlib import Path\np = Path('src/a')\nprint(p.read_text())",
+        "name = 'src/b'\nwith open(name) as file: print(file.read())",
+        "print(tools.bash('cat src/c src/d 2>&1'))",
+        "tools.bash('mv src/d src/e')",
+        "for name in ('made1', 'a', 'b', 'c', 'e'): tools.write_file(f'src/{name}', 'new')",
+    )
+    assert "Nothing was written" not in told
+    assert (user.project / "src/e").read_text() == "new"
+
+
+def test_a_command_files_snippet_is_undone_with_its_turn(user, server, script):
+    write(user.project, {"a.txt": "old\n"})
+    write(user.home, {".generalist/commands/bump.md": "Check: !`echo new > a.txt`"})
+    server.play("Fine.", script("tools.write_file('b.txt', 'b')"), "Done.")
+    user.main("run", *OPTIONS, "/bump")
+    assert "Restored: a.txt." in type_in(user, "/undo")
+    assert "Restored: a.txt. Deleted: b.txt." in type_in(user, "/bump", "/undo")
+    assert (user.project / "a.txt").read_text() == "old\n"
+
+
+@pytest.mark.parametrize(
+    "write_back", ["tools.write_file('dump.sql', text)", "open(name, 'w').write(text)"]
+)
+def test_a_mask_does_not_overwrite_a_secret_in_a_large_file(user, run, write_back):
+    dump = ENV + "INSERT 1;\n" * 110_000
+    write(user.project, {".env": ENV, "dump.sql": dump})
+    look = "name = 'dump.sql'\nprint(tools.read_file(name)[:50])"
+    _, told = run(look, f"text = 'DB_PASSWORD=[redacted]'\n{write_back}")
+    assert "mask" in told
+    assert (user.project / "dump.sql").read_text() == dump
+
+
 def test_ignored_and_large_files_that_a_call_names_come_back(user, run):
     files = {f"out/{name}": name for name in ("a", "b", "c", "d", "e.tmp", "f", "deep/g")}
     files |= {
@@ -180,7 +216,7 @@ def test_a_folders_instructions_come_before_its_first_change(user, script, run, 
 
     def again(request):
         assert not (user.project / "api/a.txt").exists()
-        assert "Use tabs." in json.dumps(request.body)
+        assert "Use tabs.\n\nNow make the call" in request.body["messages"][-1]["content"]
         return script(code)
 
     held_back, _ = run(code, again)

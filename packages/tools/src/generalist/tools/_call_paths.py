@@ -27,8 +27,10 @@ _EDITOR = lazy_regex(
     r"|(?:tee|mv|cp|patch|truncate|dos2unix|unix2dos|git\s+(?:checkout|restore|mv))\s)"
 )
 _FORMATTER = lazy_regex(
-    r"\s*(?:(?:uv run|uvx|npx|poetry run|python3? -m)\s+)?"
-    r"(?:black|isort|rustfmt|(?:ruff|cargo|go|deno|terraform)\s+(?:format|fmt)"
+    r"\s*(?:(?:uv run|uvx|npx|poetry run|python3? -m)\s+)?(?:[\w./-]*/)?"
+    r"(?:black|isort|rustfmt|pre-commit\s+run"
+    r"|(?:ruff|cargo|go|deno|terraform|dart|dotnet|mix|zig|make|just|(?:p?npm|yarn|bun)(?:\s+run)?)"
+    r"\s+(?:format|fmt|lint:fix)"
     r"|(?:ruff|eslint|prettier|gofmt|clang-format)\b.*\s(?:--fix|--write|-w|-i))(?:\s|$)"
     r"(?!.*--(?:check|diff))"
 )
@@ -49,9 +51,14 @@ _PYTHON_WRITES = lazy_regex(
     r"|\bshutil\.(?:copy\w*|move)\(|\bos\.(?:replace|rename)\(|\.to_(?:csv|json)\("
 )
 _PYTHON_READS = lazy_regex(
-    r"""\bopen\(\s*['"]([^'"\n]+)['"]\s*(?:\)|,\s*(?:['"]r[bt]?['"]|encoding))"""
+    r"""\bopen\(\s*['"]([^'"\n]+)['"]\s*(?:\)|,\s*(?:(?:mode=)?['"]r[bt]?['"]|encoding))"""
     r"""|\bPath\(\s*['"]([^'"\n]+)['"]\s*\)\.read_(?:text|bytes)\("""
 )
+_PATH_VARIABLE = lazy_regex(r"""\b(\w{1,50}) ?= ?(?:(?:pathlib\.)?Path\()?(['"][^'"\n]+['"])""")
+_READ_OF_VARIABLE = lazy_regex(
+    r"""\bopen\((\w+)(?:\)|, ?(?:['"]r[bt]?['"]|encoding))|\b(\w+)\)?\.read_(?:text|bytes)\("""
+)
+_GLOB = lazy_regex(r"""glob\(\s*['"]([^'"\n]*\*[^'"\n]*\.\w+)['"]""")
 _STRING = lazy_regex(r"""'([^'\n]*)'|"([^"\n]*)\"""")
 _LONGEST_PATTERN = 100
 _PATH_WORD = lazy_regex(r"[\w.~/@+-]{1,300}")
@@ -96,7 +103,7 @@ def files_used_by_command(command: str, cwd: Path) -> FileUse:
         elif _EDITOR.match(part):
             words = _words(part)
             targets += words[-1:] if words[0] == "cp" else words[1:]
-        elif _VIEWER.match(part) and ">" not in part and not is_piped:
+        elif _VIEWER.match(part) and ">" not in part.replace("2>", "") and not is_piped:
             viewed += _words(part)[1:]
     return _file_use(command, cwd, targets, viewed)
 
@@ -104,10 +111,15 @@ def files_used_by_command(command: str, cwd: Path) -> FileUse:
 def files_used_by_script(code: str, cwd: Path) -> FileUse:
     """What a script does in plain Python. Its calls to tools are judged one by one."""
     plain = _TOOL_CALL.sub("", code)
-    strings = _matches(_STRING, plain) if _PYTHON_WRITES.search(plain) else []
-    # A star in a script's string is more often a regular expression than a glob.
-    targets = [string for string in strings if "*" not in string]
-    return _file_use(code, cwd, targets, _matches(_PYTHON_READS, plain))
+    targets = []
+    if _PYTHON_WRITES.search(plain):
+        # Outside a call to `glob`, a star is more often part of a regular expression.
+        targets = [string for string in _matches(_STRING, plain) if "*" not in string]
+        targets += _GLOB.findall(plain)
+    viewed = _matches(_PYTHON_READS, plain)
+    if variables := _matches(_READ_OF_VARIABLE, plain):
+        viewed += (text[1:-1] for name, text in _PATH_VARIABLE.findall(plain) if name in variables)
+    return _file_use(code, cwd, targets, viewed)
 
 
 def names_at_risk(call: ToolCall) -> list[str]:

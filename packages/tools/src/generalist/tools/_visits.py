@@ -28,6 +28,8 @@ class Visits:
     """The notes on instructions that its latest request held."""
     cleared: set[str] = field(default_factory=set)
     """The paths that it may change until its next request, having had their instructions."""
+    was_held_back: bool = False
+    """Whether a call since its latest request had to wait for instructions."""
 
 
 CURRENT_VISITS: ContextVar[Visits | None] = ContextVar("visits", default=None)

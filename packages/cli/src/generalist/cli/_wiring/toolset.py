@@ -142,7 +142,7 @@ def build_toolset(
     if "desk" in (pattern.strip().lower() for pattern in disabled):
         # It writes the desk's notes, and has another family only so that allow rules stay narrow.
         disabled = (*disabled, "remember")
-    seen = tools.SeenFiles(cwd, surroundings.scope / "seen")
+    seen = tools.SeenFiles(cwd, surroundings.scope / "seen", root=location.root)
     toolset = Toolset(
         tools.builtin_tools(cwd, environment=surroundings.environment, sandbox=sandbox, seen=seen),
         disabled=disabled,

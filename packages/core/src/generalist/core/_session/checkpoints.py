@@ -22,16 +22,15 @@ class TurnRecording:
     between calls, or while a question waits, is therefore not taken for the agent's work.
     """
 
-    def __init__(
-        self, agent: Agent, store: Checkpoints, turn: int | None, emit: EventListener
-    ) -> None:
-        """With no `turn`, nothing is logged until `finish_as` names one."""
+    def __init__(self, agent: Agent, store: Checkpoints, emit: EventListener) -> None:
         self._agent = agent
         self._store = store
-        self._turn = turn
+        self._turn: int | None = None
+        """Nothing is logged until `belong_to` names it."""
         self._emit = emit
         self._id = uuid.uuid4().hex[:12]
         self._has_begun = False
+        self._is_logged = False
         self._has_gap = False
         self._is_recording = False
         self._calls = 0
@@ -111,19 +110,21 @@ class TurnRecording:
     async def finish(self) -> None:
         await self._stop()
         conversation = self._agent.conversation
-        if self._turn is None:
+        if self._turn is None or self._turn >= len(conversation.messages):
             return
         if self._has_begun:
+            self._log_beginning()
             conversation.add(Checkpoint(self._turn, self._id, self._id))
         if self._has_gap:
             conversation.add(Checkpoint(self._turn, ""))
 
-    async def finish_as(self, turn: int) -> None:
-        """Log the checkpoint now that its turn has a message."""
+    def belong_to(self, turn: int) -> None:
         self._turn = turn
-        if self._has_begun:
-            self._agent.conversation.add(Checkpoint(turn, self._id))
-        await self.finish()
+
+    def _log_beginning(self) -> None:
+        if self._turn is not None and not self._is_logged:
+            self._is_logged = True
+            self._agent.conversation.add(Checkpoint(self._turn, self._id))
 
     async def _resume(self) -> None:
         await self._stop()
@@ -136,10 +137,9 @@ class TurnRecording:
             # If this is interrupted, the store may begin all the same, and so must be told to end.
             self._is_recording = True
             self._is_recording = await self._attempt(self._store.begin(self._id))
-            is_first = self._is_recording and not self._has_begun
-            self._has_begun |= is_first
-            if is_first and self._turn is not None:
-                self._agent.conversation.add(Checkpoint(self._turn, self._id))
+            self._has_begun |= self._is_recording
+            if self._is_recording and not self._is_logged:
+                self._log_beginning()
                 with suppress(StorageError):  # The event buffer tells of it.
                     await self._agent.conversation.saved()
 
@@ -210,6 +210,7 @@ class CheckpointRecorder:
         self._emit = emit
         self._recording: TurnRecording | None = None
         self._finished: TurnRecording | None = None
+        self._for_next_turn: TurnRecording | None = None
 
     def tell_model(self) -> None:
         """Add a note on each recent rewind, if the model has files or variables to mislead it."""
@@ -236,6 +237,20 @@ class CheckpointRecorder:
         return self._recording.around_question() if self._recording else nullcontext()
 
     @asynccontextmanager
+    async def around_making_prompt(self) -> AsyncIterator[None]:
+        """Cover the shell snippets of a command file, as part of the turn that it then begins."""
+        if self._recording or not self.store:
+            yield
+            return
+        recording = TurnRecording(self._agent, self.store, self._emit)
+        self._recording = recording
+        try:
+            yield
+        finally:
+            self._recording = None
+        self._for_next_turn = recording
+
+    @asynccontextmanager
     async def around(self, prompt: UserMessage | None) -> AsyncIterator[None]:
         """Cover the turn that this prompt begins, or with `None` the one that is carried on."""
         conversation = self._agent.conversation
@@ -244,7 +259,9 @@ class CheckpointRecorder:
         if not (self.store and turns):
             yield
             return
-        recording = TurnRecording(self._agent, self.store, turns[-1], self._emit)
+        recording = self._for_next_turn or TurnRecording(self._agent, self.store, self._emit)
+        recording.belong_to(turns[-1])
+        self._for_next_turn = None
         self._recording = recording
         try:
             yield
@@ -261,13 +278,14 @@ class CheckpointRecorder:
             return
         conversation = self._agent.conversation
         count = len(conversation.messages)
-        recording = TurnRecording(self._agent, self.store, None, self._emit)
+        recording = TurnRecording(self._agent, self.store, self._emit)
         try:
             async with recording.around_call(spec, call):
                 yield
         finally:
             if len(conversation.messages) > count:
-                await recording.finish_as(len(conversation.messages) - 1)
+                recording.belong_to(len(conversation.messages) - 1)
+                await recording.finish()
 
     async def aclose(self) -> None:
         if self.store:

@@ -356,7 +356,9 @@ class Session:
     async def _from_command(self, prompt: str) -> UserMessage | None:
         if not prompt.lstrip().startswith("/"):
             return None
-        if message := await prompt_of(prompt, self._scheduler.commands):
+        async with self._parts.checkpoints.around_making_prompt():
+            message = await prompt_of(prompt, self._scheduler.commands)
+        if message:
             return await self._parts.turns.without_secrets(message)
         word = prompt.split()[0][:60]
         if kind_of(prompt) == "command" and not await asyncio.to_thread(Path(word).exists):

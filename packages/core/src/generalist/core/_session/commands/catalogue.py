@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from generalist.core._errors import CommandError, GeneralistError, StorageError
@@ -144,7 +144,10 @@ def _adopted(command: SlashCommand) -> Command:
         return [(value, "") for value in command.suggest()] if command.suggest else []
 
     async def run(parts: SessionParts, argument: str) -> CommandResult:
-        answer = await command.run(argument)
+        async with (
+            parts.checkpoints.around_making_prompt() if command.gives_prompt else nullcontext()
+        ):
+            answer = await command.run(argument)
         if not isinstance(answer, UserMessage):
             return answer
         parts.goal.resume()

@@ -9,7 +9,16 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from generalist.core import Extension, Message, Model, ToolCall, ToolError, TurnEnded, UserMessage
+from generalist.core import (
+    Extension,
+    Message,
+    Model,
+    ToolCall,
+    ToolError,
+    ToolResult,
+    TurnEnded,
+    UserMessage,
+)
 from generalist.core._internal import Report
 from generalist.host.files import write_atomically
 from generalist.tools._builtin.files.paths import locate
@@ -42,10 +51,12 @@ class SeenFiles(Extension):
 
     Give the same one to `builtin_tools` and to the `Toolset`, and it also follows attachments and
     scripts. With a `store` folder, what it knows lasts as long as the conversation, up to 30 days.
+    `root` is the project's, if that is not `cwd`.
     """
 
-    def __init__(self, cwd: Path, store: Path | None = None) -> None:
+    def __init__(self, cwd: Path, store: Path | None = None, *, root: Path | None = None) -> None:
         self._cwd = cwd
+        self._root = root or cwd
         self._folder = store
         self._versions: dict[str, str] = {}
         self._saved: dict[str, str] = {}
@@ -91,6 +102,21 @@ class SeenFiles(Extension):
             return ""
 
         return end
+
+    async def after_tool(self, call: ToolCall, result: ToolResult) -> None:
+        """A file that the model's own call made holds nobody else's work."""
+        made = []
+        for file in result.effects.files if result.effects else ():
+            path = self._root / file.path
+            if file.doubt or str(path) in self._versions:
+                continue
+            if file.kind == "added":
+                made.append(path)
+            elif file.kind == "moved" and (
+                seen := self._versions.get(str(self._root / file.old_path))
+            ):
+                self.note(path, seen)
+        await self._note_as_they_are(made)
 
     async def turn_started(self, prompt: UserMessage | None) -> None:
         conversation = self.host.conversation_id if self.host else ""

@@ -52,7 +52,7 @@ def write_text(path: Path, content: str, remarks: list[str], *, named: str, expe
     content, kept = _in_style_of(before, content, has_cr_ends=old.has_cr_ends)
     data = encode(old, content)
     if expected and path.is_file() and current_version(path) not in (expected, version_of(data)):
-        _refuse_unseen(path, named, expected)
+        _refuse_unseen(path, named, expected, is_text=bool(old.data))
     save(path, data)
     remarks += old.remarks(named)
     if kept:
@@ -64,17 +64,22 @@ def write_text(path: Path, content: str, remarks: list[str], *, named: str, expe
     return data
 
 
-def _refuse_unseen(path: Path, named: str, expected: str) -> None:
+def _refuse_unseen(path: Path, named: str, expected: str, *, is_text: bool) -> None:
     if expected != UNREAD:
         raise ToolError(
             f"Nothing was written, because {named} has changed since you read it. "
             "Read all of it again with read_file and keep that change, or use edit_file."
         )
-    if path.stat().st_size:
+    if is_text:
+        # A small model follows one plain step, and takes any other way out that it is offered.
         raise ToolError(
             f"Nothing was written, because {named} exists and you have not read it. "
-            "Read it with read_file and keep what matters, or use edit_file or another name. "
-            "If it is not text and is meant to go, delete it first."
+            f"First look at it with read_file({named!r}). Then write it, keeping what matters."
+        )
+    if path.stat().st_size:
+        raise ToolError(
+            f"Nothing was written, because {named} exists and cannot be read as text. "
+            "Use another name, or delete it first if it is meant to go."
         )
 
 

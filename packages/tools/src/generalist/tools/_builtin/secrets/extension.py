@@ -32,6 +32,7 @@ from generalist.tools._call_paths import (
 
 _MOST_WORDS = 500
 _MOST_OTHER_FILES = 100
+_MOST_BYTES_OF_OTHERS = 64 * 2**20
 # The first request is on its way by then, so reading the folders does not hold it up.
 _SEARCH_DELAY = 0.1
 _ADVICE = (
@@ -99,7 +100,7 @@ class ProjectSecrets(Extension, SecretGuard):
         if prompt:
             shown = (each for each in prompt.attachments if Redactor.MASK in each.text)
             for attachment in shown:
-                self._follow_others([attachment.name, *possible_paths(attachment.name)])
+                await self._follow_others([attachment.name, *possible_paths(attachment.name)])
 
     async def news(self, model: Model, view: Sequence[Message]) -> UserMessage | None:
         problems = " ".join(self._late_problems)
@@ -131,7 +132,7 @@ class ProjectSecrets(Extension, SecretGuard):
         if may_write:
             text = written_text(call)
             if Redactor.MASK in text:
-                self._refuse_mask(call, text)
+                await self._refuse_mask(call, text)
             if not for_user and (spec.family == "process" or Redactor.MASK in text):
                 self._expects_late_masks = True
         if for_script:  # The script's own call looks at the files when it ends.
@@ -191,23 +192,23 @@ class ProjectSecrets(Extension, SecretGuard):
         if Redactor.MASK in shown:
             # The lines of a search start with the names of their files.
             lines = [line[:300] for line in shown.splitlines() if Redactor.MASK in line]
-            self._follow_others(possible_paths("\n".join([text_of(call), *lines])))
+            await self._follow_others(possible_paths("\n".join([text_of(call), *lines])))
         return problem
 
-    def _refuse_mask(self, call: ToolCall, text: str) -> None:
+    async def _refuse_mask(self, call: ToolCall, text: str) -> None:
         """Raise `ToolError` if the call would plainly write a mask where a secret belongs."""
         for name in plain_targets(call):
             [path] = self._paths([name])
             if is_dotenv(Path(path).name):
                 self._follow_dotenvs([path])
-            file = SecretFile.read(path)
+            file = await asyncio.to_thread(SecretFile.read, path)
             if file and file.is_masked_in(text, self._redactor):
                 raise ToolError(f"Not run: it has a mask where {name} has a secret. {_ADVICE}")
             if _is_dotenv_path(path) and adds_masked_secret(file, text, self._secret_labels):
                 raise ToolError(
                     f"Not run: it would put a mask for a secret in {name}. {_COPYING_ADVICE}"
                 )
-        self._follow_others([*plain_targets(call), *possible_paths(text)])
+        await self._follow_others([*plain_targets(call), *possible_paths(text)])
 
     def _restore(self, before: Mapping[str, SecretFile | None]) -> str:
         """Put back each file in which a mask has replaced a secret. Returns a note on them."""
@@ -278,14 +279,26 @@ class ProjectSecrets(Extension, SecretGuard):
             if path in self._files or signature_of(path):
                 self._read(path)
 
-    def _follow_others(self, names: list[str]) -> None:
+    async def _follow_others(self, names: list[str]) -> None:
         """Follow any of these files that holds a known secret, so that it can be put back too."""
-        for path in self._paths(names[:_MOST_WORDS]):
-            file = None if path in self._files else SecretFile.read(path)
-            if file and self._redactor.spans(file.text):
+        redactor = self._redactor.fork()
+
+        def with_secrets(path: str) -> SecretFile | None:
+            file = SecretFile.read(path)
+            return file if file and redactor.spans(file.text) else None
+
+        for path in filter(signature_of, self._paths(names[:_MOST_WORDS])):
+            file = None if path in self._files else await asyncio.to_thread(with_secrets, path)
+            if file and path not in self._files:  # Another call may have come to it meanwhile.
                 self._files[path] = file
                 self._other_files.append(path)
-        while len(self._other_files) > _MOST_OTHER_FILES:
+                self._drop_oldest_others()
+
+    def _drop_oldest_others(self) -> None:
+        files = (self._files[path] for path in self._other_files)
+        sizes = [len(file.content) if file else 0 for file in files]
+        while len(sizes) > _MOST_OTHER_FILES or sum(sizes) > _MOST_BYTES_OF_OTHERS:
+            del sizes[0]
             del self._files[self._other_files.pop(0)]
 
     def _read_changed(self) -> None:

@@ -11,14 +11,15 @@ from generalist.core import Redactor
 from generalist.core._internal import is_secret_name, lazy_regex, record
 from generalist.host.files import NotText, output_text, read_start, user_text
 
-_LARGEST = 1 << 20
+# The file tools read nothing larger, so the model cannot have such a file with masks in it.
+_LARGEST = 32 * 2**20
 _LAST_WORD = lazy_regex(r"(\w+)\W*\Z")
 _LONGEST_LABEL = 120
 
 
 @record
 class SecretFile:
-    """A small file that holds secrets, as it was when it was read.
+    """A file that holds secrets, as it was when it was read.
 
     The model sees a mask in place of each secret, and may write that mask back. This copy is what
     shows such damage, and what repairs it.
@@ -30,7 +31,7 @@ class SecretFile:
 
     @classmethod
     def read(cls, path: str) -> "SecretFile | None":
-        """`None` unless it is an ordinary, small file. A pipe is never opened."""
+        """`None` unless it is an ordinary file that is not too large. A pipe is never opened."""
         signature = signature_of(path)
         if not signature:
             return None

@@ -4,6 +4,7 @@ import asyncio
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from generalist.core import (
@@ -25,6 +26,7 @@ from generalist.tools._custom.standing_text import Found, Place, StandingText, f
 from generalist.tools._surroundings import Surroundings
 from generalist.tools._visits import CURRENT_VISITS, Visits, note_command, note_paths
 
+_CALL_AGAIN = "Now make the call that was not run again, in the way that these instructions ask."
 _NOTE_START = (
     "Where you are now working has instructions of its own. Follow them there, before any more "
     "general ones that they contradict, and in place of any earlier version of the same file."
@@ -160,9 +162,10 @@ class Instructions(StandingText[InstructionFile]):
         ]
         if due:
             note_paths(str(files[file]) for file in due)
+            visits.was_held_back = True
             raise CallTooEarly(
-                f"Not run: it changes files that have instructions in {self._list(due)}. "
-                "You get those next. Then do it again, in the way that they ask."
+                f"Not run: it may change files that have instructions in {self._list(due)}. "
+                "You get those next."
             )
         visits.cleared.update(names)
 
@@ -183,6 +186,8 @@ class Instructions(StandingText[InstructionFile]):
         lost = [path for mark, path in visits.informed_of.items() if mark not in told]
         paths = [*visits.paths, *reversed(lost)]
         commands = list(visits.commands)
+        was_held_back = visits.was_held_back
+        visits.was_held_back = False
         visits.told = told
         visits.cleared.clear()
         visits.paths.clear()
@@ -199,7 +204,11 @@ class Instructions(StandingText[InstructionFile]):
         for file, path in files.items():
             if file not in due[count:]:
                 visits.informed_of[_mark(file)] = str(path)
-        return self._note(due[:count], due[count:], room) if due else None
+        if not due:
+            return None
+        note = self._note(due[:count], due[count:], room)
+        # A small model acts on what it read last, and would only say that it will comply.
+        return replace(note, text=f"{note.text}\n\n{_CALL_AGAIN}") if was_held_back else note
 
     def _files_for(
         self, names: list[str], commands: list[tuple[str, str]]
