@@ -69,10 +69,11 @@ class Rig:
     def run(
         self,
         *replies: Reply | Callable[[Request], Reply],
+        answer: str | Callable[[Request], Reply] = "Done.",
         watch: Callable[[int], None] = lambda pid: None,
     ) -> Trial:
-        """Play `replies` and a last answer, calling `watch` with the process id as it runs."""
-        with ScriptedServer(*replies, "Done.") as server, tempfile.TemporaryFile() as output:
+        """Play `replies` and the `answer`, calling `watch` with the process id as it runs."""
+        with ScriptedServer(*replies, answer) as server, tempfile.TemporaryFile() as output:
             env = self.environment(server.openai_url)
             started = time.monotonic()
             process = subprocess.Popen(
