@@ -134,7 +134,7 @@ async def test_an_editor_that_fails_to_ask_has_said_no(editing, server, project)
     assert not (project / "a.txt").exists()
 
 
-async def test_a_mode_that_is_set_during_a_turn_outlasts_a_stop_and_a_prompt_does_not(
+async def test_a_mode_that_is_set_during_a_turn_outlasts_a_stop_and_a_prompt_waits(
     editing, server, until
 ):
     server.play(STALLED)
@@ -150,7 +150,8 @@ async def test_a_mode_that_is_set_during_a_turn_outlasts_a_stop_and_a_prompt_doe
         assert [each["currentModeId"] for each in editor.updates("current_mode_update")] == ["yolo"]
         assert "yolo from the next call" in editor.text
         await editor.prompt("/queue")
-    assert ("And this" in editor.text, len(server.requests)) == (False, 1)
+    assert "And this" in editor.text
+    assert len(server.requests) == 1
 
 
 async def test_a_secret_is_never_asked_for_and_a_command_is_no_answer(editing, sessions):
