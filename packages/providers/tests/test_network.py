@@ -138,3 +138,17 @@ print(sorted({{"httpx2", "httpx", "rich", "click"}} & set(sys.modules)))
 """
     done = subprocess.run([sys.executable, "-Werror", "-c", script], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("['httpx2']\n", "")
+
+
+def test_a_provider_works_in_one_event_loop_after_another(server):
+    server.play("One.", "Two.")
+    script = f"""
+import asyncio
+from generalist.core import Agent
+from generalist.providers import open_provider
+agent = Agent(open_provider("local", "m", {{"OPENAI_BASE_URL": "{server.openai_url}"}}))
+print(asyncio.run(agent.run("Hi")).answer, asyncio.run(agent.run("Again")).answer)
+asyncio.run(agent.aclose())
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("One. Two.\n", "")

@@ -66,6 +66,7 @@ class Endpoint:
         self._silence = silence or _USUAL_SILENCE
         self._keep_alive = silence or _USUAL_KEEP_ALIVE
         self._connection: ConnectionPool | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._gives_stop_reasons = False
 
     @property
@@ -145,7 +146,7 @@ class Endpoint:
         yield reply
 
     async def aclose(self) -> None:
-        if self._connection:
+        if self._connection and self._loop is asyncio.get_running_loop():
             await self._connection.aclose()
 
     def _check_stop_reason(self, reason: str) -> None:
@@ -248,6 +249,11 @@ class Endpoint:
         self._failures = replace(self._failures, key=key, secrets=secrets)
 
     async def _open(self) -> "ConnectionPool":
+        loop = asyncio.get_running_loop()
+        if loop is not self._loop:
+            # A program has called `asyncio.run` again, and the old loop's connections are dead.
+            self._loop = loop
+            self._connection = None
         if self._connection is None:
             connection = await asyncio.to_thread(_connect, self._failures)
             self._connection = self._connection or connection
