@@ -154,4 +154,4 @@ def test_each_member_runs_its_example_alone(install, tmp_path, member):
     if member == "core":
         listed = json.loads(run("uv", "pip", "list", "-p", "env", "--format=json", cwd=tmp_path))
         names = {package["name"].split("-")[0] for package in listed}
-        assert names == {"generalist", "pydantic", "annotated", "typing", "charset"}
+        assert names == {"generalist", "pydantic", "annotated", "typing", "chardet"}
