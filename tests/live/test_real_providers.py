@@ -135,7 +135,7 @@ async def test_ollama_drops_what_does_not_fit_and_says_nothing(provider):
 
 def test_compaction_acts_before_ollama_drops_a_message(small_ollama, tmp_path):
     options = ["--json", "--provider", "ollama", "--model", SMALL, "--tool-format", "fenced"]
-    note = "Say OK. " + "The harbour was quiet and the boats were still. " * 40
+    note = "Say OK. " + "The harbour was quiet and the boats were still. " * 20
 
     def turn(*more):
         """Its events, or none once it starts to compact: the summary is not under test."""
@@ -160,7 +160,7 @@ def test_compaction_acts_before_ollama_drops_a_message(small_ollama, tmp_path):
     turns = [turn()]
     while events := turn("--continue"):
         turns.append(events)
-        assert len(turns) * 400 < WINDOW
+        assert len(turns) * 200 < WINDOW
 
     sizes = [
         next(e["usage"]["input_tokens"] for e in events if e["type"] == "usage_reported")
@@ -168,5 +168,5 @@ def test_compaction_acts_before_ollama_drops_a_message(small_ollama, tmp_path):
     ]
     # Ollama counts what it kept, so a prompt that grew by a whole note had lost nothing.
     assert len(sizes) > 1
-    assert all(later - earlier >= 400 for earlier, later in pairwise(sizes))
+    assert all(later - earlier >= 200 for earlier, later in pairwise(sizes))
     assert any("OLLAMA_CONTEXT_LENGTH" in event.get("text", "") for event in turns[0])
