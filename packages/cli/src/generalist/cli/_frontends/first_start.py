@@ -103,7 +103,7 @@ def _engine_offer(variables: Mapping[str, str]) -> tuple[_Offer | None, str]:
         return None, str(error)
     name = engine.model.rpartition("/")[2]
     offer = _Offer("use engine", f"{name}, on this machine, with no key", "embedded")
-    return offer, f"{name} is {engine.reason}"
+    return offer, f"generalist can run {name} itself. That is {engine.reason}"
 
 
 def _command_offers(options: Options) -> list[_Offer]:
