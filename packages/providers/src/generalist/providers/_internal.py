@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from generalist.core._internal import lazy_exports
 
 if TYPE_CHECKING:
+    from generalist.providers._http.endpoint import load_http_client
     from generalist.providers._http.plan_failures import USAGE_PAGE
     from generalist.providers._prices import may_have_cost
     from generalist.providers._remote.target import command_key
@@ -27,6 +28,7 @@ __all__ = [
     "SignInFailed",
     "base_url_variables",
     "command_key",
+    "load_http_client",
     "may_have_cost",
     "sign_in_to_openrouter",
 ]

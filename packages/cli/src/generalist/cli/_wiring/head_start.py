@@ -5,6 +5,7 @@ from collections.abc import Callable, Coroutine, Sequence
 
 from generalist.core import Agent, Extension, Message, Model, Toolset, TurnEnded, UserMessage
 from generalist.core._internal import POLICIES
+from generalist.providers._internal import load_http_client
 from generalist.tools import CodeMode, GitCheckpoints
 
 # An answer that comes sooner than this needs nothing, and pays for nothing.
@@ -18,7 +19,8 @@ class HeadStart(Extension):
 
     That is starting Python, loading what calls need, and undo's first copy of a small project.
     It begins once the model has been thinking for a moment. At a terminal, the copy begins sooner,
-    while the first prompt is typed. Nothing of the project's is run.
+    while the first prompt is typed, and the HTTP client loads then too. Nothing of the project's
+    is run.
 
     `load_for_calls` imports what the front end needs to show a call. It runs in a thread.
     """
@@ -45,7 +47,7 @@ class HeadStart(Extension):
 
     def startup(self) -> None:
         if self._at_terminal:
-            self._schedule(SECONDS_FOR_TERMINAL, self._copy_project)
+            self._schedule(SECONDS_FOR_TERMINAL, self._while_typing)
 
     async def turn_started(self, prompt: UserMessage | None) -> None:
         self._cancel_timer()
@@ -72,6 +74,10 @@ class HeadStart(Extension):
     def _cancel_timer(self) -> None:
         if self._timer:
             self._timer.cancel()
+
+    def _while_typing(self) -> None:
+        self._in_background(asyncio.to_thread(load_http_client))
+        self._copy_project()
 
     def _get_ready(self) -> None:
         # What started during a change of policy could outlast it, under the old policy.

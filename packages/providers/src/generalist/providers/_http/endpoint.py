@@ -272,6 +272,11 @@ def _blames_key(status: int, error: ProviderError) -> bool:
     return status == 401 or (isinstance(error, AuthFailed) and bool(_STALE_KEY.search(str(error))))
 
 
+def load_http_client() -> None:
+    """Do the imports that the first request would wait for. It blocks, and contacts nobody."""
+    from generalist.providers._http import connection  # noqa: F401
+
+
 def _connect(failures: FailureExplainer) -> "ConnectionPool":
     from generalist.providers._http.connection import ConnectionPool
 
