@@ -135,6 +135,7 @@ async def test_ollama_drops_what_does_not_fit_and_says_nothing(provider):
 
 def test_compaction_acts_before_ollama_drops_a_message(small_ollama, tmp_path):
     options = ["--json", "--provider", "ollama", "--model", SMALL, "--tool-format", "fenced"]
+    options += ["--max-turns", "1"]  # Otherwise each cut reply is continued, and fills the window.
     note = "Say OK. " + "The harbour was quiet and the boats were still. " * 20
 
     def turn(*more):
