@@ -296,16 +296,13 @@ def _from_seat(written: Layer, name: str | None, profile: Profile) -> Layer:
         raise ConfigError(f"{profile.config_file} has no seat {name[:60]!r}. {remedy}.")
     general = written.get("policy", {})
     rules = {key: (*general.get(key, ()), *values[key]) for key in _RULES if key in values}
-    agent = {key: value for key, value in values.items() if key in AgentSettings.declared}
-    return {"agent": agent, "policy": {"mode": values.get("policy"), **rules}}
+    return {"agent": _for_agent(values), "policy": {"mode": values.get("policy"), **rules}}
 
 
 def _from_given(given: SessionSettings, own: SessionSettings) -> Layer:
     """They cannot lift a denial of this profile's `own`, nor gain anything that it allows."""
     return {
-        "agent": {
-            key: value for key, value in given.to_json().items() if key in AgentSettings.declared
-        },
+        "agent": _for_agent(given.to_json()),
         "policy": {
             "mode": given.policy,
             "allow": given.allow,
@@ -316,6 +313,11 @@ def _from_given(given: SessionSettings, own: SessionSettings) -> Layer:
         },
         "tools": {"disabled": _joined(own.disabled, given.disabled)},
     }
+
+
+def _for_agent(values: Mapping[str, object]) -> dict[str, object]:
+    """Those of a seat's or a job's values that belong in `[agent]`."""
+    return {key: value for key, value in values.items() if key in AgentSettings.declared}
 
 
 def _joined(first: Iterable[str], second: Iterable[str]) -> tuple[str, ...]:

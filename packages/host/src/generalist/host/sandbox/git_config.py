@@ -18,6 +18,8 @@ _QUOTING = re.compile(r'\\(.)|"', re.DOTALL)
 _ESCAPES = {"n": "\n", "t": "\t", "b": "\b", "\n": "", None: ""}
 
 # None of these names a program, or a file that Git would read settings from or write to.
+# This and the last pattern are slow to compile, so `re` does that on first use. `lazy_regex` is in
+# core, which the programs inside the sandbox cannot import.
 _HARMLESS = r"""(?x)
       core\.( repositoryformatversion | filemode | bare | logallrefupdates | ignorecase | symlinks
             | precomposeunicode | autocrlf | eol | safecrlf | quotepath | longpaths | abbrev
